@@ -1,0 +1,1 @@
+//! The functions of memory descriptors, attributes, post-ops and names.

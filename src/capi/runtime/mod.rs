@@ -1,0 +1,1 @@
+//! The functions of engines, streams, memory and primitives.

@@ -1,0 +1,3 @@
+//! The text that a kernel is compiled behind.
+
+pub mod ptx;

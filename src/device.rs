@@ -1,0 +1,71 @@
+//! What a device can do, as plain data: a plan can be made for one that is not present.
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Device {
+    pub name: String,
+    /// The platform and driver versions: with `name`, what a compiled kernel depends on.
+    pub driver: String,
+    pub is_gpu: bool,
+    pub compute_units: usize,
+    pub max_group_size: usize,
+    /// Local memory that one work-group may use, as the driver reports it.
+    pub local_bytes: usize,
+    /// The limit on the total size of a kernel's arguments.
+    pub max_parameter_bytes: usize,
+    pub max_allocation_bytes: u64,
+    pub has_fp64: bool,
+    /// Major and minor, on NVIDIA's own driver only.
+    pub compute_capability: Option<(u32, u32)>,
+}
+
+/// A class of kernels, fastest first. A plan uses kernels of its tier or of a later one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Tier {
+    /// `wgmma` and TMA.
+    Hopper,
+    /// `mma.sync` and `cp.async`, from Ampere on.
+    Mma,
+    /// Vectors and local memory in plain OpenCL C 1.2.
+    Portable,
+    /// One work-item for each result: slow, and right for every problem.
+    General,
+}
+
+impl Tier {
+    pub const ALL: [Tier; 4] = [Tier::Hopper, Tier::Mma, Tier::Portable, Tier::General];
+
+    /// The tier to try when this one is passed over.
+    pub fn next(self) -> Option<Tier> {
+        Tier::ALL.into_iter().find(|&tier| tier > self)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Tier::Hopper => "hopper",
+            Tier::Mma => "mma",
+            Tier::Portable => "portable",
+            Tier::General => "general",
+        }
+    }
+}
+
+impl Device {
+    pub fn best_tier(&self) -> Tier {
+        match self.compute_capability {
+            Some((9, 0)) => Tier::Hopper,
+            Some((8.., _)) => Tier::Mma,
+            _ => Tier::Portable,
+        }
+    }
+}
+
+/// What a plan is made for.
+#[derive(Clone, Copy, Debug)]
+pub struct Target<'a> {
+    pub device: &'a Device,
+    /// No faster than `device.best_tier()`.
+    pub tier: Tier,
+    /// Whether every argument starts at a multiple of [`crate::plan::ARGUMENT_ALIGNMENT`].
+    /// Otherwise only each element's own alignment is assumed.
+    pub aligned: bool,
+}

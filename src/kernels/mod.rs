@@ -1,0 +1,1 @@
+//! The kernel families: `.cl` files beside the Rust that sizes them.

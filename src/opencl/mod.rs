@@ -1,0 +1,1 @@
+//! Loads OpenCL, and owns its handles safely.

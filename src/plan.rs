@@ -1,0 +1,74 @@
+//! What to launch, as plain data. Planning makes a [`Plan`]; one executor runs them all.
+
+use std::sync::Arc;
+
+use crate::desc::ArgId;
+
+/// The alignment, in bytes, that a plan for an aligned target assumes of its arguments.
+pub const ARGUMENT_ALIGNMENT: usize = 16;
+/// The alignment, in bytes, that every plan assumes of its scratch.
+pub const SCRATCH_ALIGNMENT: usize = 256;
+/// The most that [`Step::scalars`] holds, so that the executor can patch a copy on its stack.
+pub const MAX_SCALAR_BYTES: usize = 2048;
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// The implementation, as queries and verbose lines show it. Has `ref` in it only when slow.
+    pub name: String,
+    /// Each starts when the one before it has finished. Empty when there is nothing to write.
+    pub steps: Vec<Step>,
+    /// Its contents are junk when the first step starts.
+    pub scratch_bytes: usize,
+}
+
+/// One launch, over a one-dimensional range.
+///
+/// The kernel's parameters are a `__global uchar *` for each slot that is not a host scalar,
+/// in order, and then `scalars` as one structure passed by value. That structure starts with a
+/// `ulong` for each slot, which the executor fills in: the byte offset to add to the pointer,
+/// or a host scalar's bits.
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub kernel: Arc<Kernel>,
+    pub slots: Vec<Slot>,
+    pub scalars: Vec<u8>,
+    pub groups: usize,
+    pub group_size: usize,
+}
+
+/// Where a kernel's data comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Slot {
+    /// One of an argument's handles. Only sparse memory has more than handle 0.
+    Argument { id: ArgId, handle: u8 },
+    /// An argument whose value lives on the host.
+    HostScalar(ArgId),
+    /// The plan's scratch, from this byte on.
+    Scratch { offset: usize },
+}
+
+/// A program with one entry point. Equal ids mean that one compiled program serves both.
+#[derive(Debug)]
+pub struct Kernel {
+    pub entry: &'static str,
+    pub source: String,
+    pub build: Build,
+    pub id: [u8; 32],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Build {
+    /// OpenCL C 1.2.
+    Source,
+    /// Build the source, pass its PTX through [`crate::codegen::ptx::retarget`], and load that.
+    HopperPtx,
+}
+
+impl Kernel {
+    pub fn new(entry: &'static str, source: String, build: Build) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(&[build as u8]).update(source.as_bytes());
+        let id = hasher.finalize().into();
+        Self { entry, source, build, id }
+    }
+}

@@ -1,0 +1,1 @@
+//! Engines, streams, storage, programs, their caches, and the executor.
