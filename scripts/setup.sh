@@ -1,0 +1,146 @@
+# shellcheck shell=bash
+# What scripts/test and scripts/demo need on a Debian or Ubuntu machine. Source this file and call
+# the `need_` functions: each installs only what is missing. Whatever does not come from apt goes
+# under $TOOLS, which is safe to delete.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/anydnn-tools
+INTEL_OPENCL=$TOOLS/intel-opencl
+ONEDNN=$TOOLS/onednn-3.13.4
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+fail() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        fail "this needs root, and there is no sudo: $*"
+    fi
+}
+
+refresh_apt() {
+    [[ -z ${apt_is_fresh:-} ]] || return 0
+    command -v apt-get >/dev/null || fail "only Debian and Ubuntu can be set up automatically"
+    # One unreachable source must not stop an install from the others.
+    as_root apt-get update >&2 || true
+    apt_is_fresh=1
+}
+
+has_package() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]; }
+
+# need_apt PACKAGE...
+need_apt() {
+    local package missing=()
+    for package; do
+        has_package "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "Installing ${missing[*]}"
+    refresh_apt
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y --no-install-recommends "${missing[@]}" >&2 ||
+        fail "could not install ${missing[*]}"
+}
+
+# need_venv NAME REQUIREMENT...: sets $VENV to a virtual environment that holds the requirements.
+need_venv() {
+    VENV=$TOOLS/venv-$1
+    shift
+    if ! "$VENV/bin/python" -c 'import pip' 2>/dev/null; then
+        local python=python3
+        if ! python3 -c 'import ensurepip' 2>/dev/null; then
+            need_apt python3 python3-venv ca-certificates
+            python=/usr/bin/python3
+        fi
+        "$python" -m venv --clear "$VENV" || fail "could not create $VENV"
+    fi
+    # Written last, so that an interrupted install is resumed.
+    local stamp=$VENV/.requirements
+    [[ $(cat "$stamp" 2>/dev/null) != "$*" ]] || return 0
+    say "Installing $* into $VENV"
+    "$VENV/bin/python" -m pip install --disable-pip-version-check "$@" >&2 ||
+        fail "could not install $*"
+    echo "$*" >"$stamp"
+}
+
+# need_conda PREFIX SPEC...: packages of conda-forge, with no conda on the machine.
+need_conda() {
+    local prefix=$1 VENV
+    shift
+    local stamp=$prefix/.requirements
+    [[ $(cat "$stamp" 2>/dev/null) != "$*" ]] || return 0
+    need_venv conda 'py-rattler>=0.30,<0.31'
+    say "Installing $* from conda-forge into $prefix"
+    "$VENV/bin/python" "$ROOT/scripts/setup_conda.py" "$TOOLS/downloads" "$prefix" "$@" >&2 ||
+        fail "could not install $* from conda-forge"
+    echo "$*" >"$stamp"
+}
+
+# has_rust COMPONENT...: whether the cargo on PATH is new enough and has these subcommands.
+has_rust() {
+    local oldest found component
+    oldest=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$ROOT/Cargo.toml")
+    found=$(cargo --version 2>/dev/null | cut -d ' ' -f 2)
+    [[ -n $found ]] && printf '%s\n' "$oldest" "$found" | sort -C -V || return 1
+    for component; do
+        cargo "$component" --version >/dev/null 2>&1 || return 1
+    done
+}
+
+# need_rust [fmt] [clippy]: puts a toolchain on PATH, with the linker that it calls.
+need_rust() {
+    need_apt gcc libc6-dev ca-certificates
+    command -v cargo >/dev/null || PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+    has_rust "$@" && return 0
+    need_conda "$TOOLS/rust" 'rust=1.95'
+    export PATH=$TOOLS/rust/bin:$PATH
+}
+
+# Everything that `cmake --build` of the library needs.
+need_build_tools() {
+    need_apt cmake make
+    need_rust "$@"
+}
+
+# The released oneDNN, in $ONEDNN.
+need_onednn() { need_conda "$ONEDNN" onednn=3.13.4; }
+
+# Intel's CPU runtime, in $INTEL_OPENCL. `use_intel_opencl` selects it.
+need_intel_opencl() {
+    need_apt ocl-icd-libopencl1
+    need_conda "$INTEL_OPENCL" intel-opencl-rt
+}
+
+use_intel_opencl() {
+    export OCL_ICD_VENDORS=$INTEL_OPENCL/etc/OpenCL/vendors
+    # The runtime does not load once an older libstdc++ is in the process.
+    export LD_PRELOAD=$INTEL_OPENCL/lib/libstdc++.so.6${LD_PRELOAD:+:$LD_PRELOAD}
+}
+
+need_pocl() { need_apt ocl-icd-libopencl1 pocl-opencl-icd; }
+
+use_pocl() { export OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd; }
+
+# Leaves the environment with an OpenCL device: the machine's GPU if it has one, else its CPU.
+# A caller who has chosen a runtime or a device keeps that choice.
+need_opencl_device() {
+    [[ -z ${OCL_ICD_VENDORS:-}${OCL_ICD_FILENAMES:-}${ANYDNN_DEVICE:-} ]] || return 0
+    command -v python3 >/dev/null || need_apt python3
+    python3 "$ROOT/scripts/setup_probe.py" loader || need_apt ocl-icd-libopencl1
+    python3 "$ROOT/scripts/setup_probe.py" gpu && return 0
+    say "No OpenCL driver offers a GPU, so the CPU will stand in"
+    if [[ $(uname -m) == x86_64 ]]; then
+        need_intel_opencl
+        use_intel_opencl
+    else
+        need_pocl
+        use_pocl
+    fi
+}
