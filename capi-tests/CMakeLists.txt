@@ -1,0 +1,96 @@
+# The C callers of the library.
+#
+#   cmake -S capi-tests -B B -DANYDNN_LIBRARY=P/lib/libdnnl.so -DONEDNN_PREFIX=RELEASED
+#   cmake --build B && ctest --test-dir B
+#
+# B holds a copy of the library and no absolute path that a test needs, so it can be moved to a
+# machine with a GPU and run there with the same ctest command.
+cmake_minimum_required(VERSION 3.20)
+project(anydnn_capi_tests C)
+enable_testing()
+
+set(ANYDNN_LIBRARY "" CACHE FILEPATH "The libdnnl.so under test")
+set(ANYDNN_INCLUDE_DIR "${PROJECT_SOURCE_DIR}/../include" CACHE PATH "Its headers")
+set(ONEDNN_PREFIX "" CACHE PATH "Where the released oneDNN 3.13.4 is installed")
+if(NOT EXISTS "${ANYDNN_LIBRARY}")
+  message(FATAL_ERROR "Set ANYDNN_LIBRARY to the libdnnl.so to test")
+endif()
+if(NOT EXISTS "${ONEDNN_PREFIX}/include/oneapi/dnnl/dnnl.h")
+  message(FATAL_ERROR "Set ONEDNN_PREFIX to an install of oneDNN 3.13.4 (conda-forge's onednn)")
+endif()
+find_package(OpenCL REQUIRED)
+find_package(Threads REQUIRED)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+# A RUNPATH, not an RPATH, so that LD_LIBRARY_PATH can put another libdnnl.so.3 in its place.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+add_link_options("LINKER:--enable-new-dtags,--as-needed")
+add_compile_options(-Wall -Wextra -Werror)
+add_compile_definitions(_GNU_SOURCE CL_TARGET_OPENCL_VERSION=300)
+include_directories("${PROJECT_SOURCE_DIR}")
+
+# anydnn.h stands alone here, so that its includes find the released headers and not ours.
+set(staged_library "${PROJECT_BINARY_DIR}/lib/libdnnl.so.3")
+set(staged_header "${PROJECT_BINARY_DIR}/include/anydnn.h")
+add_custom_target(staged
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different "${ANYDNN_LIBRARY}" "${staged_library}"
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different "${ANYDNN_INCLUDE_DIR}/anydnn.h" "${staged_header}"
+  BYPRODUCTS "${staged_library}" "${staged_header}")
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/lib" "${PROJECT_BINARY_DIR}/include")
+add_library(anydnn SHARED IMPORTED)
+set_target_properties(anydnn PROPERTIES
+  IMPORTED_LOCATION "${staged_library}" IMPORTED_SONAME libdnnl.so.3)
+
+add_library(our_headers INTERFACE)
+target_include_directories(our_headers INTERFACE "${ANYDNN_INCLUDE_DIR}")
+add_library(released_headers INTERFACE)
+target_include_directories(released_headers SYSTEM INTERFACE
+  "${ONEDNN_PREFIX}/include" "${PROJECT_BINARY_DIR}/include")
+add_dependencies(released_headers staged)
+
+add_library(check OBJECT check.c)
+target_link_libraries(check PRIVATE released_headers)
+
+# capi_test(NAME SOURCE... [RELEASED_HEADERS] [NO_DEVICE] [NO_LINK] [LIBRARIES TARGET...])
+#
+# Builds bin/NAME. Each TEST(case) of its sources becomes the test NAME.case; a program with a main
+# of its own becomes the test NAME.
+#   RELEASED_HEADERS  compile against oneDNN's headers and our anydnn.h, not against include/
+#   NO_DEVICE         needs no OpenCL device; the others get the label "device"
+#   NO_LINK           the program opens libdnnl.so.3 itself
+function(capi_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "RELEASED_HEADERS;NO_DEVICE;NO_LINK" "" LIBRARIES)
+  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
+  add_dependencies(${name} staged)
+  target_link_libraries(${name} PRIVATE check ${arg_LIBRARIES}
+    $<IF:$<BOOL:${arg_RELEASED_HEADERS}>,released_headers,our_headers>)
+  if(NOT arg_NO_LINK)
+    target_link_libraries(${name} PRIVATE anydnn)
+  endif()
+  target_link_libraries(${name} PRIVATE OpenCL::OpenCL Threads::Threads m ${CMAKE_DL_LIBS})
+
+  file(RELATIVE_PATH program "${CMAKE_CURRENT_BINARY_DIR}" "${PROJECT_BINARY_DIR}/bin/${name}")
+  set(tests)
+  foreach(source IN LISTS arg_UNPARSED_ARGUMENTS)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${source}")
+    file(READ "${source}" text)
+    string(REGEX MATCHALL "\nTEST\\([A-Za-z0-9_]+" cases "${text}")
+    list(TRANSFORM cases REPLACE "\nTEST\\(" "")
+    foreach(case IN LISTS cases)
+      add_test(NAME ${name}.${case} COMMAND "./${program}" ${case})
+      list(APPEND tests ${name}.${case})
+    endforeach()
+  endforeach()
+  if(NOT tests)
+    add_test(NAME ${name} COMMAND "./${program}")
+    set(tests ${name})
+  endif()
+  set_tests_properties(${tests} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+  if(NOT arg_NO_DEVICE)
+    set_tests_properties(${tests} PROPERTIES LABELS device)
+  endif()
+endfunction()
+
+# One line for each folder of tests.
