@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{ArgId, BinaryAlgorithm, DataType, Dims, EltwiseAlgorithm, Float, MemoryDesc};
+use crate::c_enum;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Attr {
@@ -100,12 +101,23 @@ pub enum QuantizationMode {
     DynamicFp,
 }
 
+c_enum!(QuantizationMode: dnnl_quantization_mode_t, "a quantization mode" {
+    Static = dnnl_quantization_mode_static_sazp,
+    DynamicMx = dnnl_quantization_mode_dynamic_mx,
+    DynamicFp = dnnl_quantization_mode_dynamic_fp,
+});
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum RoundingMode {
     #[default]
     Environment,
     Stochastic,
 }
+
+c_enum!(RoundingMode: dnnl_rounding_mode_t, "a rounding mode" {
+    Environment = dnnl_rounding_mode_environment,
+    Stochastic = dnnl_rounding_mode_stochastic,
+});
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum FpmathMode {
@@ -116,6 +128,14 @@ pub enum FpmathMode {
     Any,
     Tf32,
 }
+
+c_enum!(FpmathMode: dnnl_fpmath_mode_t, "an fpmath mode" {
+    Strict = dnnl_fpmath_mode_strict,
+    Bf16 = dnnl_fpmath_mode_bf16,
+    F16 = dnnl_fpmath_mode_f16,
+    Any = dnnl_fpmath_mode_any,
+    Tf32 = dnnl_fpmath_mode_tf32,
+});
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum AccumulationMode {
@@ -128,9 +148,23 @@ pub enum AccumulationMode {
     F16,
 }
 
+c_enum!(AccumulationMode: dnnl_accumulation_mode_t, "an accumulation mode" {
+    Strict = dnnl_accumulation_mode_strict,
+    Relaxed = dnnl_accumulation_mode_relaxed,
+    Any = dnnl_accumulation_mode_any,
+    S32 = dnnl_accumulation_mode_s32,
+    F32 = dnnl_accumulation_mode_f32,
+    F16 = dnnl_accumulation_mode_f16,
+});
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum ScratchpadMode {
     #[default]
     Library,
     User,
 }
+
+c_enum!(ScratchpadMode: dnnl_scratchpad_mode_t, "a scratchpad mode" {
+    Library = dnnl_scratchpad_mode_library,
+    User = dnnl_scratchpad_mode_user,
+});

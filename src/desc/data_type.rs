@@ -1,5 +1,7 @@
 //! The types of a tensor's elements.
 
+use crate::c_enum;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum DataType {
     #[default]
@@ -22,30 +24,27 @@ pub enum DataType {
     S64,
 }
 
-impl DataType {
-    /// oneDNN's spelling.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Undef => "undef",
-            Self::F16 => "f16",
-            Self::Bf16 => "bf16",
-            Self::F32 => "f32",
-            Self::S32 => "s32",
-            Self::S8 => "s8",
-            Self::U8 => "u8",
-            Self::F64 => "f64",
-            Self::Boolean => "boolean",
-            Self::F8E5m2 => "f8_e5m2",
-            Self::F8E4m3 => "f8_e4m3",
-            Self::S4 => "s4",
-            Self::U4 => "u4",
-            Self::E8m0 => "e8m0",
-            Self::F4E2m1 => "f4_e2m1",
-            Self::F4E3m0 => "f4_e3m0",
-            Self::S64 => "s64",
-        }
-    }
+c_enum!(DataType: dnnl_data_type_t, "a data type" {
+    Undef = dnnl_data_type_undef,
+    F16 = dnnl_f16,
+    Bf16 = dnnl_bf16,
+    F32 = dnnl_f32,
+    S32 = dnnl_s32,
+    S8 = dnnl_s8,
+    U8 = dnnl_u8,
+    F64 = dnnl_f64,
+    Boolean = dnnl_boolean,
+    F8E5m2 = dnnl_f8_e5m2,
+    F8E4m3 = dnnl_f8_e4m3,
+    S4 = dnnl_s4,
+    U4 = dnnl_u4,
+    E8m0 = dnnl_e8m0,
+    F4E2m1 = dnnl_f4_e2m1,
+    F4E3m0 = dnnl_f4_e3m0,
+    S64 = dnnl_s64,
+});
 
+impl DataType {
     pub fn bits(self) -> i64 {
         match self {
             Self::Undef => 0,
