@@ -119,9 +119,9 @@ c_enum!(RoundingMode: dnnl_rounding_mode_t, "a rounding mode" {
     Stochastic = dnnl_rounding_mode_stochastic,
 });
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+/// Its `Default` is the process's setting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FpmathMode {
-    #[default]
     Strict,
     Bf16,
     F16,

@@ -3,15 +3,24 @@
 mod algorithm;
 pub mod arg;
 mod attr;
+mod blob;
 mod c_enum;
 mod data_type;
+mod layout;
 mod memory;
 mod setting;
+mod size;
+mod text;
+mod view;
 
 pub use algorithm::*;
 pub use arg::ArgId;
 pub use attr::*;
+pub use blob::BLOB_HEADER_BYTES;
 pub use c_enum::short_name;
 pub use data_type::*;
+pub use layout::Layout;
 pub use memory::*;
 pub use setting::*;
+pub use size::RUNTIME_SIZE;
+pub use text::dims_text;
