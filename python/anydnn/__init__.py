@@ -1,0 +1,22 @@
+"""anyDNN from Python: `lib` is the C API itself, and the classes are a thin layer over it."""
+
+from . import primitives
+from ._attributes import Attributes
+from ._desc import Desc
+from ._engine import Engine, Stream
+from ._library import Error, lib, library_path
+from ._primitive import Primitive
+from ._tensor import Tensor
+
+__all__ = [
+    "Attributes",
+    "Desc",
+    "Engine",
+    "Error",
+    "Primitive",
+    "Stream",
+    "Tensor",
+    "lib",
+    "library_path",
+    "primitives",
+]

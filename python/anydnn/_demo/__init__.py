@@ -1,0 +1,1 @@
+"""Classifies a photo with a pretrained ResNet-50."""

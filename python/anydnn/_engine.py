@@ -1,0 +1,49 @@
+"""Devices and the queues of work on them."""
+
+import ctypes
+from typing import Literal
+
+from ._handle import Handle
+from ._library import check, constant, lib
+
+
+class Engine(Handle):
+    """A device. The "gpu" engines are OpenCL's GPUs, or its other devices where there is no GPU."""
+
+    def __init__(self, kind: Literal["gpu", "cpu"] = "gpu", index: int = 0) -> None:
+        super().__init__(lib.dnnl_engine_create, lib.dnnl_engine_destroy, constant("dnnl_", kind, "an engine"), index)
+
+    @property
+    def device_name(self) -> str:
+        name = ctypes.c_char_p()
+        check(lib.anydnn_engine_get_device_name(self, ctypes.byref(name)))
+        return (name.value or b"").decode(errors="replace")
+
+
+class Stream(Handle):
+    """An in-order queue of work on an engine."""
+
+    def __init__(self, engine: Engine, *, profiling: bool = False) -> None:
+        flags = lib.dnnl_stream_in_order | (lib.dnnl_stream_profiling if profiling else 0)
+        super().__init__(lib.dnnl_stream_create, _finish_and_destroy, engine, flags)
+        self.engine = engine
+
+    def wait(self) -> None:
+        """Returns when all the work queued so far has finished."""
+        check(lib.dnnl_stream_wait(self))
+
+    def take_profile(self) -> list[float]:
+        """The device's seconds for each execution since the last call, on a stream made with `profiling`."""
+        self.wait()
+        kind, count = lib.dnnl_profiling_data_kind_time, ctypes.c_int()
+        check(lib.dnnl_query_profiling_data(self, kind, ctypes.byref(count), None))
+        nanoseconds = (ctypes.c_uint64 * count.value)()
+        check(lib.dnnl_query_profiling_data(self, kind, ctypes.byref(count), nanoseconds))
+        check(lib.dnnl_reset_profiling(self))
+        return [each * 1e-9 for each in nanoseconds]
+
+
+def _finish_and_destroy(stream: ctypes.c_void_p) -> int:
+    # Some OpenCL runtimes crash when the process exits with work in flight.
+    lib.dnnl_stream_wait(stream)
+    return int(lib.dnnl_stream_destroy(stream))

@@ -1,0 +1,78 @@
+"""Finds and loads the shared library, and turns its statuses into exceptions."""
+
+import ctypes
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ._headers import Headers
+
+_CHECKOUT = Path(__file__).parents[2]
+_BUILDS = ("target/release/libdnnl.so", "target/debug/libdnnl.so")
+
+
+class Error(Exception):
+    """A call that the library refused or could not finish. `status` is its `dnnl_status_t`."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message, status)
+        self.status = status
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def library_path() -> Path:
+    """The shared library's file: `ANYDNN_LIBRARY`, or else the checkout's build, release before debug."""
+    chosen = os.environ.get("ANYDNN_LIBRARY")
+    if chosen and not Path(chosen).is_file():
+        raise FileNotFoundError(f"ANYDNN_LIBRARY is {chosen}, which is not a file")
+    for path in [Path(chosen)] if chosen else [_CHECKOUT / build for build in _BUILDS]:
+        if path.is_file():
+            return path.absolute()
+    raise FileNotFoundError(f"anyDNN is not built: run `cargo build --release` in {_CHECKOUT}, or set ANYDNN_LIBRARY")
+
+
+class Library:
+    """The C API under its C names: functions with their signatures, enumerators, integer macros and structs."""
+
+    @cached_property
+    def _headers(self) -> Headers:
+        return Headers(sorted((_CHECKOUT / "include").rglob("*.h")))
+
+    @cached_property
+    def _binary(self) -> ctypes.CDLL:
+        return ctypes.CDLL(library_path())
+
+    def __getattr__(self, name: str) -> Any:
+        value: Any
+        if name in self._headers.functions:
+            value = getattr(self._binary, name)
+            value.restype, value.argtypes = self._headers.signature(name)
+        elif name in self._headers.structs:
+            value = self._headers.type(name)
+        else:
+            try:
+                value = self._headers.constant(name)
+            except KeyError:
+                raise AttributeError(f"anyDNN's headers have no function, struct or integer named {name}") from None
+        setattr(self, name, value)
+        return value
+
+
+lib = Library()
+
+
+def check(status: int) -> None:
+    """Raises the calling thread's last error unless `status` is success."""
+    if status:
+        raise Error(lib.anydnn_last_error().decode(errors="replace"), status)
+
+
+def constant(prefix: str, name: str, meaning: str) -> int:
+    """The C constant that a caller's word stands for, such as `dnnl_nhwc` for "nhwc"."""
+    value = getattr(lib, prefix + name, None)
+    if not isinstance(value, int):
+        raise ValueError(f"{name!r} is not {meaning}: the headers have no {prefix}{name}")  # noqa: TRY004
+    return value

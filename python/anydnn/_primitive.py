@@ -1,0 +1,86 @@
+"""A described operation, and its executions."""
+
+import ctypes
+from collections.abc import Callable
+
+from ._attributes import argument_id
+from ._desc import Desc
+from ._engine import Stream
+from ._handle import Handle
+from ._library import check, lib
+from ._memory import Memory
+
+
+class Primitive(Handle):
+    """An operation with its layouts and kernel chosen. To `lib` it is a `dnnl_primitive_desc_t`.
+
+    `anydnn.primitives` makes the common ones. For any other, pass its `lib.dnnl_*_primitive_desc_create`
+    and that function's arguments from the second on.
+    """
+
+    def __init__(self, create: Callable[..., int], *arguments: object) -> None:
+        super().__init__(create, lib.dnnl_primitive_desc_destroy, *arguments)
+        self._arguments = arguments
+        self._compiled: Handle | None = None
+
+    @property
+    def implementation(self) -> str:
+        """The kernel's name, as `ONEDNN_VERBOSE` prints it."""
+        name = ctypes.c_char_p()
+        check(lib.dnnl_primitive_desc_query(self, lib.dnnl_query_impl_info_str, 0, ctypes.byref(name)))
+        return (name.value or b"").decode()
+
+    def next_implementation(self) -> bool:
+        """Moves on to the next slower kernel, whose layouts may differ. False when this one is the last."""
+        status = lib.dnnl_primitive_desc_next_impl(self)
+        if status == lib.dnnl_last_impl_reached:
+            return False
+        check(status)
+        self._compiled = None
+        return True
+
+    def desc(self, argument: str) -> Desc:
+        """The descriptor that an argument must have, with the layout "any" resolved."""
+        borrowed = lib.dnnl_primitive_desc_query_md(self, lib.dnnl_query_exec_arg_md, argument_id(argument))
+        if not borrowed or not (desc := Desc._copy_of(borrowed)).shape:
+            raise ValueError(f"the primitive has no argument {argument}")
+        return desc
+
+    def compile(self) -> None:
+        """Builds the kernels now and not at the first `bind`. Several threads can compile side by side."""
+        if self._compiled is None:
+            # A handle made from `self` would keep it alive for good, so pass the bare pointer, with the engine behind it.
+            self._compiled = Handle(_create, lib.dnnl_primitive_destroy, self._as_parameter_, self._arguments)
+
+    def bind(self, stream: Stream, **arguments: Memory) -> Callable[[], None]:
+        """Returns a function that queues one execution on these tensors, at the cost of one C call.
+
+        The keywords are the C argument names in lower case, without `DNNL_ARG_`; `Attributes` names its own.
+        """
+        self.compile()
+        self._refuse_mismatches(arguments)
+        entries = [(argument_id(name), memory._as_parameter_) for name, memory in arguments.items()]
+        array = (lib.dnnl_exec_arg_t * len(entries))(*entries)
+        execute, compiled, count = lib.dnnl_primitive_execute, self._compiled, len(entries)
+
+        def execution(_keeps_alive: object = arguments) -> None:
+            if status := execute(compiled, stream, count, array):
+                check(status)
+
+        return execution
+
+    def _refuse_mismatches(self, arguments: dict[str, Memory]) -> None:
+        # The C API reads a tensor as the primitive describes it, whatever the tensor's own descriptor says.
+        for name, memory in arguments.items():
+            if name.endswith("_scales"):
+                continue
+            wanted = self.desc(name)
+            if memory.desc != wanted and lib.DNNL_RUNTIME_DIM_VAL not in wanted.shape:
+                raise ValueError(
+                    f"{name} is {memory.desc}, which differs in shape, type or layout from the primitive's {wanted}:"
+                    f" convert it with .to(primitive.desc({name!r}))"
+                )
+
+
+def _create(primitive: object, described: ctypes.c_void_p, _made_from: object) -> int:
+    return int(lib.dnnl_primitive_create(primitive, described))
