@@ -1,0 +1,126 @@
+"""A row of the benchmark: what both sides compute, and how it is timed and checked."""
+
+import csv
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from anydnn import Engine, Primitive, Stream, Tensor
+
+from .operand import Operand
+from .report import Result
+from .timing import microseconds, peer_microseconds, rotation_sets
+
+# The largest difference from the peer, over the peer's largest value. Each side rounds its result once, and the peer
+# its partial sums and unfused steps too: that is a few units in the last place. In f32, the order of a long sum rules.
+TOLERANCES = {"bf16": 2**-6, "f16": 2**-9, "tf32": 2**-8, "f32": 2**-15, "s32": 0.0}
+
+
+@dataclass(frozen=True)
+class Setup:
+    stream: Stream
+    peer_device: str
+    time_peer: bool
+    implementation: str
+    profile_layers: bool
+
+
+@dataclass(kw_only=True)
+class Case(ABC):
+    group: str
+    name: str
+
+    @abstractmethod
+    def build(self, setup: Setup) -> None:
+        """Chooses and compiles the kernels. Many cases build side by side, before any is timed."""
+
+    @abstractmethod
+    def measure(self, setup: Setup, result: Result) -> None:
+        """Fills in `result` step by step, so that a failure keeps what came before it."""
+
+
+@dataclass(kw_only=True)
+class PrimitiveCase(Case):
+    """One primitive. `peer` takes the `inputs` in order, or what `peer_inputs` makes of them, and gives the `outputs`."""
+
+    describe: Callable[[Engine], Primitive]
+    inputs: dict[str, Operand]
+    outputs: dict[str, Operand]
+    peer: Callable[..., Any]
+    peer_inputs: Callable[..., Sequence[Any]] = lambda *inputs: inputs
+    tolerance: float | None = None
+    allow_tf32: bool = False
+    flop: int = 0
+    against_copy: bool = False
+    _primitive: Primitive = field(init=False)
+
+    def build(self, setup: Setup) -> None:
+        self._primitive = self.describe(setup.stream.engine)
+        while not re.search(setup.implementation, self._primitive.implementation):
+            if not self._primitive.next_implementation():
+                raise LookupError(f"no implementation matches {setup.implementation!r}")
+        self._primitive.compile()
+
+    def measure(self, setup: Setup, result: Result) -> None:
+        result.implementation = self._primitive.implementation
+        values = {name: operand.draw(setup.peer_device) for name, operand in self.inputs.items()}
+
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = self.allow_tf32
+        peer_inputs = self.peer_inputs(*values.values())
+        wanted = self.peer(*peer_inputs)
+        if setup.time_peer:
+            result.peer_us = peer_microseconds(self.peer, peer_inputs)
+        if setup.time_peer and self.against_copy:
+            result.copy_us = self._copy_microseconds(setup.peer_device)
+
+        outputs = {name: Tensor(setup.stream, self._primitive.desc(name)) for name in self.outputs}
+        sets = self._rotation(setup.stream, values)
+        executions = [self._primitive.bind(setup.stream, **inputs, **outputs) for inputs in sets]
+        result.ours_us = microseconds(executions, setup.stream.wait)
+        result.tflops = self.flop / result.ours_us / 1e6
+
+        got = [operand.download(outputs[name], setup.peer_device) for name, operand in self.outputs.items()]
+        # The first output sets the tolerance: the f32 statistics and gradients after it come from the same operands.
+        first = next(iter(self.outputs.values()))
+        tolerance = TOLERANCES[first.dtype] if self.tolerance is None else self.tolerance
+        compare(result, got, wanted if isinstance(wanted, tuple) else [wanted], tolerance)
+
+    def _rotation(self, stream: Stream, values: dict[str, Any]) -> list[dict[str, Tensor]]:
+        first = {name: operand.upload(stream, values[name]) for name, operand in self.inputs.items()}
+        if "weights" in first and first["weights"].desc != self._primitive.desc("weights"):
+            first["weights"] = first["weights"].to(self._primitive.desc("weights"))
+        copies = rotation_sets(sum(tensor.desc.nbytes for tensor in first.values())) - 1
+        return [first, *({name: tensor.to(tensor.desc) for name, tensor in first.items()} for _ in range(copies))]
+
+    def _copy_microseconds(self, device: str) -> float:
+        """The time of a kernel that only moves as many bytes as the primitive must read and write."""
+        moved = sum(operand.desc.nbytes for operand in (*self.inputs.values(), *self.outputs.values()))
+        return peer_microseconds(torch.neg, [Operand((moved // 8,), "f32").draw(device)])
+
+
+def compare(result: Result, got: Sequence[Any], wanted: Sequence[Any], tolerance: float) -> None:
+    errors = []
+    for ours, peers in zip(got, wanted, strict=True):
+        if ours.is_floating_point():
+            ours, peers = ours.float(), peers.float()
+        error = (ours - peers.reshape(ours.shape)).abs().max().item() / peers.abs().max().item()
+        errors.append(math.inf if math.isnan(error) else error)
+    result.error = max(errors)
+    if result.error > tolerance:
+        result.failure = f"differs from the peer by more than {tolerance:.0e}"
+
+
+def table(name: str) -> Iterator[dict[str, str]]:
+    with (Path(__file__).parent / "tables" / f"{name}.tsv").open(encoding="utf-8-sig", newline="") as file:
+        yield from csv.DictReader(file, delimiter="\t")
+
+
+def sizes(text: str, most: int) -> tuple[int, ...]:
+    """The sizes in "128x64", none above `most`."""
+    return tuple(min(int(size), most) for size in text.split("x"))

@@ -1,0 +1,13 @@
+"""Each suite is a function from `tiny`, which caps every size for a quick check on any machine, to its cases."""
+
+from collections.abc import Callable, Iterable
+
+from ..case import Case
+from . import bandwidth, convolution, matmul, resnet
+
+SUITES: dict[str, Callable[[bool], Iterable[Case]]] = {
+    **matmul.SUITES,
+    **convolution.SUITES,
+    "resnet50": resnet.cases,
+    "bandwidth": bandwidth.cases,
+}

@@ -1,0 +1,107 @@
+"""Convolutions in bf16, against cuDNN with its autotuner on."""
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from string import ascii_lowercase
+from typing import Any
+
+import torch
+
+from anydnn import Engine, Primitive, primitives
+
+from ..case import Case, PrimitiveCase, sizes, table
+from ..operand import Operand, channels_last
+
+
+class Convolution:
+    """A row of the table. With `plain`, activations are nchw and weights oihw on both sides; else channels-last."""
+
+    def __init__(self, row: dict[str, str], tiny: bool, plain: bool) -> None:
+        most = 9 if tiny else sys.maxsize
+        self.row, self.plain = row, plain
+        self.stride, self.padding = int(row["stride"]), int(row["pad"])
+        image, window = sizes(row["input"], most), sizes(row["kernel"], most)
+        batch, self.groups = (min(int(row[key]), most) for key in ("batch", "groups"))
+        ins, outs = (min(int(row[key]) // int(row["groups"]), most) for key in ("ic", "oc"))
+        slid = [(size + 2 * self.padding - taps) // self.stride + 1 for size, taps in zip(image, window, strict=True)]
+
+        rank = 2 + len(image)
+        order = "" if plain else channels_last(rank)
+        self.src = Operand((batch, self.groups * ins, *image), "bf16", order)
+        self.dst = Operand((batch, self.groups * outs, *slid), "bf16", order)
+        self.weights = Operand((outs, ins, *window), "bf16", order)
+        if self.groups > 1:
+            grouped_order = order and f"ab{ascii_lowercase[3 : rank + 1]}c"
+            self.weights = replace(self.weights, shape=(self.groups, *self.weights.shape), order=grouped_order)
+
+    def forward(self) -> Case:
+        convolve = getattr(torch, f"conv{len(self.src.shape) - 2}d")
+        return self._case(
+            describe=self._describe,
+            inputs={"src": self.src, "weights": self.weights},
+            outputs={"dst": self.dst},
+            peer=lambda src, weights: convolve(src, weights, None, self.stride, self.padding, 1, self.groups),
+            peer_inputs=lambda src, weights: (src, weights.flatten(0, 1) if self.groups > 1 else weights),
+        )
+
+    def backward_data(self) -> Case:
+        return self._case(
+            describe=lambda engine: primitives.convolution_backward_data(
+                engine, self._describe(engine, training=True), self.src.desc, self.weights.any_layout, self.dst.desc
+            ),
+            inputs={"diff_dst": self.dst, "weights": self.weights},
+            outputs={"diff_src": self.src},
+            peer=lambda diff_dst, weights: self._peer_gradient(0, diff_dst, self.src.empty(weights.device), weights),
+        )
+
+    def backward_weights(self) -> Case:
+        return self._case(
+            describe=lambda engine: primitives.convolution_backward_weights(
+                engine, self._describe(engine, training=True), self.src.desc, self.weights.desc, None, self.dst.desc
+            ),
+            inputs={"diff_dst": self.dst, "src": self.src},
+            outputs={"diff_weights": self.weights},
+            peer=lambda diff_dst, src: self._peer_gradient(1, diff_dst, src, self.weights.empty(src.device)),
+        )
+
+    def _describe(self, engine: Engine, training: bool = False) -> Primitive:
+        weights = self.weights.desc if self.plain else self.weights.any_layout
+        return primitives.convolution(
+            engine,
+            self.src.desc,
+            weights,
+            None,
+            self.dst.desc,
+            stride=self.stride,
+            padding=self.padding,
+            training=training,
+        )
+
+    def _peer_gradient(self, which: int, diff_dst: Any, src: Any, weights: Any) -> Any:
+        stride, padding, dilation, extra = ([each] * (src.ndim - 2) for each in (self.stride, self.padding, 1, 0))
+        wanted = [index == which for index in range(3)]
+        return torch.ops.aten.convolution_backward(
+            diff_dst, src, weights, None, stride, padding, dilation, False, extra, self.groups, wanted
+        )[which]
+
+    def _case(self, **parts: Any) -> Case:
+        name = "{ic}>{oc} {input} k{kernel} s{stride} g{groups}".format_map(self.row)
+        flop = 2 * math.prod(self.dst.shape) * math.prod(self.weights.shape) // self.dst.shape[1]
+        return PrimitiveCase(group=self.row["group"], name=name, flop=flop, **parts)
+
+
+def _cases(
+    tiny: bool, direction: Callable[[Convolution], Case], group: str | None = None, plain: bool = False
+) -> Iterator[Case]:
+    return (direction(Convolution(row, tiny, plain)) for row in table("convolution") if group in (None, row["group"]))
+
+
+SUITES: dict[str, Callable[[bool], Iterator[Case]]] = {
+    "conv-forward": partial(_cases, direction=Convolution.forward),
+    "conv-nchw": partial(_cases, direction=Convolution.forward, group="resnet50", plain=True),
+    "conv-backward-data": partial(_cases, direction=Convolution.backward_data, group="resnet50"),
+    "conv-backward-weights": partial(_cases, direction=Convolution.backward_weights, group="resnet50"),
+}

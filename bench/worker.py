@@ -1,0 +1,107 @@
+"""Runs the cases in a child process, and starts another when one of them crashes, hangs or loses the device."""
+
+import gc
+import multiprocessing
+import os
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
+
+import torch
+
+from anydnn import Engine, Error, Stream, lib
+
+from .case import Case, Setup
+from .report import Result
+
+# After this many, the cause is likely one that every remaining row shares.
+MOST_RESTARTS = 3
+# PyTorch keeps the memory that it frees, and OpenCL cannot have it meanwhile.
+MOST_PEER_CACHE_BYTES = 8 << 30
+
+Row = tuple[Case, Result]
+
+
+def run(rows: Sequence[Row], options: Namespace) -> Iterator[str | Result]:
+    """Yields a description of the machine, then each row's result."""
+    # A fork shares the parent's imports. It is safe because the parent never touches CUDA or OpenCL.
+    processes = multiprocessing.get_context("fork")
+    left = list(rows)
+    for _ in range(1 + MOST_RESTARTS):
+        receiver, sender = processes.Pipe(duplex=False)
+        child = processes.Process(target=_work, args=(left, options, sender), daemon=True)
+        child.start()
+        sender.close()
+        started = False
+        try:
+            while left:
+                if not receiver.poll(options.timeout):
+                    raise TimeoutError(f"no progress in {options.timeout:g} s")
+                match message := receiver.recv():
+                    case Result():
+                        left.pop(0)
+                        yield message
+                    case str():
+                        started = True
+                        yield message
+            return
+        except (EOFError, TimeoutError) as error:
+            child.join(1)
+            if child.exitcode != 0:
+                cause = str(error) or f"the process died with status {child.exitcode}"
+                if not started:
+                    raise RuntimeError(f"while the kernels were built: {cause}") from None
+                _, result = left.pop(0)
+                result.failure = cause
+                yield result
+        finally:
+            child.kill()
+            child.join()
+        if not left:
+            return
+    for _, result in left:
+        result.failure = "not run, after too many crashes"
+        yield result
+
+
+def _work(rows: list[Row], options: Namespace, sender: Connection) -> None:
+    gc.freeze()  # A collection of PyTorch's imports would take longer than a round.
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    torch.manual_seed(0)
+    torch.backends.cudnn.benchmark = options.time_peer
+    stream = Stream(Engine())
+    setup = Setup(stream, device, options.time_peer, options.implementation, options.layers)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        # From the end, where the one long build is: the whole network's.
+        builds = [pool.submit(case.build, setup) for case, _ in reversed(rows)][::-1]
+        peer = torch.cuda.get_device_name() if device == "cuda" else "the CPU"
+        torch.zeros(1, device=device)  # CUDA starts while the kernels build.
+        for build in builds:
+            build.exception()
+            sender.send(None)
+    sender.send(
+        f"{stream.engine.device_name}, beside PyTorch {torch.__version__}"
+        f" (cuDNN {torch.backends.cudnn.version()}) on {peer}"
+    )
+
+    for (case, result), build in zip(rows, builds, strict=True):
+        device_lost = False
+        try:
+            build.result()
+            case.measure(setup, result)
+        except Exception as error:  # noqa: BLE001
+            result.failure = " ".join(f"{type(error).__name__}: {error}".split())[:400]
+            device_lost = not build.exception() and _may_have_lost_device(error)
+        sender.send(result)
+        if device_lost:
+            os._exit(0)
+        if device == "cuda" and torch.cuda.memory_reserved() > MOST_PEER_CACHE_BYTES:
+            torch.cuda.empty_cache()
+
+
+def _may_have_lost_device(error: Exception) -> bool:
+    """A kernel that faults spoils its context for the life of the process."""
+    if isinstance(error, Error):
+        return error.status in (lib.dnnl_runtime_error, lib.dnnl_out_of_memory)
+    return isinstance(error, torch.AcceleratorError)
