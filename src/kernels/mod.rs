@@ -1,1 +1,17 @@
 //! The kernel families: `.cl` files beside the Rust that sizes them.
+//!
+//! | Family | Runs stores whose values have |
+//! |---|---|
+//! | `map` | no folds, or folds that one work-item makes alone, as over a pooling window |
+//! | `reduce` | long folds along one set of axes, perhaps then applied to each term |
+//! | `contract` | one [`crate::codegen::Expr::dot`] |
+//!
+//! `map` can run anything, and is all that the general tier uses.
+
+mod map;
+mod nibbles;
+mod planner;
+mod reduce;
+mod space;
+
+pub use planner::Planner;

@@ -1,0 +1,162 @@
+//! A formula's loads and stores: whole words at a time where its lanes are aligned neighbours.
+
+use super::{Axis, Bound, Element, Formula, Kind, Rewrite, Store};
+use crate::desc::DataType;
+use crate::device::Target;
+use crate::plan::Slot;
+
+impl Element {
+    /// How many 32-bit words the elements along `lane` fill, if they can be moved as such.
+    pub fn run_words(&self, lane: Axis, target: Target) -> Option<i64> {
+        let is_aligned = match self.slot {
+            Slot::Argument { .. } => target.aligned,
+            Slot::Scratch { .. } => true,
+            Slot::HostScalar(_) => false,
+        };
+        let bits = self.data_type.bits();
+        let fits = lane.extent > 1 && bits <= 32 && lane.extent * bits >= 32;
+        // A run is tested at its two ends, so what is tested must not turn back between them.
+        let has_ends = self.checks().all(|bound| bound.index.step(lane).is_some());
+        (is_aligned && fits && has_ends && self.offset.is_run(lane)).then(|| lane.extent * bits / 32)
+    }
+
+    /// Whether each run along `lane` is wholly inside the tensor or wholly outside it.
+    pub fn has_whole_runs(&self, lane: Axis) -> bool {
+        self.checks().all(|Bound { index, extent, .. }| {
+            !index.mentions(lane) || (index.is_run(lane) && extent % lane.extent == 0)
+        })
+    }
+}
+
+/// Where an element's run is, as text.
+struct Run {
+    words: i64,
+    address: String,
+    is_inside: String,
+    may_be_cut: bool,
+}
+
+impl Formula<'_, '_> {
+    fn run(&mut self, element: &Element) -> Option<Run> {
+        let lane = self.lane?;
+        let words = element.run_words(lane, self.source.target)?;
+        let at_lane = |number: i64| Rewrite::default().walk(&[lane], number).element(element);
+        let (first, may_be_cut) = (at_lane(0), !element.has_whole_runs(lane));
+        let mut bounds = first.bounds.clone();
+        if may_be_cut {
+            let last = at_lane(lane.extent - 1).bounds;
+            bounds.extend(last.into_iter().filter(|bound| !first.bounds.contains(bound)));
+        }
+        Some(Run { words, address: self.address(&first), is_inside: self.condition(&bounds), may_be_cut })
+    }
+
+    /// The text of a pointer to the byte that holds `element`.
+    pub fn address(&mut self, element: &Element) -> String {
+        let data = self.source.data(element.slot, element.data_type);
+        format!("ADDRESS({data}, {}, {})", self.index(&element.offset), element.data_type.bits())
+    }
+
+    /// The text of an element's bits, or of zero where it is outside.
+    fn bits(&mut self, element: &Element) -> String {
+        let data = self.source.data(element.slot, element.data_type);
+        let read = match element.slot {
+            Slot::HostScalar(_) => format!("LOW_BITS({data}, {})", element.data_type.bits()),
+            _ => format!("AT_{}({data}, {})", element.data_type.bits(), self.index(&element.offset)),
+        };
+        format!("({} ? {read} : 0)", self.condition(&element.bounds))
+    }
+
+    /// Loads the elements of all lanes into the array `words`, packed as in memory.
+    pub fn fetch(&mut self, element: &Element, words: &str) {
+        let (lanes, bits) = (self.lane.map_or(1, |lane| lane.extent), element.data_type.bits());
+        let run = self.run(element);
+        let gather = match &run {
+            Some(Run { may_be_cut: false, .. }) => String::new(),
+            _ => format!("EACH_LANE({lanes}) SET_FIELD({words}, lane, {bits}, {});", self.bits(element)),
+        };
+        self.line(format!("EACH_LANE({}) {words}[lane] = 0;", (lanes * bits + 31) / 32));
+        self.line(match run {
+            Some(Run { words: count, address, is_inside, .. }) => {
+                format!("if ({is_inside}) load_words({words}, {address}, {count}); else {{ {gather} }}")
+            }
+            None => gather,
+        });
+    }
+
+    /// Has loads of `element` read the array `words`, which [`Formula::fetch`] filled.
+    pub fn bind_fetched(&mut self, element: &Element, words: impl Into<String>) {
+        self.fetched.insert(element.clone(), words.into());
+    }
+
+    pub(super) fn load(&mut self, element: &Element) -> String {
+        let run = self.lane.and_then(|lane| element.run_words(lane, self.source.target));
+        if let Some(count) = run.filter(|_| !self.fetched.contains_key(element)) {
+            let words = self.source.fresh_name();
+            self.line(format!("uint {words}[{count}];"));
+            self.fetch(element, &words);
+            self.bind_fetched(element, words);
+        }
+        let bits = match self.fetched.get(element) {
+            Some(words) => format!("FIELD({words}, lane, {})", element.data_type.bits()),
+            None => self.bits(element),
+        };
+        let value = format!("decode_{}({bits})", element.data_type.name());
+        match element.data_type {
+            // Its zero bits are not the number zero.
+            DataType::E8m0 => format!("({} ? {value} : 0)", self.condition(&element.bounds)),
+            _ => value,
+        }
+    }
+
+    /// Packs the lanes of `store`'s value into the array `words`, as memory holds them.
+    pub fn pack(&mut self, store: &Store, words: &str) {
+        let data_type = store.element.data_type;
+        let (lanes, bits) = (self.lane.map_or(1, |lane| lane.extent), data_type.bits());
+        if matches!(data_type, DataType::F16 | DataType::Bf16) && lanes > 1 {
+            let (value, all) = (self.value(&store.value.to(Kind::Real)), self.source.fresh_name());
+            self.line(format!("real {all}[{lanes}]; EACH_LANE({lanes}) {all}[lane] = {value};"));
+            let pair = format!("encode_two_{}({all}[2 * lane], {all}[2 * lane + 1])", data_type.name());
+            self.line(format!("EACH_LANE({}) {words}[lane] = {pair};", lanes / 2));
+        } else {
+            let value = self.value(&store.value.encoded(data_type));
+            self.line(format!("EACH_LANE({}) {words}[lane] = 0;", (lanes * bits + 31) / 32));
+            self.each_lane(format!("SET_FIELD({words}, lane, {bits}, {value});"));
+        }
+    }
+
+    /// Makes every load of `stores` before any write, so that they may work in place.
+    pub fn store(&mut self, stores: &[Store]) {
+        for store in stores {
+            self.value(&store.value);
+            for position in store.element.load().node().children() {
+                self.value(&position);
+            }
+        }
+        stores.iter().for_each(|store| self.write(store));
+    }
+
+    fn write(&mut self, store: &Store) {
+        let element = &store.element;
+        let Some(run) = self.run(element) else {
+            let value = self.value(&store.value.encoded(element.data_type));
+            let write = self.write_one(element, &value);
+            return self.each_lane(write);
+        };
+        let words = self.source.fresh_name();
+        self.line(format!("uint {words}[{}];", run.words));
+        self.pack(store, &words);
+        self.line(format!("if ({}) store_words({}, {words}, {});", run.is_inside, run.address, run.words));
+        if run.may_be_cut {
+            let field = format!("FIELD({words}, lane, {})", element.data_type.bits());
+            let write = self.write_one(element, &field);
+            self.line("else".to_string());
+            self.each_lane(write);
+        }
+    }
+
+    fn write_one(&mut self, element: &Element, bits: &str) -> String {
+        let data = self.source.data(element.slot, element.data_type);
+        let (is_inside, offset) = (self.condition(&element.bounds), self.index(&element.offset));
+        format!("if ({is_inside}) AT_{}({data}, {offset}) = {bits};", element.data_type.bits())
+    }
+}

@@ -1,0 +1,205 @@
+//! Writes expressions out as the macros that a `.cl` file calls.
+//!
+//! A formula may work on a run of neighbours at once. The axis along the run is its lane: a value
+//! that varies along it is an array, which the compiler keeps in registers.
+
+use std::collections::HashMap;
+
+use super::{Atom, Axis, Bound, Element, Expr, Fold, Index, Node, Source};
+use crate::device::Tier;
+
+/// The most terms of a fold whose loops are baked and unrolled: a 3 x 3 x 3 window.
+const UNROLLED_TERMS: i64 = 27;
+
+pub struct Formula<'s, 'a> {
+    pub(super) source: &'s mut Source<'a>,
+    pub(super) lane: Option<Axis>,
+    /// Runs that the kernel has already loaded, by the name of their words.
+    pub(super) fetched: HashMap<Element, String>,
+    axes: HashMap<Axis, String>,
+    values: HashMap<Expr, String>,
+    lines: Vec<String>,
+}
+
+impl<'a> Source<'a> {
+    /// Defines the macro `name`, a block of statements. Its parameters are the names of `axes`,
+    /// then the `extra` ones that `write` uses itself.
+    pub fn formula(
+        &mut self,
+        name: &str,
+        axes: &[(&str, Axis)],
+        extra: &[&str],
+        lane: Option<Axis>,
+        write: impl FnOnce(&mut Formula<'_, 'a>),
+    ) {
+        let lane = lane.filter(|lane| lane.extent > 1);
+        let named = axes.iter().map(|&(name, axis)| (axis, format!("(index_t)({name})")));
+        let mut formula = Formula {
+            source: self,
+            lane,
+            fetched: HashMap::new(),
+            axes: named.chain(lane.map(|lane| (lane, "lane".to_string()))).collect(),
+            values: HashMap::new(),
+            lines: Vec::new(),
+        };
+        write(&mut formula);
+        let body = formula.lines.join("\n");
+        let parameters: Vec<&str> = axes.iter().map(|axis| axis.0).chain(extra.iter().copied()).collect();
+        self.define(&format!("{name}({})", parameters.join(", ")), format!("{{\n{body}\n}}"));
+    }
+}
+
+impl Formula<'_, '_> {
+    pub fn line(&mut self, line: String) {
+        self.lines.push(line);
+    }
+
+    /// `statement` for each value of `lane`, or once where there are no lanes.
+    pub fn each_lane(&mut self, statement: String) {
+        let count = self.lane.map_or(1, |lane| lane.extent);
+        self.line(format!("EACH_LANE({count}) {statement}"));
+    }
+
+    /// Has `expr` read as `text`, which may use `lane`, in place of being computed.
+    pub fn bind(&mut self, expr: &Expr, text: impl Into<String>) {
+        self.values.insert(expr.clone(), text.into());
+    }
+
+    pub(super) fn varies(&self, expr: &Expr) -> bool {
+        expr.varies_along(self.lane.as_slice())
+    }
+
+    /// Computes `expr`, unless that is done, and gives the text of its value at `lane`.
+    pub fn value(&mut self, expr: &Expr) -> String {
+        if let Some(known) = self.values.get(expr) {
+            return known.clone();
+        }
+        let text = match expr.node() {
+            // These two decide which operations remain, so they are worth a kernel of their own.
+            Node::Real(value) if value.to_bits() == 0 || *value == 1.0 => format!("(real){value}"),
+            Node::Real(value) => self.source.real(expr, *value),
+            Node::Index(index) => format!("({}){}", expr.kind().c_type(), self.index(index)),
+            Node::Inside(bounds) => self.condition(bounds),
+            Node::Load(element) => self.load(element),
+            Node::Call(function, arguments) => {
+                function.library.into_iter().for_each(|library| self.source.include(library));
+                let arguments: Vec<String> = arguments.iter().map(|a| self.value(a)).collect();
+                format!("{}({})", function.name, arguments.join(", "))
+            }
+            Node::Fold(fold) => self.fold(expr, fold),
+        };
+        let name = self.variable(expr, &text);
+        self.bind(expr, &name);
+        name
+    }
+
+    /// Declares a variable that is shaped like `expr`, and starts as `text`.
+    fn variable(&mut self, expr: &Expr, text: &str) -> String {
+        let (name, c_type) = (self.source.fresh_name(), expr.kind().c_type());
+        match self.lane.filter(|_| self.varies(expr)) {
+            Some(Axis { extent, .. }) => {
+                self.line(format!("{c_type} {name}[{extent}]; EACH_LANE({extent}) {name}[lane] = {text};"));
+                format!("{name}[lane]")
+            }
+            None => {
+                self.line(format!("{c_type} {name} = {text};"));
+                name
+            }
+        }
+    }
+
+    /// Computes the parts of `expr` that stay the same along `axes`, ahead of a loop over them.
+    pub fn hoist(&mut self, expr: &Expr, axes: &[Axis]) {
+        let parts = Expr::parts([expr]);
+        for part in parts.iter().filter(|part| !part.varies_along(axes)) {
+            if part.axes().iter().all(|axis| self.axes.contains_key(axis)) {
+                self.value(part);
+            }
+        }
+    }
+
+    /// A fold that one work-item makes alone.
+    fn fold(&mut self, expr: &Expr, fold: &Fold) -> String {
+        self.hoist(&fold.term, &fold.axes);
+        let count = fold.count.as_ref().map(|count| self.value(count));
+        let identity = self.value(&fold.combine.identity(expr.kind()));
+        let total = self.variable(expr, &identity);
+        let outside = (self.axes.clone(), self.values.clone(), self.fetched.clone());
+        // A fold's axis hides any outer use of the same axis.
+        self.values.retain(|known, _| !known.varies_along(&fold.axes));
+        self.fetched.clear();
+        let is_unrolled = self.source.target.tier < Tier::General
+            && count.is_none()
+            && Axis::volume(&fold.axes) <= UNROLLED_TERMS;
+        for &axis in &fold.axes {
+            let name = self.source.fresh_name();
+            self.source.reach(axis.extent);
+            let (unroll, extent) = match is_unrolled {
+                true => ("UNROLL ", axis.extent.to_string()),
+                false => ("", self.source.integer(axis, axis.extent)),
+            };
+            let limit = match &count {
+                Some(count) => format!("min((index_t)max_long({count}, 0), {extent})"),
+                None => extent,
+            };
+            self.line(format!("{unroll}for (index_t {name} = 0; {name} < {limit}; {name}++) {{"));
+            self.axes.insert(axis, name);
+        }
+        let term = self.value(&fold.term);
+        let update = format!("{total} = {}({total}, {term});", fold.combine.function(expr.kind()));
+        if self.varies(expr) { self.each_lane(update) } else { self.line(update) }
+        self.line("}".repeat(fold.axes.len()));
+        (self.axes, self.values, self.fetched) = outside;
+        total
+    }
+
+    /// The text of an `index_t`, which may use `lane`. Sums wrap, so only their results must fit.
+    pub fn index(&mut self, index: &Index) -> String {
+        let (min, max) = index.range();
+        self.source.reach(min);
+        self.source.reach(max);
+        let mut parts = Vec::new();
+        match index.constant() {
+            0 => {}
+            1 => parts.push("1u".to_string()),
+            constant => parts.push(self.source.integer(index, constant)),
+        }
+        // The lane comes last, so that the compiler shares the rest among lanes.
+        let mut terms: Vec<_> = index.terms().iter().enumerate().collect();
+        terms.sort_by_key(|(_, (atom, _))| self.lane.is_some_and(|lane| atom.mentions(lane)));
+        for (position, (atom, factor)) in terms {
+            let atom = self.atom(atom);
+            parts.push(match factor {
+                1 => atom,
+                _ => format!("{atom} * {}", self.source.integer((index.terms(), position), *factor)),
+            });
+        }
+        if parts.is_empty() { "0u".to_string() } else { format!("({})", parts.join(" + ")) }
+    }
+
+    fn atom(&mut self, atom: &Atom) -> String {
+        match atom {
+            Atom::Axis(axis) => self.axes[axis].clone(),
+            Atom::Value(value) => format!("(index_t){}", self.value(value)),
+            Atom::Quotient(dividend, divisor) => {
+                let dividend = self.index(dividend);
+                let shift = i64::from((*divisor as u64).next_power_of_two().ilog2());
+                let magic = (((1i128 << shift) - i128::from(*divisor)) << 32) / i128::from(*divisor) + 1;
+                let [divisor, magic, shift] = [(0, *divisor), (1, magic as i64), (2, shift)]
+                    .map(|(part, value)| self.source.integer((atom, part), value));
+                format!("DIVIDE({dividend}, {divisor}, {magic}, {shift})")
+            }
+        }
+    }
+
+    /// The text of a test that all of `bounds` hold, which may use `lane`.
+    pub fn condition(&mut self, bounds: &[Bound]) -> String {
+        let mut tests = Vec::new();
+        for bound in bounds.iter().filter(|bound| !bound.always_holds()) {
+            self.source.reach(bound.extent);
+            let extent = self.source.integer(&bound.index, bound.extent);
+            tests.push(format!("({} < {extent})", self.index(&bound.index)));
+        }
+        if tests.is_empty() { "1".to_string() } else { format!("({})", tests.join(" & ")) }
+    }
+}

@@ -1,0 +1,114 @@
+//! Rebuilds expressions over other axes, or with some of their parts replaced.
+
+use std::collections::HashMap;
+
+use super::{Atom, Axis, Bound, Element, Expr, Fold, Index, Node, Store};
+
+/// One change, applied to any number of expressions: what they shared, their results share.
+#[derive(Default)]
+pub struct Rewrite {
+    axes: Vec<(Axis, Index)>,
+    /// For a replacement that can run past its axes: those axes, and the bound that it must keep.
+    guards: Vec<(Vec<Axis>, Bound)>,
+    done: HashMap<Expr, Expr>,
+}
+
+impl Rewrite {
+    /// Runs through `axes`, outermost first, as `position` counts up. Elements that depend on
+    /// them are outside wherever `position` passes the end.
+    pub fn walk(mut self, axes: &[Axis], position: impl Into<Index>) -> Self {
+        let position = position.into();
+        let extents: Vec<i64> = axes.iter().map(|axis| axis.extent).collect();
+        self.axes.extend(axes.iter().copied().zip(position.unravel(&extents)));
+        let guard = Bound::new(position, Axis::volume(axes));
+        if !guard.always_holds() {
+            self.guards.push((axes.to_vec(), guard));
+        }
+        self
+    }
+
+    pub fn replace(mut self, part: &Expr, with: Expr) -> Self {
+        self.done.insert(part.clone(), with);
+        self
+    }
+
+    pub fn index(&mut self, index: &Index) -> Index {
+        index.substitute(&mut |atom| match atom {
+            Atom::Axis(axis) => self.axes.iter().find(|pair| pair.0 == *axis).map(Self::second),
+            Atom::Value(value) => Some(Index::of(self.expr(value))),
+            Atom::Quotient(..) => None,
+        })
+    }
+
+    fn second(pair: &(Axis, Index)) -> Index {
+        pair.1.clone()
+    }
+
+    fn bounds(&mut self, bounds: &[Bound]) -> Vec<Bound> {
+        let rewrite = |bound: &Bound| Bound { index: self.index(&bound.index), ..*bound };
+        bounds.iter().map(rewrite).collect()
+    }
+
+    pub fn element(&mut self, element: &Element) -> Element {
+        self.guarded(element, false)
+    }
+
+    fn guarded(&mut self, element: &Element, is_stored: bool) -> Element {
+        let mut bounds = self.bounds(&element.bounds);
+        for (axes, guard) in &self.guards {
+            let mentions = |&axis| element.indices().any(|index| index.mentions(axis));
+            // With no axes to walk, a store would otherwise be made at every position.
+            if axes.iter().any(mentions) || (is_stored && axes.is_empty()) {
+                bounds.push(guard.clone());
+            }
+        }
+        Element { offset: self.index(&element.offset), bounds, ..*element }
+    }
+
+    pub fn expr(&mut self, expr: &Expr) -> Expr {
+        if let Some(done) = self.done.get(expr) {
+            return done.clone();
+        }
+        let rewritten = match expr.node() {
+            Node::Real(_) => expr.clone(),
+            Node::Index(index) => Expr::from(self.index(index)).to(expr.kind()),
+            Node::Inside(bounds) => Expr::inside(self.bounds(bounds)),
+            Node::Load(element) => Expr::new(Node::Load(self.element(element))),
+            Node::Call(function, arguments) => {
+                let arguments = arguments.iter().map(|argument| self.expr(argument)).collect();
+                Expr::new(Node::Call(function.clone(), arguments))
+            }
+            Node::Fold(fold) => Expr::new(Node::Fold(self.fold(fold))),
+        };
+        self.done.insert(expr.clone(), rewritten.clone());
+        rewritten
+    }
+
+    /// A fold over axes that are walked is left over the axes that walk them, and takes no
+    /// terms from past their end. It must fold all of them, or none.
+    fn fold(&mut self, fold: &Fold) -> Fold {
+        let mut axes = Vec::new();
+        for axis in &fold.axes {
+            for new in Expr::from(self.index(&axis.into())).axes() {
+                if !axes.contains(new) {
+                    axes.push(*new);
+                }
+            }
+        }
+        if fold.count.is_some() {
+            axes.clone_from(&fold.axes);
+        }
+        let count = fold.count.as_ref().map(|count| self.expr(count));
+        let guards = self.guards.iter().filter(|guard| fold.axes.iter().any(|a| guard.0.contains(a)));
+        let guards: Vec<Bound> = guards.map(|guard| guard.1.clone()).collect();
+        let is_dot = fold.is_dot && guards.is_empty();
+        let identity = fold.combine.identity(fold.term.kind());
+        let term = Expr::inside(guards).choose(self.expr(&fold.term), identity);
+        Fold { combine: fold.combine, axes, term, count, is_dot }
+    }
+
+    pub fn stores(&mut self, stores: &[Store]) -> Vec<Store> {
+        let rewrite = |store: &Store| self.guarded(&store.element, true).store(self.expr(&store.value));
+        stores.iter().map(rewrite).collect()
+    }
+}

@@ -1,0 +1,160 @@
+//! Tensors in any layout, and their elements.
+
+use super::{Axis, Expr, Index, Node};
+use crate::desc::{ArgId, Blocking, DataType, Dims, Format, MemoryDesc};
+use crate::plan::Slot;
+
+/// A tensor as a kernel sees it.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub slot: Slot,
+    pub data_type: DataType,
+    pub dims: Dims,
+    pub offset: i64,
+    pub blocking: Blocking,
+}
+
+impl View {
+    /// An argument whose descriptor is blocked or a host scalar.
+    pub fn argument(id: ArgId, desc: &MemoryDesc) -> Self {
+        let slot = Slot::Argument { id, handle: 0 };
+        match &desc.format {
+            Format::Blocked(blocking) => Self {
+                slot,
+                data_type: desc.data_type,
+                dims: desc.dims,
+                offset: desc.offset,
+                blocking: blocking.clone(),
+            },
+            Format::HostScalar => Self::dense(Slot::HostScalar(id), desc.data_type, &desc.dims),
+            _ => Self::dense(slot, desc.data_type, &desc.dims),
+        }
+    }
+
+    /// Row-major, from the start of `slot`.
+    pub fn dense(slot: Slot, data_type: DataType, dims: &[i64]) -> Self {
+        let inner = |dim: usize| dims[dim + 1..].iter().fold(1, |a: i64, &b| a.saturating_mul(b));
+        let blocking =
+            Blocking { strides: (0..dims.len()).map(inner).collect(), ..Blocking::default() };
+        Self { slot, data_type, dims: dims.iter().copied().collect(), offset: 0, blocking }
+    }
+
+    /// The element with one index for each dim. Outside the dims, it reads as zero and drops writes.
+    pub fn at<I: Into<Index>>(&self, indices: impl IntoIterator<Item = I>) -> Element {
+        let indices: Vec<Index> = indices.into_iter().map(Into::into).collect();
+        assert_eq!(indices.len(), self.dims.len(), "one index for each dim");
+        let Blocking { strides, block_sizes, block_dims } = &self.blocking;
+        let mut outer = indices.clone();
+        let mut last_blocks: Vec<i64> = self.dims.iter().map(|dim| dim - 1).collect();
+        let (mut offset, mut block_stride) = (Index::from(self.offset), 1);
+        for (&size, &dim) in block_sizes.iter().zip(block_dims).rev() {
+            let index = &mut outer[dim as usize];
+            offset = offset + index.clone() % size * block_stride;
+            *index = index.clone() / size;
+            last_blocks[dim as usize] /= size;
+            block_stride *= size;
+        }
+        let last_block: i64 = last_blocks.iter().zip(strides).map(|(last, stride)| last * stride).sum();
+        let end = self.offset + last_block + block_stride;
+        let mut bounds = Vec::with_capacity(indices.len());
+        for (dim, (index, outer)) in indices.into_iter().zip(outer).enumerate() {
+            offset = offset + outer * strides[dim];
+            bounds.push(Bound { index, extent: self.dims[dim], stride: strides[dim] });
+        }
+        Element { slot: self.slot, data_type: self.data_type, offset, bounds, end }
+    }
+
+    /// As [`View::at`], but a dim of size 1 stands for every index.
+    pub fn broadcast_at<I: Into<Index>>(&self, indices: impl IntoIterator<Item = I>) -> Element {
+        let pairs = indices.into_iter().zip(&self.dims);
+        self.at(pairs.map(|(index, &dim)| if dim == 1 { Index::default() } else { index.into() }))
+    }
+}
+
+/// The condition that `index` is in `0..extent`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Bound {
+    pub index: Index,
+    pub extent: i64,
+    /// The stride of the dim that this bounds, if any, for hardware that copies whole boxes.
+    pub stride: i64,
+}
+
+impl Bound {
+    pub fn new(index: impl Into<Index>, extent: i64) -> Self {
+        Self { index: index.into(), extent, stride: 0 }
+    }
+
+    pub fn always_holds(&self) -> bool {
+        let (min, max) = self.index.range();
+        min >= 0 && max < self.extent
+    }
+
+    fn never_holds(&self) -> bool {
+        let (min, max) = self.index.range();
+        max < 0 || min >= self.extent || self.extent <= 0
+    }
+}
+
+/// One place in memory for each value of the axes in it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Element {
+    pub slot: Slot,
+    pub data_type: DataType,
+    /// In elements.
+    pub offset: Index,
+    pub bounds: Vec<Bound>,
+    /// The offset just past the tensor, with its padding.
+    pub end: i64,
+}
+
+impl Element {
+    /// Also outside wherever `index` is not in `0..extent`.
+    pub fn guarded(mut self, index: impl Into<Index>, extent: i64) -> Self {
+        self.bounds.push(Bound::new(index, extent));
+        self
+    }
+
+    /// An integer for an integer type, else a real.
+    pub fn load(&self) -> Expr {
+        match (self.is_nowhere(), self.data_type.is_integer()) {
+            (true, true) => Expr::from(0),
+            (true, false) => Expr::from(0.0),
+            (false, _) => Expr::new(Node::Load(self.clone())),
+        }
+    }
+
+    /// 1 where the element is inside its tensor, else 0.
+    pub fn inside(&self) -> Expr {
+        Expr::inside(self.checks().cloned().collect())
+    }
+
+    /// Rounds to nearest even, and saturates into an integer type.
+    pub fn store(&self, value: impl Into<Expr>) -> Store {
+        Store { element: self.clone(), value: value.into() }
+    }
+
+    pub fn is_nowhere(&self) -> bool {
+        self.bounds.iter().any(Bound::never_holds)
+    }
+
+    /// The bounds that a kernel has to test.
+    pub fn checks(&self) -> impl Iterator<Item = &Bound> {
+        self.bounds.iter().filter(|bound| !bound.always_holds())
+    }
+
+    pub fn indices(&self) -> impl Iterator<Item = &Index> {
+        std::iter::once(&self.offset).chain(self.bounds.iter().map(|bound| &bound.index))
+    }
+
+    pub fn axes(&self) -> Vec<Axis> {
+        self.load().axes().to_vec()
+    }
+}
+
+/// An assignment, made once for each value of its element's axes.
+#[derive(Clone, Debug)]
+pub struct Store {
+    pub element: Element,
+    pub value: Expr,
+}

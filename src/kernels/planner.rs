@@ -1,0 +1,113 @@
+//! Turns a primitive's stores into the steps of a plan.
+
+use super::{map, nibbles, reduce, space};
+use crate::codegen::{Axis, Element, Expr, Launch, Rewrite, Source, Store, View};
+use crate::desc::DataType;
+use crate::device::{Target, Tier};
+use crate::error::{Error, Result};
+use crate::plan::{Plan, SCRATCH_ALIGNMENT, Slot};
+
+pub struct Planner<'a> {
+    pub target: Target<'a>,
+    plan: Plan,
+    labels: Vec<String>,
+    scratch_in_use: usize,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(target: Target<'a>) -> Self {
+        Self { target, plan: Plan::default(), labels: Vec::new(), scratch_in_use: 0 }
+    }
+
+    pub fn finish(mut self) -> Plan {
+        let labels = if self.labels.is_empty() { "empty".into() } else { self.labels.join("+") };
+        self.plan.name = format!("ocl:{labels}");
+        self.plan
+    }
+
+    /// A row-major temporary that holds junk. It lasts to the end of the enclosing
+    /// [`Planner::scoped`], or of the plan.
+    pub fn scratch(&mut self, data_type: DataType, dims: &[i64]) -> Result<View> {
+        let offset = self.scratch_in_use;
+        let bits = dims.iter().try_fold(data_type.bits(), |bits, &dim| bits.checked_mul(dim));
+        let bytes = bits.map(|bits| (bits as usize).div_ceil(8).next_multiple_of(SCRATCH_ALIGNMENT));
+        self.scratch_in_use = bytes.and_then(|bytes| offset.checked_add(bytes)).ok_or_else(|| {
+            Error::OutOfMemory(format!("a temporary of dims {dims:?} is too large to address"))
+        })?;
+        self.plan.scratch_bytes = self.plan.scratch_bytes.max(self.scratch_in_use);
+        Ok(View::dense(Slot::Scratch { offset }, data_type, dims))
+    }
+
+    /// A place in scratch for each point of `axes`, outermost first.
+    pub fn temporary(&mut self, data_type: DataType, axes: &[Axis]) -> Result<Element> {
+        let dims: Vec<i64> = axes.iter().map(|axis| axis.extent).collect();
+        Ok(self.scratch(data_type, &dims)?.at(axes))
+    }
+
+    /// Lets later steps reuse the scratch that `steps` takes.
+    pub fn scoped<T>(&mut self, steps: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let mark = self.scratch_in_use;
+        let result = steps(self);
+        self.scratch_in_use = mark;
+        result
+    }
+
+    /// Makes `stores`, after all earlier steps.
+    ///
+    /// A store may overwrite what is loaded at its own point, and what its folds have read along
+    /// its own axes, as in a softmax in place. No other load may overlap a store.
+    pub fn run(&mut self, stores: impl IntoIterator<Item = Store>) -> Result<()> {
+        let stores = stores.into_iter().filter(|store| !store.element.is_nowhere()).collect();
+        self.scoped(|planner| nibbles::through_bytes(planner, stores, Self::dispatch))
+    }
+
+    /// Gives `stores` to the family that suits them, first storing any folds that none can fuse.
+    pub(super) fn dispatch(&mut self, stores: Vec<Store>) -> Result<()> {
+        let folds = space::folds(&stores);
+        if self.target.tier < Tier::General && reduce::plan(self, &stores)? {
+            return Ok(());
+        }
+        let spaces: Vec<Vec<Axis>> = stores.iter().map(|store| store.element.axes()).collect();
+        let is_repeated = |fold: &&Expr| {
+            spaces.iter().any(|axes| fold.axes().len() < axes.len() && space::within(fold.axes(), axes))
+        };
+        match folds.iter().find(is_repeated) {
+            Some(first) => {
+                let axes = |fold: &Expr| (fold.axes().to_vec(), fold.as_fold().map(|f| f.axes.clone()));
+                let alike: Vec<Expr> = folds.iter().filter(|f| axes(f) == axes(first)).cloned().collect();
+                self.store_first(&alike, stores)
+            }
+            None => space::grouped(stores).iter().try_for_each(|stores| map::plan(self, stores)),
+        }
+    }
+
+    /// Stores `parts`, which have the same axes, in scratch, and then makes `stores` from there.
+    pub(super) fn store_first(&mut self, parts: &[Expr], stores: Vec<Store>) -> Result<()> {
+        let (axes, real) = (parts[0].axes(), space::real_type(&stores));
+        let (mut early, late): (Vec<_>, Vec<_>) =
+            stores.into_iter().partition(|store| store.element.axes() == axes);
+        let mut rewrite = Rewrite::default();
+        for part in parts {
+            let place = self.temporary(part.kind().data_type(real), axes)?;
+            early.push(place.store(part));
+            rewrite = rewrite.replace(part, place.load());
+        }
+        self.dispatch(early)?;
+        self.dispatch(rewrite.stores(&late))
+    }
+
+    /// The largest power of two, up to `wanted`, that the device takes as a work-group's size.
+    pub(super) fn group_size(&self, wanted: i64) -> i64 {
+        wanted.min(1 << self.target.device.max_group_size.ilog2())
+    }
+
+    /// Appends a step. `label` goes into the plan's name.
+    pub(super) fn launch(&mut self, label: &str, source: Source, launch: Launch) -> Result<()> {
+        self.plan.steps.push(source.finish(launch)?);
+        let label = if self.target.tier == Tier::General { "ref" } else { label };
+        if !self.labels.iter().any(|known| known == label) {
+            self.labels.push(label.to_string());
+        }
+        Ok(())
+    }
+}

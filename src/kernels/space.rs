@@ -1,0 +1,149 @@
+//! Finds a good order in which to walk the axes of some stores.
+
+use std::cmp::Reverse;
+
+use crate::codegen::{Atom, Axis, Element, Expr, Rewrite, Store};
+use crate::desc::DataType;
+use crate::device::Target;
+
+fn parts(stores: &[Store]) -> Vec<Expr> {
+    let places: Vec<Expr> = stores.iter().flat_map(|s| s.element.load().node().children()).collect();
+    Expr::parts(stores.iter().map(|store| &store.value).chain(&places))
+}
+
+/// Each fold in `stores`, after the folds that it uses.
+pub fn folds(stores: &[Store]) -> Vec<Expr> {
+    parts(stores).into_iter().filter(|part| part.as_fold().is_some()).collect()
+}
+
+pub fn loads(parts: &[Expr]) -> Vec<Element> {
+    let mut loads: Vec<Element> = Vec::new();
+    for element in parts.iter().filter_map(Expr::as_load) {
+        if !loads.contains(element) {
+            loads.push(element.clone());
+        }
+    }
+    loads
+}
+
+/// What `stores` write, then what they read.
+pub fn elements(stores: &[Store]) -> Vec<Element> {
+    stores.iter().map(|store| store.element.clone()).chain(loads(&parts(stores))).collect()
+}
+
+/// The type of a kernel's reals.
+pub fn real_type(stores: &[Store]) -> DataType {
+    let is_double = elements(stores).iter().any(|element| element.data_type == DataType::F64);
+    if is_double { DataType::F64 } else { DataType::F32 }
+}
+
+/// The first of those that cover the most points, and so the most memory.
+pub fn largest(elements: &[Element]) -> Option<&Element> {
+    elements.iter().min_by_key(|element| Reverse(Axis::volume(&element.axes())))
+}
+
+pub fn within(some: &[Axis], all: &[Axis]) -> bool {
+    some.iter().all(|axis| all.contains(axis))
+}
+
+pub fn without(all: &[Axis], some: &[Axis]) -> Vec<Axis> {
+    all.iter().copied().filter(|axis| !some.contains(axis)).collect()
+}
+
+/// `stores`, gathered by their axes, with the fewest axes first.
+pub fn grouped(stores: Vec<Store>) -> Vec<Vec<Store>> {
+    let mut groups: Vec<Vec<Store>> = Vec::new();
+    for store in stores {
+        match groups.iter_mut().find(|group| group[0].element.axes() == store.element.axes()) {
+            Some(group) => group.push(store),
+            None => groups.push(vec![store]),
+        }
+    }
+    groups.sort_by_key(|group| group[0].element.axes().len());
+    groups
+}
+
+/// How far `element` moves along `axis`. An axis that it ignores counts as the farthest.
+pub fn stride(element: &Element, axis: Axis) -> u64 {
+    match element.offset.factor(axis) {
+        0 => u64::MAX,
+        factor => factor.unsigned_abs(),
+    }
+}
+
+/// `axes` in the order of `element`'s memory, outermost first.
+pub fn ordered(axes: &[Axis], element: &Element) -> Vec<Axis> {
+    let mut axes = axes.to_vec();
+    axes.sort_by_key(|&axis| Reverse(stride(element, axis)));
+    axes
+}
+
+/// Splits axes where the layouts' blocks divide them, so that offsets need no division.
+pub fn split_at_blocks(stores: &[Store]) -> Vec<Store> {
+    let mut stores = stores.to_vec();
+    let is_counted = |fold: &Expr| fold.as_fold().is_some_and(|fold| fold.count.is_some());
+    if folds(&stores).iter().any(is_counted) {
+        return stores;
+    }
+    while let Some((axis, size)) = elements(&stores).iter().find_map(block) {
+        let [outer, inner] = [ceil_div(axis.extent, size), size].map(Axis::new);
+        stores = Rewrite::default().walk(&[axis], outer * size + inner).stores(&stores);
+    }
+    stores
+}
+
+fn block(element: &Element) -> Option<(Axis, i64)> {
+    element.offset.terms().iter().find_map(|(atom, _)| match atom {
+        Atom::Quotient(dividend, size) => match dividend.terms() {
+            [(Atom::Axis(axis), 1)] if dividend.constant() == 0 => Some((*axis, *size)),
+            _ => None,
+        },
+        _ => None,
+    })
+}
+
+/// The most lanes worth having: 16 bytes of the narrowest of the largest tensors, and at most
+/// 32 of the widest.
+pub fn most_lanes(elements: &[Element]) -> i64 {
+    let volume = |element: &Element| Axis::volume(&element.axes());
+    let most = elements.iter().map(volume).max().unwrap_or(1);
+    let bits = || elements.iter().filter(|e| volume(e) == most).map(|e| e.data_type.bits());
+    (128 / bits().min().unwrap_or(32)).min(256 / bits().max().unwrap_or(32)).min(16)
+}
+
+/// Some axes, walked as runs of neighbours.
+#[derive(Clone, Copy)]
+pub struct Runs {
+    pub run: Axis,
+    pub lane: Axis,
+}
+
+impl Runs {
+    /// As many runs as cover `axes`, rounded up to a multiple of `multiple`.
+    pub fn new(axes: &[Axis], lanes: i64, multiple: i64) -> Self {
+        let runs = ceil_div(Axis::volume(axes), lanes * multiple) * multiple;
+        Self { run: Axis::new(runs), lane: Axis::new(lanes) }
+    }
+
+    pub fn walk(self, rewrite: Rewrite, axes: &[Axis]) -> Rewrite {
+        rewrite.walk(axes, self.run * self.lane.extent + self.lane)
+    }
+}
+
+/// The longest run along `axes`, up to `most`, in which `element` can be moved as whole words.
+pub fn lanes(element: &Element, axes: &[Axis], most: i64, target: Target) -> i64 {
+    let moves_as_words = |&lanes: &i64| {
+        let runs = Runs::new(axes, lanes, 1);
+        let walked = runs.walk(Rewrite::default(), axes).element(element);
+        walked.run_words(runs.lane, target).is_some()
+    };
+    [16, 8, 4, 2].into_iter().filter(|&lanes| lanes <= most).find(moves_as_words).unwrap_or(1)
+}
+
+pub fn ceil_div(count: i64, size: i64) -> i64 {
+    count / size + i64::from(count % size > 0)
+}
+
+pub fn next_power_of_two(count: i64) -> i64 {
+    (count.max(1) as u64).next_power_of_two() as i64
+}
