@@ -17,7 +17,8 @@ impl Element {
         let fits = lane.extent > 1 && bits <= 32 && lane.extent * bits >= 32;
         // A run is tested at its two ends, so what is tested must not turn back between them.
         let has_ends = self.checks().all(|bound| bound.index.step(lane).is_some());
-        (is_aligned && fits && has_ends && self.offset.is_run(lane)).then(|| lane.extent * bits / 32)
+        (is_aligned && fits && has_ends && self.offset.is_run(lane))
+            .then(|| lane.extent * bits / 32)
     }
 
     /// Whether each run along `lane` is wholly inside the tensor or wholly outside it.
@@ -47,7 +48,12 @@ impl Formula<'_, '_> {
             let last = at_lane(lane.extent - 1).bounds;
             bounds.extend(last.into_iter().filter(|bound| !first.bounds.contains(bound)));
         }
-        Some(Run { words, address: self.address(&first), is_inside: self.condition(&bounds), may_be_cut })
+        Some(Run {
+            words,
+            address: self.address(&first),
+            is_inside: self.condition(&bounds),
+            may_be_cut,
+        })
     }
 
     /// The text of a pointer to the byte that holds `element`.
@@ -61,7 +67,9 @@ impl Formula<'_, '_> {
         let data = self.source.data(element.slot, element.data_type);
         let read = match element.slot {
             Slot::HostScalar(_) => format!("LOW_BITS({data}, {})", element.data_type.bits()),
-            _ => format!("AT_{}({data}, {})", element.data_type.bits(), self.index(&element.offset)),
+            _ => {
+                format!("AT_{}({data}, {})", element.data_type.bits(), self.index(&element.offset))
+            }
         };
         format!("({} ? {read} : 0)", self.condition(&element.bounds))
     }
@@ -72,12 +80,17 @@ impl Formula<'_, '_> {
         let run = self.run(element);
         let gather = match &run {
             Some(Run { may_be_cut: false, .. }) => String::new(),
-            _ => format!("EACH_LANE({lanes}) SET_FIELD({words}, lane, {bits}, {});", self.bits(element)),
+            _ => format!(
+                "EACH_LANE({lanes}) SET_FIELD({words}, lane, {bits}, {});",
+                self.bits(element)
+            ),
         };
         self.line(format!("EACH_LANE({}) {words}[lane] = 0;", (lanes * bits + 31) / 32));
         self.line(match run {
             Some(Run { words: count, address, is_inside, .. }) => {
-                format!("if ({is_inside}) load_words({words}, {address}, {count}); else {{ {gather} }}")
+                format!(
+                    "if ({is_inside}) load_words({words}, {address}, {count}); else {{ {gather} }}"
+                )
             }
             None => gather,
         });
@@ -115,7 +128,8 @@ impl Formula<'_, '_> {
         if matches!(data_type, DataType::F16 | DataType::Bf16) && lanes > 1 {
             let (value, all) = (self.value(&store.value.to(Kind::Real)), self.source.fresh_name());
             self.line(format!("real {all}[{lanes}]; EACH_LANE({lanes}) {all}[lane] = {value};"));
-            let pair = format!("encode_two_{}({all}[2 * lane], {all}[2 * lane + 1])", data_type.name());
+            let pair =
+                format!("encode_two_{}({all}[2 * lane], {all}[2 * lane + 1])", data_type.name());
             self.line(format!("EACH_LANE({}) {words}[lane] = {pair};", lanes / 2));
         } else {
             let value = self.value(&store.value.encoded(data_type));
@@ -145,7 +159,10 @@ impl Formula<'_, '_> {
         let words = self.source.fresh_name();
         self.line(format!("uint {words}[{}];", run.words));
         self.pack(store, &words);
-        self.line(format!("if ({}) store_words({}, {words}, {});", run.is_inside, run.address, run.words));
+        self.line(format!(
+            "if ({}) store_words({}, {words}, {});",
+            run.is_inside, run.address, run.words
+        ));
         if run.may_be_cut {
             let field = format!("FIELD({words}, lane, {})", element.data_type.bits());
             let write = self.write_one(element, &field);

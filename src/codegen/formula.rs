@@ -44,7 +44,8 @@ impl<'a> Source<'a> {
         };
         write(&mut formula);
         let body = formula.lines.join("\n");
-        let parameters: Vec<&str> = axes.iter().map(|axis| axis.0).chain(extra.iter().copied()).collect();
+        let parameters: Vec<&str> =
+            axes.iter().map(|axis| axis.0).chain(extra.iter().copied()).collect();
         self.define(&format!("{name}({})", parameters.join(", ")), format!("{{\n{body}\n}}"));
     }
 }
@@ -98,7 +99,9 @@ impl Formula<'_, '_> {
         let (name, c_type) = (self.source.fresh_name(), expr.kind().c_type());
         match self.lane.filter(|_| self.varies(expr)) {
             Some(Axis { extent, .. }) => {
-                self.line(format!("{c_type} {name}[{extent}]; EACH_LANE({extent}) {name}[lane] = {text};"));
+                self.line(format!(
+                    "{c_type} {name}[{extent}]; EACH_LANE({extent}) {name}[lane] = {text};"
+                ));
                 format!("{name}[lane]")
             }
             None => {
@@ -147,7 +150,11 @@ impl Formula<'_, '_> {
         }
         let term = self.value(&fold.term);
         let update = format!("{total} = {}({total}, {term});", fold.combine.function(expr.kind()));
-        if self.varies(expr) { self.each_lane(update) } else { self.line(update) }
+        if self.varies(expr) {
+            self.each_lane(update)
+        } else {
+            self.line(update)
+        }
         self.line("}".repeat(fold.axes.len()));
         (self.axes, self.values, self.fetched) = outside;
         total
@@ -171,7 +178,9 @@ impl Formula<'_, '_> {
             let atom = self.atom(atom);
             parts.push(match factor {
                 1 => atom,
-                _ => format!("{atom} * {}", self.source.integer((index.terms(), position), *factor)),
+                _ => {
+                    format!("{atom} * {}", self.source.integer((index.terms(), position), *factor))
+                }
             });
         }
         if parts.is_empty() { "0u".to_string() } else { format!("({})", parts.join(" + ")) }
@@ -184,7 +193,8 @@ impl Formula<'_, '_> {
             Atom::Quotient(dividend, divisor) => {
                 let dividend = self.index(dividend);
                 let shift = i64::from((*divisor as u64).next_power_of_two().ilog2());
-                let magic = (((1i128 << shift) - i128::from(*divisor)) << 32) / i128::from(*divisor) + 1;
+                let magic =
+                    (((1i128 << shift) - i128::from(*divisor)) << 32) / i128::from(*divisor) + 1;
                 let [divisor, magic, shift] = [(0, *divisor), (1, magic as i64), (2, shift)]
                     .map(|(part, value)| self.source.integer((atom, part), value));
                 format!("DIVIDE({dividend}, {divisor}, {magic}, {shift})")

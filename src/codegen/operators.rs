@@ -32,7 +32,11 @@ impl Expr {
     pub fn encoded(&self, data_type: DataType) -> Expr {
         let result = if data_type.bits() == 64 { Kind::Long } else { Kind::Int };
         if data_type.is_integer() && self.kind() != Kind::Real {
-            return Expr::prelude(format!("narrow_{}", data_type.name()), result, vec![self.clone()]);
+            return Expr::prelude(
+                format!("narrow_{}", data_type.name()),
+                result,
+                vec![self.clone()],
+            );
         }
         Expr::prelude(format!("encode_{}", data_type.name()), result, vec![self.clone()])
     }
@@ -97,7 +101,9 @@ impl Expr {
         let kind = then.kind().max(otherwise.kind());
         match self.node() {
             Node::Index(index) if index.range().0 > 0 => then.to(kind),
-            _ => Expr::prelude("CHOOSE", kind, vec![self.clone(), then.to(kind), otherwise.to(kind)]),
+            _ => {
+                Expr::prelude("CHOOSE", kind, vec![self.clone(), then.to(kind), otherwise.to(kind)])
+            }
         }
     }
 

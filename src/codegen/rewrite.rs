@@ -99,7 +99,8 @@ impl Rewrite {
             axes.clone_from(&fold.axes);
         }
         let count = fold.count.as_ref().map(|count| self.expr(count));
-        let guards = self.guards.iter().filter(|guard| fold.axes.iter().any(|a| guard.0.contains(a)));
+        let guards =
+            self.guards.iter().filter(|guard| fold.axes.iter().any(|a| guard.0.contains(a)));
         let guards: Vec<Bound> = guards.map(|guard| guard.1.clone()).collect();
         let is_dot = fold.is_dot && guards.is_empty();
         let identity = fold.combine.identity(fold.term.kind());
@@ -108,7 +109,8 @@ impl Rewrite {
     }
 
     pub fn stores(&mut self, stores: &[Store]) -> Vec<Store> {
-        let rewrite = |store: &Store| self.guarded(&store.element, true).store(self.expr(&store.value));
+        let rewrite =
+            |store: &Store| self.guarded(&store.element, true).store(self.expr(&store.value));
         stores.iter().map(rewrite).collect()
     }
 }

@@ -157,7 +157,8 @@ impl<'a> Source<'a> {
                 let _ = writeln!(text, "#define DATA{number} scalars.slot{number}");
             } else {
                 let _ = write!(pointers, "__global uchar *base{number}, ");
-                let _ = writeln!(text, "#define DATA{number} (base{number} + scalars.slot{number})");
+                let _ =
+                    writeln!(text, "#define DATA{number} (base{number} + scalars.slot{number})");
             }
         }
         let mut bytes = vec![0; pointer_bytes];

@@ -54,7 +54,8 @@ impl View {
             last_blocks[dim as usize] /= size;
             block_stride *= size;
         }
-        let last_block: i64 = last_blocks.iter().zip(strides).map(|(last, stride)| last * stride).sum();
+        let last_block: i64 =
+            last_blocks.iter().zip(strides).map(|(last, stride)| last * stride).sum();
         let end = self.offset + last_block + block_stride;
         let mut bounds = Vec::with_capacity(indices.len());
         for (dim, (index, outer)) in indices.into_iter().zip(outer).enumerate() {

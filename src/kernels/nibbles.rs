@@ -18,7 +18,12 @@ pub fn through_bytes<'a>(
         let (first, last) = (first.max(0), last.min(store.element.end - 1));
         let byte = Axis::new(last / 2 - first / 2 + 1);
         let unpacked = planner.scratch(DataType::U8, &[2 * byte.extent])?;
-        let at = |data_type, offset: Index| Element { data_type, offset, bounds: Vec::new(), ..store.element };
+        let at = |data_type, offset: Index| Element {
+            data_type,
+            offset,
+            bounds: Vec::new(),
+            ..store.element
+        };
         // Neighbours that the store leaves alone must survive the packing.
         let nibble = Axis::new(2 * byte.extent);
         let old = at(DataType::U4, nibble + first / 2 * 2).load();
@@ -27,8 +32,16 @@ pub fn through_bytes<'a>(
         packs.push(at(DataType::U8, byte + first / 2).store(low + high * Expr::from(16)));
 
         let value = store.value.encoded(store.element.data_type);
-        let (offset, bounds) = (store.element.offset.clone() - first / 2 * 2, store.element.bounds.clone());
-        *store = Element { slot: unpacked.slot, data_type: DataType::U8, offset, bounds, end: nibble.extent }.store(value);
+        let (offset, bounds) =
+            (store.element.offset.clone() - first / 2 * 2, store.element.bounds.clone());
+        *store = Element {
+            slot: unpacked.slot,
+            data_type: DataType::U8,
+            offset,
+            bounds,
+            end: nibble.extent,
+        }
+        .store(value);
     }
     run(planner, stores)?;
     packs.into_iter().try_for_each(|pack| run(planner, vec![pack]))

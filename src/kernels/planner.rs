@@ -30,10 +30,12 @@ impl<'a> Planner<'a> {
     pub fn scratch(&mut self, data_type: DataType, dims: &[i64]) -> Result<View> {
         let offset = self.scratch_in_use;
         let bits = dims.iter().try_fold(data_type.bits(), |bits, &dim| bits.checked_mul(dim));
-        let bytes = bits.map(|bits| (bits as usize).div_ceil(8).next_multiple_of(SCRATCH_ALIGNMENT));
-        self.scratch_in_use = bytes.and_then(|bytes| offset.checked_add(bytes)).ok_or_else(|| {
-            Error::OutOfMemory(format!("a temporary of dims {dims:?} is too large to address"))
-        })?;
+        let bytes =
+            bits.map(|bits| (bits as usize).div_ceil(8).next_multiple_of(SCRATCH_ALIGNMENT));
+        self.scratch_in_use =
+            bytes.and_then(|bytes| offset.checked_add(bytes)).ok_or_else(|| {
+                Error::OutOfMemory(format!("a temporary of dims {dims:?} is too large to address"))
+            })?;
         self.plan.scratch_bytes = self.plan.scratch_bytes.max(self.scratch_in_use);
         Ok(View::dense(Slot::Scratch { offset }, data_type, dims))
     }
@@ -63,20 +65,11 @@ impl<'a> Planner<'a> {
 
     /// Gives `stores` to the family that suits them, first storing any folds that none can fuse.
     pub(super) fn dispatch(&mut self, stores: Vec<Store>) -> Result<()> {
-        let folds = space::folds(&stores);
         if self.target.tier < Tier::General && reduce::plan(self, &stores)? {
             return Ok(());
         }
-        let spaces: Vec<Vec<Axis>> = stores.iter().map(|store| store.element.axes()).collect();
-        let is_repeated = |fold: &&Expr| {
-            spaces.iter().any(|axes| fold.axes().len() < axes.len() && space::within(fold.axes(), axes))
-        };
-        match folds.iter().find(is_repeated) {
-            Some(first) => {
-                let axes = |fold: &Expr| (fold.axes().to_vec(), fold.as_fold().map(|f| f.axes.clone()));
-                let alike: Vec<Expr> = folds.iter().filter(|f| axes(f) == axes(first)).cloned().collect();
-                self.store_first(&alike, stores)
-            }
+        match folds_to_store_first(&stores) {
+            Some(folds) => self.store_first(&folds, stores),
             None => space::grouped(stores).iter().try_for_each(|stores| map::plan(self, stores)),
         }
     }
@@ -84,8 +77,12 @@ impl<'a> Planner<'a> {
     /// Stores `parts`, which have the same axes, in scratch, and then makes `stores` from there.
     pub(super) fn store_first(&mut self, parts: &[Expr], stores: Vec<Store>) -> Result<()> {
         let (axes, real) = (parts[0].axes(), space::real_type(&stores));
-        let (mut early, late): (Vec<_>, Vec<_>) =
-            stores.into_iter().partition(|store| store.element.axes() == axes);
+        let known = Expr::parts(parts);
+        let is_ready = |store: &Store| {
+            let folds = space::folds(std::slice::from_ref(store));
+            store.element.axes() == axes && folds.iter().all(|fold| known.contains(fold))
+        };
+        let (mut early, late): (Vec<_>, Vec<_>) = stores.into_iter().partition(is_ready);
         let mut rewrite = Rewrite::default();
         for part in parts {
             let place = self.temporary(part.kind().data_type(real), axes)?;
@@ -110,4 +107,20 @@ impl<'a> Planner<'a> {
         }
         Ok(())
     }
+}
+
+/// The earliest folds that one kernel can make together, unless nothing is gained by a step of
+/// their own: each result would be used once, and no other kind of fold is waiting.
+fn folds_to_store_first(stores: &[Store]) -> Option<Vec<Expr>> {
+    let spaces: Vec<Vec<Axis>> = stores.iter().map(|store| store.element.axes()).collect();
+    let mut folds = space::folds(stores);
+    folds.retain(|fold| spaces.iter().any(|axes| space::within(fold.axes(), axes)));
+    let first = folds.first()?.clone();
+    let shape = |expr: &Expr| (expr.axes().to_vec(), expr.as_fold().map(|fold| fold.axes.clone()));
+    let (mut alike, others): (Vec<_>, Vec<_>) =
+        folds.into_iter().partition(|f| shape(f) == shape(&first));
+    alike.retain(|fold| !Expr::parts([fold]).iter().any(|part| others.contains(part)));
+    let is_reused =
+        spaces.iter().any(|axes| axes != first.axes() && space::within(first.axes(), axes));
+    (is_reused || !others.is_empty()).then_some(alike)
 }

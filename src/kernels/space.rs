@@ -7,7 +7,8 @@ use crate::desc::DataType;
 use crate::device::Target;
 
 fn parts(stores: &[Store]) -> Vec<Expr> {
-    let places: Vec<Expr> = stores.iter().flat_map(|s| s.element.load().node().children()).collect();
+    let places: Vec<Expr> =
+        stores.iter().flat_map(|s| s.element.load().node().children()).collect();
     Expr::parts(stores.iter().map(|store| &store.value).chain(&places))
 }
 

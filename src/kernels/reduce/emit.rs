@@ -69,13 +69,22 @@ pub fn launch(planner: &mut Planner, reduction: &Reduction, teams: &Teams) -> Re
             format!("X({}, {}, {name}) ", expr.kind().c_type(), combine(expr))
         };
         source.define(&format!("FOLDS_{number}(X)"), stage.iter().map(list).collect::<String>());
-        source.formula(&format!("ADD_TERMS_{number}"), &at_step, &["item"], Some(lane), |formula| {
-            kept.bind(formula);
-            for (expr, name) in stage {
-                let term = formula.value(&fold(expr).term);
-                formula.each_lane(format!("{name}[lane] = {}({name}[lane], {term});", combine(expr)));
-            }
-        });
+        source.formula(
+            &format!("ADD_TERMS_{number}"),
+            &at_step,
+            &["item"],
+            Some(lane),
+            |formula| {
+                kept.bind(formula);
+                for (expr, name) in stage {
+                    let term = formula.value(&fold(expr).term);
+                    formula.each_lane(format!(
+                        "{name}[lane] = {}({name}[lane], {term});",
+                        combine(expr)
+                    ));
+                }
+            },
+        );
     }
     let stages: String = (0..kept.stages.len()).map(|number| format!("X({number}) ")).collect();
     source.define("STAGES(X)", stages);

@@ -41,7 +41,8 @@ struct Teams {
 
 /// Makes `stores` and returns true, if they are a reduction that is worth sharing.
 pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
-    let Some(reduction) = Reduction::find(stores).and(Reduction::find(&space::split_at_blocks(stores)))
+    let Some(reduction) =
+        Reduction::find(stores).and(Reduction::find(&space::split_at_blocks(stores)))
     else {
         return Ok(false);
     };
@@ -86,13 +87,15 @@ impl Reduction {
 
     fn teams(&self, planner: &Planner) -> Teams {
         let target = planner.target;
-        let innermost = |axes: &[Axis]| axes.last().map_or(u64::MAX, |&a| space::stride(&self.lead, a));
+        let innermost =
+            |axes: &[Axis]| axes.last().map_or(u64::MAX, |&a| space::stride(&self.lead, a));
         let along_row = innermost(&self.terms) <= innermost(&self.rows);
         let most = space::most_lanes(&space::elements(&self.stores()));
         let contiguous = if along_row { &self.terms } else { &self.rows };
         let lanes = space::lanes(&self.lead, contiguous, most, target);
         let (mut rows, mut steps) = (Axis::volume(&self.rows), Axis::volume(&self.terms));
-        *(if along_row { &mut steps } else { &mut rows }) = ceil_div(Axis::volume(contiguous), lanes);
+        *(if along_row { &mut steps } else { &mut rows }) =
+            ceil_div(Axis::volume(contiguous), lanes);
 
         let usual = planner.group_size(256);
         let holding = next_power_of_two(ceil_div(steps, MOST_HELD));
@@ -100,7 +103,9 @@ impl Reduction {
             // A larger group pays only where it saves reading the row again.
             let most = if self.term_stores.is_empty() { usual } else { planner.group_size(1024) };
             holding.min(most)
-        } else if self.term_stores.is_empty() && rows >= 4 * usual * target.device.compute_units as i64 {
+        } else if self.term_stores.is_empty()
+            && rows >= 4 * usual * target.device.compute_units as i64
+        {
             1
         } else {
             // Sixteen neighbouring teams read whole cache lines.

@@ -34,7 +34,7 @@ pub fn plan(planner: &mut Planner, reduction: Reduction, teams: &Teams, parts: i
         let walked = cut.expr(whole);
         let fold = walked.as_fold().expect("a fold is rewritten as a fold");
         partials.push(place.store(fold.term.fold(fold.combine, &[term])));
-        
+
         rest = rest.replace(whole, place.load().fold(fold.combine, &[part]));
     }
     planner.dispatch(partials)?;
