@@ -18,7 +18,7 @@ pub const DNNL_JIT_PROFILE_LINUX_PERF: u32 = 6;
 /// An x86 instruction set.
 #[open_enum(allow_alias)]
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Hash)]
+#[derive(Clone, Copy, Hash)]
 pub enum dnnl_cpu_isa_t {
     dnnl_cpu_isa_default = 0x0,
     dnnl_cpu_isa_sse41 = 0x1,
@@ -40,6 +40,14 @@ pub enum dnnl_cpu_isa_t {
     dnnl_cpu_isa_avx10_2_amx_2 = 0x22fff,
     dnnl_cpu_isa_avx10_2_512_amx_2 = 0x22fff,
 }
+
+debug_names!(dnnl_cpu_isa_t:
+    dnnl_cpu_isa_default dnnl_cpu_isa_sse41 dnnl_cpu_isa_avx dnnl_cpu_isa_avx2
+    dnnl_cpu_isa_avx2_vnni dnnl_cpu_isa_avx2_vnni_2 dnnl_cpu_isa_avx512_core
+    dnnl_cpu_isa_avx512_core_vnni dnnl_cpu_isa_avx512_core_bf16 dnnl_cpu_isa_avx10_1_512
+    dnnl_cpu_isa_avx10_1_512_amx dnnl_cpu_isa_avx10_1_512_amx_fp16 dnnl_cpu_isa_avx10_2
+    dnnl_cpu_isa_avx10_2_amx_2
+);
 
 /// A preference among the instructions of a set.
 #[open_enum]

@@ -5,7 +5,7 @@ use open_enum::open_enum;
 /// The direction in which a primitive runs.
 #[open_enum(allow_alias)]
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Hash)]
+#[derive(Clone, Copy, Hash)]
 pub enum dnnl_prop_kind_t {
     dnnl_prop_kind_undef = 0,
     dnnl_forward_training = 64,
@@ -17,6 +17,11 @@ pub enum dnnl_prop_kind_t {
     dnnl_backward_weights = 192,
     dnnl_backward_bias = 193,
 }
+
+debug_names!(dnnl_prop_kind_t:
+    dnnl_prop_kind_undef dnnl_forward_training dnnl_forward_inference dnnl_backward
+    dnnl_backward_data dnnl_backward_weights dnnl_backward_bias
+);
 
 /// The operation of a primitive or of a post-op.
 #[open_enum]

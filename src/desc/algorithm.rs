@@ -1,6 +1,6 @@
 //! The algorithms that both primitives and post-ops name.
 
-use crate::c_enum;
+use crate::{c_enum, error::Result, require};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum EltwiseAlgorithm {
@@ -65,6 +65,22 @@ c_enum!(EltwiseAlgorithm: dnnl_alg_kind_t, "an eltwise algorithm" {
     ClipV2UseDst = dnnl_eltwise_clip_v2_use_dst_for_bwd,
 });
 
+impl EltwiseAlgorithm {
+    /// The rules for `alpha` and `beta`, which primitives and post-ops share.
+    pub fn check_parameters(self, alpha: f32, beta: f32) -> Result<()> {
+        match self {
+            Self::Clip | Self::ClipV2 | Self::ClipV2UseDst => {
+                require!(alpha <= beta, "{self} needs alpha <= beta, but has {alpha} and {beta}")
+            }
+            // With a negative slope, dst's sign would not tell src's.
+            Self::ReluUseDst | Self::EluUseDst => {
+                require!(alpha >= 0.0, "{self} needs alpha >= 0, but has {alpha}")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum BinaryAlgorithm {
     Add,
@@ -100,6 +116,7 @@ c_enum!(BinaryAlgorithm: dnnl_alg_kind_t, "a binary algorithm" {
 
 /// An `f32` that compares and hashes by its bits, so that it can be part of a cache key.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(transparent)]
 pub struct Float(pub f32);
 
 impl PartialEq for Float {

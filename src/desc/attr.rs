@@ -1,9 +1,9 @@
-//! A primitive's attributes and post-ops.
+//! A primitive's attributes.
 
 use std::collections::BTreeMap;
 
-use super::{ArgId, BinaryAlgorithm, DataType, Dims, EltwiseAlgorithm, Float, MemoryDesc};
-use crate::c_enum;
+use super::{ArgId, DataType, Dims, Float, MemoryDesc, PostOps, arg};
+use crate::{c_enum, error::Result, require};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Attr {
@@ -25,40 +25,66 @@ pub struct Attr {
     pub rnn_projection_weights: Option<RnnWeightsQuantization>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct PostOps(pub Vec<PostOp>);
+/// Each setter checks the rules that do not depend on the primitive, and on failure changes nothing.
+impl Attr {
+    pub fn set_scales(&mut self, id: ArgId, scales: Quantization) -> Result<()> {
+        use DataType::*;
+        let of_depthwise = [arg::SRC, arg::WEIGHTS, arg::DST].map(|id| arg::POST_OP_DW | id);
+        let scalable = QUANTIZABLE.contains(&id)
+            || id == arg::SRC_1
+            || (arg::MULTIPLE_SRC..arg::MULTIPLE_DST).contains(&id)
+            || of_depthwise.contains(&id);
+        require!(scalable, "{} cannot have scales", arg::name(id))?;
+        scales.check("scales", &[F32, Bf16, F16, E8m0, F8E5m2, F8E4m3])?;
+        self.scales.insert(id, scales);
+        Ok(())
+    }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum PostOp {
-    /// `data_type` is how dst's old contents are read: `Undef` for dst's own type.
-    Sum {
-        scale: Float,
-        zero_point: i32,
-        data_type: DataType,
-    },
-    Eltwise {
-        algorithm: EltwiseAlgorithm,
-        alpha: Float,
-        beta: Float,
-    },
-    /// `src2` is select's condition, and otherwise the zero descriptor.
-    Binary {
-        algorithm: BinaryAlgorithm,
-        src1: Box<MemoryDesc>,
-        src2: Box<MemoryDesc>,
-    },
-    Prelu {
-        mask: i32,
-    },
-    Depthwise {
-        weights: DataType,
-        bias: DataType,
-        dst: DataType,
-        kernel: i64,
-        stride: i64,
-        padding: i64,
-    },
+    pub fn set_zero_points(&mut self, id: ArgId, zero_points: Quantization) -> Result<()> {
+        use DataType::*;
+        require!(QUANTIZABLE.contains(&id), "{} cannot have zero points", arg::name(id))?;
+        if id == arg::DST {
+            require!(zero_points.groups.is_empty(), "dst's zero points cannot have groups")?;
+            zero_points.check("dst's zero points", &[S32])?;
+        }
+        zero_points.check("zero points", &[S32, S8, U8, S4, U4])?;
+        self.zero_points.insert(id, zero_points);
+        Ok(())
+    }
+
+    pub fn set_precomputed_reductions(&mut self, id: ArgId, sums: Quantization) -> Result<()> {
+        require!(id == arg::SRC, "{} cannot have precomputed reductions", arg::name(id))?;
+        require!(sums.mask != 0, "precomputed reductions cannot have mask 0")?;
+        sums.check("precomputed reductions", &[DataType::S32])?;
+        self.precomputed_reductions.insert(id, sums);
+        Ok(())
+    }
+
+    pub fn set_rounding(&mut self, id: ArgId, mode: RoundingMode) -> Result<()> {
+        if mode == RoundingMode::default() {
+            self.rounding.remove(&id);
+            return Ok(());
+        }
+        let rounded = [arg::DST, arg::DIFF_SRC, arg::DIFF_WEIGHTS].contains(&id);
+        require!(rounded, "{} cannot have {mode} rounding", arg::name(id))?;
+        self.rounding.insert(id, mode);
+        Ok(())
+    }
+
+    pub fn set_dropout(&mut self, dropout: Dropout) -> Result<()> {
+        let Dropout { mask, seed_type, .. } = &dropout;
+        let bytes = mask.is_zero() || mask.data_type == DataType::U8;
+        require!(bytes, "dropout's mask must be u8, not {}", mask.data_type)?;
+        let integer = matches!(seed_type, DataType::S32 | DataType::S64);
+        require!(integer, "dropout's seed must be s32 or s64, not {seed_type}")?;
+        self.dropout = Some(dropout);
+        Ok(())
+    }
 }
+
+/// The arguments that can have both scales and zero points.
+const QUANTIZABLE: [ArgId; 6] =
+    [arg::SRC, arg::SRC_2, arg::DST, arg::WEIGHTS, arg::WEIGHTS_ITER, arg::WEIGHTS_PEEPHOLE];
 
 /// The shape of one argument's scales, zero points or precomputed reductions.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -70,6 +96,18 @@ pub struct Quantization {
     pub data_type: DataType,
     pub on_host: bool,
     pub mode: QuantizationMode,
+}
+
+impl Quantization {
+    fn check(&self, what: &str, types: &[DataType]) -> Result<()> {
+        let Self { mask, groups, data_type, on_host, .. } = self;
+        require!(*mask >= 0, "{what} cannot have the negative mask {mask}")?;
+        require!(types.contains(data_type), "{what} cannot have the data type {data_type}")?;
+        let pair = matches!(groups[..], [] | [(1..), (1..)]);
+        require!(pair, "{what} take no groups or two positive ones, not {groups}")?;
+        let single = *mask == 0 && groups.is_empty();
+        require!(single || !on_host, "{what} on the host must have mask 0 and no groups")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -91,6 +129,14 @@ pub struct RnnDataQuantization {
 pub struct RnnWeightsQuantization {
     pub mask: i32,
     pub scales: Vec<Float>,
+}
+
+impl RnnWeightsQuantization {
+    pub fn new(mask: i32, scales: &[f32]) -> Result<Self> {
+        require!(mask >= 0, "RNN weights' scales cannot have the negative mask {mask}")?;
+        require!(!scales.is_empty(), "RNN weights need at least one scale")?;
+        Ok(Self { mask, scales: scales.iter().copied().map(Float).collect() })
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -3,29 +3,30 @@
 //! | Bytes | Content |
 //! |---|---|
 //! | 4 | `aDNm` |
-//! | 2 | the version, 1 |
-//! | 2 | the length of the whole blob, since the C API passes none |
-//! | 8 each | data type, rank, dims, padded dims, offset, format kind, then the kind's fields |
+//! | 4 | the version, 1 |
+//! | 65 x 8 | data type, rank, dims, padded dims, offset, format kind, the kind's fields, zeros |
 //! | 8 | the start of the BLAKE3 hash of all before it |
 //!
 //! Numbers are little-endian, and enums have their C values. A blocked layout's fields are its
 //! strides, its number of blocks, their sizes and their dims. A sparse one's are its encoding,
 //! its number of nonzeros, and the types of its indices and pointers.
+//! Every blob has the same length, as in oneDNN, so a caller may ask for it once.
 
 use super::{Blocking, DataType, Dims, Encoding, Format, MAX_RANK, MemoryDesc, Sparse};
 use crate::{
     abi::{dnnl_data_type_t, dnnl_format_kind_t as Kind, dnnl_sparse_encoding_t as Sparsity},
     error::{Error, Result},
-    invalid, require,
+    invalid,
 };
 
 const MAGIC: &[u8] = b"aDNm";
-const VERSION: u16 = 1;
+const VERSION: u32 = 1;
 const CHECKSUM_BYTES: usize = 8;
-const MAX_WORDS: usize = 5 + 5 * MAX_RANK;
+const WORDS: usize = 5 + 5 * MAX_RANK;
 
 /// How much of a blob [`MemoryDesc::blob_length`] needs.
 pub const BLOB_HEADER_BYTES: usize = 8;
+pub const BLOB_BYTES: usize = BLOB_HEADER_BYTES + 8 * WORDS + CHECKSUM_BYTES;
 
 impl MemoryDesc {
     pub fn to_blob(&self) -> Vec<u8> {
@@ -51,27 +52,20 @@ impl MemoryDesc {
             }
             Format::Undef | Format::Any | Format::HostScalar => {}
         }
-        let length = length_of(words.len()) as u16;
-        let mut blob = [MAGIC, &VERSION.to_le_bytes(), &length.to_le_bytes()].concat();
+        words.resize(WORDS, 0);
+        let mut blob = [MAGIC, &VERSION.to_le_bytes()].concat();
         blob.extend(words.into_iter().flat_map(i64::to_le_bytes));
         blob.extend(checksum(&blob));
         blob
     }
 
-    /// The length of the blob that starts with `header`.
+    /// The length of the blob that starts with `header`. The C API passes none.
     pub fn blob_length(header: &[u8]) -> Result<usize> {
-        let Some(&[v0, v1, l0, l1, ..]) = header.strip_prefix(MAGIC) else {
-            return Err(invalid!("blob is not a memory descriptor that anyDNN wrote"));
-        };
-        let (version, length) = (u16::from_le_bytes([v0, v1]), u16::from_le_bytes([l0, l1]).into());
-        require!(
-            version == VERSION,
-            "blob has version {version}, but this anyDNN reads {VERSION}"
-        )?;
-        if (length_of(0)..=length_of(MAX_WORDS)).contains(&length) {
-            Ok(length)
-        } else {
-            Err(damaged())
+        let version = header.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk);
+        match version.copied().map(u32::from_le_bytes) {
+            Some(VERSION) => Ok(BLOB_BYTES),
+            Some(other) => Err(invalid!("blob has version {other}; this anyDNN reads {VERSION}")),
+            None => Err(invalid!("blob is not a memory descriptor that anyDNN wrote")),
         }
     }
 
@@ -183,10 +177,6 @@ impl From<Encoding> for Sparsity {
             Encoding::Packed => Self::dnnl_packed,
         }
     }
-}
-
-fn length_of(words: usize) -> usize {
-    BLOB_HEADER_BYTES + 8 * words + CHECKSUM_BYTES
 }
 
 fn checksum(bytes: &[u8]) -> [u8; CHECKSUM_BYTES] {

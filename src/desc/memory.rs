@@ -1,7 +1,9 @@
 //! A tensor's shape, type and layout.
 
+use std::sync::LazyLock;
+
 use super::DataType;
-use crate::{abi, error::Result, invalid, require};
+use crate::{abi, error::Result, invalid, require, unsupported};
 
 pub const MAX_RANK: usize = abi::DNNL_MAX_NDIMS;
 /// A dim or stride that only an execution knows.
@@ -60,6 +62,12 @@ pub enum Encoding {
 }
 
 impl MemoryDesc {
+    /// The zero descriptor, for queries to lend.
+    pub fn zero() -> &'static Self {
+        static ZERO: LazyLock<MemoryDesc> = LazyLock::new(MemoryDesc::default);
+        &ZERO
+    }
+
     /// A tensor whose layout a primitive descriptor will choose.
     pub fn any(dims: &[i64], data_type: DataType) -> Result<Self> {
         Self::new(dims, data_type, Format::Any)
@@ -169,8 +177,9 @@ impl MemoryDesc {
             Format::Blocked(blocking) => require_extents(&blocking.strides, "strides")?,
             Format::Sparse(Sparse { encoding, nonzeros }) => {
                 require_extents(&[*nonzeros], "nnz")?;
-                if matches!(encoding, Encoding::Csr { .. }) && self.rank() > 2 {
-                    return Err(crate::unsupported!("CSR has at most 2 dims, not {}", self.rank()));
+                if *encoding != Encoding::Packed && self.rank() > 2 {
+                    let (name, rank) = (encoding.name(), self.rank());
+                    return Err(unsupported!("a {name} tensor has at most 2 dims, not {rank}"));
                 }
             }
             Format::Undef | Format::HostScalar => {}
