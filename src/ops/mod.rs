@@ -1,5 +1,25 @@
 //! A file for each primitive: it validates, resolves `any`, and lowers to a kernel family.
+//!
+//! To add one, implement [`Primitive`] for its parameters, and name it in `operation.rs`.
 
+mod attributes;
+pub mod describe;
+pub mod layout;
+mod lowering;
+mod operation;
 mod problem;
+mod query;
+mod resolve;
+mod window;
 
-pub use problem::*;
+mod contraction;
+pub mod inner_product;
+
+pub use attributes::Accepted;
+pub use describe::{Description, Fields, describe};
+pub use lowering::{Lowering, plan};
+pub use operation::{Operation, Primitive};
+pub use problem::{Argument, Problem, Propagation, Usage};
+pub use query::{Answer, Role, query};
+pub use resolve::resolve;
+pub use window::{Slide, Window, spatial_letters};

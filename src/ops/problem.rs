@@ -1,6 +1,10 @@
 //! One primitive's whole question, as a value that can key a cache.
 
-use crate::desc::{ArgId, Attr, MemoryDesc};
+use super::Operation;
+use crate::abi::dnnl_primitive_kind_t;
+use crate::desc::{ArgId, Attr, Format, MemoryDesc, arg};
+use crate::error::Result;
+use crate::{c_enum, invalid};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Problem {
@@ -10,6 +14,8 @@ pub struct Problem {
     /// flags imply. The scratchpad is the runtime's, and is never listed.
     pub arguments: Vec<Argument>,
     pub attr: Attr,
+    /// The forward problem that a backward one follows. Resolving uses it up.
+    pub hint: Option<Box<Problem>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +23,8 @@ pub struct Argument {
     pub id: ArgId,
     pub desc: MemoryDesc,
     pub usage: Usage,
+    /// Whether the caller left the layout to the library.
+    pub was_any: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,8 +47,81 @@ pub enum Propagation {
     BackwardWeights,
 }
 
-/// A primitive's kind, with the parameters that are not tensors.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Operation {
-    Reorder,
+c_enum!(Propagation: dnnl_prop_kind_t, "a propagation kind" {
+    Undef = dnnl_prop_kind_undef,
+    ForwardTraining = dnnl_forward_training,
+    ForwardInference = dnnl_forward_inference,
+    Backward = dnnl_backward,
+    BackwardData = dnnl_backward_data,
+    BackwardWeights = dnnl_backward_weights,
+});
+
+impl Propagation {
+    pub fn is_backward(self) -> bool {
+        matches!(self, Self::Backward | Self::BackwardData | Self::BackwardWeights)
+    }
+}
+
+impl Problem {
+    /// A problem with no tensors yet, and default attributes.
+    pub fn new(operation: impl Into<Operation>, propagation: Propagation) -> Self {
+        let operation = operation.into();
+        Self { operation, propagation, arguments: Vec::new(), attr: Attr::default(), hint: None }
+    }
+
+    pub fn input(mut self, id: ArgId, desc: MemoryDesc) -> Self {
+        self.set(id, desc, Usage::Input);
+        self
+    }
+
+    pub fn output(mut self, id: ArgId, desc: MemoryDesc) -> Self {
+        self.set(id, desc, Usage::Output);
+        self
+    }
+
+    /// Lists a tensor, in place of any with this id. The zero descriptor lists nothing.
+    pub fn set(&mut self, id: ArgId, desc: MemoryDesc, usage: Usage) {
+        let was_any = desc.format == Format::Any;
+        match self.arguments.iter_mut().find(|argument| argument.id == id) {
+            Some(listed) => (listed.desc, listed.usage) = (desc, usage),
+            None if desc.dims.is_empty() => {}
+            None => self.arguments.push(Argument { id, desc, usage, was_any }),
+        }
+    }
+
+    pub fn kind(&self) -> dnnl_primitive_kind_t {
+        self.operation.primitive().kind()
+    }
+
+    pub fn argument(&self, id: ArgId) -> Option<&Argument> {
+        self.arguments.iter().find(|argument| argument.id == id)
+    }
+
+    pub fn desc(&self, id: ArgId) -> Option<&MemoryDesc> {
+        self.argument(id).map(|argument| &argument.desc)
+    }
+
+    /// A tensor that the primitive cannot do without.
+    pub fn required(&self, id: ArgId) -> Result<&MemoryDesc> {
+        self.desc(id)
+            .ok_or_else(|| invalid!("{} is required, but its descriptor is empty", arg::name(id)))
+    }
+
+    /// Gives the tensor the layout that `choose` makes of it, if it is present and `any`.
+    pub fn resolve_any(
+        &mut self,
+        id: ArgId,
+        choose: impl FnOnce(&MemoryDesc) -> Result<MemoryDesc>,
+    ) -> Result<()> {
+        let mut open = self.arguments.iter_mut().filter(|listed| listed.desc.format == Format::Any);
+        if let Some(argument) = open.find(|argument| argument.id == id) {
+            argument.desc = choose(&argument.desc)?;
+        }
+        Ok(())
+    }
+
+    /// Whether a dim or stride is known only to an execution.
+    pub fn has_runtime_dims(&self) -> bool {
+        self.arguments.iter().any(|argument| argument.desc.has_runtime_dims_or_strides())
+    }
 }

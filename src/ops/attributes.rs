@@ -1,0 +1,263 @@
+//! Which attributes a primitive takes, their rules, and the tensors that they imply.
+
+use std::collections::BTreeMap;
+
+use super::layout::{channels_last, dense, like};
+use super::{Problem, Usage};
+use crate::desc::{
+    ArgId, BinaryAlgorithm, DataType, Dims, Format, MemoryDesc, PostOp, Quantization,
+    QuantizationMode, RUNTIME_DIM, arg,
+};
+use crate::error::Result;
+use crate::{require, unsupported};
+
+/// What a primitive takes beyond dense tensors of known shape. The default is nothing.
+///
+/// The fpmath, accumulation, deterministic and scratchpad modes suit every primitive: results
+/// are always reproducible, and never less precise than a mode allows.
+#[derive(Clone, Debug, Default)]
+pub struct Accepted {
+    /// The eltwise, binary, PReLU and sum post-ops, on the result: dst, or else diff_src.
+    pub post_ops: bool,
+    /// The primitive itself lists this post-op's tensors.
+    pub depthwise: bool,
+    pub scales: Vec<ArgId>,
+    /// Whether dst's scales may be computed, and so be an output.
+    pub dynamic_scales: bool,
+    pub zero_points: Vec<ArgId>,
+    pub precomputed_reductions: Vec<ArgId>,
+    /// On the result, as post-ops are.
+    pub dropout: bool,
+    pub stochastic_rounding: Vec<ArgId>,
+    /// The primitive itself checks these.
+    pub rnn_quantization: bool,
+    pub runtime_dims: bool,
+    pub sparse: Vec<ArgId>,
+    pub host_scalars: Vec<ArgId>,
+}
+
+/// Whether the argument belongs to an attribute.
+pub(super) fn implies(id: ArgId) -> bool {
+    id >= arg::SCALES || (arg::DROPOUT_OFFSET..arg::MULTIPLE_SRC).contains(&id)
+}
+
+/// The output that post-ops and dropout act on.
+pub(super) fn result_id(problem: &Problem) -> ArgId {
+    if problem.propagation.is_backward() { arg::DIFF_SRC } else { arg::DST }
+}
+
+pub(super) fn resolve(problem: &mut Problem) -> Result<()> {
+    refuse_others(problem, &problem.operation.primitive().accepts(problem))?;
+    resolve_post_ops(problem)?;
+    resolve_dropout(problem)?;
+    let attr = &problem.attr;
+    for (kind, entries) in [
+        (arg::SCALES, attr.scales.clone()),
+        (arg::ZERO_POINTS, attr.zero_points.clone()),
+        (arg::PRECOMPUTED_REDUCTIONS, attr.precomputed_reductions.clone()),
+    ] {
+        for (id, quantization) in entries {
+            resolve_quantization(problem, kind, id, &quantization)?;
+        }
+    }
+    if !problem.attr.rounding.is_empty() {
+        problem.set(arg::ROUNDING_SEED, scalar(DataType::S32, false)?, Usage::Input);
+    }
+    Ok(())
+}
+
+fn refuse_others(problem: &Problem, accepted: &Accepted) -> Result<()> {
+    fn only<T>(what: &str, given: &BTreeMap<ArgId, T>, accepted: &[ArgId]) -> Result<()> {
+        match given.keys().find(|id| !accepted.contains(id)) {
+            Some(&id) => Err(unsupported!("{what} cannot be set for {}", arg::name(id))),
+            None => Ok(()),
+        }
+    }
+    let attr = &problem.attr;
+    only("scales", &attr.scales, &accepted.scales)?;
+    only("zero points", &attr.zero_points, &accepted.zero_points)?;
+    only("precomputed reductions", &attr.precomputed_reductions, &accepted.precomputed_reductions)?;
+    only("stochastic rounding", &attr.rounding, &accepted.stochastic_rounding)?;
+
+    let is_depthwise = |post_op: &PostOp| matches!(post_op, PostOp::Depthwise { .. });
+    let is_dynamic = |scales: &Quantization| scales.mode != QuantizationMode::Static;
+    let has_rnn = attr.rnn_data.is_some()
+        || attr.rnn_weights.is_some()
+        || attr.rnn_projection_weights.is_some();
+    for (what, is_set, is_accepted) in [
+        ("a post-op", !attr.post_ops.0.is_empty(), accepted.post_ops),
+        ("the depthwise post-op", attr.post_ops.0.iter().any(is_depthwise), accepted.depthwise),
+        ("dropout", attr.dropout.is_some(), accepted.dropout),
+        ("RNN quantization", has_rnn, accepted.rnn_quantization),
+        (
+            "dynamic quantization",
+            attr.scales.get(&arg::DST).is_some_and(is_dynamic),
+            accepted.dynamic_scales,
+        ),
+    ] {
+        if is_set && !is_accepted {
+            return Err(unsupported!("{what} is not supported"));
+        }
+    }
+    Ok(())
+}
+
+fn resolve_post_ops(problem: &mut Problem) -> Result<()> {
+    let mut post_ops = std::mem::take(&mut problem.attr.post_ops.0);
+    let depthwise = post_ops.iter().position(|post_op| matches!(post_op, PostOp::Depthwise { .. }));
+    for (position, post_op) in post_ops.iter_mut().enumerate() {
+        let result = match depthwise {
+            Some(later) if position < later => arg::POST_OP_DW | arg::SRC,
+            _ => result_id(problem),
+        };
+        let result = problem.required(result)?.clone();
+        match post_op {
+            PostOp::Sum { data_type, .. } => {
+                if *data_type != DataType::Undef && data_type.bits() != result.data_type.bits() {
+                    return Err(unsupported!(
+                        "the sum post-op cannot read {} as {}, which differs in size",
+                        result.data_type.name(),
+                        data_type.name()
+                    ));
+                }
+            }
+            PostOp::Binary { algorithm, src1, src2 } => {
+                resolve_operand(problem, arg::post_op(position) | arg::SRC_1, src1, &result)?;
+                if *algorithm == BinaryAlgorithm::Select {
+                    let id = arg::post_op(position) | arg::SRC_2;
+                    resolve_operand(problem, id, src2, &result)?;
+                }
+            }
+            PostOp::Prelu { mask } => {
+                let dims = masked(&result.dims, *mask);
+                let weights = channels_last(&MemoryDesc::row_major(&dims, DataType::F32)?)?;
+                problem.set(arg::post_op(position) | arg::WEIGHTS, weights, Usage::Input);
+            }
+            PostOp::Eltwise { .. } | PostOp::Depthwise { .. } => {}
+        }
+    }
+    problem.attr.post_ops.0 = post_ops;
+    Ok(())
+}
+
+/// Lists a tensor that is broadcast to the result. The attribute keeps the chosen layout too,
+/// since callers read it back from there.
+fn resolve_operand(
+    problem: &mut Problem,
+    id: ArgId,
+    operand: &mut MemoryDesc,
+    result: &MemoryDesc,
+) -> Result<()> {
+    require!(
+        !operand.dims.is_empty(),
+        "{} is required, but its descriptor is empty",
+        arg::name(id)
+    )?;
+    if matches!(operand.format, Format::Sparse(_)) || operand.has_runtime_dims_or_strides() {
+        return Err(unsupported!("{} must be dense, with dims that are known", arg::name(id)));
+    }
+    let fits = |(&own, &full): (&i64, &i64)| own == 1 || own == full || full == RUNTIME_DIM;
+    require!(
+        operand.format == Format::HostScalar
+            || operand.dims.len() == result.dims.len()
+                && operand.dims.iter().zip(&result.dims).all(fits),
+        "{} has dims {:?}, which do not broadcast to the result's {:?}",
+        arg::name(id),
+        operand.dims,
+        result.dims
+    )?;
+    problem.set(id, operand.clone(), Usage::Input);
+    problem.resolve_any(id, |open| {
+        if open.dims == result.dims { like(open, result) } else { dense(open) }
+    })?;
+    *operand = problem.required(id)?.clone();
+    Ok(())
+}
+
+fn resolve_dropout(problem: &mut Problem) -> Result<()> {
+    let Some(mut dropout) = problem.attr.dropout.clone() else { return Ok(()) };
+    if !dropout.mask.dims.is_empty() {
+        let (id, result) = (arg::DROPOUT_MASK, problem.required(result_id(problem))?.clone());
+        require!(
+            dropout.mask.dims == result.dims,
+            "the dropout mask has dims {:?}, but the result has {:?}",
+            dropout.mask.dims,
+            result.dims
+        )?;
+        // A backward pass draws the mask again from the seed.
+        let usage = if problem.propagation.is_backward() { Usage::Unused } else { Usage::Output };
+        resolve_operand(problem, id, &mut dropout.mask, &result)?;
+        problem.set(id, dropout.mask.clone(), usage);
+    }
+    let mut list = |id, data_type| {
+        scalar(data_type, dropout.on_host).map(|desc| problem.set(id, desc, Usage::Input))
+    };
+    list(arg::DROPOUT_PROBABILITY, DataType::F32)?;
+    list(arg::DROPOUT_SEED, dropout.seed_type)?;
+    if dropout.has_offset {
+        list(arg::DROPOUT_OFFSET, DataType::S64)?;
+    }
+    problem.attr.dropout = Some(dropout);
+    Ok(())
+}
+
+/// The tensor that the scales or zero points of `id` describe. Under a depthwise post-op, dst's
+/// describe what the post-op reads, and the post-op's describe dst.
+fn quantized_id(problem: &Problem, id: ArgId) -> ArgId {
+    let between = arg::POST_OP_DW | arg::SRC;
+    match id {
+        arg::DST if problem.desc(between).is_some() => between,
+        _ if id == arg::POST_OP_DW | arg::DST => arg::DST,
+        // A backward pass names its gradients by their forward ids.
+        arg::SRC if problem.desc(id).is_none() => arg::DIFF_SRC,
+        arg::DST if problem.desc(id).is_none() => arg::DIFF_DST,
+        _ => id,
+    }
+}
+
+/// Lists the values as a row-major tensor of the described one's rank, which is how flat memory
+/// holds them too.
+fn resolve_quantization(
+    problem: &mut Problem,
+    kind: ArgId,
+    id: ArgId,
+    quantization: &Quantization,
+) -> Result<()> {
+    let Quantization { mask, groups, data_type, on_host, mode } = quantization;
+    let name = || arg::name(kind | id);
+    let mut dims = masked(&problem.required(quantized_id(problem, id))?.dims, *mask);
+    let rank = dims.len();
+    require!(groups.len() <= rank, "{} has {} groups for {rank} dims", name(), groups.len())?;
+    for (dim, &group) in (rank - groups.len()..).zip(groups) {
+        let is_known = mask >> dim & 1 == 1 && dims[dim] != RUNTIME_DIM;
+        if is_known && (group < 1 || dims[dim] % group != 0) {
+            let extent = dims[dim];
+            return Err(unsupported!("{}: groups of {group} do not divide {extent}", name()));
+        }
+        if is_known {
+            dims[dim] /= group;
+        }
+    }
+    require!(!on_host || *mask == 0, "{} is a host scalar, so its mask must be 0", name())?;
+    let desc = if *on_host {
+        scalar(*data_type, true)?
+    } else {
+        MemoryDesc::row_major(&dims, *data_type)?
+    };
+    let is_computed = *mode != QuantizationMode::Static && id == arg::DST;
+    problem.set(kind | id, desc, if is_computed { Usage::Output } else { Usage::Input });
+    Ok(())
+}
+
+/// `dims`, with 1 for each whose bit is clear.
+fn masked(dims: &[i64], mask: i32) -> Dims {
+    dims.iter().enumerate().map(|(bit, &dim)| if mask >> bit & 1 == 1 { dim } else { 1 }).collect()
+}
+
+fn scalar(data_type: DataType, on_host: bool) -> Result<MemoryDesc> {
+    if on_host {
+        MemoryDesc::host_scalar(data_type)
+    } else {
+        MemoryDesc::row_major(&[1], data_type)
+    }
+}

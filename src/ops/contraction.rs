@@ -1,0 +1,103 @@
+//! What convolution, inner product and matmul share.
+
+use super::{Accepted, Problem, Propagation, describe, layout};
+use crate::desc::{ArgId, DataType, MemoryDesc, arg, dims_text};
+use crate::error::Result;
+use crate::{require, unsupported};
+
+/// The ids under which a pass has the forward pass's tensors, or their gradients.
+#[derive(Clone, Copy)]
+pub struct Tensors {
+    pub src: ArgId,
+    pub weights: ArgId,
+    pub bias: ArgId,
+    pub dst: ArgId,
+}
+
+impl Tensors {
+    pub fn of(problem: &Problem) -> Self {
+        let (src, weights, bias, dst) = match problem.propagation {
+            Propagation::BackwardData => (arg::DIFF_SRC, arg::WEIGHTS, arg::BIAS, arg::DIFF_DST),
+            Propagation::BackwardWeights => {
+                (arg::SRC, arg::DIFF_WEIGHTS, arg::DIFF_BIAS, arg::DIFF_DST)
+            }
+            _ => (arg::SRC, arg::WEIGHTS, arg::BIAS, arg::DST),
+        };
+        Self { src, weights, bias, dst }
+    }
+
+    /// Of src, weights and dst.
+    pub fn descs(self, problem: &Problem) -> Result<[&MemoryDesc; 3]> {
+        let [src, weights, dst] = [self.src, self.weights, self.dst].map(|id| problem.required(id));
+        Ok([src?, weights?, dst?])
+    }
+
+    /// Checks that a bias, if there is one, has a value for each of dst's channels.
+    pub fn resolve_channel_bias(self, problem: &mut Problem) -> Result<()> {
+        let channels = problem.required(self.dst)?.dims[1];
+        if let Some(bias) = problem.desc(self.bias) {
+            require!(
+                bias.dims[..] == [channels],
+                "{} has dims {:?}, but {} has {channels} channels",
+                arg::name(self.bias),
+                bias.dims,
+                arg::name(self.dst)
+            )?;
+        }
+        problem.resolve_any(self.bias, layout::dense)
+    }
+
+    /// Any mix of number types is computed, in the widest of them.
+    pub fn check_types(self, problem: &Problem) -> Result<()> {
+        for id in [self.src, self.weights, self.bias, self.dst] {
+            let data_type = problem.desc(id).map(|desc| desc.data_type);
+            if let Some(refused @ (DataType::Boolean | DataType::E8m0 | DataType::S64)) = data_type
+            {
+                return Err(unsupported!("{} cannot be {}", arg::name(id), refused.name()));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn describe(self, problem: &Problem) -> Vec<String> {
+        [("src", self.src), ("wei", self.weights), ("bia", self.bias), ("dst", self.dst)]
+            .map(|(label, id)| describe::tensor(problem, label, id))
+            .into()
+    }
+}
+
+/// Checks that two dims, each an argument's and its index there, are equal.
+pub fn require_equal_dims(problem: &Problem, a: (ArgId, usize), b: (ArgId, usize)) -> Result<()> {
+    let (first, second) = (problem.required(a.0)?.dims[a.1], problem.required(b.0)?.dims[b.1]);
+    require!(
+        first == second,
+        "dim {} of {} is {}, but dim {} of {} is {}: they must be equal",
+        a.1,
+        arg::name(a.0),
+        dims_text(&[first]),
+        b.1,
+        arg::name(b.0),
+        dims_text(&[second])
+    )
+}
+
+pub fn accepts(problem: &Problem) -> Accepted {
+    let quantized = vec![arg::SRC, arg::WEIGHTS, arg::DST];
+    let output = match problem.propagation {
+        Propagation::BackwardData => arg::DIFF_SRC,
+        Propagation::BackwardWeights => arg::DIFF_WEIGHTS,
+        _ => arg::DST,
+    };
+    let any_pass = Accepted { stochastic_rounding: vec![output], ..Accepted::default() };
+    if problem.propagation.is_backward() {
+        return any_pass;
+    }
+    Accepted {
+        post_ops: true,
+        scales: quantized.clone(),
+        dynamic_scales: true,
+        zero_points: quantized,
+        dropout: true,
+        ..any_pass
+    }
+}

@@ -1,0 +1,65 @@
+//! Inner product: each of dst's channels weighs the whole of one sample.
+
+use super::contraction::{self, Tensors, require_equal_dims};
+use super::{Accepted, Fields, Lowering, Primitive, Problem, layout, spatial_letters};
+use crate::abi::dnnl_primitive_kind_t;
+use crate::desc::{Format, arg};
+use crate::error::Result;
+use crate::{require, unsupported};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct InnerProduct;
+
+impl Primitive for InnerProduct {
+    fn kind(&self) -> dnnl_primitive_kind_t {
+        dnnl_primitive_kind_t::dnnl_inner_product
+    }
+
+    fn accepts(&self, problem: &Problem) -> Accepted {
+        contraction::accepts(problem)
+    }
+
+    fn resolve(&mut self, problem: &mut Problem) -> Result<()> {
+        let ids = Tensors::of(problem);
+        let [src, weights, dst] = ids.descs(problem)?.map(Clone::clone);
+        let rank = src.dims.len();
+        require!((2..=5).contains(&rank), "{} has {rank} dims, not 2 to 5", arg::name(ids.src))?;
+        for (id, given, wanted) in [(ids.weights, &weights, rank), (ids.dst, &dst, 2)] {
+            let given = given.dims.len();
+            require!(given == wanted, "{} has {given} dims, not {wanted}", arg::name(id))?;
+        }
+        require_equal_dims(problem, (ids.src, 0), (ids.dst, 0))?;
+        require_equal_dims(problem, (ids.weights, 0), (ids.dst, 1))?;
+        for dim in 1..rank {
+            require_equal_dims(problem, (ids.src, dim), (ids.weights, dim))?;
+        }
+        ids.resolve_channel_bias(problem)?;
+        ids.check_types(problem)?;
+
+        // With one order in both, a sample and a row of weights are each one run of memory.
+        let given = [&src, &weights].into_iter().find(|desc| desc.format != Format::Any);
+        let summed = match given {
+            Some(desc) => layout::order(desc).into_iter().filter(|&dim| dim != 0).collect(),
+            None => (2..rank).chain([1]).collect::<Vec<_>>(),
+        };
+        for id in [ids.src, ids.weights] {
+            let order = [0].into_iter().chain(summed.iter().copied());
+            problem.resolve_any(id, |open| layout::in_order(open, order))?;
+        }
+        problem.resolve_any(ids.dst, layout::dense)
+    }
+
+    fn lower(&self, _lowering: &mut Lowering) -> Result<()> {
+        Err(unsupported!("there is no contraction kernel yet"))
+    }
+
+    fn describe(&self, problem: &Problem) -> Fields {
+        let ids = Tensors::of(problem);
+        let Ok([src, _, dst]) = ids.descs(problem) else { return Fields::default() };
+        let spatial = spatial_letters(src.dims.len() - 2).zip(&src.dims[2..]);
+        let spatial: String =
+            spatial.map(|(letter, extent)| format!("i{letter}{extent}")).collect();
+        let shape = format!("mb{}ic{}{spatial}oc{}", src.dims[0], src.dims[1], dst.dims[1]);
+        Fields { tensors: ids.describe(problem), aux: String::new(), shape }
+    }
+}

@@ -1,0 +1,108 @@
+//! What a primitive descriptor answers about its problem.
+
+use super::{Problem, Propagation, Usage, attributes};
+use crate::abi::{dnnl_alg_kind_t, dnnl_prop_kind_t, dnnl_query_t, dnnl_rnn_direction_t};
+use crate::desc::{ArgId, Dims, MemoryDesc, arg};
+use crate::error::Result;
+use crate::{require, unsupported};
+
+/// A value for the caller's result. References live as long as the problem.
+#[derive(Clone, Copy, Debug)]
+pub enum Answer<'a> {
+    /// Also flags, and each C enum's value.
+    Int(i32),
+    Long(i64),
+    Float(f32),
+    /// Lent as a `const dnnl_dims_t *`.
+    Dims(&'a Dims),
+    /// Lent as a `const float *`.
+    Floats(&'a [crate::desc::Float]),
+    /// `None` is answered with the zero descriptor.
+    Desc(Option<&'a MemoryDesc>),
+}
+
+impl From<dnnl_alg_kind_t> for Answer<'_> {
+    fn from(algorithm: dnnl_alg_kind_t) -> Self {
+        Self::Int(algorithm.0 as i32)
+    }
+}
+
+impl From<dnnl_rnn_direction_t> for Answer<'_> {
+    fn from(direction: dnnl_rnn_direction_t) -> Self {
+        Self::Int(direction.0 as i32)
+    }
+}
+
+/// The tensors that descriptor queries number from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Src,
+    DiffSrc,
+    Weights,
+    DiffWeights,
+    Dst,
+    DiffDst,
+}
+
+impl Role {
+    /// The role's own tensor comes first, and a bias follows its weights.
+    pub fn usual_argument(self, index: i32) -> Option<ArgId> {
+        match (self, index) {
+            (Self::Src, 0) => Some(arg::SRC),
+            (Self::DiffSrc, 0) => Some(arg::DIFF_SRC),
+            (Self::Weights, 0) => Some(arg::WEIGHTS),
+            (Self::Weights, 1) => Some(arg::BIAS),
+            (Self::DiffWeights, 0) => Some(arg::DIFF_WEIGHTS),
+            (Self::DiffWeights, 1) => Some(arg::DIFF_BIAS),
+            (Self::Dst, 0) => Some(arg::DST),
+            (Self::DiffDst, 0) => Some(arg::DIFF_DST),
+            _ => None,
+        }
+    }
+}
+
+/// Answers all but what only the runtime knows: engines, the implementation, the scratchpad and
+/// cache blob ids. A query that is foreign to the primitive is unimplemented.
+pub fn query(problem: &Problem, what: dnnl_query_t, index: i32) -> Result<Answer<'_>> {
+    use dnnl_query_t as Query;
+    let primitive = problem.operation.primitive();
+    let tensor = |role| {
+        Answer::Desc(primitive.queried(problem, role, index).and_then(|id| problem.desc(id)))
+    };
+    Ok(match what {
+        Query::dnnl_query_primitive_kind => Answer::Int(problem.kind().0 as i32),
+        Query::dnnl_query_num_of_inputs_s32 => count(problem, Usage::Input),
+        Query::dnnl_query_num_of_outputs_s32 => count(problem, Usage::Output),
+        Query::dnnl_query_prop_kind if problem.propagation != Propagation::Undef => {
+            Answer::Int(dnnl_prop_kind_t::from(problem.propagation).0 as i32)
+        }
+        Query::dnnl_query_src_md => tensor(Role::Src),
+        Query::dnnl_query_diff_src_md => tensor(Role::DiffSrc),
+        Query::dnnl_query_weights_md => tensor(Role::Weights),
+        Query::dnnl_query_diff_weights_md => tensor(Role::DiffWeights),
+        Query::dnnl_query_dst_md => tensor(Role::Dst),
+        Query::dnnl_query_diff_dst_md => tensor(Role::DiffDst),
+        Query::dnnl_query_workspace_md => {
+            require!(index == 0, "there is one workspace, so index {index} is out of range")?;
+            Answer::Desc(problem.desc(arg::WORKSPACE))
+        }
+        Query::dnnl_query_exec_arg_md => {
+            let is_shown = is_tensor(index) || index == arg::DROPOUT_MASK;
+            Answer::Desc(problem.desc(index).filter(|_| is_shown))
+        }
+        _ => primitive.query(problem, what).ok_or_else(|| {
+            unsupported!("{} has no answer to query {}", problem.operation.name(), what.0)
+        })?,
+    })
+}
+
+/// Scales, seeds and their like are arguments, but queries neither count nor describe them.
+fn is_tensor(id: ArgId) -> bool {
+    let quantization = arg::SCALES | arg::ZERO_POINTS;
+    !attributes::implies(id) || id >= arg::POST_OP_DW && id & quantization == 0
+}
+
+fn count(problem: &Problem, usage: Usage) -> Answer<'_> {
+    let counted = problem.arguments.iter().filter(|it| it.usage == usage && is_tensor(it.id));
+    Answer::Int(counted.count() as i32)
+}
