@@ -5,7 +5,7 @@ from typing import Self
 
 from ._desc import Desc
 from ._handle import Handle, c_dims
-from ._library import check, constant, lib
+from ._library import algorithm_of, check, constant, data_type, lib
 
 
 class Attributes(Handle):
@@ -17,7 +17,7 @@ class Attributes(Handle):
 
     def then_eltwise(self, algorithm: str, alpha: float = 0.0, beta: float = 0.0) -> Self:
         """Applies a function such as "relu" to the result."""
-        kind = constant("dnnl_eltwise_", algorithm, "an eltwise algorithm")
+        kind = algorithm_of("eltwise", algorithm)
         return self._appended(lib.dnnl_post_ops_append_eltwise(self._post_ops, kind, alpha, beta))
 
     def then_sum(self, scale: float = 1.0) -> Self:
@@ -26,7 +26,7 @@ class Attributes(Handle):
 
     def then_binary(self, algorithm: str, operand: Desc) -> Self:
         """Combines the result with a tensor that is bound as `post_op_N`, where N counts all post-ops from 0."""
-        kind = constant("dnnl_binary_", algorithm, "a binary algorithm")
+        kind = algorithm_of("binary", algorithm)
         return self._appended(lib.dnnl_post_ops_append_binary(self._post_ops, kind, operand))
 
     def _appended(self, status: int) -> Self:
@@ -36,13 +36,13 @@ class Attributes(Handle):
 
     def scales(self, argument: str, *, mask: int = 0, groups: Sequence[int] = (), dtype: str = "f32") -> Self:
         """Scales an argument by a tensor that is bound as, say, `weights_scales`. Bit i of `mask` is axis i."""
-        scaled, data_type = argument_id(argument), constant("dnnl_", dtype, "a data type")
-        check(lib.dnnl_primitive_attr_set_scales(self, scaled, mask, len(groups), c_dims(groups), data_type))
+        scaled = argument_id(argument)
+        check(lib.dnnl_primitive_attr_set_scales(self, scaled, mask, len(groups), c_dims(groups), data_type(dtype)))
         return self
 
     def fpmath(self, mode: str, *, apply_to_int: bool = False) -> Self:
         """Lets f32 operands, and integer weights too if asked, be multiplied in a type such as "tf32"."""
-        value = constant("dnnl_fpmath_mode_", mode, "an fpmath mode")
+        value = constant("dnnl_fpmath_mode_t", "dnnl_fpmath_mode_", mode, "an fpmath mode")
         check(lib.dnnl_primitive_attr_set_fpmath_mode_v2(self, value, apply_to_int))
         return self
 
@@ -56,4 +56,4 @@ def argument_id(name: str) -> int:
         return int(lib.DNNL_ARG_ATTR_MULTIPLE_POST_OP_BASE * (int(last) + 1) | lib.DNNL_ARG_SRC_1)
     if stem == "input" and last.isdecimal():
         return int(lib.DNNL_ARG_MULTIPLE_SRC + int(last))
-    return constant("DNNL_ARG_", name.upper(), "an argument")
+    return constant(None, "DNNL_ARG_", name.upper(), "an argument")

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from ._handle import Handle, c_dims
-from ._library import check, constant, lib
+from ._library import check, constant, data_type, lib
 
 NUMPY_TYPES: dict[str, np.dtype[Any]] = {
     "f64": np.dtype(np.float64),
@@ -32,15 +32,10 @@ class Desc(Handle):
         dims = c_dims(shape)
         if not shape:
             raise ValueError("a tensor has at least one dimension: give a scalar the shape (1,)")
-        data_type = constant("dnnl_", dtype, "a data type")
-        tag = constant(
-            "dnnl_",
-            {None: ascii_lowercase[: len(shape)], "any": "format_tag_any"}.get(layout, layout or ""),
-            "a layout",
-        )
-        super().__init__(
-            lib.dnnl_memory_desc_create_with_tag, lib.dnnl_memory_desc_destroy, len(shape), dims, data_type, tag
-        )
+        word = "format_tag_any" if layout == "any" else layout or ascii_lowercase[: len(shape)]
+        tag = constant("dnnl_format_tag_t", "dnnl_", word, "a layout")
+        create = lib.dnnl_memory_desc_create_with_tag
+        super().__init__(create, lib.dnnl_memory_desc_destroy, len(shape), dims, data_type(dtype), tag)
 
     @classmethod
     def _copy_of(cls, borrowed: int) -> Self:

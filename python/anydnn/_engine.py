@@ -11,7 +11,8 @@ class Engine(Handle):
     """A device. The "gpu" engines are OpenCL's GPUs, or its other devices where there is no GPU."""
 
     def __init__(self, kind: Literal["gpu", "cpu"] = "gpu", index: int = 0) -> None:
-        super().__init__(lib.dnnl_engine_create, lib.dnnl_engine_destroy, constant("dnnl_", kind, "an engine"), index)
+        value = constant("dnnl_engine_kind_t", "dnnl_", kind, "a kind of engine")
+        super().__init__(lib.dnnl_engine_create, lib.dnnl_engine_destroy, value, index)
 
     @property
     def device_name(self) -> str:

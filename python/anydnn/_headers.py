@@ -41,20 +41,22 @@ class Headers:
         self._expressions = dict(_MACRO.findall(text))
         text = _QUALIFIER.sub("", _DIRECTIVE.sub("", text))
         self._types = _C_TYPES | dict.fromkeys(_CALLBACK.findall(text), ctypes.c_void_p)
+        self.enum_of: dict[str, str] = {}
         for body, name in _ENUM.findall(text):
             self._types[name] = ctypes.c_int
-            self._add_enumerators(body)
+            self._add_enumerators(name, body)
         self.structs = {name: body for body, name in _STRUCT.findall(text) if name not in self._types}
         self._aliases = {_parts(alias)[2]: alias for alias in _ALIAS.findall(text) if len(set(alias.split())) > 1}
         self.functions = {name: (result, parameters) for result, name, parameters in _FUNCTION.findall(text)}
 
-    def _add_enumerators(self, body: str) -> None:
+    def _add_enumerators(self, enum: str, body: str) -> None:
         base, distance = "0", 0
         for enumerator in filter(str.strip, body.split(",")):
             name, _, value = enumerator.partition("=")
             if value:
                 base, distance = value.strip(), 0
             self._expressions[name.strip()] = f"({base}) + {distance}"
+            self.enum_of[name.strip()] = enum
             distance += 1
 
     def constant(self, name: str) -> int:

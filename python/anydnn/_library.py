@@ -39,11 +39,14 @@ class Library:
 
     @cached_property
     def _headers(self) -> Headers:
-        return Headers(sorted((_CHECKOUT / "include").rglob("*.h")))
+        files = sorted((_CHECKOUT / "include").rglob("*.h"))
+        if not files:
+            raise FileNotFoundError(f"anyDNN's C headers are not in {_CHECKOUT / 'include'}")
+        return Headers(files)
 
     @cached_property
     def _binary(self) -> ctypes.CDLL:
-        return ctypes.CDLL(library_path())
+        return ctypes.CDLL(str(library_path()))
 
     def __getattr__(self, name: str) -> Any:
         value: Any
@@ -70,9 +73,17 @@ def check(status: int) -> None:
         raise Error(lib.anydnn_last_error().decode(errors="replace"), status)
 
 
-def constant(prefix: str, name: str, meaning: str) -> int:
-    """The C constant that a caller's word stands for, such as `dnnl_nhwc` for "nhwc"."""
-    value = getattr(lib, prefix + name, None)
-    if not isinstance(value, int):
-        raise ValueError(f"{name!r} is not {meaning}: the headers have no {prefix}{name}")  # noqa: TRY004
-    return value
+def constant(enum: str | None, prefix: str, word: str, meaning: str) -> int:
+    """The enumerator, or with no `enum` the macro, that a caller's word stands for: `dnnl_nhwc` for "nhwc"."""
+    name = prefix + word
+    if lib._headers.enum_of.get(name) != enum or not hasattr(lib, name):
+        raise ValueError(f"{word!r} is not {meaning}")
+    return int(getattr(lib, name))
+
+
+def data_type(word: str) -> int:
+    return constant("dnnl_data_type_t", "dnnl_", word, "a data type")
+
+
+def algorithm_of(primitive: str, word: str) -> int:
+    return constant("dnnl_alg_kind_t", f"dnnl_{primitive}_", word, f"an algorithm of {primitive}")

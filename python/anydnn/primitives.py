@@ -12,7 +12,7 @@ from ._attributes import Attributes
 from ._desc import Desc
 from ._engine import Engine
 from ._handle import c_dims
-from ._library import check, constant, lib
+from ._library import algorithm_of, check, lib
 from ._primitive import Primitive
 
 __all__ = [
@@ -121,7 +121,7 @@ def pooling(
     training: bool = False,
 ) -> Primitive:
     create = lib.dnnl_pooling_forward_primitive_desc_create
-    kind = constant("dnnl_pooling_", algorithm, "a pooling algorithm")
+    kind = algorithm_of("pooling", algorithm)
     geometry = [_spatial(src, each) for each in (stride, window, 0, padding, padding)]
     return Primitive(create, engine, _forward(training), kind, src, dst, *geometry, None)
 
@@ -143,7 +143,7 @@ def eltwise(
     training: bool = False,
 ) -> Primitive:
     create = lib.dnnl_eltwise_forward_primitive_desc_create
-    kind = constant("dnnl_eltwise_", algorithm, "an eltwise algorithm")
+    kind = algorithm_of("eltwise", algorithm)
     return Primitive(create, engine, _forward(training), kind, src, dst, alpha, beta, None)
 
 
@@ -157,7 +157,7 @@ def eltwise_backward(engine: Engine, forward: Primitive, diff_src: Desc, diff_ds
 def binary(
     engine: Engine, algorithm: str, src_0: Desc, src_1: Desc, dst: Desc, *, attributes: Attributes | None = None
 ) -> Primitive:
-    kind = constant("dnnl_binary_", algorithm, "a binary algorithm")
+    kind = algorithm_of("binary", algorithm)
     return Primitive(lib.dnnl_binary_primitive_desc_create, engine, kind, src_0, src_1, dst, attributes)
 
 

@@ -1,0 +1,35 @@
+import math
+
+import pytest
+
+from bench import report
+from bench.report import Result
+
+RESULTS = [
+    Result("matmul", "large", "fast", "tiled", ours_us=10, peer_us=80, error=0),
+    Result("matmul", "large", "slow", "tiled", ours_us=40, peer_us=20, error=0),
+    Result("matmul", "large", "too short to judge", "tiled", ours_us=90, peer_us=9, error=0),
+    Result("matmul", "large", "wrong", "tiled", ours_us=1, peer_us=100, error=math.inf, failure="differs"),
+]
+
+
+def test_a_groups_figure_leaves_out_short_and_failed_rows():
+    words = " ".join(report.summary("matmul/large", RESULTS).split())
+    assert words == "matmul/large 2/4 judged mean 2.00 worst 0.50 (slow) 1 FAILED"
+
+
+def test_results_come_back_from_their_file(tmp_path):
+    report.write(path := tmp_path / "results.tsv", "a card", RESULTS)
+    machine, results = report.read(path)
+    assert machine == "a card"
+    assert list(map(report.row, results)) == list(map(report.row, RESULTS))
+    path.write_text("suite\tgroup\n")
+    with pytest.raises(ValueError, match="not a file of results"):
+        report.read(path)
+
+
+def test_every_suite_agrees_with_its_peer_at_tiny_sizes(python):
+    pytest.importorskip("torch")
+    pytest.importorskip("transformers")
+    finished = python("-m", "bench", "--tiny", "--skip-peer", "--timeout", 600)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
