@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::layout::{channels_last, dense, like};
 use super::{Problem, Usage};
 use crate::desc::{
-    ArgId, BinaryAlgorithm, DataType, Dims, Format, MemoryDesc, PostOp, Quantization,
+    ArgId, Attr, BinaryAlgorithm, DataType, Dims, Format, MemoryDesc, PostOp, Quantization,
     QuantizationMode, RUNTIME_DIM, arg,
 };
 use crate::error::Result;
@@ -46,6 +46,10 @@ pub(super) fn result_id(problem: &Problem) -> ArgId {
     if problem.propagation.is_backward() { arg::DIFF_SRC } else { arg::DST }
 }
 
+pub(super) fn depthwise_position(attr: &Attr) -> Option<usize> {
+    attr.post_ops.0.iter().position(|post_op| matches!(post_op, PostOp::Depthwise { .. }))
+}
+
 pub(super) fn resolve(problem: &mut Problem) -> Result<()> {
     refuse_others(problem, &problem.operation.primitive().accepts(problem))?;
     resolve_post_ops(problem)?;
@@ -79,14 +83,13 @@ fn refuse_others(problem: &Problem, accepted: &Accepted) -> Result<()> {
     only("precomputed reductions", &attr.precomputed_reductions, &accepted.precomputed_reductions)?;
     only("stochastic rounding", &attr.rounding, &accepted.stochastic_rounding)?;
 
-    let is_depthwise = |post_op: &PostOp| matches!(post_op, PostOp::Depthwise { .. });
     let is_dynamic = |scales: &Quantization| scales.mode != QuantizationMode::Static;
     let has_rnn = attr.rnn_data.is_some()
         || attr.rnn_weights.is_some()
         || attr.rnn_projection_weights.is_some();
     for (what, is_set, is_accepted) in [
         ("a post-op", !attr.post_ops.0.is_empty(), accepted.post_ops),
-        ("the depthwise post-op", attr.post_ops.0.iter().any(is_depthwise), accepted.depthwise),
+        ("the depthwise post-op", depthwise_position(attr).is_some(), accepted.depthwise),
         ("dropout", attr.dropout.is_some(), accepted.dropout),
         ("RNN quantization", has_rnn, accepted.rnn_quantization),
         (
@@ -103,8 +106,8 @@ fn refuse_others(problem: &Problem, accepted: &Accepted) -> Result<()> {
 }
 
 fn resolve_post_ops(problem: &mut Problem) -> Result<()> {
+    let depthwise = depthwise_position(&problem.attr);
     let mut post_ops = std::mem::take(&mut problem.attr.post_ops.0);
-    let depthwise = post_ops.iter().position(|post_op| matches!(post_op, PostOp::Depthwise { .. }));
     for (position, post_op) in post_ops.iter_mut().enumerate() {
         let result = match depthwise {
             Some(later) if position < later => arg::POST_OP_DW | arg::SRC,
@@ -208,9 +211,6 @@ fn quantized_id(problem: &Problem, id: ArgId) -> ArgId {
     match id {
         arg::DST if problem.desc(between).is_some() => between,
         _ if id == arg::POST_OP_DW | arg::DST => arg::DST,
-        // A backward pass names its gradients by their forward ids.
-        arg::SRC if problem.desc(id).is_none() => arg::DIFF_SRC,
-        arg::DST if problem.desc(id).is_none() => arg::DIFF_DST,
         _ => id,
     }
 }

@@ -1,11 +1,16 @@
 //! Inner product: each of dst's channels weighs the whole of one sample.
 
-use super::contraction::{self, Tensors, require_equal_dims};
-use super::{Accepted, Fields, Lowering, Primitive, Problem, layout, spatial_letters};
+use super::contraction::{
+    self, Factor, Tensors, bias_gradient, biased, product, require_equal_dims,
+};
+use super::{
+    Accepted, Fields, Lowering, Primitive, Problem, Propagation, indices, layout, spatial_letters,
+};
 use crate::abi::dnnl_primitive_kind_t;
+use crate::codegen::Axis;
 use crate::desc::{Format, arg};
 use crate::error::Result;
-use crate::{require, unsupported};
+use crate::require;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct InnerProduct;
@@ -49,8 +54,34 @@ impl Primitive for InnerProduct {
         problem.resolve_any(ids.dst, layout::dense)
     }
 
-    fn lower(&self, _lowering: &mut Lowering) -> Result<()> {
-        Err(unsupported!("there is no contraction kernel yet"))
+    fn lower(&self, lowering: &mut Lowering) -> Result<()> {
+        let ids = Tensors::of(lowering.problem);
+        let [src, _, dst] = ids.descs(lowering.problem)?;
+        let [sample, channel] = [dst.dims[0], dst.dims[1]].map(Axis::new);
+        let features = Axis::over(&src.dims[1..]);
+        let row = |first: Axis| indices(&[&[first], &features[..]].concat());
+        let (src_at, weights_at, dst_at) = (row(sample), row(channel), indices(&[sample, channel]));
+        let [src_factor, weights, dst] =
+            [(ids.src, &src_at), (ids.weights, &weights_at), (ids.dst, &dst_at)]
+                .map(|(id, at)| Factor::of(lowering, id, at));
+        match lowering.problem.propagation {
+            Propagation::BackwardData => {
+                let sum = product(lowering, dst?, weights?, &[channel])?;
+                lowering.run_result(sum, &src_at)
+            }
+            Propagation::BackwardWeights => {
+                let sum = product(lowering, dst?, src_factor?, &[sample])?;
+                let store = lowering.rounded(ids.weights, &weights_at, sum)?;
+                lowering.run([store])?;
+                bias_gradient(lowering)
+            }
+            _ => {
+                let in_memory_order = layout::order(src).into_iter().filter(|&dim| dim > 0);
+                let summed: Vec<Axis> = in_memory_order.map(|dim| features[dim - 1]).collect();
+                let sum = product(lowering, src_factor?, weights?, &summed)?;
+                lowering.run_result(biased(lowering, sum, ids.bias, &dst_at[1..]), &dst_at)
+            }
+        }
     }
 
     fn describe(&self, problem: &Problem) -> Fields {

@@ -1,25 +1,91 @@
 //! From a resolved problem to its plan.
 
+use std::ops::{Deref, DerefMut};
+
 use super::{Problem, Usage, resolve::about};
+use crate::codegen::{Axis, Index, View};
+use crate::desc::{ArgId, MemoryDesc};
 use crate::device::Target;
 use crate::error::Result;
+use crate::kernels::Planner;
 use crate::plan::Plan;
 use crate::require;
 
-/// What a primitive plans with.
+/// A [`Planner`] that knows the problem: its tensors, their quantization and the epilogue.
 pub struct Lowering<'a> {
     pub problem: &'a Problem,
-    pub target: Target<'a>,
+    planner: Planner<'a>,
+    /// Where the result waits while its scales are computed from it.
+    pub(super) unscaled: Option<View>,
 }
 
 /// Plans a resolved problem whose dims are all known. Pure.
 pub fn plan(problem: &Problem, target: Target) -> Result<Plan> {
     let name = problem.operation.name();
     require!(!problem.has_runtime_dims(), "{name}: run-time dims must be known to plan")?;
-    let mut lowering = Lowering { problem, target };
-    let mut outputs = problem.arguments.iter().filter(|argument| argument.usage == Usage::Output);
-    if outputs.any(|output| !output.desc.dims.contains(&0)) {
-        problem.operation.primitive().lower(&mut lowering).map_err(|error| about(name, error))?;
+    let mut lowering = Lowering { problem, planner: Planner::new(target), unscaled: None };
+    lowering.lower().map_err(|error| about(name, error))?;
+    Ok(lowering.planner.finish())
+}
+
+/// The indices that run along `axes`.
+pub fn indices(axes: &[Axis]) -> Vec<Index> {
+    axes.iter().map(Index::from).collect()
+}
+
+impl Lowering<'_> {
+    /// A tensor that resolving has required.
+    pub fn view(&self, id: ArgId) -> Result<View> {
+        Ok(View::argument(id, self.problem.required(id)?))
     }
-    Ok(Plan::default())
+
+    pub fn optional(&self, id: ArgId) -> Option<View> {
+        self.problem.desc(id).map(|desc| View::argument(id, desc))
+    }
+
+    /// A temporary with the type and layout of `desc`, which has no offset and no gaps.
+    pub fn scratch_like(&mut self, desc: &MemoryDesc) -> Result<View> {
+        let slot = self.scratch(desc.data_type, &desc.padded_dims)?.slot;
+        Ok(View { slot, ..View::argument(ArgId::default(), desc) })
+    }
+
+    fn lower(&mut self) -> Result<()> {
+        let problem = self.problem;
+        let written = problem.arguments.iter().filter(|argument| argument.usage == Usage::Output);
+        let outputs: Vec<_> = written.filter(|output| !output.desc.has_zero_dim()).collect();
+        if outputs.is_empty() {
+            return Ok(());
+        }
+        self.with_dynamic_scales(|lowering| problem.operation.primitive().lower(lowering))?;
+        outputs.iter().try_for_each(|output| self.zero_padding(output.id, &output.desc))
+    }
+
+    /// Zeroes a slab for each padded dim. The slabs do not overlap.
+    fn zero_padding(&mut self, id: ArgId, desc: &MemoryDesc) -> Result<()> {
+        let (dims, padded) = (&desc.dims, &desc.padded_dims);
+        let whole = View { dims: *padded, ..View::argument(id, desc) };
+        for slab in (0..desc.rank()).filter(|&dim| padded[dim] > dims[dim]) {
+            let at = (0..desc.rank()).map(|dim| match dim.cmp(&slab) {
+                std::cmp::Ordering::Less => Axis::new(dims[dim]).into(),
+                std::cmp::Ordering::Equal => Axis::new(padded[dim] - dims[dim]) + dims[dim],
+                std::cmp::Ordering::Greater => Axis::new(padded[dim]).into(),
+            });
+            self.run([whole.at::<Index>(at).store(0)])?;
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Deref for Lowering<'a> {
+    type Target = Planner<'a>;
+
+    fn deref(&self) -> &Planner<'a> {
+        &self.planner
+    }
+}
+
+impl<'a> DerefMut for Lowering<'a> {
+    fn deref_mut(&mut self) -> &mut Planner<'a> {
+        &mut self.planner
+    }
 }

@@ -4,10 +4,12 @@
 
 mod attributes;
 pub mod describe;
+pub mod epilogue;
 pub mod layout;
 mod lowering;
 mod operation;
 mod problem;
+mod quantization;
 mod query;
 mod resolve;
 mod window;
@@ -17,7 +19,7 @@ pub mod inner_product;
 
 pub use attributes::Accepted;
 pub use describe::{Description, Fields, describe};
-pub use lowering::{Lowering, plan};
+pub use lowering::{Lowering, indices, plan};
 pub use operation::{Operation, Primitive};
 pub use problem::{Argument, Problem, Propagation, Usage};
 pub use query::{Answer, Role, query};

@@ -1,6 +1,12 @@
 //! What convolution, inner product and matmul share.
 
-use super::{Accepted, Problem, Propagation, describe, layout};
+mod product;
+
+pub use product::{Factor, product, stored};
+
+use super::epilogue::widened;
+use super::{Accepted, Lowering, Problem, Propagation, describe, layout};
+use crate::codegen::{Axis, Expr, Index};
 use crate::desc::{ArgId, DataType, MemoryDesc, arg, dims_text};
 use crate::error::Result;
 use crate::{require, unsupported};
@@ -100,4 +106,23 @@ pub fn accepts(problem: &Problem) -> Accepted {
         dropout: true,
         ..any_pass
     }
+}
+
+/// Adds the element `at` of the bias `id`, if there is one.
+pub fn biased(lowering: &Lowering, value: Expr, id: ArgId, at: &[Index]) -> Expr {
+    match lowering.optional(id) {
+        Some(bias) if bias.data_type.is_integer() => widened(&value) + bias.broadcast_at(at).load(),
+        Some(bias) => value + bias.broadcast_at(at).load(),
+        None => value,
+    }
+}
+
+/// Plans the sum of each channel of diff_dst into diff_bias, if there is one.
+pub fn bias_gradient(lowering: &mut Lowering) -> Result<()> {
+    let Some(diff_bias) = lowering.optional(arg::DIFF_BIAS) else { return Ok(()) };
+    let diff_dst = lowering.view(arg::DIFF_DST)?;
+    let mut axes = Axis::over(&diff_dst.dims);
+    let term = diff_dst.at(&axes).load();
+    let channel = axes.remove(1);
+    lowering.run([diff_bias.at([channel]).store(term.sum(&axes))])
 }

@@ -1,0 +1,157 @@
+//! What happens to a result on its way to memory, for every primitive: dropout, post-ops, the
+//! output's scale and zero point, and rounding.
+
+use std::ops::Range;
+
+use super::attributes::{depthwise_position, result_id};
+use super::{Lowering, Usage};
+use crate::codegen::{ELTWISE, Element, Expr, Index, Kind, RANDOM, Store};
+use crate::desc::{ArgId, BinaryAlgorithm, DataType, PostOp, arg};
+use crate::error::Result;
+
+impl Lowering<'_> {
+    /// The stores that make `value` the element `at` of dst, or in a backward pass of diff_src.
+    pub fn result(&self, value: Expr, at: &[Index]) -> Result<Vec<Store>> {
+        let (id, attr) = (result_id(self.problem), &self.problem.attr);
+        let (first, quantized) = match depthwise_position(attr) {
+            Some(position) => (position + 1, arg::POST_OP_DW | id),
+            None => (0, id),
+        };
+        let mut stores = Vec::new();
+        let value = self.dropped_out(value, at, &mut stores)?;
+        let place = self.view(id)?.at(at);
+        let value = self.post_ops(first..attr.post_ops.0.len(), value, at, &place)?;
+        stores.push(match &self.unscaled {
+            Some(unscaled) => unscaled.at(at).store(value),
+            None => self.rounded(id, at, self.quantized(quantized, value, at))?,
+        });
+        Ok(stores)
+    }
+
+    /// Plans the stores of [`Lowering::result`].
+    pub fn run_result(&mut self, value: Expr, at: &[Index]) -> Result<()> {
+        let stores = self.result(value, at)?;
+        self.run(stores)
+    }
+
+    /// The store of `value` into an output, in that output's rounding mode.
+    pub fn rounded(&self, id: ArgId, at: &[Index], value: Expr) -> Result<Store> {
+        let output = self.view(id)?;
+        let steps =
+            steps(output.data_type).filter(|_| self.problem.attr.rounding.contains_key(&id));
+        let Some((mantissa, min_exponent)) = steps else { return Ok(output.at(at).store(value)) };
+        let position = Index::ravel(at, &output.dims);
+        let bits = random_bits(position, self.scalar(arg::ROUNDING_SEED)?, 0.into());
+        let arguments = [value.real(), bits, mantissa.into(), min_exponent.into()];
+        Ok(output.at(at).store(Expr::call(RANDOM, "round_at_random", arguments)))
+    }
+
+    pub(super) fn quantized(&self, id: ArgId, mut value: Expr, at: &[Index]) -> Expr {
+        if let Some(scale) = self.scale(id, at) {
+            value = value / scale;
+        }
+        self.zero_point(id, at).into_iter().fold(value, |value, shift| widened(&value) + shift)
+    }
+
+    /// Applies the post-ops at `positions`. A sum adds what `place` holds.
+    pub(super) fn post_ops(
+        &self,
+        positions: Range<usize>,
+        mut value: Expr,
+        at: &[Index],
+        place: &Element,
+    ) -> Result<Expr> {
+        for position in positions {
+            let operand = |id| -> Result<Expr> {
+                Ok(self.view(arg::post_op(position) | id)?.broadcast_at(at).load())
+            };
+            value = match self.problem.attr.post_ops.0[position] {
+                PostOp::Sum { scale, zero_point, data_type } => {
+                    let is_own = data_type == DataType::Undef;
+                    let data_type = if is_own { place.data_type } else { data_type };
+                    let mut old = Element { data_type, ..place.clone() }.load();
+                    if zero_point != 0 {
+                        old = widened(&old) - zero_point;
+                    }
+                    if scale.0 == 1.0 { widened(&value) + old } else { value + old * scale.0 }
+                }
+                PostOp::Eltwise { algorithm, alpha, beta } => {
+                    let arguments = [value.real(), alpha.0.into(), beta.0.into()];
+                    Expr::call(ELTWISE, algorithm.name(), arguments)
+                }
+                PostOp::Binary { algorithm, .. } => {
+                    let is_select = algorithm == BinaryAlgorithm::Select;
+                    let condition = is_select.then(|| operand(arg::SRC_2)).transpose()?;
+                    binary(algorithm, &value.real(), &operand(arg::SRC_1)?, condition)
+                }
+                PostOp::Prelu { .. } => {
+                    Expr::from(0.0).less(&value).choose(&value, &value * operand(arg::WEIGHTS)?)
+                }
+                PostOp::Depthwise { .. } => unreachable!("it ends one range and starts the next"),
+            };
+        }
+        Ok(value)
+    }
+
+    /// What is drawn depends on an element's row-major position, and so not on the layout.
+    fn dropped_out(&self, value: Expr, at: &[Index], stores: &mut Vec<Store>) -> Result<Expr> {
+        let Some(dropout) = &self.problem.attr.dropout else { return Ok(value) };
+        let position = Index::ravel(at, &self.problem.required(result_id(self.problem))?.dims);
+        let offset = if dropout.has_offset { self.scalar(arg::DROPOUT_OFFSET)? } else { 0.into() };
+        let bits = random_bits(position, self.scalar(arg::DROPOUT_SEED)?, offset);
+        let probability = self.scalar(arg::DROPOUT_PROBABILITY)?.max(0.0);
+        let arguments = vec![bits, probability.clone()];
+        let is_kept = Expr::function(Some(RANDOM), "survives", Kind::Int, arguments);
+        if self.problem.argument(arg::DROPOUT_MASK).is_some_and(|mask| mask.usage == Usage::Output)
+        {
+            stores.push(self.view(arg::DROPOUT_MASK)?.at(at).store(&is_kept));
+        }
+        Ok(is_kept.choose(value / (Expr::from(1.0) - probability), 0.0))
+    }
+
+    fn scalar(&self, id: ArgId) -> Result<Expr> {
+        Ok(self.view(id)?.at([0]).load())
+    }
+}
+
+/// A binary algorithm, for the primitive and the post-op. Only select has a `condition`.
+pub fn binary(algorithm: BinaryAlgorithm, a: &Expr, b: &Expr, condition: Option<Expr>) -> Expr {
+    match algorithm {
+        BinaryAlgorithm::Add => a + b,
+        BinaryAlgorithm::Mul => a * b,
+        BinaryAlgorithm::Max => a.max(b),
+        BinaryAlgorithm::Min => a.min(b),
+        BinaryAlgorithm::Div => a / b,
+        BinaryAlgorithm::Sub => a - b,
+        BinaryAlgorithm::Ge => b.less_or_equal(a),
+        BinaryAlgorithm::Gt => b.less(a),
+        BinaryAlgorithm::Le => a.less_or_equal(b),
+        BinaryAlgorithm::Lt => a.less(b),
+        BinaryAlgorithm::Eq => a.equals(b),
+        BinaryAlgorithm::Ne => a.equals(b).equals(0),
+        BinaryAlgorithm::Select => condition.map_or(a.clone(), |condition| condition.choose(a, b)),
+    }
+}
+
+/// An integer in 64 bits, so that adding to it is exact and saturates only when it is stored.
+pub fn widened(value: &Expr) -> Expr {
+    value.to(value.kind().max(Kind::Long))
+}
+
+fn random_bits(position: Index, seed: Expr, offset: Expr) -> Expr {
+    Expr::function(Some(RANDOM), "random_bits", Kind::Int, vec![position.into(), seed, offset])
+}
+
+/// The bits of a type's mantissa, and the exponent below which its values are evenly spaced.
+/// `None` for a type that holds a result as it is.
+fn steps(data_type: DataType) -> Option<(i32, i32)> {
+    match data_type {
+        DataType::F16 => Some((10, -14)),
+        DataType::Bf16 => Some((7, -126)),
+        DataType::F8E5m2 => Some((2, -14)),
+        DataType::F8E4m3 => Some((3, -6)),
+        DataType::F4E2m1 => Some((1, 0)),
+        DataType::F4E3m0 => Some((0, -2)),
+        _ => data_type.is_integer().then_some((63, 63)),
+    }
+}

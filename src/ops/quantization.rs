@@ -1,0 +1,104 @@
+//! Scales and zero points as expressions, and the scales that a primitive computes itself.
+
+use super::{Lowering, indices, layout};
+use crate::codegen::{Axis, Combine, Element, Expr, Index};
+use crate::desc::{ArgId, DataType, MemoryDesc, Quantization, QuantizationMode, arg};
+use crate::error::Result;
+use crate::unsupported;
+
+impl Quantization {
+    /// How many neighbours along `dim`, of a tensor of `rank` dims, share a value.
+    pub(super) fn group(&self, dim: usize, rank: usize) -> i64 {
+        let position = (dim + self.groups.len()).checked_sub(rank);
+        position.map_or(1, |position| self.groups[position])
+    }
+}
+
+impl Lowering<'_> {
+    /// The scale of the element of `id` that is `at`, if it has scales.
+    pub fn scale(&self, id: ArgId, at: &[Index]) -> Option<Expr> {
+        let place = self.shared(arg::scales(id), self.problem.attr.scales.get(&id)?, at)?;
+        Some(place.load().real())
+    }
+
+    pub fn zero_point(&self, id: ArgId, at: &[Index]) -> Option<Expr> {
+        Some(self.shared(arg::zero_points(id), self.problem.attr.zero_points.get(&id)?, at)?.load())
+    }
+
+    /// An input's element, less its zero point, times its scale.
+    pub fn dequantized(&self, id: ArgId, at: &[Index]) -> Result<Expr> {
+        let mut value = self.view(id)?.at(at).load();
+        if let Some(zero_point) = self.zero_point(id, at) {
+            value = super::epilogue::widened(&value) - zero_point;
+        }
+        Ok(self.scale(id, at).into_iter().fold(value, |value, scale| value * scale))
+    }
+
+    /// The element of the argument `values` that the tensor's element `at` shares with others.
+    pub(super) fn shared(
+        &self,
+        values: ArgId,
+        how: &Quantization,
+        at: &[Index],
+    ) -> Option<Element> {
+        let groups = (0..at.len()).map(|dim| at[dim].clone() / how.group(dim, at.len()));
+        Some(self.optional(values)?.broadcast_at(groups))
+    }
+
+    /// Runs `lower`. Where dst's scales are dynamic, its result goes to scratch, and is scaled
+    /// into dst from there.
+    pub(super) fn with_dynamic_scales(
+        &mut self,
+        lower: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let scales = self.problem.attr.scales.get(&arg::DST);
+        let Some(scales) = scales.filter(|scales| scales.mode != QuantizationMode::Static) else {
+            return lower(self);
+        };
+        let dst = self.problem.required(arg::DST)?;
+        let wide = MemoryDesc::any(&dst.dims, DataType::F32)?;
+        let unscaled = self.scratch_like(&layout::like(&wide, dst)?)?;
+        self.unscaled = Some(unscaled.clone());
+        lower(self)?;
+
+        let stored = self.view(arg::scales(arg::DST))?;
+        let groups = Axis::over(&stored.dims);
+        let extents = dst.dims.iter().zip(&stored.dims).map(|(dim, groups)| dim / groups);
+        let members: Vec<Axis> = extents.map(Axis::new).collect();
+        let at =
+            groups.iter().zip(&members).map(|(&group, &member)| group * member.extent + member);
+        let peak = unscaled.at(at).load().abs().fold(Combine::Max, &members);
+        let limit = largest(dst.data_type)?;
+        let scale = match scales.mode {
+            QuantizationMode::DynamicMx => {
+                peak.rounded_to(DataType::E8m0) / limit.log2().floor().exp2()
+            }
+            _ => peak.choose(&peak / limit, 1.0).min(largest(scales.data_type)?),
+        };
+        self.run([stored.at(&groups).store(scale)])?;
+
+        let at = indices(&Axis::over(&dst.dims));
+        let scale = self.scale(arg::DST, &at).unwrap_or(1.0.into());
+        // Either rule may round a scale down, even to zero.
+        let scaled = scale.choose(unscaled.at(&at).load() / &scale, 0.0).min(limit).max(-limit);
+        let shifted = self.zero_point(arg::DST, &at).into_iter().fold(scaled, |a, b| a + b);
+        let store = self.rounded(arg::DST, &at, shifted)?;
+        self.run([store])
+    }
+}
+
+/// The largest finite value of a type that values are scaled into, or that holds their scales.
+fn largest(data_type: DataType) -> Result<f64> {
+    Ok(match data_type {
+        DataType::F4E2m1 => 6.0,
+        DataType::S4 => 7.0,
+        DataType::F4E3m0 => 16.0,
+        DataType::S8 => 127.0,
+        DataType::F8E4m3 => 448.0,
+        DataType::F8E5m2 => 57344.0,
+        DataType::F16 => half::f16::MAX.into(),
+        DataType::Bf16 => half::bf16::MAX.into(),
+        DataType::F32 | DataType::E8m0 => f32::MAX.into(),
+        _ => return Err(unsupported!("dynamic quantization does not work with {data_type}")),
+    })
+}
