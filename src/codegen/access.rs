@@ -23,7 +23,7 @@ impl Element {
 
     /// Whether each run along `lane` is wholly inside the tensor or wholly outside it.
     pub fn has_whole_runs(&self, lane: Axis) -> bool {
-        self.checks().all(|Bound { index, extent, .. }| {
+        self.checks().all(|Bound { index, extent }| {
             !index.mentions(lane) || (index.is_run(lane) && extent % lane.extent == 0)
         })
     }

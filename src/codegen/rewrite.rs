@@ -20,7 +20,11 @@ impl Rewrite {
         let position = position.into();
         let extents: Vec<i64> = axes.iter().map(|axis| axis.extent).collect();
         self.axes.extend(axes.iter().copied().zip(position.unravel(&extents)));
-        let guard = Bound::new(position, Axis::volume(axes));
+        self.guard(axes, Bound::new(position, Axis::volume(axes)))
+    }
+
+    /// Puts elements that depend on `axes` outside wherever `guard` fails.
+    pub fn guard(mut self, axes: &[Axis], guard: Bound) -> Self {
         if !guard.always_holds() {
             self.guards.push((axes.to_vec(), guard));
         }
@@ -62,7 +66,7 @@ impl Rewrite {
                 bounds.push(guard.clone());
             }
         }
-        Element { offset: self.index(&element.offset), bounds, ..*element }
+        Element { offset: self.index(&element.offset), bounds, ..element.clone() }
     }
 
     pub fn expr(&mut self, expr: &Expr) -> Expr {

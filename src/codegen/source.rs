@@ -123,9 +123,10 @@ impl<'a> Source<'a> {
         }
         self.reach(launch.groups.saturating_mul(launch.group_size));
         let mut text = format!(
-            "#define DOUBLE {}\n#define WIDE {}\n#define PTX {}\n#define GROUP_SIZE {}\n",
+            "#define DOUBLE {}\n#define WIDE {}\n#define GPU {}\n#define PTX {}\n#define GROUP_SIZE {}\n",
             u8::from(self.is_double),
             u8::from(self.is_wide),
+            u8::from(device.is_gpu),
             device.compute_capability.map_or(0, |(major, minor)| major * 10 + minor),
             launch.group_size,
         );

@@ -1,11 +1,13 @@
 //! Tensors in any layout, and their elements.
 
+use std::rc::Rc;
+
 use super::{Axis, Expr, Index, Node};
 use crate::desc::{ArgId, Blocking, DataType, Dims, Format, MemoryDesc};
 use crate::plan::Slot;
 
 /// A tensor as a kernel sees it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct View {
     pub slot: Slot,
     pub data_type: DataType,
@@ -45,24 +47,19 @@ impl View {
         assert_eq!(indices.len(), self.dims.len(), "one index for each dim");
         let Blocking { strides, block_sizes, block_dims } = &self.blocking;
         let mut outer = indices.clone();
-        let mut last_blocks: Vec<i64> = self.dims.iter().map(|dim| dim - 1).collect();
         let (mut offset, mut block_stride) = (Index::from(self.offset), 1);
         for (&size, &dim) in block_sizes.iter().zip(block_dims).rev() {
             let index = &mut outer[dim as usize];
             offset = offset + index.clone() % size * block_stride;
             *index = index.clone() / size;
-            last_blocks[dim as usize] /= size;
             block_stride *= size;
         }
-        let last_block: i64 =
-            last_blocks.iter().zip(strides).map(|(last, stride)| last * stride).sum();
-        let end = self.offset + last_block + block_stride;
-        let mut bounds = Vec::with_capacity(indices.len());
-        for (dim, (index, outer)) in indices.into_iter().zip(outer).enumerate() {
-            offset = offset + outer * strides[dim];
-            bounds.push(Bound { index, extent: self.dims[dim], stride: strides[dim] });
-        }
-        Element { slot: self.slot, data_type: self.data_type, offset, bounds, end }
+        let offset =
+            outer.into_iter().zip(strides).fold(offset, |sum, (i, &stride)| sum + i * stride);
+        let bounds =
+            indices.into_iter().zip(self.dims).map(|(i, dim)| Bound::new(i, dim)).collect();
+        let tensor = Rc::new(self.clone());
+        Element { slot: self.slot, data_type: self.data_type, offset, bounds, tensor }
     }
 
     /// As [`View::at`], but a dim of size 1 stands for every index.
@@ -77,13 +74,11 @@ impl View {
 pub struct Bound {
     pub index: Index,
     pub extent: i64,
-    /// The stride of the dim that this bounds, if any, for hardware that copies whole boxes.
-    pub stride: i64,
 }
 
 impl Bound {
     pub fn new(index: impl Into<Index>, extent: i64) -> Self {
-        Self { index: index.into(), extent, stride: 0 }
+        Self { index: index.into(), extent }
     }
 
     pub fn always_holds(&self) -> bool {
@@ -104,9 +99,9 @@ pub struct Element {
     pub data_type: DataType,
     /// In elements.
     pub offset: Index,
+    /// One for each of the tensor's dims, then any other guards.
     pub bounds: Vec<Bound>,
-    /// The offset just past the tensor, with its padding.
-    pub end: i64,
+    pub tensor: Rc<View>,
 }
 
 impl Element {

@@ -8,10 +8,11 @@
 //!
 //! `map` can run anything, and is all that the general tier uses.
 
+mod contract;
 mod map;
 mod nibbles;
 mod planner;
 mod reduce;
 mod space;
 
-pub use planner::Planner;
+pub use planner::{Planner, Precision};

@@ -2,7 +2,7 @@
 //! a byte each, and are packed from there.
 
 use super::Planner;
-use crate::codegen::{Axis, Element, Expr, Index, Store};
+use crate::codegen::{Axis, Element, Store, View};
 use crate::desc::DataType;
 use crate::error::Result;
 
@@ -14,34 +14,24 @@ pub fn through_bytes<'a>(
 ) -> Result<()> {
     let mut packs = Vec::new();
     for store in stores.iter_mut().filter(|store| store.element.data_type.bits() == 4) {
-        let (first, last) = store.element.offset.range();
-        let (first, last) = (first.max(0), last.min(store.element.end - 1));
-        let byte = Axis::new(last / 2 - first / 2 + 1);
-        let unpacked = planner.scratch(DataType::U8, &[2 * byte.extent])?;
-        let at = |data_type, offset: Index| Element {
-            data_type,
-            offset,
-            bounds: Vec::new(),
-            ..store.element
-        };
-        // Neighbours that the store leaves alone must survive the packing.
+        let Element { slot, tensor, .. } = &store.element;
+        let last = tensor.at(tensor.dims.iter().map(|dim| dim - 1)).offset.constant();
+        let first_byte = tensor.offset / 2;
+        let byte = Axis::new(last / 2 + 1 - first_byte);
         let nibble = Axis::new(2 * byte.extent);
-        let old = at(DataType::U4, nibble + first / 2 * 2).load();
-        run(planner, vec![unpacked.at([nibble]).store(old)])?;
+        let packed =
+            View { offset: first_byte, ..View::dense(*slot, DataType::U8, &[byte.extent]) };
+        let nibbles =
+            View { offset: 2 * first_byte, ..View::dense(*slot, DataType::U4, &[nibble.extent]) };
+        let unpacked = planner.scratch(DataType::U8, &[nibble.extent])?;
+        // Neighbours that the store leaves alone must survive the packing.
+        run(planner, vec![unpacked.at([nibble]).store(nibbles.at([nibble]).load())])?;
         let [low, high] = [0, 1].map(|half| unpacked.at([byte * 2 + half]).load());
-        packs.push(at(DataType::U8, byte + first / 2).store(low + high * Expr::from(16)));
+        packs.push(packed.at([byte]).store(low + high * 16));
 
-        let value = store.value.encoded(store.element.data_type);
-        let (offset, bounds) =
-            (store.element.offset.clone() - first / 2 * 2, store.element.bounds.clone());
-        *store = Element {
-            slot: unpacked.slot,
-            data_type: DataType::U8,
-            offset,
-            bounds,
-            end: nibble.extent,
-        }
-        .store(value);
+        let mut place = unpacked.at([store.element.offset.clone() - 2 * first_byte]);
+        place.bounds.extend(store.element.bounds.iter().cloned());
+        *store = place.store(store.value.encoded(store.element.data_type));
     }
     run(planner, stores)?;
     packs.into_iter().try_for_each(|pack| run(planner, vec![pack]))

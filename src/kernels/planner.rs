@@ -1,14 +1,24 @@
 //! Turns a primitive's stores into the steps of a plan.
 
-use super::{map, nibbles, reduce, space};
+use super::{contract, map, nibbles, reduce, space};
 use crate::codegen::{Axis, Element, Expr, Launch, Rewrite, Source, Store, View};
 use crate::desc::DataType;
 use crate::device::{Target, Tier};
 use crate::error::{Error, Result};
 use crate::plan::{Plan, SCRATCH_ALIGNMENT, Slot};
 
+/// What the factors of a dot may be rounded to, where that is faster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    Exact,
+    Tf32,
+    Bf16,
+    F16,
+}
+
 pub struct Planner<'a> {
     pub target: Target<'a>,
+    pub precision: Precision,
     plan: Plan,
     labels: Vec<String>,
     scratch_in_use: usize,
@@ -16,7 +26,8 @@ pub struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub fn new(target: Target<'a>) -> Self {
-        Self { target, plan: Plan::default(), labels: Vec::new(), scratch_in_use: 0 }
+        let (plan, labels) = (Plan::default(), Vec::new());
+        Self { target, precision: Precision::Exact, plan, labels, scratch_in_use: 0 }
     }
 
     pub fn finish(mut self) -> Plan {
@@ -65,7 +76,8 @@ impl<'a> Planner<'a> {
 
     /// Gives `stores` to the family that suits them, first storing any folds that none can fuse.
     pub(super) fn dispatch(&mut self, stores: Vec<Store>) -> Result<()> {
-        if self.target.tier < Tier::General && reduce::plan(self, &stores)? {
+        let is_fast = self.target.tier < Tier::General;
+        if is_fast && (contract::plan(self, &stores)? || reduce::plan(self, &stores)?) {
             return Ok(());
         }
         match folds_to_store_first(&stores) {

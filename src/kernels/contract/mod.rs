@@ -1,0 +1,119 @@
+//! Matrix products whose rows, columns and terms each run over any number of axes: matmul, and
+//! convolution in every direction as an implicit GEMM.
+
+mod tiled;
+
+use super::{Planner, space};
+use crate::codegen::{Axis, Element, Expr, Node, Rewrite, Source, Store};
+use crate::error::Result;
+
+/// Stores of `dot`, which is `a[batch, m, k] * b[batch, k, n]` summed over `k`.
+/// Each list of axes is outermost first, and the first store is contiguous along `n` if any.
+#[derive(Clone)]
+struct Contraction {
+    stores: Vec<Store>,
+    dot: Expr,
+    a: Expr,
+    b: Expr,
+    batch: Vec<Axis>,
+    m: Vec<Axis>,
+    n: Vec<Axis>,
+    k: Vec<Axis>,
+}
+
+/// Makes `stores` and returns true, if they are a product of two matrices.
+pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
+    let Some(contraction) = Contraction::find(stores) else { return Ok(false) };
+    tiled::plan(planner, &contraction)?;
+    Ok(true)
+}
+
+impl Contraction {
+    fn find(stores: &[Store]) -> Option<Self> {
+        let [dot] = space::folds(stores).try_into().ok()?;
+        let fold = dot.as_fold().filter(|fold| fold.is_dot)?;
+        let Node::Call(_, factors) = fold.term.node() else { return None };
+        let dst = &stores[0].element;
+        let axes = space::ordered(&dst.axes(), dst);
+        if stores.iter().any(|store| store.element.axes() != dst.axes()) {
+            return None;
+        }
+        let only_in = |own: &Expr, other: &Expr| -> Vec<Axis> {
+            let is_own = |axis: &Axis| own.axes().contains(axis) && !other.axes().contains(axis);
+            axes.iter().copied().filter(is_own).collect()
+        };
+        let (mut a, mut b) = (factors[0].clone(), factors[1].clone());
+        let innermost =
+            |own, other| only_in(own, other).last().map(|&axis| space::stride(dst, axis));
+        if innermost(&a, &b)? < innermost(&b, &a)? {
+            (a, b) = (b, a);
+        }
+        let (m, n) = (only_in(&a, &b), only_in(&b, &a));
+        let batch = space::without(&space::without(&axes, &m), &n);
+        let loads = space::loads(&Expr::parts([&a, &b]));
+        let is_read_along_k =
+            |load: &&Element| fold.axes.iter().any(|&k| space::stride(load, k) == 1);
+        let k = space::ordered(&fold.axes, loads.iter().find(is_read_along_k).or(loads.first())?);
+        Some(Self { stores: stores.to_vec(), dot: dot.clone(), a, b, batch, m, n, k })
+    }
+
+    /// Has `launch` compute the product with its terms cut into as many parts as `part` has.
+    /// Parts are stored apart and then added in order, so the bits are the same on every run.
+    fn in_parts(
+        &self,
+        planner: &mut Planner,
+        part: Axis,
+        launch: impl FnOnce(&mut Planner, &Self) -> Result<()>,
+    ) -> Result<()> {
+        if part.extent == 1 {
+            return launch(planner, self);
+        }
+        let axes = [&[part][..], &self.batch, &self.m, &self.n].concat();
+        let data_type = self.dot.kind().data_type(space::real_type(&self.stores));
+        let partial = planner.temporary(data_type, &axes)?;
+        launch(planner, &Self { stores: vec![partial.store(&self.dot)], ..self.clone() })?;
+        let total = partial.load().sum(&[part]);
+        planner.dispatch(Rewrite::default().replace(&self.dot, total).stores(&self.stores))
+    }
+}
+
+/// The numbers of parts worth pricing, for a product of `steps` steps along its terms.
+fn part_counts(steps: i64) -> impl Iterator<Item = i64> {
+    let counts = (1..=16).chain((5..=16).flat_map(|count| [4 * count, 16 * count + 4]));
+    // No part may be empty.
+    counts.filter(move |&parts| {
+        parts == 1 || (steps >= 4 * parts && space::ceil_div(steps, parts) * (parts - 1) < steps)
+    })
+}
+
+/// How a product is dealt out as tiles.
+struct Grid {
+    part: Axis,
+    batch: Axis,
+    tiles_m: i64,
+    tiles_n: i64,
+    steps: i64,
+    part_steps: i64,
+}
+
+impl Grid {
+    fn new(contraction: &Contraction, [tiles_m, tiles_n, steps]: [i64; 3], parts: i64) -> Self {
+        let [part, batch] = [parts, Axis::volume(&contraction.batch)].map(Axis::new);
+        Self { part, batch, tiles_m, tiles_n, steps, part_steps: space::ceil_div(steps, parts) }
+    }
+
+    fn tiles(&self) -> i64 {
+        self.part.extent * self.batch.extent * self.tiles_m * self.tiles_n
+    }
+
+    /// Gives a kernel `raster.cl` and the counts that it needs.
+    fn declare(&self, source: &mut Source) {
+        source.include(include_str!("raster.cl"));
+        source.number("TILES", self.tiles());
+        source.number("TILES_M", self.tiles_m);
+        source.number("TILES_N", self.tiles_n);
+        source.number("BATCHES", self.batch.extent);
+        source.number("STEPS", self.steps);
+        source.number("PART_STEPS", self.part_steps);
+    }
+}

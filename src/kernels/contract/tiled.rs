@@ -1,0 +1,149 @@
+//! The product on any device: tiles in registers and local memory.
+
+use super::{Contraction, Grid, part_counts};
+use crate::codegen::{Axis, Bound, Expr, Kind, Launch, Rewrite, Source};
+use crate::desc::DataType;
+use crate::device::Device;
+use crate::error::Result;
+use crate::kernels::Planner;
+use crate::kernels::space::{self, Runs, ceil_div};
+
+#[derive(Clone, Copy)]
+struct Tile {
+    m: i64,
+    n: i64,
+    k: i64,
+    /// The sums of one work-item.
+    item_m: i64,
+    item_n: i64,
+}
+
+const TILES: [Tile; 6] = [
+    Tile { m: 128, n: 128, k: 16, item_m: 8, item_n: 8 },
+    Tile { m: 128, n: 128, k: 8, item_m: 8, item_n: 8 },
+    Tile { m: 128, n: 64, k: 16, item_m: 8, item_n: 8 },
+    Tile { m: 64, n: 64, k: 16, item_m: 8, item_n: 4 },
+    Tile { m: 32, n: 32, k: 16, item_m: 4, item_n: 4 },
+    Tile { m: 16, n: 32, k: 8, item_m: 4, item_n: 4 },
+];
+
+impl Tile {
+    fn group_size(self) -> i64 {
+        self.m / self.item_m * (self.n / self.item_n)
+    }
+
+    fn fits(self, device: &Device, sum_bytes: i64) -> bool {
+        let local_bytes = 2 * self.k * (self.m + self.n + 8) * sum_bytes;
+        self.group_size() as usize <= device.max_group_size
+            && local_bytes as usize <= device.local_bytes
+    }
+
+    fn grid(self, contraction: &Contraction, parts: i64) -> Grid {
+        let count = |axes: &[Axis], size| ceil_div(Axis::volume(axes), size);
+        let Contraction { m, n, k, .. } = contraction;
+        Grid::new(contraction, [count(m, self.m), count(n, self.n), count(k, self.k)], parts)
+    }
+
+    /// In multiply-adds of one compute unit.
+    fn cost(self, contraction: &Contraction, parts: i64, device: &Device) -> f64 {
+        let grid = self.grid(contraction, parts);
+        let (outputs, loads) = ((self.m * self.n) as f64, (self.m + self.n) as f64);
+        // Each operand is fetched from memory, and read from local memory by every work-item.
+        let reads = outputs * (1.0 / self.item_m as f64 + 1.0 / self.item_n as f64);
+        let step =
+            self.k as f64 * (outputs + reads + 12.0 * loads) + 8.0 * self.group_size() as f64;
+        let tile = grid.part_steps as f64 * step + 16.0 * outputs;
+        let groups = ceil_div(grid.tiles(), device.compute_units as i64);
+        // A GPU's compute unit needs this many work-items to hide its latencies.
+        let busy = if device.is_gpu { 256 } else { 1 };
+        let adding = if parts > 1 { 1e6 + 64.0 * outputs * groups as f64 } else { 0.0 };
+        groups.max(ceil_div(busy, self.group_size())) as f64 * tile + adding
+    }
+}
+
+pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<()> {
+    let device = planner.target.device;
+    let sum_type = contraction.dot.kind().data_type(space::real_type(&contraction.stores));
+    let tiles = TILES.into_iter().filter(|tile| tile.fits(device, sum_type.bits() / 8));
+    let choices = tiles.flat_map(|tile| {
+        let counts = part_counts(tile.grid(contraction, 1).steps);
+        counts.map(move |parts| (tile.cost(contraction, parts, device), tile, parts))
+    });
+    let Some((_, tile, parts)) = choices.min_by(|a, b| a.0.total_cmp(&b.0)) else {
+        return crate::kernels::map::plan(planner, &contraction.stores);
+    };
+    let grid = tile.grid(contraction, parts);
+    contraction.in_parts(planner, grid.part, |planner, contraction| {
+        launch(planner, contraction, tile, &grid, sum_type)
+    })
+}
+
+fn launch(
+    planner: &mut Planner,
+    contraction: &Contraction,
+    tile: Tile,
+    grid: &Grid,
+    sum_type: DataType,
+) -> Result<()> {
+    let mut source = Source::new(planner.target);
+    grid.declare(&mut source);
+    let sum = match (contraction.dot.kind(), sum_type) {
+        (Kind::Real, DataType::F64) => "double",
+        (Kind::Real, _) => "float",
+        (kind, _) => kind.c_type(),
+    };
+    source.define("sum_t", sum);
+    source.define("sum4_t", format!("{sum}4"));
+    let Tile { m, n, k, item_m, item_n } = tile;
+    for (name, value) in
+        [("TILE_M", m), ("TILE_N", n), ("TILE_K", k), ("ITEM_M", item_m), ("ITEM_N", item_n)]
+    {
+        source.define(name, value);
+    }
+    define_loader(&mut source, "A", &contraction.a, (&contraction.m, m), contraction, (grid, k));
+    define_loader(&mut source, "B", &contraction.b, (&contraction.n, n), contraction, (grid, k));
+
+    let (rows, columns) = (Runs::new(&contraction.m, 1, m), Runs::new(&contraction.n, 4, n / 4));
+    let rewrite = Rewrite::default().walk(&contraction.batch, grid.batch);
+    let mut rewrite = columns.walk(rows.walk(rewrite, &contraction.m), &contraction.n);
+    let axes =
+        [("part", grid.part), ("batch", grid.batch), ("row", rows.run), ("run", columns.run)];
+    source.formula("STORE", &axes, &["sums"], Some(columns.lane), |formula| {
+        formula.bind(&rewrite.expr(&contraction.dot), "sums[lane]");
+        formula.store(&rewrite.stores(&contraction.stores));
+    });
+    let (groups, group_size) = (grid.tiles(), tile.group_size());
+    let launch = Launch { entry: "tiled", text: include_str!("tiled.cl"), groups, group_size };
+    planner.launch("tiled", source, launch)
+}
+
+/// Defines `LOAD_<name>`, which reads four neighbours of `operand` along the way that it lies.
+fn define_loader(
+    source: &mut Source,
+    name: &str,
+    operand: &Expr,
+    (side, tile_side): (&[Axis], i64),
+    contraction: &Contraction,
+    (grid, tile_k): (&Grid, i64),
+) {
+    let loads = space::loads(&Expr::parts([operand]));
+    let stride = |axes: &[Axis]| Some(space::stride(space::largest(&loads)?, *axes.last()?));
+    let along_k = stride(&contraction.k) <= stride(side);
+    let (side_lanes, k_lanes) = if along_k { (1, 4) } else { (4, 1) };
+    let sides = Runs::new(side, side_lanes, tile_side / side_lanes);
+    let depths = Runs::new(&contraction.k, k_lanes, tile_k / k_lanes);
+    let rewrite = Rewrite::default().walk(&contraction.batch, grid.batch);
+    let mut value = depths.walk(sides.walk(rewrite, side), &contraction.k).expr(operand);
+    // Past the last term a load gives zero, but what is computed from it may not.
+    if operand.as_load().is_none() || !contraction.k.iter().all(|k| operand.axes().contains(k)) {
+        let term = Bound::new(depths.run * k_lanes + depths.lane, Axis::volume(&contraction.k));
+        value = Expr::inside(vec![term]).choose(value, 0);
+    }
+    source.define(&format!("{name}_ALONG_K"), u8::from(along_k));
+    let axes = [("batch", grid.batch), ("side", sides.run), ("depth", depths.run)];
+    let lane = if along_k { depths.lane } else { sides.lane };
+    source.formula(&format!("LOAD_{name}"), &axes, &["values"], Some(lane), |formula| {
+        let value = formula.value(&value);
+        formula.each_lane(format!("values[lane] = {value};"));
+    });
+}
