@@ -7,6 +7,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/anydnn-tools
 INTEL_OPENCL=$TOOLS/intel-opencl
 ONEDNN=$TOOLS/onednn-3.13.4
+RATTLER='py-rattler>=0.30,<0.31'
 
 say() { printf '==> %s\n' "$*" >&2; }
 
@@ -14,6 +15,8 @@ fail() {
     printf 'error: %s\n' "$*" >&2
     exit 1
 }
+
+is_at_least() { printf '%s\n' "$2" "$1" | sort -C -V; }
 
 as_root() {
     if ((EUID == 0)); then
@@ -49,17 +52,36 @@ need_apt() {
         fail "could not install ${missing[*]}"
 }
 
+# Sets $PYTHON to the machine's Python, able to make a virtual environment.
+need_any_python() {
+    PYTHON=python3
+    python3 -c 'import ensurepip' 2>/dev/null && return 0
+    need_apt python3 python3-venv ca-certificates
+    PYTHON=/usr/bin/python3
+}
+
+# The same, but new enough for the project.
+need_python() {
+    need_any_python
+    local found
+    found=$("$PYTHON" -c 'import platform; print(platform.python_version())')
+    is_at_least "$found" "$(sed -n 's/^requires-python = ">=\(.*\)"/\1/p' "$ROOT/pyproject.toml")" &&
+        return 0
+    need_conda "$TOOLS/python" python=3.12
+    PYTHON=$TOOLS/python/bin/python3
+}
+
 # need_venv NAME REQUIREMENT...: sets $VENV to a virtual environment that holds the requirements.
 need_venv() {
+    need_python
+    fill_venv "$@"
+}
+
+fill_venv() {
     VENV=$TOOLS/venv-$1
     shift
     if ! "$VENV/bin/python" -c 'import pip' 2>/dev/null; then
-        local python=python3
-        if ! python3 -c 'import ensurepip' 2>/dev/null; then
-            need_apt python3 python3-venv ca-certificates
-            python=/usr/bin/python3
-        fi
-        "$python" -m venv --clear "$VENV" || fail "could not create $VENV"
+        "$PYTHON" -m venv --clear "$VENV" || fail "could not create $VENV"
     fi
     # Written last, so that an interrupted install is resumed.
     local stamp=$VENV/.requirements
@@ -72,11 +94,12 @@ need_venv() {
 
 # need_conda PREFIX SPEC...: packages of conda-forge, with no conda on the machine.
 need_conda() {
-    local prefix=$1 VENV
+    local prefix=$1 PYTHON VENV
     shift
     local stamp=$prefix/.requirements
     [[ $(cat "$stamp" 2>/dev/null) != "$*" ]] || return 0
-    need_venv conda 'py-rattler>=0.30,<0.31'
+    need_any_python
+    fill_venv conda "$RATTLER"
     say "Installing $* from conda-forge into $prefix"
     "$VENV/bin/python" "$ROOT/scripts/setup_conda.py" "$TOOLS/downloads" "$prefix" "$@" >&2 ||
         fail "could not install $* from conda-forge"
@@ -88,7 +111,7 @@ has_rust() {
     local oldest found component
     oldest=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$ROOT/Cargo.toml")
     found=$(cargo --version 2>/dev/null | cut -d ' ' -f 2)
-    [[ -n $found ]] && printf '%s\n' "$oldest" "$found" | sort -C -V || return 1
+    is_at_least "$found" "$oldest" || return 1
     for component; do
         cargo "$component" --version >/dev/null 2>&1 || return 1
     done
@@ -107,6 +130,28 @@ need_rust() {
 need_build_tools() {
     need_apt cmake make
     need_rust "$@"
+}
+
+# Exports CLANG and LIBCLC_NVPTX, which compile OpenCL C to PTX. The two must be of one version,
+# and versions of libclc exclude each other, so an installed one is kept.
+need_ptx_compiler() {
+    local version chosen=
+    for version in {15..30}; do
+        if has_package "libclc-$version"; then chosen=$version; fi
+    done
+    if [[ -z $chosen ]]; then
+        refresh_apt
+        for version in {15..30}; do
+            apt-get install --simulate "clang-$version" "libclc-$version" &>/dev/null || continue
+            chosen=$version
+            break
+        done
+    fi
+    [[ -n $chosen ]] || fail "apt offers no clang and libclc of version 15 or later"
+    need_apt "clang-$chosen" "libclc-$chosen"
+    CLANG=/usr/bin/clang-$chosen
+    LIBCLC_NVPTX=$(dpkg -L "libclc-$chosen" | grep '/nvptx64--nvidiacl.bc$' | tail -n 1)
+    export CLANG LIBCLC_NVPTX
 }
 
 # The released oneDNN, in $ONEDNN.
@@ -132,9 +177,9 @@ use_pocl() { export OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd; }
 # A caller who has chosen a runtime or a device keeps that choice.
 need_opencl_device() {
     [[ -z ${OCL_ICD_VENDORS:-}${OCL_ICD_FILENAMES:-}${ANYDNN_DEVICE:-} ]] || return 0
-    command -v python3 >/dev/null || need_apt python3
-    python3 "$ROOT/scripts/setup_probe.py" loader || need_apt ocl-icd-libopencl1
-    python3 "$ROOT/scripts/setup_probe.py" gpu && return 0
+    need_any_python
+    "$PYTHON" "$ROOT/scripts/setup_probe.py" loader || need_apt ocl-icd-libopencl1
+    "$PYTHON" "$ROOT/scripts/setup_probe.py" gpu && return 0
     say "No OpenCL driver offers a GPU, so the CPU will stand in"
     if [[ $(uname -m) == x86_64 ]]; then
         need_intel_opencl
