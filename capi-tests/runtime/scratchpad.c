@@ -1,0 +1,111 @@
+/* Both scratchpad modes, for every implementation of every workload. */
+#include "work.h"
+
+static size_t scratchpad_size(const_dnnl_primitive_desc_t pd) {
+    return dnnl_memory_desc_get_size(dnnl_primitive_desc_query_md(pd, dnnl_query_scratchpad_md, 0));
+}
+
+static int64_t consumption(const_dnnl_primitive_desc_t pd) {
+    int64_t bytes = -1;
+    OK(dnnl_primitive_desc_query(pd, dnnl_query_memory_consumption_s64, 0, &bytes));
+    return bytes;
+}
+
+static Desc bytes(size_t size) { return DESC(dnnl_u8, dnnl_a, size); }
+
+/* Calls `check` on each implementation that wants a scratchpad, with a job that lacks only that. */
+static void for_each_user_of_scratch(void (*check)(const Gpu *, Job, size_t size, float result)) {
+    Gpu gpu = open_gpu(dnnl_stream_in_order);
+    int users = 0;
+    FOR_EACH_WORKLOAD(workload) {
+        dnnl_primitive_desc_t pd = workload->describe(gpu.engine, user_scratchpad());
+        do {
+            if (scratchpad_size(pd) == 0) continue;
+            dnnl_primitive_t primitive;
+            OK(dnnl_primitive_create(&primitive, pd));
+            check_row("%s by %s", workload->name, implementation(pd));
+            check(&gpu, job_for(&gpu, primitive, LIBRARY_BUFFER), scratchpad_size(pd),
+                  workload->result);
+            users++;
+        } while (dnnl_primitive_desc_next_impl(pd) == dnnl_success);
+    }
+    CHECKF(users > 0, "no workload needs scratch any more: add one that does");
+}
+
+TEST(the_queries_follow_the_mode) {
+    Gpu gpu = open_gpu(dnnl_stream_in_order);
+    FOR_EACH_WORKLOAD(workload) {
+        dnnl_primitive_desc_t library = workload->describe(gpu.engine, NULL);
+        dnnl_primitive_desc_t user = workload->describe(gpu.engine, user_scratchpad());
+        EQUAL(scratchpad_size(library), 0);
+        EQUAL(consumption(user), 0);
+        EQUAL(consumption(library) > 0, scratchpad_size(user) > 0);
+        CHECK((int64_t)scratchpad_size(user) >= consumption(library));
+    }
+}
+
+TEST(every_implementation_runs_on_the_librarys_scratch) {
+    Gpu gpu = open_gpu(dnnl_stream_in_order);
+    FOR_EACH_WORKLOAD(workload) {
+        dnnl_primitive_desc_t pd = workload->describe(gpu.engine, NULL);
+        dnnl_status_t status;
+        do {
+            dnnl_primitive_t primitive;
+            check_row("%s by %s", workload->name, implementation(pd));
+            OK(dnnl_primitive_create(&primitive, pd));
+            check_primitive(&gpu, primitive, workload->result);
+        } while ((status = dnnl_primitive_desc_next_impl(pd)) == dnnl_success);
+        EQUAL(status, dnnl_last_impl_reached);
+    }
+}
+
+static void on_each_storage(const Gpu *gpu, Job job, size_t size, float result) {
+    add_argument(&job, DNNL_ARG_SCRATCHPAD, NULL);
+    for (Storage storage = 0; storage < STORAGE_COUNT; storage++) {
+        if (!has_storage(gpu, storage)) continue;
+        job.args[job.count - 1].memory = new_memory(gpu, bytes(size), storage);
+        GIVES(&job, gpu->stream, result);
+        OK(dnnl_memory_destroy(job.args[job.count - 1].memory));
+    }
+}
+
+TEST(a_callers_scratchpad_holds_junk) { for_each_user_of_scratch(on_each_storage); }
+
+static void between_guards(const Gpu *gpu, Job job, size_t size, float result) {
+    if (!has_storage(gpu, DEVICE_USM)) check_skip("the device has no USM");
+    const size_t offsets[] = {1, 6, 255, 256}, room = size + 1024;
+    uint8_t *block = new_usm(gpu, anydnn_usm_device, room), *after = malloc(room);
+    add_argument(&job, DNNL_ARG_SCRATCHPAD, NULL);
+    for (size_t i = 0; i < COUNT(offsets); i++) {
+        OK(anydnn_usm_fill(gpu->stream, block, "\xff", 1, room));
+        job.args[job.count - 1].memory = usm_memory(gpu, bytes(size), block + offsets[i]);
+        GIVES(&job, gpu->stream, result);
+        OK(anydnn_usm_memcpy(gpu->stream, after, block, room));
+        size_t written = 0;
+        for (size_t at = 0; at < room; at++) {
+            bool inside = at >= offsets[i] && at < offsets[i] + size;
+            CHECKF(inside || after[at] == 0xff, "offset %zu: byte %zu was written", offsets[i], at);
+            written += after[at] != 0xff;
+        }
+        CHECKF(written, "offset %zu: the scratchpad was not used", offsets[i]);
+    }
+    free(after);
+}
+
+TEST(a_callers_scratchpad_has_any_alignment) { for_each_user_of_scratch(between_guards); }
+
+static void missing_or_short(const Gpu *gpu, Job job, size_t size, float result) {
+    (void)result;
+    REFUSED(IA, dnnl_primitive_execute(job.primitive, gpu->stream, job.count, job.args), "scratch");
+    add_argument(&job, DNNL_ARG_SCRATCHPAD, new_memory(gpu, bytes(size / 2), LIBRARY_BUFFER));
+    REFUSED(IA, dnnl_primitive_execute(job.primitive, gpu->stream, job.count, job.args), "scratch");
+}
+
+TEST(a_missing_or_short_scratchpad_is_refused) { for_each_user_of_scratch(missing_or_short); }
+
+TEST(none_is_needed_when_its_size_is_zero) {
+    Gpu gpu = open_gpu(dnnl_stream_in_order);
+    dnnl_primitive_desc_t pd = workloads[LINEAR].describe(gpu.engine, user_scratchpad());
+    EQUAL(scratchpad_size(pd), 0);
+    check_primitive(&gpu, new_primitive(pd), 3);
+}

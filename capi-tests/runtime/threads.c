@@ -1,0 +1,122 @@
+/* Handles are shared between threads. */
+#include <pthread.h>
+#include <stdint.h>
+
+#include "spy.h"
+#include "work.h"
+
+enum { THREADS = 6, ROUNDS = 20 };
+
+static Gpu gpu;
+static dnnl_primitive_t shared;
+static pthread_barrier_t together;
+static void (*thread_body)(int index);
+
+static void *run_body(void *index) {
+    pthread_barrier_wait(&together);
+    thread_body((intptr_t)index);
+    return NULL;
+}
+
+static void in_threads(int count, void (*body)(int index)) {
+    pthread_t threads[THREADS];
+    thread_body = body;
+    pthread_barrier_init(&together, NULL, count);
+    for (intptr_t i = 0; i < count; i++) EQUAL(pthread_create(&threads[i], NULL, run_body, (void *)i), 0);
+    for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
+    pthread_barrier_destroy(&together);
+}
+
+static void create_convolution(int index) {
+    (void)index;
+    shared = new_primitive(workloads[CONVOLUTION].describe(gpu.engine, NULL));
+}
+
+TEST(a_primitive_outlives_the_thread_that_made_it) {
+    gpu = open_gpu(dnnl_stream_in_order);
+    in_threads(1, create_convolution);
+    check_primitive(&gpu, shared, 72);
+}
+
+/* Each thread has its own values and kind of storage, so mixed-up arguments or scratch show. */
+static void multiply_on(const Gpu *lane, int index) {
+    Storage storage = index % 2 && has_storage(lane, LIBRARY_USM) ? LIBRARY_USM : LIBRARY_BUFFER;
+    Job job = job_for(lane, shared, storage);
+    fill(job.src, index + 1);
+    for (int round = 0; round < ROUNDS; round++) GIVES(&job, lane->stream, 8192 * (index + 1));
+    destroy_tensors(&job);
+}
+
+static void multiply_on_own_stream(int index) {
+    Gpu lane = with_stream(gpu.engine, index % 3 ? dnnl_stream_in_order : dnnl_stream_out_of_order);
+    multiply_on(&lane, index);
+    OK(dnnl_stream_destroy(lane.stream));
+}
+
+static void multiply_on_one_stream(int index) { multiply_on(&gpu, index); }
+
+static void share_a_matmul(void (*body)(int index)) {
+    gpu = open_gpu(dnnl_stream_in_order);
+    shared = new_primitive(workloads[LONG_SUM].describe(gpu.engine, NULL));
+    in_threads(THREADS, body);
+}
+
+TEST(one_primitive_runs_on_many_streams) { share_a_matmul(multiply_on_own_stream); }
+
+TEST(one_stream_takes_work_from_many_threads) { share_a_matmul(multiply_on_one_stream); }
+
+static void create_evict_and_run(int index) {
+    Gpu lane = with_stream(gpu.engine, dnnl_stream_in_order);
+    for (int round = 0; round < ROUNDS; round++) {
+        float alpha = (index + round) % 5;
+        if (index == 0) OK(dnnl_set_primitive_cache_capacity(round % 3));
+        check_primitive(&lane, new_primitive(linear_pd(gpu.engine, VECTOR(1001), alpha)), alpha + 1);
+    }
+    OK(dnnl_stream_destroy(lane.stream));
+}
+
+TEST(threads_create_evict_and_run_at_once) {
+    gpu = open_gpu(dnnl_stream_in_order);
+    in_threads(THREADS, create_evict_and_run);
+}
+
+static void create_linear(int index) {
+    (void)index;
+    new_primitive(workloads[LINEAR].describe(gpu.engine, NULL));
+}
+
+TEST(threads_that_want_one_kernel_compile_it_once) {
+    setenv("ANYDNN_CACHE_DIR", "", 1);
+    start_spying();
+    gpu = open_gpu(dnnl_stream_in_order);
+    OK(dnnl_primitive_desc_destroy(workloads[LINEAR].describe(gpu.engine, NULL)));
+    spy.sources = 0;
+    in_threads(THREADS, create_linear);
+    EQUAL(spy.sources, 1);
+}
+
+static void open_and_run(int index) {
+    (void)index;
+    Gpu own = open_gpu(dnnl_stream_in_order);
+    check_workload(&own, &workloads[LINEAR]);
+    OK(dnnl_stream_destroy(own.stream));
+    OK(dnnl_engine_destroy(own.engine));
+}
+
+TEST(the_first_calls_of_a_process_may_race) { in_threads(THREADS, open_and_run); }
+
+TEST(results_have_the_same_bits_in_every_run) {
+    gpu = open_gpu(dnnl_stream_in_order);
+    Job job = new_job(&gpu, &workloads[LONG_SUM], LIBRARY_BUFFER);
+    float first[33 * 40], *result;
+    write_ramp(job.src, -13.7f, 1.013e-4f);
+    write_ramp(job.args[1].memory, 0.31f, -1.77e-6f);
+    for (int run = 0; run < ROUNDS; run++) {
+        RUN(job.primitive, gpu.stream, job.count, job.args);
+        OK(dnnl_memory_map_data(job.dst, (void **)&result));
+        if (run == 0) memcpy(first, result, sizeof first);
+        CHECK(isfinite(result[0]) && !memcmp(first, result, sizeof first));
+        memset(result, 0xff, sizeof first);
+        OK(dnnl_memory_unmap_data(job.dst, result));
+    }
+}
