@@ -15,7 +15,11 @@ mod resolve;
 mod window;
 
 mod contraction;
+pub mod convolution;
+mod depthwise;
 pub mod inner_product;
+pub mod matmul;
+mod sparse;
 
 pub use attributes::Accepted;
 pub use describe::{Description, Fields, describe};

@@ -50,6 +50,7 @@ macro_rules! operations {
             /// oneDNN's spelling of the kind.
             pub fn name(&self) -> &'static str {
                 match self {
+                    Self::Convolution(it) if it.algorithm.is_transposed() => "deconvolution",
                     $(Self::$name(_) => stringify!($module),)+
                 }
             }
@@ -77,5 +78,7 @@ macro_rules! operations {
 
 // Each module is named as oneDNN spells its primitive.
 operations! {
+    convolution::Convolution,
     inner_product::InnerProduct,
+    matmul::Matmul,
 }

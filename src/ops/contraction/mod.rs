@@ -1,8 +1,10 @@
 //! What convolution, inner product and matmul share.
 
 mod product;
+mod sliding;
 
 pub use product::{Factor, product, stored};
+pub use sliding::Sliding;
 
 use super::epilogue::widened;
 use super::{Accepted, Lowering, Problem, Propagation, describe, layout};

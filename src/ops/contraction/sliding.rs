@@ -1,0 +1,175 @@
+//! The three contractions over a sliding window, which convolution and deconvolution share.
+//!
+//! The window slides over the wide tensor and gives the narrow one. Convolution's src is wide, and
+//! deconvolution's is narrow, so each one's forward pass is the other's backward pass.
+
+use super::{Factor, Tensors, biased, product};
+use crate::codegen::{Axis, Expr, Index, View, gcd};
+use crate::desc::{ArgId, Dims};
+use crate::error::Result;
+use crate::ops::{Lowering, Slide, Window, indices};
+
+/// A tensor, and the argument whose scales and zero points it has.
+pub type Input<'a> = (ArgId, &'a View);
+
+pub struct Sliding<'a> {
+    window: &'a Window,
+    /// Whether src is the narrow tensor.
+    is_transposed: bool,
+    has_groups: bool,
+    batch: Axis,
+    group: Axis,
+    wide_channel: Axis,
+    narrow_channel: Axis,
+    wide: Dims,
+    narrow: Dims,
+    kernel: Dims,
+}
+
+impl<'a> Sliding<'a> {
+    /// For tensors of these dims, which have been checked.
+    pub fn new(window: &'a Window, is_transposed: bool, [src, weights, dst]: [&[i64]; 3]) -> Self {
+        let has_groups = weights.len() > src.len();
+        let (groups, weights) = if has_groups { (weights[0], &weights[1..]) } else { (1, weights) };
+        let (wide, narrow) = if is_transposed { (dst, src) } else { (src, dst) };
+        let spatial = |dims: &[i64]| dims[2..].iter().copied().collect();
+        Self {
+            window,
+            is_transposed,
+            has_groups,
+            batch: Axis::new(src[0]),
+            group: Axis::new(groups),
+            wide_channel: Axis::new(wide[1] / groups),
+            narrow_channel: Axis::new(narrow[1] / groups),
+            wide: spatial(wide),
+            narrow: spatial(narrow),
+            kernel: spatial(weights),
+        }
+    }
+
+    /// Each narrow element is a sum over its window of `wide`. Gives that sum and its place.
+    pub fn gather(
+        &self,
+        lowering: &mut Lowering,
+        wide: Input,
+        weights: Input,
+    ) -> Result<(Expr, Vec<Index>)> {
+        let (positions, taps) = (Axis::over(&self.narrow), Axis::over(&self.kernel));
+        let wide = Factor::new(lowering, wide.0, wide.1, &self.wide_at(&positions, &taps));
+        let weights = Factor::new(lowering, weights.0, weights.1, &self.weights_at(indices(&taps)));
+        let sum = product(lowering, wide, weights, &[&taps[..], &[self.wide_channel]].concat())?;
+        Ok((sum, self.at(self.narrow_channel, indices(&positions))))
+    }
+
+    /// Plans the result, in which each element is a sum over the windows that hold it.
+    pub fn scatter(&self, lowering: &mut Lowering, narrow: ArgId, ids: Tensors) -> Result<()> {
+        let mut cases = vec![Vec::new()];
+        for dim in 0..self.wide.len() {
+            let phases = self.phases(dim);
+            let extend = |case: &Vec<Phases>| -> Vec<_> {
+                phases.iter().map(|next| [&case[..], std::slice::from_ref(next)].concat()).collect()
+            };
+            cases = cases.iter().flat_map(extend).collect();
+        }
+        for case in cases {
+            let each = |part: fn(&Phases) -> &Index| case.iter().map(part).cloned().collect();
+            let narrow_at = self.at(self.narrow_channel, each(|phases| &phases.narrow));
+            let narrow = Factor::of(lowering, narrow, &narrow_at)?;
+            let weights = Factor::of(lowering, ids.weights, &self.weights_at(each(|it| &it.tap)))?;
+            let summed: Vec<Axis> =
+                case.iter().map(|phases| phases.visit).chain([self.narrow_channel]).collect();
+            let sum = product(lowering, narrow, weights, &summed)?;
+            let at = self.at(self.wide_channel, each(|phases| &phases.wide));
+            lowering.run_result(biased(lowering, sum, ids.bias, &at[1..2]), &at)?;
+        }
+        Ok(())
+    }
+
+    /// Plans the gradient of the weights: a sum over the batch and the window's positions.
+    pub fn correlate(&self, lowering: &mut Lowering, ids: Tensors) -> Result<()> {
+        let (wide, narrow) =
+            if self.is_transposed { (ids.dst, ids.src) } else { (ids.src, ids.dst) };
+        let (positions, taps) = (Axis::over(&self.narrow), Axis::over(&self.kernel));
+        let narrow =
+            Factor::of(lowering, narrow, &self.at(self.narrow_channel, indices(&positions)))?;
+        let wide = Factor::of(lowering, wide, &self.wide_at(&positions, &taps))?;
+        let sum = product(lowering, narrow, wide, &[&[self.batch], &positions[..]].concat())?;
+        let store = lowering.rounded(ids.weights, &self.weights_at(indices(&taps)), sum)?;
+        lowering.run([store])
+    }
+
+    fn at(&self, channel: Axis, spatial: Vec<Index>) -> Vec<Index> {
+        [vec![self.batch.into(), self.group * channel.extent + channel], spatial].concat()
+    }
+
+    fn wide_at(&self, positions: &[Axis], taps: &[Axis]) -> Vec<Index> {
+        let read = |dim: usize| {
+            let Slide { stride, step, padding } = self.window.slide(dim);
+            positions[dim] * stride + taps[dim] * step - padding
+        };
+        self.at(self.wide_channel, (0..taps.len()).map(read).collect())
+    }
+
+    fn weights_at(&self, taps: Vec<Index>) -> Vec<Index> {
+        let mut channels = [self.narrow_channel, self.wide_channel];
+        if self.is_transposed {
+            channels.reverse();
+        }
+        let group = self.has_groups.then_some(self.group);
+        group.into_iter().chain(channels).map(Index::from).chain(taps).collect()
+    }
+
+    /// Splits one wide dim by how many taps reach a position, so that no index needs a remainder
+    /// and no product is with a tap that does not exist.
+    ///
+    /// Taps `period` apart reach the same positions. So each of the first `period` taps starts a
+    /// phase, and the phases have one of two lengths. Where the stride and the step share a
+    /// factor, the positions between its multiples are never reached.
+    fn phases(&self, dim: usize) -> Vec<Phases> {
+        let Slide { mut stride, step, padding } = self.window.slide(dim);
+        let (extent, kernel) = (self.wide[dim], self.kernel[dim]);
+        if self.narrow[dim] <= 1 {
+            // The stride is never taken, so it may as well be no longer than the tensor.
+            stride = stride.min(extent + padding).max(1);
+        }
+        let common = gcd(stride, step);
+        let (period, hop) = (stride / common, step / common);
+        let (longer, length) = (kernel % period, kernel / period);
+        let mut all = Vec::new();
+        let mut add = |first_tap: Index, residue: Index, length: i64| {
+            let (least, most) = residue.range();
+            let first = -(most - padding).div_euclid(stride);
+            let last = (extent - 1 + padding - least).div_euclid(stride);
+            if first <= last {
+                let (cycle, visit) = (Axis::new(last - first + 1) + first, Axis::new(length));
+                // Taps are visited last to first, so that the narrow tensor is read forwards.
+                let back = Index::from(length - 1) - visit;
+                all.push(Phases {
+                    wide: cycle.clone() * stride + residue - padding,
+                    narrow: cycle - back.clone() * hop,
+                    tap: first_tap + back * period,
+                    visit,
+                });
+            }
+        };
+        for (first, count, length) in [(0, longer, length + 1), (longer, period - longer, length)] {
+            if count > 0 {
+                let first_tap = Axis::new(count) + first;
+                add(first_tap.clone(), first_tap * step, length);
+            }
+        }
+        if common > 1 {
+            add(Index::default(), Axis::new(period) * common + Axis::new(common - 1) + 1, 0);
+        }
+        all
+    }
+}
+
+/// Positions of one wide dim that equally many taps reach. `visit` counts those taps.
+#[derive(Clone)]
+struct Phases {
+    wide: Index,
+    narrow: Index,
+    tap: Index,
+    visit: Axis,
+}
