@@ -13,6 +13,7 @@ class Engine(Handle):
     def __init__(self, kind: Literal["gpu", "cpu"] = "gpu", index: int = 0) -> None:
         value = constant("dnnl_engine_kind_t", "dnnl_", kind, "a kind of engine")
         super().__init__(lib.dnnl_engine_create, lib.dnnl_engine_destroy, value, index)
+        self.kind = kind
 
     @property
     def device_name(self) -> str:

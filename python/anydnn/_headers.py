@@ -17,7 +17,7 @@ _C_TYPES: dict[str, Any] = {
     **{f"{sign}int{bits}_t": getattr(ctypes, f"c_{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)},
     **{f"cl_{handle}": ctypes.c_void_p for handle in ("command_queue", "context", "device_id", "event", "mem")},
 }
-_C_LIMITS = {"NULL": 0, "INT32_MIN": -(2**31), "INT64_MIN": -(2**63)}
+_C_LIMITS = {"NULL": 0, "SIZE_MAX": ctypes.c_size_t(-1).value, "INT32_MIN": -(2**31), "INT64_MIN": -(2**63)}
 
 _COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _MACRO = re.compile(r"^# *define +((?:DNNL|ANYDNN)_\w+)[ \t]+(\S.*)$", re.MULTILINE)
