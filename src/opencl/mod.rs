@@ -1,1 +1,22 @@
 //! Loads OpenCL, and owns its handles safely.
+
+mod api;
+mod buffer;
+mod context;
+mod device;
+mod event;
+mod handle;
+mod info;
+mod program;
+mod queue;
+mod status;
+mod usm;
+
+pub use api::INSTALL_ADVICE;
+pub use buffer::{Buffer, BufferMap};
+pub use context::Context;
+pub use device::{DeviceClass, DeviceId};
+pub use event::{Event, Events};
+pub use program::{BuildError, Kernel, KernelArg, Program};
+pub use queue::{Queue, QueueMode};
+pub use usm::{Address, Extent, Usm, UsmKind};

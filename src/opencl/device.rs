@@ -1,0 +1,141 @@
+//! Finds devices, and asks what they can do.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::{Mutex, PoisonError};
+
+use cl_sys::{cl_int, cl_platform_id, cl_uint};
+
+use super::api::{api, cl};
+use super::handle::handle;
+use super::info::info;
+use super::status::check;
+use crate::device::Device;
+use crate::error::Result;
+
+const CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV: cl_uint = 0x4000;
+const CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV: cl_uint = 0x4001;
+
+handle!(DeviceId, clReleaseDevice, clRetainDevice);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DeviceClass {
+    Gpu,
+    Cpu,
+    Other,
+}
+
+impl DeviceId {
+    /// The devices of every platform, in the loader's order.
+    pub fn all() -> Result<Vec<Self>> {
+        // Some runtimes set themselves up in their first call, and not under a lock.
+        static DISCOVERY: Mutex<()> = Mutex::new(());
+        let _alone = DISCOVERY.lock().unwrap_or_else(PoisonError::into_inner);
+        let cl = &api()?.core;
+        // SAFETY: `handles` passes room for `count` of them.
+        let ask = |count, list, found| unsafe { (cl.clGetPlatformIDs)(count, list, found) };
+        let mut devices = Vec::new();
+        let mut first_failure = None;
+        for platform in handles("clGetPlatformIDs", ask)? {
+            // SAFETY: as above, and the platform is the loader's.
+            let ask = |count, list, found| unsafe {
+                (cl.clGetDeviceIDs)(platform, cl_sys::CL_DEVICE_TYPE_ALL, count, list, found)
+            };
+            match handles("clGetDeviceIDs", ask) {
+                // Root devices are not counted, so there is no reference to take.
+                Ok(found) => devices.extend(found.into_iter().map(Self)),
+                // One broken driver must not hide the others.
+                Err(error) => first_failure = first_failure.or(Some(error)),
+            }
+        }
+        first_failure.filter(|_| devices.is_empty()).map_or(Ok(devices), Err)
+    }
+
+    pub fn name(&self) -> Result<String> {
+        self.text(cl_sys::CL_DEVICE_NAME)
+    }
+
+    pub fn platform_name(&self) -> Result<String> {
+        self.platform_text(cl_sys::CL_PLATFORM_NAME)
+    }
+
+    pub fn class(&self) -> Result<DeviceClass> {
+        Ok(match self.value::<u64>(cl_sys::CL_DEVICE_TYPE)? {
+            bits if bits & cl_sys::CL_DEVICE_TYPE_GPU != 0 => DeviceClass::Gpu,
+            bits if bits & cl_sys::CL_DEVICE_TYPE_CPU != 0 => DeviceClass::Cpu,
+            _ => DeviceClass::Other,
+        })
+    }
+
+    pub fn describe(&self) -> Result<Device> {
+        // Other platforms offer NVIDIA's queries too, but not its compiler.
+        let is_nvidia = self.platform_name()?.contains("NVIDIA")
+            && self.has_extension("cl_nv_device_attribute_query")?;
+        let compute_capability = if is_nvidia {
+            let major = self.value(CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV)?;
+            Some((major, self.value(CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV)?))
+        } else {
+            None
+        };
+        let platform = self.platform_text(cl_sys::CL_PLATFORM_VERSION)?;
+        let item_limits: Vec<usize> =
+            info!(clGetDeviceInfo(self.0, cl_sys::CL_DEVICE_MAX_WORK_ITEM_SIZES)).list()?;
+        let group_limit: usize = self.value(cl_sys::CL_DEVICE_MAX_WORK_GROUP_SIZE)?;
+        Ok(Device {
+            name: self.name()?,
+            driver: format!("{} ({platform})", self.text(cl_sys::CL_DRIVER_VERSION)?),
+            is_gpu: self.class()? == DeviceClass::Gpu,
+            compute_units: self.value::<u32>(cl_sys::CL_DEVICE_MAX_COMPUTE_UNITS)? as usize,
+            max_group_size: item_limits.first().map_or(group_limit, |&x| x.min(group_limit)),
+            local_bytes: self.value::<u64>(cl_sys::CL_DEVICE_LOCAL_MEM_SIZE)? as usize,
+            max_parameter_bytes: self.value(cl_sys::CL_DEVICE_MAX_PARAMETER_SIZE)?,
+            max_allocation_bytes: self.value(cl_sys::CL_DEVICE_MAX_MEM_ALLOC_SIZE)?,
+            has_fp64: self.has_extension("cl_khr_fp64")?,
+            compute_capability,
+        })
+    }
+
+    pub(super) fn has_extension(&self, name: &str) -> Result<bool> {
+        Ok(self.text(cl_sys::CL_DEVICE_EXTENSIONS)?.split_whitespace().any(|found| found == name))
+    }
+
+    pub(super) fn platform(&self) -> Result<cl_platform_id> {
+        Ok(self.value::<usize>(cl_sys::CL_DEVICE_PLATFORM)? as cl_platform_id)
+    }
+
+    pub(super) fn value<T: Copy + Default>(&self, what: cl_uint) -> Result<T> {
+        info!(clGetDeviceInfo(self.0, what)).value()
+    }
+
+    pub(super) fn text(&self, what: cl_uint) -> Result<String> {
+        info!(clGetDeviceInfo(self.0, what)).text()
+    }
+
+    fn platform_text(&self, what: cl_uint) -> Result<String> {
+        let platform = self.platform()?;
+        info!(clGetPlatformInfo(platform, what)).text()
+    }
+
+    /// The extension function with this NUL-terminated name, or null.
+    pub(super) fn extension(platform: cl_platform_id, name: &str) -> *mut c_void {
+        assert!(name.ends_with('\0'));
+        // SAFETY: the platform is a device's own, and the name is terminated.
+        unsafe { (cl().clGetExtensionFunctionAddressForPlatform)(platform, name.as_ptr().cast()) }
+    }
+}
+
+fn handles(
+    call: &str,
+    ask: impl Fn(cl_uint, *mut *mut c_void, *mut cl_uint) -> cl_int,
+) -> Result<Vec<*mut c_void>> {
+    let mut count = 0;
+    match ask(0, null_mut(), &mut count) {
+        cl_sys::CL_PLATFORM_NOT_FOUND_KHR | cl_sys::CL_DEVICE_NOT_FOUND => return Ok(Vec::new()),
+        status => check(call, status)?,
+    }
+    let mut list = vec![null_mut(); count as usize];
+    if count > 0 {
+        check(call, ask(count, list.as_mut_ptr(), null_mut()))?;
+    }
+    Ok(list)
+}

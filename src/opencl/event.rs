@@ -1,0 +1,61 @@
+//! OpenCL events, and lists of them to wait for.
+
+use cl_sys::{cl_event, cl_uint};
+
+use super::api::cl;
+use super::handle::handle;
+use super::info::info;
+use super::status::check;
+use crate::error::Result;
+
+handle!(Event, clReleaseEvent, clRetainEvent);
+
+impl Event {
+    pub fn wait(&self) -> Result<()> {
+        // SAFETY: the list holds one live event.
+        check("clWaitForEvents", unsafe { (cl().clWaitForEvents)(1, &self.0) })
+    }
+
+    /// Whether the command has ended, well or badly.
+    pub fn has_ended(&self) -> bool {
+        let status = info!(clGetEventInfo(self.0, cl_sys::CL_EVENT_COMMAND_EXECUTION_STATUS));
+        status.value::<i32>().is_ok_and(|status| status <= cl_sys::CL_COMPLETE)
+    }
+
+    /// From the start of this command to the end of `last`, both finished on a profiling queue.
+    pub fn nanoseconds_until(&self, last: &Event) -> Result<u64> {
+        let time = |event: &Event, what| info!(clGetEventProfilingInfo(event.0, what)).value();
+        let end: u64 = time(last, cl_sys::CL_PROFILING_COMMAND_END)?;
+        Ok(end.saturating_sub(time(self, cl_sys::CL_PROFILING_COMMAND_START)?))
+    }
+
+    /// Hands our reference over.
+    pub fn into_raw(self) -> cl_event {
+        std::mem::ManuallyDrop::new(self).0
+    }
+}
+
+/// Borrowed events that a command waits for.
+#[derive(Clone, Copy, Default)]
+pub struct Events<'a>(&'a [cl_event]);
+
+impl<'a> Events<'a> {
+    /// # Safety
+    /// Each event is live.
+    pub unsafe fn new(events: &'a [cl_event]) -> Self {
+        Self(events)
+    }
+
+    pub fn of(event: Option<&'a Event>) -> Self {
+        Self(event.map_or(&[], |event| std::slice::from_ref(&event.0)))
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The count and the list, as an enqueue takes them.
+    pub(super) fn parts(self) -> (cl_uint, *const cl_event) {
+        if self.is_empty() { (0, std::ptr::null()) } else { (self.0.len() as u32, self.0.as_ptr()) }
+    }
+}

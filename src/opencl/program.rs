@@ -1,0 +1,189 @@
+//! Programs, and the kernels that are launched from them.
+
+use std::ffi::{CStr, CString};
+use std::ptr::{null, null_mut};
+
+use cl_sys::cl_mem;
+
+use super::api::cl;
+use super::handle::handle;
+use super::info::info;
+use super::status::{check, create, failure};
+use super::{Address, Buffer, Context, DeviceId, Event, Events, Queue, Usm};
+use crate::error::{Error, Result};
+
+handle!(Program, clReleaseProgram);
+handle!(Kernel, clReleaseKernel);
+
+#[derive(Debug)]
+pub enum BuildError {
+    /// The driver will not take this program, and another may do.
+    Refused(Error),
+    /// The driver failed, and may succeed later.
+    Failed(Error),
+}
+
+impl From<Error> for BuildError {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<BuildError> for Error {
+    fn from((BuildError::Refused(error) | BuildError::Failed(error)): BuildError) -> Self {
+        error
+    }
+}
+
+impl Program {
+    pub fn from_source(
+        context: &Context,
+        device: &DeviceId,
+        source: &str,
+        options: &CStr,
+    ) -> std::result::Result<Self, BuildError> {
+        // SAFETY: one string is passed with its length.
+        let make = |status| unsafe {
+            (cl().clCreateProgramWithSource)(context.0, 1, &source.as_ptr(), &source.len(), status)
+        };
+        Self(create("clCreateProgramWithSource", make)?).build(device, options)
+    }
+
+    /// Drivers crash on damaged binaries: pass only one that a checksum vouches for.
+    pub fn from_binary(
+        context: &Context,
+        device: &DeviceId,
+        binary: &[u8],
+    ) -> std::result::Result<Self, BuildError> {
+        // A binary may be text, which its driver reads up to a NUL.
+        let ended = [binary, &[0]].concat();
+        // SAFETY: one device is passed, and one binary with its length.
+        let make = |status| unsafe {
+            let create = cl().clCreateProgramWithBinary;
+            create(context.0, 1, &device.0, &binary.len(), &ended.as_ptr(), null_mut(), status)
+        };
+        match create("clCreateProgramWithBinary", make) {
+            Ok(program) => Self(program).build(device, c""),
+            Err(error @ Error::OutOfMemory(_)) => Err(BuildError::Failed(error)),
+            Err(error) => Err(BuildError::Refused(error)),
+        }
+    }
+
+    fn build(self, device: &DeviceId, options: &CStr) -> std::result::Result<Self, BuildError> {
+        // SAFETY: the handles are live, and without a callback the call blocks.
+        let status = unsafe {
+            (cl().clBuildProgram)(self.0, 1, &device.0, options.as_ptr(), null(), null_mut())
+        };
+        match status {
+            cl_sys::CL_SUCCESS => Ok(self),
+            cl_sys::CL_BUILD_PROGRAM_FAILURE | cl_sys::CL_INVALID_BINARY => {
+                let log = info!(clGetProgramBuildInfo(
+                    self.0,
+                    device.0,
+                    cl_sys::CL_PROGRAM_BUILD_LOG
+                ));
+                let (cause, log) = (failure("clBuildProgram", status), log.text());
+                let sentence = format!("{cause}: {}", log.unwrap_or_default());
+                Err(BuildError::Refused(Error::Runtime(sentence)))
+            }
+            _ => Err(failure("clBuildProgram", status).into()),
+        }
+    }
+
+    pub fn binary(&self, device: &DeviceId) -> Result<Vec<u8>> {
+        // The answers cover every device of the context.
+        let list = |what| info!(clGetProgramInfo(self.0, what)).list::<usize>();
+        let sizes = list(cl_sys::CL_PROGRAM_BINARY_SIZES)?;
+        let ours = list(cl_sys::CL_PROGRAM_DEVICES)?.iter().position(|&d| d == device.0 as usize);
+        let ours = ours.filter(|&at| sizes.get(at).is_some_and(|&size| size > 0));
+        let ours = ours.ok_or_else(|| Error::Runtime("the driver gives no binary".into()))?;
+        // Some drivers write a NUL after a binary that is text.
+        let mut binaries: Vec<_> = sizes.iter().map(|&size| vec![0u8; size + 1]).collect();
+        let mut rooms: Vec<_> = binaries.iter_mut().map(|binary| binary.as_mut_ptr()).collect();
+        let (size, rooms) = (size_of_val(&rooms[..]), rooms.as_mut_ptr().cast());
+        // SAFETY: each device has room for the size that the driver gave.
+        check("clGetProgramInfo", unsafe {
+            (cl().clGetProgramInfo)(self.0, cl_sys::CL_PROGRAM_BINARIES, size, rooms, null_mut())
+        })?;
+        binaries[ours].pop();
+        Ok(binaries.swap_remove(ours))
+    }
+
+    pub fn kernel(&self, entry: &str) -> Result<Kernel> {
+        let entry = CString::new(entry).expect("an entry point is an identifier");
+        // SAFETY: the program is built, and the name is terminated.
+        let make = |status| unsafe { (cl().clCreateKernel)(self.0, entry.as_ptr(), status) };
+        create("clCreateKernel", make).map(Kernel)
+    }
+}
+
+/// The value of a pointer parameter. It borrows: its storage must live until the launch.
+#[derive(Clone, Copy, Debug)]
+pub enum KernelArg {
+    Buffer(BufferRef),
+    Pointer(Address),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct BufferRef(usize);
+
+impl KernelArg {
+    pub const NULL: Self = Self::Buffer(BufferRef(0));
+
+    pub fn buffer(buffer: &Buffer) -> Self {
+        Self::Buffer(BufferRef(buffer.0 as usize))
+    }
+}
+
+impl Kernel {
+    /// For each parameter, whether it is a global pointer, where the driver tells.
+    pub fn parameters(&self) -> Result<Vec<Option<bool>>> {
+        let count: u32 = info!(clGetKernelInfo(self.0, cl_sys::CL_KERNEL_NUM_ARGS)).value()?;
+        let is_global = |index| {
+            let what = cl_sys::CL_KERNEL_ARG_ADDRESS_QUALIFIER;
+            match info!(clGetKernelArgInfo(self.0, index, what)).value::<u32>() {
+                Ok(cl_sys::CL_KERNEL_ARG_ADDRESS_GLOBAL) => Some(true),
+                Ok(cl_sys::CL_KERNEL_ARG_ADDRESS_PRIVATE) => Some(false),
+                _ => None,
+            }
+        };
+        Ok((0..count).map(is_global).collect())
+    }
+
+    pub fn set_pointer(&mut self, index: u32, value: KernelArg, usm: &Usm) -> Result<()> {
+        match value {
+            // SAFETY: the value is null or a live buffer, and `&mut` keeps other threads off.
+            KernelArg::Buffer(BufferRef(handle)) => check("clSetKernelArg", unsafe {
+                (cl().clSetKernelArg)(self.0, index, size_of::<cl_mem>(), (&raw const handle).cast())
+            }),
+            KernelArg::Pointer(address) => usm.set_argument(self, index, address),
+        }
+    }
+
+    pub fn set_bytes(&mut self, index: u32, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the driver copies these bytes, and `&mut` keeps other threads off the kernel.
+        check("clSetKernelArg", unsafe {
+            (cl().clSetKernelArg)(self.0, index, bytes.len(), bytes.as_ptr().cast())
+        })
+    }
+
+    /// An event costs time, so there is one only where it is wanted.
+    pub fn launch(
+        &mut self,
+        queue: &Queue,
+        (groups, group_size): (usize, usize),
+        after: Events,
+        wants_event: bool,
+    ) -> Result<Option<Event>> {
+        let items = groups.checked_mul(group_size);
+        let items = items.ok_or_else(|| Error::Runtime("a launch has too many items".into()))?;
+        let ((count, list), mut event) = (after.parts(), null_mut());
+        let done = if wants_event { &raw mut event } else { null_mut() };
+        // SAFETY: the handles are live, and each size has the one dimension stated.
+        check("clEnqueueNDRangeKernel", unsafe {
+            let launch = cl().clEnqueueNDRangeKernel;
+            launch(queue.0, self.0, 1, null(), &items, &group_size, count, list, done)
+        })?;
+        Ok(wants_event.then(|| Event(event)))
+    }
+}

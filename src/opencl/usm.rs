@@ -1,0 +1,236 @@
+//! Memory that kernels reach by pointer: Intel's USM where the device has it, else OpenCL's SVM.
+
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+
+use cl_sys::{CL_TRUE, cl_uint};
+
+use super::api::{IntelUsm, Svm, api};
+use super::info::Info;
+use super::status::{check, create};
+use super::{Context, DeviceId, Event, Kernel, Queue};
+use crate::error::{Error, Result};
+use crate::unsupported;
+
+const CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL: cl_uint = 0x4190;
+const CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL: cl_uint = 0x4191;
+const CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL: cl_uint = 0x4192;
+const CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL: cl_uint = 0x4194;
+const CL_MEM_TYPE_HOST_INTEL: cl_uint = 0x4197;
+const CL_MEM_TYPE_DEVICE_INTEL: cl_uint = 0x4198;
+const CL_MEM_TYPE_SHARED_INTEL: cl_uint = 0x4199;
+const CL_MEM_ALLOC_TYPE_INTEL: cl_uint = 0x419A;
+const CL_MEM_ALLOC_BASE_PTR_INTEL: cl_uint = 0x419B;
+const CL_MEM_ALLOC_SIZE_INTEL: cl_uint = 0x419C;
+
+/// A pointer, into host or device memory, that its giver vouches for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address(usize);
+
+impl Address {
+    pub const NULL: Self = Self(0);
+
+    /// # Safety
+    /// The pointer is null, or valid for every byte that is reached through it, for as long.
+    pub unsafe fn new(pointer: *const c_void) -> Self {
+        Self(pointer as usize)
+    }
+
+    pub fn raw(self) -> *mut c_void {
+        self.0 as *mut c_void
+    }
+
+    pub fn value(self) -> usize {
+        self.0
+    }
+
+    pub fn is_null(self) -> bool {
+        self.0 == 0
+    }
+
+    /// Further into the same memory.
+    pub fn plus(self, bytes: usize) -> Self {
+        Self(self.0 + bytes)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UsmKind {
+    Host,
+    Device,
+    Shared,
+}
+
+/// What is known of the allocation that a pointer lies in.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub kind: UsmKind,
+    /// From the pointer to the end of the allocation.
+    pub bytes_left: usize,
+}
+
+enum Functions {
+    Intel(IntelUsm),
+    Svm(&'static Svm),
+    Absent,
+}
+
+/// One device's way to pointers.
+pub struct Usm {
+    functions: Functions,
+    /// By `UsmKind`.
+    offered: [bool; 3],
+    reaches_system: bool,
+}
+
+impl Usm {
+    pub fn of(device: &DeviceId) -> Result<Self> {
+        if device.has_extension("cl_intel_unified_shared_memory")? {
+            let platform = device.platform()?;
+            // SAFETY: the platform gives its own functions, by name.
+            if let Some(intel) = unsafe { IntelUsm::load(|f| DeviceId::extension(platform, f)) } {
+                let has = |what| device.value::<u64>(what).map(|bits| bits != 0);
+                return Ok(Self {
+                    functions: Functions::Intel(intel),
+                    offered: [
+                        has(CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL)?,
+                        has(CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL)?,
+                        has(CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL)?,
+                    ],
+                    reaches_system: has(CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL)?,
+                });
+            }
+        }
+        let predates_svm = device.text(cl_sys::CL_DEVICE_VERSION)?.starts_with("OpenCL 1.");
+        let svm = api()?.svm.as_ref().filter(|_| !predates_svm);
+        let bits: u64 = svm.map_or(Ok(0), |_| device.value(cl_sys::CL_DEVICE_SVM_CAPABILITIES))?;
+        // Host and shared USM promise the host direct access, which coarse grains do not give.
+        let is_fine = bits & cl_sys::CL_DEVICE_SVM_FINE_GRAIN_BUFFER != 0;
+        Ok(Self {
+            functions: svm.filter(|_| bits != 0).map_or(Functions::Absent, Functions::Svm),
+            offered: [is_fine, bits != 0, is_fine],
+            reaches_system: bits & cl_sys::CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0,
+        })
+    }
+
+    pub fn offers(&self, kind: UsmKind) -> bool {
+        self.offered[kind as usize]
+    }
+
+    /// Whether kernels can use any pointer of the process.
+    pub fn reaches_system(&self) -> bool {
+        self.reaches_system
+    }
+
+    /// Whether `extent` knows every allocation of a context. SVM has no such query.
+    pub fn knows_extents(&self) -> bool {
+        matches!(self.functions, Functions::Intel(_))
+    }
+
+    pub fn allocate(
+        &self,
+        context: &Context,
+        device: &DeviceId,
+        kind: UsmKind,
+        bytes: usize,
+    ) -> Result<Address> {
+        let (context, device) = (context.0, device.0);
+        let pointer = match &self.functions {
+            // SAFETY: the handles are live, and there are no properties.
+            Functions::Intel(f) => create("allocating USM", |status| unsafe {
+                match kind {
+                    UsmKind::Host => (f.clHostMemAllocINTEL)(context, null(), bytes, 0, status),
+                    UsmKind::Device => {
+                        (f.clDeviceMemAllocINTEL)(context, device, null(), bytes, 0, status)
+                    }
+                    UsmKind::Shared => {
+                        (f.clSharedMemAllocINTEL)(context, device, null(), bytes, 0, status)
+                    }
+                }
+            }),
+            Functions::Svm(f) => {
+                let is_fine = kind != UsmKind::Device;
+                let grain = if is_fine { cl_sys::CL_MEM_SVM_FINE_GRAIN_BUFFER } else { 0 };
+                let flags = cl_sys::CL_MEM_READ_WRITE | grain;
+                // SAFETY: the context is live, and its device has SVM.
+                create("clSVMAlloc", |_| unsafe { (f.clSVMAlloc)(context, flags, bytes, 0) })
+            }
+            Functions::Absent => Err(absent()),
+        };
+        Ok(Address(pointer? as usize))
+    }
+
+    /// `address` came from `allocate` on this context, and no queued command uses it.
+    pub fn free(&self, context: &Context, address: Address) {
+        match &self.functions {
+            // SAFETY: as stated above. The call cannot fail on such a pointer.
+            Functions::Intel(f) => unsafe {
+                (f.clMemBlockingFreeINTEL)(context.0, address.raw());
+            },
+            // SAFETY: as stated above.
+            Functions::Svm(f) => unsafe { (f.clSVMFree)(context.0, address.raw()) },
+            Functions::Absent => {}
+        }
+    }
+
+    pub fn extent(&self, context: &Context, address: Address) -> Result<Option<Extent>> {
+        let Functions::Intel(f) = &self.functions else { return Ok(None) };
+        let ask = |what| {
+            // SAFETY: the query takes any pointer, and `Info` passes room for `size` bytes.
+            Info("clGetMemAllocInfoINTEL", move |size, value, size_out| unsafe {
+                (f.clGetMemAllocInfoINTEL)(context.0, address.raw(), what, size, value, size_out)
+            })
+        };
+        let kind = match ask(CL_MEM_ALLOC_TYPE_INTEL).value()? {
+            CL_MEM_TYPE_HOST_INTEL => UsmKind::Host,
+            CL_MEM_TYPE_DEVICE_INTEL => UsmKind::Device,
+            CL_MEM_TYPE_SHARED_INTEL => UsmKind::Shared,
+            _ => return Ok(None),
+        };
+        let base: usize = ask(CL_MEM_ALLOC_BASE_PTR_INTEL).value()?;
+        let size: usize = ask(CL_MEM_ALLOC_SIZE_INTEL).value()?;
+        Ok(Some(Extent { kind, bytes_left: (base + size).saturating_sub(address.0) }))
+    }
+
+    /// Blocks until the copy is done. Either side may be plain host memory.
+    pub fn copy(&self, queue: &Queue, to: Address, from: Address, bytes: usize) -> Result<()> {
+        let copy = match &self.functions {
+            Functions::Intel(f) => f.clEnqueueMemcpyINTEL,
+            Functions::Svm(f) => f.clEnqueueSVMMemcpy,
+            Functions::Absent => return Err(absent()),
+        };
+        // SAFETY: both addresses are valid for these bytes, and the call blocks.
+        check("copying USM", unsafe {
+            copy(queue.0, CL_TRUE, to.raw(), from.raw(), bytes, 0, null(), null_mut())
+        })
+    }
+
+    /// Blocks until the fill is done.
+    pub fn fill(&self, queue: &Queue, to: Address, pattern: &[u8], bytes: usize) -> Result<()> {
+        let fill = match &self.functions {
+            Functions::Intel(f) => f.clEnqueueMemFillINTEL,
+            Functions::Svm(f) => f.clEnqueueSVMMemFill,
+            Functions::Absent => return Err(absent()),
+        };
+        let (from, mut event) = (pattern.as_ptr().cast(), null_mut());
+        // SAFETY: the address is valid for these bytes, and the driver copies the pattern.
+        check("filling USM", unsafe {
+            fill(queue.0, to.raw(), from, pattern.len(), bytes, 0, null(), &mut event)
+        })?;
+        Event(event).wait()
+    }
+
+    pub(super) fn set_argument(&self, kernel: &mut Kernel, index: u32, to: Address) -> Result<()> {
+        let set = match &self.functions {
+            Functions::Intel(f) => f.clSetKernelArgMemPointerINTEL,
+            Functions::Svm(f) => f.clSetKernelArgSVMPointer,
+            Functions::Absent => return Err(absent()),
+        };
+        // SAFETY: the kernel is live, and `&mut` keeps other threads off it.
+        check("setting a USM argument", unsafe { set(kernel.0, index, to.raw()) })
+    }
+}
+
+fn absent() -> Error {
+    unsupported!("the device has neither USM nor SVM: use buffers")
+}
