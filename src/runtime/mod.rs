@@ -1,1 +1,40 @@
 //! Engines, streams, storage, programs, their caches, and the executor.
+
+mod backend;
+mod bind;
+pub mod blob;
+pub mod cache;
+mod channel;
+mod desc;
+mod devices;
+mod disk;
+mod engine;
+mod executable;
+mod heap;
+mod lanes;
+mod memory;
+mod primitive;
+mod profile;
+mod program;
+mod scratch;
+pub mod settings;
+mod staging;
+mod storage;
+mod stream;
+mod system;
+pub mod verbose;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use bind::ExecArg;
+pub use desc::PrimitiveDesc;
+pub use engine::{Engine, EngineKind};
+pub use memory::Memory;
+pub use primitive::{Primitive, run_on_host};
+pub use storage::{Handle, StorageKind};
+pub use stream::Stream;
+
+/// A panic is reported at the boundary, and must not fail every later call too.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,142 @@
+//! One device in one context: what all the engines on that pair share.
+
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use super::blob::{self, Digest};
+use super::cache::PrimitiveCache;
+use super::heap::{Block, Heap};
+use super::lanes::LaneNumbers;
+use super::lock;
+use super::program::Programs;
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::opencl::{Address, Buffer, Context, DeviceId, Extent, Queue, QueueMode, Usm, UsmKind};
+use crate::{require, unsupported};
+
+/// Weak, so that nothing of OpenCL's is left to be destroyed at exit.
+static BACKENDS: Mutex<Vec<Weak<Backend>>> = Mutex::new(Vec::new());
+
+pub struct Backend {
+    pub cache: PrimitiveCache,
+    pub programs: Programs,
+    pub lanes: LaneNumbers,
+    pub device: Device,
+    /// What cache blobs and disk entries are tied to.
+    pub id: Digest,
+    pub usm: Usm,
+    /// Shared by the devices of a context.
+    pub heap: Arc<Heap>,
+    service_queue: OnceLock<Queue>,
+    pub context: Context,
+    pub device_id: DeviceId,
+}
+
+impl Backend {
+    pub fn in_new_context(device_id: DeviceId) -> Result<Arc<Self>> {
+        let context = Context::new(&device_id)?;
+        Self::get(device_id, context)
+    }
+
+    pub fn get(device_id: DeviceId, context: Context) -> Result<Arc<Self>> {
+        require!(context.has(&device_id)?, "the device is not one of the context's")?;
+        let (device, usm) = (device_id.describe()?, Usm::of(&device_id)?);
+        let own_heap = Heap::new(context.share()?, Usm::of(&device_id)?);
+        // Declared before the guard, so that a last reference is dropped outside the lock.
+        let live: Vec<_>;
+        let mut backends = lock(&BACKENDS);
+        backends.retain(|backend| backend.strong_count() > 0);
+        live = backends.iter().filter_map(Weak::upgrade).collect();
+        let mut siblings = live.iter().filter(|backend| backend.context == context);
+        if let Some(same) = siblings.clone().find(|backend| backend.device_id == device_id) {
+            return Ok(same.clone());
+        }
+        let backend = Arc::new(Self {
+            cache: PrimitiveCache::default(),
+            programs: Programs::default(),
+            lanes: LaneNumbers::default(),
+            id: blob::device_id(&device),
+            heap: siblings.next().map_or_else(|| own_heap.into(), |sibling| sibling.heap.clone()),
+            service_queue: OnceLock::new(),
+            device,
+            usm,
+            context,
+            device_id,
+        });
+        backends.push(Arc::downgrade(&backend));
+        Ok(backend)
+    }
+
+    pub fn all() -> Vec<Arc<Self>> {
+        lock(&BACKENDS).iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// For maps, which belong to no stream.
+    pub fn service_queue(&self) -> Result<&Queue> {
+        get_or_try(&self.service_queue, || {
+            Queue::new(&self.context, &self.device_id, QueueMode::default())
+        })
+    }
+
+    pub fn allocate_buffer(&self, bytes: usize) -> Result<Buffer> {
+        self.check_size(bytes)?;
+        Buffer::new(&self.context, bytes)
+    }
+
+    /// No bytes give a null pointer.
+    pub fn allocate_usm(&self, block: Block) -> Result<Address> {
+        self.check_offers(block.kind)?;
+        self.check_size(block.bytes)?;
+        if block.bytes == 0 {
+            return Ok(Address::NULL);
+        }
+        let allocate = || self.usm.allocate(&self.context, &self.device_id, block.kind, block.bytes);
+        self.heap.allocate(block, self.device.max_allocation_bytes / 2, allocate)
+    }
+
+    pub fn check_offers(&self, kind: UsmKind) -> Result<()> {
+        if self.usm.offers(kind) {
+            return Ok(());
+        }
+        let (device, kind) = (&self.device.name, format!("{kind:?}").to_lowercase());
+        Err(unsupported!("{device} has no {kind} USM, nor the SVM that can stand in for it"))
+    }
+
+    /// `None` where neither we nor the driver know the pointer.
+    pub fn extent(&self, address: Address) -> Result<Option<Extent>> {
+        match self.heap.extent(address) {
+            None if !address.is_null() => self.usm.extent(&self.context, address),
+            known => Ok(known),
+        }
+    }
+
+    /// As `extent`, but refuses a pointer that the device is known not to reach.
+    pub fn reachable_extent(&self, address: Address) -> Result<Option<Extent>> {
+        self.check_offers(UsmKind::Device)?;
+        let extent = self.extent(address)?;
+        if extent.is_none() && !address.is_null() {
+            let pointer = address.raw();
+            let is_foreign = Self::all().iter().any(|other| other.heap.extent(address).is_some());
+            require!(!is_foreign, "{pointer:?} is USM of another engine's context")?;
+            let is_trusted = self.usm.reaches_system() || !self.usm.knows_extents();
+            require!(is_trusted, "{pointer:?} is not USM of the engine's context")?;
+        }
+        Ok(extent)
+    }
+
+    fn check_size(&self, bytes: usize) -> Result<()> {
+        let Device { name, max_allocation_bytes: limit, .. } = &self.device;
+        if bytes as u64 > *limit {
+            let sentence = format!("{bytes} bytes are asked for, but {name} allows {limit} at once");
+            return Err(Error::OutOfMemory(sentence));
+        }
+        Ok(())
+    }
+}
+
+/// A failure is not kept, so that a later call tries again.
+pub fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => make().map(|value| cell.get_or_init(|| value)),
+    }
+}

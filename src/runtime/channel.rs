@@ -1,0 +1,193 @@
+//! A stream's OpenCL side: it puts the steps of a plan in a queue, one after another.
+
+use std::sync::{Arc, Mutex};
+
+use super::backend::Backend;
+use super::bind::{Binding, Value};
+use super::executable::{Launch, Source, Variant};
+use super::heap::WatchedQueue;
+use super::lock;
+use super::profile::Profile;
+use super::program::Pattern;
+use super::scratch::ScratchPool;
+use crate::error::Result;
+use crate::opencl::{Event, Events, KernelArg, Queue, QueueMode};
+use crate::plan::Step;
+use crate::require;
+
+pub struct Channel {
+    /// Locked for a whole execution, so that two threads cannot mix their steps in one scratch.
+    pub state: Mutex<State>,
+    pub watched: Arc<WatchedQueue>,
+    pub lane: usize,
+    pub is_out_of_order: bool,
+    is_callers: bool,
+    pub backend: Arc<Backend>,
+}
+
+/// Its vectors keep their room, so that a steady run of executions allocates nothing.
+#[derive(Default)]
+pub struct State {
+    pub bindings: Vec<Binding>,
+    scalars: Vec<u8>,
+    scratch: ScratchPool,
+    pub profile: Option<Profile>,
+    /// Whether anything was ever launched.
+    was_used: bool,
+}
+
+/// How one execution is ordered among other work.
+#[derive(Clone, Copy, Default)]
+pub struct Order<'a> {
+    pub after: Events<'a>,
+    /// Honoured on an out-of-order queue only.
+    pub wants_event: bool,
+}
+
+impl Channel {
+    pub fn open(backend: &Arc<Backend>, mode: QueueMode) -> Result<Self> {
+        Ok(Self::new(backend, Queue::new(&backend.context, &backend.device_id, mode)?, mode, false))
+    }
+
+    pub fn adopt(backend: &Arc<Backend>, queue: Queue) -> Result<Self> {
+        let is_ours = queue.belongs_to(&backend.context, &backend.device_id)?;
+        require!(is_ours, "the queue belongs to another device or context than the engine")?;
+        let mode = queue.mode()?;
+        let channel = Self::new(backend, queue, mode, true);
+        channel.watched.expose();
+        Ok(channel)
+    }
+
+    fn new(backend: &Arc<Backend>, queue: Queue, mode: QueueMode, is_callers: bool) -> Self {
+        let profile = (mode.profiling && !mode.out_of_order).then(Profile::default);
+        Self {
+            state: Mutex::new(State { profile, ..State::default() }),
+            watched: backend.heap.watch(queue),
+            lane: backend.lanes.take(),
+            is_out_of_order: mode.out_of_order,
+            is_callers,
+            backend: backend.clone(),
+        }
+    }
+
+    pub fn queue(&self) -> &Queue {
+        &self.watched.queue
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        self.watched.finish()?;
+        self.backend.heap.collect();
+        if self.is_out_of_order {
+            lock(&self.state).scratch.trim();
+        }
+        Ok(())
+    }
+
+    /// Launches every step on `state.bindings`. Without `scratchpad`, scratch comes from the pool.
+    pub fn run(
+        &self,
+        state: &mut State,
+        variant: &Variant,
+        scratchpad: Option<Value>,
+        order: Order,
+    ) -> Result<Option<Event>> {
+        let needs_block = scratchpad.is_none() && variant.plan.scratch_bytes > 0;
+        let take = || state.scratch.take(&self.backend, variant.plan.scratch_bytes);
+        let block = needs_block.then(take).transpose()?;
+        let pooled = block.as_ref().map(|block| Value::at(KernelArg::buffer(&block.buffer)));
+        let scratch = scratchpad.or(pooled).unwrap_or(Value::NULL);
+        let wants_event = self.is_out_of_order && order.wants_event;
+        let wants_last = wants_event || self.is_out_of_order && needs_block;
+
+        state.was_used = true;
+        let last = self.launch_all(state, variant, scratch, order.after, wants_last);
+        let is_pointer = |value: Value| matches!(value.pointer, KernelArg::Pointer(_));
+        if is_pointer(scratch) || state.bindings.iter().any(|bound| is_pointer(bound.value)) {
+            self.watched.note_work();
+        }
+        // After a failure nothing tells when the block is free, so it is left to OpenCL.
+        let last = last?;
+        if let Some(mut block) = block {
+            block.busy_until = last.as_ref().map(Event::share).transpose()?;
+            state.scratch.give_back(block);
+        }
+        Ok(last.filter(|_| wants_event))
+    }
+
+    fn launch_all(
+        &self,
+        state: &mut State,
+        variant: &Variant,
+        scratch: Value,
+        after: Events,
+        wants_last: bool,
+    ) -> Result<Option<Event>> {
+        let (count, is_profiling) = (variant.launches.len(), state.profile.is_some());
+        let (mut first, mut previous) = (None, None);
+        for (index, (step, launch)) in variant.steps().enumerate() {
+            let (is_first, is_last) = (index == 0, index + 1 == count);
+            let wants_event = is_profiling && (is_first || is_last)
+                || if is_last { wants_last } else { self.is_out_of_order };
+            let chain = Events::of(previous.as_ref().filter(|_| self.is_out_of_order));
+            let after = if is_first { after } else { chain };
+            previous = self.launch(state, step, launch, scratch, after, wants_event)?;
+            if is_first && is_profiling {
+                first = previous.as_ref().map(Event::share).transpose()?;
+            }
+        }
+        if let Some(profile) = &mut state.profile {
+            profile.record(first.zip(previous.take()))?;
+        }
+        // With nothing to launch, later work must still follow what this was to wait for.
+        if count == 0 && (wants_last || !after.is_empty()) {
+            return Ok(Some(self.queue().marker(after)?).filter(|_| wants_last));
+        }
+        Ok(previous)
+    }
+
+    fn launch(
+        &self,
+        State { bindings, scalars, .. }: &mut State,
+        step: &Step,
+        launch: &Launch,
+        scratch: Value,
+        after: Events,
+        wants_event: bool,
+    ) -> Result<Option<Event>> {
+        let value = |source: &Source| match *source {
+            Source::Port(port) | Source::Scalar(port) => bindings[port].value,
+            Source::Scratch(offset) => Value { word: scratch.word + offset as u64, ..scratch },
+        };
+        scalars.clone_from(&step.scalars);
+        for (word, source) in scalars.chunks_exact_mut(size_of::<u64>()).zip(&launch.sources) {
+            word.copy_from_slice(&value(source).word.to_le_bytes());
+        }
+        let pointers = || launch.pointer_sources().map(|source| value(source).pointer);
+        let mut pattern = Pattern::default();
+        for (index, pointer) in pointers().enumerate() {
+            pattern[index / 64] |= u64::from(matches!(pointer, KernelArg::Pointer(_))) << (index % 64);
+        }
+        launch.program.with_instance(self.lane, pattern, |kernel| {
+            let mut index = 0;
+            for pointer in pointers() {
+                kernel.set_pointer(index, pointer, &self.backend.usm)?;
+                index += 1;
+            }
+            kernel.set_bytes(index, scalars)?;
+            kernel.launch(self.queue(), (step.groups, step.group_size), after, wants_event)
+        })
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        // Once the queue is forgotten, nothing holds back the freeing of the pointers that it
+        // uses. And nobody could wait for a queue of our own, though drivers crash at an exit
+        // with work in flight.
+        if self.watched.has_work() || !self.is_callers && lock(&self.state).was_used {
+            _ = self.watched.finish();
+        }
+        self.backend.heap.forget(&self.watched);
+        self.backend.lanes.give_back(self.lane);
+    }
+}

@@ -1,0 +1,156 @@
+//! A primitive descriptor: a resolved problem, and the implementation chosen for it.
+
+use std::ffi::{CStr, CString};
+use std::sync::Arc;
+
+use super::backend::Backend;
+use super::blob::{Digest, digest};
+use super::settings::settings;
+use super::{Engine, EngineKind};
+use crate::desc::{DataType, MemoryDesc, ScratchpadMode};
+use crate::device::{Target, Tier};
+use crate::error::{Error, Result};
+use crate::ops::{self, Problem};
+use crate::plan::{Plan, SCRATCH_ALIGNMENT};
+use crate::unsupported;
+
+#[derive(Clone)]
+pub struct PrimitiveDesc {
+    engine: Arc<Engine>,
+    /// A reorder's source and destination engines.
+    ends: Option<[Arc<Engine>; 2]>,
+    choice: Arc<Choice>,
+    /// Keeps alive what queries have lent from the implementations that were passed over.
+    earlier: Vec<Arc<Choice>>,
+    is_clone: bool,
+}
+
+/// One implementation of a resolved problem. It holds nothing of OpenCL's.
+pub(super) struct Choice {
+    pub problem: Arc<Problem>,
+    pub tier: Tier,
+    /// For aligned arguments. `None` until an execution gives the run-time dims.
+    pub plan: Option<Arc<Plan>>,
+    pub name: CString,
+    /// The zero descriptor unless the caller is to pass one.
+    pub scratchpad: MemoryDesc,
+    /// Covers the device, the problem and every kernel's source.
+    pub id: Digest,
+}
+
+impl Choice {
+    /// The first implementation, from `tier` on, that the driver is not known to refuse.
+    fn new(backend: &Backend, problem: Arc<Problem>, tier: Tier) -> Result<Self> {
+        let target = Target { device: &backend.device, tier, aligned: true };
+        let plan = (!problem.has_runtime_dims()).then(|| ops::plan(&problem, target)).transpose()?;
+        let kernels = || plan.iter().flat_map(|plan| &plan.steps).map(|step| &step.kernel);
+        let is_refused = kernels().any(|kernel| backend.programs.refusal(kernel).is_some());
+        if let Some(next) = tier.next().filter(|_| is_refused) {
+            return Self::new(backend, problem, next);
+        }
+        let name = match (&plan, tier) {
+            (Some(plan), _) => plan.name.clone(),
+            (None, Tier::General) => "ocl:runtime_dims:ref".into(),
+            (None, _) => format!("ocl:runtime_dims:{}", tier.name()),
+        };
+        let kernel_ids: Vec<_> = kernels().map(|kernel| kernel.id).collect();
+        let id = digest(&(backend.id, &problem, tier, &name, kernel_ids));
+        let scratchpad = match plan.as_ref().map_or(0, |plan| plan.scratch_bytes) {
+            bytes @ 1.. if problem.attr.scratchpad == ScratchpadMode::User => {
+                // The caller's may start anywhere.
+                let bytes = i64::try_from(bytes.saturating_add(SCRATCH_ALIGNMENT));
+                let bytes = bytes.map_err(|_| Error::OutOfMemory("the scratch is too large".into()));
+                MemoryDesc::row_major(&[bytes?], DataType::U8)?
+            }
+            _ => MemoryDesc::default(),
+        };
+        let name = CString::new(name).expect("a plan's name is text");
+        Ok(Self { problem, tier, plan: plan.map(Arc::new), name, scratchpad, id })
+    }
+}
+
+impl PrimitiveDesc {
+    pub fn new(engine: Arc<Engine>, problem: Problem) -> Result<Self> {
+        let backend = engine.backend()?;
+        let choice = backend.cache.choice(problem, |problem| {
+            let tier = backend.device.best_tier().max(settings().tier);
+            Choice::new(backend, ops::resolve(problem, &backend.device)?.into(), tier)
+        })?;
+        Ok(Self { engine, ends: None, choice, earlier: Vec::new(), is_clone: false })
+    }
+
+    /// A reorder runs on the GPU engine, where one of its ends is one.
+    pub fn reorder(src: Arc<Engine>, dst: Arc<Engine>, problem: Problem) -> Result<Self> {
+        if src.kind() == dst.kind() && !src.shares_memory_with(&dst) {
+            return Err(unsupported!(
+                "reorder: the GPU engines have different contexts, so go through a CPU engine"
+            ));
+        }
+        let is_upload = (src.kind(), dst.kind()) == (EngineKind::Cpu, EngineKind::Gpu);
+        let engine = if is_upload { dst.clone() } else { src.clone() };
+        Ok(Self { ends: Some([src, dst]), ..Self::new(engine, problem)? })
+    }
+
+    /// As in oneDNN, a caller's clone has no further implementations.
+    pub fn detached(&self) -> Self {
+        Self { earlier: Vec::new(), is_clone: true, ..self.clone() }
+    }
+
+    /// Moves on to the next slower implementation. After the last, nothing changes.
+    pub fn next_implementation(&mut self) -> Result<()> {
+        let mut tier = self.choice.tier.next().filter(|_| !self.is_clone && self.ends.is_none());
+        while let Some(next) = tier {
+            let choice = Choice::new(self.engine.backend()?, self.choice.problem.clone(), next)?;
+            if choice.name != self.choice.name {
+                self.earlier.push(std::mem::replace(&mut self.choice, choice.into()));
+                return Ok(());
+            }
+            tier = choice.tier.next();
+        }
+        Err(Error::LastImplementation)
+    }
+
+    pub fn problem(&self) -> &Problem {
+        &self.choice.problem
+    }
+
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    pub fn reorder_engines(&self) -> Option<&[Arc<Engine>; 2]> {
+        self.ends.as_ref()
+    }
+
+    pub fn name(&self) -> &CStr {
+        &self.choice.name
+    }
+
+    pub fn scratchpad(&self) -> &MemoryDesc {
+        &self.choice.scratchpad
+    }
+
+    /// The scratch that the library takes for an execution.
+    pub fn memory_consumption(&self) -> usize {
+        let plan = self.choice.plan.as_ref().filter(|_| self.scratchpad().is_zero());
+        plan.map_or(0, |plan| plan.scratch_bytes)
+    }
+
+    pub fn cache_blob_id(&self) -> &Digest {
+        &self.choice.id
+    }
+
+    pub(super) fn choice(&self) -> &Arc<Choice> {
+        &self.choice
+    }
+
+    /// The engine field of a verbose line.
+    pub(super) fn engine_label(&self) -> String {
+        match &self.ends {
+            Some([src, dst]) if src.kind() != dst.kind() => {
+                if src.kind() == EngineKind::Cpu { "cpu2gpu" } else { "gpu2cpu" }.into()
+            }
+            _ => self.engine.label(),
+        }
+    }
+}

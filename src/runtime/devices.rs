@@ -1,0 +1,41 @@
+//! Which OpenCL devices the engines stand for.
+
+use super::settings::settings;
+use crate::error::{Error, Result};
+use crate::opencl::{DeviceClass, DeviceId, INSTALL_ADVICE};
+
+/// The GPUs of every platform, or where there is none, the other devices. Never empty.
+pub fn for_gpu_engines() -> Result<Vec<DeviceId>> {
+    let mut devices = allowed()?;
+    devices.sort_by_key(|&(class, _)| class);
+    if devices[0].0 == DeviceClass::Gpu {
+        devices.retain(|&(class, _)| class == DeviceClass::Gpu);
+    }
+    Ok(devices.into_iter().map(|(_, device)| device).collect())
+}
+
+/// A CPU where there is one, since it can work on host memory in place.
+pub fn for_cpu_engine() -> Result<DeviceId> {
+    let mut devices = allowed()?;
+    devices.sort_by_key(|&(class, _)| (class != DeviceClass::Cpu, class));
+    Ok(devices.swap_remove(0).1)
+}
+
+/// Never empty.
+fn allowed() -> Result<Vec<(DeviceClass, DeviceId)>> {
+    let (mut devices, mut passed_over) = (Vec::new(), Vec::new());
+    for device in DeviceId::all()? {
+        let name = format!("{} ({})", device.name()?, device.platform_name()?);
+        match &settings().device {
+            Some(part) if !name.to_lowercase().contains(part) => passed_over.push(name),
+            _ => devices.push((device.class()?, device)),
+        }
+    }
+    if !devices.is_empty() {
+        return Ok(devices);
+    }
+    Err(Error::Invalid(match settings().device.as_ref().filter(|_| !passed_over.is_empty()) {
+        Some(part) => format!("ANYDNN_DEVICE={part} matches none of: {}", passed_over.join("; ")),
+        None => format!("there is no OpenCL device: {INSTALL_ADVICE}"),
+    }))
+}

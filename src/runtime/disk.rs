@@ -1,0 +1,177 @@
+//! Compiled kernels on disk, a file each. A directory that cannot be used costs only time.
+
+use std::fs::{self, DirBuilder, File, Metadata};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::blob::{Digest, Kind};
+use super::settings::settings;
+use super::system;
+
+const ENTRY_SUFFIX: &str = ".anydnn-kernel";
+const PARTIAL_SUFFIX: &str = ".anydnn-partial";
+/// After this, the writer of a partial file is taken to have been killed.
+const ABANDONED_AFTER: Duration = Duration::from_secs(600);
+
+pub struct DiskCache<'a> {
+    directory: &'a Path,
+    max_bytes: u64,
+}
+
+impl DiskCache<'_> {
+    pub fn configured() -> Option<Self> {
+        let directory = settings().cache_dir.as_deref()?;
+        Some(Self { directory, max_bytes: settings().cache_bytes })
+    }
+
+    pub fn load(&self, key: &Digest) -> Option<Vec<u8>> {
+        let path = self.path(key);
+        let read = || {
+            // A pipe under an entry's name must not hang the open.
+            let mut file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&path)?;
+            let metadata = file.metadata()?;
+            if !is_private(&metadata) || metadata.len() > self.max_bytes {
+                return Err(io::Error::other("it is too large, or not private to this user"));
+            }
+            let mut blob = Vec::new();
+            file.read_to_end(&mut blob)?;
+            let binary = Kind::DiskEntry.open(key, &blob).map_err(io::Error::other)?;
+            // The time of last use. A read-only cache still serves.
+            _ = file.set_modified(SystemTime::now());
+            Ok(binary.to_vec())
+        };
+        read().inspect_err(|error| log::debug!("{} is not used: {error}", path.display())).ok()
+    }
+
+    /// Whether `store` has a chance: some drivers take seconds to give a binary.
+    pub fn prepare(&self) -> bool {
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(self.directory);
+        made.inspect_err(|error| self.complain(error)).is_ok()
+    }
+
+    pub fn store(&self, key: &Digest, binary: &[u8]) {
+        let blob = Kind::DiskEntry.seal(key, binary);
+        let write = || {
+            let mut partial =
+                tempfile::Builder::new().suffix(PARTIAL_SUFFIX).tempfile_in(self.directory)?;
+            partial.write_all(&blob)?;
+            // On the clock that `load` uses, which is finer than the file system's.
+            partial.as_file().set_modified(SystemTime::now())?;
+            partial.persist(self.path(key))?;
+            Ok(())
+        };
+        let written = if blob.len() as u64 <= self.max_bytes { write() } else { Ok(()) };
+        if let Err(error) = written.and(self.trim()) {
+            self.complain(&error);
+        }
+    }
+
+    /// Drops the least recently used entries until the rest fit. Other files are never touched.
+    fn trim(&self) -> io::Result<()> {
+        let mut entries = Vec::new();
+        // Other processes trim too, so any file may vanish.
+        for entry in fs::read_dir(self.directory)?.flatten() {
+            let (name, Ok(metadata)) = (entry.file_name(), entry.metadata()) else { continue };
+            let (name, used) = (name.to_string_lossy(), metadata.modified()?);
+            if name.ends_with(ENTRY_SUFFIX) {
+                entries.push((used, metadata.len(), entry.path()));
+            } else if name.ends_with(PARTIAL_SUFFIX)
+                && used.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)
+            {
+                _ = fs::remove_file(entry.path());
+            }
+        }
+        entries.sort_unstable();
+        let mut kept = 0u64;
+        for (_, bytes, path) in entries.into_iter().rev() {
+            kept = kept.saturating_add(bytes);
+            if kept > self.max_bytes {
+                _ = fs::remove_file(path);
+            }
+        }
+        Ok(())
+    }
+
+    fn path(&self, key: &Digest) -> PathBuf {
+        self.directory.join(format!("{}{ENTRY_SUFFIX}", blake3::Hash::from(*key).to_hex()))
+    }
+
+    fn complain(&self, error: &io::Error) {
+        log::info!("kernels are not cached in {}: {error}", self.directory.display());
+    }
+}
+
+/// A binary is code: one that another user could have written is never loaded.
+fn is_private(metadata: &Metadata) -> bool {
+    metadata.is_file() && metadata.uid() == system::user_id() && metadata.mode() & 0o022 == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    fn cache(directory: &Path, max_bytes: u64) -> DiskCache<'_> {
+        let cache = DiskCache { directory, max_bytes };
+        assert!(cache.prepare());
+        cache
+    }
+
+    #[test]
+    fn an_entry_comes_back_and_is_private() {
+        let root = tempfile::tempdir().unwrap();
+        let directory = root.path().join("not/yet");
+        let cache = cache(&directory, 1000);
+        assert_eq!(cache.load(&[1; 32]), None);
+        cache.store(&[1; 32], b"binary");
+        assert_eq!(cache.load(&[1; 32]).unwrap(), b"binary");
+        let mode = |path: &Path| fs::metadata(path).unwrap().mode() & 0o777;
+        assert_eq!((mode(&directory), mode(&cache.path(&[1; 32]))), (0o700, 0o600));
+        assert_eq!(fs::read_dir(&directory).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn an_entry_that_is_misplaced_shared_or_cut_is_not_loaded() {
+        let root = tempfile::tempdir().unwrap();
+        let cache = cache(root.path(), 1000);
+        let (key, other) = ([1; 32], [2; 32]);
+        cache.store(&key, b"binary");
+        fs::copy(cache.path(&key), cache.path(&other)).unwrap();
+        assert_eq!(cache.load(&other), None);
+        fs::set_permissions(cache.path(&key), fs::Permissions::from_mode(0o666)).unwrap();
+        assert_eq!(cache.load(&key), None);
+        cache.store(&key, b"binary");
+        assert!(cache.load(&key).is_some());
+        File::options().write(true).open(cache.path(&key)).unwrap().set_len(50).unwrap();
+        assert_eq!(cache.load(&key), None);
+    }
+
+    #[test]
+    fn the_least_recently_used_entry_goes_and_other_files_stay() {
+        let root = tempfile::tempdir().unwrap();
+        let (foreign, partial) = (root.path().join("a.txt"), root.path().join("a.anydnn-partial"));
+        fs::write(&foreign, [0; 5000]).unwrap();
+        File::create(&partial).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        let cache = cache(root.path(), 2500);
+        cache.store(&[1; 32], &[0; 1000]);
+        cache.store(&[2; 32], &[0; 1000]);
+        assert!(cache.load(&[1; 32]).is_some());
+        cache.store(&[3; 32], &[0; 1000]);
+        cache.store(&[4; 32], &[0; 3000]);
+        let kept = [1, 2, 3, 4].map(|key| cache.load(&[key; 32]).is_some());
+        assert_eq!(kept, [true, false, true, false]);
+        assert!(foreign.exists() && !partial.exists());
+    }
+
+    #[test]
+    fn a_directory_that_cannot_be_made_is_a_miss() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let cache = DiskCache { directory: &file.path().join("below"), max_bytes: 1000 };
+        assert!(!cache.prepare());
+        cache.store(&[1; 32], b"binary");
+        assert_eq!(cache.load(&[1; 32]), None);
+    }
+}

@@ -1,0 +1,149 @@
+//! An engine: where memory lives, and which device computes on it.
+
+use std::ffi::{CStr, CString};
+use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
+
+use super::backend::{Backend, get_or_try};
+use super::blob::{self, Digest};
+use super::heap::Block;
+use super::settings::settings;
+use super::{devices, lock, verbose};
+use crate::error::Result;
+use crate::opencl::{Address, Context, DeviceId, UsmKind};
+use crate::{invalid, require};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EngineKind {
+    /// Its memory is the host's. It needs OpenCL only once it computes.
+    Cpu,
+    Gpu,
+}
+
+pub struct Engine {
+    kind: EngineKind,
+    /// As verbose lines show it.
+    index: usize,
+    backend: OnceLock<Arc<Backend>>,
+    device_name: OnceLock<CString>,
+}
+
+impl Engine {
+    /// Fails, with advice, where there is none.
+    pub fn count(kind: EngineKind) -> Result<usize> {
+        match kind {
+            EngineKind::Cpu => Ok(1),
+            EngineKind::Gpu => Ok(devices::for_gpu_engines()?.len()),
+        }
+    }
+
+    pub fn new(kind: EngineKind, index: usize) -> Result<Arc<Self>> {
+        if kind == EngineKind::Cpu {
+            require!(index == 0, "there is one CPU engine, so index {index} is out of range")?;
+            return Ok(Self::with(kind, index, OnceLock::new()));
+        }
+        let mut devices = devices::for_gpu_engines()?;
+        let count = devices.len();
+        require!(index < count, "GPU engine {index} is asked for, but the count is {count}")?;
+        let backend = Backend::in_new_context(devices.swap_remove(index))?;
+        if !backend.device.is_gpu && settings().device.is_none() {
+            static WARNING: Once = Once::new();
+            let sentence = format!("there is no OpenCL GPU, so {} stands in", backend.device.name);
+            WARNING.call_once(|| verbose::warn(&sentence));
+        }
+        Ok(Self::with(kind, index, backend.into()))
+    }
+
+    pub fn in_context(device: DeviceId, context: Context) -> Result<Arc<Self>> {
+        let listed = devices::for_gpu_engines().unwrap_or_default();
+        let index = listed.iter().position(|other| *other == device).unwrap_or(0);
+        Ok(Self::with(EngineKind::Gpu, index, Backend::get(device, context)?.into()))
+    }
+
+    pub fn from_cache_blob(device: DeviceId, context: Context, blob: &[u8]) -> Result<Arc<Self>> {
+        blob::Kind::Engine.open(&Self::cache_blob_id(&device)?, blob)?;
+        Self::in_context(device, context)
+    }
+
+    fn with(kind: EngineKind, index: usize, backend: OnceLock<Arc<Backend>>) -> Arc<Self> {
+        Arc::new(Self { kind, index, backend, device_name: OnceLock::new() })
+    }
+
+    pub fn kind(&self) -> EngineKind {
+        self.kind
+    }
+
+    pub fn cache_blob_id(device: &DeviceId) -> Result<Digest> {
+        Ok(blob::device_id(&device.describe()?))
+    }
+
+    /// Starting an engine compiles nothing, so the blob only names the device.
+    pub fn cache_blob(&self) -> Result<Vec<u8>> {
+        Ok(blob::Kind::Engine.seal(&self.gpu()?.id, &[]))
+    }
+
+    pub fn context(&self) -> Result<&Context> {
+        Ok(&self.gpu()?.context)
+    }
+
+    pub fn device(&self) -> Result<&DeviceId> {
+        Ok(&self.gpu()?.device_id)
+    }
+
+    pub fn device_name(&self) -> Result<&CStr> {
+        let name = &self.backend()?.device.name;
+        Ok(self.device_name.get_or_init(|| CString::new(name.as_str()).unwrap_or_default()))
+    }
+
+    pub fn offers_usm(&self, kind: UsmKind) -> bool {
+        self.gpu().is_ok_and(|backend| backend.usm.offers(kind))
+    }
+
+    pub fn allocate_usm(&self, kind: UsmKind, bytes: usize) -> Result<Address> {
+        self.gpu()?.allocate_usm(Block { kind, bytes, is_owned: false })
+    }
+
+    pub fn free_usm(&self, address: Address) -> Result<()> {
+        let heap = &self.gpu()?.heap;
+        require!(
+            address.is_null() || heap.free(address, false),
+            "{:?} did not come from anydnn_usm_alloc on this context, or is already freed",
+            address.raw()
+        )
+    }
+
+    pub fn usm_kind(&self, address: Address) -> Result<Option<UsmKind>> {
+        Ok(self.gpu()?.extent(address)?.map(|extent| extent.kind))
+    }
+
+    pub(super) fn backend(&self) -> Result<&Arc<Backend>> {
+        get_or_try(&self.backend, || {
+            static SHARED: Mutex<Weak<Backend>> = Mutex::new(Weak::new());
+            let mut shared = lock(&SHARED);
+            let start = || Backend::in_new_context(devices::for_cpu_engine()?);
+            let backend = shared.upgrade().map_or_else(start, Ok)?;
+            *shared = Arc::downgrade(&backend);
+            Ok(backend)
+        })
+    }
+
+    /// The backend, for calls that make no sense on host memory.
+    pub(super) fn gpu(&self) -> Result<&Arc<Backend>> {
+        match self.kind {
+            EngineKind::Gpu => self.backend(),
+            EngineKind::Cpu => Err(invalid!("the call needs a GPU engine, but this is a CPU one")),
+        }
+    }
+
+    /// Whether this engine's memory can be used on `other`.
+    pub(super) fn shares_memory_with(&self, other: &Self) -> bool {
+        self.kind == other.kind
+            && (self.kind == EngineKind::Cpu || self.context().ok() == other.context().ok())
+    }
+
+    pub(super) fn label(&self) -> String {
+        match self.kind {
+            EngineKind::Cpu => "cpu".into(),
+            EngineKind::Gpu => format!("gpu:{}", self.index),
+        }
+    }
+}

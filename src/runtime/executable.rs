@@ -1,0 +1,198 @@
+//! A problem's plans with their programs built: what the primitive cache shares.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use super::backend::Backend;
+use super::bind::Signature;
+use super::blob::Digest;
+use super::desc::Choice;
+use super::lanes::Lanes;
+use super::program::{Program, Programs};
+use super::{lock, verbose};
+use crate::desc::{ArgId, MemoryDesc};
+use crate::device::{Target, Tier};
+use crate::error::{Error, Result};
+use crate::opencl::BuildError;
+use crate::ops::{self, Problem};
+use crate::plan::{MAX_SCALAR_BYTES, Plan, Slot, Step};
+
+/// How many variants besides the main one are kept for each stream.
+const VARIANTS: usize = 8;
+
+pub struct Executable {
+    pub signature: Signature,
+    /// For aligned arguments. `None` where there are run-time dims.
+    pub main: Option<Variant>,
+    choice: Arc<Choice>,
+    /// The most recently used first.
+    others: Lanes<Vec<Variant>>,
+    /// Of every variant so far: shapes come and go, but few sources serve them all.
+    programs: Mutex<HashMap<Digest, Arc<Program>>>,
+}
+
+/// A plan that is ready to launch.
+pub struct Variant {
+    /// With no run-time dims.
+    pub problem: Arc<Problem>,
+    pub plan: Arc<Plan>,
+    /// One for each step that has work.
+    pub launches: Vec<Launch>,
+    /// For each port, the bytes that its storage must have.
+    pub needs: Vec<usize>,
+    is_aligned: bool,
+    /// The descriptors that gave the run-time dims.
+    given: Vec<(ArgId, MemoryDesc)>,
+}
+
+pub struct Launch {
+    step: usize,
+    pub program: Arc<Program>,
+    /// One for each slot.
+    pub sources: Vec<Source>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Source {
+    Port(usize),
+    Scalar(usize),
+    Scratch(usize),
+}
+
+/// Binaries from a cache blob, by kernel id.
+pub type Binaries<'a> = [(&'a Digest, &'a [u8])];
+
+impl Executable {
+    pub fn new(backend: &Backend, choice: Arc<Choice>, binaries: &Binaries) -> Result<Self> {
+        let signature = Signature::new(&choice.problem, &choice.scratchpad);
+        let (others, programs) = Default::default();
+        let mut executable = Self { signature, main: None, choice, others, programs };
+        if let Some(plan) = executable.choice.plan.clone() {
+            let problem = executable.choice.problem.clone();
+            executable.main = Some(executable.build(backend, problem, true, Some(plan), binaries)?);
+        }
+        Ok(executable)
+    }
+
+    /// Lends the variant for one execution, and builds it on its first use.
+    /// `given` answers with the descriptor of the memory that was passed for an argument.
+    pub fn with_variant<'a, T>(
+        &self,
+        backend: &Backend,
+        lane: usize,
+        is_aligned: bool,
+        given: impl Fn(ArgId) -> &'a MemoryDesc,
+        body: impl FnOnce(&Variant) -> Result<T>,
+    ) -> Result<T> {
+        if let Some(main) = self.main.as_ref().filter(|_| is_aligned) {
+            return body(main);
+        }
+        let mut others = self.others.lock(lane);
+        let fits = |variant: &Variant| {
+            variant.is_aligned == is_aligned && variant.given.iter().all(|(id, d)| d == given(*id))
+        };
+        match others.iter().position(fits) {
+            Some(at) => others[..=at].rotate_right(1),
+            None => {
+                let (mut problem, mut asked) = (self.choice.problem.clone(), Vec::new());
+                if self.main.is_none() {
+                    let ask = |id| {
+                        asked.push((id, given(id).clone()));
+                        given(id)
+                    };
+                    problem = problem.with_runtime_descs(ask)?.into();
+                }
+                let variant = self.build(backend, problem, is_aligned, None, &[])?;
+                others.truncate(VARIANTS - 1);
+                others.insert(0, Variant { given: asked, ..variant });
+            }
+        }
+        body(&others[0])
+    }
+
+    /// Builds `plan`, or one made here, and falls to slower tiers while the driver refuses.
+    fn build(
+        &self,
+        backend: &Backend,
+        problem: Arc<Problem>,
+        is_aligned: bool,
+        mut plan: Option<Arc<Plan>>,
+        binaries: &Binaries,
+    ) -> Result<Variant> {
+        let mut tier = self.choice.tier;
+        loop {
+            let target = Target { device: &backend.device, tier, aligned: is_aligned };
+            let plan = plan.take().map_or_else(|| ops::plan(&problem, target).map(Arc::new), Ok)?;
+            match (self.launches(backend, &plan, tier, binaries), tier.next()) {
+                (Ok(launches), _) => {
+                    let (needs, given) = (self.signature.needs(&problem, &plan), Vec::new());
+                    return Ok(Variant { problem, plan, launches, needs, is_aligned, given });
+                }
+                (Err(BuildError::Refused(_)), Some(next)) => tier = next,
+                (Err(error), _) => return Err(error.into()),
+            }
+        }
+    }
+
+    fn launches(
+        &self,
+        backend: &Backend,
+        plan: &Plan,
+        tier: Tier,
+        binaries: &Binaries,
+    ) -> std::result::Result<Vec<Launch>, BuildError> {
+        let mut launches = Vec::new();
+        for (index, step) in plan.steps.iter().enumerate().filter(|(_, step)| step.groups > 0) {
+            let kernel = &step.kernel;
+            let binary = binaries.iter().find(|(id, _)| **id == kernel.id).map(|found| found.1);
+            let program = Programs::get(backend, kernel, binary).inspect_err(|error| match error {
+                // The last tier has no substitute, so it is tried again each time.
+                BuildError::Refused(_) if tier.next().is_none() => backend.programs.pardon(kernel),
+                BuildError::Refused(error) if backend.programs.refuse(kernel, error) => {
+                    backend.cache.forget_choices();
+                    let name = &plan.name;
+                    verbose::warn(&format!("{name} is passed over for a slower kernel: {error}"));
+                }
+                _ => {}
+            })?;
+            lock(&self.programs).entry(program.id).or_insert_with(|| program.clone());
+            launches.push(self.connect(index, step, program)?);
+        }
+        Ok(launches)
+    }
+
+    /// Finds each slot's port, and holds the step against its kernel's parameters.
+    fn connect(&self, index: usize, step: &Step, program: Arc<Program>) -> Result<Launch> {
+        let entry = step.kernel.entry;
+        let port = |slot, id, handle, is_scalar| {
+            let stray = || Error::Runtime(format!("kernel {entry} wants {slot:?}, which is absent"));
+            self.signature.port(id, handle, is_scalar).ok_or_else(stray)
+        };
+        let source = |&slot: &Slot| match slot {
+            Slot::Argument { id, handle } => port(slot, id, handle.into(), false).map(Source::Port),
+            Slot::HostScalar(id) => port(slot, id, 0, true).map(Source::Scalar),
+            Slot::Scratch { offset } => Ok(Source::Scratch(offset)),
+        };
+        let sources = step.slots.iter().map(source).collect::<Result<_>>()?;
+        if !(step.slots.len() * size_of::<u64>()..=MAX_SCALAR_BYTES).contains(&step.scalars.len()) {
+            let bytes = step.scalars.len();
+            return Err(Error::Runtime(format!("kernel {entry} cannot take {bytes} scalar bytes")));
+        }
+        let launch = Launch { step: index, program, sources };
+        launch.program.check_parameters(launch.pointer_sources().count())?;
+        Ok(launch)
+    }
+}
+
+impl Variant {
+    pub fn steps(&self) -> impl Iterator<Item = (&Step, &Launch)> {
+        self.launches.iter().map(|launch| (&self.plan.steps[launch.step], launch))
+    }
+}
+
+impl Launch {
+    /// The sources that are parameters of the kernel, in order.
+    pub fn pointer_sources(&self) -> impl Iterator<Item = &Source> {
+        self.sources.iter().filter(|source| !matches!(source, Source::Scalar(_)))
+    }
+}

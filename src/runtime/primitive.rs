@@ -1,0 +1,136 @@
+//! A primitive: a descriptor whose kernels are built, and its execution.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use super::backend::get_or_try;
+use super::bind::{self, ExecArg};
+use super::channel::Order;
+use super::executable::{Binaries, Executable};
+use super::{Engine, EngineKind, Handle, Memory, PrimitiveDesc, StorageKind, Stream};
+use super::{blob, lock, staging, verbose};
+use crate::desc::ArgId;
+use crate::error::Result;
+use crate::opencl::{Address, Event, Events, QueueMode};
+use crate::ops::Problem;
+use crate::require;
+
+pub struct Primitive {
+    executable: Arc<Executable>,
+    desc: PrimitiveDesc,
+}
+
+impl Primitive {
+    pub fn new(desc: &PrimitiveDesc) -> Result<Self> {
+        Self::create(desc, None)
+    }
+
+    pub fn from_cache_blob(desc: &PrimitiveDesc, blob: &[u8]) -> Result<Self> {
+        let payload = blob::Kind::Primitive.open(desc.cache_blob_id(), blob)?;
+        Self::create(desc, Some(&blob::split_binaries(payload)?))
+    }
+
+    fn create(desc: &PrimitiveDesc, binaries: Option<&Binaries>) -> Result<Self> {
+        let (backend, choice, start) = (desc.engine().backend()?, desc.choice(), Instant::now());
+        let build = || Executable::new(backend, choice.clone(), binaries.unwrap_or_default());
+        let (executable, was_cached) = backend.cache.executable(choice.id, build)?;
+        if verbose::shows_creation(desc.problem()) {
+            let operation = match (was_cached, binaries) {
+                (true, _) => "create:cache_hit",
+                (false, Some(_)) => "create:persistent_cache_hit",
+                (false, None) => "create:cache_miss",
+            };
+            let planned = desc.name().to_string_lossy();
+            let name = executable.main.as_ref().map_or(&*planned, |main| &main.plan.name);
+            verbose::timed(operation, &desc.engine_label(), desc.problem(), name, start.elapsed());
+        }
+        Ok(Self { executable, desc: desc.detached() })
+    }
+
+    pub fn desc(&self) -> &PrimitiveDesc {
+        &self.desc
+    }
+
+    /// Holds the kernels of the main plan.
+    pub fn cache_blob(&self) -> Result<Vec<u8>> {
+        let backend = self.desc.engine().backend()?;
+        let mut binaries = BTreeMap::new();
+        for launch in self.executable.main.iter().flat_map(|main| &main.launches) {
+            binaries.insert(&launch.program.id, launch.program.binary(backend)?);
+        }
+        Ok(blob::Kind::Primitive.seal(self.desc.cache_blob_id(), &blob::join_binaries(binaries)))
+    }
+
+    pub fn execute(&self, stream: &Stream, args: &[ExecArg]) -> Result<()> {
+        self.run(stream, args, Order::default()).map(drop)
+    }
+
+    /// Starts after `events`. Only an out-of-order stream gives an event for the end.
+    pub fn execute_after(
+        &self,
+        stream: &Stream,
+        args: &[ExecArg],
+        events: Events,
+        wants_event: bool,
+    ) -> Result<Option<Event>> {
+        stream.engine().gpu()?;
+        self.run(stream, args, Order { after: events, wants_event })
+    }
+
+    fn run(&self, stream: &Stream, args: &[ExecArg], order: Order) -> Result<Option<Event>> {
+        let is_ours = Arc::ptr_eq(stream.engine(), self.desc.engine());
+        require!(is_ours, "the stream belongs to another engine than the primitive")?;
+        let (channel, signature) = (stream.channel()?, &self.executable.signature);
+        let state = &mut *lock(&channel.state);
+        let is_aligned = signature.bind(&self.desc, args, &mut state.bindings)?;
+        let given = |id| bind::given(args, id);
+        self.executable.with_variant(&channel.backend, channel.lane, is_aligned, given, |variant| {
+            signature.check_sizes(&state.bindings, &variant.needs)?;
+            let scratchpad = signature.scratchpad(&state.bindings, &variant.plan);
+            let is_shown = verbose::shows_execution(&variant.problem);
+            let uses_host = state.bindings.iter().any(|binding| binding.host.is_some());
+            if !uses_host && !is_shown {
+                return channel.run(state, variant, scratchpad, order);
+            }
+
+            // The caller may touch host memory as soon as the call returns, and a verbose line
+            // needs the time. Both wait for the device.
+            if is_shown {
+                channel.watched.finish()?;
+            }
+            let (start, ports) = (Instant::now(), &signature.ports);
+            let staged = staging::stage(channel, ports, variant, &mut state.bindings, order.after)?;
+            let event = channel.run(state, variant, scratchpad, order);
+            channel.watched.finish()?;
+            let event = event?;
+            staging::unstage(channel, ports, variant, &state.bindings, &staged)?;
+            if is_shown {
+                let (engine, name) = (self.desc.engine_label(), &variant.plan.name);
+                verbose::timed("exec", &engine, &variant.problem, name, start.elapsed());
+            }
+            Ok(event)
+        })
+    }
+}
+
+/// Runs a problem on the CPU engine. Each pointer holds the tensor that the problem describes.
+pub fn run_on_host(problem: Problem, pointers: &[(ArgId, Address)]) -> Result<()> {
+    // These calls have no handle whose life could keep their kernels. A static is never dropped.
+    static ENGINE: OnceLock<Arc<Engine>> = OnceLock::new();
+    let engine = get_or_try(&ENGINE, || Engine::new(EngineKind::Cpu, 0))?;
+    let primitive = Primitive::new(&PrimitiveDesc::new(engine.clone(), problem)?)?;
+    let mut memories = Vec::new();
+    for &(id, address) in pointers {
+        let Some(desc) = primitive.desc.problem().desc(id) else { continue };
+        let handles = vec![if address.is_null() { Handle::None } else { Handle::Pointer(address) }];
+        let memory = match desc.is_host_scalar() {
+            true => Memory::host_scalar(desc.clone(), address),
+            false => Memory::new(engine.clone(), desc.clone(), StorageKind::Host, handles),
+        };
+        memories.push((id, memory?));
+    }
+    let entries = memories.iter().map(|(id, memory)| ExecArg { id: *id, memory: Some(memory) });
+    let stream = Stream::new(engine.clone(), QueueMode::default())?;
+    primitive.execute(&stream, &entries.collect::<Vec<_>>())
+}

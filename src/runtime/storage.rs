@@ -1,0 +1,165 @@
+//! The bytes behind one handle of a memory object.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use super::Engine;
+use super::heap::{Block, Heap};
+use super::system::HostBlock;
+use crate::error::Result;
+use crate::opencl::{Address, Buffer, BufferMap, Extent, UsmKind};
+use crate::require;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StorageKind {
+    Host,
+    Buffer,
+    Usm,
+}
+
+/// What a caller gives for a handle.
+pub enum Handle {
+    None,
+    Allocate,
+    Buffer(Buffer),
+    Pointer(Address),
+}
+
+pub(super) struct Storage {
+    pub place: Place,
+    /// How many bytes there are, where that is known.
+    pub bytes: Option<usize>,
+    /// Lives as long as the memory object, since a caller may come back to a pointer into it.
+    allocation: Option<Allocation>,
+}
+
+pub(super) enum Place {
+    None,
+    Host(Address),
+    /// With the address that it is known to have, or 0.
+    Buffer(Buffer, usize),
+    /// With whether the host can use the pointer as it is.
+    Usm(Address, bool),
+}
+
+enum Allocation {
+    Host(#[expect(dead_code, reason = "held for its drop")] HostBlock),
+    Usm(Arc<Heap>, Address),
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if let Self::Usm(heap, address) = self {
+            heap.free(*address, true);
+        }
+    }
+}
+
+/// Storage that the host can reach, for now.
+pub(super) enum Mapping {
+    Direct(Address),
+    Buffer(BufferMap),
+    Copy { copy: HostBlock, of: Address, bytes: usize },
+}
+
+impl Storage {
+    /// `bytes` is what to allocate, if `handle` asks for that.
+    pub fn new(engine: &Engine, kind: StorageKind, handle: Handle, bytes: usize) -> Result<Self> {
+        let borrowed = |place, bytes| Self { place, bytes, allocation: None };
+        if kind == StorageKind::Usm {
+            engine.gpu()?.check_offers(UsmKind::Device)?;
+        }
+        Ok(match (handle, kind) {
+            (Handle::None, _) => borrowed(Place::None, None),
+            (Handle::Allocate, _) if bytes == 0 => borrowed(Place::None, None),
+            (Handle::Allocate, StorageKind::Host) => {
+                let block = HostBlock::new(bytes)?;
+                let place = Place::Host(block.address());
+                Self { place, bytes: Some(bytes), allocation: Some(Allocation::Host(block)) }
+            }
+            (Handle::Allocate, StorageKind::Buffer) => {
+                borrowed(Place::Buffer(engine.gpu()?.allocate_buffer(bytes)?, 0), Some(bytes))
+            }
+            (Handle::Allocate, StorageKind::Usm) => {
+                let (backend, kind) = (engine.gpu()?, UsmKind::Device);
+                let address = backend.allocate_usm(Block { kind, bytes, is_owned: true })?;
+                let allocation = Some(Allocation::Usm(backend.heap.clone(), address));
+                Self { place: Place::Usm(address, false), bytes: Some(bytes), allocation }
+            }
+            (Handle::Buffer(buffer), _) => {
+                let is_ours = buffer.belongs_to(engine.context()?)?;
+                require!(is_ours, "the cl_mem is not a buffer of the engine's context")?;
+                let (address, bytes) = (buffer.host_address()?, buffer.bytes()?);
+                borrowed(Place::Buffer(buffer, address), Some(bytes))
+            }
+            (Handle::Pointer(address), StorageKind::Host) => borrowed(Place::Host(address), None),
+            (Handle::Pointer(address), _) => {
+                let backend = engine.gpu()?;
+                let extent = backend.reachable_extent(address)?;
+                // A caller's own SVM may be coarse-grained.
+                let is_direct = extent.map_or(backend.usm.reaches_system(), |Extent { kind, .. }| {
+                    kind != UsmKind::Device
+                });
+                borrowed(Place::Usm(address, is_direct), extent.map(|extent| extent.bytes_left))
+            }
+        })
+    }
+
+    pub fn replace(&mut self, other: Self) {
+        (self.place, self.bytes) = (other.place, other.bytes);
+        self.allocation = other.allocation.or(self.allocation.take());
+    }
+
+    /// The `cl_mem` or the pointer.
+    pub fn raw(&self) -> *mut c_void {
+        match &self.place {
+            Place::None => std::ptr::null_mut(),
+            Place::Buffer(buffer, _) => buffer.raw(),
+            Place::Host(address) | Place::Usm(address, _) => address.raw(),
+        }
+    }
+
+    /// Whether the host can use it without a map.
+    pub fn is_direct(&self) -> bool {
+        matches!(self.place, Place::Host(_) | Place::Usm(_, true))
+    }
+
+    /// `bytes` is what a copy would hold.
+    pub fn map(&self, engine: &Engine, bytes: usize) -> Result<Mapping> {
+        Ok(match self.place {
+            Place::None => Mapping::Direct(Address::NULL),
+            Place::Host(address) | Place::Usm(address, true) => Mapping::Direct(address),
+            Place::Buffer(ref buffer, _) => {
+                Mapping::Buffer(buffer.map(engine.gpu()?.service_queue()?)?)
+            }
+            Place::Usm(of, false) => {
+                let (backend, copy) = (engine.gpu()?, HostBlock::new(bytes)?);
+                let bytes = bytes.min(self.bytes.unwrap_or(bytes));
+                backend.usm.copy(backend.service_queue()?, copy.address(), of, bytes)?;
+                Mapping::Copy { copy, of, bytes }
+            }
+        })
+    }
+}
+
+impl Mapping {
+    pub fn pointer(&self) -> *mut c_void {
+        match self {
+            Self::Direct(address) => address.raw(),
+            Self::Buffer(map) => map.pointer(),
+            Self::Copy { copy, .. } => copy.address().raw(),
+        }
+    }
+
+    /// Gives the host's changes back. After a failure it can be called again.
+    pub fn finish(&mut self, engine: &Engine) -> Result<()> {
+        match self {
+            Self::Direct(_) => Ok(()),
+            Self::Buffer(map) => map.unmap(),
+            Self::Copy { copy, of, bytes } => {
+                let backend = engine.gpu()?;
+                backend.usm.copy(backend.service_queue()?, *of, copy.address(), *bytes)
+            }
+        }
+    }
+}

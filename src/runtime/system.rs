@@ -1,0 +1,74 @@
+//! What the runtime needs of the host: its memory, its user and C's standard output.
+
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::error::{Error, Result};
+use crate::opencl::Address;
+
+/// As oneDNN aligns host memory: a cache line.
+const ALIGNMENT: usize = 64;
+
+/// Owns uninitialized host memory.
+pub struct HostBlock(Address);
+
+impl HostBlock {
+    pub fn new(bytes: usize) -> Result<Self> {
+        let mut pointer: *mut c_void = std::ptr::null_mut();
+        // SAFETY: the alignment is a power of two, and a multiple of a pointer's size.
+        if unsafe { libc::posix_memalign(&mut pointer, ALIGNMENT, bytes) } != 0 {
+            return Err(Error::OutOfMemory(format!("the host has no room for {bytes} bytes")));
+        }
+        // SAFETY: the memory is ours until the drop.
+        Ok(Self(unsafe { Address::new(pointer) }))
+    }
+
+    pub fn address(&self) -> Address {
+        self.0
+    }
+}
+
+impl Drop for HostBlock {
+    fn drop(&mut self) {
+        // SAFETY: the pointer came from `posix_memalign`, and is freed once.
+        unsafe { libc::free(self.0.raw()) };
+    }
+}
+
+/// Eight bytes that a caller may be lent a pointer to.
+#[derive(Default)]
+pub struct HostWord(AtomicU64);
+
+impl HostWord {
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub fn address(&self) -> Address {
+        // SAFETY: the word may be written through a shared reference, while its owner stays put.
+        unsafe { Address::new(self.0.as_ptr().cast()) }
+    }
+}
+
+/// Copies between two ranges of host memory.
+pub fn copy(to: Address, from: Address, bytes: usize) {
+    // SAFETY: an address is valid for the bytes that are reached through it.
+    unsafe { std::ptr::copy(from.raw().cast::<u8>(), to.raw().cast(), bytes) };
+}
+
+pub fn user_id() -> u32 {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::geteuid() }
+}
+
+/// Goes through C's buffer, so that the text keeps its place among the host program's own.
+pub fn print(text: &str) {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: the text is passed with its length, and C locks the stream.
+    unsafe {
+        libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout);
+        libc::fflush(stdout);
+    }
+}
