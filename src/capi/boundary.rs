@@ -201,6 +201,7 @@ fn report(error: &Error) {
     // The slot is gone when a call comes from a destructor at the thread's exit.
     _ = LAST_ERROR.try_with(|last| last.replace(sentence));
     log::debug!("{error}");
+    crate::runtime::verbose::report(error);
 }
 
 fn start() {

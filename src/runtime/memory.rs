@@ -31,6 +31,7 @@ impl Memory {
         }
     }
 
+    /// There is a handle for each of the descriptor's buffers.
     pub fn new(
         engine: Arc<Engine>,
         desc: MemoryDesc,
@@ -47,8 +48,6 @@ impl Memory {
         if matches!(desc.format, Format::Sparse(sparse) if sparse.encoding == Encoding::Packed) {
             return Err(unsupported!("memory with the packed encoding is not supported"));
         }
-        let (given, wanted) = (handles.len(), desc.handle_count());
-        require!(given == wanted, "{given} handles are given, but the descriptor has {wanted}")?;
         let attach = |(index, handle)| Storage::new(&engine, kind, handle, room(&desc, index));
         let storage = handles.into_iter().enumerate().map(attach).collect::<Result<_>>()?;
         let (scalar, mappings) = Default::default();

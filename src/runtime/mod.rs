@@ -8,6 +8,7 @@ mod channel;
 mod desc;
 mod devices;
 mod disk;
+pub mod dump;
 mod engine;
 mod executable;
 mod heap;

@@ -7,9 +7,9 @@ use std::time::Instant;
 use super::backend::{Backend, get_or_try};
 use super::blob::{Digest, digest};
 use super::disk::DiskCache;
+use super::dump::{self, label};
 use super::lanes::Lanes;
 use super::lock;
-use super::settings::settings;
 use crate::codegen::ptx;
 use crate::error::{Error, Result};
 use crate::opencl::{self, BuildError};
@@ -78,7 +78,7 @@ impl Programs {
 
 impl Program {
     fn new(backend: &Backend, kernel: &Kernel, from_blob: Option<&[u8]>) -> Built<Self> {
-        dump(kernel);
+        dump::write(kernel);
         let (disk, key) = (DiskCache::configured(), digest(&(backend.id, kernel.id)));
         let start = Instant::now();
         let log = |how| log::info!("{how} {} in {:.1?}", label(kernel), start.elapsed());
@@ -164,18 +164,5 @@ impl Program {
             instances.push((pattern, self.built.kernel(self.entry)?));
         }
         body(&mut instances[at].1)
-    }
-}
-
-fn label(kernel: &Kernel) -> String {
-    format!("{}-{}", kernel.entry, &blake3::Hash::from(kernel.id).to_hex()[..16])
-}
-
-fn dump(kernel: &Kernel) {
-    let Some(directory) = &settings().dump_dir else { return };
-    let path = directory.join(format!("{}.cl", label(kernel)));
-    let write = |()| std::fs::write(&path, &kernel.source);
-    if let Err(error) = std::fs::create_dir_all(directory).and_then(write) {
-        log::warn!("ANYDNN_DUMP cannot write {}: {error}", path.display());
     }
 }

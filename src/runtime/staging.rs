@@ -82,7 +82,7 @@ fn is_overwritten(port: &Port, variant: &Variant) -> bool {
     port.id == arg::DST
         && problem.operation.name() == "reorder"
         && problem.attr.post_ops.0.is_empty()
-        && problem.desc(port.id).is_some_and(|desc| desc.data_type.bits() >= 8)
+        && problem.desc(port.id).is_some_and(|desc| desc.is_plain() && desc.data_type.bits() >= 8)
 }
 
 /// Copies the outputs' own elements back, once the kernels have finished.

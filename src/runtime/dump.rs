@@ -1,0 +1,32 @@
+//! Writes kernels' sources out, for people to read.
+
+use std::path::Path;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::settings::settings;
+use crate::desc::environment_variable;
+use crate::plan::Kernel;
+
+/// oneDNN's switch, which names no directory.
+static JIT_DUMP: LazyLock<AtomicBool> =
+    LazyLock::new(|| environment_variable("JIT_DUMP").is_some_and(|value| value != "0").into());
+
+pub fn set_enabled(is_enabled: bool) {
+    JIT_DUMP.store(is_enabled, Relaxed);
+}
+
+/// Tells a kernel from the others, in file names and in the log.
+pub(super) fn label(kernel: &Kernel) -> String {
+    format!("{}-{}", kernel.entry, &blake3::Hash::from(kernel.id).to_hex()[..16])
+}
+
+pub(super) fn write(kernel: &Kernel) {
+    let here = JIT_DUMP.load(Relaxed).then_some(Path::new("."));
+    let Some(directory) = settings().dump_dir.as_deref().or(here) else { return };
+    let path = directory.join(format!("{}.cl", label(kernel)));
+    let write = |()| std::fs::write(&path, &kernel.source);
+    if let Err(error) = std::fs::create_dir_all(directory).and_then(write) {
+        log::warn!("{} cannot be written: {error}", path.display());
+    }
+}
