@@ -77,11 +77,8 @@ impl Program {
         match status {
             cl_sys::CL_SUCCESS => Ok(self),
             cl_sys::CL_BUILD_PROGRAM_FAILURE | cl_sys::CL_INVALID_BINARY => {
-                let log = info!(clGetProgramBuildInfo(
-                    self.0,
-                    device.0,
-                    cl_sys::CL_PROGRAM_BUILD_LOG
-                ));
+                let log =
+                    info!(clGetProgramBuildInfo(self.0, device.0, cl_sys::CL_PROGRAM_BUILD_LOG));
                 let (cause, log) = (failure("clBuildProgram", status), log.text());
                 let sentence = format!("{cause}: {}", log.unwrap_or_default());
                 Err(BuildError::Refused(Error::Runtime(sentence)))
@@ -154,7 +151,12 @@ impl Kernel {
         match value {
             // SAFETY: the value is null or a live buffer, and `&mut` keeps other threads off.
             KernelArg::Buffer(BufferRef(handle)) => check("clSetKernelArg", unsafe {
-                (cl().clSetKernelArg)(self.0, index, size_of::<cl_mem>(), (&raw const handle).cast())
+                (cl().clSetKernelArg)(
+                    self.0,
+                    index,
+                    size_of::<cl_mem>(),
+                    (&raw const handle).cast(),
+                )
             }),
             KernelArg::Pointer(address) => usm.set_argument(self, index, address),
         }

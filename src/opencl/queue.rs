@@ -28,13 +28,15 @@ impl Queue {
             properties |= offered & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
         }
         // SAFETY: both handles are live.
-        let make =
-            |status| unsafe { (cl().clCreateCommandQueue)(context.0, device.0, properties, status) };
+        let make = |status| unsafe {
+            (cl().clCreateCommandQueue)(context.0, device.0, properties, status)
+        };
         create("clCreateCommandQueue", make).map(Self)
     }
 
     pub fn mode(&self) -> Result<QueueMode> {
-        let bits: u64 = info!(clGetCommandQueueInfo(self.0, cl_sys::CL_QUEUE_PROPERTIES)).value()?;
+        let bits: u64 =
+            info!(clGetCommandQueueInfo(self.0, cl_sys::CL_QUEUE_PROPERTIES)).value()?;
         Ok(QueueMode {
             out_of_order: bits & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0,
             profiling: bits & CL_QUEUE_PROFILING_ENABLE != 0,

@@ -89,7 +89,8 @@ impl Backend {
         if block.bytes == 0 {
             return Ok(Address::NULL);
         }
-        let allocate = || self.usm.allocate(&self.context, &self.device_id, block.kind, block.bytes);
+        let allocate =
+            || self.usm.allocate(&self.context, &self.device_id, block.kind, block.bytes);
         self.heap.allocate(block, self.device.max_allocation_bytes / 2, allocate)
     }
 
@@ -126,7 +127,8 @@ impl Backend {
     fn check_size(&self, bytes: usize) -> Result<()> {
         let Device { name, max_allocation_bytes: limit, .. } = &self.device;
         if bytes as u64 > *limit {
-            let sentence = format!("{bytes} bytes are asked for, but {name} allows {limit} at once");
+            let sentence =
+                format!("{bytes} bytes are asked for, but {name} allows {limit} at once");
             return Err(Error::OutOfMemory(sentence));
         }
         Ok(())

@@ -65,7 +65,8 @@ impl Value {
 }
 
 impl Binding {
-    const EMPTY: Self = Self { entry: None, value: Value::NULL, host: None, address: 0, bytes: None };
+    const EMPTY: Self =
+        Self { entry: None, value: Value::NULL, host: None, address: 0, bytes: None };
 }
 
 impl Signature {
@@ -190,7 +191,9 @@ impl Port {
             (Some([src, _]), arg::SRC) => is_on(src),
             (Some([_, dst]), arg::DST) => is_on(dst),
             // Scales and their like may be at either end.
-            (Some(ends), _) if engine.kind() == EngineKind::Cpu => ends.iter().any(|end| is_on(end)),
+            (Some(ends), _) if engine.kind() == EngineKind::Cpu => {
+                ends.iter().any(|end| is_on(end))
+            }
             _ => is_on(desc.engine()),
         }
     }

@@ -165,7 +165,8 @@ impl Channel {
         let pointers = || launch.pointer_sources().map(|source| value(source).pointer);
         let mut pattern = Pattern::default();
         for (index, pointer) in pointers().enumerate() {
-            pattern[index / 64] |= u64::from(matches!(pointer, KernelArg::Pointer(_))) << (index % 64);
+            pattern[index / 64] |=
+                u64::from(matches!(pointer, KernelArg::Pointer(_))) << (index % 64);
         }
         launch.program.with_instance(self.lane, pattern, |kernel| {
             let mut index = 0;

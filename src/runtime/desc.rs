@@ -42,7 +42,8 @@ impl Choice {
     /// The first implementation, from `tier` on, that the driver is not known to refuse.
     fn new(backend: &Backend, problem: Arc<Problem>, tier: Tier) -> Result<Self> {
         let target = Target { device: &backend.device, tier, aligned: true };
-        let plan = (!problem.has_runtime_dims()).then(|| ops::plan(&problem, target)).transpose()?;
+        let plan =
+            (!problem.has_runtime_dims()).then(|| ops::plan(&problem, target)).transpose()?;
         let kernels = || plan.iter().flat_map(|plan| &plan.steps).map(|step| &step.kernel);
         let is_refused = kernels().any(|kernel| backend.programs.refusal(kernel).is_some());
         if let Some(next) = tier.next().filter(|_| is_refused) {
@@ -59,7 +60,8 @@ impl Choice {
             bytes @ 1.. if problem.attr.scratchpad == ScratchpadMode::User => {
                 // The caller's may start anywhere.
                 let bytes = i64::try_from(bytes.saturating_add(SCRATCH_ALIGNMENT));
-                let bytes = bytes.map_err(|_| Error::OutOfMemory("the scratch is too large".into()));
+                let bytes =
+                    bytes.map_err(|_| Error::OutOfMemory("the scratch is too large".into()));
                 MemoryDesc::row_major(&[bytes?], DataType::U8)?
             }
             _ => MemoryDesc::default(),

@@ -69,7 +69,8 @@ impl Executable {
         let mut executable = Self { signature, main: None, choice, others, programs };
         if let Some(plan) = executable.choice.plan.clone() {
             let problem = executable.choice.problem.clone();
-            executable.main = Some(executable.build(backend, problem, true, Some(plan), binaries)?);
+            executable.main =
+                Some(executable.build(backend, problem, true, Some(plan), binaries)?);
         }
         Ok(executable)
     }
@@ -145,16 +146,21 @@ impl Executable {
         for (index, step) in plan.steps.iter().enumerate().filter(|(_, step)| step.groups > 0) {
             let kernel = &step.kernel;
             let binary = binaries.iter().find(|(id, _)| **id == kernel.id).map(|found| found.1);
-            let program = Programs::get(backend, kernel, binary).inspect_err(|error| match error {
-                // The last tier has no substitute, so it is tried again each time.
-                BuildError::Refused(_) if tier.next().is_none() => backend.programs.pardon(kernel),
-                BuildError::Refused(error) if backend.programs.refuse(kernel, error) => {
-                    backend.cache.forget_choices();
-                    let name = &plan.name;
-                    verbose::warn(&format!("{name} is passed over for a slower kernel: {error}"));
-                }
-                _ => {}
-            })?;
+            let program =
+                Programs::get(backend, kernel, binary).inspect_err(|error| match error {
+                    // The last tier has no substitute, so it is tried again each time.
+                    BuildError::Refused(_) if tier.next().is_none() => {
+                        backend.programs.pardon(kernel)
+                    }
+                    BuildError::Refused(error) if backend.programs.refuse(kernel, error) => {
+                        backend.cache.forget_choices();
+                        let name = &plan.name;
+                        verbose::warn(&format!(
+                            "{name} is passed over for a slower kernel: {error}"
+                        ));
+                    }
+                    _ => {}
+                })?;
             lock(&self.programs).entry(program.id).or_insert_with(|| program.clone());
             launches.push(self.connect(index, step, program)?);
         }
@@ -165,7 +171,8 @@ impl Executable {
     fn connect(&self, index: usize, step: &Step, program: Arc<Program>) -> Result<Launch> {
         let entry = step.kernel.entry;
         let port = |slot, id, handle, is_scalar| {
-            let stray = || Error::Runtime(format!("kernel {entry} wants {slot:?}, which is absent"));
+            let stray =
+                || Error::Runtime(format!("kernel {entry} wants {slot:?}, which is absent"));
             self.signature.port(id, handle, is_scalar).ok_or_else(stray)
         };
         let source = |&slot: &Slot| match slot {

@@ -57,7 +57,8 @@ impl Memory {
     /// Copies the value at `value`.
     pub fn host_scalar(desc: MemoryDesc, value: Address) -> Result<Self> {
         let (scalar, mappings, storage) = Default::default();
-        let memory = Self { desc, kind: StorageKind::Host, scalar, mappings, storage, engine: None };
+        let memory =
+            Self { desc, kind: StorageKind::Host, scalar, mappings, storage, engine: None };
         memory.set_scalar(value)?;
         Ok(memory)
     }

@@ -97,9 +97,10 @@ impl Storage {
                 let backend = engine.gpu()?;
                 let extent = backend.reachable_extent(address)?;
                 // A caller's own SVM may be coarse-grained.
-                let is_direct = extent.map_or(backend.usm.reaches_system(), |Extent { kind, .. }| {
-                    kind != UsmKind::Device
-                });
+                let is_direct = extent
+                    .map_or(backend.usm.reaches_system(), |Extent { kind, .. }| {
+                        kind != UsmKind::Device
+                    });
                 borrowed(Place::Usm(address, is_direct), extent.map(|extent| extent.bytes_left))
             }
         })

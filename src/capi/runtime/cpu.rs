@@ -111,8 +111,9 @@ pub extern "C" fn dnnl_set_jit_dump(enable: c_int) -> dnnl_status_t {
 /// Accepts any combination of the `DNNL_JIT_PROFILE_*` flags, to no effect.
 #[unsafe(no_mangle)]
 pub extern "C" fn dnnl_set_jit_profiling_flags(flags: c_uint) -> dnnl_status_t {
-    let known =
-        DNNL_JIT_PROFILE_VTUNE | DNNL_JIT_PROFILE_LINUX_PERF | DNNL_JIT_PROFILE_LINUX_JITDUMP_USE_TSC;
+    let known = DNNL_JIT_PROFILE_VTUNE
+        | DNNL_JIT_PROFILE_LINUX_PERF
+        | DNNL_JIT_PROFILE_LINUX_JITDUMP_USE_TSC;
     boundary(|| require!(flags & !known == 0, "the profiling flags {flags:#x} have unknown bits"))
 }
 

@@ -38,7 +38,9 @@ pub unsafe extern "C" fn dnnl_primitive_create(
     primitive_desc: const_dnnl_primitive_desc_t,
 ) -> dnnl_status_t {
     // SAFETY: the module's contract.
-    unsafe { create(primitive, "primitive", || Primitive::new(arg(primitive_desc, "primitive_desc")?)) }
+    unsafe {
+        create(primitive, "primitive", || Primitive::new(arg(primitive_desc, "primitive_desc")?))
+    }
 }
 
 /// Makes a primitive from the blob of one whose descriptor has the same `dnnl_query_cache_blob_id`.
@@ -99,7 +101,9 @@ pub unsafe extern "C" fn dnnl_primitive_get_cache_blob(
     cache_blob: *mut u8,
 ) -> dnnl_status_t {
     // SAFETY: the module's contract.
-    boundary(|| unsafe { give_blob(size, cache_blob, || arg(primitive, "primitive")?.cache_blob()) })
+    boundary(|| unsafe {
+        give_blob(size, cache_blob, || arg(primitive, "primitive")?.cache_blob())
+    })
 }
 
 /// Destroys a primitive, which may be null. Its queued executions still run.

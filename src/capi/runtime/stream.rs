@@ -34,7 +34,9 @@ pub unsafe extern "C" fn dnnl_stream_create(
     flags: c_uint,
 ) -> dnnl_status_t {
     // SAFETY: the module's contract.
-    unsafe { create(stream, "stream", || Stream::new(shared_engine(engine, "engine")?, mode(flags)?)) }
+    unsafe {
+        create(stream, "stream", || Stream::new(shared_engine(engine, "engine")?, mode(flags)?))
+    }
 }
 
 /// Lends the stream's engine.
@@ -84,7 +86,8 @@ pub unsafe extern "C" fn dnnl_query_profiling_data(
 ) -> dnnl_status_t {
     boundary(|| {
         // SAFETY: the module's contract.
-        let (stream, entries) = unsafe { (arg(stream, "stream")?, out(num_entries, "num_entries")?) };
+        let (stream, entries) =
+            unsafe { (arg(stream, "stream")?, out(num_entries, "num_entries")?) };
         let mut count = stream.profiled_count()?;
         let is_time = data_kind == dnnl_profiling_data_kind_t::dnnl_profiling_data_kind_time;
         require!(is_time, "profiling data of kind {} is not recorded", data_kind.0)?;
