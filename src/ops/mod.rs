@@ -17,11 +17,13 @@ mod window;
 mod contraction;
 pub mod convolution;
 mod depthwise;
+pub mod gemm;
 pub mod inner_product;
 pub mod matmul;
 mod sparse;
 
 pub use attributes::Accepted;
+pub use contraction::Tensors;
 pub use describe::{Description, Fields, describe};
 pub use lowering::{Lowering, indices, plan};
 pub use operation::{Operation, Primitive};

@@ -7,7 +7,7 @@ pub use product::{Factor, product, stored};
 pub use sliding::Sliding;
 
 use super::epilogue::widened;
-use super::{Accepted, Lowering, Problem, Propagation, describe, layout};
+use super::{Accepted, Lowering, Problem, Propagation, Usage, describe, layout};
 use crate::codegen::{Axis, Expr, Index};
 use crate::desc::{ArgId, DataType, MemoryDesc, arg, dims_text};
 use crate::error::Result;
@@ -32,6 +32,14 @@ impl Tensors {
             _ => (arg::SRC, arg::WEIGHTS, arg::BIAS, arg::DST),
         };
         Self { src, weights, bias, dst }
+    }
+
+    /// Src, weights, bias and dst, each with what the pass does with it.
+    pub fn with_usages(self) -> [(ArgId, Usage); 4] {
+        [self.src, self.weights, self.bias, self.dst].map(|id| match id {
+            arg::DST | arg::DIFF_SRC | arg::DIFF_WEIGHTS | arg::DIFF_BIAS => (id, Usage::Output),
+            _ => (id, Usage::Input),
+        })
     }
 
     /// Of src, weights and dst.
