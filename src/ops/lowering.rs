@@ -4,10 +4,10 @@ use std::ops::{Deref, DerefMut};
 
 use super::{Problem, Usage, resolve::about};
 use crate::codegen::{Axis, Index, View};
-use crate::desc::{ArgId, MemoryDesc};
+use crate::desc::{ArgId, DataType, FpmathMode, MemoryDesc, arg};
 use crate::device::Target;
 use crate::error::Result;
-use crate::kernels::Planner;
+use crate::kernels::{Planner, Precision};
 use crate::plan::Plan;
 use crate::require;
 
@@ -24,8 +24,25 @@ pub fn plan(problem: &Problem, target: Target) -> Result<Plan> {
     let name = problem.operation.name();
     require!(!problem.has_runtime_dims(), "{name}: run-time dims must be known to plan")?;
     let mut lowering = Lowering { problem, planner: Planner::new(target), unscaled: None };
+    lowering.precision = precision(problem);
     lowering.lower().map_err(|error| about(name, error))?;
     Ok(lowering.planner.finish())
+}
+
+/// The fpmath mode narrows f32 factors, and integer ones only where it says so. It never turns
+/// one 16-bit type into the other.
+fn precision(problem: &Problem) -> Precision {
+    let factors = [arg::SRC, arg::WEIGHTS, arg::DIFF_DST].map(|id| problem.desc(id));
+    let has = |test: fn(DataType) -> bool| factors.iter().flatten().any(|it| test(it.data_type));
+    let (has_f16, has_bf16) = (has(|it| it == DataType::F16), has(|it| it == DataType::Bf16));
+    match problem.attr.fpmath {
+        _ if has(|it| it == DataType::F64) => Precision::Exact,
+        _ if has(DataType::is_integer) && !problem.attr.fpmath_applies_to_int => Precision::Exact,
+        FpmathMode::Strict => Precision::Exact,
+        FpmathMode::Bf16 | FpmathMode::Any if !has_f16 => Precision::Bf16,
+        FpmathMode::F16 | FpmathMode::Any if !has_bf16 => Precision::F16,
+        _ => Precision::Tf32,
+    }
 }
 
 /// The indices that run along `axes`.
