@@ -6,4 +6,74 @@
 
 #include "oneapi/dnnl/dnnl.h"
 
+/// A kind of memory that kernels reach by pointer.
+typedef enum {
+    /// Not known to be USM of the engine's context.
+    anydnn_usm_unknown = 0,
+    /// On the host, which can use the pointer directly.
+    anydnn_usm_host = 1,
+    /// On the device. The host reaches it by copy or by map.
+    anydnn_usm_device = 2,
+    /// Moves to whichever side uses it. The host can use the pointer directly.
+    anydnn_usm_shared = 3,
+} anydnn_usm_kind_t;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/// Gives a sentence that names the cause of this thread's latest failed call. It is empty before
+/// the first, and valid until the next.
+DNNL_API const char *anydnn_last_error(void);
+
+/// Lends the name of the OpenCL device that the engine computes on.
+DNNL_API dnnl_status_t anydnn_engine_get_device_name(dnnl_engine_t engine, const char **name);
+
+/// Writes 1 if the engine can allocate this kind, and else 0. A CPU engine can allocate none.
+DNNL_API
+dnnl_status_t anydnn_usm_is_supported(dnnl_engine_t engine,
+                                      anydnn_usm_kind_t kind,
+                                      int *supported);
+
+/// Allocates USM in a GPU engine's context, or SVM where the platform has no USM. It lasts until
+/// it is freed, or the context's last engine is gone. A size of 0 gives null, and a kind that is
+/// not supported is `dnnl_unimplemented`.
+DNNL_API
+dnnl_status_t anydnn_usm_alloc(void **pointer,
+                               dnnl_engine_t engine,
+                               anydnn_usm_kind_t kind,
+                               size_t size);
+
+/// Frees what `anydnn_usm_alloc` gave, or null. It does not block: the memory stays until the work
+/// that is already in the context's streams has finished.
+DNNL_API dnnl_status_t anydnn_usm_free(dnnl_engine_t engine, void *pointer);
+
+/// Copies between USM and plain host memory, in any pairing, after the stream's earlier work. It
+/// blocks until the copy is done. The ranges may not overlap.
+DNNL_API
+dnnl_status_t anydnn_usm_memcpy(dnnl_stream_t stream,
+                                void *dst,
+                                const void *src,
+                                size_t size);
+
+/// Repeats a pattern over `size` bytes of USM, after the stream's earlier work, and blocks until
+/// that is done. `pattern_size` is a power of two up to 128, and divides `size` and `dst`.
+DNNL_API
+dnnl_status_t anydnn_usm_fill(dnnl_stream_t stream,
+                              void *dst,
+                              const void *pattern,
+                              size_t pattern_size,
+                              size_t size);
+
+/// Gives the kind of the allocation that `pointer` lies in. SVM that the caller allocated through
+/// OpenCL is `anydnn_usm_unknown`, since no driver can be asked about it.
+DNNL_API
+dnnl_status_t anydnn_usm_get_pointer_kind(dnnl_engine_t engine,
+                                          const void *pointer,
+                                          anydnn_usm_kind_t *kind);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
 #endif

@@ -477,6 +477,197 @@ dnnl_status_t dnnl_memory_desc_query_v2(const_dnnl_memory_desc_t memory_desc,
                                         int index,
                                         void *result);
 
+/// Caps what `dnnl_get_effective_cpu_isa` reports. It can be set once, before that is called.
+DNNL_API dnnl_status_t dnnl_set_max_cpu_isa(dnnl_cpu_isa_t isa);
+
+/// Gives the newest instruction set that the host has and the cap allows.
+DNNL_API dnnl_cpu_isa_t dnnl_get_effective_cpu_isa(void);
+
+/// Sets what `dnnl_get_cpu_isa_hints` reports. It can be set once, before that is called.
+DNNL_API dnnl_status_t dnnl_set_cpu_isa_hints(dnnl_cpu_isa_hints_t isa_hints);
+
+/// Gives the hints that were set, by the call or by `ONEDNN_CPU_ISA_HINTS`.
+DNNL_API dnnl_cpu_isa_hints_t dnnl_get_cpu_isa_hints(void);
+
+/// Overrides `ONEDNN_JIT_DUMP`: unless `enable` is 0, the source of each kernel that is built from
+/// now on is written to the working directory, or to `ANYDNN_DUMP`.
+DNNL_API dnnl_status_t dnnl_set_jit_dump(int enable);
+
+/// Accepts any combination of the `DNNL_JIT_PROFILE_*` flags, to no effect.
+DNNL_API dnnl_status_t dnnl_set_jit_profiling_flags(unsigned int flags);
+
+/// Accepts any directory, or null, to no effect.
+DNNL_API dnnl_status_t dnnl_set_jit_profiling_jitdumpdir(const char *dir);
+
+/// Makes a memory object. `handle` is `DNNL_MEMORY_ALLOCATE`, `DNNL_MEMORY_NONE`, a pointer on a
+/// CPU engine, or a `cl_mem` on a GPU engine, which is retained. Padding is left as it is.
+DNNL_API
+dnnl_status_t dnnl_memory_create(dnnl_memory_t *memory,
+                                 const_dnnl_memory_desc_t memory_desc,
+                                 dnnl_engine_t engine,
+                                 void *handle);
+
+/// As `dnnl_memory_create`, with one handle for each buffer of a sparse descriptor.
+DNNL_API
+dnnl_status_t dnnl_memory_create_v2(dnnl_memory_t *memory,
+                                    const_dnnl_memory_desc_t memory_desc,
+                                    dnnl_engine_t engine,
+                                    int nhandles,
+                                    void **handles);
+
+/// Makes a host scalar, which has no engine, from a copy of the value at `scalar_ptr`.
+DNNL_API
+dnnl_status_t dnnl_memory_create_host_scalar(dnnl_memory_t *memory,
+                                             const_dnnl_memory_desc_t memory_desc,
+                                             void *scalar_ptr);
+
+/// Lends the memory's descriptor.
+DNNL_API
+dnnl_status_t dnnl_memory_get_memory_desc(const_dnnl_memory_t memory,
+                                          const_dnnl_memory_desc_t *memory_desc);
+
+/// Lends the memory's engine, which is null for a host scalar.
+DNNL_API dnnl_status_t dnnl_memory_get_engine(const_dnnl_memory_t memory, dnnl_engine_t *engine);
+
+/// Gives the host a pointer to the data, until the unmap. It waits for no stream, so wait first.
+/// Device USM is copied. Empty memory maps to null.
+DNNL_API dnnl_status_t dnnl_memory_map_data(const_dnnl_memory_t memory, void **mapped_ptr);
+
+/// As `dnnl_memory_map_data`, for one buffer of sparse memory.
+DNNL_API
+dnnl_status_t dnnl_memory_map_data_v2(const_dnnl_memory_t memory,
+                                      void **mapped_ptr,
+                                      int index);
+
+/// Ends a map, and blocks until the device has the host's changes.
+DNNL_API dnnl_status_t dnnl_memory_unmap_data(const_dnnl_memory_t memory, void *mapped_ptr);
+
+/// As `dnnl_memory_unmap_data`, for one buffer of sparse memory.
+DNNL_API
+dnnl_status_t dnnl_memory_unmap_data_v2(const_dnnl_memory_t memory,
+                                        void *mapped_ptr,
+                                        int index);
+
+/// Lends the memory's pointer or `cl_mem`. Null memory has a null handle.
+DNNL_API dnnl_status_t dnnl_memory_get_data_handle(const_dnnl_memory_t memory, void **handle);
+
+/// As `dnnl_memory_get_data_handle`, for one buffer of sparse memory.
+DNNL_API
+dnnl_status_t dnnl_memory_get_data_handle_v2(const_dnnl_memory_t memory,
+                                             void **handle,
+                                             int index);
+
+/// Replaces the storage with another of its kind, or with none. Queued work keeps the old one.
+DNNL_API dnnl_status_t dnnl_memory_set_data_handle(dnnl_memory_t memory, void *handle);
+
+/// As `dnnl_memory_set_data_handle`, for one buffer of sparse memory.
+DNNL_API
+dnnl_status_t dnnl_memory_set_data_handle_v2(dnnl_memory_t memory,
+                                             void *handle,
+                                             int index);
+
+/// Copies a host scalar's value out.
+DNNL_API dnnl_status_t dnnl_memory_get_host_scalar_value(const_dnnl_memory_t memory, void *value);
+
+/// Changes a host scalar's value. Executions that are already queued keep the old one.
+DNNL_API dnnl_status_t dnnl_memory_set_host_scalar_value(dnnl_memory_t memory, const void *value);
+
+/// Destroys a memory object, which may be null. Storage that it allocated is freed once the work
+/// that is queued on it has finished.
+DNNL_API dnnl_status_t dnnl_memory_destroy(dnnl_memory_t memory);
+
+/// Makes a primitive. Its kernels come from the primitive cache, the disk cache or the compiler.
+DNNL_API
+dnnl_status_t dnnl_primitive_create(dnnl_primitive_t *primitive,
+                                    const_dnnl_primitive_desc_t primitive_desc);
+
+/// Makes a primitive from the blob of one whose descriptor has the same `dnnl_query_cache_blob_id`.
+/// A blob that is damaged, or another primitive's, is `dnnl_invalid_arguments`.
+DNNL_API
+dnnl_status_t dnnl_primitive_create_from_cache_blob(dnnl_primitive_t *primitive,
+                                                    const_dnnl_primitive_desc_t primitive_desc,
+                                                    size_t size,
+                                                    const uint8_t *cache_blob);
+
+/// Queues an execution. It returns at once, unless an argument is a CPU engine's memory. Ids that
+/// the primitive does not use are ignored. An argument that is missing, given twice, too small or
+/// on another engine is `dnnl_invalid_arguments`.
+DNNL_API
+dnnl_status_t dnnl_primitive_execute(const_dnnl_primitive_t primitive,
+                                     dnnl_stream_t stream,
+                                     int nargs,
+                                     const dnnl_exec_arg_t *args);
+
+/// Lends the primitive's descriptor.
+DNNL_API
+dnnl_status_t dnnl_primitive_get_primitive_desc(const_dnnl_primitive_t primitive,
+                                                const_dnnl_primitive_desc_t *primitive_desc);
+
+/// Gives the compiled kernels, for another process to load. Call it with a null `cache_blob` for
+/// the size, and then with that size.
+DNNL_API
+dnnl_status_t dnnl_primitive_get_cache_blob(const_dnnl_primitive_t primitive,
+                                            size_t *size,
+                                            uint8_t *cache_blob);
+
+/// Destroys a primitive, which may be null. Its queued executions still run.
+DNNL_API dnnl_status_t dnnl_primitive_destroy(dnnl_primitive_t primitive);
+
+/// Moves the descriptor on to the next slower implementation, with the same layouts. After the
+/// last, and for clones and reorders, it gives `dnnl_last_impl_reached` and changes nothing.
+DNNL_API dnnl_status_t dnnl_primitive_desc_next_impl(dnnl_primitive_desc_t primitive_desc);
+
+/// Copies a descriptor, at its present implementation.
+DNNL_API
+dnnl_status_t dnnl_primitive_desc_clone(dnnl_primitive_desc_t *primitive_desc,
+                                        const_dnnl_primitive_desc_t existing_primitive_desc);
+
+/// Lends the descriptor's attributes.
+DNNL_API
+dnnl_status_t dnnl_primitive_desc_get_attr(const_dnnl_primitive_desc_t primitive_desc,
+                                           const_dnnl_primitive_attr_t *attr);
+
+/// Destroys a descriptor, which may be null. Its primitives live on.
+DNNL_API dnnl_status_t dnnl_primitive_desc_destroy(dnnl_primitive_desc_t primitive_desc);
+
+/// Writes the answer to `result`, in the type that `dnnl_query_t` gives. Pointers are lent for the
+/// life of the descriptor. A query that is foreign to the primitive is `dnnl_unimplemented`.
+DNNL_API
+dnnl_status_t dnnl_primitive_desc_query(const_dnnl_primitive_desc_t primitive_desc,
+                                        dnnl_query_t what,
+                                        int index,
+                                        void *result);
+
+/// Lends a tensor's descriptor: the zero descriptor where it is absent, and null on failure.
+DNNL_API
+const_dnnl_memory_desc_t dnnl_primitive_desc_query_md(const_dnnl_primitive_desc_t primitive_desc,
+                                                      dnnl_query_t what,
+                                                      int index);
+
+/// Gives the answer to a query of an `int`, or 0 on failure.
+DNNL_API
+int dnnl_primitive_desc_query_s32(const_dnnl_primitive_desc_t primitive_desc,
+                                  dnnl_query_t what,
+                                  int index);
+
+/// Gives how many primitives the cache keeps for each device and context.
+DNNL_API dnnl_status_t dnnl_get_primitive_cache_capacity(int *capacity);
+
+/// Sets that capacity, and drops the least recently used primitives beyond it. 0 turns the cache
+/// off, and gives back every program that no live primitive needs.
+DNNL_API dnnl_status_t dnnl_set_primitive_cache_capacity(int capacity);
+
+/// Forgets the executions that a profiling stream has recorded.
+DNNL_API dnnl_status_t dnnl_reset_profiling(dnnl_stream_t stream);
+
+/// Counts the executions since the last reset. Where `data` is not null, waits for them and writes
+/// the nanoseconds of each, from the start of its first kernel to the end of its last.
+DNNL_API
+dnnl_status_t dnnl_query_profiling_data(dnnl_stream_t stream,
+                                        dnnl_profiling_data_kind_t data_kind,
+                                        int *num_entries,
+                                        uint64_t *data);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus

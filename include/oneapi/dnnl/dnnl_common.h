@@ -21,6 +21,45 @@ DNNL_API dnnl_status_t dnnl_get_default_fpmath_mode(dnnl_fpmath_mode_t *mode);
 /// Returns the release of oneDNN whose ABI the library has, and its runtimes.
 DNNL_API const dnnl_version_t *dnnl_version(void);
 
+/// Counts one CPU engine, and a GPU engine for each GPU of every OpenCL platform. Without any GPU,
+/// the other OpenCL devices count as GPUs. After a count of 0, `anydnn_last_error` says why.
+DNNL_API size_t dnnl_engine_get_count(dnnl_engine_kind_t kind);
+
+/// Makes the engine with this index. Each GPU engine gets an OpenCL context of its own.
+DNNL_API
+dnnl_status_t dnnl_engine_create(dnnl_engine_t *engine,
+                                 dnnl_engine_kind_t kind,
+                                 size_t index);
+
+/// Tells a CPU engine from a GPU engine.
+DNNL_API dnnl_status_t dnnl_engine_get_kind(dnnl_engine_t engine, dnnl_engine_kind_t *kind);
+
+/// Gives up the caller's hold on an engine, which may be null.
+DNNL_API dnnl_status_t dnnl_engine_destroy(dnnl_engine_t engine);
+
+/// Overrides `ONEDNN_VERBOSE`: 0 prints nothing, 1 each execution, and 2 each creation too.
+/// Printed executions are waited for.
+DNNL_API dnnl_status_t dnnl_set_verbose(int level);
+
+/// Writes 1 if creations or executions are printed, and else 0.
+DNNL_API dnnl_status_t dnnl_verbose_profiling_enabled(int *enabled);
+
+/// Makes a stream with `dnnl_stream_flags_t` flags. Profiling needs a GPU stream that is in order.
+DNNL_API
+dnnl_status_t dnnl_stream_create(dnnl_stream_t *stream,
+                                 dnnl_engine_t engine,
+                                 unsigned int flags);
+
+/// Lends the stream's engine.
+DNNL_API dnnl_status_t dnnl_stream_get_engine(const_dnnl_stream_t stream, dnnl_engine_t *engine);
+
+/// Blocks until all the work in the stream has finished.
+DNNL_API dnnl_status_t dnnl_stream_wait(dnnl_stream_t stream);
+
+/// Destroys a stream, which may be null, and frees its scratch. It waits for the stream's work,
+/// unless the queue is the caller's and that work uses only buffers.
+DNNL_API dnnl_status_t dnnl_stream_destroy(dnnl_stream_t stream);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus

@@ -8,4 +8,104 @@
 #include "oneapi/dnnl/dnnl.h"
 #include "oneapi/dnnl/dnnl_ocl_types.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/// Makes memory on a GPU engine. With `dnnl_ocl_interop_usm`, `DNNL_MEMORY_ALLOCATE` gives device
+/// USM, and a caller's pointer, which is never freed, may be anywhere inside an allocation.
+DNNL_API
+dnnl_status_t dnnl_ocl_interop_memory_create(dnnl_memory_t *memory,
+                                             const_dnnl_memory_desc_t memory_desc,
+                                             dnnl_engine_t engine,
+                                             dnnl_ocl_interop_memory_kind_t memory_kind,
+                                             void *handle);
+
+/// As `dnnl_ocl_interop_memory_create`, with one handle for each buffer of a sparse descriptor.
+DNNL_API
+dnnl_status_t dnnl_ocl_interop_memory_create_v2(dnnl_memory_t *memory,
+                                                const_dnnl_memory_desc_t memory_desc,
+                                                dnnl_engine_t engine,
+                                                dnnl_ocl_interop_memory_kind_t memory_kind,
+                                                int nhandles,
+                                                void **handles);
+
+/// Tells whether a GPU engine's memory is USM or a buffer.
+DNNL_API
+dnnl_status_t dnnl_ocl_interop_memory_get_memory_kind(const_dnnl_memory_t memory,
+                                                      dnnl_ocl_interop_memory_kind_t *memory_kind);
+
+/// Lends the `cl_mem` of memory that is a buffer. Null memory has a null one.
+DNNL_API
+dnnl_status_t dnnl_ocl_interop_memory_get_mem_object(const_dnnl_memory_t memory,
+                                                     cl_mem *mem_object);
+
+/// Retains `mem_object` as the storage of memory that is a buffer, and releases the old one.
+DNNL_API
+dnnl_status_t dnnl_ocl_interop_memory_set_mem_object(dnnl_memory_t memory,
+                                                     cl_mem mem_object);
+
+/// Gives the key for a device's engine blob, which covers its driver and the library's version.
+/// Call it with a null `cache_blob_id` for the size, and then with that size.
+DNNL_API
+dnnl_status_t dnnl_ocl_interop_engine_get_cache_blob_id(cl_device_id device,
+                                                        size_t *size,
+                                                        uint8_t *cache_blob_id);
+
+/// Gives an engine's blob. Call it with a null `cache_blob` for the size, and then with that size.
+DNNL_API
+dnnl_status_t dnnl_ocl_interop_engine_get_cache_blob(dnnl_engine_t engine,
+                                                     size_t *size,
+                                                     uint8_t *cache_blob);
+
+/// As `dnnl_ocl_interop_engine_create`. A blob that is damaged, or was made for another device,
+/// driver or version, is `dnnl_invalid_arguments`.
+DNNL_API
+dnnl_status_t dnnl_ocl_interop_engine_create_from_cache_blob(dnnl_engine_t *engine,
+                                                             cl_device_id device,
+                                                             cl_context context,
+                                                             size_t size,
+                                                             const uint8_t *cache_blob);
+
+/// Makes a GPU engine on a device of the caller's context, whatever the device's type and maker.
+DNNL_API
+dnnl_status_t dnnl_ocl_interop_engine_create(dnnl_engine_t *engine,
+                                             cl_device_id device,
+                                             cl_context context);
+
+/// Lends a GPU engine's context.
+DNNL_API
+dnnl_status_t dnnl_ocl_interop_engine_get_context(dnnl_engine_t engine,
+                                                  cl_context *context);
+
+/// Lends a GPU engine's device.
+DNNL_API dnnl_status_t dnnl_ocl_interop_get_device(dnnl_engine_t engine, cl_device_id *device);
+
+/// Makes a stream on the caller's queue, which decides whether it is in order and profiles.
+DNNL_API
+dnnl_status_t dnnl_ocl_interop_stream_create(dnnl_stream_t *stream,
+                                             dnnl_engine_t engine,
+                                             cl_command_queue queue);
+
+/// Lends the queue that all of a GPU stream's work goes on.
+DNNL_API
+dnnl_status_t dnnl_ocl_interop_stream_get_command_queue(dnnl_stream_t stream,
+                                                        cl_command_queue *queue);
+
+/// As `dnnl_primitive_execute`, but the execution starts after `deps`. Where `return_event` is not
+/// null, it gets the event of the execution's end, for the caller to release, or null on a stream
+/// that is in order.
+DNNL_API
+dnnl_status_t dnnl_ocl_interop_primitive_execute(const_dnnl_primitive_t primitive,
+                                                 dnnl_stream_t stream,
+                                                 int nargs,
+                                                 const dnnl_exec_arg_t *args,
+                                                 const cl_event *deps,
+                                                 int ndeps,
+                                                 cl_event *return_event);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
 #endif

@@ -6,4 +6,29 @@
 
 #include "oneapi/dnnl/dnnl_types.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/// Makes a CPU stream that keeps `threadpool`, and runs its work as any CPU stream does.
+DNNL_API
+dnnl_status_t dnnl_threadpool_interop_stream_create(dnnl_stream_t *stream,
+                                                    dnnl_engine_t engine,
+                                                    void *threadpool);
+
+/// Hands back a CPU stream's pool, or null if it was made without one.
+DNNL_API
+dnnl_status_t dnnl_threadpool_interop_stream_get_threadpool(dnnl_stream_t astream,
+                                                            void **threadpool);
+
+/// Sets what `dnnl_threadpool_interop_get_max_concurrency` gives on this thread.
+DNNL_API dnnl_status_t dnnl_threadpool_interop_set_max_concurrency(int max_concurrency);
+
+/// Gives what this thread has set, or else the number of processors.
+DNNL_API dnnl_status_t dnnl_threadpool_interop_get_max_concurrency(int *max_concurrency);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
 #endif

@@ -2123,6 +2123,14 @@ typedef enum {
     dnnl_query_max = 32767,
 } dnnl_query_t;
 
+/// What a profiling stream is asked for.
+typedef enum {
+    dnnl_profiling_data_kind_undef = 0,
+    /// Nanoseconds for each execution.
+    dnnl_profiling_data_kind_time = 1,
+    dnnl_profiling_data_max = 32767,
+} dnnl_profiling_data_kind_t;
+
 /// Bits that select the options of a normalization.
 typedef enum {
     dnnl_normalization_flags_none = 0,
@@ -2138,14 +2146,6 @@ typedef enum {
     dnnl_rms_norm = 32,
 } dnnl_normalization_flags_t;
 
-/// What a profiling stream is asked for.
-typedef enum {
-    dnnl_profiling_data_kind_undef = 0,
-    /// Nanoseconds for each execution.
-    dnnl_profiling_data_kind_time = 1,
-    dnnl_profiling_data_max = 32767,
-} dnnl_profiling_data_kind_t;
-
 /// The options of a primitive that are not part of its operation.
 typedef struct dnnl_primitive_attr *dnnl_primitive_attr_t;
 
@@ -2160,6 +2160,29 @@ typedef struct dnnl_memory_desc *dnnl_memory_desc_t;
 
 /// Up to 32 operations that a primitive applies to its result, in order, before it stores it.
 typedef struct dnnl_post_ops *dnnl_post_ops_t;
+
+/// A memory descriptor with storage on an engine.
+typedef struct dnnl_memory *dnnl_memory_t;
+
+typedef const struct dnnl_memory *const_dnnl_memory_t;
+
+typedef const struct dnnl_primitive *const_dnnl_primitive_t;
+
+/// One argument of an execution.
+typedef struct {
+    /// A `DNNL_ARG_*` value.
+    int arg;
+    /// Null skips the entry.
+    dnnl_memory_t memory;
+} dnnl_exec_arg_t;
+
+/// A compiled computation. Any thread may execute it, on any stream of its engine.
+typedef struct dnnl_primitive *dnnl_primitive_t;
+
+typedef const struct dnnl_primitive_desc *const_dnnl_primitive_desc_t;
+
+/// A problem whose layouts are settled, with the implementation that will run it.
+typedef struct dnnl_primitive_desc *dnnl_primitive_desc_t;
 
 /// Or'ed with an argument's id: that argument of post-op `index`.
 #define DNNL_ARG_ATTR_MULTIPLE_POST_OP(index) (((index) + 1) * DNNL_ARG_ATTR_MULTIPLE_POST_OP_BASE)

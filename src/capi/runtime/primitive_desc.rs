@@ -2,7 +2,6 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null;
-use std::sync::LazyLock;
 
 use super::{dnnl_engine_t, engine_handle, shared_engine};
 use crate::abi::{dnnl_query_t, dnnl_status_t};
@@ -93,7 +92,6 @@ enum Reply {
 
 fn reply(desc: &PrimitiveDesc, what: dnnl_query_t, index: c_int) -> Result<Reply> {
     use dnnl_query_t as Query;
-    static ABSENT: LazyLock<MemoryDesc> = LazyLock::new(MemoryDesc::default);
     let engine = |engine| Reply::Lent(engine_handle(engine).cast());
     let ends = || desc.reorder_engines().ok_or_else(|| unsupported!("this is not a reorder"));
     Ok(match what {
@@ -115,7 +113,7 @@ fn reply(desc: &PrimitiveDesc, what: dnnl_query_t, index: c_int) -> Result<Reply
             Answer::Float(value) => Reply::Float(value),
             Answer::Dims(dims) => Reply::Lent(dims.as_ptr().cast()),
             Answer::Floats(values) => Reply::Lent(values.as_ptr().cast()),
-            Answer::Desc(desc) => Reply::Desc(desc.unwrap_or(&ABSENT)),
+            Answer::Desc(desc) => Reply::Desc(desc.unwrap_or(MemoryDesc::zero())),
         },
     })
 }
