@@ -94,3 +94,4 @@ function(capi_test name)
 endfunction()
 
 # One line for each folder of tests.
+add_subdirectory(gemm)

@@ -1,0 +1,1 @@
+capi_test(gemm gemm.c)
