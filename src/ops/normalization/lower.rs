@@ -1,0 +1,134 @@
+//! The arithmetic of normalization, forward and backward.
+
+use super::{ADD_RELU, GLOBAL_STATS, Normalization, RELU, RMS, SCALE, SHIFT};
+use crate::codegen::{Axis, Expr, Index, Store};
+use crate::desc::{ArgId, arg};
+use crate::error::Result;
+use crate::ops::{Lowering, Usage, indices};
+
+/// How one kind of normalization indexes its tensors.
+pub struct Grouping {
+    /// Together they run over the data once.
+    pub axes: Vec<Axis>,
+    /// Those along which elements share their statistics.
+    pub shared: Vec<Axis>,
+    /// Those that tell the channels apart.
+    pub channel_axes: Vec<Axis>,
+    pub data: Vec<Index>,
+}
+
+impl Grouping {
+    fn apart_from(&self, some: &[Axis]) -> Vec<Axis> {
+        self.axes.iter().copied().filter(|axis| !some.contains(axis)).collect()
+    }
+
+    fn statistic(&self) -> Vec<Index> {
+        indices(&self.apart_from(&self.shared))
+    }
+
+    fn channel(&self) -> [Index; 1] {
+        let extents: Vec<i64> = self.channel_axes.iter().map(|axis| axis.extent).collect();
+        [Index::ravel(&self.channel_axes, &extents)]
+    }
+
+    /// From a sum over the shared axes to the mean. That of nothing is zero.
+    fn averaged(&self, sum: Expr) -> Expr {
+        sum / Axis::volume(&self.shared).max(1) as f64
+    }
+}
+
+impl Normalization {
+    pub fn lower(&self, lowering: &mut Lowering, grouping: &Grouping) -> Result<()> {
+        match lowering.problem.propagation.is_backward() {
+            true => self.backward(lowering, grouping),
+            false => self.forward(lowering, grouping),
+        }
+    }
+
+    fn forward(&self, lowering: &mut Lowering, grouping: &Grouping) -> Result<()> {
+        let (data, statistic, channel) = (&grouping.data, grouping.statistic(), grouping.channel());
+        let mut stores = Vec::new();
+        // Reads a statistic, or computes it as the mean of `term`.
+        let mut statistic_of = |id, term: Expr| {
+            if self.has(GLOBAL_STATS) {
+                return lowering.read(id, &statistic);
+            }
+            let mean = grouping.averaged(term.sum(&grouping.shared));
+            stores.extend(output(lowering, id, &statistic, &mean));
+            Ok(mean)
+        };
+        let mut centred = lowering.read(arg::SRC, data)?;
+        if !self.has(RMS) {
+            centred = &centred - statistic_of(arg::MEAN, centred.clone())?;
+        }
+        let variance = statistic_of(arg::VARIANCE, &centred * &centred)?;
+        let inverse_deviation = (variance + self.epsilon.0).rsqrt();
+
+        let mut value = centred * self.weighted(lowering, inverse_deviation, grouping)?;
+        if self.has(SHIFT) {
+            value = value + lowering.read(arg::SHIFT, &channel)?;
+        }
+        value = lowering.times_src_scale(value, data);
+        if self.has(ADD_RELU) {
+            value = value + lowering.read(arg::SRC_1, data)?;
+        }
+        if self.has(RELU | ADD_RELU) {
+            stores.extend(output(lowering, arg::WORKSPACE, data, &Expr::from(0.0).less(&value)));
+            value = value.max(0.0);
+        }
+        stores.extend(lowering.result(value, data)?);
+        lowering.run(stores)
+    }
+
+    fn backward(&self, lowering: &mut Lowering, grouping: &Grouping) -> Result<()> {
+        let (data, statistic, channel) = (&grouping.data, grouping.statistic(), grouping.channel());
+        let mut diff = lowering.read(arg::DIFF_DST, data)?;
+        if self.has(RELU | ADD_RELU) {
+            diff = lowering.read(arg::WORKSPACE, data)?.choose(diff, 0.0);
+        }
+        let mut centred = lowering.read(arg::SRC, data)?;
+        if !self.has(RMS) {
+            centred = centred - lowering.read(arg::MEAN, &statistic)?;
+        }
+        let variance = lowering.read(arg::VARIANCE, &statistic)?;
+        let inverse_deviation = (variance + self.epsilon.0).rsqrt();
+        let normalized = centred * &inverse_deviation;
+        let sums = |diff: &Expr, axes: &[Axis]| [diff.sum(axes), (diff * &normalized).sum(axes)];
+
+        let within_channel = grouping.apart_from(&grouping.channel_axes);
+        let mut totals = sums(&diff, &within_channel);
+        let learned = [arg::DIFF_SHIFT, arg::DIFF_SCALE].into_iter().zip(&totals);
+        let mut stores: Vec<Store> =
+            learned.filter_map(|(id, total)| output(lowering, id, &channel, total)).collect();
+        stores.extend(output(lowering, arg::DIFF_SRC_1, data, &diff));
+
+        // Where a channel has statistics of its own, the same two sums give their share of the
+        // gradient. Otherwise that takes a second pass, which may then overwrite diff_dst.
+        let mut factor = inverse_deviation;
+        if within_channel == grouping.shared {
+            factor = self.weighted(lowering, factor, grouping)?;
+        } else {
+            lowering.run(std::mem::take(&mut stores))?;
+            diff = self.weighted(lowering, diff, grouping)?;
+            totals = sums(&diff, &grouping.shared);
+        }
+        if !self.has(GLOBAL_STATS) {
+            let [through_mean, through_variance] = totals.map(|total| grouping.averaged(total));
+            diff = if self.has(RMS) { diff } else { diff - through_mean };
+            diff = diff - &normalized * through_variance;
+        }
+        stores.push(lowering.view(arg::DIFF_SRC)?.at(data).store(diff * factor));
+        lowering.run(stores)
+    }
+
+    /// `value` times the channel's scale, if there is one.
+    fn weighted(&self, lowering: &Lowering, value: Expr, grouping: &Grouping) -> Result<Expr> {
+        Ok(if self.has(SCALE) { value * lowering.read(arg::SCALE, &grouping.channel())? } else { value })
+    }
+}
+
+/// Stores `value`, if this problem has such an output.
+fn output(lowering: &Lowering, id: ArgId, at: &[Index], value: &Expr) -> Option<Store> {
+    let is_written = lowering.problem.argument(id)?.usage == Usage::Output;
+    lowering.optional(id).filter(|_| is_written).map(|view| view.at(at).store(value))
+}

@@ -1,0 +1,97 @@
+//! Softmax, and its logarithm, along one axis.
+
+use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, ends, indices};
+use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
+use crate::c_enum;
+use crate::codegen::{Axis, Combine, Expr};
+use crate::desc::{arg, dims_text};
+use crate::error::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SoftmaxAlgorithm {
+    Accurate,
+    Log,
+}
+
+c_enum!(SoftmaxAlgorithm: dnnl_alg_kind_t, "a softmax algorithm" {
+    Accurate = dnnl_softmax_accurate,
+    Log = dnnl_softmax_log,
+});
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Softmax {
+    pub algorithm: SoftmaxAlgorithm,
+    pub axis: i32,
+}
+
+impl Softmax {
+    fn forward(&self, src: Expr, row: &[Axis]) -> Expr {
+        let lowered = &src - src.fold(Combine::Max, row);
+        let raised = lowered.exp();
+        let total = raised.sum(row);
+        match self.algorithm {
+            SoftmaxAlgorithm::Accurate => raised * (Expr::from(1.0) / total),
+            SoftmaxAlgorithm::Log => lowered - total.math("log"),
+        }
+    }
+
+    fn backward(&self, dst: Expr, diff: Expr, row: &[Axis]) -> Expr {
+        match self.algorithm {
+            SoftmaxAlgorithm::Accurate => &dst * (&diff - (&diff * &dst).sum(row)),
+            SoftmaxAlgorithm::Log => &diff - dst.exp() * diff.sum(row),
+        }
+    }
+}
+
+impl Primitive for Softmax {
+    fn kind(&self) -> dnnl_primitive_kind_t {
+        dnnl_primitive_kind_t::dnnl_softmax
+    }
+
+    fn accepts(&self, problem: &Problem) -> Accepted {
+        if problem.propagation.is_backward() {
+            return Accepted::default();
+        }
+        let scales = vec![arg::SRC, arg::DST];
+        Accepted { post_ops: true, scales, dropout: true, ..Accepted::default() }
+    }
+
+    fn resolve(&mut self, problem: &mut Problem) -> Result<()> {
+        ends::checked_axis(problem, arg::DST, self.axis)?;
+        if problem.propagation.is_backward() {
+            ends::require_layout(problem, arg::DST)?;
+            ends::mirror(problem, arg::DIFF_DST, arg::DST)?;
+            return ends::mirror(problem, arg::DIFF_SRC, arg::DIFF_DST);
+        }
+        ends::resolve_same_shapes(problem, arg::DST)
+    }
+
+    fn lower(&self, lowering: &mut Lowering) -> Result<()> {
+        let axes = Axis::over(ends::dims(lowering.problem, arg::DST));
+        let (row, at) = ([axes[self.axis as usize]], indices(&axes));
+        let load = |id| lowering.read(id, &at);
+        let value = match lowering.problem.propagation.is_backward() {
+            true => self.backward(load(arg::DST)?, load(arg::DIFF_DST)?, &row),
+            false => lowering.times_src_scale(self.forward(load(arg::SRC)?, &row), &at),
+        };
+        lowering.run_result(value, &at)
+    }
+
+    fn query(&self, _problem: &Problem, what: dnnl_query_t) -> Option<Answer<'_>> {
+        Some(match what {
+            dnnl_query_t::dnnl_query_alg_kind => dnnl_alg_kind_t::from(self.algorithm).into(),
+            dnnl_query_t::dnnl_query_axis_s32 => Answer::Int(self.axis),
+            _ => return None,
+        })
+    }
+
+    fn describe(&self, problem: &Problem) -> Fields {
+        let src = ends::Ends::of(problem).src;
+        let tensors = [("src", src), ("dst", arg::DST), ("diff_dst", arg::DIFF_DST)];
+        Fields {
+            tensors: ends::labelled(problem, &tensors),
+            aux: format!("alg:{} axis:{}", self.algorithm, self.axis),
+            shape: dims_text(ends::dims(problem, arg::DST)),
+        }
+    }
+}
