@@ -219,3 +219,31 @@ fn panic_message(payload: &(dyn Any + Send)) -> &str {
     let formatted = payload.downcast_ref::<String>().map(String::as_str);
     formatted.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic with no message")
 }
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::CStr;
+
+    use super::*;
+
+    fn sentence() -> String {
+        // SAFETY: the pointer is a C string until this thread's next failure.
+        unsafe { CStr::from_ptr(last_error()) }.to_string_lossy().into()
+    }
+
+    #[test]
+    fn a_panic_becomes_a_status_and_a_sentence() {
+        let status = boundary(|| panic!("tile {} is empty", std::hint::black_box(3)));
+        assert_eq!(status, dnnl_status_t::dnnl_runtime_error);
+        assert_eq!(sentence(), "internal error in anyDNN: tile 3 is empty");
+        assert!(!INSIDE.get(), "the host's own panics must reach its hook again");
+    }
+
+    #[test]
+    fn the_sentence_belongs_to_a_thread_and_outlives_a_success() {
+        assert_eq!(boundary_or(7, || Err(invalid!("a\0b"))), 7);
+        assert_eq!(std::thread::spawn(sentence).join().unwrap(), "");
+        assert_eq!(boundary(|| Ok(())), dnnl_status_t::dnnl_success);
+        assert_eq!(sentence(), "a\\0b");
+    }
+}

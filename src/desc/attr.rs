@@ -36,6 +36,9 @@ impl Attr {
             || of_depthwise.contains(&id);
         require!(scalable, "{} cannot have scales", arg::name(id))?;
         scales.check("scales", &[F32, Bf16, F16, E8m0, F8E5m2, F8E4m3])?;
+        if scales.mask == 0 {
+            scales.check("scales with mask 0", &[F32, Bf16, F16])?;
+        }
         self.scales.insert(id, scales);
         Ok(())
     }
@@ -43,18 +46,21 @@ impl Attr {
     pub fn set_zero_points(&mut self, id: ArgId, zero_points: Quantization) -> Result<()> {
         use DataType::*;
         require!(QUANTIZABLE.contains(&id), "{} cannot have zero points", arg::name(id))?;
-        if id == arg::DST {
-            require!(zero_points.groups.is_empty(), "dst's zero points cannot have groups")?;
-            zero_points.check("dst's zero points", &[S32])?;
-        }
         zero_points.check("zero points", &[S32, S8, U8, S4, U4])?;
+        if zero_points.mask == 0 {
+            zero_points.check("zero points with mask 0", &[S32, S8, U8])?;
+        }
+        if id == arg::DST || id == arg::SRC_2 {
+            let what = format!("the zero points of {}", arg::name(id));
+            require!(zero_points.groups.is_empty(), "{what} cannot have groups")?;
+            zero_points.check(&what, &[S32])?;
+        }
         self.zero_points.insert(id, zero_points);
         Ok(())
     }
 
     pub fn set_precomputed_reductions(&mut self, id: ArgId, sums: Quantization) -> Result<()> {
         require!(id == arg::SRC, "{} cannot have precomputed reductions", arg::name(id))?;
-        require!(sums.mask != 0, "precomputed reductions cannot have mask 0")?;
         sums.check("precomputed reductions", &[DataType::S32])?;
         self.precomputed_reductions.insert(id, sums);
         Ok(())
@@ -105,8 +111,8 @@ impl Quantization {
         require!(types.contains(data_type), "{what} cannot have the data type {data_type}")?;
         let pair = matches!(groups[..], [] | [(1..), (1..)]);
         require!(pair, "{what} take no groups or two positive ones, not {groups}")?;
-        let single = *mask == 0 && groups.is_empty();
-        require!(single || !on_host, "{what} on the host must have mask 0 and no groups")
+        require!(*mask != 0 || groups.is_empty(), "{what} with mask 0 cannot have groups")?;
+        require!(*mask == 0 || !on_host, "{what} on the host must have mask 0, not {mask}")
     }
 }
 
@@ -135,6 +141,7 @@ impl RnnWeightsQuantization {
     pub fn new(mask: i32, scales: &[f32]) -> Result<Self> {
         require!(mask >= 0, "RNN weights' scales cannot have the negative mask {mask}")?;
         require!(!scales.is_empty(), "RNN weights need at least one scale")?;
+        let mask = if scales.len() == 1 { 0 } else { mask };
         Ok(Self { mask, scales: scales.iter().copied().map(Float).collect() })
     }
 }

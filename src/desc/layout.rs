@@ -129,6 +129,22 @@ impl MemoryDesc {
         Ok(desc)
     }
 
+    /// What null strides mean in C. Unlike [`Self::row_major`], the strides outside an empty dim
+    /// are 0, and a run-time dim's own stride is left to the execution unless it is the last.
+    pub fn with_default_strides(dims: &[i64], data_type: DataType) -> Result<Self> {
+        let mut desc = Self::row_major(dims, data_type)?;
+        if let Format::Blocked(blocking) = &mut desc.format {
+            for dim in 0..dims.len() - 1 {
+                if dims[dim..].contains(&RUNTIME_DIM) {
+                    blocking.strides[dim] = RUNTIME_DIM;
+                } else if dims[dim + 1..].contains(&0) {
+                    blocking.strides[dim] = 0;
+                }
+            }
+        }
+        Ok(desc)
+    }
+
     /// A dense tensor in this descriptor's layout, with other dims of its rank and another type.
     pub fn layout_for(&self, dims: &[i64], data_type: DataType) -> Result<Self> {
         let layout = self.layout().ok_or_else(|| invalid!("{self} has no layout to copy"))?;
@@ -139,9 +155,12 @@ impl MemoryDesc {
     pub fn layout(&self) -> Option<Layout> {
         let blocking = self.blocking()?;
         let mut order = Vec::from_iter(0..self.rank());
-        // As unsigned, a run-time value is the largest. Of equal strides, a dim of 1 is the inner.
-        let key = |&dim: &usize| (blocking.strides[dim] as u64, self.outer_dim(dim) as u64);
-        order.sort_by_key(|dim| Reverse(key(dim)));
+        order.sort_by_key(|&dim| match blocking.strides[dim] {
+            // These say nothing of the order, so such dims stay as they are, outside the rest.
+            0 | RUNTIME_DIM => Reverse((i64::MAX, true)),
+            // Of equal strides, a dim that takes no step is the inner one.
+            stride => Reverse((stride, !matches!(self.outer_dim(dim), 0 | 1))),
+        });
         Some(Layout { order, blocks: blocking.blocks().collect() })
     }
 
@@ -179,6 +198,18 @@ impl MemoryDesc {
             end = stride.saturating_mul(count);
         }
         Ok(())
+    }
+
+    /// oneDNN's rule for a caller's 4-bit tensor: each row starts on a byte.
+    pub fn require_rows_on_bytes(&self) -> Result<()> {
+        let exempt = self.has_zero_dim() || self.has_runtime_dims_or_strides();
+        let odd = self.steps().into_iter().find(|&(stride, _)| stride > 1 && stride % 2 == 1);
+        match odd.filter(|_| self.data_type.bits() == 4 && !exempt) {
+            Some((stride, _)) => {
+                Err(invalid!("{self} has 4-bit elements, but the odd stride {stride}"))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The stride and count of each dim that takes a step, innermost first.

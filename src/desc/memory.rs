@@ -176,7 +176,7 @@ impl MemoryDesc {
             Format::Any => require!(!self.has_runtime_dims(), "format any has a run-time dim")?,
             Format::Blocked(blocking) => require_extents(&blocking.strides, "strides")?,
             Format::Sparse(Sparse { encoding, nonzeros }) => {
-                require_extents(&[*nonzeros], "nnz")?;
+                require!(*nonzeros >= 0, "nnz cannot be negative, but is {nonzeros}")?;
                 if *encoding != Encoding::Packed && self.rank() > 2 {
                     let (name, rank) = (encoding.name(), self.rank());
                     return Err(unsupported!("a {name} tensor has at most 2 dims, not {rank}"));

@@ -26,3 +26,6 @@ pub use post_ops::*;
 pub use setting::*;
 pub use size::RUNTIME_SIZE;
 pub use text::dims_text;
+
+#[cfg(test)]
+mod tests;

@@ -63,6 +63,8 @@ impl MemoryDesc {
             Format::Sparse(sparse) => match (sparse.encoding, handle) {
                 (Encoding::Packed, _) => 0,
                 (Encoding::Csr { .. }, 2) => self.dims[0].checked_add(1)?,
+                // oneDNN leaves a byte for each 4-bit value.
+                _ if data_type.bits() == 4 => sparse.nonzeros.checked_mul(2)?,
                 _ => sparse.nonzeros,
             },
             Format::Blocked(blocking) => {

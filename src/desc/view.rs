@@ -14,10 +14,11 @@ impl MemoryDesc {
     pub fn submemory(&self, dims: &[i64], offsets: &[i64]) -> Result<Self> {
         let rank = self.rank();
         require!(dims.len() == rank && offsets.len() == rank, "a part of {self} has {rank} dims")?;
-        if self.has_runtime_dims_or_strides() || [dims, offsets].concat().contains(&RUNTIME_DIM) {
-            return Err(unsupported!("a sub-memory cannot have run-time dims, strides or offsets"));
-        }
+        let unknown_layout = self.has_runtime_dims_or_strides();
         for (dim, (&size, &start)) in dims.iter().zip(offsets).enumerate() {
+            if unknown_layout || [size, start].contains(&RUNTIME_DIM) {
+                return Err(unsupported!("a sub-memory cannot have run-time dims or strides"));
+            }
             let inside = size >= 0 && start >= 0 && size <= self.dims[dim] - start;
             require!(inside, "{size} elements from {start} are outside dim {dim} of {self}")?;
         }
@@ -84,7 +85,7 @@ impl MemoryDesc {
             if !old_is_one && to > 0 && dims[to - 1] == 1 {
                 to -= 1;
                 new.strides[to] = match old.strides.get(from) {
-                    Some(stride) => stride.saturating_mul(self.outer_dim(from)),
+                    Some(stride) => stride.saturating_mul(self.dims[from]) / old.block_of(from),
                     None => old.block_volume(),
                 };
                 continue;

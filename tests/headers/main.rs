@@ -2,9 +2,13 @@
 //!
 //! After changing a C type or function: `WRITE_HEADERS=1 cargo test --test headers current`.
 
+mod compiler;
 mod generate;
+mod released;
 
-use std::{env, fs, path::Path};
+use std::{env, fs};
+
+use compiler::{Compiler, our_headers};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -12,7 +16,7 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 fn headers_are_current() {
     let mut stale = Vec::new();
     for (name, text) in generate::headers() {
-        let path = Path::new(ROOT).join("include").join(&name);
+        let path = our_headers().join(&name);
         if fs::read_to_string(&path).is_ok_and(|old| old == text) {
             continue;
         }
@@ -22,4 +26,17 @@ fn headers_are_current() {
         }
     }
     assert!(stale.is_empty(), "{stale:?} are stale: run `{}`", generate::COMMAND);
+}
+
+#[test]
+fn each_header_compiles_alone_and_only_dnnl_ocl_needs_opencl() {
+    let headers = our_headers();
+    for (name, _) in generate::headers() {
+        let source =
+            format!("#include <{name}>\n#include <{name}>\nint main(void) {{ return 0; }}\n");
+        Compiler::c99(&headers).compile(&source, &["-fsyntax-only"]);
+        Compiler::cxx11(&headers).compile(&source, &["-fsyntax-only"]);
+        let included = Compiler::c99(&headers).compile(&source, &["-M"]);
+        assert_eq!(included.contains("CL/cl.h"), name.ends_with("dnnl_ocl.h"), "{name}");
+    }
 }

@@ -477,6 +477,209 @@ dnnl_status_t dnnl_memory_desc_query_v2(const_dnnl_memory_desc_t memory_desc,
                                         int index,
                                         void *result);
 
+/// Describes a convolution over 1 to 3 spatial dims. Weights with one dim more than src have
+/// groups. A dilation of 0 is a dense window. `bias_desc` and `dilates` may be null, and a null
+/// `padding_r` equals `padding_l`.
+DNNL_API
+dnnl_status_t dnnl_convolution_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                             dnnl_engine_t engine,
+                                                             dnnl_prop_kind_t prop_kind,
+                                                             dnnl_alg_kind_t alg_kind,
+                                                             const_dnnl_memory_desc_t src_desc,
+                                                             const_dnnl_memory_desc_t weights_desc,
+                                                             const_dnnl_memory_desc_t bias_desc,
+                                                             const_dnnl_memory_desc_t dst_desc,
+                                                             const dnnl_dim_t *strides,
+                                                             const dnnl_dim_t *dilates,
+                                                             const dnnl_dim_t *padding_l,
+                                                             const dnnl_dim_t *padding_r,
+                                                             const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of a convolution's src. `hint_fwd_pd` may be null.
+DNNL_API
+dnnl_status_t dnnl_convolution_backward_data_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                   dnnl_engine_t engine,
+                                                                   dnnl_alg_kind_t alg_kind,
+                                                                   const_dnnl_memory_desc_t diff_src_desc,
+                                                                   const_dnnl_memory_desc_t weights_desc,
+                                                                   const_dnnl_memory_desc_t diff_dst_desc,
+                                                                   const dnnl_dim_t *strides,
+                                                                   const dnnl_dim_t *dilates,
+                                                                   const dnnl_dim_t *padding_l,
+                                                                   const dnnl_dim_t *padding_r,
+                                                                   const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                   const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of a convolution's weights and bias. `diff_bias_desc` and `hint_fwd_pd`
+/// may be null.
+DNNL_API
+dnnl_status_t dnnl_convolution_backward_weights_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                      dnnl_engine_t engine,
+                                                                      dnnl_alg_kind_t alg_kind,
+                                                                      const_dnnl_memory_desc_t src_desc,
+                                                                      const_dnnl_memory_desc_t diff_weights_desc,
+                                                                      const_dnnl_memory_desc_t diff_bias_desc,
+                                                                      const_dnnl_memory_desc_t diff_dst_desc,
+                                                                      const dnnl_dim_t *strides,
+                                                                      const dnnl_dim_t *dilates,
+                                                                      const dnnl_dim_t *padding_l,
+                                                                      const dnnl_dim_t *padding_r,
+                                                                      const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                      const_dnnl_primitive_attr_t attr);
+
+/// Describes a transposed convolution. Its parameters are those of the convolution that would take
+/// dst to src, but its weights list dst's channels first.
+DNNL_API
+dnnl_status_t dnnl_deconvolution_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                               dnnl_engine_t engine,
+                                                               dnnl_prop_kind_t prop_kind,
+                                                               dnnl_alg_kind_t alg_kind,
+                                                               const_dnnl_memory_desc_t src_desc,
+                                                               const_dnnl_memory_desc_t weights_desc,
+                                                               const_dnnl_memory_desc_t bias_desc,
+                                                               const_dnnl_memory_desc_t dst_desc,
+                                                               const dnnl_dim_t *strides,
+                                                               const dnnl_dim_t *dilates,
+                                                               const dnnl_dim_t *padding_l,
+                                                               const dnnl_dim_t *padding_r,
+                                                               const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of a deconvolution's src. `hint_fwd_pd` may be null.
+DNNL_API
+dnnl_status_t dnnl_deconvolution_backward_data_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                     dnnl_engine_t engine,
+                                                                     dnnl_alg_kind_t alg_kind,
+                                                                     const_dnnl_memory_desc_t diff_src_desc,
+                                                                     const_dnnl_memory_desc_t weights_desc,
+                                                                     const_dnnl_memory_desc_t diff_dst_desc,
+                                                                     const dnnl_dim_t *strides,
+                                                                     const dnnl_dim_t *dilates,
+                                                                     const dnnl_dim_t *padding_l,
+                                                                     const dnnl_dim_t *padding_r,
+                                                                     const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                     const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of a deconvolution's weights and bias. `diff_bias_desc` and
+/// `hint_fwd_pd` may be null.
+DNNL_API
+dnnl_status_t dnnl_deconvolution_backward_weights_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                        dnnl_engine_t engine,
+                                                                        dnnl_alg_kind_t alg_kind,
+                                                                        const_dnnl_memory_desc_t src_desc,
+                                                                        const_dnnl_memory_desc_t diff_weights_desc,
+                                                                        const_dnnl_memory_desc_t diff_bias_desc,
+                                                                        const_dnnl_memory_desc_t diff_dst_desc,
+                                                                        const dnnl_dim_t *strides,
+                                                                        const dnnl_dim_t *dilates,
+                                                                        const dnnl_dim_t *padding_l,
+                                                                        const dnnl_dim_t *padding_r,
+                                                                        const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                        const_dnnl_primitive_attr_t attr);
+
+/// C = alpha * A * B + beta * C, for row-major matrices in host memory. A is M x K and B is K x N,
+/// each after it is transposed where its flag is `T` rather than `N`. With a beta of 0, C is not read.
+DNNL_API
+dnnl_status_t dnnl_sgemm(char transa,
+                         char transb,
+                         dnnl_dim_t M,
+                         dnnl_dim_t N,
+                         dnnl_dim_t K,
+                         float alpha,
+                         const float *A,
+                         dnnl_dim_t lda,
+                         const float *B,
+                         dnnl_dim_t ldb,
+                         float beta,
+                         float *C,
+                         dnnl_dim_t ldc);
+
+/// C = alpha * (A - ao) * (B - bo) + beta * C + co, with the matrices as in `dnnl_sgemm`. `co` has
+/// one value where `offsetc` is `F`, M values where it is `C`, and N values where it is `R`.
+DNNL_API
+dnnl_status_t dnnl_gemm_u8s8s32(char transa,
+                                char transb,
+                                char offsetc,
+                                dnnl_dim_t M,
+                                dnnl_dim_t N,
+                                dnnl_dim_t K,
+                                float alpha,
+                                const uint8_t *A,
+                                dnnl_dim_t lda,
+                                uint8_t ao,
+                                const int8_t *B,
+                                dnnl_dim_t ldb,
+                                int8_t bo,
+                                float beta,
+                                int32_t *C,
+                                dnnl_dim_t ldc,
+                                const int32_t *co);
+
+/// As `dnnl_gemm_u8s8s32`, for a signed A.
+DNNL_API
+dnnl_status_t dnnl_gemm_s8s8s32(char transa,
+                                char transb,
+                                char offsetc,
+                                dnnl_dim_t M,
+                                dnnl_dim_t N,
+                                dnnl_dim_t K,
+                                float alpha,
+                                const int8_t *A,
+                                dnnl_dim_t lda,
+                                int8_t ao,
+                                const int8_t *B,
+                                dnnl_dim_t ldb,
+                                int8_t bo,
+                                float beta,
+                                int32_t *C,
+                                dnnl_dim_t ldc,
+                                const int32_t *co);
+
+/// Describes a fully connected layer: each of dst's channels weighs all of one sample of src.
+/// `bias_desc` may be null.
+DNNL_API
+dnnl_status_t dnnl_inner_product_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                               dnnl_engine_t engine,
+                                                               dnnl_prop_kind_t prop_kind,
+                                                               const_dnnl_memory_desc_t src_desc,
+                                                               const_dnnl_memory_desc_t weights_desc,
+                                                               const_dnnl_memory_desc_t bias_desc,
+                                                               const_dnnl_memory_desc_t dst_desc,
+                                                               const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of an inner product's src. `hint_fwd_pd` may be null.
+DNNL_API
+dnnl_status_t dnnl_inner_product_backward_data_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                     dnnl_engine_t engine,
+                                                                     const_dnnl_memory_desc_t diff_src_desc,
+                                                                     const_dnnl_memory_desc_t weights_desc,
+                                                                     const_dnnl_memory_desc_t diff_dst_desc,
+                                                                     const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                     const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of an inner product's weights and bias. `diff_bias_desc` and
+/// `hint_fwd_pd` may be null.
+DNNL_API
+dnnl_status_t dnnl_inner_product_backward_weights_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                        dnnl_engine_t engine,
+                                                                        const_dnnl_memory_desc_t src_desc,
+                                                                        const_dnnl_memory_desc_t diff_weights_desc,
+                                                                        const_dnnl_memory_desc_t diff_bias_desc,
+                                                                        const_dnnl_memory_desc_t diff_dst_desc,
+                                                                        const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                        const_dnnl_primitive_attr_t attr);
+
+/// Describes a product of matrices, which are the last two dims. In the others, and in all of the
+/// bias, a dim of 1 broadcasts. Dims and strides may be `DNNL_RUNTIME_DIM_VAL`, or else src or
+/// weights may be CSR or COO. `bias_desc` may be null.
+DNNL_API
+dnnl_status_t dnnl_matmul_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                dnnl_engine_t engine,
+                                                const_dnnl_memory_desc_t src_desc,
+                                                const_dnnl_memory_desc_t weights_desc,
+                                                const_dnnl_memory_desc_t bias_desc,
+                                                const_dnnl_memory_desc_t dst_desc,
+                                                const_dnnl_primitive_attr_t attr);
+
 /// Caps what `dnnl_get_effective_cpu_isa` reports. It can be set once, before that is called.
 DNNL_API dnnl_status_t dnnl_set_max_cpu_isa(dnnl_cpu_isa_t isa);
 

@@ -10,6 +10,65 @@
 extern "C" {
 #endif // __cplusplus
 
+/// As `dnnl_sgemm`. The pool is not used.
+DNNL_API
+dnnl_status_t dnnl_threadpool_interop_sgemm(char transa,
+                                            char transb,
+                                            dnnl_dim_t M,
+                                            dnnl_dim_t N,
+                                            dnnl_dim_t K,
+                                            float alpha,
+                                            const float *A,
+                                            dnnl_dim_t lda,
+                                            const float *B,
+                                            dnnl_dim_t ldb,
+                                            float beta,
+                                            float *C,
+                                            dnnl_dim_t ldc,
+                                            void *threadpool);
+
+/// As `dnnl_gemm_u8s8s32`. The pool is not used.
+DNNL_API
+dnnl_status_t dnnl_threadpool_interop_gemm_u8s8s32(char transa,
+                                                   char transb,
+                                                   char offsetc,
+                                                   dnnl_dim_t M,
+                                                   dnnl_dim_t N,
+                                                   dnnl_dim_t K,
+                                                   float alpha,
+                                                   const uint8_t *A,
+                                                   dnnl_dim_t lda,
+                                                   uint8_t ao,
+                                                   const int8_t *B,
+                                                   dnnl_dim_t ldb,
+                                                   int8_t bo,
+                                                   float beta,
+                                                   int32_t *C,
+                                                   dnnl_dim_t ldc,
+                                                   const int32_t *co,
+                                                   void *threadpool);
+
+/// As `dnnl_gemm_s8s8s32`. The pool is not used.
+DNNL_API
+dnnl_status_t dnnl_threadpool_interop_gemm_s8s8s32(char transa,
+                                                   char transb,
+                                                   char offsetc,
+                                                   dnnl_dim_t M,
+                                                   dnnl_dim_t N,
+                                                   dnnl_dim_t K,
+                                                   float alpha,
+                                                   const int8_t *A,
+                                                   dnnl_dim_t lda,
+                                                   int8_t ao,
+                                                   const int8_t *B,
+                                                   dnnl_dim_t ldb,
+                                                   int8_t bo,
+                                                   float beta,
+                                                   int32_t *C,
+                                                   dnnl_dim_t ldc,
+                                                   const int32_t *co,
+                                                   void *threadpool);
+
 /// Makes a CPU stream that keeps `threadpool`, and runs its work as any CPU stream does.
 DNNL_API
 dnnl_status_t dnnl_threadpool_interop_stream_create(dnnl_stream_t *stream,

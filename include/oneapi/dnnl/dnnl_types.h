@@ -2161,6 +2161,11 @@ typedef struct dnnl_memory_desc *dnnl_memory_desc_t;
 /// Up to 32 operations that a primitive applies to its result, in order, before it stores it.
 typedef struct dnnl_post_ops *dnnl_post_ops_t;
 
+/// A problem whose layouts are settled, with the implementation that will run it.
+typedef struct dnnl_primitive_desc *dnnl_primitive_desc_t;
+
+typedef const struct dnnl_primitive_desc *const_dnnl_primitive_desc_t;
+
 /// A memory descriptor with storage on an engine.
 typedef struct dnnl_memory *dnnl_memory_t;
 
@@ -2178,11 +2183,6 @@ typedef struct {
 
 /// A compiled computation. Any thread may execute it, on any stream of its engine.
 typedef struct dnnl_primitive *dnnl_primitive_t;
-
-typedef const struct dnnl_primitive_desc *const_dnnl_primitive_desc_t;
-
-/// A problem whose layouts are settled, with the implementation that will run it.
-typedef struct dnnl_primitive_desc *dnnl_primitive_desc_t;
 
 /// Or'ed with an argument's id: that argument of post-op `index`.
 #define DNNL_ARG_ATTR_MULTIPLE_POST_OP(index) (((index) + 1) * DNNL_ARG_ATTR_MULTIPLE_POST_OP_BASE)

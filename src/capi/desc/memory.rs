@@ -45,7 +45,7 @@ pub unsafe extern "C" fn dnnl_memory_desc_create_with_strides(
         // SAFETY: the module's contract.
         match unsafe { boundary::optional_dims(strides, ndims, "strides")? } {
             Some(strides) => MemoryDesc::from_strides(&dims, data_type, &strides),
-            None => MemoryDesc::row_major(&dims, data_type),
+            None => MemoryDesc::with_default_strides(&dims, data_type),
         }
     };
     // SAFETY: the module's contract.
@@ -290,7 +290,10 @@ unsafe fn create_tensor(
     unsafe {
         create(memory_desc, "memory_desc", || match ndims {
             0 => Ok(MemoryDesc::default()),
-            _ => make(boundary::dims(dims, ndims, "dims")?, data_type.try_into()?),
+            _ => {
+                let desc = make(boundary::dims(dims, ndims, "dims")?, data_type.try_into()?)?;
+                desc.require_rows_on_bytes().map(|()| desc)
+            }
         })
     }
 }

@@ -154,7 +154,7 @@ pub extern "C" fn dnnl_quantization_mode2str(v: dnnl_quantization_mode_t) -> *co
 /// Names an x86 instruction set.
 #[unsafe(no_mangle)]
 pub extern "C" fn dnnl_cpu_isa2str(v: dnnl_cpu_isa_t) -> *const c_char {
-    text(|| Some(format!("{v:?}").strip_prefix("dnnl_")?.into()), c"unknown cpu_isa")
+    text(|| enumerator(v).map(|name| format!("cpu_isa_{name}")), c"unknown cpu_isa")
 }
 
 /// Names an instruction set hint.

@@ -1,0 +1,47 @@
+//! Runs the system's C and C++ compilers over a set of headers.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+pub fn our_headers() -> PathBuf {
+    Path::new(crate::ROOT).join("include")
+}
+
+pub struct Compiler<'a> {
+    program: &'static str,
+    language: [&'static str; 2],
+    headers: &'a Path,
+}
+
+impl<'a> Compiler<'a> {
+    pub fn c99(headers: &'a Path) -> Self {
+        Self { program: "cc", language: ["-xc", "-std=c99"], headers }
+    }
+
+    pub fn cxx11(headers: &'a Path) -> Self {
+        Self { program: "c++", language: ["-xc++", "-std=c++11"], headers }
+    }
+
+    /// Returns what the compiler prints. A warning is a failure.
+    pub fn compile(&self, source: &str, options: &[&str]) -> String {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, source).unwrap();
+        run(Command::new(self.program)
+            .args(self.language)
+            .args(["-Wall", "-Wextra", "-pedantic", "-Werror"])
+            .args(["-DCL_TARGET_OPENCL_VERSION=120", "-DDNNL_EXPERIMENTAL_PROFILING"])
+            .arg("-I")
+            .args([self.headers, file.path()])
+            .args(options))
+    }
+}
+
+/// Returns the standard output of a command that must succeed.
+pub fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}:\n{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
