@@ -146,7 +146,7 @@ pub fn cl() -> &'static Core {
 }
 
 fn open() -> Result<Api> {
-    let failure = |cause: &str| Error::Runtime(format!("{LOADER} {cause}: {INSTALL_ADVICE}"));
+    let failure = |cause: &str| Error::Invalid(format!("{LOADER} {cause}: {INSTALL_ADVICE}"));
     // SAFETY: the system's OpenCL loader has no initializer with preconditions.
     let loader = unsafe { Library::new(LOADER) }.map_err(|_| failure("cannot be loaded"))?;
     let find = |name: &str| {

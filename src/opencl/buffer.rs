@@ -9,7 +9,7 @@ use super::api::cl;
 use super::handle::handle;
 use super::info::info;
 use super::status::{check, create};
-use super::{Address, Context, Events, Queue};
+use super::{Address, Context, Event, Events, Queue};
 use crate::error::Result;
 
 handle!(Buffer, clReleaseMemObject, clRetainMemObject);
@@ -46,11 +46,11 @@ impl Buffer {
         bytes: usize,
         after: Events,
     ) -> Result<()> {
-        let ((count, list), from) = (after.parts(), from.raw());
-        // SAFETY: the address is valid for these bytes, and the call blocks.
-        check("clEnqueueWriteBuffer", unsafe {
+        let (count, list) = after.parts();
+        // SAFETY: the address is valid for these bytes, and `complete` waits for the command.
+        Event::complete("clEnqueueWriteBuffer", |done| unsafe {
             let write = cl().clEnqueueWriteBuffer;
-            write(queue.0, self.0, CL_TRUE, offset, bytes, from, count, list, null_mut())
+            write(queue.0, self.0, CL_TRUE, offset, bytes, from.raw(), count, list, done)
         })
     }
 

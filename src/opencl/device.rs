@@ -1,6 +1,7 @@
 //! Finds devices, and asks what they can do.
 
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 
@@ -41,14 +42,24 @@ impl DeviceId {
             let ask = |count, list, found| unsafe {
                 (cl.clGetDeviceIDs)(platform, cl_sys::CL_DEVICE_TYPE_ALL, count, list, found)
             };
-            match handles("clGetDeviceIDs", ask) {
-                // Root devices are not counted, so there is no reference to take.
-                Ok(found) => devices.extend(found.into_iter().map(Self)),
+            let usable = |found: Vec<_>| found.into_iter().map(Self::usable).collect();
+            match handles("clGetDeviceIDs", ask).and_then::<Vec<_>, _>(usable) {
+                Ok(found) => devices.extend(found.into_iter().flatten()),
                 // One broken driver must not hide the others.
                 Err(error) => first_failure = first_failure.or(Some(error)),
             }
         }
         first_failure.filter(|_| devices.is_empty()).map_or(Ok(devices), Err)
+    }
+
+    /// `None` for a root device that has no compiler, or predates OpenCL 1.2.
+    fn usable(raw: *mut c_void) -> Result<Option<Self>> {
+        // Root devices are not counted, and an old one cannot even be released.
+        let device = ManuallyDrop::new(Self(raw));
+        let version = device.text(cl_sys::CL_DEVICE_VERSION)?;
+        let is_old = ["OpenCL 1.0", "OpenCL 1.1"].iter().any(|old| version.starts_with(old));
+        let has_compiler = device.value::<u32>(cl_sys::CL_DEVICE_COMPILER_AVAILABLE)? != 0;
+        Ok((has_compiler && !is_old).then(|| ManuallyDrop::into_inner(device)))
     }
 
     pub fn name(&self) -> Result<String> {

@@ -11,6 +11,14 @@ use crate::error::Result;
 handle!(Event, clReleaseEvent, clRetainEvent);
 
 impl Event {
+    /// Enqueues a command and waits for its end. A blocking write is not enough: it may return
+    /// once the host's bytes are read, before other queues can see them.
+    pub(super) fn complete(call: &str, enqueue: impl FnOnce(*mut cl_event) -> i32) -> Result<()> {
+        let mut event = std::ptr::null_mut();
+        check(call, enqueue(&mut event))?;
+        Self(event).wait()
+    }
+
     pub fn wait(&self) -> Result<()> {
         // SAFETY: the list holds one live event.
         check("clWaitForEvents", unsafe { (cl().clWaitForEvents)(1, &self.0) })

@@ -133,18 +133,14 @@ impl KernelArg {
 }
 
 impl Kernel {
-    /// For each parameter, whether it is a global pointer, where the driver tells.
-    pub fn parameters(&self) -> Result<Vec<Option<bool>>> {
-        let count: u32 = info!(clGetKernelInfo(self.0, cl_sys::CL_KERNEL_NUM_ARGS)).value()?;
-        let is_global = |index| {
-            let what = cl_sys::CL_KERNEL_ARG_ADDRESS_QUALIFIER;
-            match info!(clGetKernelArgInfo(self.0, index, what)).value::<u32>() {
-                Ok(cl_sys::CL_KERNEL_ARG_ADDRESS_GLOBAL) => Some(true),
-                Ok(cl_sys::CL_KERNEL_ARG_ADDRESS_PRIVATE) => Some(false),
-                _ => None,
-            }
-        };
-        Ok((0..count).map(is_global).collect())
+    pub fn parameter_count(&self) -> Result<u32> {
+        info!(clGetKernelInfo(self.0, cl_sys::CL_KERNEL_NUM_ARGS)).value()
+    }
+
+    /// Drivers must tell this only of a source that was built with `-cl-kernel-arg-info`.
+    pub fn takes_global_pointer(&self, index: u32) -> Option<bool> {
+        let space = info!(clGetKernelArgInfo(self.0, index, cl_sys::CL_KERNEL_ARG_ADDRESS_QUALIFIER));
+        space.value::<u32>().ok().map(|space| space == cl_sys::CL_KERNEL_ARG_ADDRESS_GLOBAL)
     }
 
     pub fn set_pointer(&mut self, index: u32, value: KernelArg, usm: &Usm) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Memory that kernels reach by pointer: Intel's USM where the device has it, else OpenCL's SVM.
 
 use std::ffi::c_void;
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 
 use cl_sys::{CL_TRUE, cl_uint};
 
@@ -200,8 +200,8 @@ impl Usm {
             Functions::Absent => return Err(absent()),
         };
         // SAFETY: both addresses are valid for these bytes, and the call blocks.
-        check("copying USM", unsafe {
-            copy(queue.0, CL_TRUE, to.raw(), from.raw(), bytes, 0, null(), null_mut())
+        Event::complete("copying USM", |done| unsafe {
+            copy(queue.0, CL_TRUE, to.raw(), from.raw(), bytes, 0, null(), done)
         })
     }
 
@@ -212,12 +212,10 @@ impl Usm {
             Functions::Svm(f) => f.clEnqueueSVMMemFill,
             Functions::Absent => return Err(absent()),
         };
-        let (from, mut event) = (pattern.as_ptr().cast(), null_mut());
         // SAFETY: the address is valid for these bytes, and the driver copies the pattern.
-        check("filling USM", unsafe {
-            fill(queue.0, to.raw(), from, pattern.len(), bytes, 0, null(), &mut event)
-        })?;
-        Event(event).wait()
+        Event::complete("filling USM", |done| unsafe {
+            fill(queue.0, to.raw(), pattern.as_ptr().cast(), pattern.len(), bytes, 0, null(), done)
+        })
     }
 
     pub(super) fn set_argument(&self, kernel: &mut Kernel, index: u32, to: Address) -> Result<()> {

@@ -110,6 +110,10 @@ impl Channel {
         if let Some(mut block) = block {
             block.busy_until = last.as_ref().map(Event::share).transpose()?;
             state.scratch.give_back(block);
+            // Work that is never submitted never frees its block.
+            if self.is_out_of_order {
+                self.queue().flush()?;
+            }
         }
         Ok(last.filter(|_| wants_event))
     }

@@ -16,7 +16,10 @@ pub fn for_gpu_engines() -> Result<Vec<DeviceId>> {
 
 /// A CPU where there is one, since it can work on host memory in place.
 pub fn for_cpu_engine() -> Result<DeviceId> {
-    let mut devices = allowed()?;
+    let mut devices = allowed().map_err(|error| match error {
+        Error::Invalid(cause) => Error::Runtime(format!("the CPU engine cannot compute: {cause}")),
+        other => other,
+    })?;
     devices.sort_by_key(|&(class, _)| (class != DeviceClass::Cpu, class));
     Ok(devices.swap_remove(0).1)
 }

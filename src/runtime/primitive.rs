@@ -101,9 +101,13 @@ impl Primitive {
             }
             let (start, ports) = (Instant::now(), &signature.ports);
             let staged = staging::stage(channel, ports, variant, &mut state.bindings, order.after)?;
-            let event = channel.run(state, variant, scratchpad, order);
-            channel.watched.finish()?;
-            let event = event?;
+            let event = channel.run(state, variant, scratchpad, Order { wants_event: true, ..order });
+            // Out of order, the rest of the queue is none of our business.
+            let has_ended = matches!(&event, Ok(Some(event)) if event.wait().is_ok());
+            if !has_ended {
+                channel.watched.finish()?;
+            }
+            let event = event?.filter(|_| order.wants_event);
             staging::unstage(channel, ports, variant, &state.bindings, &staged)?;
             if is_shown {
                 let (engine, name) = (self.desc.engine_label(), &variant.plan.name);

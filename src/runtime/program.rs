@@ -105,13 +105,12 @@ impl Program {
     fn compile(backend: &Backend, kernel: &Kernel) -> Built<Self> {
         let Backend { context, device_id, device, .. } = backend;
         // NVIDIA's binary is PTX that we edit, so nothing is added to it that can be done without.
-        let options = match device.compute_capability {
-            Some(_) => c"-cl-std=CL1.2 -w",
-            None => c"-cl-std=CL1.2 -w -cl-kernel-arg-info",
-        };
+        let tells_kinds = device.compute_capability.is_none();
+        let options =
+            if tells_kinds { c"-cl-std=CL1.2 -w -cl-kernel-arg-info" } else { c"-cl-std=CL1.2 -w" };
         let built = opencl::Program::from_source(context, device_id, &kernel.source, options)?;
         match kernel.build {
-            Build::Source => Ok(Self::wrap(kernel, built, OnceLock::new())?),
+            Build::Source => Ok(Self::wrap(kernel, built, OnceLock::new(), tells_kinds)?),
             Build::HopperPtx => {
                 let ptx = ptx::retarget(&built.binary(device_id)?).map_err(BuildError::Refused)?;
                 Self::load(backend, kernel, ptx.into_bytes())
@@ -121,11 +120,13 @@ impl Program {
 
     fn load(backend: &Backend, kernel: &Kernel, binary: Vec<u8>) -> Built<Self> {
         let built = opencl::Program::from_binary(&backend.context, &backend.device_id, &binary)?;
-        Ok(Self::wrap(kernel, built, binary.into())?)
+        Ok(Self::wrap(kernel, built, binary.into(), false)?)
     }
 
-    fn wrap(kernel: &Kernel, built: opencl::Program, binary: OnceLock<Vec<u8>>) -> Result<Self> {
-        let parameters = built.kernel(kernel.entry)?.parameters()?;
+    fn wrap(kernel: &Kernel, built: opencl::Program, binary: OnceLock<Vec<u8>>, tells_kinds: bool) -> Result<Self> {
+        let instance = built.kernel(kernel.entry)?;
+        let kind = |index| tells_kinds.then(|| instance.takes_global_pointer(index)).flatten();
+        let parameters = (0..instance.parameter_count()?).map(kind).collect();
         let (id, entry) = (kernel.id, kernel.entry);
         Ok(Self { id, entry, parameters, instances: Lanes::default(), binary, built })
     }

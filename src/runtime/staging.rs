@@ -117,6 +117,18 @@ pub fn unstage(
 /// Visits the bytes of each run of neighbouring elements, padding included.
 fn for_each_run(desc: &MemoryDesc, visit: &mut impl FnMut(Range<usize>)) {
     let Some(blocking) = desc.blocking() else { return };
+    let dims = &desc.padded_dims;
+    // A view that is narrower than a block shares it with its parent.
+    if dims.iter().enumerate().any(|(dim, extent)| extent % blocking.block_of(dim) != 0) {
+        let mut index = *dims;
+        for mut rest in 0..desc.padded_element_count() {
+            for (place, extent) in index.iter_mut().zip(dims).rev() {
+                (*place, rest) = (rest % extent, rest / extent);
+            }
+            visit(byte_range(desc, desc.offset + blocking.offset_of(&index), 1));
+        }
+        return;
+    }
     let loops = (0..desc.rank()).map(|dim| (blocking.strides[dim], desc.outer_dim(dim)));
     let mut loops: Vec<_> = loops.filter(|&(stride, count)| stride > 0 && count > 1).collect();
     loops.sort_unstable_by(|a, b| b.cmp(a));
@@ -158,5 +170,6 @@ mod tests {
         assert_eq!(runs(strided(&[2, 2], &[5, 2]).unwrap()), [0..4, 8..12, 20..24, 28..32]);
         let blocked = MemoryDesc::tagged(&[2, 16, 3], DataType::U8, "aBc8b").unwrap();
         assert_eq!(runs(blocked.submemory(&[2, 8, 3], &[0, 8, 0]).unwrap()), [24..48, 72..96]);
+        assert_eq!(runs(blocked.submemory(&[1, 2, 1], &[0, 0, 1]).unwrap()), [8..9, 9..10]);
     }
 }
