@@ -139,7 +139,8 @@ impl Kernel {
 
     /// Drivers must tell this only of a source that was built with `-cl-kernel-arg-info`.
     pub fn takes_global_pointer(&self, index: u32) -> Option<bool> {
-        let space = info!(clGetKernelArgInfo(self.0, index, cl_sys::CL_KERNEL_ARG_ADDRESS_QUALIFIER));
+        let space =
+            info!(clGetKernelArgInfo(self.0, index, cl_sys::CL_KERNEL_ARG_ADDRESS_QUALIFIER));
         space.value::<u32>().ok().map(|space| space == cl_sys::CL_KERNEL_ARG_ADDRESS_GLOBAL)
     }
 

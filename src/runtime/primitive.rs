@@ -101,7 +101,8 @@ impl Primitive {
             }
             let (start, ports) = (Instant::now(), &signature.ports);
             let staged = staging::stage(channel, ports, variant, &mut state.bindings, order.after)?;
-            let event = channel.run(state, variant, scratchpad, Order { wants_event: true, ..order });
+            let event =
+                channel.run(state, variant, scratchpad, Order { wants_event: true, ..order });
             // Out of order, the rest of the queue is none of our business.
             let has_ended = matches!(&event, Ok(Some(event)) if event.wait().is_ok());
             if !has_ended {

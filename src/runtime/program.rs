@@ -123,7 +123,12 @@ impl Program {
         Ok(Self::wrap(kernel, built, binary.into(), false)?)
     }
 
-    fn wrap(kernel: &Kernel, built: opencl::Program, binary: OnceLock<Vec<u8>>, tells_kinds: bool) -> Result<Self> {
+    fn wrap(
+        kernel: &Kernel,
+        built: opencl::Program,
+        binary: OnceLock<Vec<u8>>,
+        tells_kinds: bool,
+    ) -> Result<Self> {
         let instance = built.kernel(kernel.entry)?;
         let kind = |index| tells_kinds.then(|| instance.takes_global_pointer(index)).flatten();
         let parameters = (0..instance.parameter_count()?).map(kind).collect();
