@@ -1,6 +1,7 @@
 """Installs packages of conda-forge: setup_conda.py DOWNLOADS PREFIX SPEC..."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -22,3 +23,5 @@ async def install(downloads: Path, prefix: Path, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))
+    # Rattler's threads can crash an interpreter that is shutting down.
+    os._exit(0)
