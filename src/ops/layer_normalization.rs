@@ -3,12 +3,12 @@
 //! A descriptor that the caller gives for the statistics is listed as the variance.
 
 use super::normalization::{Grouping, Normalization, Parameters, RMS, SCALE, SHIFT};
-use super::{Propagation, describe};
 use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, Role, ends, indices};
+use super::{Propagation, describe};
 use crate::abi::{dnnl_primitive_kind_t, dnnl_query_t};
 use crate::codegen::Axis;
-use crate::error::Result;
 use crate::desc::{ArgId, DataType, MAX_RANK, MemoryDesc, arg, dims_text};
+use crate::error::Result;
 use crate::{require, unsupported};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -24,7 +24,12 @@ fn statistics(src: &MemoryDesc, given: Option<&MemoryDesc>) -> Result<MemoryDesc
     let (last, data_type) = (src.rank() - 1, given.map_or(DataType::F32, |it| it.data_type));
     let rows = &src.dims[..last];
     if let Some(given) = given {
-        require!(given.dims[..] == *rows, "stat_desc is {}, but must be {}: src without its last dim", dims_text(&given.dims), dims_text(rows))?;
+        require!(
+            given.dims[..] == *rows,
+            "stat_desc is {}, but must be {}: src without its last dim",
+            dims_text(&given.dims),
+            dims_text(rows)
+        )?;
     }
     if !matches!(data_type, DataType::F32 | DataType::F64) {
         return Err(unsupported!("stat_desc is {data_type}, but statistics are f32 or f64"));
@@ -52,25 +57,26 @@ impl Primitive for LayerNormalization {
         ends::require_rank(problem, arg::SRC, 2..=MAX_RANK)?;
         ends::resolve_same_shapes(problem, arg::SRC)?;
         let is_typeless = [self.weights_type, self.diff_weights_type].contains(&DataType::Undef);
-if is_typeless && self.normalization.has(SCALE | SHIFT) {
-    return Err(unsupported!("the scale and shift, and their gradients, need a data type"));
-}
-let src = problem.required(arg::SRC)?;
-let parameters = Parameters {
-    extra_flags: RMS,
-    statistics: statistics(src, problem.desc(arg::VARIANCE))?,
-    channels: src.dims[src.rank() - 1],
-    data_type: self.weights_type,
-    diff_type: self.diff_weights_type,
-    learns: problem.propagation == Propagation::Backward,
-};
-self.normalization.resolve(problem, parameters)
+        if is_typeless && self.normalization.has(SCALE | SHIFT) {
+            return Err(unsupported!("the scale and shift, and their gradients, need a data type"));
+        }
+        let src = problem.required(arg::SRC)?;
+        let parameters = Parameters {
+            extra_flags: RMS,
+            statistics: statistics(src, problem.desc(arg::VARIANCE))?,
+            channels: src.dims[src.rank() - 1],
+            data_type: self.weights_type,
+            diff_type: self.diff_weights_type,
+            learns: problem.propagation == Propagation::Backward,
+        };
+        self.normalization.resolve(problem, parameters)
     }
 
     fn lower(&self, lowering: &mut Lowering) -> Result<()> {
         let axes = Axis::over(ends::dims(lowering.problem, arg::SRC));
-let (shared, data) = (vec![axes[axes.len() - 1]], indices(&axes));
-self.normalization.lower(lowering, &Grouping { axes, channel_axes: shared.clone(), shared, data })
+        let (shared, data) = (vec![axes[axes.len() - 1]], indices(&axes));
+        self.normalization
+            .lower(lowering, &Grouping { axes, channel_axes: shared.clone(), shared, data })
     }
 
     fn query(&self, _problem: &Problem, what: dnnl_query_t) -> Option<Answer<'_>> {
@@ -83,20 +89,21 @@ self.normalization.lower(lowering, &Grouping { axes, channel_axes: shared.clone(
 
     fn describe(&self, problem: &Problem) -> Fields {
         let tensor = |label, id| describe::tensor(problem, label, id);
-let dst = ends::Ends::of(problem).dst;
-let mut tensors = vec![tensor("src", arg::SRC), tensor("dst", dst), tensor("stats", arg::VARIANCE)];
-let add_weights = |tensors: &mut Vec<String>, prefix, ids: [ArgId; 2]| {
-    for ((name, flag), id) in [("scale", SCALE), ("shift", SHIFT)].into_iter().zip(ids) {
-        if self.normalization.has(flag) && problem.desc(id).is_some() {
-            tensors.push(describe::tensor(problem, &format!("{prefix}{name}"), id));
-        }
-    }
-};
-// A backward pass has no shift, but shows one, which looks like the scale.
-add_weights(&mut tensors, "", [arg::SCALE; 2]);
-tensors.extend(ends::labelled(problem, &[("diff_src", arg::DIFF_SRC)]));
-add_weights(&mut tensors, "diff_", [arg::DIFF_SCALE, arg::DIFF_SHIFT]);
-let shape = dims_text(ends::dims(problem, arg::SRC));
-Fields { tensors, aux: self.normalization.describe(), shape }
+        let dst = ends::Ends::of(problem).dst;
+        let mut tensors =
+            vec![tensor("src", arg::SRC), tensor("dst", dst), tensor("stats", arg::VARIANCE)];
+        let add_weights = |tensors: &mut Vec<String>, prefix, ids: [ArgId; 2]| {
+            for ((name, flag), id) in [("scale", SCALE), ("shift", SHIFT)].into_iter().zip(ids) {
+                if self.normalization.has(flag) && problem.desc(id).is_some() {
+                    tensors.push(describe::tensor(problem, &format!("{prefix}{name}"), id));
+                }
+            }
+        };
+        // A backward pass has no shift, but shows one, which looks like the scale.
+        add_weights(&mut tensors, "", [arg::SCALE; 2]);
+        tensors.extend(ends::labelled(problem, &[("diff_src", arg::DIFF_SRC)]));
+        add_weights(&mut tensors, "diff_", [arg::DIFF_SCALE, arg::DIFF_SHIFT]);
+        let shape = dims_text(ends::dims(problem, arg::SRC));
+        Fields { tensors, aux: self.normalization.describe(), shape }
     }
 }

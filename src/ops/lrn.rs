@@ -1,7 +1,7 @@
 //! Local response normalization: `src * (k + alpha * mean of the neighbours' squares) ^ -beta`.
 
 use super::describe::number;
-use super::{Answer, Fields, Lowering, Primitive, Problem, ends, layout};
+use super::{Answer, Fields, Lowering, Primitive, Problem, ends};
 use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
 use crate::codegen::{Axis, Expr, Index, View};
 use crate::desc::{Float, MAX_RANK, arg};
@@ -82,8 +82,8 @@ impl Primitive for Lrn {
             return lowering.run_result(value * factor, &at);
         }
         // Each element's pull on its neighbours goes through scratch, so windows are not nested.
-        let wide = layout::shape(ends::real_type(problem), &src.dims);
-        let pulls = lowering.scratch_like(&layout::like(&wide, problem.required(arg::SRC)?)?)?;
+        let wide = problem.required(arg::SRC)?.layout_for(&src.dims, ends::real_type(problem))?;
+        let pulls = lowering.scratch_like(&wide)?;
         let direct = lowering.read(arg::DIFF_DST, &at)? * factor;
         lowering.run([pulls.at(&at).store(&direct * &value / base)])?;
         let slope = 2.0 * f64::from(self.beta.0) * self.gain(at.len());

@@ -22,6 +22,25 @@ pub mod inner_product;
 pub mod matmul;
 mod sparse;
 
+pub mod batch_normalization;
+pub mod binary;
+pub mod concat;
+pub mod eltwise;
+mod ends;
+pub mod group_normalization;
+pub mod layer_normalization;
+pub mod lrn;
+pub mod normalization;
+pub mod pooling;
+pub mod prelu;
+pub mod reduction;
+pub mod reorder;
+pub mod resampling;
+pub mod shuffle;
+pub mod softmax;
+pub mod sources;
+pub mod sum;
+
 pub use attributes::Accepted;
 pub use contraction::Tensors;
 pub use describe::{Description, Fields, describe};

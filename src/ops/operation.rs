@@ -78,7 +78,22 @@ macro_rules! operations {
 
 // Each module is named as oneDNN spells its primitive.
 operations! {
+    batch_normalization::BatchNormalization,
+    binary::Binary,
+    concat::Concat,
     convolution::Convolution,
+    eltwise::Eltwise,
+    group_normalization::GroupNormalization,
     inner_product::InnerProduct,
+    layer_normalization::LayerNormalization,
+    lrn::Lrn,
     matmul::Matmul,
+    pooling::Pooling,
+    prelu::Prelu,
+    reduction::Reduction,
+    reorder::Reorder,
+    resampling::Resampling,
+    shuffle::Shuffle,
+    softmax::Softmax,
+    sum::Sum,
 }

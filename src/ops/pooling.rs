@@ -5,7 +5,7 @@
 
 use super::ends::{self, Ends};
 use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, Propagation};
-use super::{Slide, Usage, Window, indices, layout};
+use super::{Slide, Usage, Window, indices};
 use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
 use crate::codegen::{Axis, Bound, Combine, Expr, Index};
 use crate::desc::{DataType, Dims, arg, dims_text};
@@ -56,7 +56,8 @@ impl Pooling {
     }
 
     fn check_window(&self, ends: Ends, src: &[i64], dst: &[i64]) -> Result<()> {
-        let grow = |taps: i32, &size: &i64| taps.checked_mul(size.try_into().ok()?).filter(|&t| t > 0);
+        let grow =
+            |taps: i32, &size: &i64| taps.checked_mul(size.try_into().ok()?).filter(|&t| t > 0);
         self.kernel.iter().try_fold(1, grow).ok_or_else(|| {
             let kernel = dims_text(&self.kernel);
             invalid!("the kernel is {kernel}, but must be positive, with under 2^31 taps")
@@ -83,7 +84,8 @@ impl Pooling {
 
     /// What the sum of the window at `outputs` is divided by.
     fn divisor(&self, src: &[i64], outputs: &[Index]) -> Expr {
-        let is_padded = self.window.padding_left.iter().chain(&self.window.padding_right).any(|&p| p > 0);
+        let is_padded =
+            self.window.padding_left.iter().chain(&self.window.padding_right).any(|&p| p > 0);
         if self.algorithm == PoolingAlgorithm::AverageWithPadding || !is_padded {
             return Expr::from(self.tap_count() as f64);
         }
@@ -124,7 +126,9 @@ impl Pooling {
             let is_number = value.equals(&value);
             let is_result = inside * is_number.choose(value.equals(largest), 1);
             let tap = is_result.choose(Index::ravel(&taps, &self.kernel), self.tap_count());
-            stores.push(lowering.view(arg::WORKSPACE)?.at(&axes).store(tap.fold(Combine::Min, &taps)));
+            stores.push(
+                lowering.view(arg::WORKSPACE)?.at(&axes).store(tap.fold(Combine::Min, &taps)),
+            );
         }
         lowering.run(stores)
     }
@@ -153,12 +157,16 @@ impl Pooling {
         let mut outputs = indices(&axes);
         let (mut candidates, mut taps, mut bounds) = (Vec::new(), Vec::new(), Vec::new());
         for dim in 0..self.kernel.len() {
-            let Cover { candidate, output, distance } = self.cover(dim, axes[2 + dim], dst[2 + dim]);
+            let Cover { candidate, output, distance } =
+                self.cover(dim, axes[2 + dim], dst[2 + dim]);
             let step = self.window.slide(dim).step;
             candidates.push(candidate);
             outputs[2 + dim] = output;
             taps.push(distance.clone() / step);
-            bounds.extend([Bound::new(distance.clone() % step, 1), Bound::new(distance, self.span(dim))]);
+            bounds.extend([
+                Bound::new(distance.clone() % step, 1),
+                Bound::new(distance, self.span(dim)),
+            ]);
         }
         let covering = |id| -> Result<Expr> {
             let mut element = lowering.view(id)?.at(&outputs);
@@ -207,8 +215,9 @@ impl Primitive for Pooling {
         let propagation = problem.propagation;
         if self.algorithm == PoolingAlgorithm::Max && propagation != Propagation::ForwardInference {
             let dst = problem.required(ends.dst)?;
-            let data_type = if self.tap_count() <= u8::MAX.into() { DataType::U8 } else { DataType::S32 };
-            let own = layout::like(&layout::shape(data_type, &dst.dims), dst)?;
+            let data_type =
+                if self.tap_count() <= u8::MAX.into() { DataType::U8 } else { DataType::S32 };
+            let own = dst.layout_for(&dst.dims, data_type)?;
             let usage = if propagation.is_backward() { Usage::Input } else { Usage::Output };
             problem.set(arg::WORKSPACE, ends::workspace(problem, own)?, usage);
         }

@@ -74,7 +74,8 @@ fn power(base: Expr, exponent: f64) -> Expr {
 
 /// Exact, and large enough to saturate where it would wrap.
 fn integer_product(src: &Expr, axes: &[Axis]) -> Expr {
-    let [exact, rough] = [epilogue::widened(src), src.real()].map(|x| x.fold(Combine::Product, axes));
+    let [exact, rough] =
+        [epilogue::widened(src), src.real()].map(|x| x.fold(Combine::Product, axes));
     let limit = 2f64.powi(62);
     let capped = rough.min(limit).max(-limit).to(Kind::Long);
     Expr::from(limit).less(rough.abs()).choose(capped, exact)
@@ -101,7 +102,10 @@ impl Primitive for Reduction {
         if matches!(algorithm, NormMax | NormSum | PowerMax | PowerSum) {
             require!(p.is_finite() && p >= 1.0, "{algorithm} needs a finite p >= 1, but has {p}")?;
             let data_type = src.data_type;
-            require!(!data_type.is_integer(), "{algorithm} takes floating-point data, not {data_type}")?;
+            require!(
+                !data_type.is_integer(),
+                "{algorithm} takes floating-point data, not {data_type}"
+            )?;
         }
         Ends::of(problem).resolve_layouts(problem)
     }

@@ -126,7 +126,8 @@ impl Primitive for Resampling {
     }
 
     fn lower(&self, lowering: &mut Lowering) -> Result<()> {
-        let (ends, is_backward) = (Ends::of(lowering.problem), lowering.problem.propagation.is_backward());
+        let (ends, is_backward) =
+            (Ends::of(lowering.problem), lowering.problem.propagation.is_backward());
         let (read, written) = if is_backward { (ends.dst, ends.src) } else { (ends.src, ends.dst) };
         let ([src, dst], view) = (ends.dims(lowering.problem), lowering.view(read)?);
         let at = lowering.everywhere_in(written);
@@ -137,7 +138,8 @@ impl Primitive for Resampling {
             let candidate;
             (from[dim], candidate) =
                 if is_backward { line.outputs_of(&at[dim]) } else { line.inputs_of(&at[dim]) };
-            let (input, output) = if is_backward { (&at[dim], &from[dim]) } else { (&from[dim], &at[dim]) };
+            let (input, output) =
+                if is_backward { (&at[dim], &from[dim]) } else { (&from[dim], &at[dim]) };
             candidates.push(candidate);
             links.push(line.are_linked(input, output));
             if self.algorithm == ResamplingAlgorithm::Linear {
@@ -166,7 +168,8 @@ impl Primitive for Resampling {
         let ends = Ends::of(problem);
         let [src, dst] = ends.dims(problem);
         let spatial = spatial_letters(src.len() - 2).zip(2..);
-        let spatial: String = spatial.map(|(x, dim)| format!("_i{x}{}o{x}{}", src[dim], dst[dim])).collect();
+        let spatial: String =
+            spatial.map(|(x, dim)| format!("_i{x}{}o{x}{}", src[dim], dst[dim])).collect();
         let shape = ends::image_shape(&src[..2]) + &spatial;
         Fields { tensors: ends.describe(problem), aux: format!("alg:{}", self.algorithm), shape }
     }

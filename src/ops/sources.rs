@@ -1,6 +1,6 @@
 //! What sum and concat share: any number of sources, and a dst that may be left out.
 
-use super::{Problem, Role, describe};
+use super::{Problem, Role};
 use crate::desc::{ArgId, MemoryDesc, arg};
 
 /// The ids of further sources would be those of scales.
@@ -20,5 +20,5 @@ pub fn queried(role: Role, index: i32) -> Option<ArgId> {
 
 pub fn describe(problem: &Problem) -> Vec<String> {
     let tensors = sources(problem).map(|(id, _)| ("src", id)).chain([("dst", arg::DST)]);
-    tensors.map(|(label, id)| describe::tensor(problem, label, id)).collect()
+    tensors.map(|(label, id)| super::describe::tensor(problem, label, id)).collect()
 }

@@ -1,10 +1,10 @@
 //! Sum: tensors of one shape, each times a number, added in order.
 
 use super::sources::{self, sources};
-use super::{Fields, Lowering, Primitive, Problem, Role, Usage, ends, epilogue, layout};
+use super::{Fields, Lowering, Primitive, Problem, Role, Usage, ends, epilogue};
 use crate::abi::dnnl_primitive_kind_t;
 use crate::codegen::Expr;
-use crate::desc::{ArgId, DataType, Float, arg, dims_text};
+use crate::desc::{ArgId, DataType, Float, MemoryDesc, arg, dims_text};
 use crate::error::Result;
 
 /// Leaves room for the strides of all of them in the 1 KiB of arguments that any device takes.
@@ -24,7 +24,7 @@ impl Primitive for Sum {
     fn resolve(&mut self, problem: &mut Problem) -> Result<()> {
         let first = problem.required(arg::MULTIPLE_SRC)?;
         if problem.desc(arg::DST).is_none() {
-            problem.set(arg::DST, layout::shape(first.data_type, &first.dims), Usage::Output);
+            problem.set(arg::DST, MemoryDesc::any(&first.dims, first.data_type)?, Usage::Output);
         }
         for id in (0..self.scales.len()).map(arg::multiple_src) {
             ends::require_layout(problem, id)?;
@@ -43,13 +43,17 @@ impl Primitive for Sum {
         let mut terms = Vec::new();
         for ((id, _), scale) in sources(problem).zip(&self.scales) {
             let value = lowering.view(id)?.at(&at).load();
-            terms.push(if is_exact { epilogue::widened(&value) * scale.0 as i64 } else { value * scale.0 });
+            terms.push(if is_exact {
+                epilogue::widened(&value) * scale.0 as i64
+            } else {
+                value * scale.0
+            });
         }
 
         let mut carried = None;
         if terms.len() > SOURCES_PER_KERNEL {
             let data_type = if is_exact { DataType::S64 } else { ends::real_type(problem) };
-            let wide = layout::like(&layout::shape(data_type, &dst.dims), dst)?;
+            let wide = dst.layout_for(&dst.dims, data_type)?;
             carried = Some(lowering.scratch_like(&wide)?.at(&at));
         }
         let (mut so_far, mut parts) = (None::<Expr>, terms.chunks(SOURCES_PER_KERNEL).peekable());

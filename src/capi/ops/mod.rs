@@ -1,9 +1,25 @@
 //! The functions that create each primitive descriptor.
 
+mod batch_normalization;
+mod binary;
+mod concat;
 mod convolution;
+mod eltwise;
 mod gemm;
+mod group_normalization;
 mod inner_product;
+mod layer_normalization;
+mod lrn;
 mod matmul;
+mod pass;
+mod pooling;
+mod prelu;
+mod reduction;
+mod reorder;
+mod resampling;
+mod shuffle;
+mod softmax;
+mod sum;
 
 use super::boundary::{arg, dims, optional, optional_dims};
 use super::desc::{const_dnnl_memory_desc_t, const_dnnl_primitive_attr_t};

@@ -30,7 +30,9 @@ pub unsafe fn pass(
                 .output(arg::DIFF_SRC, tensor(src, "diff_src_desc")?)
                 .input(arg::DIFF_DST, tensor(dst, "diff_dst_desc")?)
         } else {
-            problem.input(arg::SRC, tensor(src, "src_desc")?).output(arg::DST, tensor(dst, "dst_desc")?)
+            problem
+                .input(arg::SRC, tensor(src, "src_desc")?)
+                .output(arg::DST, tensor(dst, "dst_desc")?)
         }
     })
 }

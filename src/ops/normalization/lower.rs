@@ -123,7 +123,11 @@ impl Normalization {
 
     /// `value` times the channel's scale, if there is one.
     fn weighted(&self, lowering: &Lowering, value: Expr, grouping: &Grouping) -> Result<Expr> {
-        Ok(if self.has(SCALE) { value * lowering.read(arg::SCALE, &grouping.channel())? } else { value })
+        Ok(if self.has(SCALE) {
+            value * lowering.read(arg::SCALE, &grouping.channel())?
+        } else {
+            value
+        })
     }
 }
 

@@ -5,7 +5,7 @@ mod lower;
 
 pub use lower::Grouping;
 
-use super::{Accepted, Answer, Problem, Propagation, Role, Usage, ends, layout};
+use super::{Accepted, Answer, Problem, Propagation, Role, Usage, ends};
 use crate::abi::{dnnl_normalization_flags_t as Flag, dnnl_query_t};
 use crate::desc::{ArgId, DataType, Float, MemoryDesc, arg};
 use crate::error::Result;
@@ -53,7 +53,8 @@ impl Normalization {
     }
 
     pub fn accepts(problem: &Problem) -> Accepted {
-        let scales = if problem.propagation.is_backward() { vec![] } else { vec![arg::SRC, arg::DST] };
+        let scales =
+            if problem.propagation.is_backward() { vec![] } else { vec![arg::SRC, arg::DST] };
         Accepted { scales, ..ends::forward_post_ops(problem) }
     }
 
@@ -75,7 +76,11 @@ impl Normalization {
         let used_if = |is_used, usage| if is_used { usage } else { Usage::Unused };
         match self.statistics_usage(problem) {
             Some(usage) => {
-                problem.set(arg::MEAN, parameters.statistics.clone(), used_if(!self.has(RMS), usage));
+                problem.set(
+                    arg::MEAN,
+                    parameters.statistics.clone(),
+                    used_if(!self.has(RMS), usage),
+                );
                 problem.set(arg::VARIANCE, parameters.statistics, usage);
             }
             None => problem.arguments.retain(|listed| listed.id != arg::VARIANCE),
@@ -106,7 +111,7 @@ impl Normalization {
         }
         if self.has(RELU | ADD_RELU) && problem.propagation != Propagation::ForwardInference {
             let src = problem.required(arg::SRC)?;
-            let own = layout::like(&layout::shape(DataType::U8, &src.dims), src)?;
+            let own = src.layout_for(&src.dims, DataType::U8)?;
             let usage = if is_backward { Usage::Input } else { Usage::Output };
             problem.set(arg::WORKSPACE, ends::workspace(problem, own)?, usage);
         }
@@ -139,7 +144,8 @@ impl Normalization {
 
     /// The auxiliary field of a verbose line.
     pub fn describe(&self) -> String {
-        let letters = [GLOBAL_STATS, SCALE, SHIFT, RELU, ADD_RELU, RMS].into_iter().zip("GCHRAM".chars());
+        let letters =
+            [GLOBAL_STATS, SCALE, SHIFT, RELU, ADD_RELU, RMS].into_iter().zip("GCHRAM".chars());
         let set: String = letters.filter(|&(flag, _)| self.has(flag)).map(|pair| pair.1).collect();
         format!("flags:{set}")
     }
