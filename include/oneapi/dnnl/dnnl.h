@@ -477,6 +477,65 @@ dnnl_status_t dnnl_memory_desc_query_v2(const_dnnl_memory_desc_t memory_desc,
                                         int index,
                                         void *result);
 
+/// Describes the normalization of each channel over the whole batch. `flags` joins values of
+/// `dnnl_normalization_flags_t`. Training writes the mean and variance, unless they are given.
+DNNL_API
+dnnl_status_t dnnl_batch_normalization_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                     dnnl_engine_t engine,
+                                                                     dnnl_prop_kind_t prop_kind,
+                                                                     const_dnnl_memory_desc_t src_desc,
+                                                                     const_dnnl_memory_desc_t dst_desc,
+                                                                     float epsilon,
+                                                                     unsigned int flags,
+                                                                     const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of batch normalization. A fused ReLU reads the workspace of
+/// `hint_fwd_pd`. Where that is null, the workspace is taken to have src's layout.
+DNNL_API
+dnnl_status_t dnnl_batch_normalization_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                      dnnl_engine_t engine,
+                                                                      dnnl_prop_kind_t prop_kind,
+                                                                      const_dnnl_memory_desc_t diff_src_desc,
+                                                                      const_dnnl_memory_desc_t diff_dst_desc,
+                                                                      const_dnnl_memory_desc_t src_desc,
+                                                                      float epsilon,
+                                                                      unsigned int flags,
+                                                                      const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                      const_dnnl_primitive_attr_t attr);
+
+/// Describes one function of the same element of two tensors. A dim of 1 in either is broadcast.
+DNNL_API
+dnnl_status_t dnnl_binary_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                dnnl_engine_t engine,
+                                                dnnl_alg_kind_t alg_kind,
+                                                const_dnnl_memory_desc_t src0_desc,
+                                                const_dnnl_memory_desc_t src1_desc,
+                                                const_dnnl_memory_desc_t dst_desc,
+                                                const_dnnl_primitive_attr_t attr);
+
+/// As `dnnl_binary_primitive_desc_create`, with the condition of `dnnl_binary_select`, which picks
+/// src0 where it is not zero. For other algorithms `src2_desc` may be null.
+DNNL_API
+dnnl_status_t dnnl_binary_primitive_desc_create_v2(dnnl_primitive_desc_t *primitive_desc,
+                                                   dnnl_engine_t engine,
+                                                   dnnl_alg_kind_t alg_kind,
+                                                   const_dnnl_memory_desc_t src0_desc,
+                                                   const_dnnl_memory_desc_t src1_desc,
+                                                   const_dnnl_memory_desc_t src2_desc,
+                                                   const_dnnl_memory_desc_t dst_desc,
+                                                   const_dnnl_primitive_attr_t attr);
+
+/// Describes `n` tensors of one type, joined along one dim. A null `dst_desc` is `any`, of that
+/// type.
+DNNL_API
+dnnl_status_t dnnl_concat_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                dnnl_engine_t engine,
+                                                const_dnnl_memory_desc_t dst_desc,
+                                                int n,
+                                                int concat_dimension,
+                                                const const_dnnl_memory_desc_t *src_descs,
+                                                const_dnnl_primitive_attr_t attr);
+
 /// Describes a convolution over 1 to 3 spatial dims. Weights with one dim more than src have
 /// groups. A dilation of 0 is a dense window. `bias_desc` and `dilates` may be null, and a null
 /// `padding_r` equals `padding_l`.
@@ -576,6 +635,32 @@ dnnl_status_t dnnl_deconvolution_backward_weights_primitive_desc_create(dnnl_pri
                                                                         const_dnnl_primitive_desc_t hint_fwd_pd,
                                                                         const_dnnl_primitive_attr_t attr);
 
+/// Describes one function of each element. src and dst may be the same memory.
+DNNL_API
+dnnl_status_t dnnl_eltwise_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                         dnnl_engine_t engine,
+                                                         dnnl_prop_kind_t prop_kind,
+                                                         dnnl_alg_kind_t alg_kind,
+                                                         const_dnnl_memory_desc_t src_desc,
+                                                         const_dnnl_memory_desc_t dst_desc,
+                                                         float alpha,
+                                                         float beta,
+                                                         const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of an eltwise function. `data_desc` is its dst for the algorithms that
+/// end in `use_dst_for_bwd`, and otherwise its src. `hint_fwd_pd` may be null.
+DNNL_API
+dnnl_status_t dnnl_eltwise_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                          dnnl_engine_t engine,
+                                                          dnnl_alg_kind_t alg_kind,
+                                                          const_dnnl_memory_desc_t diff_src_desc,
+                                                          const_dnnl_memory_desc_t diff_dst_desc,
+                                                          const_dnnl_memory_desc_t data_desc,
+                                                          float alpha,
+                                                          float beta,
+                                                          const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                          const_dnnl_primitive_attr_t attr);
+
 /// C = alpha * A * B + beta * C, for row-major matrices in host memory. A is M x K and B is K x N,
 /// each after it is transposed where its flag is `T` rather than `N`. With a beta of 0, C is not read.
 DNNL_API
@@ -634,6 +719,33 @@ dnnl_status_t dnnl_gemm_s8s8s32(char transa,
                                 dnnl_dim_t ldc,
                                 const int32_t *co);
 
+/// Describes the normalization of each sample's channels, in `groups` equal groups. `flags` joins
+/// values of `dnnl_normalization_flags_t`.
+DNNL_API
+dnnl_status_t dnnl_group_normalization_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                     dnnl_engine_t engine,
+                                                                     dnnl_prop_kind_t prop_kind,
+                                                                     const_dnnl_memory_desc_t src_desc,
+                                                                     const_dnnl_memory_desc_t dst_desc,
+                                                                     dnnl_dim_t groups,
+                                                                     float epsilon,
+                                                                     unsigned int flags,
+                                                                     const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of group normalization. `hint_fwd_pd` may be null.
+DNNL_API
+dnnl_status_t dnnl_group_normalization_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                      dnnl_engine_t engine,
+                                                                      dnnl_prop_kind_t prop_kind,
+                                                                      const_dnnl_memory_desc_t diff_src_desc,
+                                                                      const_dnnl_memory_desc_t diff_dst_desc,
+                                                                      const_dnnl_memory_desc_t src_desc,
+                                                                      dnnl_dim_t groups,
+                                                                      float epsilon,
+                                                                      unsigned int flags,
+                                                                      const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                      const_dnnl_primitive_attr_t attr);
+
 /// Describes a fully connected layer: each of dst's channels weighs all of one sample of src.
 /// `bias_desc` may be null.
 DNNL_API
@@ -668,6 +780,96 @@ dnnl_status_t dnnl_inner_product_backward_weights_primitive_desc_create(dnnl_pri
                                                                         const_dnnl_primitive_desc_t hint_fwd_pd,
                                                                         const_dnnl_primitive_attr_t attr);
 
+/// Describes the normalization of each row of the last dim. `flags` joins values of
+/// `dnnl_normalization_flags_t`. `stat_desc` describes the mean and the variance: where it is null,
+/// they follow src's layout.
+DNNL_API
+dnnl_status_t dnnl_layer_normalization_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                     dnnl_engine_t engine,
+                                                                     dnnl_prop_kind_t prop_kind,
+                                                                     const_dnnl_memory_desc_t src_desc,
+                                                                     const_dnnl_memory_desc_t dst_desc,
+                                                                     const_dnnl_memory_desc_t stat_desc,
+                                                                     float epsilon,
+                                                                     unsigned int flags,
+                                                                     const_dnnl_primitive_attr_t attr);
+
+/// As `dnnl_layer_normalization_forward_primitive_desc_create`, with a scale and shift of another
+/// type than f32.
+DNNL_API
+dnnl_status_t dnnl_layer_normalization_forward_primitive_desc_create_v2(dnnl_primitive_desc_t *primitive_desc,
+                                                                        dnnl_engine_t engine,
+                                                                        dnnl_prop_kind_t prop_kind,
+                                                                        const_dnnl_memory_desc_t src_desc,
+                                                                        const_dnnl_memory_desc_t dst_desc,
+                                                                        const_dnnl_memory_desc_t stat_desc,
+                                                                        dnnl_data_type_t scale_shift_data_type,
+                                                                        float epsilon,
+                                                                        unsigned int flags,
+                                                                        const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of layer normalization. Only `dnnl_backward` writes those of the scale
+/// and shift. `stat_desc` and `hint_fwd_pd` may be null.
+DNNL_API
+dnnl_status_t dnnl_layer_normalization_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                      dnnl_engine_t engine,
+                                                                      dnnl_prop_kind_t prop_kind,
+                                                                      const_dnnl_memory_desc_t diff_src_desc,
+                                                                      const_dnnl_memory_desc_t diff_dst_desc,
+                                                                      const_dnnl_memory_desc_t src_desc,
+                                                                      const_dnnl_memory_desc_t stat_desc,
+                                                                      float epsilon,
+                                                                      unsigned int flags,
+                                                                      const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                      const_dnnl_primitive_attr_t attr);
+
+/// As `dnnl_layer_normalization_backward_primitive_desc_create`, with a scale and shift, and
+/// gradients of them, of other types than f32.
+DNNL_API
+dnnl_status_t dnnl_layer_normalization_backward_primitive_desc_create_v2(dnnl_primitive_desc_t *primitive_desc,
+                                                                         dnnl_engine_t engine,
+                                                                         dnnl_prop_kind_t prop_kind,
+                                                                         const_dnnl_memory_desc_t diff_src_desc,
+                                                                         const_dnnl_memory_desc_t diff_dst_desc,
+                                                                         const_dnnl_memory_desc_t src_desc,
+                                                                         const_dnnl_memory_desc_t stat_desc,
+                                                                         dnnl_data_type_t diff_scale_shift_data_type,
+                                                                         dnnl_data_type_t scale_shift_data_type,
+                                                                         float epsilon,
+                                                                         unsigned int flags,
+                                                                         const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                         const_dnnl_primitive_attr_t attr);
+
+/// Describes `src * pow(k + alpha * mean, -beta)`, where `mean` is that of the squares in a window
+/// of `local_size` channels, or of that size in each spatial dim. It needs no workspace.
+DNNL_API
+dnnl_status_t dnnl_lrn_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                     dnnl_engine_t engine,
+                                                     dnnl_prop_kind_t prop_kind,
+                                                     dnnl_alg_kind_t alg_kind,
+                                                     const_dnnl_memory_desc_t src_desc,
+                                                     const_dnnl_memory_desc_t dst_desc,
+                                                     dnnl_dim_t local_size,
+                                                     float alpha,
+                                                     float beta,
+                                                     float k,
+                                                     const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of local response normalization. `hint_fwd_pd` may be null.
+DNNL_API
+dnnl_status_t dnnl_lrn_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                      dnnl_engine_t engine,
+                                                      dnnl_alg_kind_t alg_kind,
+                                                      const_dnnl_memory_desc_t diff_src_desc,
+                                                      const_dnnl_memory_desc_t diff_dst_desc,
+                                                      const_dnnl_memory_desc_t src_desc,
+                                                      dnnl_dim_t local_size,
+                                                      float alpha,
+                                                      float beta,
+                                                      float k,
+                                                      const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                      const_dnnl_primitive_attr_t attr);
+
 /// Describes a product of matrices, which are the last two dims. In the others, and in all of the
 /// bias, a dim of 1 broadcasts. Dims and strides may be `DNNL_RUNTIME_DIM_VAL`, or else src or
 /// weights may be CSR or COO. `bias_desc` may be null.
@@ -679,6 +881,162 @@ dnnl_status_t dnnl_matmul_primitive_desc_create(dnnl_primitive_desc_t *primitive
                                                 const_dnnl_memory_desc_t bias_desc,
                                                 const_dnnl_memory_desc_t dst_desc,
                                                 const_dnnl_primitive_attr_t attr);
+
+/// Describes the maximum or mean of a sliding window. Each array has an entry for each spatial dim.
+/// A dilation of 0 is a dense window. A null `padding_r` equals `padding_l`. Max pooling for
+/// training also writes a workspace.
+DNNL_API
+dnnl_status_t dnnl_pooling_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                         dnnl_engine_t engine,
+                                                         dnnl_prop_kind_t prop_kind,
+                                                         dnnl_alg_kind_t alg_kind,
+                                                         const_dnnl_memory_desc_t src_desc,
+                                                         const_dnnl_memory_desc_t dst_desc,
+                                                         const dnnl_dim_t *strides,
+                                                         const dnnl_dim_t *kernel,
+                                                         const dnnl_dim_t *dilation,
+                                                         const dnnl_dim_t *padding_l,
+                                                         const dnnl_dim_t *padding_r,
+                                                         const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of pooling. Max pooling reads the workspace of `hint_fwd_pd`. Where that
+/// is null, the workspace is taken to have diff_dst's layout.
+DNNL_API
+dnnl_status_t dnnl_pooling_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                          dnnl_engine_t engine,
+                                                          dnnl_alg_kind_t alg_kind,
+                                                          const_dnnl_memory_desc_t diff_src_desc,
+                                                          const_dnnl_memory_desc_t diff_dst_desc,
+                                                          const dnnl_dim_t *strides,
+                                                          const dnnl_dim_t *kernel,
+                                                          const dnnl_dim_t *dilation,
+                                                          const dnnl_dim_t *padding_l,
+                                                          const dnnl_dim_t *padding_r,
+                                                          const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                          const_dnnl_primitive_attr_t attr);
+
+/// Describes a leaky ReLU whose slopes are a tensor of src's rank. A dim of 1 in it is broadcast.
+DNNL_API
+dnnl_status_t dnnl_prelu_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                       dnnl_engine_t engine,
+                                                       dnnl_prop_kind_t prop_kind,
+                                                       const_dnnl_memory_desc_t src_desc,
+                                                       const_dnnl_memory_desc_t weights_desc,
+                                                       const_dnnl_memory_desc_t dst_desc,
+                                                       const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of PReLU's src and weights. `hint_fwd_pd` may be null.
+DNNL_API
+dnnl_status_t dnnl_prelu_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                        dnnl_engine_t engine,
+                                                        const_dnnl_memory_desc_t src_desc,
+                                                        const_dnnl_memory_desc_t weights_desc,
+                                                        const_dnnl_memory_desc_t diff_src_desc,
+                                                        const_dnnl_memory_desc_t diff_weights_desc,
+                                                        const_dnnl_memory_desc_t diff_dst_desc,
+                                                        const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                        const_dnnl_primitive_attr_t attr);
+
+/// Describes a fold of src along the dims that are 1 in dst. Only the norms use `p` and `eps`.
+DNNL_API
+dnnl_status_t dnnl_reduction_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                   dnnl_engine_t engine,
+                                                   dnnl_alg_kind_t alg_kind,
+                                                   const_dnnl_memory_desc_t src_desc,
+                                                   const_dnnl_memory_desc_t dst_desc,
+                                                   float p,
+                                                   float eps,
+                                                   const_dnnl_primitive_attr_t attr);
+
+/// Describes a copy into another layout or type, which may also cross between a CPU and a GPU
+/// engine. Values saturate, and round to nearest even. Dims and strides may be left to run time.
+DNNL_API
+dnnl_status_t dnnl_reorder_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                 const_dnnl_memory_desc_t src_desc,
+                                                 dnnl_engine_t src_engine,
+                                                 const_dnnl_memory_desc_t dst_desc,
+                                                 dnnl_engine_t dst_engine,
+                                                 const_dnnl_primitive_attr_t attr);
+
+/// Describes a stretch of src's spatial dims to dst's. Where `dst_desc` is null, they are src's
+/// times `factors`, rounded down. Otherwise `factors` is not read.
+DNNL_API
+dnnl_status_t dnnl_resampling_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                            dnnl_engine_t engine,
+                                                            dnnl_prop_kind_t prop_kind,
+                                                            dnnl_alg_kind_t alg_kind,
+                                                            const float *factors,
+                                                            const_dnnl_memory_desc_t src_desc,
+                                                            const_dnnl_memory_desc_t dst_desc,
+                                                            const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of resampling. The descriptors give the factors, so `factors` is not
+/// read. `hint_fwd_pd` may be null.
+DNNL_API
+dnnl_status_t dnnl_resampling_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                             dnnl_engine_t engine,
+                                                             dnnl_alg_kind_t alg_kind,
+                                                             const float *factors,
+                                                             const_dnnl_memory_desc_t diff_src_desc,
+                                                             const_dnnl_memory_desc_t diff_dst_desc,
+                                                             const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                             const_dnnl_primitive_attr_t attr);
+
+/// Describes the transposition of dim `axis`, seen as rows of `group_size` elements.
+DNNL_API
+dnnl_status_t dnnl_shuffle_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                         dnnl_engine_t engine,
+                                                         dnnl_prop_kind_t prop_kind,
+                                                         const_dnnl_memory_desc_t src_desc,
+                                                         const_dnnl_memory_desc_t dst_desc,
+                                                         int axis,
+                                                         dnnl_dim_t group_size,
+                                                         const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of a shuffle, which is its inverse. `hint_fwd_pd` may be null.
+DNNL_API
+dnnl_status_t dnnl_shuffle_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                          dnnl_engine_t engine,
+                                                          const_dnnl_memory_desc_t diff_src_desc,
+                                                          const_dnnl_memory_desc_t diff_dst_desc,
+                                                          int axis,
+                                                          dnnl_dim_t group_size,
+                                                          const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                          const_dnnl_primitive_attr_t attr);
+
+/// Describes softmax, or its logarithm, along one dim. src and dst may be the same memory.
+DNNL_API
+dnnl_status_t dnnl_softmax_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                         dnnl_engine_t engine,
+                                                         dnnl_prop_kind_t prop_kind,
+                                                         dnnl_alg_kind_t alg_kind,
+                                                         const_dnnl_memory_desc_t src_desc,
+                                                         const_dnnl_memory_desc_t dst_desc,
+                                                         int softmax_axis,
+                                                         const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of softmax, from the forward pass's dst. `hint_fwd_pd` may be null.
+DNNL_API
+dnnl_status_t dnnl_softmax_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                          dnnl_engine_t engine,
+                                                          dnnl_alg_kind_t alg_kind,
+                                                          const_dnnl_memory_desc_t diff_src_desc,
+                                                          const_dnnl_memory_desc_t diff_dst_desc,
+                                                          const_dnnl_memory_desc_t dst_desc,
+                                                          int softmax_axis,
+                                                          const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                          const_dnnl_primitive_attr_t attr);
+
+/// Describes the sum of `n` tensors of one shape, each times its scale. A null `dst_desc` is `any`,
+/// of the first source's type. The first source may be dst's memory.
+DNNL_API
+dnnl_status_t dnnl_sum_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                             dnnl_engine_t engine,
+                                             const_dnnl_memory_desc_t dst_desc,
+                                             int n,
+                                             const float *scales,
+                                             const const_dnnl_memory_desc_t *src_descs,
+                                             const_dnnl_primitive_attr_t attr);
 
 /// Caps what `dnnl_get_effective_cpu_isa` reports. It can be set once, before that is called.
 DNNL_API dnnl_status_t dnnl_set_max_cpu_isa(dnnl_cpu_isa_t isa);
