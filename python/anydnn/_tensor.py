@@ -1,18 +1,24 @@
 """Tensors on an engine, to and from NumPy."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._desc import NUMPY_TYPES, Desc
-from ._engine import Stream
+from ._engine import Engine, Stream
+from ._library import lib
 from ._memory import Memory
-from .primitives import reorder
+from ._primitive import Primitive
 
 
 class Tensor(Memory):
-    """A tensor on a stream's engine. Copies to and from the host are ordered with that stream's work."""
+    """A tensor on a stream's engine. Its copies are ordered with that stream's work."""
+
+    def __init__(self, stream: Stream, desc: Desc) -> None:
+        super().__init__(stream.engine, desc)
+        self.stream = stream
 
     @staticmethod
     def from_numpy(stream: Stream, array: NDArray[Any], desc: Desc | None = None) -> "Tensor":
@@ -26,28 +32,48 @@ class Tensor(Memory):
         array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
         if array.shape != self.desc.shape:
             raise ValueError(f"an array of shape {array.shape} cannot fill a tensor of shape {self.desc.shape}")
-        plain = _row_major(array)
-        staged = self if plain == self.desc else Tensor(self.stream, plain)
-        staged.write_bytes(array)
-        if staged is not self:
-            staged._reorder_into(self)
+        self._transfer(self._on_host(array, _row_major(array)), self)
 
     def numpy(self) -> NDArray[Any]:
-        """The values, as a new row-major array. The types that NumPy lacks, the 4-bit ones, come as float32."""
-        dtype = self.desc.dtype if self.desc.dtype in NUMPY_TYPES else "f32"
-        plain = Desc(self.desc.shape, dtype)
-        array = np.empty(plain.shape, NUMPY_TYPES[dtype])
-        (self if plain == self.desc else self.to(plain)).read_bytes(array)
+        """The values, as a new row-major array. A type that NumPy lacks, such as a 4-bit one, comes as float32."""
+        array = np.empty(self.desc.shape, NUMPY_TYPES.get(self.desc.dtype, np.float32))
+        self._transfer(self, self._on_host(array, _row_major(array)))
         return array
+
+    def write_bytes(self, source: NDArray[Any]) -> None:
+        """Fills the storage from a contiguous array of the same size, with no change of type or layout."""
+        self._transfer(self._on_host(source, self.desc), self)
+
+    def read_bytes(self, target: NDArray[Any]) -> None:
+        """Copies the storage into a contiguous array of the same size, with no change of type or layout."""
+        if not target.flags.writeable:
+            raise ValueError("the array is read-only")
+        self._transfer(self, self._on_host(target, self.desc))
 
     def to(self, desc: Desc) -> "Tensor":
         """A copy in the type and layout of `desc`."""
         copy = Tensor(self.stream, desc)
-        self._reorder_into(copy)
+        self._reorder(self, copy)
         return copy
 
-    def _reorder_into(self, other: "Tensor") -> None:
-        reorder(self.stream.engine, self.desc, other.desc).bind(self.stream, src=self, dst=other)()
+    def _transfer(self, src: Memory, dst: Memory) -> None:
+        # Not a map, which would move every byte both ways.
+        self._reorder(src, dst)
+        self.stream.wait()
+
+    def _reorder(self, src: Memory, dst: Memory) -> None:
+        reorder = Primitive(lib.dnnl_reorder_primitive_desc_create, src.desc, src.engine, dst.desc, dst.engine, None)
+        reorder.bind(self.stream, src=src, dst=dst)()
+
+    def _on_host(self, array: NDArray[Any], desc: Desc) -> Memory:
+        if not array.flags.c_contiguous or array.nbytes != desc.nbytes:
+            raise ValueError(f"{desc} needs a contiguous array of {desc.nbytes} bytes")
+        return Memory(self.engine if self.engine.kind == "cpu" else _host(), desc, array.ctypes.data)
+
+
+@cache
+def _host() -> Engine:
+    return Engine("cpu")
 
 
 def _row_major(array: NDArray[Any]) -> Desc:

@@ -31,7 +31,7 @@ def test_any_strides_byte_order_and_size(stream, array):
     np.testing.assert_array_equal(Tensor.from_numpy(stream, array).numpy(), array)
 
 
-@pytest.mark.parametrize(("dtype", "layout"), [("bf16", "nhwc"), ("f32", "nChw16c"), ("u4", "nchw")])
+@pytest.mark.parametrize(("dtype", "layout"), [("bf16", "nhwc"), ("f32", "nChw16c"), ("u4", "abdc")])
 def test_conversion_to_another_type_and_layout(stream, dtype, layout):
     tensor = Tensor.from_numpy(stream, VALUES, Desc(VALUES.shape, dtype, layout))
     assert (tensor.desc.shape, tensor.desc.dtype) == (VALUES.shape, dtype)
@@ -79,6 +79,7 @@ def relu_in_place(stream):
 def test_profiling_gives_a_time_for_each_execution(stream):
     profiled = Stream(stream.engine, profiling=True)
     *_, execution = relu_in_place(profiled)
+    assert len(profiled.take_profile()) == 1  # The upload.
     execution()
     execution()
     times = profiled.take_profile()
@@ -156,3 +157,9 @@ def test_the_readmes_example_prints_what_it_says(python):
     (code,) = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "README.md").read_text(), re.DOTALL)
     finished = python("-c", code)
     assert finished.stdout == code.rpartition("# ")[2], finished.stderr
+
+
+def test_the_cpu_engine():
+    tensor, _, execution = relu_in_place(Stream(Engine("cpu")))
+    execution()
+    np.testing.assert_array_equal(tensor.numpy(), np.maximum(VALUES - 3, 0))
