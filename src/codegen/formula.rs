@@ -125,6 +125,13 @@ impl Formula<'_, '_> {
     fn fold(&mut self, expr: &Expr, fold: &Fold) -> String {
         self.hoist(&fold.term, &fold.axes);
         let count = fold.count.as_ref().map(|count| self.value(count));
+        // Lanes may differ in their counts: they all loop for the longest.
+        let longest = self.source.fresh_name();
+        if let Some(count) = &count {
+            self.line(format!("long {longest} = 0;"));
+            self.each_lane(format!("{longest} = max_long({longest}, {count});"));
+        }
+        let mut is_counted = String::new();
         let identity = self.value(&fold.combine.identity(expr.kind()));
         let total = self.variable(expr, &identity);
         let outside = (self.axes.clone(), self.values.clone(), self.fetched.clone());
@@ -142,14 +149,18 @@ impl Formula<'_, '_> {
                 false => ("", self.source.integer(axis, axis.extent)),
             };
             let limit = match &count {
-                Some(count) => format!("min((index_t)max_long({count}, 0), {extent})"),
+                Some(count) => {
+                    is_counted = format!("if ((long){name} < {count}) ");
+                    format!("min((index_t){longest}, {extent})")
+                }
                 None => extent,
             };
             self.line(format!("{unroll}for (index_t {name} = 0; {name} < {limit}; {name}++) {{"));
             self.axes.insert(axis, name);
         }
         let term = self.value(&fold.term);
-        let update = format!("{total} = {}({total}, {term});", fold.combine.function(expr.kind()));
+        let combine = fold.combine.function(expr.kind());
+        let update = format!("{is_counted}{total} = {combine}({total}, {term});");
         if self.varies(expr) {
             self.each_lane(update)
         } else {
