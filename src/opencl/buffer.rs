@@ -1,9 +1,10 @@
-//! An OpenCL buffer, with blocking transfers and maps.
+//! An OpenCL buffer, with its transfers and maps.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr::{null, null_mut};
 
-use cl_sys::{CL_MAP_READ, CL_MAP_WRITE, CL_TRUE};
+use cl_sys::{CL_FALSE, CL_MAP_READ, CL_MAP_WRITE, CL_TRUE};
 
 use super::api::cl;
 use super::handle::handle;
@@ -12,7 +13,7 @@ use super::status::{check, create};
 use super::{Address, Context, Event, Events, Queue};
 use crate::error::Result;
 
-handle!(Buffer, clReleaseMemObject, clRetainMemObject);
+handle!(Buffer, clReleaseMemObject, clRetainMemObject, "cl_mem");
 
 impl Buffer {
     pub fn new(context: &Context, bytes: usize) -> Result<Self> {
@@ -38,27 +39,43 @@ impl Buffer {
             && self.value::<u32>(cl_sys::CL_MEM_TYPE)? == cl_sys::CL_MEM_OBJECT_BUFFER)
     }
 
+    /// Queues a copy from the host, whose memory must stay as it is until the event.
     pub fn write(
         &self,
         queue: &Queue,
-        offset: usize,
+        range: Range<usize>,
         from: Address,
-        bytes: usize,
         after: Events,
-    ) -> Result<()> {
-        let (count, list) = after.parts();
-        // SAFETY: the address is valid for these bytes, and `complete` waits for the command.
-        Event::complete("clEnqueueWriteBuffer", |done| unsafe {
-            let write = cl().clEnqueueWriteBuffer;
-            write(queue.0, self.0, CL_TRUE, offset, bytes, from.raw(), count, list, done)
+    ) -> Result<Event> {
+        let ((count, list), write) = (after.parts(), cl().clEnqueueWriteBuffer);
+        // SAFETY: the address is valid for these bytes, for as long as stated above.
+        Event::of("clEnqueueWriteBuffer", |done| unsafe {
+            write(
+                queue.0,
+                self.0,
+                CL_FALSE,
+                range.start,
+                range.len(),
+                from.raw(),
+                count,
+                list,
+                done,
+            )
         })
     }
 
-    pub fn read(&self, queue: &Queue, offset: usize, to: Address, bytes: usize) -> Result<()> {
-        // SAFETY: the address is valid for these bytes, and the call blocks.
-        check("clEnqueueReadBuffer", unsafe {
-            let read = cl().clEnqueueReadBuffer;
-            read(queue.0, self.0, CL_TRUE, offset, bytes, to.raw(), 0, null(), null_mut())
+    /// Queues a copy to the host, whose memory must live until the event.
+    pub fn read(
+        &self,
+        queue: &Queue,
+        range: Range<usize>,
+        to: Address,
+        after: Events,
+    ) -> Result<Event> {
+        let ((count, list), read) = (after.parts(), cl().clEnqueueReadBuffer);
+        // SAFETY: the address is valid for these bytes, for as long as stated above.
+        Event::of("clEnqueueReadBuffer", |done| unsafe {
+            read(queue.0, self.0, CL_FALSE, range.start, range.len(), to.raw(), count, list, done)
         })
     }
 

@@ -9,7 +9,7 @@ use super::info::info;
 use super::status::create;
 use crate::error::Result;
 
-handle!(Context, clReleaseContext, clRetainContext);
+handle!(Context, clReleaseContext, clRetainContext, "context");
 
 impl Context {
     pub fn new(device: &DeviceId) -> Result<Self> {

@@ -17,7 +17,7 @@ use crate::error::Result;
 const CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV: cl_uint = 0x4000;
 const CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV: cl_uint = 0x4001;
 
-handle!(DeviceId, clReleaseDevice, clRetainDevice);
+handle!(DeviceId, clReleaseDevice, clRetainDevice, "device");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DeviceClass {

@@ -8,15 +8,14 @@ use super::info::info;
 use super::status::check;
 use crate::error::Result;
 
-handle!(Event, clReleaseEvent, clRetainEvent);
+handle!(Event, clReleaseEvent, clRetainEvent, "event");
 
 impl Event {
-    /// Enqueues a command and waits for its end. A blocking write is not enough: it may return
-    /// once the host's bytes are read, before other queues can see them.
-    pub(super) fn complete(call: &str, enqueue: impl FnOnce(*mut cl_event) -> i32) -> Result<()> {
+    /// The event of the command that `enqueue` queues.
+    pub(super) fn of(call: &str, enqueue: impl FnOnce(*mut cl_event) -> i32) -> Result<Self> {
         let mut event = std::ptr::null_mut();
         check(call, enqueue(&mut event))?;
-        Self(event).wait()
+        Ok(Self(event))
     }
 
     pub fn wait(&self) -> Result<()> {
@@ -54,8 +53,9 @@ impl<'a> Events<'a> {
         Self(events)
     }
 
-    pub fn of(event: Option<&'a Event>) -> Self {
-        Self(event.map_or(&[], |event| std::slice::from_ref(&event.0)))
+    /// `later`, which follows these events, where there is one.
+    pub fn or_later(self, later: Option<&'a Event>) -> Self {
+        later.map_or(self, |event| Self(std::slice::from_ref(&event.0)))
     }
 
     pub fn is_empty(self) -> bool {

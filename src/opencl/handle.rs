@@ -2,8 +2,7 @@
 
 /// Declares a type that owns one reference, and with `$retain` can take one on a caller's object.
 macro_rules! handle {
-    ($(#[$doc:meta])* $name:ident, $release:ident $(, $retain:ident)?) => {
-        $(#[$doc])*
+    ($name:ident, $release:ident $(, $retain:ident, $noun:literal)?) => {
         #[derive(Debug, PartialEq, Eq)]
         #[repr(transparent)]
         pub struct $name(pub(super) *mut std::ffi::c_void);
@@ -27,7 +26,7 @@ macro_rules! handle {
             /// # Safety
             /// `raw` is null, or a live object of this type.
             pub unsafe fn retain(raw: *mut std::ffi::c_void) -> crate::error::Result<Self> {
-                crate::require!(!raw.is_null(), "an OpenCL handle is null")?;
+                crate::require!(!raw.is_null(), "{} is null", $noun)?;
                 // SAFETY: the caller's contract, above.
                 let status = unsafe { (super::api::api()?.core.$retain)(raw) };
                 super::status::check(stringify!($retain), status)?;

@@ -1,7 +1,5 @@
 //! An OpenCL command queue.
 
-use std::ptr::null_mut;
-
 use cl_sys::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE};
 
 use super::api::cl;
@@ -11,7 +9,7 @@ use super::status::{check, create};
 use super::{Context, DeviceId, Event, Events};
 use crate::error::Result;
 
-handle!(Queue, clReleaseCommandQueue, clRetainCommandQueue);
+handle!(Queue, clReleaseCommandQueue, clRetainCommandQueue, "queue");
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct QueueMode {
@@ -61,10 +59,10 @@ impl Queue {
 
     /// An event that follows `after`, or all earlier commands when that is empty.
     pub fn marker(&self, after: Events) -> Result<Event> {
-        let ((count, list), mut event) = (after.parts(), null_mut());
+        let (count, list) = after.parts();
         // SAFETY: the queue and the listed events are live.
-        let status = unsafe { (cl().clEnqueueMarkerWithWaitList)(self.0, count, list, &mut event) };
-        check("clEnqueueMarkerWithWaitList", status)?;
-        Ok(Event(event))
+        Event::of("clEnqueueMarkerWithWaitList", |done| unsafe {
+            (cl().clEnqueueMarkerWithWaitList)(self.0, count, list, done)
+        })
     }
 }

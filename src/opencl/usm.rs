@@ -199,10 +199,12 @@ impl Usm {
             Functions::Svm(f) => f.clEnqueueSVMMemcpy,
             Functions::Absent => return Err(absent()),
         };
-        // SAFETY: both addresses are valid for these bytes, and the call blocks.
-        Event::complete("copying USM", |done| unsafe {
+        // SAFETY: both addresses are valid for these bytes, until the wait. A blocking call alone
+        // may return once the source is read, before other queues can see the bytes.
+        Event::of("copying USM", |done| unsafe {
             copy(queue.0, CL_TRUE, to.raw(), from.raw(), bytes, 0, null(), done)
-        })
+        })?
+        .wait()
     }
 
     /// Blocks until the fill is done.
@@ -213,9 +215,10 @@ impl Usm {
             Functions::Absent => return Err(absent()),
         };
         // SAFETY: the address is valid for these bytes, and the driver copies the pattern.
-        Event::complete("filling USM", |done| unsafe {
+        Event::of("filling USM", |done| unsafe {
             fill(queue.0, to.raw(), pattern.as_ptr().cast(), pattern.len(), bytes, 0, null(), done)
-        })
+        })?
+        .wait()
     }
 
     pub(super) fn set_argument(&self, kernel: &mut Kernel, index: u32, to: Address) -> Result<()> {

@@ -38,7 +38,7 @@ impl Backend {
     }
 
     pub fn get(device_id: DeviceId, context: Context) -> Result<Arc<Self>> {
-        require!(context.has(&device_id)?, "the device is not one of the context's")?;
+        require!(context.has(&device_id)?, "the device is not in the context")?;
         let (device, usm) = (device_id.describe()?, Usm::of(&device_id)?);
         let own_heap = Heap::new(context.share()?, Usm::of(&device_id)?);
         // Declared before the guard, so that a last reference is dropped outside the lock.

@@ -10,6 +10,7 @@ use super::lock;
 use super::profile::Profile;
 use super::program::Pattern;
 use super::scratch::ScratchPool;
+use super::system::HostBlock;
 use crate::error::Result;
 use crate::opencl::{Event, Events, KernelArg, Queue, QueueMode};
 use crate::plan::Step;
@@ -32,6 +33,8 @@ pub struct State {
     scalars: Vec<u8>,
     scratch: ScratchPool,
     pub profile: Option<Profile>,
+    /// Host memory of ours that queued work uses, with the end of that work.
+    pub lent: Vec<(Event, Vec<Arc<HostBlock>>)>,
     /// Whether anything was ever launched.
     was_used: bool,
 }
@@ -42,6 +45,14 @@ pub struct Order<'a> {
     pub after: Events<'a>,
     /// Honoured on an out-of-order queue only.
     pub wants_event: bool,
+    /// Whether to return while host memory is still in use, as a caller with events expects.
+    pub is_asynchronous: bool,
+}
+
+impl State {
+    pub fn drop_ended_loans(&mut self) {
+        self.lent.retain(|(end, _)| !end.has_ended());
+    }
 }
 
 impl Channel {
@@ -77,9 +88,9 @@ impl Channel {
     pub fn wait(&self) -> Result<()> {
         self.watched.finish()?;
         self.backend.heap.collect();
-        if self.is_out_of_order {
-            lock(&self.state).scratch.trim();
-        }
+        let mut state = lock(&self.state);
+        state.scratch.trim();
+        state.drop_ended_loans();
         Ok(())
     }
 
@@ -132,7 +143,8 @@ impl Channel {
             let (is_first, is_last) = (index == 0, index + 1 == count);
             let wants_event = is_profiling && (is_first || is_last)
                 || if is_last { wants_last } else { self.is_out_of_order };
-            let chain = Events::of(previous.as_ref().filter(|_| self.is_out_of_order));
+            let chain =
+                Events::default().or_later(previous.as_ref().filter(|_| self.is_out_of_order));
             let after = if is_first { after } else { chain };
             previous = self.launch(state, step, launch, scratch, after, wants_event)?;
             if is_first && is_profiling {
@@ -189,7 +201,8 @@ impl Drop for Channel {
         // Once the queue is forgotten, nothing holds back the freeing of the pointers that it
         // uses. And nobody could wait for a queue of our own, though drivers crash at an exit
         // with work in flight.
-        if self.watched.has_work() || !self.is_callers && lock(&self.state).was_used {
+        let state = lock(&self.state);
+        if self.watched.has_work() || !state.lent.is_empty() || !self.is_callers && state.was_used {
             _ = self.watched.finish();
         }
         self.backend.heap.forget(&self.watched);

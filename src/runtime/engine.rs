@@ -21,8 +21,8 @@ pub enum EngineKind {
 
 pub struct Engine {
     kind: EngineKind,
-    /// As verbose lines show it.
-    index: usize,
+    /// Its place among the GPU engines, where there are several.
+    index: Option<usize>,
     backend: OnceLock<Arc<Backend>>,
     device_name: OnceLock<CString>,
 }
@@ -39,23 +39,23 @@ impl Engine {
     pub fn new(kind: EngineKind, index: usize) -> Result<Arc<Self>> {
         if kind == EngineKind::Cpu {
             require!(index == 0, "there is one CPU engine, so index {index} is out of range")?;
-            return Ok(Self::with(kind, index, OnceLock::new()));
+            return Ok(Self::with(kind, None, OnceLock::new()));
         }
         let mut devices = devices::for_gpu_engines()?;
         let count = devices.len();
-        require!(index < count, "GPU engine {index} is asked for, but the count is {count}")?;
+        require!(index < count, "index {index} is out of range for {count} GPU engines")?;
         let backend = Backend::in_new_context(devices.swap_remove(index))?;
         if !backend.device.is_gpu && settings().device.is_none() {
             static WARNING: Once = Once::new();
             let sentence = format!("there is no OpenCL GPU, so {} stands in", backend.device.name);
             WARNING.call_once(|| verbose::warn(&sentence));
         }
-        Ok(Self::with(kind, index, backend.into()))
+        Ok(Self::with(kind, (count > 1).then_some(index), backend.into()))
     }
 
     pub fn in_context(device: DeviceId, context: Context) -> Result<Arc<Self>> {
         let listed = devices::for_gpu_engines().unwrap_or_default();
-        let index = listed.iter().position(|other| *other == device).unwrap_or(0);
+        let index = listed.iter().position(|other| *other == device).filter(|_| listed.len() > 1);
         Ok(Self::with(EngineKind::Gpu, index, Backend::get(device, context)?.into()))
     }
 
@@ -64,7 +64,7 @@ impl Engine {
         Self::in_context(device, context)
     }
 
-    fn with(kind: EngineKind, index: usize, backend: OnceLock<Arc<Backend>>) -> Arc<Self> {
+    fn with(kind: EngineKind, index: Option<usize>, backend: OnceLock<Arc<Backend>>) -> Arc<Self> {
         Arc::new(Self { kind, index, backend, device_name: OnceLock::new() })
     }
 
@@ -141,9 +141,10 @@ impl Engine {
     }
 
     pub(super) fn label(&self) -> String {
-        match self.kind {
-            EngineKind::Cpu => "cpu".into(),
-            EngineKind::Gpu => format!("gpu:{}", self.index),
+        match (self.kind, self.index) {
+            (EngineKind::Cpu, _) => "cpu".into(),
+            (EngineKind::Gpu, None) => "gpu".into(),
+            (EngineKind::Gpu, Some(index)) => format!("gpu:{index}"),
         }
     }
 }

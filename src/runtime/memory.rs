@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::{Arc, Mutex};
 
 use super::storage::{Handle, Mapping, Storage, StorageKind};
-use super::system::{self, HostWord};
+use super::system::{self, HostBlock, HostWord};
 use super::{Engine, EngineKind, lock};
 use crate::desc::{Encoding, Format, MemoryDesc};
 use crate::error::Result;
@@ -136,6 +136,11 @@ impl Memory {
     pub(super) fn storage(&self, index: usize) -> Option<(&Storage, usize)> {
         let storage = self.storage.get(index)?;
         Some((storage, storage.bytes.unwrap_or_else(|| room(&self.desc, index))))
+    }
+
+    /// The host memory that this object would free.
+    pub(super) fn host_blocks(&self) -> impl Iterator<Item = Arc<HostBlock>> {
+        self.storage.iter().filter_map(Storage::host_block)
     }
 
     fn scalar_bytes(&self, value: Address) -> Result<usize> {

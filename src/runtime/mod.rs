@@ -17,6 +17,7 @@ mod memory;
 mod primitive;
 mod profile;
 mod program;
+mod runs;
 mod scratch;
 pub mod settings;
 mod staging;

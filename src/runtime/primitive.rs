@@ -8,8 +8,9 @@ use super::backend::get_or_try;
 use super::bind::{self, ExecArg};
 use super::channel::Order;
 use super::executable::{Binaries, Executable};
+use super::staging::Staging;
 use super::{Engine, EngineKind, Handle, Memory, PrimitiveDesc, StorageKind, Stream};
-use super::{blob, lock, staging, verbose};
+use super::{blob, lock, verbose};
 use crate::desc::ArgId;
 use crate::error::Result;
 use crate::opencl::{Address, Event, Events, QueueMode};
@@ -75,7 +76,7 @@ impl Primitive {
         wants_event: bool,
     ) -> Result<Option<Event>> {
         stream.engine().gpu()?;
-        self.run(stream, args, Order { after: events, wants_event })
+        self.run(stream, args, Order { after: events, wants_event, is_asynchronous: true })
     }
 
     fn run(&self, stream: &Stream, args: &[ExecArg], order: Order) -> Result<Option<Event>> {
@@ -87,30 +88,18 @@ impl Primitive {
         let given = |id| bind::given(args, id);
         self.executable.with_variant(&channel.backend, channel.lane, is_aligned, given, |variant| {
             signature.check_sizes(&state.bindings, &variant.needs)?;
-            let scratchpad = signature.scratchpad(&state.bindings, &variant.plan);
             let is_shown = verbose::shows_execution(&variant.problem);
-            let uses_host = state.bindings.iter().any(|binding| binding.host.is_some());
-            if !uses_host && !is_shown {
-                return channel.run(state, variant, scratchpad, order);
-            }
-
-            // The caller may touch host memory as soon as the call returns, and a verbose line
-            // needs the time. Both wait for the device.
-            if is_shown {
+            let start =
+                is_shown.then(|| channel.watched.finish().map(|()| Instant::now())).transpose()?;
+            let scratchpad = signature.scratchpad(&state.bindings, &variant.plan);
+            let event = if state.bindings.iter().any(|binding| binding.host.is_some()) {
+                let staging = Staging { channel, ports: &signature.ports, variant, order };
+                staging.run(state, scratchpad, args)?
+            } else {
+                channel.run(state, variant, scratchpad, order)?
+            };
+            if let Some(start) = start {
                 channel.watched.finish()?;
-            }
-            let (start, ports) = (Instant::now(), &signature.ports);
-            let staged = staging::stage(channel, ports, variant, &mut state.bindings, order.after)?;
-            let event =
-                channel.run(state, variant, scratchpad, Order { wants_event: true, ..order });
-            // Out of order, the rest of the queue is none of our business.
-            let has_ended = matches!(&event, Ok(Some(event)) if event.wait().is_ok());
-            if !has_ended {
-                channel.watched.finish()?;
-            }
-            let event = event?.filter(|_| order.wants_event);
-            staging::unstage(channel, ports, variant, &state.bindings, &staged)?;
-            if is_shown {
                 let (engine, name) = (self.desc.engine_label(), &variant.plan.name);
                 verbose::timed("exec", &engine, &variant.problem, name, start.elapsed());
             }

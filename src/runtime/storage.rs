@@ -43,7 +43,7 @@ pub(super) enum Place {
 }
 
 enum Allocation {
-    Host(#[expect(dead_code, reason = "held for its drop")] HostBlock),
+    Host(Arc<HostBlock>),
     Usm(Arc<Heap>, Address),
 }
 
@@ -73,7 +73,7 @@ impl Storage {
             (Handle::None, _) => borrowed(Place::None, None),
             (Handle::Allocate, _) if bytes == 0 => borrowed(Place::None, None),
             (Handle::Allocate, StorageKind::Host) => {
-                let block = HostBlock::new(bytes)?;
+                let block = Arc::new(HostBlock::new(bytes)?);
                 let place = Place::Host(block.address());
                 Self { place, bytes: Some(bytes), allocation: Some(Allocation::Host(block)) }
             }
@@ -117,6 +117,13 @@ impl Storage {
             Place::None => std::ptr::null_mut(),
             Place::Buffer(buffer, _) => buffer.raw(),
             Place::Host(address) | Place::Usm(address, _) => address.raw(),
+        }
+    }
+
+    pub fn host_block(&self) -> Option<Arc<HostBlock>> {
+        match &self.allocation {
+            Some(Allocation::Host(block)) => Some(block.clone()),
+            _ => None,
         }
     }
 

@@ -102,7 +102,13 @@ pub fn report(error: &Error) {
         Error::LastImplementation => return,
     };
     if is_on(flag) {
-        print(&format!("{label},{}", error.to_string().replace('\n', " ")));
+        let sentence = error.to_string().replace('\n', " ");
+        // A primitive's sentences start with its name, which is a field of its own here.
+        match sentence.split_once(": ").filter(|(name, _)| !name.contains(' ')) {
+            Some((name, cause)) => print(&format!("{label},{name},{cause}")),
+            None if flag == ERROR => print(&format!("{label},{sentence}")),
+            None => print(&format!("{label},common,{sentence}")),
+        }
     }
 }
 

@@ -63,8 +63,8 @@ pub extern "C" fn dnnl_set_max_cpu_isa(isa: dnnl_cpu_isa_t) -> dnnl_status_t {
     boundary(|| {
         let is_known =
             isa == dnnl_cpu_isa_t::dnnl_cpu_isa_default || ISAS.iter().any(|known| known.0 == isa);
-        require!(is_known, "{:#x} is not an instruction set", isa.0)?;
-        MAX_ISA.set(isa).map_err(|_| invalid!("the instruction set is already fixed"))
+        require!(is_known, "{:#x} is not a dnnl_cpu_isa_t", isa.0)?;
+        MAX_ISA.set(isa).map_err(|_| invalid!("the maximal isa was already set or read"))
     })
 }
 
