@@ -6,18 +6,22 @@ use crate::device::Target;
 use crate::plan::Slot;
 
 impl Element {
-    /// How many 32-bit words the elements along `lane` fill, if they can be moved as such.
-    pub fn run_words(&self, lane: Axis, target: Target) -> Option<i64> {
-        let is_aligned = match self.slot {
+    /// Whether its slot starts on a multiple of [`crate::plan::ARGUMENT_ALIGNMENT`].
+    pub fn is_aligned(&self, target: Target) -> bool {
+        match self.slot {
             Slot::Argument { .. } => target.aligned,
             Slot::Scratch { .. } => true,
             Slot::HostScalar(_) => false,
-        };
+        }
+    }
+
+    /// How many 32-bit words the elements along `lane` fill, if they can be moved as such.
+    pub fn run_words(&self, lane: Axis, target: Target) -> Option<i64> {
         let bits = self.data_type.bits();
         let fits = lane.extent > 1 && bits <= 32 && lane.extent * bits >= 32;
         // A run is tested at its two ends, so what is tested must not turn back between them.
         let has_ends = self.checks().all(|bound| bound.index.step(lane).is_some());
-        (is_aligned && fits && has_ends && self.offset.is_run(lane))
+        (self.is_aligned(target) && fits && has_ends && self.offset.is_run(lane))
             .then(|| lane.extent * bits / 32)
     }
 

@@ -61,6 +61,12 @@ impl Formula<'_, '_> {
         self.line(format!("EACH_LANE({count}) {statement}"));
     }
 
+    /// The text of an `index_t` that is passed with the launch.
+    pub fn number(&mut self, role: impl std::hash::Hash, value: i64) -> String {
+        self.source.reach(value);
+        self.source.integer(role, value)
+    }
+
     /// Has `expr` read as `text`, which may use `lane`, in place of being computed.
     pub fn bind(&mut self, expr: &Expr, text: impl Into<String>) {
         self.values.insert(expr.clone(), text.into());

@@ -139,6 +139,11 @@ impl Element {
         self.bounds.iter().filter(|bound| !bound.always_holds())
     }
 
+    /// Its index along each of the tensor's dims.
+    pub fn dim_indices(&self) -> Vec<Index> {
+        self.bounds[..self.tensor.dims.len()].iter().map(|bound| bound.index.clone()).collect()
+    }
+
     pub fn indices(&self) -> impl Iterator<Item = &Index> {
         std::iter::once(&self.offset).chain(self.bounds.iter().map(|bound| &bound.index))
     }

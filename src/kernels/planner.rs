@@ -65,6 +65,18 @@ impl<'a> Planner<'a> {
         result
     }
 
+    /// Keeps what `steps` adds to the plan only if it returns true.
+    pub(super) fn attempt(&mut self, steps: impl FnOnce(&mut Self) -> Result<bool>) -> Result<bool> {
+        let before = (self.plan.steps.len(), self.plan.scratch_bytes, self.labels.len());
+        let is_made = self.scoped(steps)?;
+        if !is_made {
+            self.plan.steps.truncate(before.0);
+            self.plan.scratch_bytes = before.1;
+            self.labels.truncate(before.2);
+        }
+        Ok(is_made)
+    }
+
     /// Makes `stores`, after all earlier steps.
     ///
     /// A store may overwrite what is loaded at its own point, and what its folds have read along

@@ -1,13 +1,17 @@
 //! Matrix products whose rows, columns and terms each run over any number of axes: matmul, and
 //! convolution in every direction as an implicit GEMM.
 
+mod hopper;
+mod operands;
+mod pack;
 mod tiled;
 
 use super::{Planner, space};
 use crate::codegen::{Axis, Element, Expr, Node, Rewrite, Source, Store};
+use crate::device::Tier;
 use crate::error::Result;
 
-/// Stores of `dot`, which is `a[batch, m, k] * b[batch, k, n]` summed over `k`.
+/// Stores of `dot`, which stands for `a[batch, m, k] * b[batch, k, n]` summed over `k`.
 /// Each list of axes is outermost first, and the first store is contiguous along `n` if any.
 #[derive(Clone)]
 struct Contraction {
@@ -24,6 +28,9 @@ struct Contraction {
 /// Makes `stores` and returns true, if they are a product of two matrices.
 pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
     let Some(contraction) = Contraction::find(stores) else { return Ok(false) };
+    if planner.target.tier == Tier::Hopper && planner.attempt(|planner| hopper::plan(planner, &contraction))? {
+        return Ok(true);
+    }
     tiled::plan(planner, &contraction)?;
     Ok(true)
 }
@@ -43,18 +50,64 @@ impl Contraction {
             axes.iter().copied().filter(is_own).collect()
         };
         let (mut a, mut b) = (factors[0].clone(), factors[1].clone());
-        let innermost =
-            |own, other| only_in(own, other).last().map(|&axis| space::stride(dst, axis));
+        let innermost = |own, other| only_in(own, other).last().map(|&axis| space::stride(dst, axis));
         if innermost(&a, &b)? < innermost(&b, &a)? {
             (a, b) = (b, a);
         }
         let (m, n) = (only_in(&a, &b), only_in(&b, &a));
         let batch = space::without(&space::without(&axes, &m), &n);
         let loads = space::loads(&Expr::parts([&a, &b]));
-        let is_read_along_k =
-            |load: &&Element| fold.axes.iter().any(|&k| space::stride(load, k) == 1);
+        let is_read_along_k = |load: &&Element| fold.axes.iter().any(|&k| space::stride(load, k) == 1);
         let k = space::ordered(&fold.axes, loads.iter().find(is_read_along_k).or(loads.first())?);
         Some(Self { stores: stores.to_vec(), dot: dot.clone(), a, b, batch, m, n, k })
+    }
+
+    /// The same product, with `a` and `b` exchanged.
+    fn transposed(self) -> Self {
+        Self { a: self.b, b: self.a, m: self.n, n: self.m, ..self }
+    }
+
+    /// The same product over as few axes as its tensors' layouts allow.
+    fn simplified(&self) -> Self {
+        let mut elements = space::elements(&self.stores);
+        let factors = [self.a.as_load(), self.b.as_load()];
+        elements.retain(|e| factors.contains(&Some(e)) || e.axes() == self.stores[0].element.axes());
+        let are_one = |&&[outer, inner]: &&[Axis; 2]| {
+            elements.iter().all(|element| {
+                let is_checked = |axis| element.checks().any(|bound| bound.index.mentions(axis));
+                let steps = element.offset.step(outer).zip(element.offset.step(inner));
+                steps.is_some_and(|(far, near)| far == near * inner.extent)
+                    && !is_checked(outer)
+                    && !is_checked(inner)
+            })
+        };
+        let lists = [&self.batch, &self.m, &self.n, &self.k];
+        let pairs: Vec<[Axis; 2]> =
+            lists.iter().flat_map(|axes| axes.windows(2).map(|pair| [pair[0], pair[1]])).collect();
+        match pairs.iter().find(are_one) {
+            Some(&[outer, inner]) => self.merged(outer, inner).simplified(),
+            None => self.clone(),
+        }
+    }
+
+    /// The same product, with the neighbours `outer` and `inner` of one list as one axis.
+    fn merged(&self, outer: Axis, inner: Axis) -> Self {
+        let both = Axis::new(outer.extent * inner.extent);
+        let mut rewrite = Rewrite::default().walk(&[outer, inner], both);
+        let list = |axes: &[Axis]| -> Vec<Axis> {
+            let kept = axes.iter().filter(|&&axis| axis != outer);
+            kept.map(|&axis| if axis == inner { both } else { axis }).collect()
+        };
+        Self {
+            stores: rewrite.stores(&self.stores),
+            dot: rewrite.expr(&self.dot),
+            a: rewrite.expr(&self.a),
+            b: rewrite.expr(&self.b),
+            batch: list(&self.batch),
+            m: list(&self.m),
+            n: list(&self.n),
+            k: list(&self.k),
+        }
     }
 
     /// Has `launch` compute the product with its terms cut into as many parts as `part` has.
@@ -75,6 +128,17 @@ impl Contraction {
         let total = partial.load().sum(&[part]);
         planner.dispatch(Rewrite::default().replace(&self.dot, total).stores(&self.stores))
     }
+}
+
+/// The choice with the lowest price.
+///
+/// The `sweep` feature takes instead the one that `ANYDNN_SWEEP_RANK` places behind it, to show
+/// how well the prices foretell the times.
+fn cheapest<T>(mut priced: Vec<(f64, T)>) -> Option<T> {
+    priced.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let rank = if cfg!(feature = "sweep") { std::env::var("ANYDNN_SWEEP_RANK").ok() } else { None };
+    let rank = rank.and_then(|rank| rank.parse().ok()).unwrap_or(0);
+    priced.into_iter().take(rank + 1).next_back().map(|choice| choice.1)
 }
 
 /// The numbers of parts worth pricing, for a product of `steps` steps along its terms.

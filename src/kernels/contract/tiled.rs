@@ -67,9 +67,9 @@ pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<()> {
     let tiles = TILES.into_iter().filter(|tile| tile.fits(device, sum_type.bits() / 8));
     let choices = tiles.flat_map(|tile| {
         let counts = part_counts(tile.grid(contraction, 1).steps);
-        counts.map(move |parts| (tile.cost(contraction, parts, device), tile, parts))
+        counts.map(move |parts| (tile.cost(contraction, parts, device), (tile, parts)))
     });
-    let Some((_, tile, parts)) = choices.min_by(|a, b| a.0.total_cmp(&b.0)) else {
+    let Some((tile, parts)) = super::cheapest(choices.collect()) else {
         return crate::kernels::map::plan(planner, &contraction.stores);
     };
     let grid = tile.grid(contraction, parts);

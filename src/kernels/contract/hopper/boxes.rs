@@ -1,0 +1,197 @@
+//! Describes tensors to the copy engine, which moves boxes of up to five dims.
+
+use crate::codegen::{Atom, Axis, Bound, Element, Formula, Index, Rewrite, Source};
+use crate::kernels::space::ceil_div;
+
+const MAP_RANK: usize = 5;
+const MOST_BOX_EXTENT: i64 = 256;
+const MOST_BOX_STEP: i64 = 8;
+
+/// Some axes, cut into equal boxes.
+#[derive(Clone)]
+pub struct Blocks {
+    pub axes: Vec<Axis>,
+    pub sizes: Vec<i64>,
+}
+
+impl Blocks {
+    /// Boxes of `size` along the last axis.
+    pub fn along_last(axes: &[Axis], size: i64) -> Self {
+        let mut sizes = vec![1; axes.len()];
+        sizes[axes.len() - 1] = size;
+        Self { axes: axes.to_vec(), sizes }
+    }
+
+    /// The boxes of at most `volume` that cover `axes` with the fewest, among those that `allows`
+    /// takes axis by axis and `accepts` as a whole. Longer inner sides come first.
+    pub fn fewest(
+        axes: &[Axis],
+        volume: i64,
+        allows: &impl Fn(Axis, i64) -> bool,
+        accepts: impl Fn(&Self) -> bool,
+    ) -> Option<Self> {
+        let mut shapes = vec![Vec::new()];
+        for &axis in axes.iter().rev() {
+            let extend = |inner: Vec<i64>| {
+                let sizes = (1..=volume / inner.iter().product::<i64>()).rev();
+                let sizes = sizes.filter(move |&size| size == 1 || allows(axis, size));
+                sizes.map(move |size| [&[size][..], &inner].concat())
+            };
+            shapes = shapes.into_iter().flat_map(extend).collect();
+        }
+        let all = shapes.into_iter().map(|sizes| Self { axes: axes.to_vec(), sizes });
+        all.filter(accepts).min_by_key(Self::count)
+    }
+
+    fn counts(&self) -> Vec<i64> {
+        self.axes.iter().zip(&self.sizes).map(|(axis, &size)| ceil_div(axis.extent, size)).collect()
+    }
+
+    pub fn count(&self) -> i64 {
+        self.counts().iter().product()
+    }
+
+    pub fn volume(&self) -> i64 {
+        self.sizes.iter().product()
+    }
+
+    /// The axes that a box spans, innermost first, with its size along each.
+    pub fn spanned(&self) -> impl Iterator<Item = (Axis, i64)> {
+        self.axes.iter().copied().zip(self.sizes.iter().copied()).rev().filter(|pair| pair.1 > 1)
+    }
+
+    /// Puts the axes at point `within` of box number `block`.
+    pub fn walk(&self, mut rewrite: Rewrite, block: Axis, within: impl Into<Index>) -> Rewrite {
+        let within = within.into();
+        let places = Index::from(block).unravel(&self.counts()).into_iter().zip(within.unravel(&self.sizes));
+        for ((&axis, &size), (block, within)) in self.axes.iter().zip(&self.sizes).zip(places) {
+            rewrite = rewrite.walk(&[axis], block * size + within);
+        }
+        rewrite.guard(&self.axes, Bound::new(within, self.volume()))
+    }
+}
+
+/// Whether a box can span `size` along `axis` of `element`.
+pub fn can_span(element: &Element, axis: Axis, size: i64) -> bool {
+    let mut steps = element.checks().map(|bound| bound.index.factor(axis)).filter(|&step| step != 0);
+    element.offset.factor(axis) > 0
+        && steps.all(|step| (1..=MOST_BOX_STEP).contains(&step) && size * step <= MOST_BOX_EXTENT)
+}
+
+#[derive(Clone)]
+struct Dim {
+    index: Index,
+    extent: i64,
+    stride: i64,
+    /// The box takes `size` elements, `step` apart.
+    size: i64,
+    step: i64,
+}
+
+/// A tensor as the copy engine sees it.
+#[derive(Clone)]
+pub struct TensorMap {
+    element: Element,
+    start: i64,
+    dims: Vec<Dim>,
+}
+
+impl TensorMap {
+    /// The map whose box spans `spanned`, the first of which is contiguous. Past the ends of
+    /// `zeroed`, the box must read zeros.
+    pub fn new(element: &Element, spanned: &[(Axis, i64)], zeroed: &[Axis]) -> Option<Self> {
+        // A window that needs no test is cheapest as two dims, while there are dims to spare.
+        Self::with_windows(element, spanned, |_| false).or_else(|| {
+            let is_window = |index: &Index| {
+                index.terms().len() > 1
+                    && index.terms().iter().all(|term| matches!(term.0, Atom::Axis(_)))
+                    && !zeroed.iter().any(|&axis| index.mentions(axis))
+            };
+            Self::with_windows(element, spanned, is_window)
+        })
+    }
+
+    /// Keeps as dims the tensor's dims that need a test or that `keeps` takes. Every other axis
+    /// becomes a dim of its own.
+    fn with_windows(element: &Element, spanned: &[(Axis, i64)], keeps: impl Fn(&Index) -> bool) -> Option<Self> {
+        let dim = |index, extent, stride| Dim { index, extent, stride, size: 1, step: 1 };
+        let (mut dims, mut rest) = (Vec::new(), element.offset.clone());
+        for (number, bound) in element.bounds.iter().enumerate() {
+            if !bound.always_holds() || keeps(&bound.index) {
+                let stride = *element.tensor.blocking.strides.get(number)?;
+                rest = rest - bound.index.clone() * stride;
+                dims.push(dim(bound.index.clone(), bound.extent, stride));
+            }
+        }
+        let mut start = rest.constant();
+        for (atom, factor) in rest.terms() {
+            let &Atom::Axis(axis) = atom else { return None };
+            let last = if *factor < 0 { axis.extent - 1 } else { 0 };
+            start += factor * last;
+            dims.push(dim(axis * factor.signum() + last, axis.extent, factor.abs()));
+        }
+        let mut boxed = Vec::new();
+        for &(axis, size) in spanned {
+            let dim = dims.remove(dims.iter().position(|dim| dim.index.mentions(axis))?);
+            let step = dim.index.step(axis)?;
+            let is_alone = !dims.iter().chain(&boxed).any(|other| other.index.mentions(axis));
+            (is_alone && (1..=MOST_BOX_STEP).contains(&step) && size * step <= MOST_BOX_EXTENT).then_some(())?;
+            boxed.push(Dim { size, step, ..dim });
+        }
+        boxed.extend(joined(dims));
+        let granule = 128 / element.data_type.bits();
+        let is_legal = |dim: &Dim| dim.stride > 0 && dim.stride % granule == 0 && dim.extent <= i32::MAX.into();
+        let fits = boxed.len() <= MAP_RANK && boxed[0].stride == 1 && boxed[1..].iter().all(is_legal);
+        (fits && start % granule == 0).then(|| Self { element: element.clone(), start, dims: boxed })
+    }
+
+    /// Defines `DRAFT_<name>(draft)`, which fills in the map, and `<name>_BOX_BYTES`.
+    pub fn define(&self, source: &mut Source, name: &str) {
+        let bits = self.element.data_type.bits();
+        let volume: i64 = self.dims.iter().map(|dim| dim.size).product();
+        source.number(&format!("{name}_BOX_BYTES"), volume * bits / 8);
+        // The codes of u8, bf16 and tf32: only the last changes what it copies, by rounding.
+        let type_code = match bits {
+            8 => 0,
+            16 => 10,
+            _ => 11,
+        };
+        source.formula(&format!("DRAFT_{name}"), &[], &["draft"], None, |formula| {
+            let start = formula.address(&Element { offset: self.start.into(), ..self.element.clone() });
+            formula.line(format!("MAP_TENSOR(draft, {start}, {type_code});"));
+            let unused = Dim { index: Index::default(), extent: 1, stride: 128 / bits, size: 1, step: 1 };
+            for number in 0..MAP_RANK {
+                let dim = self.dims.get(number).unwrap_or(&unused);
+                let [extent, size, step, stride] =
+                    [("extent", dim.extent), ("size", dim.size * dim.step), ("step", dim.step), ("stride", dim.stride * bits / 128)]
+                        .map(|(field, value)| formula.number((name, number, field), value));
+                formula.line(format!("MAP_DIM(draft, {number}, {extent}, {size}, {step});"));
+                if number > 0 {
+                    formula.line(format!("MAP_STRIDE(draft, {}, {stride});", number - 1));
+                }
+            }
+        });
+    }
+
+    /// The text of a box's five coordinates, with the axes where `origin` puts them.
+    pub fn coordinates(&self, formula: &mut Formula, origin: &mut Rewrite) -> String {
+        let mut texts: Vec<String> = self.dims.iter().map(|dim| formula.index(&origin.index(&dim.index))).collect();
+        texts.resize(MAP_RANK, "0".to_string());
+        texts.join(", ")
+    }
+}
+
+/// `dims`, which a box does not span, with those that continue one another as one.
+fn joined(mut dims: Vec<Dim>) -> Vec<Dim> {
+    let is_inside = |dim: &Dim| Bound::new(&dim.index, dim.extent).always_holds();
+    dims.sort_by_key(|dim| dim.stride);
+    dims.dedup_by(|outer, inner| {
+        let continues = outer.stride == inner.stride * inner.extent && is_inside(outer) && is_inside(inner);
+        if continues {
+            inner.index = outer.index.clone() * inner.extent + &inner.index;
+            inner.extent *= outer.extent;
+        }
+        continues
+    });
+    dims
+}

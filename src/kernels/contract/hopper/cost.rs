@@ -1,0 +1,92 @@
+//! Lists the tiles that fit on a compute unit, and prices each in clock cycles.
+
+use super::{BLOCK, Boxed, Epilogue, Tile};
+use crate::codegen::Axis;
+use crate::device::Device;
+use crate::kernels::contract::{operands, pack};
+use crate::kernels::space::{self, ceil_div};
+
+/// Only blocks of 64 can be stored by the copy engine. The others even out the waves.
+pub const BLOCK_WIDTHS: [i64; 5] = [BLOCK, 16, 32, 48, 112];
+
+/// What one work-group can declare. The driver reports far less.
+const LOCAL_BYTES: i64 = 227 * 1024;
+const BLOCK_BYTES: i64 = BLOCK * 128;
+const MOST_STAGES: i64 = 16;
+/// A work-item's sums, beyond which the epilogue has too few registers.
+const MOST_SUMS: i64 = 128;
+
+/// For one compute unit, while all of them load.
+const CACHE_BYTES_PER_CYCLE: f64 = 48.0;
+/// For the whole device.
+const MEMORY_BYTES_PER_CYCLE: f64 = 1750.0;
+const LOAD_LATENCY: f64 = 1400.0;
+const LAUNCH_CYCLES: f64 = 5000.0;
+
+pub fn tiles(boxed: &Boxed) -> impl Iterator<Item = Tile> {
+    let block_n = boxed.n.volume();
+    let widths = 1..=if block_n == BLOCK { 4 } else { 1 };
+    let teams = [(2, false, 1), (2, false, 2), (2, true, 1), (2, true, 2), (1, false, 1)];
+    let tiles = teams.into_iter().flat_map(move |(consumers, takes_turns, own_blocks)| {
+        widths.clone().map(move |blocks_n| Tile { consumers, takes_turns, own_blocks, blocks_n, block_n })
+    });
+    tiles.filter(|tile| {
+        let waits_ahead = tile.takes_turns && boxed.epilogue.residual.is_some();
+        tile.own_blocks * tile.columns() / 2 <= MOST_SUMS
+            && !(waits_ahead && tile.blocks_n >= LocalMemory::new(&boxed.epilogue, *tile).stages)
+    })
+}
+
+/// How a work-group's local memory is spent.
+pub struct LocalMemory {
+    pub stages: i64,
+    /// For each consumer.
+    pub store_buffers: i64,
+}
+
+impl LocalMemory {
+    pub fn new(epilogue: &Epilogue, tile: Tile) -> Self {
+        let store_buffers = if epilogue.dst.is_some() { 2 } else { 0 };
+        let column_bytes = 4 * epilogue.columns.len() as i64 * tile.columns();
+        let free = LOCAL_BYTES - tile.consumers * (store_buffers * BLOCK_BYTES + column_bytes);
+        let stage_bytes = tile.blocks_m() * BLOCK_BYTES + tile.columns() * 128 + 16;
+        Self { stages: (free / stage_bytes).min(MOST_STAGES), store_buffers }
+    }
+}
+
+/// Tiles run in waves, so a part-filled wave costs a whole one. Within a step, loads overlap the
+/// multiplications, so the slowest of them sets the pace.
+pub fn cycles(boxed: &Boxed, tile: Tile, parts: i64, device: &Device) -> f64 {
+    let (grid, product) = (boxed.grid(tile, parts), &boxed.contraction);
+    let direct = Epilogue::default();
+    let epilogue = if parts > 1 { &direct } else { &boxed.epilogue };
+    let (blocks_m, columns) = (tile.blocks_m() as f64, tile.columns() as f64);
+
+    // A narrow wgmma is bound by its reads of local memory.
+    let multiplying = blocks_m * boxed.slices() as f64 * (columns / 2.0).max(16.0 + columns / 4.0);
+    let loading = (blocks_m * boxed.m.volume() as f64 + columns) * 128.0 / CACHE_BYTES_PER_CYCLE;
+    let waiting = LOAD_LATENCY / (LocalMemory::new(epilogue, tile).stages - 1) as f64;
+    let step = multiplying.max(loading).max(waiting) + 0.1 * loading + 10.0;
+    let main_loop = grid.part_steps as f64 * step;
+
+    let dst = &product.stores[0].element;
+    let is_along_n = parts > 1 || space::stride(dst, product.n[product.n.len() - 1]) == 1;
+    let block_store = match (&epilogue.dst, is_along_n) {
+        (Some(_), _) => 250.0,
+        (None, true) => 700.0,
+        (None, false) => 1500.0,
+    };
+    let storing = 300.0 + block_store * tile.own_blocks as f64 * columns / BLOCK as f64;
+    let waves = ceil_div(grid.tiles(), device.compute_units as i64) as f64;
+    let computing = match tile.takes_turns {
+        true => (waves - 1.0) * main_loop.max((main_loop + storing) / 2.0) + main_loop + storing,
+        false => waves * (main_loop + storing),
+    };
+
+    let outputs = Axis::volume(&dst.axes()) as f64;
+    let operand_bits = |factor| (pack::size(factor) * operands::data_type(factor).bits()) as f64;
+    let bits = operand_bits(&product.a) + operand_bits(&product.b) + outputs * dst.data_type.bits() as f64;
+    let moving = bits / 8.0 / MEMORY_BYTES_PER_CYCLE;
+    let adding = if parts > 1 { LAUNCH_CYCLES + 4.0 * outputs * parts as f64 / MEMORY_BYTES_PER_CYCLE } else { 0.0 };
+    computing.max(moving) + 0.2 * computing.min(moving) + adding
+}

@@ -1,0 +1,151 @@
+//! The macros that `hopper.cl` calls.
+
+use super::boxes::TensorMap;
+use super::cost::LocalMemory;
+use super::{BLOCK, Boxed, Tile};
+use crate::codegen::{Axis, Kind, Launch, Rewrite, Source};
+use crate::desc::DataType;
+use crate::error::Result;
+use crate::kernels::Planner;
+use crate::kernels::contract::Grid;
+use crate::kernels::contract::operands::{data_type, is_along_k};
+use crate::plan::Build;
+
+/// What the kernel counts with.
+struct Counters {
+    batch: (&'static str, Axis),
+    block_m: (&'static str, Axis),
+    block_n: (&'static str, Axis),
+}
+
+pub fn launch(planner: &mut Planner, boxed: &Boxed, tile: Tile, grid: &Grid) -> Result<()> {
+    let (product, epilogue) = (&boxed.contraction, &boxed.epilogue);
+    let groups = grid.tiles().min(planner.target.device.compute_units as i64);
+    let maps = planner.scratch(DataType::U8, &[groups, 4, 128])?;
+    let memory = LocalMemory::new(epilogue, tile);
+
+    let mut source = Source::new(planner.target);
+    source.build = Build::HopperPtx;
+    source.include(include_str!("instructions.cl"));
+    grid.declare(&mut source);
+    let maps = source.data(maps.slot, maps.data_type);
+    source.define("MAPS", maps);
+    for (name, value) in [
+        ("CONSUMERS", tile.consumers),
+        ("TAKE_TURNS", tile.takes_turns.into()),
+        ("OWN_BLOCKS", tile.own_blocks),
+        ("BLOCKS_N", tile.blocks_n),
+        ("BLOCK_N", tile.block_n),
+        ("SLICES", boxed.slices()),
+        ("STAGES", memory.stages),
+        ("STORE_BUFFERS", memory.store_buffers),
+        ("COLUMN_VALUES", epilogue.columns.len() as i64),
+        ("HAS_RESIDUAL", epilogue.residual.is_some().into()),
+        ("A_ALONG_K", is_along_k(&product.a, product).into()),
+        ("B_ALONG_K", is_along_k(&product.b, product).into()),
+    ] {
+        source.define(name, value);
+    }
+    let counters = Counters {
+        batch: ("batch", grid.batch),
+        block_m: ("block_m", Axis::new(grid.tiles_m * tile.blocks_m())),
+        block_n: ("block_n", Axis::new(grid.tiles_n * tile.blocks_n)),
+    };
+    define_multiply(&mut source, boxed, tile);
+    define_copies(&mut source, boxed, &counters);
+    define_epilogue(&mut source, boxed, &counters, grid.part);
+
+    let (rows, turns) = (tile.blocks_m() * BLOCK, if tile.takes_turns { "t" } else { "" });
+    let parts = if grid.part.extent > 1 { format!("/{}", grid.part.extent) } else { String::new() };
+    let label = format!("hopper:{rows}x{}{turns}{parts}", tile.columns());
+    let group_size = 128 * (1 + tile.consumers);
+    let launch = Launch { entry: "hopper", text: include_str!("hopper.cl"), groups, group_size };
+    planner.launch(&label, source, launch)
+}
+
+/// `MULTIPLY(sums, a, b, adds)`: one `wgmma`, which must name every sum.
+fn define_multiply(source: &mut Source, boxed: &Boxed, tile: Tile) {
+    let product = &boxed.contraction;
+    let [a, b] = [&product.a, &product.b].map(data_type);
+    let [a_across, b_across] = [&product.a, &product.b].map(|f| u8::from(!is_along_k(f, product)));
+    let (c_type, constraint) = if a.is_integer() { ("int", "+r") } else { ("float", "+f") };
+    let (types, options) = match a.bits() {
+        8 => (format!("k32.s32.{}.{}", a.name(), b.name()), String::new()),
+        16 => (format!("k16.f32.{0}.{0}", a.name()), format!(", 1, 1, {a_across}, {b_across}")),
+        _ => ("k8.f32.tf32.tf32".to_string(), ", 1, 1".to_string()),
+    };
+    let (columns, count) = (tile.columns(), tile.columns() / 2);
+    let list = |item: fn(i64) -> String| (0..count).map(item).collect::<Vec<_>>().join(", ");
+    let (registers, sums) = (list(|i| format!("%{i}")), list(|i| format!("SUM_OPERAND(sums[{i}])")));
+    source.define("sum_t", c_type);
+    source.define("SUM_OPERAND(sum)", format!("\"{constraint}\"(sum)"));
+    source.define(
+        "MULTIPLY(sums, a, b, adds)",
+        format!(
+            "asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{adds}, 0;\\n\"\n\
+             \"//@wgmma.mma_async.sync.aligned.m64n{columns}{types} {{{registers}}}, %{count}, %{b}, p{options};\\n}}\"\n\
+             : {sums} : \"l\"(a), \"l\"(b), \"r\"(adds))",
+            b = count + 1,
+            adds = count + 2,
+        ),
+    );
+}
+
+/// The tensor maps, and a macro for each that moves one box.
+fn define_copies(source: &mut Source, boxed: &Boxed, counters: &Counters) {
+    let &Counters { batch, block_m, block_n } = counters;
+    let step = ("step", Axis::new(boxed.k.count()));
+    let mut origin = Rewrite::default().walk(&boxed.contraction.batch, batch.1);
+    for (blocks, counter) in [(&boxed.m, block_m), (&boxed.n, block_n), (&boxed.k, step)] {
+        origin = blocks.walk(origin, counter.1, 0);
+    }
+    let mut define = |map: &TensorMap, verb: &str, name: &str, axes: [(&str, Axis); 3]| {
+        let extra: &[&str] = if verb == "LOAD" { &["map", "shared", "arrival"] } else { &["map", "shared"] };
+        map.define(source, name);
+        source.formula(&format!("{verb}_{name}"), &axes, extra, None, |formula| {
+            let coordinates = map.coordinates(formula, &mut origin);
+            formula.line(format!("{}_box({}, {coordinates});", verb.to_lowercase(), extra.join(", ")));
+        });
+    };
+    define(&boxed.a, "LOAD", "A", [batch, block_m, step]);
+    define(&boxed.b, "LOAD", "B", [batch, block_n, step]);
+    if let Some((_, map)) = &boxed.epilogue.residual {
+        define(map, "LOAD", "RESIDUAL", [batch, block_m, block_n]);
+    }
+    if let Some(map) = &boxed.epilogue.dst {
+        define(map, "STORE", "DST", [batch, block_m, block_n]);
+    }
+}
+
+/// `COMPUTE_COLUMNS` and `FINISH`, which both work on a pair of columns.
+fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters, part: Axis) {
+    let (product, epilogue) = (&boxed.contraction, &boxed.epilogue);
+    let &Counters { batch, block_m, block_n } = counters;
+    let [row, pair, lane] = [BLOCK, boxed.n.volume() / 2, 2].map(Axis::new);
+    let rewrite = Rewrite::default().walk(&product.batch, batch.1);
+    let mut rewrite = boxed.n.walk(boxed.m.walk(rewrite, block_m.1, row), block_n.1, pair * 2 + lane);
+
+    source.formula("COMPUTE_COLUMNS", &[batch, block_n, ("pair", pair)], &["values"], Some(lane), |formula| {
+        for (number, value) in epilogue.columns.iter().enumerate() {
+            let value = formula.value(&rewrite.expr(value));
+            formula.each_lane(format!("values[{number}][lane] = as_float({value});"));
+        }
+    });
+    let axes = [("part", part), batch, block_m, ("row", row), block_n, ("pair", pair)];
+    source.formula("FINISH", &axes, &["j", "sums", "residual", "words"], Some(lane), |formula| {
+        formula.bind(&rewrite.expr(&product.dot), "sums[lane]");
+        for (number, value) in epilogue.columns.iter().enumerate() {
+            let c_type = if value.kind() == Kind::Int { "int" } else { "float" };
+            let both = format!("COLUMN_VALUE({number}, j, pair)");
+            formula.bind(&rewrite.expr(value), format!("as_{c_type}(lane ? {both}.y : {both}.x)"));
+        }
+        if let Some((element, _)) = &epilogue.residual {
+            formula.bind_fetched(&rewrite.element(element), "residual");
+        }
+        let stores = rewrite.stores(&product.stores);
+        match epilogue.dst {
+            Some(_) => formula.pack(&stores[0], "words"),
+            None => formula.store(&stores),
+        }
+    });
+}

@@ -1,0 +1,216 @@
+// dst[m][n] = sum over k of a[m][k] * b[k][n], on Hopper's tensor cores.
+//
+// Rows come in blocks of up to 64, columns in blocks of BLOCK_N, and k in steps of 128 bytes: one
+// swizzle row. Each block is a box of its tensor, so the copy engine's zeros past a tensor's edge
+// are all the padding and edge handling there is, and a convolution's taps are shifted boxes.
+//
+// One work-group stays on each compute unit and walks tiles. Two warps of its first warpgroup
+// fill a ring of STAGES stages, one with a and one with b. Each other warpgroup multiplies
+// OWN_BLOCKS row blocks by the tile's columns. They share one tile, or with TAKE_TURNS each has
+// its own, and stores it while the other multiplies.
+//
+// A residual, which is a tensor that the epilogue reads in dst's shape, comes through the same
+// ring after the tile's last step, a column block at a time.
+
+#define SHARERS (TAKE_TURNS ? 1 : CONSUMERS)
+#define BLOCKS_M (SHARERS * OWN_BLOCKS)
+#define TILE_N (BLOCKS_N * BLOCK_N)
+#define BLOCK_BYTES (64 * 128)
+#define A_BYTES (BLOCKS_M * BLOCK_BYTES)
+#define STAGE_BYTES (A_BYTES + TILE_N * 128)
+#define STAGING_BYTES (CONSUMERS * STORE_BUFFERS * BLOCK_BYTES)
+#define COLUMN_BYTES (CONSUMERS * COLUMN_VALUES * TILE_N * 4)
+
+enum { MAP_A, MAP_B, MAP_DST, MAP_RESIDUAL };
+// Named barriers, one of each for every consumer.
+enum { OWN_BARRIER = 1, TURN_BARRIER = 4 };
+
+typedef struct { uint stage, phase; } Ring;
+
+INLINE void advance(Ring *ring) {
+    if (++ring->stage == STAGES) ring->stage = 0, ring->phase ^= 1;
+}
+
+INLINE void skip(Ring *ring, uint count) {
+    const uint position = ring->stage + count;
+    ring->stage = position % STAGES, ring->phase ^= position / STAGES & 1;
+}
+
+#define STAGE (stages + ring.stage * STAGE_BYTES)
+#define FULL (full + 8 * ring.stage)
+#define EMPTY (empty + 8 * ring.stage)
+#define EACH_TILE                                                                        \
+    for (index_t number = get_group_id(0); number < TILES; number += get_num_groups(0))
+#define LOCATE_TILE                                                                      \
+    const Tile tile = locate(number, TILES_M, TILES_N, BATCHES);                         \
+    const index_t first_step = tile.part * PART_STEPS, end_step = min(first_step + PART_STEPS, STEPS)
+
+// Each of a step's multiplications takes 32 bytes of k: along a swizzle row, or 16 such rows.
+#define SLICE(address, along_k, i) \
+    (along_k ? operand(address + i * 32, 16) : operand(address + i * 2048, BLOCK_BYTES))
+
+KERNEL hopper(PARAMETERS) {
+    // Static, because a __local argument above 48 KiB is refused at launch.
+    __local uchar pool[STAGES * STAGE_BYTES + STAGING_BYTES + COLUMN_BYTES + 16 * STAGES] __attribute__((aligned(1024)));
+    const uint stages = (uint)(ulong)pool, staging = stages + STAGES * STAGE_BYTES;
+    const uint full = staging + STAGING_BYTES + COLUMN_BYTES, empty = full + 8 * STAGES;
+    const uint warp = uniform(get_local_id(0) / 32), thread = get_local_id(0) % 128;
+    __global uchar *const maps = MAPS + 4 * MAP_BYTES * get_group_id(0);
+#define MAP(name) (maps + MAP_BYTES * name)
+
+    // The second stage is free until all four maps are out.
+    const uint draft = stages + STAGE_BYTES + MAP_BYTES * warp;
+    if (warp == MAP_A) PUBLISH_MAP(DRAFT_A, MAP(MAP_A), draft)
+    if (warp == MAP_B) PUBLISH_MAP(DRAFT_B, MAP(MAP_B), draft)
+#if STORE_BUFFERS
+    if (warp == MAP_DST) PUBLISH_MAP(DRAFT_DST, MAP(MAP_DST), draft)
+#endif
+#if HAS_RESIDUAL
+    if (warp == MAP_RESIDUAL) PUBLISH_MAP(DRAFT_RESIDUAL, MAP(MAP_RESIDUAL), draft)
+#endif
+    if (get_local_id(0) == 128) {
+        for (uint stage = 0; stage < STAGES; stage++) {
+            barrier_init(full + 8 * stage, 2);
+            barrier_init(empty + 8 * stage, 4 * SHARERS);
+        }
+    }
+    fence_for_copy_engine();
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    Ring ring = {0, 0};
+    if (warp < 4) {
+#if CONSUMERS == 2
+        ASM("//@setmaxnreg.dec.sync.aligned.u32 56;" ::);
+#endif
+        if (thread == 32 * MAP_A) {
+            acquire_map(MAP(MAP_A));
+            if (HAS_RESIDUAL) acquire_map(MAP(MAP_RESIDUAL));
+            EACH_TILE {
+                LOCATE_TILE;
+                for (index_t step = first_step; step < end_step; step++, advance(&ring)) {
+                    await(EMPTY, ring.phase ^ 1);
+                    arrive_expecting(FULL, BLOCKS_M * A_BOX_BYTES);
+                    UNROLL for (uint i = 0; i < BLOCKS_M; i++)
+                        LOAD_A(tile.batch, tile.m * BLOCKS_M + i, step, MAP(MAP_A), STAGE + i * BLOCK_BYTES, FULL)
+                }
+#if HAS_RESIDUAL
+                for (uint j = 0; j < BLOCKS_N; j++, advance(&ring)) {
+                    await(EMPTY, ring.phase ^ 1);
+                    arrive_expecting(FULL, BLOCKS_M * RESIDUAL_BOX_BYTES);
+                    UNROLL for (uint i = 0; i < BLOCKS_M; i++)
+                        LOAD_RESIDUAL(tile.batch, tile.m * BLOCKS_M + i, tile.n * BLOCKS_N + j, MAP(MAP_RESIDUAL), STAGE + i * BLOCK_BYTES, FULL)
+                }
+#endif
+            }
+        } else if (thread == 32 * MAP_B) {
+            acquire_map(MAP(MAP_B));
+            EACH_TILE {
+                LOCATE_TILE;
+                for (index_t step = first_step; step < end_step; step++, advance(&ring)) {
+                    await(EMPTY, ring.phase ^ 1);
+                    arrive_expecting(FULL, BLOCKS_N * B_BOX_BYTES);
+                    UNROLL for (uint j = 0; j < BLOCKS_N; j++)
+                        LOAD_B(tile.batch, tile.n * BLOCKS_N + j, step, MAP(MAP_B), STAGE + A_BYTES + j * BLOCK_BYTES, FULL)
+                }
+                for (uint j = 0; j < HAS_RESIDUAL * BLOCKS_N; j++, advance(&ring)) {
+                    await(EMPTY, ring.phase ^ 1);
+                    arrive(FULL);
+                }
+            }
+        }
+    } else {
+#if CONSUMERS == 2
+        ASM("//@setmaxnreg.inc.sync.aligned.u32 224;" ::);
+#endif
+        const uint consumer = warp / 4 - 1, first_block = TAKE_TURNS ? 0 : consumer * OWN_BLOCKS;
+        const bool leads_warp = thread % 32 == 0;
+        // The sums of a work-item lie in rows `row` and `row + 8`, in every fourth pair of columns.
+        const uint row = warp % 4 * 16 + thread % 32 / 4, first_pair = thread % 4;
+        // For whole matrices, each work-item names one row of 16 bytes.
+        const uint matrix_row = warp % 4 * 16 + thread % 16;
+#define MATRIX_ROW(block, i) (block + matrix_row * 128 + ((2 * (i) + thread % 32 / 16) ^ matrix_row % 8) * 16)
+        __local float *const columns = (__local float *)(pool + STAGES * STAGE_BYTES + STAGING_BYTES) + consumer * COLUMN_VALUES * TILE_N;
+        uint buffer = 0, turn = consumer;
+        if (STORE_BUFFERS && thread == 0) acquire_map(MAP(MAP_DST));
+        if (TAKE_TURNS && consumer == 1) pass_threads(TURN_BARRIER, 256);
+
+        EACH_TILE {
+            LOCATE_TILE;
+            if (TAKE_TURNS && (turn ^= 1) == 0) {
+                skip(&ring, end_step - first_step + HAS_RESIDUAL * BLOCKS_N);
+                continue;
+            }
+            // Loaded now, so that the main loop hides their latency.
+            float own_columns[COLUMN_VALUES + 1][2];
+            const bool has_columns = COLUMN_VALUES && thread < TILE_N / 2;
+            if (has_columns) COMPUTE_COLUMNS(tile.batch, tile.n * BLOCKS_N + thread / (BLOCK_N / 2), thread % (BLOCK_N / 2), own_columns)
+
+            sum_t sums[OWN_BLOCKS][TILE_N / 2];
+            uint finished = 0;
+            if (TAKE_TURNS) sync_threads(TURN_BARRIER + consumer, 256);
+            _Pragma("unroll 1") for (index_t step = first_step; step < end_step; step++) {
+                await(FULL, ring.phase);
+                ASM("//@wgmma.fence.sync.aligned;" ::);
+                UNROLL for (uint i = 0; i < SLICES; i++) UNROLL for (uint block = 0; block < OWN_BLOCKS; block++)
+                    MULTIPLY(sums[block], SLICE(STAGE + (first_block + block) * BLOCK_BYTES, A_ALONG_K, i),
+                             SLICE(STAGE + A_BYTES, B_ALONG_K, i), (uint)(i > 0 || step > first_step));
+                ASM("//@wgmma.commit_group.sync.aligned;\n//@wgmma.wait_group.sync.aligned 1;" ::);
+                if (step > first_step && leads_warp) arrive(finished);
+                finished = EMPTY;
+                advance(&ring);
+            }
+            // A barrier's phase is one bit, so the other may not wait on stages far ahead of ours.
+            const bool passes_turn = TAKE_TURNS && number + get_num_groups(0) < TILES;
+#if HAS_RESIDUAL
+            if (TAKE_TURNS) {
+                Ring last = ring;
+                skip(&last, BLOCKS_N - 1);
+                await(full + 8 * last.stage, last.phase);
+            }
+#endif
+            if (passes_turn) pass_threads(TURN_BARRIER + 1 - consumer, 256);
+            ASM("//@wgmma.wait_group.sync.aligned 0;" ::);
+            // The compiler must not read the sums ahead of that wait.
+            UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) UNROLL for (uint i = 0; i < TILE_N / 2; i++)
+                ASM("" : SUM_OPERAND(sums[block][i]) :);
+            if (leads_warp) arrive(finished);
+
+            if (COLUMN_VALUES) {
+                if (!STORE_BUFFERS) sync_threads(OWN_BARRIER + consumer, 128);
+                UNROLL for (uint i = 0; i < COLUMN_VALUES; i++)
+                    if (has_columns) ((__local float2 *)columns)[i * TILE_N / 2 + thread] = (float2)(own_columns[i][0], own_columns[i][1]);
+                sync_threads(OWN_BARRIER + consumer, 128);
+            }
+#define COLUMN_VALUE(i, j, pair) ((__local const float2 *)columns)[i * TILE_N / 2 + j * BLOCK_N / 2 + (pair)]
+
+            UNROLL for (uint j = 0; j < BLOCKS_N; j++) {
+                uint residuals[OWN_BLOCKS][16];
+#if HAS_RESIDUAL
+                await(FULL, ring.phase);
+                UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) UNROLL for (uint i = 0; i < 4; i++)
+                    load_matrices(residuals[block] + 4 * i, MATRIX_ROW(STAGE + (first_block + block) * BLOCK_BYTES, i));
+                if (leads_warp) arrive(EMPTY);
+                advance(&ring);
+#endif
+                UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) {
+                    const index_t block_m = tile.m * BLOCKS_M + first_block + block, block_n = tile.n * BLOCKS_N + j;
+                    uint words[16];
+                    UNROLL for (uint i = 0; i < BLOCK_N / 4; i++)
+                        FINISH(tile.part, tile.batch, block_m, row + i % 2 * 8, block_n, first_pair + i / 2 * 4,
+                               j, (sums[block] + j * BLOCK_N / 2 + 2 * i), (residuals[block] + i), (words + i))
+#if STORE_BUFFERS
+                    const uint staged = staging + (consumer * STORE_BUFFERS + buffer) * BLOCK_BYTES;
+                    buffer = buffer + 1 == STORE_BUFFERS ? 0 : buffer + 1;
+                    UNROLL for (uint i = 0; i < 4; i++) store_matrices(MATRIX_ROW(staged, i), words + 4 * i);
+                    fence_for_copy_engine();
+                    // Past the barrier, the next buffer is free as well as this one full.
+                    if (thread == 0) ASM("cp.async.bulk.wait_group.read %0;" ::"n"(STORE_BUFFERS - 2));
+                    sync_threads(OWN_BARRIER + consumer, 128);
+                    if (thread == 0) STORE_DST(tile.batch, block_m, block_n, MAP(MAP_DST), staged)
+#endif
+                }
+            }
+        }
+        if (STORE_BUFFERS && thread == 0) ASM("cp.async.bulk.wait_group.read 0;" ::);
+    }
+}

@@ -1,0 +1,76 @@
+//! Brings a product into the form that tensor cores load: aligned rows, along k or along a side.
+
+use super::Contraction;
+use super::pack::{self, can_pack, has_rows_along};
+use crate::codegen::{Axis, Expr};
+use crate::desc::DataType;
+use crate::error::Result;
+use crate::kernels::Planner;
+use crate::kernels::space::{self, ceil_div};
+
+/// The terms that make one step of a kernel, about.
+const STEP: i64 = 64;
+/// The multiply-adds that tensor cores make while one element is packed, about.
+const PACKING_COST: f64 = 600.0;
+
+/// The same product with factors that are loads of one type each. A factor has rows along the
+/// last of `k`, or, if it has 16 bits, along the last axis of its own side.
+pub fn prepared(planner: &mut Planner, contraction: &Contraction) -> Result<Option<Contraction>> {
+    let Some(types) = pack::operand_types(contraction, planner.precision) else { return Ok(None) };
+    for (oriented, types) in
+        [(contraction.clone(), types), (contraction.clone().transposed(), [types[1], types[0]])]
+    {
+        if let Some(packed) = pack::with_taps_in_rows(planner, &oriented, types)? {
+            return Ok(Some(packed.simplified()));
+        }
+    }
+    let mut product = contraction.simplified();
+    let factors = [(&product.a, &product.m, types[0]), (&product.b, &product.n, types[1])];
+    let has_rows = |factor: &Expr, data_type, axis| {
+        factor.as_load().is_some_and(|e| e.data_type == data_type && has_rows_along(e, axis, planner))
+    };
+    let along_side = factors.map(|(factor, side, data_type)| {
+        data_type.bits() == 16 && has_rows(factor, data_type, side[side.len() - 1])
+    });
+    if along_side == [true; 2] {
+        return Ok(Some(product));
+    }
+    // Which factors need packing if `inner` is to be the last of k.
+    let to_pack = |inner: Axis| {
+        [0, 1].map(|i| {
+            let (factor, _, data_type) = factors[i];
+            let is_checked = factor.as_load().is_some_and(|e| e.checks().any(|b| b.index.mentions(inner)));
+            is_checked || !(along_side[i] || has_rows(factor, data_type, inner))
+        })
+    };
+    let work: f64 =
+        [&product.batch, &product.m, &product.n, &product.k].map(|axes| Axis::volume(axes) as f64).iter().product();
+    let cost = |inner: Axis| {
+        let mut cost = work * (ceil_div(inner.extent, STEP) * STEP) as f64 / inner.extent as f64;
+        for ((factor, ..), _) in factors.iter().zip(to_pack(inner)).filter(|pair| pair.1) {
+            can_pack(factor, inner).then_some(())?;
+            cost += PACKING_COST * pack::size(factor) as f64;
+        }
+        Some((cost, inner))
+    };
+    let cheapest = product.k.iter().copied().filter_map(cost).min_by(|a, b| a.0.total_cmp(&b.0));
+    let Some((_, inner)) = cheapest else { return Ok(None) };
+    let to_pack = to_pack(inner);
+    product.k = [space::without(&product.k, &[inner]), vec![inner]].concat();
+    for (i, factor) in [&mut product.a, &mut product.b].into_iter().enumerate() {
+        if to_pack[i] {
+            *factor = pack::packed(planner, factor, &product.k, types[i])?;
+        }
+    }
+    Ok(Some(product.simplified()))
+}
+
+/// Whether a factor that [`prepared`] gave has its rows along k.
+pub fn is_along_k(factor: &Expr, contraction: &Contraction) -> bool {
+    let inner = contraction.k[contraction.k.len() - 1];
+    factor.as_load().is_some_and(|element| element.offset.step(inner) == Some(1))
+}
+
+pub fn data_type(factor: &Expr) -> DataType {
+    factor.as_load().map_or(DataType::Undef, |element| element.data_type)
+}
