@@ -66,7 +66,10 @@ impl<'a> Planner<'a> {
     }
 
     /// Keeps what `steps` adds to the plan only if it returns true.
-    pub(super) fn attempt(&mut self, steps: impl FnOnce(&mut Self) -> Result<bool>) -> Result<bool> {
+    pub(super) fn attempt(
+        &mut self,
+        steps: impl FnOnce(&mut Self) -> Result<bool>,
+    ) -> Result<bool> {
         let before = (self.plan.steps.len(), self.plan.scratch_bytes, self.labels.len());
         let is_made = self.scoped(steps)?;
         if !is_made {

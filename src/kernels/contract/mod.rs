@@ -8,6 +8,7 @@ mod tiled;
 
 use super::{Planner, space};
 use crate::codegen::{Axis, Element, Expr, Node, Rewrite, Source, Store};
+use crate::desc::DataType;
 use crate::device::Tier;
 use crate::error::Result;
 
@@ -17,6 +18,7 @@ use crate::error::Result;
 struct Contraction {
     stores: Vec<Store>,
     dot: Expr,
+    sum_type: DataType,
     a: Expr,
     b: Expr,
     batch: Vec<Axis>,
@@ -28,11 +30,12 @@ struct Contraction {
 /// Makes `stores` and returns true, if they are a product of two matrices.
 pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
     let Some(contraction) = Contraction::find(stores) else { return Ok(false) };
-    if planner.target.tier == Tier::Hopper && planner.attempt(|planner| hopper::plan(planner, &contraction))? {
+    if planner.target.tier == Tier::Hopper
+        && planner.attempt(|planner| hopper::plan(planner, &contraction))?
+    {
         return Ok(true);
     }
-    tiled::plan(planner, &contraction)?;
-    Ok(true)
+    tiled::plan(planner, &contraction)
 }
 
 impl Contraction {
@@ -50,16 +53,23 @@ impl Contraction {
             axes.iter().copied().filter(is_own).collect()
         };
         let (mut a, mut b) = (factors[0].clone(), factors[1].clone());
-        let innermost = |own, other| only_in(own, other).last().map(|&axis| space::stride(dst, axis));
+        let innermost =
+            |own, other| only_in(own, other).last().map(|&axis| space::stride(dst, axis));
         if innermost(&a, &b)? < innermost(&b, &a)? {
             (a, b) = (b, a);
         }
         let (m, n) = (only_in(&a, &b), only_in(&b, &a));
         let batch = space::without(&space::without(&axes, &m), &n);
         let loads = space::loads(&Expr::parts([&a, &b]));
-        let is_read_along_k = |load: &&Element| fold.axes.iter().any(|&k| space::stride(load, k) == 1);
+        let is_read_along_k =
+            |load: &&Element| fold.axes.iter().any(|&k| space::stride(load, k) == 1);
         let k = space::ordered(&fold.axes, loads.iter().find(is_read_along_k).or(loads.first())?);
-        Some(Self { stores: stores.to_vec(), dot: dot.clone(), a, b, batch, m, n, k })
+        let sum_type = dot.kind().data_type(space::real_type(stores));
+        // The kernel supplies it, so the stores need not know what becomes of the factors.
+        let sums =
+            Expr::function(None, "sums", dot.kind(), axes.iter().map(|&a| a.into()).collect());
+        let stores = Rewrite::default().replace(&dot, sums.clone()).stores(stores);
+        Some(Self { stores, dot: sums, sum_type, a, b, batch, m, n, k })
     }
 
     /// The same product, with `a` and `b` exchanged.
@@ -70,8 +80,8 @@ impl Contraction {
     /// The same product over as few axes as its tensors' layouts allow.
     fn simplified(&self) -> Self {
         let mut elements = space::elements(&self.stores);
-        let factors = [self.a.as_load(), self.b.as_load()];
-        elements.retain(|e| factors.contains(&Some(e)) || e.axes() == self.stores[0].element.axes());
+        elements.retain(|element| element.axes() == self.stores[0].element.axes());
+        elements.extend([&self.a, &self.b].into_iter().filter_map(Expr::as_load).cloned());
         let are_one = |&&[outer, inner]: &&[Axis; 2]| {
             elements.iter().all(|element| {
                 let is_checked = |axis| element.checks().any(|bound| bound.index.mentions(axis));
@@ -101,6 +111,7 @@ impl Contraction {
         Self {
             stores: rewrite.stores(&self.stores),
             dot: rewrite.expr(&self.dot),
+            sum_type: self.sum_type,
             a: rewrite.expr(&self.a),
             b: rewrite.expr(&self.b),
             batch: list(&self.batch),
@@ -122,8 +133,7 @@ impl Contraction {
             return launch(planner, self);
         }
         let axes = [&[part][..], &self.batch, &self.m, &self.n].concat();
-        let data_type = self.dot.kind().data_type(space::real_type(&self.stores));
-        let partial = planner.temporary(data_type, &axes)?;
+        let partial = planner.temporary(self.sum_type, &axes)?;
         launch(planner, &Self { stores: vec![partial.store(&self.dot)], ..self.clone() })?;
         let total = partial.load().sum(&[part]);
         planner.dispatch(Rewrite::default().replace(&self.dot, total).stores(&self.stores))

@@ -27,7 +27,9 @@ pub fn prepared(planner: &mut Planner, contraction: &Contraction) -> Result<Opti
     let mut product = contraction.simplified();
     let factors = [(&product.a, &product.m, types[0]), (&product.b, &product.n, types[1])];
     let has_rows = |factor: &Expr, data_type, axis| {
-        factor.as_load().is_some_and(|e| e.data_type == data_type && has_rows_along(e, axis, planner))
+        factor
+            .as_load()
+            .is_some_and(|e| e.data_type == data_type && has_rows_along(e, axis, planner))
     };
     let along_side = factors.map(|(factor, side, data_type)| {
         data_type.bits() == 16 && has_rows(factor, data_type, side[side.len() - 1])
@@ -39,12 +41,15 @@ pub fn prepared(planner: &mut Planner, contraction: &Contraction) -> Result<Opti
     let to_pack = |inner: Axis| {
         [0, 1].map(|i| {
             let (factor, _, data_type) = factors[i];
-            let is_checked = factor.as_load().is_some_and(|e| e.checks().any(|b| b.index.mentions(inner)));
+            let is_checked =
+                factor.as_load().is_some_and(|e| e.checks().any(|b| b.index.mentions(inner)));
             is_checked || !(along_side[i] || has_rows(factor, data_type, inner))
         })
     };
-    let work: f64 =
-        [&product.batch, &product.m, &product.n, &product.k].map(|axes| Axis::volume(axes) as f64).iter().product();
+    let work: f64 = [&product.batch, &product.m, &product.n, &product.k]
+        .map(|axes| Axis::volume(axes) as f64)
+        .iter()
+        .product();
     let cost = |inner: Axis| {
         let mut cost = work * (ceil_div(inner.extent, STEP) * STEP) as f64 / inner.extent as f64;
         for ((factor, ..), _) in factors.iter().zip(to_pack(inner)).filter(|pair| pair.1) {

@@ -17,10 +17,11 @@ const ROW_ALIGNMENT: i64 = 8 * ARGUMENT_ALIGNMENT as i64;
 /// The types in which tensor cores can multiply the two factors, where f32 stands for tf32.
 pub fn operand_types(contraction: &Contraction, precision: Precision) -> Option<[DataType; 2]> {
     use DataType::*;
-    if space::real_type(&contraction.stores) == F64 {
+    if contraction.sum_type.bits() == 64 || space::real_type(&contraction.stores) == F64 {
         return None;
     }
-    let types = [&contraction.a, &contraction.b].map(|factor| factor.as_load().map(|e| e.data_type));
+    let types =
+        [&contraction.a, &contraction.b].map(|factor| factor.as_load().map(|e| e.data_type));
     if contraction.dot.kind() != Kind::Real {
         let byte = |data_type| match data_type? {
             S8 | S4 => Some(S8),
@@ -73,7 +74,8 @@ fn own_dim(factor: &Expr, k: Axis) -> Option<(&Element, usize)> {
     let dim = dims.next().filter(|_| dims.next().is_none())?;
     let bound = &element.bounds[dim];
     let is_own = bound.always_holds() && bound.index.is_run(k) && bound.extent % k.extent == 0;
-    (is_own && element.bounds[rank..].iter().all(|guard| guard.always_holds())).then_some((element, dim))
+    (is_own && element.bounds[rank..].iter().all(|guard| guard.always_holds()))
+        .then_some((element, dim))
 }
 
 /// Dense scratch whose last dim starts each row aligned.
@@ -84,7 +86,12 @@ fn rows(planner: &mut Planner, data_type: DataType, dims: &[i64]) -> Result<View
 }
 
 /// `factor` as `data_type` in scratch, in aligned rows along the last of `k`.
-pub fn packed(planner: &mut Planner, factor: &Expr, k: &[Axis], data_type: DataType) -> Result<Expr> {
+pub fn packed(
+    planner: &mut Planner,
+    factor: &Expr,
+    k: &[Axis],
+    data_type: DataType,
+) -> Result<Expr> {
     let inner = k[k.len() - 1];
     // A part of a tensor, such as every second pixel, is copied alone.
     let whole = own_dim(factor, inner).filter(|_| Axis::volume(factor.axes()) > size(factor));
@@ -124,13 +131,15 @@ pub fn with_taps_in_rows(
     let Window { element, channel, tap, channel_dim, tap_dim, width } = window;
     let mut indices = element.dim_indices();
     let (first, last) = indices[tap_dim].range();
-    let mut order: Vec<usize> = (0..indices.len()).filter(|&d| d != tap_dim && d != channel_dim).collect();
+    let mut order: Vec<usize> =
+        (0..indices.len()).filter(|&d| d != tap_dim && d != channel_dim).collect();
     order.extend([tap_dim, channel_dim]);
     let granule = ROW_ALIGNMENT / types[0].bits();
     let granule = granule / gcd(granule, width);
     let mut dims = element.tensor.dims.to_vec();
     (dims[tap_dim], dims[channel_dim]) = (ceil_div(last - first + 1, granule) * granule, width);
-    let copy = planner.scratch(types[0], &order.iter().map(|&dim| dims[dim]).collect::<Vec<_>>())?;
+    let copy =
+        planner.scratch(types[0], &order.iter().map(|&dim| dims[dim]).collect::<Vec<_>>())?;
     let at = |indices: &[Index]| copy.at(order.iter().map(|&dim| &indices[dim]));
 
     let to: Vec<Index> = Axis::over(&dims).into_iter().map(Index::from).collect();
@@ -167,14 +176,23 @@ impl<'a> Window<'a> {
         };
         let pairs = || (0..indices.len()).flat_map(|dim| k.iter().map(move |&axis| (dim, axis)));
         let (channel_dim, channel) = pairs().find(is_whole)?;
-        let is_tap = |&(dim, axis): &(usize, Axis)| is_window(&indices[dim]) && indices[dim].step(axis) == Some(1);
+        let is_tap = |&(dim, axis): &(usize, Axis)| {
+            is_window(&indices[dim]) && indices[dim].step(axis) == Some(1)
+        };
         let (tap_dim, tap) = pairs().rfind(is_tap)?;
         let granule = ROW_ALIGNMENT / data_type.bits();
-        let stride = (indices[tap_dim].clone() - tap).terms().iter().fold(granule, |d, t| gcd(d, t.1));
+        let stride =
+            (indices[tap_dim].clone() - tap).terms().iter().fold(granule, |d, t| gcd(d, t.1));
         let width = ceil_div(channel.extent, granule / stride) * (granule / stride);
         let is_plain = element.bounds.len() == indices.len() && contraction.b.as_load().is_some();
         let has_both = [tap, channel].iter().all(|axis| contraction.b.axes().contains(axis));
-        (is_plain && has_both && channel.extent <= 2 * granule)
-            .then_some(Self { element, channel, tap, channel_dim, tap_dim, width })
+        (is_plain && has_both && channel.extent <= 2 * granule).then_some(Self {
+            element,
+            channel,
+            tap,
+            channel_dim,
+            tap_dim,
+            width,
+        })
     }
 }

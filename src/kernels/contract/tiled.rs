@@ -61,33 +61,28 @@ impl Tile {
     }
 }
 
-pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<()> {
+/// Makes the product's stores and returns true, if the device has room for a tile.
+pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
     let device = planner.target.device;
-    let sum_type = contraction.dot.kind().data_type(space::real_type(&contraction.stores));
-    let tiles = TILES.into_iter().filter(|tile| tile.fits(device, sum_type.bits() / 8));
+    let tiles = TILES.into_iter().filter(|tile| tile.fits(device, contraction.sum_type.bits() / 8));
     let choices = tiles.flat_map(|tile| {
         let counts = part_counts(tile.grid(contraction, 1).steps);
         counts.map(move |parts| (tile.cost(contraction, parts, device), (tile, parts)))
     });
     let Some((tile, parts)) = super::cheapest(choices.collect()) else {
-        return crate::kernels::map::plan(planner, &contraction.stores);
+        return Ok(false);
     };
     let grid = tile.grid(contraction, parts);
     contraction.in_parts(planner, grid.part, |planner, contraction| {
-        launch(planner, contraction, tile, &grid, sum_type)
-    })
+        launch(planner, contraction, tile, &grid)
+    })?;
+    Ok(true)
 }
 
-fn launch(
-    planner: &mut Planner,
-    contraction: &Contraction,
-    tile: Tile,
-    grid: &Grid,
-    sum_type: DataType,
-) -> Result<()> {
+fn launch(planner: &mut Planner, contraction: &Contraction, tile: Tile, grid: &Grid) -> Result<()> {
     let mut source = Source::new(planner.target);
     grid.declare(&mut source);
-    let sum = match (contraction.dot.kind(), sum_type) {
+    let sum = match (contraction.dot.kind(), contraction.sum_type) {
         (Kind::Real, DataType::F64) => "double",
         (Kind::Real, _) => "float",
         (kind, _) => kind.c_type(),

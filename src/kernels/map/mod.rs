@@ -1,4 +1,6 @@
-//! Work-items that share nothing.
+//! Each result from the same point of its inputs, or from a few points around it.
+
+mod transpose;
 
 use super::Planner;
 use super::space::{self, Runs, ceil_div};
@@ -11,6 +13,9 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<()> {
     let target = planner.target;
     let is_general = target.tier == Tier::General;
     let stores = if is_general { stores.to_vec() } else { space::split_at_blocks(stores) };
+    if !is_general && transpose::plan(planner, &stores)? {
+        return Ok(());
+    }
     let lead = &stores[0].element;
     let axes = space::ordered(&lead.axes(), lead);
     let most = if is_general { 1 } else { space::most_lanes(&space::elements(&stores)) };

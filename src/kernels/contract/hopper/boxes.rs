@@ -63,7 +63,8 @@ impl Blocks {
     /// Puts the axes at point `within` of box number `block`.
     pub fn walk(&self, mut rewrite: Rewrite, block: Axis, within: impl Into<Index>) -> Rewrite {
         let within = within.into();
-        let places = Index::from(block).unravel(&self.counts()).into_iter().zip(within.unravel(&self.sizes));
+        let places =
+            Index::from(block).unravel(&self.counts()).into_iter().zip(within.unravel(&self.sizes));
         for ((&axis, &size), (block, within)) in self.axes.iter().zip(&self.sizes).zip(places) {
             rewrite = rewrite.walk(&[axis], block * size + within);
         }
@@ -73,7 +74,8 @@ impl Blocks {
 
 /// Whether a box can span `size` along `axis` of `element`.
 pub fn can_span(element: &Element, axis: Axis, size: i64) -> bool {
-    let mut steps = element.checks().map(|bound| bound.index.factor(axis)).filter(|&step| step != 0);
+    let mut steps =
+        element.checks().map(|bound| bound.index.factor(axis)).filter(|&step| step != 0);
     element.offset.factor(axis) > 0
         && steps.all(|step| (1..=MOST_BOX_STEP).contains(&step) && size * step <= MOST_BOX_EXTENT)
 }
@@ -113,7 +115,11 @@ impl TensorMap {
 
     /// Keeps as dims the tensor's dims that need a test or that `keeps` takes. Every other axis
     /// becomes a dim of its own.
-    fn with_windows(element: &Element, spanned: &[(Axis, i64)], keeps: impl Fn(&Index) -> bool) -> Option<Self> {
+    fn with_windows(
+        element: &Element,
+        spanned: &[(Axis, i64)],
+        keeps: impl Fn(&Index) -> bool,
+    ) -> Option<Self> {
         let dim = |index, extent, stride| Dim { index, extent, stride, size: 1, step: 1 };
         let (mut dims, mut rest) = (Vec::new(), element.offset.clone());
         for (number, bound) in element.bounds.iter().enumerate() {
@@ -135,14 +141,22 @@ impl TensorMap {
             let dim = dims.remove(dims.iter().position(|dim| dim.index.mentions(axis))?);
             let step = dim.index.step(axis)?;
             let is_alone = !dims.iter().chain(&boxed).any(|other| other.index.mentions(axis));
-            (is_alone && (1..=MOST_BOX_STEP).contains(&step) && size * step <= MOST_BOX_EXTENT).then_some(())?;
+            (is_alone && (1..=MOST_BOX_STEP).contains(&step) && size * step <= MOST_BOX_EXTENT)
+                .then_some(())?;
             boxed.push(Dim { size, step, ..dim });
         }
         boxed.extend(joined(dims));
         let granule = 128 / element.data_type.bits();
-        let is_legal = |dim: &Dim| dim.stride > 0 && dim.stride % granule == 0 && dim.extent <= i32::MAX.into();
-        let fits = boxed.len() <= MAP_RANK && boxed[0].stride == 1 && boxed[1..].iter().all(is_legal);
-        (fits && start % granule == 0).then(|| Self { element: element.clone(), start, dims: boxed })
+        let is_legal = |dim: &Dim| {
+            dim.stride > 0 && dim.stride % granule == 0 && dim.extent <= i32::MAX.into()
+        };
+        let fits =
+            boxed.len() <= MAP_RANK && boxed[0].stride == 1 && boxed[1..].iter().all(is_legal);
+        (fits && start % granule == 0).then(|| Self {
+            element: element.clone(),
+            start,
+            dims: boxed,
+        })
     }
 
     /// Defines `DRAFT_<name>(draft)`, which fills in the map, and `<name>_BOX_BYTES`.
@@ -157,14 +171,20 @@ impl TensorMap {
             _ => 11,
         };
         source.formula(&format!("DRAFT_{name}"), &[], &["draft"], None, |formula| {
-            let start = formula.address(&Element { offset: self.start.into(), ..self.element.clone() });
+            let start =
+                formula.address(&Element { offset: self.start.into(), ..self.element.clone() });
             formula.line(format!("MAP_TENSOR(draft, {start}, {type_code});"));
-            let unused = Dim { index: Index::default(), extent: 1, stride: 128 / bits, size: 1, step: 1 };
+            let unused =
+                Dim { index: Index::default(), extent: 1, stride: 128 / bits, size: 1, step: 1 };
             for number in 0..MAP_RANK {
                 let dim = self.dims.get(number).unwrap_or(&unused);
-                let [extent, size, step, stride] =
-                    [("extent", dim.extent), ("size", dim.size * dim.step), ("step", dim.step), ("stride", dim.stride * bits / 128)]
-                        .map(|(field, value)| formula.number((name, number, field), value));
+                let [extent, size, step, stride] = [
+                    ("extent", dim.extent),
+                    ("size", dim.size * dim.step),
+                    ("step", dim.step),
+                    ("stride", dim.stride * bits / 128),
+                ]
+                .map(|(field, value)| formula.number((name, number, field), value));
                 formula.line(format!("MAP_DIM(draft, {number}, {extent}, {size}, {step});"));
                 if number > 0 {
                     formula.line(format!("MAP_STRIDE(draft, {}, {stride});", number - 1));
@@ -175,7 +195,8 @@ impl TensorMap {
 
     /// The text of a box's five coordinates, with the axes where `origin` puts them.
     pub fn coordinates(&self, formula: &mut Formula, origin: &mut Rewrite) -> String {
-        let mut texts: Vec<String> = self.dims.iter().map(|dim| formula.index(&origin.index(&dim.index))).collect();
+        let mut texts: Vec<String> =
+            self.dims.iter().map(|dim| formula.index(&origin.index(&dim.index))).collect();
         texts.resize(MAP_RANK, "0".to_string());
         texts.join(", ")
     }
@@ -186,7 +207,8 @@ fn joined(mut dims: Vec<Dim>) -> Vec<Dim> {
     let is_inside = |dim: &Dim| Bound::new(&dim.index, dim.extent).always_holds();
     dims.sort_by_key(|dim| dim.stride);
     dims.dedup_by(|outer, inner| {
-        let continues = outer.stride == inner.stride * inner.extent && is_inside(outer) && is_inside(inner);
+        let continues =
+            outer.stride == inner.stride * inner.extent && is_inside(outer) && is_inside(inner);
         if continues {
             inner.index = outer.index.clone() * inner.extent + &inner.index;
             inner.extent *= outer.extent;

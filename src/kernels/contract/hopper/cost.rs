@@ -28,7 +28,13 @@ pub fn tiles(boxed: &Boxed) -> impl Iterator<Item = Tile> {
     let widths = 1..=if block_n == BLOCK { 4 } else { 1 };
     let teams = [(2, false, 1), (2, false, 2), (2, true, 1), (2, true, 2), (1, false, 1)];
     let tiles = teams.into_iter().flat_map(move |(consumers, takes_turns, own_blocks)| {
-        widths.clone().map(move |blocks_n| Tile { consumers, takes_turns, own_blocks, blocks_n, block_n })
+        widths.clone().map(move |blocks_n| Tile {
+            consumers,
+            takes_turns,
+            own_blocks,
+            blocks_n,
+            block_n,
+        })
     });
     tiles.filter(|tile| {
         let waits_ahead = tile.takes_turns && boxed.epilogue.residual.is_some();
@@ -85,8 +91,13 @@ pub fn cycles(boxed: &Boxed, tile: Tile, parts: i64, device: &Device) -> f64 {
 
     let outputs = Axis::volume(&dst.axes()) as f64;
     let operand_bits = |factor| (pack::size(factor) * operands::data_type(factor).bits()) as f64;
-    let bits = operand_bits(&product.a) + operand_bits(&product.b) + outputs * dst.data_type.bits() as f64;
+    let bits =
+        operand_bits(&product.a) + operand_bits(&product.b) + outputs * dst.data_type.bits() as f64;
     let moving = bits / 8.0 / MEMORY_BYTES_PER_CYCLE;
-    let adding = if parts > 1 { LAUNCH_CYCLES + 4.0 * outputs * parts as f64 / MEMORY_BYTES_PER_CYCLE } else { 0.0 };
+    let adding = if parts > 1 {
+        LAUNCH_CYCLES + 4.0 * outputs * parts as f64 / MEMORY_BYTES_PER_CYCLE
+    } else {
+        0.0
+    };
     computing.max(moving) + 0.2 * computing.min(moving) + adding
 }

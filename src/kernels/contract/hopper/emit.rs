@@ -76,7 +76,8 @@ fn define_multiply(source: &mut Source, boxed: &Boxed, tile: Tile) {
     };
     let (columns, count) = (tile.columns(), tile.columns() / 2);
     let list = |item: fn(i64) -> String| (0..count).map(item).collect::<Vec<_>>().join(", ");
-    let (registers, sums) = (list(|i| format!("%{i}")), list(|i| format!("SUM_OPERAND(sums[{i}])")));
+    let (registers, sums) =
+        (list(|i| format!("%{i}")), list(|i| format!("SUM_OPERAND(sums[{i}])")));
     source.define("sum_t", c_type);
     source.define("SUM_OPERAND(sum)", format!("\"{constraint}\"(sum)"));
     source.define(
@@ -100,11 +101,16 @@ fn define_copies(source: &mut Source, boxed: &Boxed, counters: &Counters) {
         origin = blocks.walk(origin, counter.1, 0);
     }
     let mut define = |map: &TensorMap, verb: &str, name: &str, axes: [(&str, Axis); 3]| {
-        let extra: &[&str] = if verb == "LOAD" { &["map", "shared", "arrival"] } else { &["map", "shared"] };
+        let extra: &[&str] =
+            if verb == "LOAD" { &["map", "shared", "arrival"] } else { &["map", "shared"] };
         map.define(source, name);
         source.formula(&format!("{verb}_{name}"), &axes, extra, None, |formula| {
             let coordinates = map.coordinates(formula, &mut origin);
-            formula.line(format!("{}_box({}, {coordinates});", verb.to_lowercase(), extra.join(", ")));
+            formula.line(format!(
+                "{}_box({}, {coordinates});",
+                verb.to_lowercase(),
+                extra.join(", ")
+            ));
         });
     };
     define(&boxed.a, "LOAD", "A", [batch, block_m, step]);
@@ -123,14 +129,21 @@ fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters, part
     let &Counters { batch, block_m, block_n } = counters;
     let [row, pair, lane] = [BLOCK, boxed.n.volume() / 2, 2].map(Axis::new);
     let rewrite = Rewrite::default().walk(&product.batch, batch.1);
-    let mut rewrite = boxed.n.walk(boxed.m.walk(rewrite, block_m.1, row), block_n.1, pair * 2 + lane);
+    let mut rewrite =
+        boxed.n.walk(boxed.m.walk(rewrite, block_m.1, row), block_n.1, pair * 2 + lane);
 
-    source.formula("COMPUTE_COLUMNS", &[batch, block_n, ("pair", pair)], &["values"], Some(lane), |formula| {
-        for (number, value) in epilogue.columns.iter().enumerate() {
-            let value = formula.value(&rewrite.expr(value));
-            formula.each_lane(format!("values[{number}][lane] = as_float({value});"));
-        }
-    });
+    source.formula(
+        "COMPUTE_COLUMNS",
+        &[batch, block_n, ("pair", pair)],
+        &["values"],
+        Some(lane),
+        |formula| {
+            for (number, value) in epilogue.columns.iter().enumerate() {
+                let value = formula.value(&rewrite.expr(value));
+                formula.each_lane(format!("values[{number}][lane] = as_float({value});"));
+            }
+        },
+    );
     let axes = [("part", part), batch, block_m, ("row", row), block_n, ("pair", pair)];
     source.formula("FINISH", &axes, &["j", "sums", "residual", "words"], Some(lane), |formula| {
         formula.bind(&rewrite.expr(&product.dot), "sums[lane]");

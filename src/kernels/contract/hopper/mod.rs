@@ -103,9 +103,15 @@ fn row_and_step_blocks(product: &Contraction) -> Option<[Blocks; 2]> {
 }
 
 impl Boxed {
-    fn new(planner: &Planner, product: &Contraction, [m, k]: [&Blocks; 2], block_n: i64) -> Option<Self> {
+    fn new(
+        planner: &Planner,
+        product: &Contraction,
+        [m, k]: [&Blocks; 2],
+        block_n: i64,
+    ) -> Option<Self> {
         let n = Blocks::along_last(&product.n, block_n);
-        let cut: Vec<Axis> = k.spanned().filter(|(axis, size)| axis.extent % size != 0).map(|pair| pair.0).collect();
+        let cut: Vec<Axis> =
+            k.spanned().filter(|(axis, size)| axis.extent % size != 0).map(|pair| pair.0).collect();
         let map = |factor: &Expr, side: &Blocks| {
             let (inner, outer) = if is_along_k(factor, product) { (k, side) } else { (side, k) };
             let is_swizzle_row = inner.volume() * operands::data_type(factor).bits() == 128 * 8;
@@ -118,7 +124,8 @@ impl Boxed {
     }
 
     fn grid(&self, tile: Tile, parts: i64) -> Grid {
-        let tiles = [ceil_div(self.m.count(), tile.blocks_m()), ceil_div(self.n.count(), tile.blocks_n)];
+        let tiles =
+            [ceil_div(self.m.count(), tile.blocks_m()), ceil_div(self.n.count(), tile.blocks_n)];
         Grid::new(&self.contraction, [tiles[0], tiles[1], self.k.count()], parts)
     }
 
@@ -155,9 +162,8 @@ impl Epilogue {
             TensorMap::new(fits.then_some(element)?, &spanned, &dst.axes())
         };
         let parts = Expr::parts(product.stores.iter().map(|store| &store.value));
-        let summed = Expr::parts([&product.dot]);
-        let parts: Vec<Expr> = parts.into_iter().filter(|part| !summed.contains(part)).collect();
-        let residual = space::loads(&parts).into_iter().find_map(|load| map(&load).map(|map| (load, map)));
+        let residual =
+            space::loads(&parts).into_iter().find_map(|load| map(&load).map(|map| (load, map)));
 
         let is_column_value = |part: &Expr| {
             !part.varies_along(&product.m)

@@ -1,0 +1,104 @@
+//! Problems that between them reach every kernel, and the devices to plan them for.
+
+use dnnl::desc::DataType::{self, *};
+use dnnl::desc::{BinaryAlgorithm, EltwiseAlgorithm, Float, FpmathMode, MemoryDesc, PostOp, arg};
+use dnnl::device::{Device, Target, Tier};
+use dnnl::ops::convolution::{Algorithm, Convolution};
+use dnnl::ops::matmul::Matmul;
+use dnnl::ops::{self, Problem, Propagation, Window};
+use dnnl::plan::Plan;
+
+pub fn h100() -> Device {
+    Device {
+        name: "NVIDIA H100".into(),
+        driver: String::new(),
+        is_gpu: true,
+        compute_units: 132,
+        max_group_size: 1024,
+        local_bytes: 48 << 10,
+        max_parameter_bytes: 4096,
+        max_allocation_bytes: 19 << 30,
+        has_fp64: true,
+        compute_capability: Some((9, 0)),
+    }
+}
+
+pub fn plan(problem: Problem, device: &Device, tier: Tier) -> Plan {
+    let problem = ops::resolve(problem, device).unwrap();
+    ops::plan(&problem, Target { device, tier, aligned: true }).unwrap()
+}
+
+pub fn desc(dims: &[i64], data_type: DataType, tag: &str) -> MemoryDesc {
+    MemoryDesc::tagged(dims, data_type, tag).unwrap()
+}
+
+pub fn matmul([m, n, k]: [i64; 3], [operands, dst]: [DataType; 2], weights: &str) -> Problem {
+    Problem::new(Matmul, Propagation::Undef)
+        .input(arg::SRC, desc(&[m, k], operands, "ab"))
+        .input(arg::WEIGHTS, desc(&[k, n], operands, weights))
+        .output(arg::DST, desc(&[m, n], dst, "ab"))
+}
+
+/// A square bf16 convolution at batch 128, padded to keep its size.
+pub fn convolution(shape: [i64; 5], tag: &str, propagation: Propagation) -> Problem {
+    let [inputs, outputs, size, kernel, stride] = shape;
+    let both = |value: i64| [value; 2].into_iter().collect();
+    let window = Window {
+        strides: both(stride),
+        dilations: both(0),
+        padding_left: both(kernel / 2),
+        padding_right: both(kernel / 2),
+    };
+    let narrow = (size - 1) / stride + 1;
+    let src = desc(&[128, inputs, size, size], Bf16, tag);
+    let weights = desc(&[outputs, inputs, kernel, kernel], Bf16, tag);
+    let dst = desc(&[128, outputs, narrow, narrow], Bf16, tag);
+    let problem = Problem::new(Convolution { algorithm: Algorithm::Direct, window }, propagation);
+    match propagation {
+        Propagation::BackwardData => problem
+            .output(arg::DIFF_SRC, src)
+            .input(arg::WEIGHTS, weights)
+            .input(arg::DIFF_DST, dst),
+        Propagation::BackwardWeights => problem
+            .input(arg::SRC, src)
+            .output(arg::DIFF_WEIGHTS, weights)
+            .input(arg::DIFF_DST, dst),
+        _ => problem.input(arg::SRC, src).input(arg::WEIGHTS, weights).output(arg::DST, dst),
+    }
+}
+
+/// Adds a bias, a residual and an activation.
+pub fn fused(problem: Problem, bias: &[i64], algorithm: EltwiseAlgorithm) -> Problem {
+    let src1 = Box::new(problem.desc(arg::DST).unwrap().clone());
+    let mut problem = problem.input(arg::BIAS, MemoryDesc::row_major(bias, F32).unwrap());
+    problem.attr.post_ops.0 = vec![
+        PostOp::Binary { algorithm: BinaryAlgorithm::Add, src1, src2: Box::default() },
+        PostOp::Eltwise { algorithm, alpha: Float(0.0), beta: Float(0.0) },
+    ];
+    problem
+}
+
+/// Each with why it is here. All of them belong on tensor cores.
+pub fn contractions() -> Vec<(&'static str, Problem)> {
+    use Propagation::*;
+    let forward = |shape| convolution(shape, "acdb", ForwardInference);
+    let mut tf32 = matmul([2048; 3], [F32; 2], "ab");
+    tf32.attr.fpmath = FpmathMode::Tf32;
+    let wide = matmul([12288, 3072, 768], [F16; 2], "ba");
+    vec![
+        ("square", matmul([4096; 3], [Bf16; 2], "ab")),
+        ("heavy epilogue", fused(wide, &[1, 3072], EltwiseAlgorithm::GeluErf)),
+        ("few rows", matmul([16, 6144, 4096], [Bf16; 2], "ba")),
+        ("deep", matmul([256, 256, 65536], [Bf16; 2], "ab")),
+        ("unaligned", matmul([2000, 2001, 2003], [Bf16; 2], "ab")),
+        ("integers", matmul([2048; 3], [S8, S32], "ba")),
+        ("tf32", tf32),
+        ("past 32 bits", matmul([1 << 20, 8192, 64], [Bf16; 2], "ba")),
+        ("three channels", forward([3, 64, 224, 7, 2])),
+        ("padded window", forward([64, 64, 56, 3, 1])),
+        ("residual", fused(forward([128, 512, 28, 1, 1]), &[512], EltwiseAlgorithm::Relu)),
+        ("plain layout", convolution([256, 256, 14, 3, 1], "abcd", ForwardInference)),
+        ("strided backward data", convolution([128, 128, 56, 3, 2], "acdb", BackwardData)),
+        ("backward weights", convolution([128, 128, 28, 3, 1], "acdb", BackwardWeights)),
+    ]
+}
