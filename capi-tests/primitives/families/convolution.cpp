@@ -1,0 +1,178 @@
+// Convolution and deconvolution, in each direction.
+#include "families/convolution.hpp"
+
+#include "reference/epilogue.hpp"
+
+namespace {
+
+void add_axis(Windows &w, int64_t image, int64_t kernel, int64_t stride, int64_t dilation,
+              int64_t left, int64_t right) {
+    const int64_t reach = (kernel - 1) * (dilation + 1) + 1;
+    w.image.push_back(std::max(image, reach - left - right));
+    w.kernel.push_back(kernel);
+    w.strides.push_back(stride);
+    w.dilations.push_back(dilation);
+    w.padding_l.push_back(left);
+    w.padding_r.push_back(right);
+}
+
+Convolution draw_awkward(Case &c) {
+    Convolution conv{c.pick({1, 2, 3}), c.cycle("groups", {1, 1, 1, 2, 3, 17}), 1, 1, {}};
+    if (conv.groups < 17) conv.in = c.pick({1, 2, 3, 4, 8, 9, 16, 19});
+    conv.out = conv.groups < 17 ? c.pick({1, 2, 5, 8, 16, 17}) : c.pick({1, 1, 2});
+    const int axes = c.cycle("axes", {1, 2, 2, 3});
+    for (int axis = 0; axis < axes; ++axis) {
+        const int64_t kernel = c.pick({1, 2, 3, 3, axes < 3 ? 5 : 1}), stride = c.pick({1, 1, 2, 3});
+        const int64_t left = c.range(0, kernel - 1 + c.one_in(6));
+        const int64_t right = c.one_in(2) ? left : c.range(1 - stride, kernel);
+        add_axis(conv.windows, c.range(1, 24 / axes - 2), kernel, stride, c.pick({0, 0, 0, 1, 2}),
+                 left, right);
+    }
+    if (c.is_empty) conv.batch = 0;
+    return conv;
+}
+
+Convolution draw_model_layer(Case &c) {
+    enum { pointwise, three_by_three, strided, first_layer, ragged, grouped, depthwise, other_rank };
+    const int kind = c.cycle("layer", {pointwise, pointwise, three_by_three, three_by_three, strided,
+                                       first_layer, ragged, grouped, depthwise, other_rank});
+    Convolution conv{c.by_size(0, c.pick({1, 2, 3}), c.pick({1, 8, 17, 32})), 1,
+                     c.pick({16, 24, 64, 64, 72, 128, 256}), c.pick({32, 40, 64, 128, 136, 264}), {}};
+    int64_t kernel = kind == pointwise ? 1 : 3, stride = 1, dilation = 0;
+    if (kind == pointwise && c.size == Size::large) conv.in *= c.pick({1, 4});
+    if (kind == three_by_three) dilation = c.pick({0, 0, 0, 1});
+    if (kind == strided) kernel = c.pick({1, 2, 3, 3, 4}), stride = 2;
+    if (kind == first_layer) conv.in = 3, kernel = c.pick({3, 7, 4}), stride = kernel == 4 ? 4 : 2;
+    if (kind == ragged) conv.in = c.pick({13, 20, 65, 100}), conv.out = c.pick({7, 65, 129, 250});
+    if (kind == grouped) conv.groups = c.pick({2, 4, 32}), conv.in = conv.out = 128 / conv.groups;
+    if (kind == depthwise) {
+        conv.groups = c.pick({24, 32, 67, 144}), conv.in = conv.out = 1;
+        kernel = c.pick({3, 3, 5, 7}), stride = c.pick({1, 2});
+    }
+    const int axes = kind == other_rank ? c.pick({1, 3}) : 2;
+    const int64_t side = axes == 1 ? c.pick({129, 300, 1000}) : c.pick({7, 14, 17, 28, 56}) * stride;
+    const int64_t padding = kernel == stride ? 0 : (kernel - 1) / 2 * (dilation + 1);
+    for (int axis = 0; axis < axes; ++axis)
+        add_axis(conv.windows, side, kernel, stride, dilation, padding, padding);
+    return conv;
+}
+
+Convolution draw_geometry(Case &c, const ContractionTypes &types) {
+    Convolution conv = c.size == Size::small ? draw_awkward(c) : draw_model_layer(c);
+    if (bits(types.src) == 4) conv.in += conv.in % 2, conv.out += conv.out % 2;
+    Windows &w = conv.windows;
+    // The second term bounds the matrix that the reference gathers.
+    const auto work = [&] {
+        return conv.batch * conv.groups * std::max<int64_t>(conv.in * conv.out, c.by_size(1, 8, 32)) *
+               volume(w.image) * volume(w.kernel) / c.by_size<int64_t>(1, w.strides[0], w.strides[0]);
+    };
+    for (size_t turn = 0; turn < 40 && work() > work_limit(c); ++turn) {
+        const size_t axis = turn % (w.image.size() + 1);
+        if (axis == w.image.size())
+            conv.batch = (conv.batch + 1) / 2;
+        else if (w.image[axis] >= 2 * w.kernel[axis] * (w.dilations[axis] + 1))
+            w.image[axis] = w.image[axis] * 2 / 3;
+    }
+    return conv;
+}
+
+Layout weights_layout(Case &c, int rank, bool grouped) {
+    if (c.size == Size::small) return c.layout(rank, allow_any);
+    const int choice = c.cycle("weights", 4);
+    if (choice < 2) return choice ? Layout() : Layout::of(Layout::any);
+    Dims channels = grouped ? Dims{0, 1} : Dims{0}, spatial;
+    for (int axis = 2 + grouped; axis < rank; ++axis) spatial.push_back(axis);
+    const Dims in{1 + grouped};
+    return Layout::ordered(choice == 2 ? joined(joined(channels, spatial), in)
+                                       : joined(joined(spatial, in), channels));
+}
+
+// Returns whether the weights have an axis for the groups.
+bool add_tensors(Case &c, const Convolution &conv, const ContractionTypes &types) {
+    const bool transposed = conv.weights_are_in_major, grouped = conv.groups > 1 || c.one_in(8);
+    const Dims image = joined({conv.batch, conv.groups * conv.in}, conv.windows.image);
+    const Dims features = joined({conv.batch, conv.groups * conv.out}, conv.windows.counts());
+    Dims weights = transposed ? Dims{conv.in, conv.out} : Dims{conv.out, conv.in};
+    weights = joined(joined(grouped ? Dims{conv.groups} : Dims{}, weights), conv.windows.kernel);
+    const Dims &dst = transposed ? image : features;
+
+    c.prop = c.forward_prop();
+    c.alg = transposed ? dnnl_deconvolution_direct
+                       : c.pick({dnnl_convolution_direct, dnnl_convolution_direct, dnnl_convolution_auto});
+    if (c.size == Size::small && c.cycle("winograd", 16) == 0)
+        c.alg = transposed ? dnnl_deconvolution_winograd : dnnl_convolution_winograd;
+    c.input(SRC, transposed ? features : image, types.src, allow_any);
+    c.input(WEIGHTS, weights, types.weights, weights_layout(c, weights.size(), grouped));
+    if (types.bias) c.input(BIAS, {dst[1]}, types.bias, allow_any);
+    c.output(DST, dst, types.dst);
+    c.reference = [&c, conv] {
+        Tensor &out = c[DST];
+        out.want = conv.weights_are_in_major ? conv.image(c, SRC) : conv.features(c, SRC);
+        add_bias(c, out.want, out.dims, masked(out.dims, 2));
+    };
+    set_convolution_call(c, Pass::forward, conv.windows, transposed);
+    return grouped;
+}
+
+template <bool transposed> void forward(Case &c) {
+    const auto types = draw_types(c, Pass::forward, transposed ? common_rows : all_rows);
+    Convolution conv = draw_geometry(c, types);
+    conv.weights_are_in_major = transposed;
+    const bool grouped = add_tensors(c, conv, types);
+    draw_scales(c, grouped ? 3 : 1);
+    draw_channel_zero_points(c);
+    draw_post_ops(c, with_all);
+}
+
+template <bool transposed, Pass pass> void backward(Case &c) {
+    const auto types = draw_types(c, pass, transposed ? common_rows : all_rows);
+    Convolution conv = draw_geometry(c, types);
+    conv.weights_are_in_major = transposed;
+    add_tensors(c.add_forward(), conv, hint_types(types));
+    add_gradients(c, pass, types);
+    c.alg = c.forward->alg;
+    Tensor &gradient = c[pass == Pass::backward_data ? DIFF_SRC : DIFF_WEIGHTS];
+    if (!transposed && bits(gradient.type) == 8 && c.one_in(2)) add_stochastic_rounding(c, gradient);
+    c.reference = [&c, &gradient, conv] {
+        if (pass == Pass::backward_data)
+            gradient.want = transposed ? conv.features(c, DIFF_DST) : conv.image(c, DIFF_DST);
+        else
+            gradient.want = transposed ? conv.weights(c, SRC, DIFF_DST) : conv.weights(c, DIFF_DST, SRC);
+        sum_diff_bias(c);
+    };
+    set_convolution_call(c, pass, conv.windows, transposed);
+}
+
+const Family families[] = {
+    {"convolution", 64, 30, forward<false>},
+    {"convolution_backward_data", 16, 10, backward<false, Pass::backward_data>},
+    {"convolution_backward_weights", 16, 10, backward<false, Pass::backward_weights>},
+    {"deconvolution", 24, 6, forward<true>},
+    {"deconvolution_backward_data", 8, 3, backward<true, Pass::backward_data>},
+    {"deconvolution_backward_weights", 8, 3, backward<true, Pass::backward_weights>},
+};
+
+} // namespace
+
+void set_convolution_call(Case &c, Pass pass, const Windows &w, bool transposed) {
+    const Dims *strides = &c.parameter("strides", w.strides);
+    const Dims *dilations = &c.parameter("dilations", w.dilations);
+    const Dims *left = &c.parameter("padding_l", w.padding_l);
+    const Dims *right = &c.parameter("padding_r", w.padding_r);
+    c.create = [=](const Call &x) {
+        if (pass == Pass::forward)
+            return (transposed ? dnnl_deconvolution_forward_primitive_desc_create
+                               : dnnl_convolution_forward_primitive_desc_create)(
+                x.pd, x.engine, x.prop, x.alg, x.md(SRC), x.md(WEIGHTS), x.md(BIAS), x.md(DST),
+                strides->data(), dilations->data(), left->data(), right->data(), x.attr);
+        if (pass == Pass::backward_data)
+            return (transposed ? dnnl_deconvolution_backward_data_primitive_desc_create
+                               : dnnl_convolution_backward_data_primitive_desc_create)(
+                x.pd, x.engine, x.alg, x.md(DIFF_SRC), x.md(WEIGHTS), x.md(DIFF_DST),
+                strides->data(), dilations->data(), left->data(), right->data(), x.hint, x.attr);
+        return (transposed ? dnnl_deconvolution_backward_weights_primitive_desc_create
+                           : dnnl_convolution_backward_weights_primitive_desc_create)(
+            x.pd, x.engine, x.alg, x.md(SRC), x.md(DIFF_WEIGHTS), x.md(DIFF_BIAS), x.md(DIFF_DST),
+            strides->data(), dilations->data(), left->data(), right->data(), x.hint, x.attr);
+    };
+}

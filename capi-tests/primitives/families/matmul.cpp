@@ -1,0 +1,251 @@
+// Matmul: dense, with run-time dims, quantized in each way, and sparse.
+#include "families/matmul.hpp"
+
+namespace {
+
+struct Shape {
+    Dims src_batch, weights_batch, dst_batch;
+    int64_t m, n, k;
+};
+
+Shape draw_shape(Case &c) {
+    Shape s{};
+    if (c.size == Size::small) {
+        s.dst_batch.resize(c.cycle("batch", {0, 0, 0, 1, 1, 2, 3, 10}));
+        for (int64_t &extent : s.dst_batch) extent = c.range(1, 3);
+        Case::shrink(s.dst_batch, 24);
+        for (int64_t *extent : {&s.m, &s.n, &s.k}) *extent = c.pick({1, 2, 3, 8, 15, 16, 17, 33, 70});
+        if (c.is_empty) *c.pick({&s.m, &s.m, &s.n, &s.k}) = 0;
+    } else {
+        enum { tiles, ragged, few_rows, batched };
+        const int kind = c.cycle("kind", {tiles, tiles, ragged, few_rows, batched});
+        const int64_t grown = c.size == Size::large ? c.pick({1, 4, 8}) : 1;
+        s.m = c.pick({64, 65, 128, 129, 200, 257}) * grown;
+        s.n = c.pick({64, 72, 128, 136, 256, 264}) * grown;
+        s.k = c.pick({32, 64, 72, 128, 328, 1024, 4096});
+        if (kind == ragged) s.n = c.pick({65, 129, 257, 250}), s.k = c.pick({65, 100, 127, 513});
+        if (kind == few_rows) s.m = c.pick({1, 1, 2, 7, 16}), s.k = c.pick({1024, 4096, 4104, 8192});
+        if (kind == batched) s.dst_batch = c.pick({Dims{3}, Dims{2, 4}}), s.m /= grown, s.n /= grown;
+        while (volume(s.dst_batch) * std::max<int64_t>(s.m, 32) * s.n * s.k > work_limit(c)) {
+            int64_t &longest = s.k > 256 && kind != few_rows ? s.k : s.m > s.n ? s.m : s.n;
+            longest = std::max<int64_t>(longest / 16 * 8, 1);
+        }
+    }
+    s.src_batch = s.weights_batch = s.dst_batch;
+    for (size_t axis = 0; axis < s.dst_batch.size(); ++axis)
+        if (c.one_in(3)) (c.one_in(3) ? s.src_batch : s.weights_batch)[axis] = 1;
+    return s;
+}
+
+Layout operand_layout(Case &c, const char *name, int rank) {
+    const int choice = c.cycle(name, 3);
+    if (choice == 0) return Layout::transposed(rank);
+    if (c.size == Size::small) return c.layout(rank, allow_any);
+    if (choice == 1 || c.one_in(2)) return {};
+    if (c.one_in(2)) return Layout::of(Layout::any);
+    // Rows with a leading dimension, as a slice of a wider matrix has.
+    Layout slice;
+    slice.slack = joined(Dims(rank - 1, 0), {c.pick({8, 64, 3})});
+    return slice;
+}
+
+void add_tensors(Case &c, Shape s, const ContractionTypes &types) {
+    if (bits(types.weights) == 4) s.k += s.k % 2, s.n += s.n % 2;
+    const Dims dst_dims = joined(s.dst_batch, {s.m, s.n});
+    const int rank = dst_dims.size();
+    c.input(SRC, joined(s.src_batch, {s.m, s.k}), types.src, operand_layout(c, "src", rank));
+    c.input(WEIGHTS, joined(s.weights_batch, {s.k, s.n}), types.weights,
+            operand_layout(c, "weights", rank));
+    if (types.bias) {
+        const bool usual = c.size != Size::small || c.one_in(2);
+        c.input(BIAS, usual ? masked(dst_dims, 1 << (rank - 1)) : c.broadcast(dst_dims), types.bias,
+                usual ? Layout() : c.layout(rank, allow_any));
+    }
+    c.output(DST, dst_dims, types.dst, c.size == Size::small ? c.layout(rank, allow_any) : Layout());
+    set_matmul_call(c);
+    c.reference = [&c, s] {
+        const Contraction product(c, SRC, WEIGHTS);
+        const Dims left = covering(s.src_batch, s.dst_batch), right = covering(s.weights_batch, s.dst_batch);
+        Tensor &dst = c[DST];
+        dst.want.clear();
+        for (size_t b = 0; b < left.size(); ++b) {
+            const Nums part = product.multiply(product.left.values.data() + left[b] * s.m * s.k,
+                                               product.right.values.data() + right[b] * s.k * s.n,
+                                               s.m, s.n, s.k);
+            dst.want.insert(dst.want.end(), part.begin(), part.end());
+        }
+        if (c.find(BIAS)) add_bias(c, dst.want, dst.dims, c[BIAS].dims);
+    };
+}
+
+// Masks of the last two axes.
+int rows_mask(Case &c) { return 1 << (c[DST].rank() - 2); }
+int columns_mask(Case &c) { return 1 << (c[DST].rank() - 1); }
+int matrix_mask(Case &c) { return c.one_in(2) ? 3 * rows_mask(c) : 2 * columns_mask(c) - 1; }
+
+void draw_attributes(Case &c) {
+    draw_scales(c, columns_mask(c));
+    if (is_integer(c[SRC].type)) {
+        if (c.one_in(3)) add_zero_points(c, SRC, 0);
+        if (c.one_in(3)) add_zero_points(c, WEIGHTS, c.pick({0, columns_mask(c)}), c.pick({s32, s8}));
+        if (c.one_in(3) && is_integer(c[DST].type)) add_zero_points(c, DST, 0);
+    } else if (bits(c[SRC].type) > 8 && c[SRC].type != f64 && c.one_in(6)) {
+        add_scales(c, c.pick({SRC, WEIGHTS, DST}), 0);
+    }
+    draw_post_ops(c, with_all);
+}
+
+void dense(Case &c) {
+    const auto types = draw_types(c, Pass::forward, all_rows);
+    add_tensors(c, draw_shape(c), types);
+    draw_attributes(c);
+}
+
+void runtime_dims(Case &c) {
+    const auto types = draw_types(c, Pass::forward, common_rows);
+    const Shape s = draw_shape(c);
+    add_tensors(c, s, types);
+    draw_attributes(c);
+    for (PostOp &op : c.attributes.post_ops)
+        if (op.alg == dnnl_binary_select) op.alg = dnnl_binary_max;
+    c.tensors.remove_if([](const Tensor &t) { return (t.arg & 0xff) == SRC_2; });
+    const int m = rows_mask(c), n = columns_mask(c), open = c.cycle("open", {1, 1, 2, 4, 7, 15});
+    int batch = 0;
+    for (size_t axis = 0; axis < s.dst_batch.size() && open & 8; ++axis)
+        if (s.src_batch[axis] == s.weights_batch[axis]) batch |= 1 << axis;
+    c[SRC].runtime_mask = batch | (open & 1 ? m : 0) | (open & 4 ? n : 0);
+    c[WEIGHTS].runtime_mask = batch | (open & 4 ? m : 0) | (open & 2 ? n : 0);
+    c[DST].runtime_mask = batch | (open & 1 ? m : 0) | (open & 2 ? n : 0);
+    for (Tensor &t : c.tensors) {
+        const bool follows_dst = t.arg == BIAS || t.arg >= post_op_arg(0, 0);
+        for (int axis = 0; follows_dst && axis < t.rank(); ++axis) {
+            if (!(c[DST].runtime_mask >> axis & 1) || t.dims[axis] == 1) continue;
+            if (t.arg == BIAS) t.runtime_mask |= 1 << axis;
+            // A binary post-op's operand cannot have run-time dims.
+            if ((t.arg & 0xff) == SRC_1) t.dims[axis] = 1, t.values.resize(t.size());
+        }
+        const bool is_operand = follows_dst || t.arg <= BIAS;
+        if (is_operand && (!t.layout.is_dense_order() || t.arg == DST)) t.layout = {};
+    }
+}
+
+Shape draw_grouped_shape(Case &c, int64_t group) {
+    Shape s = draw_shape(c);
+    s.k = group * (c.size == Size::small ? c.range(1, 3) : (s.k + group - 1) / group);
+    if (s.dst_batch.size() > 2) s.src_batch = s.weights_batch = s.dst_batch = {2};
+    return s;
+}
+
+void decompression(Case &c) {
+    const Type src = c.cycle("src", {f32, bf16, f16});
+    const Type weights = c.cycle("weights type", {s8, u8, s4, u4, u4, src == f32 ? s8 : e4m3,
+                                                  src == f32 ? s4 : e2m1});
+    c.attributes.fpmath = src == f32    ? c.pick({dnnl_fpmath_mode_strict, dnnl_fpmath_mode_bf16})
+                          : src == bf16 ? dnnl_fpmath_mode_bf16
+                                        : dnnl_fpmath_mode_f16;
+    c.attributes.fpmath_on_integers = is_integer(weights);
+    const int64_t group = c.pick({32, 32, 64, 128});
+    add_tensors(c, draw_grouped_shape(c, group),
+                {src, weights, c.pick({src, f32}), c.pick({no_type, f32, src})});
+    const int grain = c.cycle("grain", 4), mask = grain == 0 ? 0 : grain == 1 ? columns_mask(c) : matrix_mask(c);
+    const Dims groups = grain < 2 ? Dims() : Dims{group, 1};
+    if (!c.one_in(8)) add_scales(c, WEIGHTS, mask, c.pick({f32, src}), groups);
+    if (is_integer(weights) && c.one_in(2))
+        add_zero_points(c, WEIGHTS, mask, mask ? c.pick({weights, weights, s8, s32}) : s32, groups);
+    draw_post_ops(c, with_all);
+}
+
+void add_precomputed_reductions(Case &c, int64_t group) {
+    const int every_axis = 2 * columns_mask(c) - 1;
+    Tensor &sums = add_quantization(
+        c, {DNNL_ARG_ATTR_PRECOMPUTED_REDUCTIONS | SRC, every_axis, {1, group}}, s32);
+    sums.values.assign(sums.size(), 0);
+    for (int64_t i = 0; i < c[SRC].size(); ++i) sums.values[i / group] += c[SRC].values[i];
+}
+
+// Integer inputs with scales along K, as in a language model with dynamic quantization.
+void grouped_integers(Case &c) {
+    const int64_t group = c.pick({32, 64, 128});
+    const Type weights = c.cycle("weights type", {s8, u8, s4, u4}), scales = c.float_type();
+    add_tensors(c, draw_grouped_shape(c, group),
+                {c.pick({s8, u8}), weights, c.pick({f32, scales}), c.pick({no_type, f32})});
+    if (c.one_in(3))
+        add_scales(c, SRC, matrix_mask(c), scales, {1, std::max(c[SRC].dims.back(), group)});
+    else
+        add_scales(c, SRC, matrix_mask(c), scales, {1, group});
+    add_scales(c, WEIGHTS, matrix_mask(c), scales, {group, 1});
+    const int points = c.cycle("zero points", 4);
+    if (points > 0) add_zero_points(c, WEIGHTS, matrix_mask(c), weights, {group, 1});
+    if (points == 2) add_precomputed_reductions(c, group);
+    if (points == 3) add_zero_points(c, SRC, matrix_mask(c), c[SRC].type, {1, group});
+    draw_post_ops(c, with_all);
+}
+
+// MXFP8, MXFP4 and NVFP4: block scales on both inputs, and computed ones for dst.
+void microscaling(Case &c) {
+    const Type type = c.cycle("inputs", {e4m3, e5m2, e2m1, e2m1});
+    const bool mx = type != e2m1 || c.one_in(2), dynamic = c.cycle("dynamic", 2);
+    const Type scales = mx ? e8m0 : e4m3;
+    const int64_t group = mx ? 32 : 16;
+    Shape s = draw_grouped_shape(c, group);
+    if (dynamic) s.n = (s.n + group - 1) / group * group;
+    // f32 inputs are in no table, but let a released library without fp8 vouch for the rest.
+    c.may_refuse = c.cycle("f32 inputs", 4) == 0;
+    const Type in = c.may_refuse ? f32 : type;
+    add_tensors(c, s, {in, in, dynamic ? type : c.float_type(), c.pick({no_type, f32})});
+    const int every_axis = 2 * columns_mask(c) - 1;
+    add_scales(c, SRC, every_axis, scales, {1, group});
+    add_scales(c, WEIGHTS, every_axis, scales, {group, 1});
+    draw_post_ops(c, with_eltwise | with_binary);
+    if (!dynamic) return;
+    const auto mode = mx ? dnnl_quantization_mode_dynamic_mx : dnnl_quantization_mode_dynamic_fp;
+    Tensor &computed = add_quantization(c, {SCALES | DST, every_axis, {1, group}, mode}, scales);
+    computed.is_output = true;
+    computed.values.clear();
+}
+
+void training(Case &c) {
+    const bool dropout = c.cycle("dropout", 3) > 0;
+    const Type type = dropout ? c.float_type() : c.pick({bf16, f16, e5m2, e4m3});
+    add_tensors(c, draw_shape(c), {type, type, type, c.pick({no_type, f32})});
+    if (c[DST].layout.kind == Layout::any || !c[DST].layout.slack.empty()) c[DST].layout = {};
+    if (dropout)
+        add_dropout(c);
+    else
+        add_stochastic_rounding(c, c[DST]);
+    draw_post_ops(c, with_eltwise | with_binary);
+}
+
+void sparse(Case &c) {
+    const Type type = c.cycle("inputs", {f32, f32, f16});
+    Shape s = draw_shape(c);
+    s.src_batch = s.weights_batch = s.dst_batch = {};
+    add_tensors(c, s, {type, type, type, no_type});
+    c[SRC].layout = c[WEIGHTS].layout = c[DST].layout = {};
+    const int variant = c.cycle("variant", 4);
+    Tensor &operand = c[variant & 1 ? WEIGHTS : SRC];
+    operand.layout = Layout::of(variant & 2 ? Layout::coo : Layout::csr);
+    if (variant == 2 && c.one_in(2)) c[WEIGHTS].layout = Layout::transposed(2);
+    const int sparsity = c.pick({2, 10, 50});
+    for (double &value : operand.values)
+        if (!c.one_in(sparsity)) value = 0;
+}
+
+const Family families[] = {
+    {"matmul", 64, 33, dense},
+    {"matmul_runtime_dims", 12, 4, runtime_dims},
+    {"matmul_decompression", 14, 7, decompression},
+    {"matmul_grouped_integers", 8, 4, grouped_integers},
+    {"matmul_microscaling", 8, 4, microscaling},
+    {"matmul_training", 9, 3, training},
+    {"matmul_sparse", 8, 2, sparse},
+};
+
+} // namespace
+
+void set_matmul_call(Case &c) {
+    c.create = [](const Call &x) {
+        return dnnl_matmul_primitive_desc_create(x.pd, x.engine, x.md(SRC), x.md(WEIGHTS), x.md(BIAS),
+                                                 x.md(DST), x.attr);
+    };
+}

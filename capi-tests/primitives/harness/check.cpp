@@ -1,0 +1,139 @@
+#include "harness/check.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "reference/epilogue.hpp"
+
+namespace {
+
+std::string position(int64_t index, const Dims &dims) {
+    std::string result;
+    for (size_t axis = 0; axis < dims.size(); ++axis)
+        result += (axis ? "," : "") + std::to_string(index / volume(dims, axis + 1) % dims[axis]);
+    return "[" + result + "]";
+}
+
+// Each element must round up about as often as its distance from the value below says.
+void check_unbiased(const Tensor &t, const Nums &want) {
+    double count = 0, farther = 0, expected = 0;
+    for (size_t i = 0; i < want.size(); ++i) {
+        const double x = want[i].value, below = round_to(t.type, x, Round::down);
+        const double gap = round_to(t.type, x, Round::up) - below;
+        if (!(gap > 100 * want[i].error && std::isfinite(gap))) continue;
+        const double nearest = round_to(t.type, x);
+        count += 1;
+        expected += std::fabs(x - nearest) / gap;
+        farther += t.got[i] != nearest;
+    }
+    if (std::fabs(farther - expected) > 6 * std::sqrt(expected) + 3 + count / 100)
+        throw std::runtime_error(arg_name(t.arg) + ": " + text(farther) + " of " + text(count) +
+                                 " took the farther neighbour; stochastic rounding takes about " +
+                                 text(std::round(expected)));
+}
+
+void check_output(const Tensor &t, const Nums &want) {
+    if (want.size() != t.got.size() || int64_t(want.size()) != t.size())
+        throw std::logic_error("the reference gives no " + arg_name(t.arg));
+    int64_t wrong = 0;
+    std::string examples;
+    for (size_t i = 0; i < want.size(); ++i) {
+        if (allowed(t, want[i]).contains(t.got[i]) || ++wrong > 4) continue;
+        examples += "\n      " + position(i, t.dims) + " = " + text(t.got[i]) + ", want " +
+                    text(want[i].value) + " +- " + text(float(want[i].error));
+    }
+    if (wrong)
+        throw std::runtime_error(arg_name(t.arg) + ": " + std::to_string(wrong) + " of " +
+                                 std::to_string(want.size()) + " elements are wrong" + examples);
+    if (t.stochastic) check_unbiased(t, want);
+}
+
+int primal_of(int gradient) {
+    if (gradient == DNNL_ARG_DIFF_SCALE) return DNNL_ARG_SCALE;
+    if (gradient == DNNL_ARG_DIFF_SHIFT) return DNNL_ARG_SHIFT;
+    return gradient - (DIFF_SRC - SRC);
+}
+
+// The forward outputs, each weighted by its gradient: the function whose gradient is asked for.
+Num loss(Case &backward) {
+    Case &forward = *backward.forward;
+    forward.reference();
+    double sum = 0, magnitude = 0;
+    for (const Tensor &weight : backward.tensors) {
+        if (weight.is_output || weight.arg < DIFF_DST || weight.arg >= DIFF_WEIGHTS) continue;
+        const Nums &output = forward[primal_of(weight.arg)].want;
+        for (size_t i = 0; i < output.size(); ++i) {
+            sum += weight.values[i] * output[i].value;
+            magnitude += std::fabs(weight.values[i]) * (std::fabs(output[i].value) + output[i].error);
+        }
+    }
+    return {sum, 16 * epsilon(f64) * magnitude};
+}
+
+void check_gradient(Case &backward, const Tensor &gradient, Tensor &primal) {
+    constexpr double step = 0x1p-20;
+    const Values centre = primal.values;
+    Values direction;
+    double claimed = 0, bound = 0;
+    for (Num element : gradient.want) {
+        direction.push_back(backward.uniform(-1, 1));
+        claimed += direction.back() * element.value;
+        // The backward pass reads statistics and outputs that were rounded to f32.
+        bound += element.error + 4 * epsilon(f32) * std::fabs(element.value);
+    }
+    const auto loss_at = [&](double distance) {
+        for (size_t i = 0; i < centre.size(); ++i)
+            primal.values[i] = centre[i] + distance * direction[i];
+        return loss(backward);
+    };
+    const Num behind = loss_at(-step), ahead = loss_at(step), here = loss_at(0);
+    const double left = (here.value - behind.value) / step, right = (ahead.value - here.value) / step;
+    // The two one-sided slopes differ by the curvature, or by any kink within the step.
+    bound += std::fabs(right - left) + here.error / step;
+    if (std::fabs((left + right) / 2 - claimed) > bound)
+        throw std::runtime_error("the reference of " + arg_name(gradient.arg) + " has the slope " +
+                                 text(claimed) + ", but finite differences give " +
+                                 text((left + right) / 2) + " +- " + text(bound));
+}
+
+} // namespace
+
+Interval allowed(const Tensor &t, Num want) {
+    if (std::isnan(want.value) && want.error == 0) return {INFINITY, -INFINITY, true};
+    if (std::isnan(want.value) || !std::isfinite(want.error)) return {-INFINITY, INFINITY, true};
+    // Without a mantissa, e3m0 has no even neighbour to settle a tie.
+    if (t.type == e3m0) want = inexact(want);
+    const double low = want.value - want.error, high = want.value + want.error;
+    // Past its range, e4m3 has only NaN.
+    const double overflow = t.stochastic ? 448 : 464;
+    return {round_to(t.type, low, t.stochastic ? Round::down : Round::nearest),
+            round_to(t.type, high, t.stochastic ? Round::up : Round::nearest),
+            t.type == e4m3 && std::max(-low, high) > overflow};
+}
+
+Checker::Checker(Case &c) : case_(c) {
+    set_working_type(c.uses(f64) && !c.computes_in_f32 ? f64 : f32);
+    c.reference();
+}
+
+void Checker::check_results() {
+    const Tensor *dst = case_.find(DST);
+    if (dst && dst->is_output && (dst_.empty() || dst_follows_results(case_)))
+        dst_ = case_.want_is_final ? dst->want : finish_dst(case_);
+    // Last first: dst is wrong whenever the statistics or scales behind it are.
+    for (auto t = case_.tensors.rbegin(); t != case_.tensors.rend(); ++t)
+        if (t->is_output) check_output(*t, want(*t));
+}
+
+const Nums &Checker::want(const Tensor &output) const { return output.arg == DST ? dst_ : output.want; }
+
+bool check_finite_differences(Case &backward) {
+    if (!backward.forward || !backward.forward->reference || backward.on_grid ||
+        backward.size != Size::small)
+        return false;
+    for (const Tensor &t : backward.tensors)
+        if (t.type != f32 && t.type != f64) return false;
+    for (const Tensor &t : backward.tensors)
+        if (t.is_output) check_gradient(backward, t, (*backward.forward)[primal_of(t.arg)]);
+    return true;
+}

@@ -1,0 +1,221 @@
+#include "harness/execute.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace {
+
+bool is_sparse(const Tensor &t) { return t.layout.kind == Layout::csr || t.layout.kind == Layout::coo; }
+
+Desc desc_of(const Tensor &t, int runtime_mask) {
+    const int64_t zeros = is_sparse(t) ? std::count(t.values.begin(), t.values.end(), 0) : 0;
+    return make_desc(t.dims, t.type, t.layout, runtime_mask, t.values.size() - zeros);
+}
+
+// The descriptor that a caller would make this argument's memory from.
+Desc resolved_desc(const Tensor &t, PdRef pd) {
+    if (t.layout.kind != Layout::any) return desc_of(t, 0);
+    const Md md = argument_md(pd, t.arg);
+    if (query_dims(md) != t.dims || query<Type>(md, dnnl_query_data_type) != t.type ||
+        query<dnnl_format_kind_t>(md, dnnl_query_format_kind) != dnnl_blocked)
+        throw std::runtime_error("`any` did not resolve to a blocked layout of its shape and type");
+    return copy_desc(md);
+}
+
+Bytes encoded(Type type, const Values &values) {
+    Bytes bytes((values.size() * bits(type) + 7) / 8);
+    for (size_t i = 0; i < values.size(); ++i) store(type, bytes.data(), i, values[i]);
+    return bytes;
+}
+
+std::vector<Bytes> sparse_buffers(const Tensor &t) {
+    Values values, rows, columns, row_starts{0};
+    for (int64_t row = 0; row < t.dims[0]; ++row) {
+        for (int64_t column = 0; column < t.dims[1]; ++column) {
+            const double value = t.values[row * t.dims[1] + column];
+            if (value == 0) continue;
+            values.push_back(value);
+            rows.push_back(row);
+            columns.push_back(column);
+        }
+        row_starts.push_back(values.size());
+    }
+    const bool csr = t.layout.kind == Layout::csr;
+    return {encoded(t.type, values), encoded(s32, csr ? columns : rows),
+            encoded(s32, csr ? row_starts : columns)};
+}
+
+// NaN where the type has one. For an integer, a value that few results have.
+uint8_t poison(Type type) { return is_integer(type) ? 0x5b : 0xff; }
+
+// A tensor in the library's memory.
+struct Bound {
+    Tensor *tensor;
+    Placement placement;
+    Bytes before;
+    Guarded storage;
+};
+
+Bytes initial_bytes(const Tensor &t, size_t size, const Placement &placement) {
+    for (const Dims *offsets : {&placement.elements, &placement.padding})
+        for (int64_t offset : *offsets)
+            if (offset < 0 || size_t(offset) * bits(t.type) >= size * 8)
+                throw std::runtime_error("an element lies outside the descriptor's size");
+    Bytes bytes(size, poison(t.type));
+    if (t.values.empty()) return bytes;
+    for (size_t i = 0; i < t.values.size(); ++i)
+        store(t.type, bytes.data(), placement.elements[i], t.values[i]);
+    for (int64_t offset : placement.padding) store(t.type, bytes.data(), offset, 0);
+    return bytes;
+}
+
+void read_output(Tensor &t, const Bound &bound, const Bytes &after) {
+    Bytes untouched = bound.before;
+    t.got.clear();
+    for (int64_t offset : bound.placement.elements) {
+        t.got.push_back(load(t.type, after.data(), offset));
+        copy_element(t.type, untouched.data(), after.data(), offset);
+    }
+    for (int64_t offset : bound.placement.padding) {
+        if (load(t.type, after.data(), offset) != 0)
+            throw std::runtime_error("the padding at offset " + std::to_string(offset) + " holds " +
+                                     text(load(t.type, after.data(), offset)));
+        copy_element(t.type, untouched.data(), after.data(), offset);
+    }
+    // The spare half of the last byte belongs to no one.
+    const size_t count = t.got.size() + bound.placement.padding.size();
+    if (bits(t.type) == 4 && count + 1 == 2 * after.size())
+        copy_element(t.type, untouched.data(), after.data(), count);
+    const auto changed = std::mismatch(after.begin(), after.end(), untouched.begin()).first;
+    if (changed != after.end())
+        throw std::runtime_error("byte " + std::to_string(changed - after.begin()) +
+                                 " was written, in a gap between elements");
+}
+
+template <class Body> void about(int arg, Body body) try {
+    body();
+} catch (const std::runtime_error &error) {
+    throw std::runtime_error(arg_name(arg) + ": " + error.what());
+}
+
+class Execution {
+public:
+    Execution(Case &c, const Device &device, PdRef pd)
+        : case_(c), device_(device), pd_(pd) {}
+
+    void bind(Tensor &t) {
+        if (t.shares_with) {
+            for (Bound &bound : bound_)
+                if (bound.tensor->arg == t.shares_with) {
+                    bound.tensor = &t;
+                    args_.push_back({t.arg, bound.storage.memory()});
+                }
+            return;
+        }
+        const Desc desc = resolved_desc(t, pd_);
+        const Md md = desc.md.get();
+        if (t.layout.kind == Layout::host_scalar || is_sparse(t)) {
+            unguarded_.push_back(is_sparse(t) ? make_sparse(device_, md, sparse_buffers(t))
+                                              : make_host_scalar(md, encoded(t.type, t.values)));
+            args_.push_back({t.arg, unguarded_.back().get()});
+            return;
+        }
+        Placement placement = place(md);
+        Bytes bytes = initial_bytes(t, desc.bytes, placement);
+        Guarded storage = allocate(t.arg, md, bytes, (bits(t.type) + 7) / 8);
+        bound_.push_back({&t, std::move(placement), std::move(bytes), std::move(storage)});
+    }
+
+    // Memory whose contents are the library's business. It starts as junk unless given.
+    std::unique_ptr<Guarded> bind_opaque(int arg, Bytes contents, size_t alignment) {
+        const Md md = argument_md(pd_, arg);
+        const size_t size = dnnl_memory_desc_get_size(md);
+        if (query_dims(md).empty()) return nullptr;
+        if (!contents.empty() && contents.size() != size)
+            throw std::runtime_error("the workspace's size differs from the forward pass's");
+        contents.resize(size, 0xff);
+        return std::make_unique<Guarded>(allocate(arg, md, contents, alignment));
+    }
+
+    void run() {
+        dnnl_primitive_t primitive = nullptr;
+        CALL(dnnl_primitive_create, &primitive, pd_);
+        const std::shared_ptr<dnnl_primitive> owner(primitive, dnnl_primitive_destroy);
+        CALL(dnnl_primitive_execute, primitive, device_.stream, args_.size(), args_.data());
+        CALL(dnnl_stream_wait, device_.stream);
+        for (const Bound &bound : bound_)
+            about(bound.tensor->arg, [&] {
+                const Bytes after = bound.storage.read();
+                if (bound.tensor->is_output)
+                    read_output(*bound.tensor, bound, after);
+                else if (after != bound.before)
+                    throw std::runtime_error("the input was written");
+            });
+    }
+
+private:
+    Guarded allocate(int arg, Md md, const Bytes &contents, size_t alignment) {
+        const bool as_usm = device_.storage == StorageKind::mixed
+                                ? case_.cycle(arg_name(arg).c_str(), 2) == 0
+                                : device_.storage == StorageKind::usm;
+        const bool misaligned = case_.cycle("misaligned", 6) == 0;
+        Guarded storage(device_, md, contents, as_usm, misaligned ? alignment : 0);
+        args_.push_back({arg, storage.memory()});
+        return storage;
+    }
+
+    Case &case_;
+    const Device &device_;
+    PdRef pd_;
+    std::vector<dnnl_exec_arg_t> args_;
+    std::list<Bound> bound_;
+    std::vector<Memory> unguarded_;
+};
+
+} // namespace
+
+Pd create_pd(Case &c, const Device &device, PdRef hint, dnnl_status_t &status) {
+    const auto attr = make_attr(c);
+    std::vector<Desc> descs;
+    const auto md = [&](int arg) -> Md {
+        const Tensor *tensor = c.find(arg);
+        return tensor ? descs.emplace_back(desc_of(*tensor, tensor->runtime_mask)).md.get() : nullptr;
+    };
+    dnnl_primitive_desc_t pd = nullptr;
+    status = c.create({&pd, device.engine, attr.get(), hint, c.prop, c.alg, md});
+    return status == dnnl_success ? Pd(pd, dnnl_primitive_desc_destroy) : nullptr;
+}
+
+std::string implementation_name(PdRef pd) {
+    const char *name = nullptr;
+    CALL(dnnl_primitive_desc_query, pd, dnnl_query_impl_info_str, 0, &name);
+    return name;
+}
+
+dnnl_primitive_kind_t primitive_kind(PdRef pd) {
+    dnnl_primitive_kind_t kind = dnnl_undefined_primitive;
+    CALL(dnnl_primitive_desc_query, pd, dnnl_query_primitive_kind, 0, &kind);
+    return kind;
+}
+
+Md argument_md(PdRef pd, int arg) {
+    Md md = nullptr;
+    CALL(dnnl_primitive_desc_query, pd, dnnl_query_exec_arg_md, arg, &md);
+    return md;
+}
+
+void execute(Case &c, const Device &device, PdRef pd, Bytes &workspace) {
+    Execution execution(c, device, pd);
+    for (bool overwriting : {false, true})
+        for (Tensor &t : c.tensors)
+            if ((t.shares_with != 0) == overwriting) about(t.arg, [&] { execution.bind(t); });
+    const auto kept = execution.bind_opaque(DNNL_ARG_WORKSPACE, c.forward ? workspace : Bytes(), 0);
+    const auto scratchpad = execution.bind_opaque(DNNL_ARG_SCRATCHPAD, {}, 1);
+    execution.run();
+    if (scratchpad) about(DNNL_ARG_SCRATCHPAD, [&] { scratchpad->read(); });
+    if (kept)
+        about(DNNL_ARG_WORKSPACE, [&] {
+            Bytes after = kept->read();
+            if (!c.forward) workspace.swap(after);
+        });
+}

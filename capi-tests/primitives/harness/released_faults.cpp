@@ -1,0 +1,61 @@
+#include "harness/released_faults.hpp"
+
+namespace {
+
+template <class Test> bool any_tensor(Case &c, Test test) {
+    for (const Tensor &t : c.tensors)
+        if (test(t)) return true;
+    return c.forward && any_tensor(*c.forward, test);
+}
+
+bool has_gaps(const Tensor &t) { return !t.layout.slack.empty(); }
+bool has_offset(const Tensor &t) { return t.layout.kind == Layout::submemory; }
+bool has_blocks(const Tensor &t) { return t.layout.kind == Layout::tagged; }
+
+bool mixes_layouts(Case &c) {
+    const Tensor &first = c.tensors.front();
+    return any_tensor(c, [&](const Tensor &t) {
+        return t.rank() == first.rank() && t.layout.name() != first.layout.name();
+    });
+}
+
+} // namespace
+
+const char *released_fault(const std::string &family, Case &c) {
+    if (c.released_fault) return c.released_fault;
+    const auto is = [&](const char *prefix) { return family.rfind(prefix, 0) == 0; };
+    const bool gaps = any_tensor(c, has_gaps), offset = any_tensor(c, has_offset);
+    const bool blocks = any_tensor(c, has_blocks);
+    const bool trains = c.prop == dnnl_forward_training || c.forward;
+
+    if (gaps && trains && (is("batch_normalization") || is("pooling")))
+        return "overruns its workspace when src has gaps";
+    if (gaps && (is("deconvolution") || is("eltwise") || is("prelu_backward") || is("sum")))
+        return "writes into the gaps between strides";
+    if (offset && (is("softmax") || is("lrn") || is("reduction") || is("resampling") ||
+                   (is("reorder") && bits(c[SRC].type) == 4)))
+        return "ignores or repeats a sub-memory's offset";
+    if (blocks && (is("layer_normalization") || is("deconvolution") || is("sum")))
+        return "mishandles the padding of blocks";
+    if (mixes_layouts(c) && (is("lrn_backward") || is("softmax_backward")))
+        return "addresses one tensor by another's layout";
+    if (is("eltwise") && c.tensors.front().rank() > 5)
+        return "addresses only five axes in its general eltwise loop";
+
+    if (is("matmul") && c[SRC].dims.back() == 0) return "leaves dst unwritten when K is 0";
+    if (is("matmul_sparse") && c[DST].size() == 0) return "crashes on an empty sparse matmul";
+    if (is("matmul_sparse") && c[DST].type == f16) return "sums a sparse f16 matmul in f16";
+    if (is("prelu_backward") && c.is_empty) return "leaves an empty batch's gradient unwritten";
+    if (is("layer_normalization_backward") && !c.find(DNNL_ARG_MEAN) &&
+        c.forward->find(DNNL_ARG_VARIANCE)->is_output)
+        return "subtracts the mean's share in RMS normalization, against finite differences";
+    if (is("pooling") && c.alg == dnnl_pooling_max && !c.forward && c[DST].type == u8 &&
+        c[SRC].type != u8)
+        return "starts a maximum from the lowest value of dst's type";
+    // These have no reference implementation to fall back on.
+    const Tensor *weights = c.find(WEIGHTS);
+    if ((is("convolution_depthwise_post_op") || is("deconvolution")) && !c.forward &&
+        c[SRC].type == s8 && weights->layout.kind == Layout::any)
+        return "wants these weights in a private format, which only its reorder can fill";
+    return nullptr;
+}

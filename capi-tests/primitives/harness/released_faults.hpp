@@ -1,0 +1,8 @@
+// Problems that the released oneDNN 3.13.4 accepts and gets wrong.
+#pragma once
+
+#include "harness/case.hpp"
+
+// What its CPU reference implementation does with this case, or null if nothing is known.
+// Such a case is created there, for its status and queries, but not executed.
+const char *released_fault(const std::string &family, Case &c);

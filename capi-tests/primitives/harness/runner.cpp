@@ -1,0 +1,213 @@
+#include "harness/runner.hpp"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <stdexcept>
+
+#include "harness/malformed.hpp"
+#include "harness/released_faults.hpp"
+#include "oneapi/dnnl/dnnl_debug.h"
+
+namespace {
+
+// The options that repeat the running case, and what it is: a crash prints them too.
+std::string repeat_options, crash_report;
+
+extern "C" void report_crash(int signal) {
+    [[maybe_unused]] const auto written = write(1, crash_report.data(), crash_report.size());
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+}
+
+bool next_implementation(const Pd &pd) {
+    const dnnl_status_t status = dnnl_primitive_desc_next_impl(pd.get());
+    if (status != dnnl_last_impl_reached) require(status, "dnnl_primitive_desc_next_impl");
+    return status == dnnl_success;
+}
+
+void check_given_descriptors(Case &c, PdRef pd) {
+    for (const Tensor &t : c.tensors) {
+        const bool is_operand = t.arg < DNNL_ARG_ATTR_DROPOUT_OFFSET;
+        if (!is_operand || t.layout.kind > Layout::tagged) continue;
+        const Desc given = make_desc(t.dims, t.type, t.layout, t.runtime_mask);
+        if (t.size() && !dnnl_memory_desc_equal(given.md.get(), argument_md(pd, t.arg)))
+            throw std::runtime_error(arg_name(t.arg) + ": the queried descriptor is not the given one");
+    }
+}
+
+} // namespace
+
+Runner::Runner(const Options &options)
+    : options_(options), device_(options.engine, options.storage) {
+    if (!options.compare_path.empty()) released_ = load_record(options.compare_path);
+    for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(signal, report_crash);
+}
+
+void Runner::run_family(const Family &family) {
+    for (const std::string &size : options_.sizes) {
+        if ((size == "fixed") != (family.fixed_count > 0)) continue;
+        // A malformed case compiles nothing, so there can be many.
+        const int usual = size == "small"       ? family.small_count
+                          : size == "malformed" ? 100
+                                                : family.fast_count;
+        if (size == "malformed" && options_.record_path.empty() && released_.empty()) continue;
+        int end = options_.first +
+                  (options_.count >= 0 ? options_.count : (usual * options_.percent + 99) / 100);
+        if (size == "fixed" && (options_.count < 0 || end > family.fixed_count))
+            end = family.fixed_count;
+        if (size != "fixed" && usual == 0) continue;
+        for (int number = options_.first; number < end; ++number) run_one(family, size, number);
+    }
+}
+
+void Runner::run_one(const Family &family, const std::string &size, int number) {
+    const bool malformed = size == "malformed";
+    const std::string key = "--primitive " + family.name + " --size " + size + " --seed " +
+                            std::to_string(options_.seed) + " --case " + std::to_string(number);
+    repeat_options = key + (options_.engine == dnnl_cpu             ? " --engine cpu"
+                            : options_.storage == StorageKind::usm    ? " --storage usm"
+                            : options_.storage == StorageKind::buffer ? " --storage buffer"
+                                                                      : "");
+    if (!released_.empty()) repeat_options += " --compare " + options_.compare_path;
+    crash_report = "CRASHED " + repeat_options + "\n";
+    implementation_.clear();
+    case_failed_ = false;
+
+    Case c(family.name, size == "fast" ? Size::fast : size == "large" ? Size::large : Size::small,
+           options_.seed, number);
+    Answer answer;
+    bool skipped = false;
+    try {
+        set_working_type(f32);
+        family.draw(c);
+        if (size != "fixed") {
+            c.attributes.user_scratchpad = c.cycle("scratchpad", 3) == 0;
+            c.attributes.deterministic = c.cycle("deterministic", 5) == 0;
+        }
+        answer.problem = c.describe();
+        crash_report += answer.problem + "\n";
+        if (options_.verbose) std::printf("%s\n%s\n", key.c_str(), answer.problem.c_str());
+
+        const auto found = released_.find(key);
+        const Answer *released = found == released_.end() ? nullptr : &found->second;
+        if (released && released->problem != answer.problem)
+            throw std::runtime_error("the record holds another problem: make it with this binary");
+        if (c.uses(f64) && !device_.has_f64) throw Skip{"the device has no f64"};
+        if (c.uses(e3m0) && !library_is_anydnn()) throw Skip{"the released oneDNN lacks f4_e3m0"};
+        c.released_fault = library_is_anydnn() ? nullptr : released_fault(family.name, c);
+        if (malformed)
+            run_malformed(c, released, answer);
+        else
+            run_well_formed(c, released, answer);
+        compared_ += released && released->status != dnnl_unimplemented;
+    } catch (const Skip &skip) {
+        skipped = ++skipped_[skip.reason];
+    } catch (const std::exception &error) {
+        report_failure(c, error.what());
+    }
+    if (!skipped) ++(case_failed_ ? failed_ : passed_);
+    const bool answered = !skipped || !answer.queries.empty();
+    if (answered && !case_failed_ && !options_.record_path.empty()) recorded_[key] = std::move(answer);
+}
+
+// anyDNN's first implementation, or the released library's last: its reference one.
+Pd Runner::create(Case &c, PdRef hint, dnnl_status_t &status) {
+    const Pd pd = create_pd(c, device_, hint, status);
+    if (pd && !library_is_anydnn())
+        while (next_implementation(pd)) {}
+    return pd;
+}
+
+void Runner::run_well_formed(Case &c, const Answer *released, Answer &answer) {
+    const Pd hint = c.forward ? create(*c.forward, nullptr, answer.status) : nullptr;
+    const Pd pd = answer.status == dnnl_success ? create(c, hint.get(), answer.status) : nullptr;
+    if (released) compare_status(*released, answer.status);
+    if (answer.status == dnnl_unimplemented && !library_is_anydnn())
+        throw Skip{"unimplemented in the released oneDNN on this CPU"};
+    if (answer.status == dnnl_unimplemented && c.may_refuse)
+        throw Skip{"unimplemented, and promised by no document"};
+    require(answer.status, c.forward && !hint ? "creating the forward pass" : "creation");
+    answer.queries = query_all(c, pd.get());
+    if (c.released_fault) throw Skip{std::string("the released oneDNN ") + c.released_fault};
+
+    Bytes workspace;
+    if (hint && !query_dims(argument_md(hint.get(), DNNL_ARG_WORKSPACE)).empty()) {
+        implementation_ = implementation_name(hint.get()) + " (the forward pass)";
+        Checker checker(*c.forward);
+        run_implementation(*c.forward, hint.get(), checker, workspace);
+        implementation_.clear();
+    }
+    Checker checker(c);
+    differentiated_ += check_finite_differences(c);
+    bool ran = false;
+    do {
+        implementation_ = implementation_name(pd.get());
+        if (implementation_.find(options_.kernel) == std::string::npos) continue;
+        if (options_.verbose) std::printf("    on %s\n", implementation_.c_str());
+        const char *kind = dnnl_prim_kind2str(primitive_kind(pd.get()));
+        ++by_implementation_[kind + (" " + implementation_)];
+        try {
+            check_given_descriptors(c, pd.get());
+            run_implementation(c, pd.get(), checker, workspace);
+            if (released) compare_results(*released, c, checker);
+        } catch (const std::runtime_error &error) {
+            report_failure(c, error.what());
+        }
+        ran = true;
+    } while (library_is_anydnn() && next_implementation(pd));
+    if (released) compare_queries(*released, answer.queries);
+    if (!ran) throw Skip{"no implementation has that name"};
+    for (Tensor &t : c.tensors)
+        if (t.is_output) answer.results[t.arg] = std::move(t.got);
+}
+
+void Runner::run_implementation(Case &c, PdRef pd, Checker &checker, Bytes &workspace) {
+    execute(c, device_, pd, workspace);
+    checker.check_results();
+    for (int execution = 1; execution < c.executions; ++execution) {
+        const Values before = c[DST].got;
+        execute(c, device_, pd, workspace);
+        if (c[DST].got != before) throw std::runtime_error("dst differs between executions");
+    }
+}
+
+void Runner::run_malformed(Case &c, const Answer *released, Answer &answer) {
+    if (!released && options_.record_path.empty()) throw Skip{"not in the record"};
+    // Spoiling a problem that is refused anyway would show nothing.
+    const Pd hint = c.forward ? create(*c.forward, nullptr, answer.status) : nullptr;
+    if (answer.status != dnnl_success || !create(c, hint.get(), answer.status))
+        throw Skip{"refused before it was made malformed"};
+    c.notes += " MALFORMED: " + spoil(c);
+    crash_report += c.describe() + "\n";
+    try {
+        create_pd(c, device_, hint.get(), answer.status);
+    } catch (const std::runtime_error &) {
+        throw Skip{"the malformed descriptor or attribute cannot be made"};
+    }
+    if (released) compare_status(*released, answer.status);
+    if (answer.status != dnnl_success && library_is_anydnn() && last_error().empty())
+        throw std::runtime_error("the refusal left no sentence");
+}
+
+void Runner::report_failure(const Case &c, const std::string &what) {
+    case_failed_ = true;
+    std::printf("FAILED %s\n%s\n    %s%s\n", repeat_options.c_str(), c.describe().c_str(),
+                implementation_.empty() ? "" : ("on " + implementation_ + ": ").c_str(),
+                what.c_str());
+}
+
+int Runner::finish() {
+    if (!options_.record_path.empty()) save_record(recorded_, options_.record_path);
+    for (const auto &[name, count] : by_implementation_) std::printf("%6d on %s\n", count, name.c_str());
+    int skipped = 0;
+    for (const auto &[reason, count] : skipped_) {
+        std::printf("%6d skipped: %s\n", count, reason.c_str());
+        skipped += count;
+    }
+    std::printf("%6d gradients checked by finite differences\n", differentiated_);
+    if (!options_.compare_path.empty()) std::printf("%6d compared with the released oneDNN\n", compared_);
+    std::printf("%d passed, %d failed, %d skipped\n", passed_, failed_, skipped);
+    return failed_ > 0 || passed_ == 0;
+}

@@ -1,0 +1,44 @@
+// Runs cases and counts what became of them.
+#pragma once
+
+#include "harness/record.hpp"
+
+struct Options {
+    dnnl_engine_kind_t engine = dnnl_gpu;
+    StorageKind storage = StorageKind::mixed;
+    std::vector<std::string> primitives; // prefixes of the families' names; empty for all
+    std::vector<std::string> sizes{"fixed", "small", "fast", "malformed"};
+    std::string kernel; // part of an implementation's name
+    uint64_t seed = 1;
+    int first = 0, count = -1, percent = 100;
+    bool verbose = false;
+    std::string record_path, compare_path;
+};
+
+class Runner {
+public:
+    explicit Runner(const Options &options);
+    void run_family(const Family &family);
+    // Prints the totals, saves the record, and returns the exit status.
+    int finish();
+
+private:
+    struct Skip {
+        std::string reason;
+    };
+
+    void run_one(const Family &family, const std::string &size, int number);
+    void run_well_formed(Case &c, const Answer *released, Answer &answer);
+    void run_malformed(Case &c, const Answer *released, Answer &answer);
+    Pd create(Case &c, PdRef hint, dnnl_status_t &status);
+    void run_implementation(Case &c, PdRef pd, Checker &checker, Bytes &workspace);
+    void report_failure(const Case &c, const std::string &what);
+
+    Options options_;
+    Device device_;
+    Record recorded_, released_;
+    std::string implementation_;
+    bool case_failed_ = false;
+    int passed_ = 0, failed_ = 0, compared_ = 0, differentiated_ = 0;
+    std::map<std::string, int> skipped_, by_implementation_;
+};

@@ -1,0 +1,38 @@
+// The engine under test, and memory objects between guard bytes.
+#pragma once
+
+#include "harness/layout.hpp"
+
+enum class StorageKind { buffer, usm, mixed };
+
+struct Device {
+    Device(dnnl_engine_kind_t kind, StorageKind storage);
+    ~Device();
+    Device(const Device &) = delete;
+
+    dnnl_engine_kind_t kind;
+    StorageKind storage;
+    dnnl_engine_t engine = nullptr;
+    dnnl_stream_t stream = nullptr;
+    bool has_f64 = false;
+};
+
+using Bytes = std::vector<uint8_t>;
+using Memory = std::shared_ptr<dnnl_memory>;
+
+// A memory object that lies inside a larger allocation.
+class Guarded {
+public:
+    // `shift` moves a pointer off its alignment, by that many bytes; a buffer cannot be moved.
+    Guarded(const Device &device, Md md, const Bytes &contents, bool as_usm, size_t shift);
+    dnnl_memory_t memory() const { return memory_.get(); }
+    // Throws if a guard byte has changed.
+    Bytes read() const;
+
+private:
+    size_t start_, size_;
+    Memory allocation_, memory_;
+};
+
+Memory make_host_scalar(Md md, Bytes value);
+Memory make_sparse(const Device &device, Md md, const std::vector<Bytes> &buffers);

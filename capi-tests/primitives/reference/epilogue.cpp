@@ -1,0 +1,150 @@
+#include "reference/epilogue.hpp"
+
+#include <stdexcept>
+
+#include "reference/functions.hpp"
+
+namespace {
+
+void apply_sum(const Tensor &dst, const PostOp &op, Nums &values) {
+    for (size_t i = 0; i < values.size(); ++i) {
+        uint8_t element[8] = {};
+        store(dst.type, element, 0, dst.values[i]);
+        const double held = load(op.type ? op.type : dst.type, element, 0);
+        values[i] = values[i] + op.alpha * (Num(held) - op.zero_point);
+    }
+}
+
+void choose_dynamic_scales(const Tensor &dst, const Nums &values, Tensor &scales) {
+    const Dims group = covering(scales.dims, dst.dims);
+    scales.want.assign(scales.size(), 0);
+    for (size_t i = 0; i < values.size(); ++i)
+        scales.want[group[i]] = max(scales.want[group[i]], abs(values[i]));
+    const auto mx_scale = [&](double peak) {
+        return round_to(e8m0, round_to(e8m0, peak, Round::down) /
+                                  round_to(e8m0, highest(dst.type), Round::down));
+    };
+    for (Num &scale : scales.want) {
+        const double low = scale.value - scale.error, high = scale.value + scale.error;
+        // Any scale represents a group of zeros.
+        if (!(low > 0))
+            scale = {1, INFINITY};
+        else if (scales.type == e8m0)
+            scale = between(mx_scale(low), mx_scale(high));
+        else
+            scale = max(scale / highest(dst.type), Num(0x1p-10, 0x1p-10));
+    }
+}
+
+Nums after_dropout(Case &c, Nums values) {
+    const Tensor &dst = c[DST];
+    const auto &post_ops = c.attributes.post_ops;
+    // A family that has a depthwise post-op has applied the chain up to it.
+    size_t first = post_ops.size();
+    while (first > 0 && post_ops[first - 1].kind != dnnl_convolution) --first;
+    apply_post_ops(c, values, dst.dims, first, post_ops.size());
+
+    if (Tensor *scales = c.find(SCALES | DST)) {
+        if (scales->is_output) choose_dynamic_scales(dst, values, *scales);
+        const Values scale = spread(*scales, dst.dims);
+        for (size_t i = 0; i < values.size(); ++i) {
+            values[i] = values[i] / scale[i];
+            if (scales->is_output)
+                values[i] = max(lowest(dst.type), min(highest(dst.type), values[i]));
+        }
+    }
+    if (const Tensor *points = c.find(ZERO_POINTS | DST)) {
+        const Values point = spread(*points, dst.dims);
+        for (size_t i = 0; i < values.size(); ++i) values[i] = values[i] + point[i];
+    }
+    return values;
+}
+
+// The documentation fixes no generator, so the mask is held to its distribution alone.
+Nums with_dropout(Case &c, double probability) {
+    const Tensor &dst = c[DST];
+    Nums kept = dst.want;
+    for (Num &value : kept) value = probability == 1 ? Num(0) : value / (1 - Num(probability));
+    kept = after_dropout(c, kept);
+    Nums result = after_dropout(c, Nums(kept.size(), 0));
+
+    Tensor *mask = c.find(DNNL_ARG_ATTR_DROPOUT_MASK);
+    if (mask) mask->want.assign(kept.size(), between(0, 1));
+    double told = 0, dropped = 0;
+    for (size_t i = 0; i < kept.size(); ++i) {
+        const auto fits = [&](Num want) {
+            return !(dst.got[i] < round_to(dst.type, want.value - want.error, Round::down) ||
+                     dst.got[i] > round_to(dst.type, want.value + want.error, Round::up));
+        };
+        const bool keeps = mask ? mask->got[i] != 0 : fits(kept[i]);
+        if (!mask && keeps && fits(result[i])) {
+            result[i] = choose(Num(1, 1), kept[i], result[i]);
+            continue;
+        }
+        told += 1;
+        dropped += !keeps;
+        if (keeps) result[i] = kept[i];
+    }
+    const double deviation = std::sqrt(told * probability * (1 - probability));
+    if (std::fabs(dropped - told * probability) > (deviation > 0 ? 6 * deviation + 3 : 0))
+        throw std::runtime_error("dropout with probability " + text(probability) + " dropped " +
+                                 text(dropped) + " of " + text(told));
+    return result;
+}
+
+} // namespace
+
+Values spread(const Tensor &tensor, const Dims &whole) {
+    const Values &values = tensor.is_output ? tensor.got : tensor.values;
+    Values result;
+    result.reserve(volume(whole));
+    for (int64_t index : covering(tensor.dims, whole)) result.push_back(values[index]);
+    return result;
+}
+
+Nums dequantized(Case &c, int arg) {
+    const Tensor &tensor = c[arg];
+    Nums values(tensor.values.begin(), tensor.values.end());
+    if (const Tensor *points = c.find(ZERO_POINTS | arg)) {
+        const Values point = spread(*points, tensor.dims);
+        for (size_t i = 0; i < values.size(); ++i) values[i] = values[i] - point[i];
+    }
+    if (const Tensor *scales = c.find(SCALES | arg)) {
+        const Values scale = spread(*scales, tensor.dims);
+        for (size_t i = 0; i < values.size(); ++i) values[i] = values[i] * scale[i];
+    }
+    return values;
+}
+
+void apply_post_ops(Case &c, Nums &values, const Dims &dims, size_t first, size_t end) {
+    for (size_t index = first; index < end; ++index) {
+        const PostOp &op = c.attributes.post_ops[index];
+        for (Num &value : values) value = converted(value);
+        if (op.kind == dnnl_sum) {
+            apply_sum(c[DST], op, values);
+        } else if (op.kind == dnnl_eltwise) {
+            const Activation activation{op.alg, op.alpha, op.beta};
+            for (Num &value : values) value = activation(value);
+        } else if (op.kind == dnnl_prelu) {
+            const Values slope = spread(c[post_op_arg(index, WEIGHTS)], dims);
+            for (size_t i = 0; i < values.size(); ++i)
+                values[i] = choose(greater(values[i], 0), values[i], values[i] * slope[i]);
+        } else {
+            const Values operand = spread(c[post_op_arg(index, SRC_1)], dims);
+            const Tensor *selector = c.find(post_op_arg(index, SRC_2));
+            const Values condition = selector ? spread(*selector, dims) : Values(values.size());
+            for (size_t i = 0; i < values.size(); ++i)
+                values[i] = binary(op.alg, values[i], operand[i], condition[i]);
+        }
+    }
+}
+
+bool dst_follows_results(Case &c) {
+    const Tensor *scales = c.find(SCALES | DST);
+    return c.find(DNNL_ARG_ATTR_DROPOUT_PROBABILITY) || (scales && scales->is_output);
+}
+
+Nums finish_dst(Case &c) {
+    const Tensor *probability = c.find(DNNL_ARG_ATTR_DROPOUT_PROBABILITY);
+    return probability ? with_dropout(c, probability->values[0]) : after_dropout(c, c[DST].want);
+}
