@@ -96,3 +96,4 @@ endfunction()
 # One line for each folder of tests.
 add_subdirectory(gemm)
 add_subdirectory(desc)
+add_subdirectory(primitives)

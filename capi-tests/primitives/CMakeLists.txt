@@ -10,3 +10,23 @@ set_source_files_properties(reference/contraction.cpp PROPERTIES COMPILE_OPTIONS
 target_link_libraries(primitives PRIVATE released_headers anydnn Threads::Threads ${CMAKE_DL_LIBS})
 # Intel's OpenCL runtime fails to load beside the system's older libstdc++.
 target_link_options(primitives PRIVATE -static-libstdc++ -static-libgcc "LINKER:--exclude-libs,ALL")
+
+# The released library's answers are made with the build, so that they move with its folder.
+# Making them also holds that library against our references. The instruction set is fixed, since
+# it decides which types the library accepts and which of its faults show.
+add_custom_command(OUTPUT released.record DEPENDS primitives
+  COMMAND ${CMAKE_COMMAND} -E env "LD_LIBRARY_PATH=${ONEDNN_PREFIX}/lib" ONEDNN_MAX_CPU_ISA=AVX2
+    OMP_NUM_THREADS=1 $<TARGET_FILE:primitives> --engine cpu --size fixed,small,malformed
+    --record released.record)
+add_custom_target(released_record ALL DEPENDS released.record)
+
+function(primitives_test name labels)
+  add_test(NAME primitives.${name} COMMAND ../bin/primitives --compare released.record ${ARGN})
+  set_tests_properties(primitives.${name} PROPERTIES LABELS "${labels}" TIMEOUT 900)
+endfunction()
+
+foreach(shard RANGE 3)
+  primitives_test(shard_${shard} "device;intel_only" --shards 4 --shard ${shard})
+endforeach()
+primitives_test(cpu_engine "device;intel_only" --engine cpu --size small --percent 10)
+primitives_test(sample device --size small,fast --percent 8)

@@ -18,13 +18,14 @@ const char *const usage = R"(usage: primitives [OPTION]...
                              fast       problems that the fast kernels take
                              large      the same at a GPU's sizes
                              huge       fixed cases that need over 4 GiB
-                             malformed  statuses only; needs --record or --compare
+                             malformed  one rule broken; only statuses count
   --kernel TEXT            only the implementations whose name contains TEXT
   --seed N                 (1)
   --count N                cases of each family and class
   --percent N              the same, as a share of each default count (100)
   --first N                the number of the first case (0)
   --case N                 that case alone
+  --shards N --shard I     every Nth family, starting from the Ith
   --record FILE            save statuses, queries and results: run it on the released oneDNN
   --compare FILE           hold this library against such a record
   --verbose                print each case before it runs
@@ -65,6 +66,8 @@ void set_option(Options &o, const std::string &name, const std::string &value) {
     else if (name == "--percent") o.percent = count_from(value);
     else if (name == "--first") o.first = count_from(value);
     else if (name == "--case") o.first = count_from(value), o.count = 1;
+    else if (name == "--shard") o.shard = count_from(value);
+    else if (name == "--shards") o.shards = std::max(count_from(value), 1);
     else if (name == "--record") o.record_path = value;
     else if (name == "--compare") o.compare_path = value;
     else throw std::runtime_error("unknown option " + name + "; see --help");
@@ -109,7 +112,8 @@ int main(int argc, char **argv) try {
         choice(size, {"fixed", "small", "fast", "large", "huge", "malformed"});
     const auto families = chosen_families(options);
     Runner runner(options);
-    for (const Family *family : families) runner.run_family(*family);
+    for (size_t i = options.shard; i < families.size(); i += options.shards)
+        runner.run_family(*families[i]);
     return runner.finish();
 } catch (const std::exception &error) {
     std::fprintf(stderr, "primitives: %s\n", error.what());

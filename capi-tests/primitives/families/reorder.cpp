@@ -62,6 +62,8 @@ void draw_general(Case &c, int variant) {
     if (from == e8m0 || from == s64 || to == s64) return;
 
     if (variant < 3) return add_extremes(c, src, to);
+    // Four-bit integers take attributes only on their way to a wide floating-point type.
+    if (bits(from) == 4 && (is_integer(to) || bits(to) < 16)) return;
     if (variant < 6) draw_quantization(c);
     if (variant == 5 || variant == 6) add_sum(c, c.pick({1.f, 0.5f, -1.3f}));
     if (variant == 7 && bits(from) > 4 && bits(to) > 4 && src.layout.is_dense_order() && dst.layout.is_dense_order())

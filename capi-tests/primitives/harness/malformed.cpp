@@ -35,10 +35,13 @@ std::string spoil_tensor(Case &c) {
         t.dims.pop_back();
         return name + " has one axis less";
     case 4:
-        c.tensors.remove_if([&](const Tensor &other) { return &other == &t && t.arg < SCALES; });
+        // The released library crashes on a null in a list.
+        if (t.arg >= DNNL_ARG_MULTIPLE_SRC) break;
+        c.tensors.remove_if([&](const Tensor &other) { return &other == &t; });
         return name + " is null";
-    default: t.dims[axis] += c.pick({1, 5}); return name + " is longer";
     }
+    t.dims[axis] += c.pick({1, 5});
+    return name + " is longer";
 }
 
 std::string spoil_parameter(Case &c, Parameter &p) {

@@ -21,6 +21,17 @@ bool mixes_layouts(Case &c) {
 
 } // namespace
 
+const char *released_crash(Case &c) {
+    const Tensor *first_source = c.find(DNNL_ARG_MULTIPLE_SRC);
+    if (first_source && !c.parameters.empty()) {
+        const int64_t axis = c.parameters.front().values[0];
+        if (axis < 0 || axis >= first_source->rank()) return "does not check concat's axis";
+    }
+    if (c.is_empty && c.find(DIFF_WEIGHTS) && c.find(DIFF_SRC) && c.find(WEIGHTS))
+        return "divides by zero in PReLU's gradient of an empty batch";
+    return nullptr;
+}
+
 const char *released_fault(const std::string &family, Case &c) {
     if (c.released_fault) return c.released_fault;
     const auto is = [&](const char *prefix) { return family.rfind(prefix, 0) == 0; };
@@ -45,7 +56,8 @@ const char *released_fault(const std::string &family, Case &c) {
     if (is("matmul") && c[SRC].dims.back() == 0) return "leaves dst unwritten when K is 0";
     if (is("matmul_sparse") && c[DST].size() == 0) return "crashes on an empty sparse matmul";
     if (is("matmul_sparse") && c[DST].type == f16) return "sums a sparse f16 matmul in f16";
-    if (is("prelu_backward") && c.is_empty) return "leaves an empty batch's gradient unwritten";
+    if (is("reorder") && bits(c[DST].type) == 8 && !is_integer(c[DST].type) && !c.on_grid)
+        return "rounds to fp8 twice, through f16";
     if (is("layer_normalization_backward") && !c.find(DNNL_ARG_MEAN) &&
         c.forward->find(DNNL_ARG_VARIANCE)->is_output)
         return "subtracts the mean's share in RMS normalization, against finite differences";

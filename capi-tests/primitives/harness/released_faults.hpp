@@ -6,3 +6,5 @@
 // What its CPU reference implementation does with this case, or null if nothing is known.
 // Such a case is created there, for its status and queries, but not executed.
 const char *released_fault(const std::string &family, Case &c);
+// The same for a case that it cannot even create without a crash.
+const char *released_crash(Case &c);

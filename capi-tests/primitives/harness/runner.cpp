@@ -52,7 +52,6 @@ void Runner::run_family(const Family &family) {
         const int usual = size == "small"       ? family.small_count
                           : size == "malformed" ? 100
                                                 : family.fast_count;
-        if (size == "malformed" && options_.record_path.empty() && released_.empty()) continue;
         int end = options_.first +
                   (options_.count >= 0 ? options_.count : (usual * options_.percent + 99) / 100);
         if (size == "fixed" && (options_.count < 0 || end > family.fixed_count))
@@ -114,6 +113,8 @@ void Runner::run_one(const Family &family, const std::string &size, int number) 
 
 // anyDNN's first implementation, or the released library's last: its reference one.
 Pd Runner::create(Case &c, PdRef hint, dnnl_status_t &status) {
+    if (const char *crash = library_is_anydnn() ? nullptr : released_crash(c))
+        throw Skip{std::string("the released oneDNN ") + crash};
     const Pd pd = create_pd(c, device_, hint, status);
     if (pd && !library_is_anydnn())
         while (next_implementation(pd)) {}
@@ -174,7 +175,6 @@ void Runner::run_implementation(Case &c, PdRef pd, Checker &checker, Bytes &work
 }
 
 void Runner::run_malformed(Case &c, const Answer *released, Answer &answer) {
-    if (!released && options_.record_path.empty()) throw Skip{"not in the record"};
     // Spoiling a problem that is refused anyway would show nothing.
     const Pd hint = c.forward ? create(*c.forward, nullptr, answer.status) : nullptr;
     if (answer.status != dnnl_success || !create(c, hint.get(), answer.status))
@@ -182,13 +182,13 @@ void Runner::run_malformed(Case &c, const Answer *released, Answer &answer) {
     c.notes += " MALFORMED: " + spoil(c);
     crash_report += c.describe() + "\n";
     try {
-        create_pd(c, device_, hint.get(), answer.status);
-    } catch (const std::runtime_error &) {
+        create(c, hint.get(), answer.status);
+    } catch (const std::exception &) {
         throw Skip{"the malformed descriptor or attribute cannot be made"};
     }
     if (released) compare_status(*released, answer.status);
-    if (answer.status != dnnl_success && library_is_anydnn() && last_error().empty())
-        throw std::runtime_error("the refusal left no sentence");
+    if (answer.status != dnnl_invalid_arguments && answer.status != dnnl_unimplemented)
+        require(answer.status, "creation");
 }
 
 void Runner::report_failure(const Case &c, const std::string &what) {

@@ -11,6 +11,7 @@ struct Options {
     std::string kernel; // part of an implementation's name
     uint64_t seed = 1;
     int first = 0, count = -1, percent = 100;
+    int shard = 0, shards = 1;
     bool verbose = false;
     std::string record_path, compare_path;
 };
