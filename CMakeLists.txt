@@ -40,7 +40,8 @@ configure_package_config_file(cmake/dnnl-config.cmake.in dnnl-config.cmake
 write_basic_package_version_file(dnnl-config-version.cmake COMPATIBILITY SameMajorVersion)
 cmake_path(ABSOLUTE_PATH pkgconfig_dir BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}"
   OUTPUT_VARIABLE pkgconfig_path)
-file(RELATIVE_PATH pkgconfig_to_include "${pkgconfig_path}" "${CMAKE_INSTALL_PREFIX}/${include_dir}")
+file(RELATIVE_PATH pkgconfig_to_include
+  "${pkgconfig_path}" "${CMAKE_INSTALL_PREFIX}/${include_dir}")
 configure_file(cmake/dnnl.pc.in dnnl.pc @ONLY)
 
 install(PROGRAMS "${staged}/${library}" "${staged}/${soname}" "${staged}/libdnnl.so"

@@ -81,8 +81,9 @@ TEST(strides_and_nonzeros_are_checked) {
                                            &desc, 2, DIMS(4, 4), dnnl_f32, bad_strides[i]));
     const dnnl_dim_t bad_nonzeros[] = {-1, INT64_MAX};
     for (size_t i = 0; i < COUNT(bad_nonzeros); i++)
-        STATUS(dnnl_invalid_arguments, dnnl_memory_desc_create_with_coo_encoding(
-                                           &desc, 2, DIMS(4, 4), dnnl_f32, bad_nonzeros[i], dnnl_s32));
+        STATUS(dnnl_invalid_arguments,
+               dnnl_memory_desc_create_with_coo_encoding(&desc, 2, DIMS(4, 4), dnnl_f32,
+                                                         bad_nonzeros[i], dnnl_s32));
 }
 
 /* The released library accepts both, and describes other elements. */

@@ -25,7 +25,7 @@ pub struct Attr {
     pub rnn_projection_weights: Option<RnnWeightsQuantization>,
 }
 
-/// Each setter checks the rules that do not depend on the primitive, and on failure changes nothing.
+/// Each setter checks the rules that hold for any primitive, and on failure changes nothing.
 impl Attr {
     pub fn set_scales(&mut self, id: ArgId, scales: Quantization) -> Result<()> {
         use DataType::*;

@@ -31,7 +31,7 @@ template <class T> void value(const char *name, T v) {
     puts("");
 }
 #define VALUE(x) value(#x, x);
-#define TYPE(t) printf(#t "\t%s, %zu bytes, aligned %zu\n", typeid(t).name(), sizeof(t), alignof(t));
+#define TYPE(t) printf(#t "\t%s size %zu align %zu\n", typeid(t).name(), sizeof(t), alignof(t));
 #define FIELD(t, f) printf(#t "." #f "\t%s at %zu\n", typeid(t().f).name(), offsetof(t, f));
 #define FUNCTION(f) printf(#f "()\t%s\n", typeid(decltype(f)).name());
 "#;

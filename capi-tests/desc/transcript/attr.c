@@ -26,7 +26,7 @@ static void set_quantization(dnnl_primitive_attr_t attr) {
     int on_host = !draw(4), mode = PICK(1, 1, 2, 3, 0, 4);
     dnnl_dims_t groups = {1, PICK(32, 32, 1, 0, -1), 1};
     dnnl_data_type_t type = draw(2) ? PICK(dnnl_f32, dnnl_s32) : draw(dnnl_s64 + 2);
-    if (type == dnnl_f8_e5m2) type = dnnl_f8_e4m3;
+    if (type == dnnl_f8_e5m2) type = dnnl_f8_e4m3; /* Only anyDNN takes such scales. */
     printf("arg %d mask %d groups %d of %" PRId64 " type %d host %d mode %d\n", arg, mask, count,
            groups[1], type, on_host, mode);
     TRY(dnnl_primitive_attr_set_scales_mask(attr, arg, mask));
@@ -55,7 +55,9 @@ static void set_option(dnnl_primitive_attr_t attr) {
         case 6: TRY(dnnl_primitive_attr_set_dropout(attr, mask)); break;
         case 7: TRY(dnnl_primitive_attr_set_dropout_v2(attr, mask, seed, flag, mode)); break;
         case 8: TRY(dnnl_primitive_attr_set_rnn_data_qparams(attr, mode, count)); break;
-        case 9: TRY(dnnl_primitive_attr_set_rnn_weights_qparams(attr, count, mode - 1, scales)); break;
+        case 9:
+            TRY(dnnl_primitive_attr_set_rnn_weights_qparams(attr, count, mode - 1, scales));
+            break;
         case 10:
             TRY(dnnl_primitive_attr_set_rnn_weights_projection_qparams(attr, count, mode, scales));
             break;
@@ -73,10 +75,13 @@ static void print_options(dnnl_primitive_attr_t attr) {
     if (TRY(dnnl_primitive_attr_get_fpmath_mode(attr, &fpmath))) printf("%d\n", fpmath);
     if (TRY(dnnl_primitive_attr_get_fpmath_mode_v2(attr, NULL, &to_int))) printf("%d\n", to_int);
     if (TRY(dnnl_get_default_fpmath_mode(&initial))) printf("%d\n", initial);
-    if (TRY(dnnl_primitive_attr_get_accumulation_mode(attr, &accumulation))) printf("%d\n", accumulation);
-    if (TRY(dnnl_primitive_attr_get_deterministic(attr, &deterministic))) printf("%d\n", deterministic);
+    if (TRY(dnnl_primitive_attr_get_accumulation_mode(attr, &accumulation)))
+        printf("%d\n", accumulation);
+    if (TRY(dnnl_primitive_attr_get_deterministic(attr, &deterministic)))
+        printf("%d\n", deterministic);
     if (TRY(dnnl_primitive_attr_get_scratchpad_mode(attr, &scratchpad))) printf("%d\n", scratchpad);
-    if (TRY(dnnl_primitive_attr_get_rounding(attr, draw_arg(), &rounding))) printf("%d\n", rounding);
+    if (TRY(dnnl_primitive_attr_get_rounding(attr, draw_arg(), &rounding)))
+        printf("%d\n", rounding);
 
     const_dnnl_memory_desc_t desc;
     dnnl_data_type_t seed;

@@ -193,7 +193,8 @@ static int is_blocked(const_dnnl_memory_desc_t desc, int dim) {
 }
 
 /* Keeps, joins, splits and drops dims, and adds dims of 1. The released library counts a dim of 0
- * as 1, and can join a blocked dim to the one outside it, which moves elements: neither is drawn. */
+ * as 1, and can join a blocked dim to the one outside it, which moves elements: neither is drawn.
+ */
 static int draw_reshaped(dnnl_memory_desc_t *view, dnnl_memory_desc_t desc, int rank,
                          const dnnl_dim_t *dims) {
     dnnl_dim_t shape[2 * DNNL_MAX_NDIMS + 1];
@@ -203,7 +204,10 @@ static int draw_reshaped(dnnl_memory_desc_t *view, dnnl_memory_desc_t desc, int 
         switch (draw(8)) {
             case 0: shape[count++] = 1; break;
             case 1: if (dim && dim % 2 == 0) dim /= shape[count++] = 2; break;
-            case 2: if (dim && count && shape[count - 1] && !is_blocked(desc, d)) dim *= shape[--count]; break;
+            case 2:
+                if (dim && count && shape[count - 1] && !is_blocked(desc, d))
+                    dim *= shape[--count];
+                break;
             case 3: if (dim == 1 && count) continue; break;
             case 4: dim += dim && !draw(10); break;
         }
@@ -255,10 +259,20 @@ void run_sparse(void) {
         printf(" type %d ", type);
         dnnl_memory_desc_t md = NULL, view = NULL;
         switch (kind) {
-            case 0: TRY(dnnl_memory_desc_create_with_csr_encoding(&md, rank, dims, type, nnz, index, dnnl_s32)); break;
-            case 1: TRY(dnnl_memory_desc_create_with_coo_encoding(&md, rank, dims, type, nnz, index)); break;
-            case 2: TRY(dnnl_memory_desc_create_with_packed_encoding(&md, rank, dims, type, nnz)); break;
-            case 3: TRY(dnnl_memory_desc_create_host_scalar(&md, type)); rank = dims[0] = 1; break;
+            case 0:
+                TRY(dnnl_memory_desc_create_with_csr_encoding(&md, rank, dims, type, nnz, index,
+                                                              dnnl_s32));
+                break;
+            case 1:
+                TRY(dnnl_memory_desc_create_with_coo_encoding(&md, rank, dims, type, nnz, index));
+                break;
+            case 2:
+                TRY(dnnl_memory_desc_create_with_packed_encoding(&md, rank, dims, type, nnz));
+                break;
+            case 3:
+                TRY(dnnl_memory_desc_create_host_scalar(&md, type));
+                rank = dims[0] = 1;
+                break;
         }
         if (!md) continue;
         print_new(md);
