@@ -67,14 +67,15 @@ pub unsafe extern "C" fn dnnl_ocl_interop_memory_get_memory_kind(
         kind.write(match memory.kind() {
             StorageKind::Usm => dnnl_ocl_interop_memory_kind_t::dnnl_ocl_interop_usm,
             StorageKind::Buffer => dnnl_ocl_interop_memory_kind_t::dnnl_ocl_interop_buffer,
-            StorageKind::Host => return Err(invalid!("the memory is not on a GPU engine")),
+            StorageKind::Host => return Err(invalid!("the memory is the host's")),
         });
         Ok(())
     })
 }
 
 fn require_buffer(memory: &Memory) -> Result<()> {
-    require!(memory.kind() == StorageKind::Buffer, "the memory is not an OpenCL buffer")
+    require!(memory.kind() != StorageKind::Host, "the memory is the host's, not a buffer")?;
+    require!(memory.kind() != StorageKind::Usm, "the memory is USM, not a buffer")
 }
 
 /// Lends the `cl_mem` of memory that is a buffer. Null memory has a null one.
