@@ -88,7 +88,12 @@ impl Buffer {
             map(queue.0, self.0, CL_TRUE, access, 0, bytes, 0, null(), null_mut(), status)
         })?;
         // SAFETY: the driver keeps it valid until the unmap.
-        Ok(BufferMap { buffer, queue, address: unsafe { Address::new(address) } })
+        Ok(BufferMap {
+            buffer,
+            queue,
+            address: unsafe { Address::new(address) },
+            stage: Stage::Mapped,
+        })
     }
 
     fn value<T: Copy + Default>(&self, what: u32) -> Result<T> {
@@ -101,6 +106,14 @@ pub struct BufferMap {
     buffer: Buffer,
     queue: Queue,
     address: Address,
+    stage: Stage,
+}
+
+#[derive(PartialEq)]
+enum Stage {
+    Mapped,
+    Unmapping,
+    Unmapped,
 }
 
 impl BufferMap {
@@ -108,15 +121,19 @@ impl BufferMap {
         self.address.raw()
     }
 
+    /// After a failure it can be called again.
     pub fn unmap(&mut self) -> Result<()> {
-        if !self.address.is_null() {
+        if self.stage == Stage::Mapped {
             // SAFETY: the address came from mapping this buffer, and is unmapped once.
             check("clEnqueueUnmapMemObject", unsafe {
                 let unmap = cl().clEnqueueUnmapMemObject;
                 unmap(self.queue.0, self.buffer.0, self.pointer(), 0, null(), null_mut())
             })?;
-            self.address = Address::NULL;
+            self.stage = Stage::Unmapping;
+        }
+        if self.stage == Stage::Unmapping {
             self.queue.finish()?;
+            self.stage = Stage::Unmapped;
         }
         Ok(())
     }
