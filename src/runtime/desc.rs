@@ -42,8 +42,9 @@ impl Choice {
     /// The first implementation, from `tier` on, that the driver is not known to refuse.
     fn new(backend: &Backend, problem: Arc<Problem>, tier: Tier) -> Result<Self> {
         let target = Target { device: &backend.device, tier, aligned: true };
-        let plan =
-            (!problem.has_runtime_dims()).then(|| ops::plan(&problem, target)).transpose()?;
+        let planned = (!problem.has_runtime_dims()).then(|| plan_within_limits(&problem, target));
+        let (tier, plan) =
+            planned.transpose()?.map_or((tier, None), |(tier, plan)| (tier, Some(plan)));
         let kernels = || plan.iter().flat_map(|plan| &plan.steps).map(|step| &step.kernel);
         let is_refused = kernels().any(|kernel| backend.programs.refusal(kernel).is_some());
         if let Some(next) = tier.next().filter(|_| is_refused) {
@@ -59,15 +60,27 @@ impl Choice {
         let scratchpad = match plan.as_ref().map_or(0, |plan| plan.scratch_bytes) {
             bytes @ 1.. if problem.attr.scratchpad == ScratchpadMode::User => {
                 // The caller's may start anywhere.
-                let bytes = i64::try_from(bytes.saturating_add(SCRATCH_ALIGNMENT));
-                let bytes =
-                    bytes.map_err(|_| Error::OutOfMemory("the scratch is too large".into()));
-                MemoryDesc::row_major(&[bytes?], DataType::U8)?
+                MemoryDesc::row_major(&[(bytes + SCRATCH_ALIGNMENT) as i64], DataType::U8)?
             }
             _ => MemoryDesc::default(),
         };
         let name = CString::new(name).expect("a plan's name is text");
         Ok(Self { problem, tier, plan: plan.map(Arc::new), name, scratchpad, id })
+    }
+}
+
+/// The plan of the first tier, from the target's on, whose scratch the device can allocate.
+pub(super) fn plan_within_limits(problem: &Problem, target: Target) -> Result<(Tier, Plan)> {
+    let plan = ops::plan(problem, target)?;
+    let (bytes, limit) = (plan.scratch_bytes, target.device.max_allocation_bytes);
+    match target.tier.next() {
+        _ if bytes.saturating_add(SCRATCH_ALIGNMENT) as u64 <= limit => Ok((target.tier, plan)),
+        Some(tier) => plan_within_limits(problem, Target { tier, ..target }),
+        None => Err(Error::OutOfMemory(format!(
+            "{}: {bytes} bytes of scratch are needed, but {} allows {limit} at once",
+            problem.operation.name(),
+            target.device.name
+        ))),
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::backend::Backend;
 use super::bind::Signature;
 use super::blob::Digest;
-use super::desc::Choice;
+use super::desc::{Choice, plan_within_limits};
 use super::lanes::Lanes;
 use super::program::{Program, Programs};
 use super::{lock, verbose};
@@ -14,7 +14,7 @@ use crate::desc::{ArgId, MemoryDesc};
 use crate::device::{Target, Tier};
 use crate::error::{Error, Result};
 use crate::opencl::BuildError;
-use crate::ops::{self, Problem};
+use crate::ops::Problem;
 use crate::plan::{MAX_SCALAR_BYTES, Plan, Slot, Step};
 
 /// How many variants besides the main one are kept for each stream.
@@ -123,7 +123,14 @@ impl Executable {
         let mut tier = self.choice.tier;
         loop {
             let target = Target { device: &backend.device, tier, aligned: is_aligned };
-            let plan = plan.take().map_or_else(|| ops::plan(&problem, target).map(Arc::new), Ok)?;
+            let plan = match plan.take() {
+                Some(plan) => plan,
+                None => {
+                    let (fitting, plan) = plan_within_limits(&problem, target)?;
+                    tier = fitting;
+                    Arc::new(plan)
+                }
+            };
             match (self.launches(backend, &plan, tier, binaries), tier.next()) {
                 (Ok(launches), _) => {
                     let (needs, given) = (self.signature.needs(&problem, &plan), Vec::new());
