@@ -22,7 +22,9 @@ add_custom_target(released_record ALL DEPENDS released.record)
 
 function(primitives_test name labels)
   add_test(NAME primitives.${name} COMMAND ../bin/primitives --compare released.record ${ARGN})
-  set_tests_properties(primitives.${name} PROPERTIES LABELS "${labels}" TIMEOUT 900)
+  set_tests_properties(primitives.${name} PROPERTIES LABELS "${labels}" TIMEOUT 900
+    # A fast kernel that fails to build is replaced by a slower one, which would pass.
+    FAIL_REGULAR_EXPRESSION "is passed over")
 endfunction()
 
 foreach(shard RANGE 3)

@@ -11,6 +11,13 @@ Type draw_type(Case &c) {
     return c.size == Size::small ? c.pick({f32, f32, f32, bf16, f16, s32, s8, u8}) : c.float_type();
 }
 
+// Without a descriptor, dst takes the first source's type and a layout of the library's choice.
+bool draw_null_dst(Case &c) {
+    const bool null = c[DST].layout.kind == Layout::any && c[DST].type == c[FIRST].type && c.one_in(2);
+    if (null) c.notes += " null dst";
+    return null;
+}
+
 std::vector<Md> source_mds(const Call &x, int count) {
     std::vector<Md> mds;
     for (int i = 0; i < count; ++i) mds.push_back(x.md(FIRST + i));
@@ -42,8 +49,8 @@ void concat(Case &c) {
                 dst.want.insert(dst.want.end(), source.begin() + outer * run, source.begin() + (outer + 1) * run);
             }
     };
-    c.create = [&axis, count](const Call &x) {
-        return dnnl_concat_primitive_desc_create(x.pd, x.engine, x.md(DST), count, axis[0],
+    c.create = [&axis, count, null = draw_null_dst(c)](const Call &x) {
+        return dnnl_concat_primitive_desc_create(x.pd, x.engine, null ? nullptr : x.md(DST), count, axis[0],
                                                  source_mds(x, count).data(), x.attr);
     };
 }
@@ -70,8 +77,8 @@ void sum(Case &c) {
         }
         for (const Sum &element : sums) dst.want.push_back(element.total());
     };
-    c.create = [scales, count](const Call &x) {
-        return dnnl_sum_primitive_desc_create(x.pd, x.engine, x.md(DST), count, scales.data(),
+    c.create = [scales, count, null = draw_null_dst(c)](const Call &x) {
+        return dnnl_sum_primitive_desc_create(x.pd, x.engine, null ? nullptr : x.md(DST), count, scales.data(),
                                               source_mds(x, count).data(), x.attr);
     };
 }

@@ -43,6 +43,7 @@ void forward(Case &c) {
     // Only f32 takes `round`, and integers take only the piecewise linear algorithms.
     if (draw_algorithm(c) == dnnl_eltwise_round) type = f32;
     add_forward_pass(c, type, is_integer(type) ? c.pick({dnnl_eltwise_relu, dnnl_eltwise_linear, dnnl_eltwise_clip}) : draw_algorithm(c));
+    maybe_add_dropout(c);
     draw_post_ops(c, with_binary);
 }
 

@@ -86,7 +86,7 @@ int matrix_mask(Case &c) { return c.one_in(2) ? 3 * rows_mask(c) : 2 * columns_m
 void draw_attributes(Case &c) {
     draw_scales(c, columns_mask(c));
     if (is_integer(c[SRC].type)) {
-        if (c.one_in(3)) add_zero_points(c, SRC, 0);
+        if (c.one_in(3)) add_zero_points(c, SRC, 0, c.pick({s32, s32, c[SRC].type}));
         if (c.one_in(3)) add_zero_points(c, WEIGHTS, c.pick({0, columns_mask(c)}), c.pick({s32, s8}));
         if (c.one_in(3) && is_integer(c[DST].type)) add_zero_points(c, DST, 0);
     } else if (bits(c[SRC].type) > 8 && c[SRC].type != f64 && c.one_in(6)) {
@@ -189,10 +189,7 @@ void microscaling(Case &c) {
     const int64_t group = mx ? 32 : 16;
     Shape s = draw_grouped_shape(c, group);
     if (dynamic) s.n = (s.n + group - 1) / group * group;
-    // f32 inputs are in no table, but let a released library without fp8 vouch for the rest.
-    c.may_refuse = c.cycle("f32 inputs", 4) == 0;
-    const Type in = c.may_refuse ? f32 : type;
-    add_tensors(c, s, {in, in, dynamic ? type : c.float_type(), c.pick({no_type, f32})});
+    add_tensors(c, s, {type, type, dynamic ? type : c.float_type(), c.pick({no_type, f32})});
     const int every_axis = 2 * columns_mask(c) - 1;
     add_scales(c, SRC, every_axis, scales, {1, group});
     add_scales(c, WEIGHTS, every_axis, scales, {group, 1});

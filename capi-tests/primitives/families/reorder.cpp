@@ -26,7 +26,7 @@ void draw_quantization(Case &c) {
     const int rank = c[DST].rank();
     const int mask = c.pick({0, 0, 1, rank > 1 ? 2 : 1, rank > 1 ? 3 : 0});
     if (c.one_in(2)) add_scales(c, SRC, mask);
-    if (c.one_in(2) && bits(c[SRC].type) > 4) add_scales(c, DST, c.pick({0, mask}));
+    if (c.one_in(2)) add_scales(c, DST, c.pick({0, mask}));
     for (int arg : {SRC, DST})
         if (is_integer(c[arg].type) && c.one_in(2)) add_zero_points(c, arg, 0);
 }
@@ -62,9 +62,8 @@ void draw_general(Case &c, int variant) {
     if (from == e8m0 || from == s64 || to == s64) return;
 
     if (variant < 3) return add_extremes(c, src, to);
-    // Four-bit integers take attributes only on their way to a wide floating-point type.
-    if (bits(from) == 4 && (is_integer(to) || bits(to) < 16)) return;
-    if (variant < 6) draw_quantization(c);
+    // A four-bit source takes scales only in groups.
+    if (variant < 6 && bits(from) > 4) draw_quantization(c);
     if (variant == 5 || variant == 6) add_sum(c, c.pick({1.f, 0.5f, -1.3f}));
     if (variant == 7 && bits(from) > 4 && bits(to) > 4 && src.layout.is_dense_order() && dst.layout.is_dense_order())
         src.runtime_mask = dst.runtime_mask = c.range(1, (1 << rank) - 1);

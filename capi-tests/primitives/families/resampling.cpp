@@ -62,9 +62,15 @@ void add_forward_pass(Case &c, Type from, Type to) {
         for_each_tap(c, [&](int64_t o, int64_t i, Num weight) { sums[o] += weight * src.values[i]; });
         dst.want = totals(sums);
     };
-    c.create = [](const Call &x) {
-        return dnnl_resampling_forward_primitive_desc_create(x.pd, x.engine, x.prop, x.alg, nullptr,
-                                                             x.md(SRC), x.md(DST), x.attr);
+    // Factors may stand in for dst's descriptor.
+    bool by_factors = dst.layout.kind == Layout::any && from == to;
+    for (int axis = 2; axis < axes + 2; ++axis) by_factors &= out[axis] == 2 * in[axis];
+    if (by_factors) c.note("factors", 2);
+    c.create = [by_factors](const Call &x) {
+        const float factors[] = {2, 2, 2};
+        return dnnl_resampling_forward_primitive_desc_create(
+            x.pd, x.engine, x.prop, x.alg, by_factors ? factors : nullptr, x.md(SRC),
+            by_factors ? nullptr : x.md(DST), x.attr);
     };
 }
 

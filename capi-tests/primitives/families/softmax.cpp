@@ -60,6 +60,9 @@ void forward(Case &c) {
     add_forward_pass(c, from, to);
     if (is_integer(from) && c.one_in(2)) add_scales(c, SRC, 0);
     if (is_integer(to)) add_scales(c, DST, 0).assign(Values{c.pick({1. / 128, 1. / 255, 0.3})});
+    if (from == f32 && to == f32 && c.one_in(4))
+        c.attributes.accumulation = c.pick({dnnl_accumulation_mode_relaxed, dnnl_accumulation_mode_any});
+    maybe_add_dropout(c);
     if (c.size == Size::small) draw_post_ops(c, with_eltwise | with_binary);
 }
 

@@ -147,6 +147,11 @@ std::string Attributes::describe() const {
 
 void draw_post_ops(Case &c, int kinds) {
     if (c.is_forward_of_backward()) return;
+    // The released library takes more kinds than it documents, and then so must we.
+    if (c.size == Size::small && kinds != with_all && c.cycle("other post-ops", 8) == 0) {
+        kinds = with_all;
+        c.may_refuse = true;
+    }
     if (c[DST].shares_with) kinds &= ~with_sum;
     if (c.size != Size::small) return draw_model_post_ops(c, kinds);
     for (int left = c.cycle("post-ops", {0, 0, 1, 2, 4}); left > 0 && kinds;) {
@@ -212,6 +217,15 @@ void add_dropout(Case &c) {
     c.fill(c.input(DNNL_ARG_ATTR_DROPOUT_SEED, {1}, c.pick({s32, s64}), scalar), 1, 1 << 30);
     if (c.one_in(2)) c.fill(c.input(DNNL_ARG_ATTR_DROPOUT_OFFSET, {1}, s64, scalar), 0, 1 << 20);
     if (!c.one_in(4)) c.output(DNNL_ARG_ATTR_DROPOUT_MASK, dst.dims, u8, dst.layout);
+}
+
+void maybe_add_dropout(Case &c) {
+    const Tensor &dst = c[DST];
+    if (c.size != Size::small || c.cycle("dropout", 8) != 0 || c.prop != dnnl_forward_training ||
+        is_integer(dst.type) || !dst.layout.is_dense_order())
+        return;
+    c.may_refuse = true;
+    add_dropout(c);
 }
 
 void add_stochastic_rounding(Case &c, Tensor &output) {

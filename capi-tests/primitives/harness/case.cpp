@@ -304,14 +304,26 @@ std::string arg_name(int arg) {
     return "argument " + std::to_string(arg);
 }
 
+bool is_described(int arg) {
+    if (arg >= post_op_arg(0, 0)) return arg % post_op_arg(0, 0) <= SRC_2;
+    return arg <= DNNL_ARG_DIFF_SHIFT || (arg >= DNNL_ARG_MULTIPLE_SRC && arg < DNNL_ARG_MULTIPLE_DST);
+}
+
 Family::Family(const char *name, int small_count, int fast_count, void (*draw)(Case &))
     : name(name), small_count(small_count), fast_count(fast_count), draw(draw) {
     all().push_back(this);
 }
 
-Family::Family(const char *name, int fixed_count, void (*draw)(Case &))
-    : name(name), fixed_count(fixed_count), draw(draw) {
+Family::Family(const char *name, int fixed_count, void (*draw)(Case &), const char *size)
+    : name(name), fixed_size(size), fixed_count(fixed_count), draw(draw) {
     all().push_back(this);
+}
+
+int Family::default_count(const std::string &size) const {
+    if (fixed_count) return size == fixed_size ? fixed_count : 0;
+    if (size == "fast" || size == "large") return fast_count;
+    // A malformed case compiles nothing, so there can be many.
+    return size == "small" ? small_count : size == "malformed" ? 200 : 0;
 }
 
 std::vector<const Family *> &Family::all() {

@@ -54,6 +54,13 @@ struct Parameter {
     Dims values;
 };
 
+// Thrown to skip a case.
+struct Skip {
+    std::string reason;
+};
+
+struct Device;
+
 enum Any : bool { no_any, allow_any };
 
 class Case {
@@ -71,6 +78,8 @@ public:
     std::function<dnnl_status_t(const Call &)> create;
     // Sets `want` of each output from the inputs' current values.
     std::function<void()> reference;
+    // Executes and checks in place of the harness, for tensors too large to hold as `Values`.
+    void (*run_unguarded)(const Device &, const_dnnl_primitive_desc_t) = nullptr;
     // A backward case's forward pass: its hint, the maker of its workspace, and the function
     // whose finite differences check `reference`.
     std::unique_ptr<Case> forward;
@@ -151,16 +160,19 @@ private:
 };
 
 std::string arg_name(int arg);
+// Whether the caller gives this argument's descriptor, to the create call or a binary post-op.
+bool is_described(int arg);
 
 // Defining one of these registers it.
 struct Family {
     // The counts are those of a default run; `large` takes the count of `fast`.
     Family(const char *name, int small_count, int fast_count, void (*draw)(Case &));
     // Cases with exact values, which `draw` tells apart by their number.
-    Family(const char *name, int fixed_count, void (*draw)(Case &));
+    Family(const char *name, int fixed_count, void (*draw)(Case &), const char *size = "fixed");
     static std::vector<const Family *> &all();
+    int default_count(const std::string &size) const;
 
-    std::string name;
+    std::string name, fixed_size;
     int small_count = 0, fast_count = 0, fixed_count = 0;
     void (*draw)(Case &);
 };

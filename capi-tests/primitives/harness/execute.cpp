@@ -138,11 +138,7 @@ public:
     }
 
     void run() {
-        dnnl_primitive_t primitive = nullptr;
-        CALL(dnnl_primitive_create, &primitive, pd_);
-        const std::shared_ptr<dnnl_primitive> owner(primitive, dnnl_primitive_destroy);
-        CALL(dnnl_primitive_execute, primitive, device_.stream, args_.size(), args_.data());
-        CALL(dnnl_stream_wait, device_.stream);
+        execute_and_wait(device_, pd_, args_);
         for (const Bound &bound : bound_)
             about(bound.tensor->arg, [&] {
                 const Bytes after = bound.storage.read();
@@ -202,6 +198,14 @@ Md argument_md(PdRef pd, int arg) {
     Md md = nullptr;
     CALL(dnnl_primitive_desc_query, pd, dnnl_query_exec_arg_md, arg, &md);
     return md;
+}
+
+void execute_and_wait(const Device &device, PdRef pd, const std::vector<dnnl_exec_arg_t> &args) {
+    dnnl_primitive_t primitive = nullptr;
+    CALL(dnnl_primitive_create, &primitive, pd);
+    const std::shared_ptr<dnnl_primitive> owner(primitive, dnnl_primitive_destroy);
+    CALL(dnnl_primitive_execute, primitive, device.stream, args.size(), args.data());
+    CALL(dnnl_stream_wait, device.stream);
 }
 
 void execute(Case &c, const Device &device, PdRef pd, Bytes &workspace) {

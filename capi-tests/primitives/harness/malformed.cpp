@@ -2,15 +2,10 @@
 
 namespace {
 
-// A tensor of the create call itself, or a binary post-op's operand.
 Tensor &pick_operand(Case &c) {
     std::vector<Tensor *> operands;
-    for (Tensor &t : c.tensors) {
-        const int post_op_base = DNNL_ARG_ATTR_MULTIPLE_POST_OP_BASE;
-        const bool is_listed = t.arg >= DNNL_ARG_MULTIPLE_SRC && t.arg < DNNL_ARG_MULTIPLE_DST;
-        if (t.arg < DNNL_ARG_DIFF_SCALE || is_listed || t.arg % post_op_base == SRC_1)
-            operands.push_back(&t);
-    }
+    for (Tensor &t : c.tensors)
+        if (is_described(t.arg)) operands.push_back(&t);
     return *operands[c.range(0, operands.size() - 1)];
 }
 
@@ -18,7 +13,7 @@ std::string spoil_tensor(Case &c) {
     Tensor &t = pick_operand(c);
     const int axis = c.range(0, t.rank() - 1);
     const std::string name = arg_name(t.arg);
-    switch (c.range(0, 7)) {
+    switch (c.range(0, 8)) {
     case 0:
         t.layout = Layout::of(Layout::any);
         return name + " is `any`";
@@ -34,6 +29,9 @@ std::string spoil_tensor(Case &c) {
         t.layout = {};
         t.dims.pop_back();
         return name + " has one axis less";
+    case 5:
+        t.type = c.pick({f32, s32, s8, u8});
+        return name + " has another type";
     case 4:
         // The released library crashes on a null in a list.
         if (t.arg >= DNNL_ARG_MULTIPLE_SRC) break;
@@ -48,6 +46,20 @@ std::string spoil_parameter(Case &c, Parameter &p) {
     int64_t &value = p.values[c.range(0, p.values.size() - 1)];
     value = c.pick<int64_t>({-1, 0, value + 1, value + 40});
     return p.name + " changed";
+}
+
+std::string spoil_attributes(Case &c) {
+    const int arg = c.pick({SRC, WEIGHTS, DST}), choice = c.range(0, 3);
+    const bool free = !c.find(SCALES | arg) && !c.find(ZERO_POINTS | arg);
+    if (choice < 2 && c.find(arg) && free) {
+        const int mask = c.pick({0, 1, 2, (1 << c[arg].rank()) - 1});
+        choice ? add_scales(c, arg, mask) : add_zero_points(c, arg, mask);
+    } else if (choice == 2 && c.find(DST)) {
+        add_sum(c, 1);
+    } else {
+        add_eltwise(c, dnnl_eltwise_tanh);
+    }
+    return "one more attribute";
 }
 
 } // namespace
@@ -67,5 +79,5 @@ std::string spoil(Case &c) {
     auto &parameters = c.forward ? c.forward->parameters : c.parameters;
     if (choice >= 2 && choice <= 4 && !parameters.empty())
         return spoil_parameter(c, *std::next(parameters.begin(), c.range(0, parameters.size() - 1)));
-    return spoil_tensor(c);
+    return choice == 5 ? spoil_attributes(c) : spoil_tensor(c);
 }

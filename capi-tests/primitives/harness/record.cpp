@@ -140,6 +140,7 @@ std::string query_all(Case &c, PdRef pd) {
     for (const Tensor &t : c.tensors) {
         const bool given = t.layout.kind != Layout::any;
         all_given &= given;
+        if (!is_described(t.arg)) continue;
         lines += answer<Md>(pd, arg_name(t.arg), dnnl_query_exec_arg_md, t.arg,
                             [&](Md md) { return describe_md(md, given); });
     }

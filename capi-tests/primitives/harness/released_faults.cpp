@@ -11,6 +11,13 @@ template <class Test> bool any_tensor(Case &c, Test test) {
 bool has_gaps(const Tensor &t) { return !t.layout.slack.empty(); }
 bool has_offset(const Tensor &t) { return t.layout.kind == Layout::submemory; }
 bool has_blocks(const Tensor &t) { return t.layout.kind == Layout::tagged; }
+bool is_left_open(const Tensor &t) { return t.layout.kind == Layout::any; }
+
+int count_post_ops(const Case &c, dnnl_primitive_kind_t kind) {
+    int count = 0;
+    for (const PostOp &op : c.attributes.post_ops) count += op.kind == kind;
+    return count;
+}
 
 bool mixes_layouts(Case &c) {
     const Tensor &first = c.tensors.front();
@@ -26,6 +33,7 @@ const char *released_crash(Case &c) {
     if (first_source && !c.parameters.empty()) {
         const int64_t axis = c.parameters.front().values[0];
         if (axis < 0 || axis >= first_source->rank()) return "does not check concat's axis";
+        if (c.is_empty && any_tensor(c, has_blocks)) return "crashes on an empty blocked concat";
     }
     if (c.is_empty && c.find(DIFF_WEIGHTS) && c.find(DIFF_SRC) && c.find(WEIGHTS))
         return "divides by zero in PReLU's gradient of an empty batch";
@@ -43,6 +51,8 @@ const char *released_fault(const std::string &family, Case &c) {
         return "overruns its workspace when src has gaps";
     if (gaps && (is("deconvolution") || is("eltwise") || is("prelu_backward") || is("sum")))
         return "writes into the gaps between strides";
+    if (offset && any_tensor(c, is_left_open))
+        return "copies a sub-memory's offset into the layout that it picks for `any`";
     if (offset && (is("softmax") || is("lrn") || is("reduction") || is("resampling") ||
                    (is("reorder") && bits(c[SRC].type) == 4)))
         return "ignores or repeats a sub-memory's offset";
@@ -58,6 +68,14 @@ const char *released_fault(const std::string &family, Case &c) {
     if (is("matmul_sparse") && c[DST].type == f16) return "sums a sparse f16 matmul in f16";
     if (is("reorder") && bits(c[DST].type) == 8 && !is_integer(c[DST].type) && !c.on_grid)
         return "rounds to fp8 twice, through f16";
+    if (is("reorder") && bits(c[DST].type) == 4 && (gaps || c[SRC].type != f32 || !c[DST].values.empty()))
+        return "writes four-bit elements rightly only from dense f32, without a sum";
+    if (is("reorder") && c.find(SCALES | DST) && count_post_ops(c, dnnl_sum))
+        return "leaves the sum post-op out of dst's scale, in some of its reorders";
+    if (count_post_ops(c, dnnl_prelu) > (is("deconvolution") ? 0 : 1))
+        return "misplaces PReLU weights in deconvolution, and in a chain's second PReLU";
+    if (is("prelu_backward") && c[WEIGHTS].rank() == 4 && c[WEIGHTS].dims[2] > 1 && c[WEIGHTS].dims[3] == 1)
+        return "leaves some of diff_weights unwritten for this broadcast";
     if (is("layer_normalization_backward") && !c.find(DNNL_ARG_MEAN) &&
         c.forward->find(DNNL_ARG_VARIANCE)->is_output)
         return "subtracts the mean's share in RMS normalization, against finite differences";
@@ -66,6 +84,8 @@ const char *released_fault(const std::string &family, Case &c) {
         return "starts a maximum from the lowest value of dst's type";
     // These have no reference implementation to fall back on.
     const Tensor *weights = c.find(WEIGHTS);
+    if (is("deconvolution") && !c.forward && is_integer(weights->type) && !c.on_grid)
+        return "saturates pairs of int8 products at 16 bits";
     if ((is("convolution_depthwise_post_op") || is("deconvolution")) && !c.forward &&
         c[SRC].type == s8 && weights->layout.kind == Layout::any)
         return "wants these weights in a private format, which only its reorder can fill";

@@ -47,17 +47,14 @@ Runner::Runner(const Options &options)
 
 void Runner::run_family(const Family &family) {
     for (const std::string &size : options_.sizes) {
-        if ((size == "fixed") != (family.fixed_count > 0)) continue;
-        // A malformed case compiles nothing, so there can be many.
-        const int usual = size == "small"       ? family.small_count
-                          : size == "malformed" ? 100
-                                                : family.fast_count;
-        int end = options_.first +
-                  (options_.count >= 0 ? options_.count : (usual * options_.percent + 99) / 100);
-        if (size == "fixed" && (options_.count < 0 || end > family.fixed_count))
-            end = family.fixed_count;
-        if (size != "fixed" && usual == 0) continue;
-        for (int number = options_.first; number < end; ++number) run_one(family, size, number);
+        const int usual = family.default_count(size);
+        int end = options_.first + options_.count;
+        if (family.fixed_count)
+            end = options_.count < 0 ? usual : std::min(end, usual);
+        else if (options_.count < 0)
+            end = options_.first + (usual * options_.percent + 99) / 100;
+        for (int number = options_.first; usual > 0 && number < end; ++number)
+            run_one(family, size, number);
     }
 }
 
@@ -81,7 +78,7 @@ void Runner::run_one(const Family &family, const std::string &size, int number) 
     try {
         set_working_type(f32);
         family.draw(c);
-        if (size != "fixed") {
+        if (!family.fixed_count) {
             c.attributes.user_scratchpad = c.cycle("scratchpad", 3) == 0;
             c.attributes.deterministic = c.cycle("deterministic", 5) == 0;
         }
@@ -130,6 +127,10 @@ void Runner::run_well_formed(Case &c, const Answer *released, Answer &answer) {
     if (answer.status == dnnl_unimplemented && c.may_refuse)
         throw Skip{"unimplemented, and promised by no document"};
     require(answer.status, c.forward && !hint ? "creating the forward pass" : "creation");
+    if (c.run_unguarded) {
+        implementation_ = implementation_name(pd.get());
+        return c.run_unguarded(device_, pd.get());
+    }
     answer.queries = query_all(c, pd.get());
     if (c.released_fault) throw Skip{std::string("the released oneDNN ") + c.released_fault};
 

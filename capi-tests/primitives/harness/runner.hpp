@@ -24,10 +24,6 @@ public:
     int finish();
 
 private:
-    struct Skip {
-        std::string reason;
-    };
-
     void run_one(const Family &family, const std::string &size, int number);
     void run_well_formed(Case &c, const Answer *released, Answer &answer);
     void run_malformed(Case &c, const Answer *released, Answer &answer);

@@ -44,13 +44,6 @@ std::shared_ptr<void> sub_buffer(void *buffer, size_t start, size_t size) {
     return {part, release};
 }
 
-template <class Use> void with_mapped(dnnl_memory_t memory, int index, Use use) {
-    void *data = nullptr;
-    CALL(dnnl_memory_map_data_v2, memory, &data, index);
-    use(static_cast<uint8_t *>(data));
-    CALL(dnnl_memory_unmap_data_v2, memory, data, index);
-}
-
 } // namespace
 
 Device::Device(dnnl_engine_kind_t kind, StorageKind storage) : kind(kind), storage(storage) {

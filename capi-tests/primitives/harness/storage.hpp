@@ -34,5 +34,12 @@ private:
     Memory allocation_, memory_;
 };
 
+template <class Use> void with_mapped(dnnl_memory_t memory, int index, Use use) {
+    void *data = nullptr;
+    CALL(dnnl_memory_map_data_v2, memory, &data, index);
+    use(static_cast<uint8_t *>(data));
+    CALL(dnnl_memory_unmap_data_v2, memory, data, index);
+}
+
 Memory make_host_scalar(Md md, Bytes value);
 Memory make_sparse(const Device &device, Md md, const std::vector<Bytes> &buffers);
