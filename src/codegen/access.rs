@@ -113,9 +113,8 @@ impl Formula<'_, '_> {
             self.fetch(element, &words);
             self.bind_fetched(element, words);
         }
-        let lane = if self.varies(&element.load()) { "lane" } else { "0" };
         let bits = match self.fetched.get(element) {
-            Some(words) => format!("FIELD({words}, {lane}, {})", element.data_type.bits()),
+            Some(words) => format!("FIELD({words}, lane, {})", element.data_type.bits()),
             None => self.bits(element),
         };
         let value = format!("decode_{}({bits})", element.data_type.name());

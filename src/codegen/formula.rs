@@ -42,6 +42,10 @@ impl<'a> Source<'a> {
             values: HashMap::new(),
             lines: Vec::new(),
         };
+        if lane.is_none() {
+            // Text that a kernel binds may name the lane, outside any loop over lanes.
+            formula.line("const uint lane = 0;".to_string());
+        }
         write(&mut formula);
         let body = formula.lines.join("\n");
         let parameters: Vec<&str> =

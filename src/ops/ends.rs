@@ -134,12 +134,14 @@ pub fn order_like(problem: &mut Problem, id: ArgId, model: ArgId) -> Result<()> 
 }
 
 /// Checks that `id` has the dims of `model`, and resolves it to the very same layout, gaps and
-/// all, so that one memory object can serve as both.
+/// all, so that one memory object can serve as both. An offset is not copied: callers allocate a
+/// descriptor's size, which leaves it out.
 pub fn mirror(problem: &mut Problem, id: ArgId, model: ArgId) -> Result<()> {
     require_same_dims(problem, id, model)?;
     let model = problem.required(model)?.clone();
-    let can_be_written = model.blocking().is_some_and(|blocking| !blocking.strides.contains(&0));
-    problem.resolve_any(id, |open| match can_be_written {
+    let can_be_copied = model.offset == 0
+        && model.blocking().is_some_and(|blocking| !blocking.strides.contains(&0));
+    problem.resolve_any(id, |open| match can_be_copied {
         true => Ok(MemoryDesc { data_type: open.data_type, ..model }),
         false => layout::like(open, &model),
     })
