@@ -125,7 +125,8 @@ fn check_precomputed_reductions(problem: &Problem, rank: usize) -> Result<()> {
     let attr = &problem.attr;
     let Some(reductions) = attr.precomputed_reductions.get(&arg::SRC) else { return Ok(()) };
     let src = &problem.required(arg::SRC)?.dims;
-    let is_whole = (0..rank).all(|dim| reductions.mask >> dim & 1 == 1 || src[dim] == 1);
+    let is_whole =
+        (0..rank).all(|dim| reductions.mask >> dim & 1 == 1 || (dim < rank - 1 && src[dim] == 1));
     if !attr.zero_points.contains_key(&arg::WEIGHTS) {
         return Err(unsupported!("precomputed reductions need zero points on the weights"));
     }
