@@ -17,12 +17,10 @@ impl Primitive for Matmul {
     }
 
     fn accepts(&self, problem: &Problem) -> Accepted {
-        let accepted = contraction::accepts(problem);
+        let accepted = Accepted { runtime_dims: true, ..contraction::accepts(problem) };
         match sparse::operand(problem) {
             Some(id) => Accepted { sparse: vec![id], zero_points: vec![arg::DST], ..accepted },
-            None => {
-                Accepted { precomputed_reductions: vec![arg::SRC], runtime_dims: true, ..accepted }
-            }
+            None => Accepted { precomputed_reductions: vec![arg::SRC], ..accepted },
         }
     }
 

@@ -87,7 +87,9 @@ pub fn query(problem: &Problem, what: dnnl_query_t, index: i32) -> Result<Answer
             Answer::Desc(problem.desc(arg::WORKSPACE))
         }
         Query::dnnl_query_exec_arg_md => {
-            let is_shown = is_tensor(index) || index == arg::DROPOUT_MASK;
+            // oneDNN counts a PReLU post-op's weights, but has no descriptor for them.
+            let is_prelu = index > arg::post_op(0) && index % arg::post_op(0) == arg::WEIGHTS;
+            let is_shown = (is_tensor(index) && !is_prelu) || index == arg::DROPOUT_MASK;
             Answer::Desc(problem.desc(index).filter(|_| is_shown))
         }
         _ => primitive.query(problem, what).ok_or_else(|| {

@@ -24,6 +24,9 @@ pub fn check(problem: &Problem) -> Result<()> {
     if desc.rank() != 2 || !(1..desc.handle_count()).all(is_s32) {
         return Err(unsupported!("a sparse {} must have 2 dims and s32 indices", arg::name(id)));
     }
+    if problem.has_runtime_dims() {
+        return Err(unsupported!("run-time dims and strides cannot go with a sparse operand"));
+    }
     Ok(())
 }
 
