@@ -29,6 +29,7 @@ class Setup:
     time_peer: bool
     implementation: str
     profile_layers: bool
+    rotation_bytes: int
 
 
 @dataclass(kw_only=True)
@@ -75,12 +76,12 @@ class PrimitiveCase(Case):
         peer_inputs = self.peer_inputs(*values.values())
         wanted = self.peer(*peer_inputs)
         if setup.time_peer:
-            result.peer_us = peer_microseconds(self.peer, peer_inputs)
+            result.peer_us = peer_microseconds(self.peer, peer_inputs, setup.rotation_bytes)
         if setup.time_peer and self.against_copy:
-            result.copy_us = self._copy_microseconds(setup.peer_device)
+            result.copy_us = self._copy_microseconds(setup)
 
         outputs = {name: Tensor(setup.stream, self._primitive.desc(name)) for name in self.outputs}
-        sets = self._rotation(setup.stream, values)
+        sets = self._rotation(setup, values)
         executions = [self._primitive.bind(setup.stream, **inputs, **outputs) for inputs in sets]
         result.ours_us = microseconds(executions, setup.stream.wait)
         result.tflops = self.flop / result.ours_us / 1e6
@@ -91,17 +92,19 @@ class PrimitiveCase(Case):
         tolerance = TOLERANCES[first.dtype] if self.tolerance is None else self.tolerance
         compare(result, got, wanted if isinstance(wanted, tuple) else [wanted], tolerance)
 
-    def _rotation(self, stream: Stream, values: dict[str, Any]) -> list[dict[str, Tensor]]:
-        first = {name: operand.upload(stream, values[name]) for name, operand in self.inputs.items()}
+    def _rotation(self, setup: Setup, values: dict[str, Any]) -> list[dict[str, Tensor]]:
+        first = {name: operand.upload(setup.stream, values[name]) for name, operand in self.inputs.items()}
         if "weights" in first and first["weights"].desc != self._primitive.desc("weights"):
             first["weights"] = first["weights"].to(self._primitive.desc("weights"))
-        copies = rotation_sets(sum(tensor.desc.nbytes for tensor in first.values())) - 1
+        copies = rotation_sets(sum(tensor.desc.nbytes for tensor in first.values()), setup.rotation_bytes) - 1
         return [first, *({name: tensor.to(tensor.desc) for name, tensor in first.items()} for _ in range(copies))]
 
-    def _copy_microseconds(self, device: str) -> float:
+    def _copy_microseconds(self, setup: Setup) -> float:
         """The time of a kernel that only moves as many bytes as the primitive must read and write."""
         moved = sum(operand.desc.nbytes for operand in (*self.inputs.values(), *self.outputs.values()))
-        return peer_microseconds(torch.neg, [Operand((moved // 8,), "f32").draw(device)])
+        return peer_microseconds(
+            torch.neg, [Operand((moved // 8,), "f32").draw(setup.peer_device)], setup.rotation_bytes
+        )
 
 
 def compare(result: Result, got: Sequence[Any], wanted: Sequence[Any], tolerance: float) -> None:

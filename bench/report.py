@@ -46,7 +46,7 @@ def row(result: Result) -> str:
     if math.isnan(result.ours_us):
         return f"{result.name:<34} {result.implementation:<22} FAILED: {result.failure}"
     notes = [
-        f"{result.tflops:.0f}TF" if result.tflops > 0 else "",
+        f"{result.tflops:.0f}TF" if result.tflops >= 1 else "",
         f"copy {result.copy_us / result.ours_us:.2f}" if result.copy_us > 0 else "",
         f"FAILED: {result.failure}" if result.failure else "",
     ]

@@ -16,14 +16,15 @@ ROUND_SECONDS = 3e-3
 SLOW_SECONDS = 0.1
 # Several times an H100's 50 MB of L2.
 ROTATION_BYTES = 200 << 20
+TINY_ROTATION_BYTES = 64 << 10
 MOST_ROTATION_SETS = 64
 
 Launch = Callable[[], object]
 
 
-def rotation_sets(input_bytes: int) -> int:
+def rotation_sets(input_bytes: int, rotation_bytes: int) -> int:
     """How many copies of the inputs it takes for none to be in the cache when its turn comes again."""
-    return min(MOST_ROTATION_SETS, 1 + ROTATION_BYTES // input_bytes)
+    return min(MOST_ROTATION_SETS, 1 + rotation_bytes // input_bytes)
 
 
 def microseconds(launches: Sequence[Launch], wait: Launch) -> float:
@@ -44,9 +45,9 @@ def _seconds(launches: Sequence[Launch], wait: Launch) -> float:
     return time.perf_counter() - start
 
 
-def peer_microseconds(operation: Callable[..., object], inputs: Sequence[Any]) -> float:
+def peer_microseconds(operation: Callable[..., object], inputs: Sequence[Any], rotation_bytes: int) -> float:
     """Times PyTorch on its best footing: replayed from a CUDA graph, so that Python costs nothing."""
-    copies = rotation_sets(sum(tensor.nbytes for tensor in inputs)) - 1
+    copies = rotation_sets(sum(tensor.nbytes for tensor in inputs), rotation_bytes) - 1
     sets = [inputs, *([tensor.clone() for tensor in inputs] for _ in range(copies))]
     launches = [partial(operation, *each) for each in sets]
     if not inputs[0].is_cuda:

@@ -14,6 +14,7 @@ from anydnn import Engine, Error, Stream, lib
 
 from .case import Case, Setup
 from .report import Result
+from .timing import ROTATION_BYTES, TINY_ROTATION_BYTES
 
 # After this many, the cause is likely one that every remaining row shares.
 MOST_RESTARTS = 3
@@ -71,7 +72,8 @@ def _work(rows: list[Row], options: Namespace, sender: Connection) -> None:
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = options.time_peer
     stream = Stream(Engine())
-    setup = Setup(stream, device, options.time_peer, options.implementation, options.layers)
+    rotation_bytes = TINY_ROTATION_BYTES if options.tiny else ROTATION_BYTES
+    setup = Setup(stream, device, options.time_peer, options.implementation, options.layers, rotation_bytes)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         # From the end, where the one long build is: the whole network's.
         builds = [pool.submit(case.build, setup) for case, _ in reversed(rows)][::-1]

@@ -43,7 +43,9 @@ class Inference(Case):
         model = self._model.to(device, memory_format=torch.channels_last)
         wanted = model(images).logits
         if setup.time_peer:
-            result.peer_us = peer_microseconds(lambda batch: model(batch).logits.softmax(1), [images])
+            result.peer_us = peer_microseconds(
+                lambda batch: model(batch).logits.softmax(1), [images], setup.rotation_bytes
+            )
 
         # One pass moves gigabytes, so the images have left the cache before the next.
         network.images.write_bytes(self.images.stored_bytes(images))
@@ -60,7 +62,7 @@ class Inference(Case):
             src, dst = (layer.arguments[name].desc.shape for name in ("src", "dst"))
             name = layer.name.removeprefix("resnet.").removeprefix("encoder.stages.").replace("layers.", "")
             shapes = f"{src[1]}>{dst[1]} {'x'.join(map(str, dst[2:]))}"
-            print(f"  {name:<14} {shapes:<17} {layer.primitive.implementation:<22} {seconds * 1e6:9.1f}")
+            print(f"  {name[:14]:<14} {shapes:<17} {layer.primitive.implementation:<22} {seconds * 1e6:9.1f}")
         print(f"  {'all layers':<55} {sum(times) * 1e6:9.1f}", flush=True)
 
 

@@ -1,7 +1,6 @@
 """What a primitive does beside its own operation: post-ops, scales and the precision of its math."""
 
 from collections.abc import Sequence
-from typing import Self
 
 from ._desc import Desc
 from ._handle import Handle, c_dims
@@ -15,32 +14,32 @@ class Attributes(Handle):
         super().__init__(lib.dnnl_primitive_attr_create, lib.dnnl_primitive_attr_destroy)
         self._post_ops = Handle(lib.dnnl_post_ops_create, lib.dnnl_post_ops_destroy)
 
-    def then_eltwise(self, algorithm: str, alpha: float = 0.0, beta: float = 0.0) -> Self:
+    def then_eltwise(self, algorithm: str, alpha: float = 0.0, beta: float = 0.0) -> "Attributes":
         """Applies a function such as "relu" to the result."""
         kind = algorithm_of("eltwise", algorithm)
         return self._appended(lib.dnnl_post_ops_append_eltwise(self._post_ops, kind, alpha, beta))
 
-    def then_sum(self, scale: float = 1.0) -> Self:
+    def then_sum(self, scale: float = 1.0) -> "Attributes":
         """Adds what dst held before, times `scale`."""
         return self._appended(lib.dnnl_post_ops_append_sum(self._post_ops, scale, 0, lib.dnnl_data_type_undef))
 
-    def then_binary(self, algorithm: str, operand: Desc) -> Self:
+    def then_binary(self, algorithm: str, operand: Desc) -> "Attributes":
         """Combines the result with a tensor that is bound as `post_op_N`, where N counts all post-ops from 0."""
         kind = algorithm_of("binary", algorithm)
         return self._appended(lib.dnnl_post_ops_append_binary(self._post_ops, kind, operand))
 
-    def _appended(self, status: int) -> Self:
+    def _appended(self, status: int) -> "Attributes":
         check(status)
         check(lib.dnnl_primitive_attr_set_post_ops(self, self._post_ops))
         return self
 
-    def scales(self, argument: str, *, mask: int = 0, groups: Sequence[int] = (), dtype: str = "f32") -> Self:
+    def scales(self, argument: str, *, mask: int = 0, groups: Sequence[int] = (), dtype: str = "f32") -> "Attributes":
         """Scales an argument by a tensor that is bound as, say, `weights_scales`. Bit i of `mask` is axis i."""
         scaled = argument_id(argument)
         check(lib.dnnl_primitive_attr_set_scales(self, scaled, mask, len(groups), c_dims(groups), data_type(dtype)))
         return self
 
-    def fpmath(self, mode: str, *, apply_to_int: bool = False) -> Self:
+    def fpmath(self, mode: str, *, apply_to_int: bool = False) -> "Attributes":
         """Lets f32 operands, and integer weights too if asked, be multiplied in a type such as "tf32"."""
         value = constant("dnnl_fpmath_mode_t", "dnnl_fpmath_mode_", mode, "an fpmath mode")
         check(lib.dnnl_primitive_attr_set_fpmath_mode_v2(self, value, apply_to_int))

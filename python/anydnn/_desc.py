@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Sequence
 from string import ascii_lowercase
-from typing import Any, Self
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -38,7 +38,7 @@ class Desc(Handle):
         super().__init__(create, lib.dnnl_memory_desc_destroy, len(shape), dims, data_type(dtype), tag)
 
     @classmethod
-    def _copy_of(cls, borrowed: int) -> Self:
+    def _copy_of(cls, borrowed: int) -> "Desc":
         copy = cls.__new__(cls)
         Handle.__init__(copy, lib.dnnl_memory_desc_clone, lib.dnnl_memory_desc_destroy, borrowed)
         return copy

@@ -19,8 +19,9 @@ def stream():
 def python():
     """Runs another interpreter in the checkout, as a user would."""
 
-    def run(*arguments, **environment):
-        environment = {**os.environ, "PYTHONPATH": str(CHECKOUT / "python"), **environment}
+    def run(*arguments):
+        path = os.pathsep.join(filter(None, [str(CHECKOUT / "python"), os.environ.get("PYTHONPATH")]))
+        environment = {**os.environ, "PYTHONPATH": path}
         command = [sys.executable, *map(str, arguments)]
         return subprocess.run(command, cwd=CHECKOUT, env=environment, capture_output=True, text=True, check=False)
 

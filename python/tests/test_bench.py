@@ -33,3 +33,45 @@ def test_every_suite_agrees_with_its_peer_at_tiny_sizes(python):
     pytest.importorskip("transformers")
     finished = python("-m", "bench", "--tiny", "--skip-peer", "--timeout", 600)
     assert finished.returncode == 0, finished.stdout + finished.stderr
+
+
+FAULTY_ROWS = """
+import argparse, os, signal, time
+from bench import worker
+from bench.case import Case
+from bench.report import Result
+from anydnn import Error, lib
+
+def lose_the_device():
+    raise Error("lost", lib.dnnl_runtime_error)
+
+FAULTS = {
+    "raises": lambda: 1 / 0,
+    "dies": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "loses": lose_the_device,
+    "hangs": lambda: time.sleep(600),
+    "works": lambda: None,
+}
+
+class Faulty(Case):
+    def build(self, setup): pass
+    def measure(self, setup, result): FAULTS[self.name]()
+
+rows = [(Faulty(group="", name=name), Result("", "", name)) for name in FAULTS]
+options = argparse.Namespace(timeout=20, time_peer=False, implementation="", layers=False, tiny=True)
+for result in worker.run(rows, options):
+    if isinstance(result, Result):
+        print(result.name, result.failure)
+"""
+
+
+def test_a_faulty_row_does_not_stop_the_others(python):
+    pytest.importorskip("torch")
+    finished = python("-c", FAULTY_ROWS)
+    assert finished.stdout.splitlines() == [
+        "raises ZeroDivisionError: division by zero",
+        "dies the process died with status -9",
+        "loses Error: lost",
+        "hangs no progress in 20 s",
+        "works ",
+    ], finished.stderr
