@@ -37,9 +37,9 @@ TEST(max_concurrency_belongs_to_the_thread) {
 }
 
 TEST(the_isa_can_be_limited_once) {
-    REFUSED(IA, dnnl_set_max_cpu_isa(12345), "isa");
+    REFUSED(IA, dnnl_set_max_cpu_isa(12345), "isa|instruction set");
     OK(dnnl_set_max_cpu_isa(dnnl_cpu_isa_sse41));
-    REFUSED(IA, dnnl_set_max_cpu_isa(dnnl_cpu_isa_avx), "isa");
+    REFUSED(IA, dnnl_set_max_cpu_isa(dnnl_cpu_isa_avx), "isa|instruction set");
     CHECK(dnnl_get_effective_cpu_isa() <= dnnl_cpu_isa_sse41);
 }
 

@@ -112,5 +112,5 @@ TEST(it_has_no_opencl_objects_to_lend) {
     REFUSED(IA, dnnl_ocl_interop_stream_create(&stream, cpu, gpu.queue), "CPU");
     REFUSED(IA, dnnl_ocl_interop_stream_get_command_queue(cpu_stream(cpu), &gpu.queue), "CPU");
     REFUSED(IA, dnnl_ocl_interop_memory_get_mem_object(host_memory(cpu, VECTOR(1), &gpu), &buffer),
-            "CPU|host");
+            "CPU|host|not an OpenCL buffer");
 }

@@ -12,7 +12,7 @@ TEST(by_index) {
         OK(dnnl_engine_get_kind(engine, &kind));
         EQUAL(kind, kinds[i]);
         OK(dnnl_engine_destroy(engine));
-        REFUSED(IA, dnnl_engine_create(&engine, kinds[i], count), "index");
+        REFUSED(IA, dnnl_engine_create(&engine, kinds[i], count), text("%zu", count));
     }
     EQUAL(dnnl_engine_get_count(dnnl_any_engine), 0);
     REFUSED(IA, dnnl_engine_create(&engine, dnnl_any_engine, 0), "kind");

@@ -2,6 +2,7 @@
 #include "work.h"
 
 #define START "^onednn_verbose,v1,primitive,"
+#define GPU "gpu(:[0-9]+)?"
 #define NAME "[^,]+"
 #define TIME "[0-9.]+(e[-+][0-9]+)?$"
 
@@ -29,21 +30,21 @@ TEST(lines_have_the_fields_that_scripts_parse) {
     const char *const lines[] = {
         "info,template:operation,engine,primitive,implementation,prop_kind,memory_descriptors,"
         "attributes,auxiliary,problem_desc,exec_time$",
-        "create:cache_hit,gpu,eltwise," NAME ",forward_inference,data:f32::blocked:a::f0,,"
+        "create:cache_hit," GPU ",eltwise," NAME ",forward_inference,data:f32::blocked:a::f0,,"
         "alg:eltwise_linear alpha:2 beta:1,1001," TIME,
-        "exec,gpu,convolution," NAME ",forward_inference,src:f32::blocked:abcd::f0 "
+        "exec," GPU ",convolution," NAME ",forward_inference,src:f32::blocked:abcd::f0 "
         "wei:f32::blocked:abcd::f0 bia:undef::undef::: dst:f32::blocked:abcd::f0,,"
         "alg:convolution_direct,mb1_ic8oc8_ih6oh4kh3sh1dh0ph0_iw6ow4kw3sw1dw0pw0," TIME,
-        "exec,gpu,matmul," NAME ",undef,src:f32::blocked:ab::f0 wei:f32::blocked:ab::f0 "
+        "exec," GPU ",matmul," NAME ",undef,src:f32::blocked:ab::f0 wei:f32::blocked:ab::f0 "
         "dst:f32::blocked:ab::f0,,,33x8192:8192x40," TIME,
-        "exec,gpu,softmax," NAME ",forward_inference,src:f32::blocked:ab::f0 "
+        "exec," GPU ",softmax," NAME ",forward_inference,src:f32::blocked:ab::f0 "
         "dst:f32::blocked:ab::f0,,alg:softmax_accurate axis:1,2x65536," TIME,
-        "exec,gpu,batch_normalization," NAME ",forward_training,data:f32::blocked:abcd::f0,,"
+        "exec," GPU ",batch_normalization," NAME ",forward_training,data:f32::blocked:abcd::f0,,"
         "flags:H,mb8ic4ih32iw32," TIME,
         "exec,cpu2gpu,reorder," NAME ",undef,src:f32::blocked:abcd::f0 "
         "dst:f32:p:blocked:aBcd8b::f0,,,1x3x2x2," TIME,
         "exec,gpu2cpu,reorder,",
-        "create:cache_miss,gpu,matmul,.*,attr-scratchpad:user attr-post-ops:eltwise_relu:0.5,,"
+        "create:cache_miss," GPU ",matmul,.*,attr-scratchpad:user attr-post-ops:eltwise_relu:0.5,,"
         "2x3:3x4," TIME,
     };
     setenv("ONEDNN_VERBOSE", "2", 1);
