@@ -56,21 +56,36 @@ int count_from(const std::string &value) {
 }
 
 void set_option(Options &o, const std::string &name, const std::string &value) {
-    if (name == "--engine") o.engine = choice(value, {"gpu", "cpu"}) ? dnnl_cpu : dnnl_gpu;
-    else if (name == "--storage") o.storage = StorageKind(choice(value, {"buffer", "usm", "mixed"}));
-    else if (name == "--primitive") o.primitives = split(value);
-    else if (name == "--size") o.sizes = split(value);
-    else if (name == "--kernel") o.kernel = value;
-    else if (name == "--seed") o.seed = count_from(value);
-    else if (name == "--count") o.count = count_from(value);
-    else if (name == "--percent") o.percent = count_from(value);
-    else if (name == "--first") o.first = count_from(value);
-    else if (name == "--case") o.first = count_from(value), o.count = 1;
-    else if (name == "--shard") o.shard = count_from(value);
-    else if (name == "--shards") o.shards = std::max(count_from(value), 1);
-    else if (name == "--record") o.record_path = value;
-    else if (name == "--compare") o.compare_path = value;
-    else throw std::runtime_error("unknown option " + name + "; see --help");
+    if (name == "--engine")
+        o.engine = choice(value, {"gpu", "cpu"}) ? dnnl_cpu : dnnl_gpu;
+    else if (name == "--storage")
+        o.storage = StorageKind(choice(value, {"buffer", "usm", "mixed"}));
+    else if (name == "--primitive")
+        o.primitives = split(value);
+    else if (name == "--size")
+        o.sizes = split(value);
+    else if (name == "--kernel")
+        o.kernel = value;
+    else if (name == "--seed")
+        o.seed = count_from(value);
+    else if (name == "--count")
+        o.count = count_from(value);
+    else if (name == "--percent")
+        o.percent = count_from(value);
+    else if (name == "--first")
+        o.first = count_from(value);
+    else if (name == "--case")
+        o.first = count_from(value), o.count = 1;
+    else if (name == "--shard")
+        o.shard = count_from(value);
+    else if (name == "--shards")
+        o.shards = std::max(count_from(value), 1);
+    else if (name == "--record")
+        o.record_path = value;
+    else if (name == "--compare")
+        o.compare_path = value;
+    else
+        throw std::runtime_error("unknown option " + name + "; see --help");
 }
 
 bool matches(const std::string &pattern, const std::string &name) {
@@ -86,7 +101,8 @@ std::vector<const Family *> chosen_families(const Options &options) {
         const size_t before = chosen.size();
         for (const Family *family : all)
             if (matches(pattern, family->name)) chosen.push_back(family);
-        if (chosen.size() == before) throw std::runtime_error("no family " + pattern + "; see --list");
+        if (chosen.size() == before)
+            throw std::runtime_error("no family " + pattern + "; see --list");
     }
     return chosen;
 }

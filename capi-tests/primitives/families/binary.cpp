@@ -8,7 +8,9 @@ void draw(Case &c) {
     c.alg = small ? dnnl_alg_kind_t(dnnl_binary_add + c.cycle("alg", 13))
                   : c.cycle("alg", {dnnl_binary_add, dnnl_binary_mul});
     const bool select = c.alg == dnnl_binary_select, mixed = small && c.cycle("mixed types", 2);
-    const auto type = [&] { return mixed ? c.pick({f32, f32, bf16, f16, s32, s8, u8}) : c.float_type(); };
+    const auto type = [&] {
+        return mixed ? c.pick({f32, f32, bf16, f16, s32, s8, u8}) : c.float_type();
+    };
     const Dims dims = c.shape(1, DNNL_MAX_NDIMS);
     Dims left = dims, right = c.broadcast(dims);
     for (size_t axis = 0; axis < dims.size() && small && !select; ++axis)
@@ -36,8 +38,8 @@ void draw(Case &c) {
     };
     c.create = [select](const Call &x) {
         if (select)
-            return dnnl_binary_primitive_desc_create_v2(x.pd, x.engine, x.alg, x.md(SRC), x.md(SRC_1),
-                                                        x.md(SRC_2), x.md(DST), x.attr);
+            return dnnl_binary_primitive_desc_create_v2(
+                x.pd, x.engine, x.alg, x.md(SRC), x.md(SRC_1), x.md(SRC_2), x.md(DST), x.attr);
         return dnnl_binary_primitive_desc_create(x.pd, x.engine, x.alg, x.md(SRC), x.md(SRC_1),
                                                  x.md(DST), x.attr);
     };

@@ -5,7 +5,9 @@ namespace {
 
 constexpr int FIRST = DNNL_ARG_MULTIPLE_SRC;
 
-int draw_count(Case &c) { return c.size == Size::small ? c.cycle("count", {1, 2, 2, 3, 5, 70}) : c.range(2, 3); }
+int draw_count(Case &c) {
+    return c.size == Size::small ? c.cycle("count", {1, 2, 2, 3, 5, 70}) : c.range(2, 3);
+}
 
 Type draw_type(Case &c) {
     return c.size == Size::small ? c.pick({f32, f32, f32, bf16, f16, s32, s8, u8}) : c.float_type();
@@ -13,7 +15,8 @@ Type draw_type(Case &c) {
 
 // Without a descriptor, dst takes the first source's type and a layout of the library's choice.
 bool draw_null_dst(Case &c) {
-    const bool null = c[DST].layout.kind == Layout::any && c[DST].type == c[FIRST].type && c.one_in(2);
+    const bool null =
+        c[DST].layout.kind == Layout::any && c[DST].type == c[FIRST].type && c.one_in(2);
     if (null) c.notes += " null dst";
     return null;
 }
@@ -46,12 +49,13 @@ void concat(Case &c) {
         for (int64_t outer = 0, end = volume(dst.dims, 0, axis[0]); outer < end; ++outer)
             for (const Nums &source : sources) {
                 const int64_t run = source.size() / end;
-                dst.want.insert(dst.want.end(), source.begin() + outer * run, source.begin() + (outer + 1) * run);
+                dst.want.insert(dst.want.end(), source.begin() + outer * run,
+                                source.begin() + (outer + 1) * run);
             }
     };
     c.create = [&axis, count, null = draw_null_dst(c)](const Call &x) {
-        return dnnl_concat_primitive_desc_create(x.pd, x.engine, null ? nullptr : x.md(DST), count, axis[0],
-                                                 source_mds(x, count).data(), x.attr);
+        return dnnl_concat_primitive_desc_create(x.pd, x.engine, null ? nullptr : x.md(DST), count,
+                                                 axis[0], source_mds(x, count).data(), x.attr);
     };
 }
 
@@ -78,8 +82,8 @@ void sum(Case &c) {
         for (const Sum &element : sums) dst.want.push_back(element.total());
     };
     c.create = [scales, count, null = draw_null_dst(c)](const Call &x) {
-        return dnnl_sum_primitive_desc_create(x.pd, x.engine, null ? nullptr : x.md(DST), count, scales.data(),
-                                              source_mds(x, count).data(), x.attr);
+        return dnnl_sum_primitive_desc_create(x.pd, x.engine, null ? nullptr : x.md(DST), count,
+                                              scales.data(), source_mds(x, count).data(), x.attr);
     };
 }
 

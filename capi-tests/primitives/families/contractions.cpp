@@ -6,8 +6,8 @@ Type draw_inputs(Case &c, Pass pass, Rows rows) {
     const bool quantized = pass == Pass::forward;
     const Type type =
         c.size == Size::small
-            ? c.cycle("inputs", {f32, f32, f32, f32, bf16, bf16, f16, f16, s8, s8, u8, u8, e4m3, e5m2,
-                                 e2m1, f64})
+            ? c.cycle("inputs", {f32, f32, f32, f32, bf16, bf16, f16, f16, s8, s8, u8, u8, e4m3,
+                                 e5m2, e2m1, f64})
             : c.cycle("inputs", {bf16, bf16, bf16, bf16, f16, f16, f32, f32, s8, u8, e4m3});
     if (is_integer(type)) return quantized ? type : c.pick({f32, bf16});
     if (rows == common_rows && bits(type) != 16) return f32;
@@ -23,13 +23,15 @@ void draw_math_modes(Case &c, Type inputs) {
     if (is_integer(inputs))
         a.accumulation = dnnl_accumulation_mode_s32;
     else
-        a.accumulation = c.pick({dnnl_accumulation_mode_relaxed, dnnl_accumulation_mode_any,
-                                 inputs == f16 ? dnnl_accumulation_mode_f16 : dnnl_accumulation_mode_f32});
+        a.accumulation =
+            c.pick({dnnl_accumulation_mode_relaxed, dnnl_accumulation_mode_any,
+                    inputs == f16 ? dnnl_accumulation_mode_f16 : dnnl_accumulation_mode_f32});
 }
 
 ContractionTypes draw_forward_types(Case &c, Type in) {
     if (is_integer(in))
-        return {in, s8, c.pick({s8, u8, s32, f32, f32, bf16}), c.pick({f32, f32, s32, s8, u8, bf16})};
+        return {in, s8, c.pick({s8, u8, s32, f32, f32, bf16}),
+                c.pick({f32, f32, s32, s8, u8, bf16})};
     if (in == f64) return {f64, f64, f64, f64};
     if (in == f32) return {f32, f32, f32, f32};
     if (bits(in) == 16) {
@@ -37,7 +39,8 @@ ContractionTypes draw_forward_types(Case &c, Type in) {
         return {in, in, to_int8 ? c.pick({s8, u8}) : c.pick({in, in, in, f32}),
                 to_int8 ? f32 : c.pick({in, f32})};
     }
-    return {in, bits(in) == 8 ? c.pick({in, e4m3, e5m2}) : in, c.pick({in, f32, f32, f16, bf16}), f32};
+    return {in, bits(in) == 8 ? c.pick({in, e4m3, e5m2}) : in, c.pick({in, f32, f32, f16, bf16}),
+            f32};
 }
 
 } // namespace

@@ -22,7 +22,8 @@ Convolution draw_awkward(Case &c) {
     conv.out = conv.groups < 17 ? c.pick({1, 2, 5, 8, 16, 17}) : c.pick({1, 1, 2});
     const int axes = c.cycle("axes", {1, 2, 2, 3});
     for (int axis = 0; axis < axes; ++axis) {
-        const int64_t kernel = c.pick({1, 2, 3, 3, axes < 3 ? 5 : 1}), stride = c.pick({1, 1, 2, 3});
+        const int64_t kernel = c.pick({1, 2, 3, 3, axes < 3 ? 5 : 1}),
+                      stride = c.pick({1, 1, 2, 3});
         const int64_t left = c.range(0, kernel - 1 + c.one_in(6));
         const int64_t right = c.one_in(2) ? left : c.range(1 - stride, kernel);
         add_axis(conv.windows, c.range(1, 24 / axes - 2), kernel, stride, c.pick({0, 0, 0, 1, 2}),
@@ -33,11 +34,24 @@ Convolution draw_awkward(Case &c) {
 }
 
 Convolution draw_model_layer(Case &c) {
-    enum { pointwise, three_by_three, strided, first_layer, ragged, grouped, depthwise, other_rank };
-    const int kind = c.cycle("layer", {pointwise, pointwise, three_by_three, three_by_three, strided,
-                                       first_layer, ragged, grouped, depthwise, other_rank});
-    Convolution conv{c.by_size(0, c.pick({1, 2, 3}), c.pick({1, 8, 17, 32})), 1,
-                     c.pick({16, 24, 64, 64, 72, 128, 256}), c.pick({32, 40, 64, 128, 136, 264}), {}};
+    enum {
+        pointwise,
+        three_by_three,
+        strided,
+        first_layer,
+        ragged,
+        grouped,
+        depthwise,
+        other_rank
+    };
+    const int kind =
+        c.cycle("layer", {pointwise, pointwise, three_by_three, three_by_three, strided,
+                          first_layer, ragged, grouped, depthwise, other_rank});
+    Convolution conv{c.by_size(0, c.pick({1, 2, 3}), c.pick({1, 8, 17, 32})),
+                     1,
+                     c.pick({16, 24, 64, 64, 72, 128, 256}),
+                     c.pick({32, 40, 64, 128, 136, 264}),
+                     {}};
     int64_t kernel = kind == pointwise ? 1 : 3, stride = 1, dilation = 0;
     if (kind == pointwise && c.size == Size::large) conv.in *= c.pick({1, 4});
     if (kind == three_by_three) dilation = c.pick({0, 0, 0, 1});
@@ -50,7 +64,8 @@ Convolution draw_model_layer(Case &c) {
         kernel = c.pick({3, 3, 5, 7}), stride = c.pick({1, 2});
     }
     const int axes = kind == other_rank ? c.pick({1, 3}) : 2;
-    const int64_t side = axes == 1 ? c.pick({129, 300, 1000}) : c.pick({7, 14, 17, 28, 56}) * stride;
+    const int64_t side =
+        axes == 1 ? c.pick({129, 300, 1000}) : c.pick({7, 14, 17, 28, 56}) * stride;
     const int64_t padding = kernel == stride ? 0 : (kernel - 1) / 2 * (dilation + 1);
     for (int axis = 0; axis < axes; ++axis)
         add_axis(conv.windows, side, kernel, stride, dilation, padding, padding);
@@ -63,8 +78,9 @@ Convolution draw_geometry(Case &c, const ContractionTypes &types) {
     Windows &w = conv.windows;
     // The second term bounds the matrix that the reference gathers.
     const auto work = [&] {
-        return conv.batch * conv.groups * std::max<int64_t>(conv.in * conv.out, c.by_size(1, 8, 32)) *
-               volume(w.image) * volume(w.kernel) / c.by_size<int64_t>(1, w.strides[0], w.strides[0]);
+        return conv.batch * conv.groups *
+               std::max<int64_t>(conv.in * conv.out, c.by_size(1, 8, 32)) * volume(w.image) *
+               volume(w.kernel) / c.by_size<int64_t>(1, w.strides[0], w.strides[0]);
     };
     for (size_t turn = 0; turn < 40 && work() > work_limit(c); ++turn) {
         const size_t axis = turn % (w.image.size() + 1);
@@ -97,8 +113,9 @@ bool add_tensors(Case &c, const Convolution &conv, const ContractionTypes &types
     const Dims &dst = transposed ? image : features;
 
     c.prop = c.forward_prop();
-    c.alg = transposed ? dnnl_deconvolution_direct
-                       : c.pick({dnnl_convolution_direct, dnnl_convolution_direct, dnnl_convolution_auto});
+    c.alg = transposed
+                ? dnnl_deconvolution_direct
+                : c.pick({dnnl_convolution_direct, dnnl_convolution_direct, dnnl_convolution_auto});
     if (c.size == Size::small && c.cycle("winograd", 16) == 0)
         c.alg = transposed ? dnnl_deconvolution_winograd : dnnl_convolution_winograd;
     c.input(SRC, transposed ? features : image, types.src, allow_any);
@@ -132,12 +149,14 @@ template <bool transposed, Pass pass> void backward(Case &c) {
     add_gradients(c, pass, types);
     c.alg = c.forward->alg;
     Tensor &gradient = c[pass == Pass::backward_data ? DIFF_SRC : DIFF_WEIGHTS];
-    if (!transposed && bits(gradient.type) == 8 && c.one_in(2)) add_stochastic_rounding(c, gradient);
+    if (!transposed && bits(gradient.type) == 8 && c.one_in(2))
+        add_stochastic_rounding(c, gradient);
     c.reference = [&c, &gradient, conv] {
         if (pass == Pass::backward_data)
             gradient.want = transposed ? conv.features(c, DIFF_DST) : conv.image(c, DIFF_DST);
         else
-            gradient.want = transposed ? conv.weights(c, SRC, DIFF_DST) : conv.weights(c, DIFF_DST, SRC);
+            gradient.want =
+                transposed ? conv.weights(c, SRC, DIFF_DST) : conv.weights(c, DIFF_DST, SRC);
         sum_diff_bias(c);
     };
     set_convolution_call(c, pass, conv.windows, transposed);

@@ -20,7 +20,8 @@ void draw(Case &c) {
     const int64_t stride = c.cycle("stride", {1, 2});
     const Dims image{c.range(3, 9), c.range(3, 9)}, ones{1, 1}, zeros{0, 0};
     const Convolution first{batch, 1, in, channels, {image, ones, ones, zeros, zeros, zeros}};
-    const Convolution second{batch, channels, 1, 1, {image, {3, 3}, {stride, stride}, zeros, ones, ones}};
+    const Convolution second{
+        batch, channels, 1, 1, {image, {3, 3}, {stride, stride}, zeros, ones, ones}};
     const Dims between_dims = joined({batch, channels}, image);
 
     c.prop = dnnl_forward_inference;
@@ -30,7 +31,8 @@ void draw(Case &c) {
     if (c.one_in(2)) c.input(BIAS, {channels}, f32, any);
     c.input(DW | WEIGHTS, {channels, 1, 1, 3, 3}, weights, any);
     if (c.one_in(2)) c.input(DW | BIAS, {channels}, f32, any);
-    Tensor &dst = c.output(DST, joined({batch, channels}, second.windows.counts()), c.pick({type, f32}), any);
+    Tensor &dst =
+        c.output(DST, joined({batch, channels}, second.windows.counts()), c.pick({type, f32}), any);
     maybe_add_activation(c);
     const size_t position = c.attributes.post_ops.size();
     c.attributes.post_ops.push_back({dnnl_convolution});

@@ -20,8 +20,9 @@ Activation add_forward_pass(Case &c, Type type, dnnl_alg_kind_t alg) {
         for (double x : src.values) dst.want.push_back(activation(x));
     };
     c.create = [activation](const Call &x) {
-        return dnnl_eltwise_forward_primitive_desc_create(
-            x.pd, x.engine, x.prop, x.alg, x.md(SRC), x.md(DST), activation.alpha, activation.beta, x.attr);
+        return dnnl_eltwise_forward_primitive_desc_create(x.pd, x.engine, x.prop, x.alg, x.md(SRC),
+                                                          x.md(DST), activation.alpha,
+                                                          activation.beta, x.attr);
     };
     return activation;
 }
@@ -42,7 +43,10 @@ void forward(Case &c) {
     Type type = rare ? c.pick({s32, s8, s8, u8, e4m3, e5m2}) : draw_float(c);
     // Only f32 takes `round`, and integers take only the piecewise linear algorithms.
     if (draw_algorithm(c) == dnnl_eltwise_round) type = f32;
-    add_forward_pass(c, type, is_integer(type) ? c.pick({dnnl_eltwise_relu, dnnl_eltwise_linear, dnnl_eltwise_clip}) : draw_algorithm(c));
+    add_forward_pass(c, type,
+                     is_integer(type)
+                         ? c.pick({dnnl_eltwise_relu, dnnl_eltwise_linear, dnnl_eltwise_clip})
+                         : draw_algorithm(c));
     maybe_add_dropout(c);
     draw_post_ops(c, with_binary);
 }
@@ -66,7 +70,8 @@ void backward(Case &c) {
     c.reference = [&data, &diff_dst, &diff_src, activation] {
         for (size_t i = 0; i < data.values.size(); ++i) {
             Num slope = activation.slope(data.values[i]);
-            if (data.arg == DST && slope.error > 0) slope.error += ulp() * std::fabs(data.values[i]);
+            if (data.arg == DST && slope.error > 0)
+                slope.error += ulp() * std::fabs(data.values[i]);
             diff_src.want.push_back(diff_dst.values[i] * slope);
         }
     };

@@ -35,7 +35,8 @@ void convolve(Case &c, Pass pass, const Dims &strides, const Dims &left, const D
               bool transposed = false) {
     c.prop = dnnl_forward_inference;
     c.alg = transposed ? dnnl_deconvolution_direct : dnnl_convolution_direct;
-    set_convolution_call(c, pass, {{}, {}, strides, Dims(strides.size(), 0), left, right}, transposed);
+    set_convolution_call(c, pass, {{}, {}, strides, Dims(strides.size(), 0), left, right},
+                         transposed);
 }
 
 void add_hint(Case &c, int src, int weights, const Dims &strides, const Dims &padding) {
@@ -124,7 +125,8 @@ void empty_reorder(Case &c) {
     given(c, SRC, {0, 5, 2}, {});
     expected(c, DST, {0, 5, 2}, {}).layout = Layout::channels_last(3);
     c.create = [](const Call &x) {
-        return dnnl_reorder_primitive_desc_create(x.pd, x.md(SRC), x.engine, x.md(DST), x.engine, nullptr);
+        return dnnl_reorder_primitive_desc_create(x.pd, x.md(SRC), x.engine, x.md(DST), x.engine,
+                                                  nullptr);
     };
 }
 
@@ -132,18 +134,19 @@ void softmax_underflow(Case &c) {
     c.alg = c.number ? dnnl_softmax_log : dnnl_softmax_accurate;
     given(c, SRC, {1, 4}, {-1000, -1001, -1200, -INFINITY});
     expected(c, DST, {1, 4},
-             c.number ? Values{-0.313262, -1.313262, -200.3133, -INFINITY} : Values{0.731059, 0.268941, 0, 0},
+             c.number ? Values{-0.313262, -1.313262, -200.3133, -INFINITY}
+                      : Values{0.731059, 0.268941, 0, 0},
              f32, fraction);
     c.create = [](const Call &x) {
-        return dnnl_softmax_forward_primitive_desc_create(x.pd, x.engine, dnnl_forward_inference, x.alg,
-                                                          x.md(SRC), x.md(DST), 1, x.attr);
+        return dnnl_softmax_forward_primitive_desc_create(x.pd, x.engine, dnnl_forward_inference,
+                                                          x.alg, x.md(SRC), x.md(DST), 1, x.attr);
     };
 }
 
 // Alone, then as a post-op of matmul and of binary.
 void activation_extremes(Case &c) {
-    const dnnl_alg_kind_t algs[] = {dnnl_eltwise_relu, dnnl_eltwise_gelu_erf, dnnl_eltwise_gelu_tanh,
-                                    dnnl_eltwise_soft_relu};
+    const dnnl_alg_kind_t algs[] = {dnnl_eltwise_relu, dnnl_eltwise_gelu_erf,
+                                    dnnl_eltwise_gelu_tanh, dnnl_eltwise_soft_relu};
     const auto alg = algs[c.number % 4];
     const float alpha = alg == dnnl_eltwise_soft_relu;
     const Values extremes{NAN, INFINITY, 1e30f, 200};
@@ -153,8 +156,9 @@ void activation_extremes(Case &c) {
     if (c.number < 4) {
         c.alg = alg;
         c.create = [alpha](const Call &x) {
-            return dnnl_eltwise_forward_primitive_desc_create(x.pd, x.engine, dnnl_forward_inference, x.alg,
-                                                              x.md(SRC), x.md(DST), alpha, 0, x.attr);
+            return dnnl_eltwise_forward_primitive_desc_create(
+                x.pd, x.engine, dnnl_forward_inference, x.alg, x.md(SRC), x.md(DST), alpha, 0,
+                x.attr);
         };
         return;
     }
@@ -162,8 +166,8 @@ void activation_extremes(Case &c) {
     given(c, c.number < 8 ? WEIGHTS : SRC_1, {1, 1}, {1});
     if (c.number < 8) return set_matmul_call(c);
     c.create = [](const Call &x) {
-        return dnnl_binary_primitive_desc_create(x.pd, x.engine, dnnl_binary_mul, x.md(SRC), x.md(SRC_1),
-                                                 x.md(DST), x.attr);
+        return dnnl_binary_primitive_desc_create(x.pd, x.engine, dnnl_binary_mul, x.md(SRC),
+                                                 x.md(SRC_1), x.md(DST), x.attr);
     };
 }
 
@@ -181,7 +185,8 @@ void group_normalization_gradient(Case &c) {
     expected(f, DNNL_ARG_VARIANCE, {1, 1}, {1}, f32, fraction);
     f.create = [](const Call &x) {
         return dnnl_group_normalization_forward_primitive_desc_create(
-            x.pd, x.engine, dnnl_forward_training, x.md(SRC), x.md(DST), 1, 0, dnnl_use_scale, x.attr);
+            x.pd, x.engine, dnnl_forward_training, x.md(SRC), x.md(DST), 1, 0, dnnl_use_scale,
+            x.attr);
     };
     if (c.number == 0) return;
     f.reference = nullptr;
@@ -193,8 +198,8 @@ void group_normalization_gradient(Case &c) {
     expected(c, DNNL_ARG_DIFF_SCALE, {2}, {-1, 1}, f32, fraction);
     c.create = [](const Call &x) {
         return dnnl_group_normalization_backward_primitive_desc_create(
-            x.pd, x.engine, dnnl_backward, x.md(DIFF_SRC), x.md(DIFF_DST), x.md(SRC), 1, 0, dnnl_use_scale,
-            x.hint, x.attr);
+            x.pd, x.engine, dnnl_backward, x.md(DIFF_SRC), x.md(DIFF_DST), x.md(SRC), 1, 0,
+            dnnl_use_scale, x.hint, x.attr);
     };
 }
 
@@ -207,7 +212,8 @@ void reproducible(Case &c) {
     c.output(DST, {33, 40}, f32, Layout());
     c.reference = [&c] {
         const Contraction product(c, SRC, WEIGHTS);
-        c[DST].want = product.multiply(c[SRC].values.data(), c[WEIGHTS].values.data(), 33, 40, 8192);
+        c[DST].want =
+            product.multiply(c[SRC].values.data(), c[WEIGHTS].values.data(), 33, 40, 8192);
     };
     set_matmul_call(c);
 }

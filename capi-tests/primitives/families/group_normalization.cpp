@@ -12,7 +12,8 @@ Normalization add_forward_pass(Case &c, Type from, Type to) {
         dims = {c.range(1, 2), c.pick({64, 96, c.by_size(0, 32, 320)}), side, side};
     }
     const Dims &groups = c.parameter("groups", {count});
-    Normalization n{masked(dims, 1), 1, {dims[0], count}, draw_normalization_flags(c), draw_epsilon(c)};
+    Normalization n{
+        masked(dims, 1), 1, {dims[0], count}, draw_normalization_flags(c), draw_epsilon(c)};
     n.sets[1] = count;
     c.prop = c.forward_prop();
     const Tensor &src = c.input(SRC, dims, from);

@@ -12,7 +12,8 @@ constexpr uint16_t minus_infinity = 0xfc00, one = 0x3c00, one_in_1024 = 0x1400, 
 
 Memory allocate(const Device &device, Md md) {
     dnnl_memory_t memory = nullptr;
-    const dnnl_status_t status = dnnl_memory_create(&memory, md, device.engine, DNNL_MEMORY_ALLOCATE);
+    const dnnl_status_t status =
+        dnnl_memory_create(&memory, md, device.engine, DNNL_MEMORY_ALLOCATE);
     if (status == dnnl_out_of_memory) throw Skip{"the device cannot hold 4 GiB twice"};
     require(status, "dnnl_memory_create");
     return {memory, dnnl_memory_destroy};
@@ -23,7 +24,8 @@ template <class Use> void with_halves(const Memory &memory, Use use) {
 }
 
 void run(const Device &device, PdRef pd) {
-    const Memory src = allocate(device, argument_md(pd, SRC)), dst = allocate(device, argument_md(pd, DST));
+    const Memory src = allocate(device, argument_md(pd, SRC)),
+                 dst = allocate(device, argument_md(pd, DST));
     with_halves(src, [](uint16_t *data) {
         std::fill_n(data, last_row + 1, 0);
         std::fill_n(data + last_row + 1, columns - 1, minus_infinity);

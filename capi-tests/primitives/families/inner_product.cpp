@@ -4,14 +4,17 @@
 namespace {
 
 Convolution draw_geometry(Case &c) {
-    Convolution conv{c.pick({1, 2, 7, 16}), 1, c.pick({1, 3, 8, 17, 64}), c.pick({1, 5, 16, 33}), {}};
-    Dims image(c.size == Size::small ? c.cycle("axes", {0, 0, 1, 2, 3}) : c.cycle("axes", {0, 0, 0, 2}));
+    Convolution conv{
+        c.pick({1, 2, 7, 16}), 1, c.pick({1, 3, 8, 17, 64}), c.pick({1, 5, 16, 33}), {}};
+    Dims image(c.size == Size::small ? c.cycle("axes", {0, 0, 1, 2, 3})
+                                     : c.cycle("axes", {0, 0, 0, 2}));
     for (int64_t &extent : image) extent = c.range(1, 4);
     if (c.size != Size::small) {
         conv.batch = c.pick({1, 4, 32, 65, 128, 257});
         conv.in = c.pick({64, 200, 512, 2048, 1001});
         conv.out = c.pick({10, 64, 136, 1000}) * c.by_size(0, 1, 2);
-        while (conv.batch * conv.in * std::max<int64_t>(conv.out, 32) * volume(image) > work_limit(c))
+        while (conv.batch * conv.in * std::max<int64_t>(conv.out, 32) * volume(image) >
+               work_limit(c))
             conv.in /= 2;
     }
     if (c.is_empty) conv.batch = 0;
@@ -58,8 +61,9 @@ void backward_data(Case &c) {
     c.reference = [&c, conv] {
         // Tap t of the one window is position t, so this is a product over the channels alone.
         const Contraction product(c, DIFF_DST, WEIGHTS);
-        c[DIFF_SRC].want = product.multiply(product.left.values.data(), product.right.values.data(),
-                                            conv.batch, conv.in * volume(conv.windows.image), conv.out);
+        c[DIFF_SRC].want =
+            product.multiply(product.left.values.data(), product.right.values.data(), conv.batch,
+                             conv.in * volume(conv.windows.image), conv.out);
     };
     c.create = [](const Call &x) {
         return dnnl_inner_product_backward_data_primitive_desc_create(

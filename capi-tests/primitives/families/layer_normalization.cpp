@@ -19,14 +19,16 @@ Normalization add_forward_pass(Case &c, Type from, Type to) {
     n.stat_layout = c.pick({Layout(), Layout::of(Layout::any), c.layout(last)});
     if (!n.stat_layout.slack.empty() && c.is_empty) n.stat_layout = {};
     c.prop = c.forward_prop();
-    const Tensor &src = c.input(SRC, dims, from, c.size == Size::small && c.one_in(3) ? c.layout(dims.size()) : Layout());
-    c.maybe_in_place(c.output(DST, dims, to, c.one_in(2) ? src.layout : c.layout(dims.size(), allow_any)), src);
+    const Tensor &src = c.input(
+        SRC, dims, from, c.size == Size::small && c.one_in(3) ? c.layout(dims.size()) : Layout());
+    c.maybe_in_place(
+        c.output(DST, dims, to, c.one_in(2) ? src.layout : c.layout(dims.size(), allow_any)), src);
     if (c.size != Size::small && c[DST].layout.kind != Layout::any) c[DST].layout = {};
     add_normalization(c, n);
     c.create = [n](const Call &x) {
         return dnnl_layer_normalization_forward_primitive_desc_create_v2(
-            x.pd, x.engine, x.prop, x.md(SRC), x.md(DST), stat_md(x), n.scale_type, n.epsilon, n.flags,
-            x.attr);
+            x.pd, x.engine, x.prop, x.md(SRC), x.md(DST), stat_md(x), n.scale_type, n.epsilon,
+            n.flags, x.attr);
     };
     return n;
 }
@@ -44,8 +46,8 @@ void backward(Case &c) {
     add_normalization_backward(c, n);
     c.create = [n](const Call &x) {
         return dnnl_layer_normalization_backward_primitive_desc_create_v2(
-            x.pd, x.engine, x.prop, x.md(DIFF_SRC), x.md(DIFF_DST), x.md(SRC), stat_md(x), n.scale_type,
-            n.scale_type, n.epsilon, n.flags, x.hint, x.attr);
+            x.pd, x.engine, x.prop, x.md(DIFF_SRC), x.md(DIFF_DST), x.md(SRC), stat_md(x),
+            n.scale_type, n.scale_type, n.epsilon, n.flags, x.hint, x.attr);
     };
 }
 

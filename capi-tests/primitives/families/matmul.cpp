@@ -14,7 +14,8 @@ Shape draw_shape(Case &c) {
         s.dst_batch.resize(c.cycle("batch", {0, 0, 0, 1, 1, 2, 3, 10}));
         for (int64_t &extent : s.dst_batch) extent = c.range(1, 3);
         Case::shrink(s.dst_batch, 24);
-        for (int64_t *extent : {&s.m, &s.n, &s.k}) *extent = c.pick({1, 2, 3, 8, 15, 16, 17, 33, 70});
+        for (int64_t *extent : {&s.m, &s.n, &s.k})
+            *extent = c.pick({1, 2, 3, 8, 15, 16, 17, 33, 70});
         if (c.is_empty) *c.pick({&s.m, &s.m, &s.n, &s.k}) = 0;
     } else {
         enum { tiles, ragged, few_rows, batched };
@@ -24,8 +25,10 @@ Shape draw_shape(Case &c) {
         s.n = c.pick({64, 72, 128, 136, 256, 264}) * grown;
         s.k = c.pick({32, 64, 72, 128, 328, 1024, 4096});
         if (kind == ragged) s.n = c.pick({65, 129, 257, 250}), s.k = c.pick({65, 100, 127, 513});
-        if (kind == few_rows) s.m = c.pick({1, 1, 2, 7, 16}), s.k = c.pick({1024, 4096, 4104, 8192});
-        if (kind == batched) s.dst_batch = c.pick({Dims{3}, Dims{2, 4}}), s.m /= grown, s.n /= grown;
+        if (kind == few_rows)
+            s.m = c.pick({1, 1, 2, 7, 16}), s.k = c.pick({1024, 4096, 4104, 8192});
+        if (kind == batched)
+            s.dst_batch = c.pick({Dims{3}, Dims{2, 4}}), s.m /= grown, s.n /= grown;
         while (volume(s.dst_batch) * std::max<int64_t>(s.m, 32) * s.n * s.k > work_limit(c)) {
             int64_t &longest = s.k > 256 && kind != few_rows ? s.k : s.m > s.n ? s.m : s.n;
             longest = std::max<int64_t>(longest / 16 * 8, 1);
@@ -61,17 +64,19 @@ void add_tensors(Case &c, Shape s, const ContractionTypes &types) {
         c.input(BIAS, usual ? masked(dst_dims, 1 << (rank - 1)) : c.broadcast(dst_dims), types.bias,
                 usual ? Layout() : c.layout(rank, allow_any));
     }
-    c.output(DST, dst_dims, types.dst, c.size == Size::small ? c.layout(rank, allow_any) : Layout());
+    c.output(DST, dst_dims, types.dst,
+             c.size == Size::small ? c.layout(rank, allow_any) : Layout());
     set_matmul_call(c);
     c.reference = [&c, s] {
         const Contraction product(c, SRC, WEIGHTS);
-        const Dims left = covering(s.src_batch, s.dst_batch), right = covering(s.weights_batch, s.dst_batch);
+        const Dims left = covering(s.src_batch, s.dst_batch),
+                   right = covering(s.weights_batch, s.dst_batch);
         Tensor &dst = c[DST];
         dst.want.clear();
         for (size_t b = 0; b < left.size(); ++b) {
-            const Nums part = product.multiply(product.left.values.data() + left[b] * s.m * s.k,
-                                               product.right.values.data() + right[b] * s.k * s.n,
-                                               s.m, s.n, s.k);
+            const Nums part =
+                product.multiply(product.left.values.data() + left[b] * s.m * s.k,
+                                 product.right.values.data() + right[b] * s.k * s.n, s.m, s.n, s.k);
             dst.want.insert(dst.want.end(), part.begin(), part.end());
         }
         if (c.find(BIAS)) add_bias(c, dst.want, dst.dims, c[BIAS].dims);
@@ -87,7 +92,8 @@ void draw_attributes(Case &c) {
     draw_scales(c, columns_mask(c));
     if (is_integer(c[SRC].type)) {
         if (c.one_in(3)) add_zero_points(c, SRC, 0, c.pick({s32, s32, c[SRC].type}));
-        if (c.one_in(3)) add_zero_points(c, WEIGHTS, c.pick({0, columns_mask(c)}), c.pick({s32, s8}));
+        if (c.one_in(3))
+            add_zero_points(c, WEIGHTS, c.pick({0, columns_mask(c)}), c.pick({s32, s8}));
         if (c.one_in(3) && is_integer(c[DST].type)) add_zero_points(c, DST, 0);
     } else if (bits(c[SRC].type) > 8 && c[SRC].type != f64 && c.one_in(6)) {
         add_scales(c, c.pick({SRC, WEIGHTS, DST}), 0);
@@ -138,8 +144,8 @@ Shape draw_grouped_shape(Case &c, int64_t group) {
 
 void decompression(Case &c) {
     const Type src = c.cycle("src", {f32, bf16, f16});
-    const Type weights = c.cycle("weights type", {s8, u8, s4, u4, u4, src == f32 ? s8 : e4m3,
-                                                  src == f32 ? s4 : e2m1});
+    const Type weights = c.cycle(
+        "weights type", {s8, u8, s4, u4, u4, src == f32 ? s8 : e4m3, src == f32 ? s4 : e2m1});
     c.attributes.fpmath = src == f32    ? c.pick({dnnl_fpmath_mode_strict, dnnl_fpmath_mode_bf16})
                           : src == bf16 ? dnnl_fpmath_mode_bf16
                                         : dnnl_fpmath_mode_f16;
@@ -147,7 +153,9 @@ void decompression(Case &c) {
     const int64_t group = c.pick({32, 32, 64, 128});
     add_tensors(c, draw_grouped_shape(c, group),
                 {src, weights, c.pick({src, f32}), c.pick({no_type, f32, src})});
-    const int grain = c.cycle("grain", 4), mask = grain == 0 ? 0 : grain == 1 ? columns_mask(c) : matrix_mask(c);
+    const int grain = c.cycle("grain", 4), mask = grain == 0   ? 0
+                                                  : grain == 1 ? columns_mask(c)
+                                                               : matrix_mask(c);
     const Dims groups = grain < 2 ? Dims() : Dims{group, 1};
     if (!c.one_in(8)) add_scales(c, WEIGHTS, mask, c.pick({f32, src}), groups);
     if (is_integer(weights) && c.one_in(2))
@@ -242,7 +250,7 @@ const Family families[] = {
 
 void set_matmul_call(Case &c) {
     c.create = [](const Call &x) {
-        return dnnl_matmul_primitive_desc_create(x.pd, x.engine, x.md(SRC), x.md(WEIGHTS), x.md(BIAS),
-                                                 x.md(DST), x.attr);
+        return dnnl_matmul_primitive_desc_create(x.pd, x.engine, x.md(SRC), x.md(WEIGHTS),
+                                                 x.md(BIAS), x.md(DST), x.attr);
     };
 }

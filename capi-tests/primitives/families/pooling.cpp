@@ -32,7 +32,8 @@ Windows draw_windows(Case &c) {
 template <class Visit> void for_each_window(Case &forward, const Windows &w, Visit visit) {
     const Tensor &src = forward[SRC];
     const Dims taps = w.taps();
-    const int64_t tap_count = volume(w.kernel), windows = volume(w.counts()), plane = volume(w.image);
+    const int64_t tap_count = volume(w.kernel), windows = volume(w.counts()),
+                  plane = volume(w.image);
     Dims taken;
     for (int64_t window = 0; window < forward[DST].size(); ++window) {
         taken.clear();
@@ -45,19 +46,22 @@ template <class Visit> void for_each_window(Case &forward, const Windows &w, Vis
             else if (src.values[element] > src.values[taken[0]])
                 taken[0] = element;
         }
-        visit(window, taken, forward.alg == dnnl_pooling_avg_include_padding ? tap_count : taken.size());
+        visit(window, taken,
+              forward.alg == dnnl_pooling_avg_include_padding ? tap_count : taken.size());
     }
 }
 
 void set_call(Case &c, const Windows &w) {
-    const Dims *strides = &c.parameter("strides", w.strides), *kernel = &c.parameter("kernel", w.kernel);
+    const Dims *strides = &c.parameter("strides", w.strides),
+               *kernel = &c.parameter("kernel", w.kernel);
     const Dims *dilations = &c.parameter("dilations", w.dilations);
-    const Dims *left = &c.parameter("padding_l", w.padding_l), *right = &c.parameter("padding_r", w.padding_r);
+    const Dims *left = &c.parameter("padding_l", w.padding_l),
+               *right = &c.parameter("padding_r", w.padding_r);
     c.create = [=, is_backward = bool(c.forward)](const Call &x) {
         if (is_backward)
             return dnnl_pooling_backward_primitive_desc_create(
-                x.pd, x.engine, x.alg, x.md(DIFF_SRC), x.md(DIFF_DST), strides->data(), kernel->data(),
-                dilations->data(), left->data(), right->data(), x.hint, x.attr);
+                x.pd, x.engine, x.alg, x.md(DIFF_SRC), x.md(DIFF_DST), strides->data(),
+                kernel->data(), dilations->data(), left->data(), right->data(), x.hint, x.attr);
         return dnnl_pooling_forward_primitive_desc_create(
             x.pd, x.engine, x.prop, x.alg, x.md(SRC), x.md(DST), strides->data(), kernel->data(),
             dilations->data(), left->data(), right->data(), x.attr);

@@ -15,8 +15,8 @@ void add_forward_pass(Case &c, Type type) {
             dst.want.push_back(Num(src.values[i]) * (src.values[i] > 0 ? 1 : slopes[i]));
     };
     c.create = [](const Call &x) {
-        return dnnl_prelu_forward_primitive_desc_create(x.pd, x.engine, x.prop, x.md(SRC), x.md(WEIGHTS),
-                                                        x.md(DST), x.attr);
+        return dnnl_prelu_forward_primitive_desc_create(x.pd, x.engine, x.prop, x.md(SRC),
+                                                        x.md(WEIGHTS), x.md(DST), x.attr);
     };
 }
 

@@ -5,7 +5,8 @@ namespace {
 Num reduce(dnnl_alg_kind_t alg, const Values &terms, float p, float eps) {
     if (alg == dnnl_reduction_max || alg == dnnl_reduction_min) {
         Num best = terms[0];
-        for (double term : terms) best = alg == dnnl_reduction_max ? max(best, term) : min(best, term);
+        for (double term : terms)
+            best = alg == dnnl_reduction_max ? max(best, term) : min(best, term);
         return best;
     }
     if (alg == dnnl_reduction_mul) {
@@ -17,7 +18,8 @@ Num reduce(dnnl_alg_kind_t alg, const Values &terms, float p, float eps) {
     Sum sum;
     for (double term : terms) sum += is_norm ? pow(std::fabs(term), p) : Num(term);
     if (!is_norm) return alg == dnnl_reduction_mean ? sum.total() / terms.size() : sum.total();
-    const bool eps_is_floor = alg == dnnl_reduction_norm_lp_max || alg == dnnl_reduction_norm_lp_power_p_max;
+    const bool eps_is_floor =
+        alg == dnnl_reduction_norm_lp_max || alg == dnnl_reduction_norm_lp_power_p_max;
     const Num power = eps_is_floor ? max(sum.total(), eps) : sum.total() + eps;
     return alg <= dnnl_reduction_norm_lp_sum ? pow(power, 1 / Num(p)) : power;
 }
@@ -25,7 +27,9 @@ Num reduce(dnnl_alg_kind_t alg, const Values &terms, float p, float eps) {
 // Factors near 1, so that no order of multiplying them overflows.
 void fill_factors(Case &c, Tensor &src, int64_t count) {
     for (double &value : src.values) {
-        const double size = c.one_in(count / 3 + 1) ? 2 : c.on_grid ? 1 : 1 + c.uniform(-1, 1) / count;
+        const double size = c.one_in(count / 3 + 1) ? 2
+                            : c.on_grid             ? 1
+                                                    : 1 + c.uniform(-1, 1) / count;
         value = round_to(src.type, src.type != u8 && c.one_in(4) ? -size : size);
     }
 }
@@ -43,9 +47,11 @@ void draw(Case &c) {
     if (c.is_empty) dims.push_back(2), dims.resize(std::min<size_t>(dims.size(), DNNL_MAX_NDIMS));
     const int reduced = c.range(c.is_empty, dims.size() - 1);
     dims[reduced] = std::max<int64_t>(dims[reduced], 2);
-    const Dims kept = masked(dims, (c.pick<int64_t>({0, -1, c.range(0, 4095)}) | c.is_empty) & ~(1 << reduced));
+    const Dims kept =
+        masked(dims, (c.pick<int64_t>({0, -1, c.range(0, 4095)}) | c.is_empty) & ~(1 << reduced));
 
-    const bool integers = small && c.alg < dnnl_reduction_norm_lp_max && c.cycle("integers", 3) == 0;
+    const bool integers =
+        small && c.alg < dnnl_reduction_norm_lp_max && c.cycle("integers", 3) == 0;
     Tensor &src = c.input(SRC, dims, integers ? c.pick({s8, u8}) : c.float_type());
     if (c.alg == dnnl_reduction_mul && src.size()) fill_factors(c, src, src.size() / volume(kept));
     Tensor &dst = c.output(DST, kept, c.pick({src.type, f32, integers ? s32 : src.type}));
@@ -58,7 +64,8 @@ void draw(Case &c) {
         for (const Values &list : terms) dst.want.push_back(reduce(c.alg, list, p, eps));
     };
     c.create = [p, eps](const Call &x) {
-        return dnnl_reduction_primitive_desc_create(x.pd, x.engine, x.alg, x.md(SRC), x.md(DST), p, eps, x.attr);
+        return dnnl_reduction_primitive_desc_create(x.pd, x.engine, x.alg, x.md(SRC), x.md(DST), p,
+                                                    eps, x.attr);
     };
 }
 

@@ -4,21 +4,22 @@ namespace {
 
 Type draw_type(Case &c, const char *name) {
     if (c.size != Size::small) return c.cycle(name, {f32, f32, bf16, f16, s8, u8});
-    return c.cycle(name, {f32, f32, f32, f32, f32, bf16, bf16, f16, s32, s8, s8, u8, e5m2, e4m3, s4, u4,
-                          e2m1, e3m0, f64});
+    return c.cycle(name, {f32, f32, f32, f32, f32, bf16, bf16, f16, s32, s8, s8, u8, e5m2, e4m3, s4,
+                          u4, e2m1, e3m0, f64});
 }
 
 // Values past the range of either type, and ties of the narrower one.
 void add_extremes(Case &c, Tensor &src, Type dst) {
     for (double &value : src.values) {
         if (!c.one_in(4)) continue;
-        value = c.pick({value * 100, value / 1000, c.range(-9, 9) + 0.5, value * 3e4, 1e10,
-                        -1e10, 1 + epsilon(is_integer(dst) ? f16 : dst) * c.pick({0.5, 1.5})});
+        value = c.pick({value * 100, value / 1000, c.range(-9, 9) + 0.5, value * 3e4, 1e10, -1e10,
+                        1 + epsilon(is_integer(dst) ? f16 : dst) * c.pick({0.5, 1.5})});
         if (!is_integer(dst) && bits(dst) >= 16 && bits(src.type) >= 16 && c.one_in(8))
             value = c.pick<double>({INFINITY, -INFINITY, is_integer(src.type) ? 0 : NAN});
-        value = round_to(src.type, is_integer(dst) && !is_integer(src.type)
-                                       ? std::fmax(lowest(src.type), std::fmin(value, highest(src.type)))
-                                       : value);
+        value = round_to(src.type,
+                         is_integer(dst) && !is_integer(src.type)
+                             ? std::fmax(lowest(src.type), std::fmin(value, highest(src.type)))
+                             : value);
     }
 }
 
@@ -65,7 +66,8 @@ void draw_general(Case &c, int variant) {
     // A four-bit source takes scales only in groups.
     if (variant < 6 && bits(from) > 4) draw_quantization(c);
     if (variant == 5 || variant == 6) add_sum(c, c.pick({1.f, 0.5f, -1.3f}));
-    if (variant == 7 && bits(from) > 4 && bits(to) > 4 && src.layout.is_dense_order() && dst.layout.is_dense_order())
+    if (variant == 7 && bits(from) > 4 && bits(to) > 4 && src.layout.is_dense_order() &&
+        dst.layout.is_dense_order())
         src.runtime_mask = dst.runtime_mask = c.range(1, (1 << rank) - 1);
 }
 
@@ -88,7 +90,8 @@ void reorder(Case &c) {
             }
     };
     c.create = [](const Call &x) {
-        return dnnl_reorder_primitive_desc_create(x.pd, x.md(SRC), x.engine, x.md(DST), x.engine, x.attr);
+        return dnnl_reorder_primitive_desc_create(x.pd, x.md(SRC), x.engine, x.md(DST), x.engine,
+                                                  x.attr);
     };
 }
 

@@ -29,13 +29,16 @@ template <class Visit> void for_each_tap(Case &forward, Visit visit) {
         Taps taps{{0, 1}};
         for (size_t axis = 2; axis < from.size(); ++axis) {
             Taps wider;
-            for (const Tap &next : axis_taps(forward.alg == dnnl_resampling_linear,
-                                             position / volume(to, axis + 1) % to[axis], from[axis], to[axis]))
-                for (const Tap &tap : taps) wider.push_back({tap.at * from[axis] + next.at, tap.weight * next.weight});
+            for (const Tap &next :
+                 axis_taps(forward.alg == dnnl_resampling_linear,
+                           position / volume(to, axis + 1) % to[axis], from[axis], to[axis]))
+                for (const Tap &tap : taps)
+                    wider.push_back({tap.at * from[axis] + next.at, tap.weight * next.weight});
             taps = wider;
         }
         for (int64_t plane = 0; plane < from[0] * from[1]; ++plane)
-            for (const Tap &tap : taps) visit(plane * out + position, plane * in + tap.at, tap.weight);
+            for (const Tap &tap : taps)
+                visit(plane * out + position, plane * in + tap.at, tap.weight);
     }
 }
 
@@ -49,7 +52,8 @@ void add_forward_pass(Case &c, Type from, Type to) {
     c.prop = c.forward_prop();
     c.alg = c.cycle("alg", {dnnl_resampling_nearest, dnnl_resampling_linear});
     const bool small = c.size == Size::small;
-    Dims in{c.is_empty ? 0 : c.range(1, 2), small ? c.pick({1, 3, 8, 17}) : c.pick({24, 64})}, out = in;
+    Dims in{c.is_empty ? 0 : c.range(1, 2), small ? c.pick({1, 3, 8, 17}) : c.pick({24, 64})},
+        out = in;
     const int axes = small ? c.cycle("axes", {1, 2, 2, 3}) : 2;
     for (int axis = 0; axis < axes; ++axis) {
         in.push_back(small ? c.range(1, 24 / axes - 2) : c.pick({13, 16}) * c.by_size(0, 1, 4));
@@ -59,7 +63,8 @@ void add_forward_pass(Case &c, Type from, Type to) {
     Tensor &dst = c.output(DST, out, to);
     c.reference = [&c, &src, &dst] {
         std::vector<Sum> sums(dst.size());
-        for_each_tap(c, [&](int64_t o, int64_t i, Num weight) { sums[o] += weight * src.values[i]; });
+        for_each_tap(c,
+                     [&](int64_t o, int64_t i, Num weight) { sums[o] += weight * src.values[i]; });
         dst.want = totals(sums);
     };
     // Factors may stand in for dst's descriptor.
@@ -76,7 +81,9 @@ void add_forward_pass(Case &c, Type from, Type to) {
 
 void forward(Case &c) {
     const bool mixed = c.size == Size::small && c.cycle("mixed types", 3) == 0;
-    const auto type = [&] { return mixed ? c.pick({f32, bf16, f16, s32, s8, u8}) : c.float_type(); };
+    const auto type = [&] {
+        return mixed ? c.pick({f32, bf16, f16, s32, s8, u8}) : c.float_type();
+    };
     const Type from = type();
     add_forward_pass(c, from, type());
     if (c.size == Size::small) draw_post_ops(c, with_eltwise | with_binary | with_sum);
@@ -91,12 +98,13 @@ void backward(Case &c) {
     Tensor &diff_dst = c.input(DIFF_DST, f[DST].dims, type);
     c.reference = [&f, &diff_src, &diff_dst] {
         std::vector<Sum> sums(diff_src.size());
-        for_each_tap(f, [&](int64_t o, int64_t i, Num weight) { sums[i] += weight * diff_dst.values[o]; });
+        for_each_tap(
+            f, [&](int64_t o, int64_t i, Num weight) { sums[i] += weight * diff_dst.values[o]; });
         diff_src.want = totals(sums);
     };
     c.create = [](const Call &x) {
-        return dnnl_resampling_backward_primitive_desc_create(x.pd, x.engine, x.alg, nullptr, x.md(DIFF_SRC),
-                                                              x.md(DIFF_DST), x.hint, x.attr);
+        return dnnl_resampling_backward_primitive_desc_create(
+            x.pd, x.engine, x.alg, nullptr, x.md(DIFF_SRC), x.md(DIFF_DST), x.hint, x.attr);
     };
 }
 

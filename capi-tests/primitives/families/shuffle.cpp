@@ -23,11 +23,12 @@ void add_forward_pass(Case &c, Type type) {
     Tensor &dst = c.output(DST, dims, type);
     c.reference = [&src, &dst, &axis, &group] {
         dst.want.clear();
-        for (int64_t from : sources(src.dims, axis[0], group[0])) dst.want.push_back(src.values[from]);
+        for (int64_t from : sources(src.dims, axis[0], group[0]))
+            dst.want.push_back(src.values[from]);
     };
     c.create = [&axis, &group](const Call &x) {
-        return dnnl_shuffle_forward_primitive_desc_create(x.pd, x.engine, x.prop, x.md(SRC), x.md(DST),
-                                                          axis[0], group[0], x.attr);
+        return dnnl_shuffle_forward_primitive_desc_create(x.pd, x.engine, x.prop, x.md(SRC),
+                                                          x.md(DST), axis[0], group[0], x.attr);
     };
 }
 
@@ -45,8 +46,8 @@ void backward(Case &c) {
         for (size_t i = 0; i < from.size(); ++i) diff_src.want[from[i]] = diff_dst.values[i];
     };
     c.create = [&axis, &group](const Call &x) {
-        return dnnl_shuffle_backward_primitive_desc_create(x.pd, x.engine, x.md(DIFF_SRC), x.md(DIFF_DST),
-                                                           axis[0], group[0], x.hint, x.attr);
+        return dnnl_shuffle_backward_primitive_desc_create(
+            x.pd, x.engine, x.md(DIFF_SRC), x.md(DIFF_DST), axis[0], group[0], x.hint, x.attr);
     };
 }
 

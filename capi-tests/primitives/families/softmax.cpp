@@ -33,7 +33,8 @@ const Dims &add_forward_pass(Case &c, Type from, Type to) {
     int64_t longest = 0;
     for (int axis = 0; axis < src.rank(); ++axis)
         if (src.dims[axis] >= src.dims[longest]) longest = axis;
-    const Dims &axis = c.parameter("axis", {c.one_in(c.by_size(2, 4, 4)) ? c.range(0, src.rank() - 1) : longest});
+    const Dims &axis =
+        c.parameter("axis", {c.one_in(c.by_size(2, 4, 4)) ? c.range(0, src.rank() - 1) : longest});
     const double centre = from == u8 ? 100 : c.pick({0, 0, -100, 100}), reach = c.pick({2, 8, 25});
     c.fill(src, centre - reach, centre + reach);
     Tensor &dst = c.output(DST, src.dims, to);
@@ -61,7 +62,8 @@ void forward(Case &c) {
     if (is_integer(from) && c.one_in(2)) add_scales(c, SRC, 0);
     if (is_integer(to)) add_scales(c, DST, 0).assign(Values{c.pick({1. / 128, 1. / 255, 0.3})});
     if (from == f32 && to == f32 && c.one_in(4))
-        c.attributes.accumulation = c.pick({dnnl_accumulation_mode_relaxed, dnnl_accumulation_mode_any});
+        c.attributes.accumulation =
+            c.pick({dnnl_accumulation_mode_relaxed, dnnl_accumulation_mode_any});
     maybe_add_dropout(c);
     if (c.size == Size::small) draw_post_ops(c, with_eltwise | with_binary);
 }
@@ -90,8 +92,8 @@ void backward(Case &c) {
     };
     c.create = [&axis](const Call &x) {
         return dnnl_softmax_backward_primitive_desc_create(x.pd, x.engine, x.alg, x.md(DIFF_SRC),
-                                                           x.md(DIFF_DST), x.md(DST), axis[0], x.hint,
-                                                           x.attr);
+                                                           x.md(DIFF_DST), x.md(DST), axis[0],
+                                                           x.hint, x.attr);
     };
 }
 

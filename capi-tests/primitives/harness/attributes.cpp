@@ -20,11 +20,12 @@ void draw_binary(Case &c) {
     const auto alg = c.one_in(2) ? c.pick({dnnl_binary_add, dnnl_binary_mul})
                                  : dnnl_alg_kind_t(c.range(dnnl_binary_add, dnnl_binary_select));
     const Dims dims = c.broadcast(dst.dims);
-    const Layout layout = dims == dst.dims || c.one_in(4) ? c.layout(dst.rank(), allow_any) : Layout();
-    Tensor &operand = add_binary(c, alg, dims, c.pick({f32, f32, f32, bf16, f16, s8, u8, s32}), layout);
+    const Layout layout =
+        dims == dst.dims || c.one_in(4) ? c.layout(dst.rank(), allow_any) : Layout();
+    Tensor &operand =
+        add_binary(c, alg, dims, c.pick({f32, f32, f32, bf16, f16, s8, u8, s32}), layout);
     c.fill(operand, alg == dnnl_binary_div || operand.type == u8 ? 1 : -3, 3);
-    if (alg == dnnl_binary_select)
-        c.fill(c.input(post_op_arg(index, SRC_2), dst.dims, s8), -1, 1);
+    if (alg == dnnl_binary_select) c.fill(c.input(post_op_arg(index, SRC_2), dst.dims, s8), -1, 1);
 }
 
 void draw_sum(Case &c) {
@@ -53,9 +54,10 @@ void draw_model_post_ops(Case &c, int kinds) {
         add_binary(c, dnnl_binary_add, dst.dims, dst.type, dst.layout);
     if (side == 2 && kinds & with_binary)
         add_binary(c, dnnl_binary_mul, masked(dst.dims, 2), f32, {});
-    const auto alg = c.cycle("activation", {dnnl_alg_kind_undef, dnnl_alg_kind_undef,
-                                            dnnl_eltwise_relu, dnnl_eltwise_relu, dnnl_eltwise_swish,
-                                            dnnl_eltwise_gelu_tanh, dnnl_eltwise_gelu_erf});
+    const auto alg =
+        c.cycle("activation",
+                {dnnl_alg_kind_undef, dnnl_alg_kind_undef, dnnl_eltwise_relu, dnnl_eltwise_relu,
+                 dnnl_eltwise_swish, dnnl_eltwise_gelu_tanh, dnnl_eltwise_gelu_erf});
     if (alg && kinds & with_eltwise) add_eltwise(c, alg, alg == dnnl_eltwise_swish);
 }
 
@@ -80,7 +82,8 @@ void append(Case &c, dnnl_post_ops_t list, int index) {
         const Desc operand = desc_of(c.find(post_op_arg(index, SRC_1)));
         const Desc condition = desc_of(c.find(post_op_arg(index, SRC_2)));
         if (condition.md)
-            CALL(dnnl_post_ops_append_binary_v2, list, op.alg, operand.md.get(), condition.md.get());
+            CALL(dnnl_post_ops_append_binary_v2, list, op.alg, operand.md.get(),
+                 condition.md.get());
         else
             CALL(dnnl_post_ops_append_binary, list, op.alg, operand.md.get());
     }
@@ -169,7 +172,8 @@ void add_eltwise(Case &c, dnnl_alg_kind_t alg, float alpha, float beta) {
     c.attributes.post_ops.push_back({dnnl_eltwise, alg, alpha, beta});
 }
 
-Tensor &add_binary(Case &c, dnnl_alg_kind_t alg, const Dims &dims, Type type, const Layout &layout) {
+Tensor &add_binary(Case &c, dnnl_alg_kind_t alg, const Dims &dims, Type type,
+                   const Layout &layout) {
     c.attributes.post_ops.push_back({dnnl_binary, alg});
     return c.input(post_op_arg(c.attributes.post_ops.size() - 1, SRC_1), dims, type, layout);
 }
@@ -184,9 +188,9 @@ Tensor &add_quantization(Case &c, const Quantization &q, Type type) {
     Dims dims = masked(c[q.arg & ~(SCALES | ZERO_POINTS | REDUCTIONS)].dims, q.mask);
     for (size_t i = 0; i < q.groups.size(); ++i)
         dims[dims.size() - q.groups.size() + i] /= q.groups[i];
-    const Layout::Kind kind = q.mask == 0 && c.one_in(4) ? Layout::host_scalar
+    const Layout::Kind kind = q.mask == 0 && c.one_in(4)       ? Layout::host_scalar
                               : c.one_in(2) || bits(type) == 4 ? Layout::flat
-                                                         : Layout::strided;
+                                                               : Layout::strided;
     return c.input(q.arg, dims, type, Layout::of(kind));
 }
 

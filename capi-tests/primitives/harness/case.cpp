@@ -33,7 +33,8 @@ Dims permutation(int count, uint64_t &state) {
 Layout paired(const Dims &dims, Layout layout) {
     Dims &order = layout.order;
     if (order.empty()) order = Layout::row_major(dims.size()).order;
-    const auto even = std::find_if(order.rbegin(), order.rend(), [&](int axis) { return dims[axis] % 2 == 0; });
+    const auto even =
+        std::find_if(order.rbegin(), order.rend(), [&](int axis) { return dims[axis] % 2 == 0; });
     if (even != order.rend()) std::rotate(order.rbegin(), even, even + 1);
     for (int64_t &slack : layout.slack) slack = (slack + 3) / 4 * 4;
     return layout;
@@ -54,8 +55,8 @@ void Tensor::assign(const Nums &reference) {
 }
 
 Case::Case(const std::string &family, Size size, uint64_t seed, int number)
-    : size(size), number(number), family_(family), seed_(seed), stratum_seed_(mixed(seed, family, int(size))),
-      state_(mixed(stratum_seed_, "", number)),
+    : family(family), size(size), number(number), seed_(seed),
+      stratum_seed_(mixed(seed, family, int(size))), state_(mixed(stratum_seed_, "", number)),
       shared_layouts_(DNNL_MAX_NDIMS + 1) {
     on_grid = cycle("grid", 2);
     is_empty = size == Size::small && cycle("empty", 16) == 0;
@@ -199,7 +200,8 @@ void Case::fill(Tensor &tensor) {
 
 void Case::fill(Tensor &tensor, double low, double high) {
     const double step = is_integer(tensor.type) ? 1 : on_grid ? 0.25 : 0;
-    const int64_t first = step ? std::ceil(low / step) : 0, last = step ? std::floor(high / step) : 0;
+    const int64_t first = step ? std::ceil(low / step) : 0,
+                  last = step ? std::floor(high / step) : 0;
     tensor.values.resize(tensor.size());
     for (double &value : tensor.values)
         value = round_to(tensor.type, step ? range(first, last) * step : uniform(low, high));
@@ -218,7 +220,7 @@ void Case::note(const char *name, double value) {
 }
 
 Case &Case::add_forward() {
-    forward = std::make_unique<Case>(family_, size, seed_, number);
+    forward = std::make_unique<Case>(family, size, seed_, number);
     forward->is_hint_ = true;
     // The backward pass draws the same layouts for its own tensors, and other data.
     for (int rank = 1; rank <= DNNL_MAX_NDIMS; ++rank) {
@@ -274,7 +276,8 @@ std::string arg_name(int arg) {
     if (post_op)
         return "post-op " + std::to_string(post_op - 1) + " " +
                arg_name(arg % DNNL_ARG_ATTR_MULTIPLE_POST_OP_BASE);
-    if (arg & DNNL_ARG_ATTR_POST_OP_DW) return "depthwise " + arg_name(arg ^ DNNL_ARG_ATTR_POST_OP_DW);
+    if (arg & DNNL_ARG_ATTR_POST_OP_DW)
+        return "depthwise " + arg_name(arg ^ DNNL_ARG_ATTR_POST_OP_DW);
     if (arg & SCALES) return arg_name(arg ^ SCALES) + " scales";
     if (arg & ZERO_POINTS) return arg_name(arg ^ ZERO_POINTS) + " zero points";
     if (arg & DNNL_ARG_MULTIPLE_SRC) return "src " + std::to_string(arg ^ DNNL_ARG_MULTIPLE_SRC);
@@ -300,13 +303,15 @@ std::string arg_name(int arg) {
     }
     if (arg >= DIFF_SRC && arg <= DIFF_BIAS) return "diff_" + arg_name(arg - (DIFF_SRC - SRC));
     for (int first : {WEIGHTS, DST, SRC})
-        if (arg > first && arg < first + 4) return arg_name(first) + "_" + std::to_string(arg - first);
+        if (arg > first && arg < first + 4)
+            return arg_name(first) + "_" + std::to_string(arg - first);
     return "argument " + std::to_string(arg);
 }
 
 bool is_described(int arg) {
     if (arg >= post_op_arg(0, 0)) return arg % post_op_arg(0, 0) <= SRC_2;
-    return arg <= DNNL_ARG_DIFF_SHIFT || (arg >= DNNL_ARG_MULTIPLE_SRC && arg < DNNL_ARG_MULTIPLE_DST);
+    return arg <= DNNL_ARG_DIFF_SHIFT ||
+           (arg >= DNNL_ARG_MULTIPLE_SRC && arg < DNNL_ARG_MULTIPLE_DST);
 }
 
 Family::Family(const char *name, int small_count, int fast_count, void (*draw)(Case &))

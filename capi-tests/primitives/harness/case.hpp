@@ -23,8 +23,8 @@ struct Tensor {
     Dims dims;
     Type type = f32;
     Layout layout;
-    int runtime_mask = 0;  // axes that the primitive's descriptor leaves open
-    int shares_with = 0;   // the input that this output overwrites
+    int runtime_mask = 0; // axes that the primitive's descriptor leaves open
+    int shares_with = 0;  // the input that this output overwrites
     bool stochastic = false;
 
     Values values; // an input's; for an output, what it holds at first (none: poison)
@@ -68,6 +68,7 @@ public:
     Case(const std::string &family, Size size, uint64_t seed, int number);
     Case(const Case &) = delete;
 
+    const std::string family;
     const Size size;
     const int number;
     dnnl_prop_kind_t prop = dnnl_prop_kind_undef;
@@ -153,7 +154,6 @@ public:
 private:
     Layout draw_layout(int style, int rank);
 
-    std::string family_;
     uint64_t seed_, stratum_seed_, state_;
     bool is_hint_ = false;
     std::vector<std::unique_ptr<Layout>> shared_layouts_;

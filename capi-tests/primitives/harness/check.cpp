@@ -64,7 +64,8 @@ Num loss(Case &backward) {
         const Nums &output = forward[primal_of(weight.arg)].want;
         for (size_t i = 0; i < output.size(); ++i) {
             sum += weight.values[i] * output[i].value;
-            magnitude += std::fabs(weight.values[i]) * (std::fabs(output[i].value) + output[i].error);
+            magnitude +=
+                std::fabs(weight.values[i]) * (std::fabs(output[i].value) + output[i].error);
         }
     }
     return {sum, 16 * epsilon(f64) * magnitude};
@@ -87,7 +88,8 @@ void check_gradient(Case &backward, const Tensor &gradient, Tensor &primal) {
         return loss(backward);
     };
     const Num behind = loss_at(-step), ahead = loss_at(step), here = loss_at(0);
-    const double left = (here.value - behind.value) / step, right = (ahead.value - here.value) / step;
+    const double left = (here.value - behind.value) / step,
+                 right = (ahead.value - here.value) / step;
     // The two one-sided slopes differ by the curvature, or by any kink within the step.
     bound += std::fabs(right - left) + here.error / step;
     if (std::fabs((left + right) / 2 - claimed) > bound)
@@ -125,7 +127,9 @@ void Checker::check_results() {
         if (t->is_output) check_output(*t, want(*t));
 }
 
-const Nums &Checker::want(const Tensor &output) const { return output.arg == DST ? dst_ : output.want; }
+const Nums &Checker::want(const Tensor &output) const {
+    return output.arg == DST ? dst_ : output.want;
+}
 
 bool check_finite_differences(Case &backward) {
     if (!backward.forward || !backward.forward->reference || backward.on_grid ||

@@ -5,7 +5,9 @@
 
 namespace {
 
-bool is_sparse(const Tensor &t) { return t.layout.kind == Layout::csr || t.layout.kind == Layout::coo; }
+bool is_sparse(const Tensor &t) {
+    return t.layout.kind == Layout::csr || t.layout.kind == Layout::coo;
+}
 
 Desc desc_of(const Tensor &t, int runtime_mask) {
     const int64_t zeros = is_sparse(t) ? std::count(t.values.begin(), t.values.end(), 0) : 0;
@@ -100,8 +102,7 @@ template <class Body> void about(int arg, Body body) try {
 
 class Execution {
 public:
-    Execution(Case &c, const Device &device, PdRef pd)
-        : case_(c), device_(device), pd_(pd) {}
+    Execution(Case &c, const Device &device, PdRef pd) : case_(c), device_(device), pd_(pd) {}
 
     void bind(Tensor &t) {
         if (t.shares_with) {
@@ -175,7 +176,8 @@ Pd create_pd(Case &c, const Device &device, PdRef hint, dnnl_status_t &status) {
     std::vector<Desc> descs;
     const auto md = [&](int arg) -> Md {
         const Tensor *tensor = c.find(arg);
-        return tensor ? descs.emplace_back(desc_of(*tensor, tensor->runtime_mask)).md.get() : nullptr;
+        return tensor ? descs.emplace_back(desc_of(*tensor, tensor->runtime_mask)).md.get()
+                      : nullptr;
     };
     dnnl_primitive_desc_t pd = nullptr;
     status = c.create({&pd, device.engine, attr.get(), hint, c.prop, c.alg, md});

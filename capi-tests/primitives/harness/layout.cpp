@@ -74,14 +74,15 @@ Dims covering(const Dims &part, const Dims &whole) {
 std::string text(const Dims &dims) {
     std::string result;
     for (int64_t dim : dims)
-        result += (result.empty() ? "" : "x") +
-                  (dim == DNNL_RUNTIME_DIM_VAL ? "*" : std::to_string(dim));
+        result +=
+            (result.empty() ? "" : "x") + (dim == DNNL_RUNTIME_DIM_VAL ? "*" : std::to_string(dim));
     return result;
 }
 
 std::string text(double number) {
     char buffer[32];
-    std::snprintf(buffer, sizeof buffer, double(float(number)) == number ? "%.9g" : "%.16g", number);
+    std::snprintf(buffer, sizeof buffer, double(float(number)) == number ? "%.9g" : "%.16g",
+                  number);
     return buffer;
 }
 

@@ -3,5 +3,11 @@
 
 #include "harness/case.hpp"
 
-// Breaks one rule of the case's problem, or may, and says what it changed.
-std::string spoil(Case &c);
+struct Spoiled {
+    enum Kind { extent, rank, runtime_axis, parameter, other } kind;
+    int arg; // the tensor that changed, or 0
+    std::string description;
+};
+
+// Makes one change that is likely to break a rule of the case's problem.
+Spoiled spoil(Case &c);

@@ -76,10 +76,12 @@ std::string answer(PdRef pd, const std::string &name, dnnl_query_t what, int ind
 std::string query_parameters(Case &c, PdRef pd) {
     const auto number = [](double x) { return text(x); };
     std::string lines;
-    for (auto [name, what] : {NAMED(primitive_kind), NAMED(prop_kind), NAMED(flags), NAMED(axis_s32),
-                              NAMED(cell_kind), NAMED(direction), NAMED(activation_kind)})
+    for (auto [name, what] :
+         {NAMED(primitive_kind), NAMED(prop_kind), NAMED(flags), NAMED(axis_s32), NAMED(cell_kind),
+          NAMED(direction), NAMED(activation_kind)})
         lines += answer<int>(pd, name, what, 0, number);
-    if (c.alg != dnnl_convolution_auto) lines += answer<int>(pd, "alg", dnnl_query_alg_kind, 0, number);
+    if (c.alg != dnnl_convolution_auto)
+        lines += answer<int>(pd, "alg", dnnl_query_alg_kind, 0, number);
     // Whether LRN keeps a workspace is up to each implementation.
     if (c.alg != dnnl_lrn_across_channels && c.alg != dnnl_lrn_within_channel)
         for (auto [name, what] : {NAMED(num_of_inputs_s32), NAMED(num_of_outputs_s32)})
@@ -172,7 +174,8 @@ void compare_queries(const Answer &released, const std::string &queries) {
     };
     std::string differences;
     for (size_t ours = 0, theirs = 0; ours < queries.size() && theirs < released.queries.size();) {
-        const std::string got = take_line(queries, ours), want = take_line(released.queries, theirs);
+        const std::string got = take_line(queries, ours),
+                          want = take_line(released.queries, theirs);
         if (got != want) differences += "\n      " + got + "; released " + want;
     }
     if (!differences.empty()) throw std::runtime_error("queries differ" + differences);

@@ -8,6 +8,8 @@ template <class Test> bool any_tensor(Case &c, Test test) {
     return c.forward && any_tensor(*c.forward, test);
 }
 
+bool is(const Case &c, const char *prefix) { return c.family.rfind(prefix, 0) == 0; }
+
 bool has_gaps(const Tensor &t) { return !t.layout.slack.empty(); }
 bool has_offset(const Tensor &t) { return t.layout.kind == Layout::submemory; }
 bool has_blocks(const Tensor &t) { return t.layout.kind == Layout::tagged; }
@@ -29,64 +31,80 @@ bool mixes_layouts(Case &c) {
 } // namespace
 
 const char *released_crash(Case &c) {
-    const Tensor *first_source = c.find(DNNL_ARG_MULTIPLE_SRC);
-    if (first_source && !c.parameters.empty()) {
+    if (is(c, "concat")) {
         const int64_t axis = c.parameters.front().values[0];
-        if (axis < 0 || axis >= first_source->rank()) return "does not check concat's axis";
+        if (axis < 0 || axis >= c.tensors.front().rank()) return "does not check concat's axis";
         if (c.is_empty && any_tensor(c, has_blocks)) return "crashes on an empty blocked concat";
     }
-    if (c.is_empty && c.find(DIFF_WEIGHTS) && c.find(DIFF_SRC) && c.find(WEIGHTS))
+    if (is(c, "prelu_backward") && c.is_empty)
         return "divides by zero in PReLU's gradient of an empty batch";
     return nullptr;
 }
 
-const char *released_fault(const std::string &family, Case &c) {
+const char *released_oversight(const Case &c, const Spoiled &change) {
+    const bool reshaped = change.kind == Spoiled::extent || change.kind == Spoiled::rank;
+    const bool is_unchecked = change.arg >= post_op_arg(0, 0) || is(c, "softmax") ||
+                              is(c, "resampling") ||
+                              (is(c, "layer_normalization") && change.arg == DNNL_ARG_VARIANCE) ||
+                              (is(c, "prelu_backward") && change.arg == DIFF_WEIGHTS) ||
+                              (is(c, "pooling") && change.kind == Spoiled::rank);
+    if (reshaped && is_unchecked) return "does not compare this tensor's shape with the others'";
+    if (change.kind == Spoiled::parameter && (is(c, "lrn") || is(c, "pooling")))
+        return "takes windows of no elements";
+    if (change.kind == Spoiled::runtime_axis && is(c, "reduction"))
+        return "takes a run-time dim for a reduced axis's extent";
+    return nullptr;
+}
+
+const char *released_fault(Case &c) {
     if (c.released_fault) return c.released_fault;
-    const auto is = [&](const char *prefix) { return family.rfind(prefix, 0) == 0; };
     const bool gaps = any_tensor(c, has_gaps), offset = any_tensor(c, has_offset);
     const bool blocks = any_tensor(c, has_blocks);
     const bool trains = c.prop == dnnl_forward_training || c.forward;
 
-    if (gaps && trains && (is("batch_normalization") || is("pooling")))
+    if (gaps && trains && (is(c, "batch_normalization") || is(c, "pooling")))
         return "overruns its workspace when src has gaps";
-    if (gaps && (is("deconvolution") || is("eltwise") || is("prelu_backward") || is("sum")))
+    if (gaps &&
+        (is(c, "deconvolution") || is(c, "eltwise") || is(c, "prelu_backward") || is(c, "sum")))
         return "writes into the gaps between strides";
     if (offset && any_tensor(c, is_left_open))
         return "copies a sub-memory's offset into the layout that it picks for `any`";
-    if (offset && (is("softmax") || is("lrn") || is("reduction") || is("resampling") ||
-                   (is("reorder") && bits(c[SRC].type) == 4)))
+    if (offset && (is(c, "softmax") || is(c, "lrn") || is(c, "reduction") || is(c, "resampling") ||
+                   (is(c, "reorder") && bits(c[SRC].type) == 4)))
         return "ignores or repeats a sub-memory's offset";
-    if (blocks && (is("layer_normalization") || is("deconvolution") || is("sum")))
+    if (blocks && (is(c, "layer_normalization") || is(c, "deconvolution") || is(c, "sum")))
         return "mishandles the padding of blocks";
-    if (mixes_layouts(c) && (is("lrn_backward") || is("softmax_backward")))
+    if (mixes_layouts(c) && (is(c, "lrn_backward") || is(c, "softmax_backward")))
         return "addresses one tensor by another's layout";
-    if (is("eltwise") && c.tensors.front().rank() > 5)
+    if (is(c, "eltwise") && c.tensors.front().rank() > 5)
         return "addresses only five axes in its general eltwise loop";
 
-    if (is("matmul") && c[SRC].dims.back() == 0) return "leaves dst unwritten when K is 0";
-    if (is("matmul_sparse") && c[DST].size() == 0) return "crashes on an empty sparse matmul";
-    if (is("matmul_sparse") && c[DST].type == f16) return "sums a sparse f16 matmul in f16";
-    if (is("reorder") && bits(c[DST].type) == 8 && !is_integer(c[DST].type) && !c.on_grid)
+    if (is(c, "matmul") && c[SRC].dims.back() == 0) return "leaves dst unwritten when K is 0";
+    if (is(c, "matmul_sparse") && c[DST].size() == 0) return "crashes on an empty sparse matmul";
+    if (is(c, "matmul_sparse") && c[DST].type == f16) return "sums a sparse f16 matmul in f16";
+    if (is(c, "reorder") && bits(c[DST].type) == 8 && !is_integer(c[DST].type) && !c.on_grid)
         return "rounds to fp8 twice, through f16";
-    if (is("reorder") && bits(c[DST].type) == 4 && (gaps || c[SRC].type != f32 || !c[DST].values.empty()))
+    if (is(c, "reorder") && bits(c[DST].type) == 4 &&
+        (gaps || c[SRC].type != f32 || !c[DST].values.empty()))
         return "writes four-bit elements rightly only from dense f32, without a sum";
-    if (is("reorder") && c.find(SCALES | DST) && count_post_ops(c, dnnl_sum))
+    if (is(c, "reorder") && c.find(SCALES | DST) && count_post_ops(c, dnnl_sum))
         return "leaves the sum post-op out of dst's scale, in some of its reorders";
-    if (count_post_ops(c, dnnl_prelu) > (is("deconvolution") ? 0 : 1))
+    if (count_post_ops(c, dnnl_prelu) > (is(c, "deconvolution") ? 0 : 1))
         return "misplaces PReLU weights in deconvolution, and in a chain's second PReLU";
-    if (is("prelu_backward") && c[WEIGHTS].rank() == 4 && c[WEIGHTS].dims[2] > 1 && c[WEIGHTS].dims[3] == 1)
+    if (is(c, "prelu_backward") && c[WEIGHTS].rank() == 4 && c[WEIGHTS].dims[2] > 1 &&
+        c[WEIGHTS].dims[3] == 1)
         return "leaves some of diff_weights unwritten for this broadcast";
-    if (is("layer_normalization_backward") && !c.find(DNNL_ARG_MEAN) &&
+    if (is(c, "layer_normalization_backward") && !c.find(DNNL_ARG_MEAN) &&
         c.forward->find(DNNL_ARG_VARIANCE)->is_output)
         return "subtracts the mean's share in RMS normalization, against finite differences";
-    if (is("pooling") && c.alg == dnnl_pooling_max && !c.forward && c[DST].type == u8 &&
+    if (is(c, "pooling") && c.alg == dnnl_pooling_max && !c.forward && c[DST].type == u8 &&
         c[SRC].type != u8)
         return "starts a maximum from the lowest value of dst's type";
     // These have no reference implementation to fall back on.
     const Tensor *weights = c.find(WEIGHTS);
-    if (is("deconvolution") && !c.forward && is_integer(weights->type) && !c.on_grid)
+    if (is(c, "deconvolution") && !c.forward && is_integer(weights->type) && !c.on_grid)
         return "saturates pairs of int8 products at 16 bits";
-    if ((is("convolution_depthwise_post_op") || is("deconvolution")) && !c.forward &&
+    if ((is(c, "convolution_depthwise_post_op") || is(c, "deconvolution")) && !c.forward &&
         c[SRC].type == s8 && weights->layout.kind == Layout::any)
         return "wants these weights in a private format, which only its reorder can fill";
     return nullptr;

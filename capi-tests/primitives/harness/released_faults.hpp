@@ -1,10 +1,12 @@
 // Problems that the released oneDNN 3.13.4 accepts and gets wrong.
 #pragma once
 
-#include "harness/case.hpp"
+#include "harness/malformed.hpp"
 
 // What its CPU reference implementation does with this case, or null if nothing is known.
 // Such a case is created there, for its status and queries, but not executed.
-const char *released_fault(const std::string &family, Case &c);
+const char *released_fault(Case &c);
 // The same for a case that it cannot even create without a crash.
 const char *released_crash(Case &c);
+// The check that it lacks, if that is why it accepted this malformed problem.
+const char *released_oversight(const Case &c, const Spoiled &change);

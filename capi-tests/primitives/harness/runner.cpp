@@ -21,6 +21,8 @@ extern "C" void report_crash(int signal) {
     std::raise(signal);
 }
 
+Skip known_fault(const std::string &fault) { return {"the released oneDNN " + fault}; }
+
 bool next_implementation(const Pd &pd) {
     const dnnl_status_t status = dnnl_primitive_desc_next_impl(pd.get());
     if (status != dnnl_last_impl_reached) require(status, "dnnl_primitive_desc_next_impl");
@@ -33,7 +35,8 @@ void check_given_descriptors(Case &c, PdRef pd) {
         if (!is_operand || t.layout.kind > Layout::tagged) continue;
         const Desc given = make_desc(t.dims, t.type, t.layout, t.runtime_mask);
         if (t.size() && !dnnl_memory_desc_equal(given.md.get(), argument_md(pd, t.arg)))
-            throw std::runtime_error(arg_name(t.arg) + ": the queried descriptor is not the given one");
+            throw std::runtime_error(arg_name(t.arg) +
+                                     ": the queried descriptor is not the given one");
     }
 }
 
@@ -62,7 +65,7 @@ void Runner::run_one(const Family &family, const std::string &size, int number) 
     const bool malformed = size == "malformed";
     const std::string key = "--primitive " + family.name + " --size " + size + " --seed " +
                             std::to_string(options_.seed) + " --case " + std::to_string(number);
-    repeat_options = key + (options_.engine == dnnl_cpu             ? " --engine cpu"
+    repeat_options = key + (options_.engine == dnnl_cpu               ? " --engine cpu"
                             : options_.storage == StorageKind::usm    ? " --storage usm"
                             : options_.storage == StorageKind::buffer ? " --storage buffer"
                                                                       : "");
@@ -71,7 +74,10 @@ void Runner::run_one(const Family &family, const std::string &size, int number) 
     implementation_.clear();
     case_failed_ = false;
 
-    Case c(family.name, size == "fast" ? Size::fast : size == "large" ? Size::large : Size::small,
+    Case c(family.name,
+           size == "fast"    ? Size::fast
+           : size == "large" ? Size::large
+                             : Size::small,
            options_.seed, number);
     Answer answer;
     bool skipped = false;
@@ -92,7 +98,7 @@ void Runner::run_one(const Family &family, const std::string &size, int number) 
             throw std::runtime_error("the record holds another problem: make it with this binary");
         if (c.uses(f64) && !device_.has_f64) throw Skip{"the device has no f64"};
         if (c.uses(e3m0) && !library_is_anydnn()) throw Skip{"the released oneDNN lacks f4_e3m0"};
-        c.released_fault = library_is_anydnn() ? nullptr : released_fault(family.name, c);
+        c.released_fault = library_is_anydnn() ? nullptr : released_fault(c);
         if (malformed)
             run_malformed(c, released, answer);
         else
@@ -105,13 +111,14 @@ void Runner::run_one(const Family &family, const std::string &size, int number) 
     }
     if (!skipped) ++(case_failed_ ? failed_ : passed_);
     const bool answered = !skipped || !answer.queries.empty();
-    if (answered && !case_failed_ && !options_.record_path.empty()) recorded_[key] = std::move(answer);
+    if (answered && !case_failed_ && !options_.record_path.empty())
+        recorded_[key] = std::move(answer);
 }
 
 // anyDNN's first implementation, or the released library's last: its reference one.
 Pd Runner::create(Case &c, PdRef hint, dnnl_status_t &status) {
     if (const char *crash = library_is_anydnn() ? nullptr : released_crash(c))
-        throw Skip{std::string("the released oneDNN ") + crash};
+        throw known_fault(crash);
     const Pd pd = create_pd(c, device_, hint, status);
     if (pd && !library_is_anydnn())
         while (next_implementation(pd)) {}
@@ -132,7 +139,7 @@ void Runner::run_well_formed(Case &c, const Answer *released, Answer &answer) {
         return c.run_unguarded(device_, pd.get());
     }
     answer.queries = query_all(c, pd.get());
-    if (c.released_fault) throw Skip{std::string("the released oneDNN ") + c.released_fault};
+    if (c.released_fault) throw known_fault(c.released_fault);
 
     Bytes workspace;
     if (hint && !query_dims(argument_md(hint.get(), DNNL_ARG_WORKSPACE)).empty()) {
@@ -180,13 +187,16 @@ void Runner::run_malformed(Case &c, const Answer *released, Answer &answer) {
     const Pd hint = c.forward ? create(*c.forward, nullptr, answer.status) : nullptr;
     if (answer.status != dnnl_success || !create(c, hint.get(), answer.status))
         throw Skip{"refused before it was made malformed"};
-    c.notes += " MALFORMED: " + spoil(c);
+    const Spoiled change = spoil(c);
+    c.notes += " (malformed: " + change.description + ")";
     crash_report += c.describe() + "\n";
     try {
         create(c, hint.get(), answer.status);
     } catch (const std::exception &) {
         throw Skip{"the malformed descriptor or attribute cannot be made"};
     }
+    if (answer.status == dnnl_success && !library_is_anydnn())
+        if (const char *oversight = released_oversight(c, change)) throw known_fault(oversight);
     if (released) compare_status(*released, answer.status);
     if (answer.status != dnnl_invalid_arguments && answer.status != dnnl_unimplemented)
         require(answer.status, "creation");
@@ -201,14 +211,16 @@ void Runner::report_failure(const Case &c, const std::string &what) {
 
 int Runner::finish() {
     if (!options_.record_path.empty()) save_record(recorded_, options_.record_path);
-    for (const auto &[name, count] : by_implementation_) std::printf("%6d on %s\n", count, name.c_str());
+    for (const auto &[name, count] : by_implementation_)
+        std::printf("%6d on %s\n", count, name.c_str());
     int skipped = 0;
     for (const auto &[reason, count] : skipped_) {
         std::printf("%6d skipped: %s\n", count, reason.c_str());
         skipped += count;
     }
     std::printf("%6d gradients checked by finite differences\n", differentiated_);
-    if (!options_.compare_path.empty()) std::printf("%6d compared with the released oneDNN\n", compared_);
+    if (!options_.compare_path.empty())
+        std::printf("%6d compared with the released oneDNN\n", compared_);
     std::printf("%d passed, %d failed, %d skipped\n", passed_, failed_, skipped);
     return failed_ > 0 || passed_ == 0;
 }

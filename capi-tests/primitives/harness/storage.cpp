@@ -51,9 +51,9 @@ Device::Device(dnnl_engine_kind_t kind, StorageKind storage) : kind(kind), stora
     CALL(dnnl_stream_create, &stream, engine, dnnl_stream_default_flags);
     const Desc data = make_desc({1}, f64, {});
     dnnl_primitive_desc_t pd = nullptr;
-    has_f64 = dnnl_eltwise_forward_primitive_desc_create(&pd, engine, dnnl_forward_inference,
-                                                         dnnl_eltwise_abs, data.md.get(),
-                                                         data.md.get(), 0, 0, nullptr) == dnnl_success;
+    has_f64 = dnnl_eltwise_forward_primitive_desc_create(
+                  &pd, engine, dnnl_forward_inference, dnnl_eltwise_abs, data.md.get(),
+                  data.md.get(), 0, 0, nullptr) == dnnl_success;
     dnnl_primitive_desc_destroy(pd);
 }
 
@@ -70,8 +70,8 @@ Guarded::Guarded(const Device &device, Md md, const Bytes &contents, bool as_usm
     const bool as_buffer = on_gpu && !as_usm;
     start_ = guard_size + (as_buffer ? 0 : shift);
     const size_t total = start_ + size_ + guard_size;
-    allocation_ = create(device, make_desc({int64_t(total)}, u8, {}).md.get(), DNNL_MEMORY_ALLOCATE,
-                         as_usm);
+    allocation_ =
+        create(device, make_desc({int64_t(total)}, u8, {}).md.get(), DNNL_MEMORY_ALLOCATE, as_usm);
     with_mapped(allocation_.get(), 0, [&](uint8_t *data) {
         std::fill_n(data, total, guard_byte);
         std::copy(contents.begin(), contents.end(), data + start_);

@@ -46,7 +46,8 @@ Values gather(const Values &data, int64_t batch, int64_t groups, int64_t group, 
     for (int64_t channel = 0; channel < channels; ++channel)
         for (int64_t tap = 0; tap < tap_count; ++tap)
             for (int64_t n = 0; n < batch; ++n) {
-                const double *from = data.data() + ((n * groups + group) * channels + channel) * plane;
+                const double *from =
+                    data.data() + ((n * groups + group) * channels + channel) * plane;
                 for (int64_t position = 0; position < positions; ++position) {
                     const int64_t at = taps[position * tap_count + tap];
                     matrix.push_back(at < 0 ? 0 : from[at]);
@@ -79,8 +80,8 @@ Nums convolve(const Convolution &conv, const Contraction &product, const Values 
     for (int64_t group = 0; group < conv.groups; ++group) {
         const Values data = gather(product.right.values, conv.batch, conv.groups, group,
                                    from.channels, from.plane, taps, tap_count);
-        const Nums part = product.multiply(weights.data() + group * to.channels * depth, data.data(),
-                                           to.channels, conv.batch * to.plane, depth);
+        const Nums part = product.multiply(weights.data() + group * to.channels * depth,
+                                           data.data(), to.channels, conv.batch * to.plane, depth);
         by_channel.insert(by_channel.end(), part.begin(), part.end());
     }
     return exchanged(by_channel, conv.groups * to.channels, conv.batch, to.plane);
@@ -113,7 +114,8 @@ Operand::Operand(Case &c, int arg) {
 Contraction::Contraction(Case &c, int left_arg, int right_arg)
     : left(c, left_arg), right(c, right_arg), step_(accumulator_step(c)) {}
 
-Nums Contraction::multiply(const double *a, const double *b, int64_t m, int64_t n, int64_t k) const {
+Nums Contraction::multiply(const double *a, const double *b, int64_t m, int64_t n,
+                           int64_t k) const {
     constexpr int64_t width = 128;
     const double relative = (1 + left.relative_error) * (1 + right.relative_error) - 1;
     const double left_shift = left.shift, right_shift = right.shift;
@@ -131,8 +133,10 @@ Nums Contraction::multiply(const double *a, const double *b, int64_t m, int64_t 
             }
         }
         for (int64_t j = 0; j < count; ++j) {
-            const double lost = summation_error(k, magnitudes[j], left.granule * right.granule, step_);
-            product[row * n + start + j] = {sums[j], is_exact ? 0 : lost + relative * magnitudes[j]};
+            const double lost =
+                summation_error(k, magnitudes[j], left.granule * right.granule, step_);
+            product[row * n + start + j] = {sums[j],
+                                            is_exact ? 0 : lost + relative * magnitudes[j]};
         }
     });
     return product;
@@ -142,7 +146,8 @@ Dims Windows::counts() const {
     Dims counts;
     for (size_t axis = 0; axis < image.size(); ++axis) {
         const int64_t reach = (kernel[axis] - 1) * (dilations[axis] + 1) + 1;
-        counts.push_back((image[axis] + padding_l[axis] + padding_r[axis] - reach) / strides[axis] + 1);
+        counts.push_back((image[axis] + padding_l[axis] + padding_r[axis] - reach) / strides[axis] +
+                         1);
     }
     return counts;
 }
@@ -168,7 +173,8 @@ Nums Convolution::features(Case &c, int image_arg, int weights_arg) const {
     const Contraction product(c, weights_arg, image_arg);
     const Values &given = product.left.values;
     return convolve(*this, product,
-                    weights_are_in_major ? exchanged(given, in, out, volume(windows.kernel)) : given,
+                    weights_are_in_major ? exchanged(given, in, out, volume(windows.kernel))
+                                         : given,
                     {in, volume(windows.image)}, {out, volume(windows.counts())}, windows.taps());
 }
 
@@ -181,7 +187,8 @@ Nums Convolution::image(Case &c, int features_arg) const {
         if (taps[i] >= 0) readers[taps[i] * tap_count + i % tap_count] = i / tap_count;
     const Contraction product(c, WEIGHTS, features_arg);
     const Values &given = product.left.values;
-    return convolve(*this, product, weights_are_in_major ? given : exchanged(given, out, in, tap_count),
+    return convolve(*this, product,
+                    weights_are_in_major ? given : exchanged(given, out, in, tap_count),
                     {out, volume(windows.counts())}, {in, volume(windows.image)}, readers);
 }
 
@@ -196,8 +203,8 @@ Nums Convolution::weights(Case &c, int features_arg, int image_arg) const {
         const Values data = exchanged(gather(product.right.values, batch, groups, group, in,
                                              volume(windows.image), taps, tap_count),
                                       columns, depth, 1);
-        const Nums part = product.multiply(by_channel.data() + group * out * depth, data.data(), out,
-                                           columns, depth);
+        const Nums part = product.multiply(by_channel.data() + group * out * depth, data.data(),
+                                           out, columns, depth);
         result.insert(result.end(), part.begin(), part.end());
     }
     return weights_are_in_major ? exchanged(result, out, in, tap_count) : result;

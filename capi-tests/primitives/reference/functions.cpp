@@ -59,7 +59,8 @@ Activation draw_activation(Case &c, dnnl_alg_kind_t alg) {
     case dnnl_eltwise_soft_relu: return {alg, c.pick({1.f, -1.f, 2.5f})};
     case dnnl_eltwise_swish: return {alg, c.pick({1.f, 1.702f, -0.5f})};
     case dnnl_eltwise_hardsigmoid:
-    case dnnl_eltwise_hardswish: return {alg, c.pick({1.f / 6, 0.25f, -0.5f}), c.pick({0.5f, 0.25f})};
+    case dnnl_eltwise_hardswish:
+        return {alg, c.pick({1.f / 6, 0.25f, -0.5f}), c.pick({0.5f, 0.25f})};
     case dnnl_eltwise_clip:
     case dnnl_eltwise_clip_v2: return {alg, c.pick({0.f, -1.f, -0.3f}), c.pick({6.f, 1.f, 0.7f})};
     case dnnl_eltwise_exp: return {alg, 0, 0, -5, 5};

@@ -19,10 +19,14 @@ struct Standardized {
         if (!(n.flags & dnnl_rms_norm))
             mean = given_or_average(c.find(MEAN), [&](size_t i) { return Num(src.values[i]); });
         // A kernel may fold the mean into the shift, so neither operand counts as exact.
-        const auto centred = [&](size_t i) { return inexact(src.values[i]) - inexact(mean[set[i]]); };
-        variance = given_or_average(c.find(VARIANCE), [&](size_t i) { return centred(i) * centred(i); });
+        const auto centred = [&](size_t i) {
+            return inexact(src.values[i]) - inexact(mean[set[i]]);
+        };
+        variance =
+            given_or_average(c.find(VARIANCE), [&](size_t i) { return centred(i) * centred(i); });
         for (Num v : variance) inverse_deviation.push_back(1 / sqrt(v + n.epsilon));
-        for (size_t i = 0; i < set.size(); ++i) values.push_back(centred(i) * inverse_deviation[set[i]]);
+        for (size_t i = 0; i < set.size(); ++i)
+            values.push_back(centred(i) * inverse_deviation[set[i]]);
     }
 
     template <class Term> Nums average(Term term) const {
@@ -72,7 +76,8 @@ void backward_reference(Case &c, const Normalization &n) {
     Nums slope(c[DIFF_DST].values.begin(), c[DIFF_DST].values.end());
     if (n.flags & with_relu) {
         const Nums output = before_relu(*c.forward, Standardized(*c.forward, n));
-        for (size_t i = 0; i < slope.size(); ++i) slope[i] = choose(greater(output[i], 0), slope[i], 0);
+        for (size_t i = 0; i < slope.size(); ++i)
+            slope[i] = choose(greater(output[i], 0), slope[i], 0);
     }
     if (Tensor *diff_addend = c.find(DNNL_ARG_DIFF_SRC_1)) diff_addend->want = slope;
     for (int arg : {DNNL_ARG_DIFF_SCALE, DNNL_ARG_DIFF_SHIFT}) {
@@ -103,8 +108,9 @@ void backward_reference(Case &c, const Normalization &n) {
 unsigned draw_normalization_flags(Case &c) {
     const unsigned both = dnnl_use_scale | dnnl_use_shift;
     const unsigned affine =
-        c.size == Size::small ? c.cycle<unsigned>("affine", {0, dnnl_use_scale, dnnl_use_shift, both, both})
-                              : both;
+        c.size == Size::small
+            ? c.cycle<unsigned>("affine", {0, dnnl_use_scale, dnnl_use_shift, both, both})
+            : both;
     return affine | (c.cycle("global stats", 3) == 0 ? dnnl_use_global_stats : 0);
 }
 
@@ -163,7 +169,8 @@ void add_normalization_backward(Case &c, const Normalization &n) {
         if (statistic.is_output) statistic.assign(f[arg].want);
         statistic.is_output = false;
     }
-    if (f.find(SCALE)) c.output(DNNL_ARG_DIFF_SCALE, c.input(f[SCALE]).dims, n.scale_type, Layout());
+    if (f.find(SCALE))
+        c.output(DNNL_ARG_DIFF_SCALE, c.input(f[SCALE]).dims, n.scale_type, Layout());
     if (f.find(SHIFT)) c.output(DNNL_ARG_DIFF_SHIFT, f[SHIFT].dims, n.scale_type, Layout());
     c.reference = [&c, n] { backward_reference(c, n); };
 }

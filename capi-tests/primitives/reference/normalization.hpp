@@ -4,9 +4,9 @@
 #include "harness/case.hpp"
 
 struct Normalization {
-    Dims sets;       // src's dims, with 1 or the number of groups on the axes that statistics span
+    Dims sets;        // src's dims, with 1 or the number of groups on the axes that statistics span
     int channel_axis; // of scale and shift
-    Dims stat_dims;  // of the mean and variance arguments
+    Dims stat_dims;   // of the mean and variance arguments
     unsigned flags;
     float epsilon;
     Layout stat_layout = {};

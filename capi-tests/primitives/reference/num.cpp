@@ -69,9 +69,15 @@ Num exp(Num a) {
     return monotonic([](double x) { return std::exp(x); }, inexact(a), 3);
 }
 
-Num log(Num a) { return monotonic([](double x) { return std::log(x); }, inexact(a), 3); }
-Num tanh(Num a) { return monotonic([](double x) { return std::tanh(x); }, a, 5); }
-Num erf(Num a) { return monotonic([](double x) { return std::erf(x); }, a, 16); }
+Num log(Num a) {
+    return monotonic([](double x) { return std::log(x); }, inexact(a), 3);
+}
+Num tanh(Num a) {
+    return monotonic([](double x) { return std::tanh(x); }, a, 5);
+}
+Num erf(Num a) {
+    return monotonic([](double x) { return std::erf(x); }, a, 16);
+}
 
 Num sqrt(Num a) {
     return monotonic([](double x) { return std::sqrt(std::max(x, 0.0)); }, a, 3);
