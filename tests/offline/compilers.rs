@@ -35,7 +35,7 @@ impl Nvidia {
         let [source, assembly] = ["kernel.cl", "kernel.ptx"].map(|name| folder.path().join(name));
         fs::write(&source, &kernel.source).unwrap();
         run(Command::new(&self.clang)
-            .args("-cl-std=CL1.2 -O3 -S -Dasm=__asm__ -target nvptx64-unknown-nvidiacl".split(' '))
+            .args("-cl-std=CL1.2 -pedantic-errors -O3 -S -Dasm=__asm__ -target nvptx64-unknown-nvidiacl".split(' '))
             .args(["-march=sm_86", "-Xclang", "-mlink-builtin-bitcode", "-Xclang", &self.libclc])
             .args([&source, &"-o".into(), &assembly]));
 

@@ -39,10 +39,10 @@ INLINE void skip(Ring *ring, uint count) {
 #define STAGE (stages + ring.stage * STAGE_BYTES)
 #define FULL (full + 8 * ring.stage)
 #define EMPTY (empty + 8 * ring.stage)
-#define EACH_TILE                                                                        \
+#define EACH_TILE \
     for (index_t number = get_group_id(0); number < TILES; number += get_num_groups(0))
-#define LOCATE_TILE                                                                      \
-    const Tile tile = locate(number, TILES_M, TILES_N, BATCHES);                         \
+#define LOCATE_TILE                                              \
+    const Tile tile = locate(number, TILES_M, TILES_N, BATCHES); \
     const index_t first_step = tile.part * PART_STEPS, end_step = min(first_step + PART_STEPS, STEPS)
 
 // Each of a step's multiplications takes 32 bytes of k: along a swizzle row, or 16 such rows.
@@ -80,7 +80,7 @@ KERNEL hopper(PARAMETERS) {
     Ring ring = {0, 0};
     if (warp < 4) {
 #if CONSUMERS == 2
-        ASM("//@setmaxnreg.dec.sync.aligned.u32 56;" ::);
+        asm volatile("//@setmaxnreg.dec.sync.aligned.u32 56;" ::: "memory");
 #endif
         if (thread == 32 * MAP_A) {
             acquire_map(MAP(MAP_A));
@@ -120,7 +120,7 @@ KERNEL hopper(PARAMETERS) {
         }
     } else {
 #if CONSUMERS == 2
-        ASM("//@setmaxnreg.inc.sync.aligned.u32 224;" ::);
+        asm volatile("//@setmaxnreg.inc.sync.aligned.u32 224;" ::: "memory");
 #endif
         const uint consumer = warp / 4 - 1, first_block = TAKE_TURNS ? 0 : consumer * OWN_BLOCKS;
         const bool leads_warp = thread % 32 == 0;
@@ -150,11 +150,11 @@ KERNEL hopper(PARAMETERS) {
             if (TAKE_TURNS) sync_threads(TURN_BARRIER + consumer, 256);
             _Pragma("unroll 1") for (index_t step = first_step; step < end_step; step++) {
                 await(FULL, ring.phase);
-                ASM("//@wgmma.fence.sync.aligned;" ::);
+                asm volatile("//@wgmma.fence.sync.aligned;" ::: "memory");
                 UNROLL for (uint i = 0; i < SLICES; i++) UNROLL for (uint block = 0; block < OWN_BLOCKS; block++)
                     MULTIPLY(sums[block], SLICE(STAGE + (first_block + block) * BLOCK_BYTES, A_ALONG_K, i),
                              SLICE(STAGE + A_BYTES, B_ALONG_K, i), (uint)(i > 0 || step > first_step));
-                ASM("//@wgmma.commit_group.sync.aligned;\n//@wgmma.wait_group.sync.aligned 1;" ::);
+                asm volatile("//@wgmma.commit_group.sync.aligned;\n//@wgmma.wait_group.sync.aligned 1;" ::: "memory");
                 if (step > first_step && leads_warp) arrive(finished);
                 finished = EMPTY;
                 advance(&ring);
@@ -169,10 +169,10 @@ KERNEL hopper(PARAMETERS) {
             }
 #endif
             if (passes_turn) pass_threads(TURN_BARRIER + 1 - consumer, 256);
-            ASM("//@wgmma.wait_group.sync.aligned 0;" ::);
+            asm volatile("//@wgmma.wait_group.sync.aligned 0;" ::: "memory");
             // The compiler must not read the sums ahead of that wait.
             UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) UNROLL for (uint i = 0; i < TILE_N / 2; i++)
-                ASM("" : SUM_OPERAND(sums[block][i]) :);
+                asm volatile("" : SUM_OPERAND(sums[block][i]) :: "memory");
             if (leads_warp) arrive(finished);
 
             if (COLUMN_VALUES) {
@@ -204,13 +204,13 @@ KERNEL hopper(PARAMETERS) {
                     UNROLL for (uint i = 0; i < 4; i++) store_matrices(MATRIX_ROW(staged, i), words + 4 * i);
                     fence_for_copy_engine();
                     // Past the barrier, the next buffer is free as well as this one full.
-                    if (thread == 0) ASM("cp.async.bulk.wait_group.read %0;" ::"n"(STORE_BUFFERS - 2));
+                    if (thread == 0) asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(STORE_BUFFERS - 2) : "memory");
                     sync_threads(OWN_BARRIER + consumer, 128);
                     if (thread == 0) STORE_DST(tile.batch, block_m, block_n, MAP(MAP_DST), staged)
 #endif
                 }
             }
         }
-        if (STORE_BUFFERS && thread == 0) ASM("cp.async.bulk.wait_group.read 0;" ::);
+        if (STORE_BUFFERS && thread == 0) asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
     }
 }

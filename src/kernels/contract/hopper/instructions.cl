@@ -1,22 +1,20 @@
 // Hopper's copy engine (TMA), barriers and matrix instructions, as functions. Addresses in local
 // memory are plain numbers. Lines behind "//@" need sm_90a, and are unmasked in the driver's PTX.
 
-#define ASM(...) asm volatile(__VA_ARGS__ : "memory")
-
-INLINE void barrier_init(uint barrier, uint count) { ASM("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(count)); }
-INLINE void arrive(uint barrier) { ASM("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier)); }
+INLINE void barrier_init(uint barrier, uint count) { asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(count) : "memory"); }
+INLINE void arrive(uint barrier) { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory"); }
 INLINE void arrive_expecting(uint barrier, uint bytes) {
-    ASM("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes));
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
 }
 INLINE void await(uint barrier, uint phase) {
     uint done;
-    do ASM("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-           : "=r"(done) : "r"(barrier), "r"(phase));
+    do asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+           : "=r"(done) : "r"(barrier), "r"(phase) : "memory");
     while (!done);
 }
-INLINE void sync_threads(uint name, uint count) { ASM("bar.sync %0, %1;" ::"r"(name), "r"(count)); }
-INLINE void pass_threads(uint name, uint count) { ASM("bar.arrive %0, %1;" ::"r"(name), "r"(count)); }
-INLINE void fence_for_copy_engine(void) { ASM("fence.proxy.async.shared::cta;" ::); }
+INLINE void sync_threads(uint name, uint count) { asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(count) : "memory"); }
+INLINE void pass_threads(uint name, uint count) { asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(count) : "memory"); }
+INLINE void fence_for_copy_engine(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // The first lane's value. It tells the compiler that the whole warp agrees.
 INLINE uint uniform(uint value) {
@@ -27,41 +25,41 @@ INLINE uint uniform(uint value) {
 // A tensor map is drafted in local memory and then published, on the device, because OpenCL never
 // tells the host a buffer's address. Every map has five dims and the 128-byte swizzle.
 #define MAP_BYTES 128
-#define MAP_FIELD(field, type, operands, ...) \
-    ASM("//@tensormap.replace.tile." field ".shared::cta.b1024." type " [%0], " operands ";" ::__VA_ARGS__)
-#define MAP_TENSOR(draft, address, type_code)                              \
-    MAP_FIELD("global_address", "b64", "%1", "r"(draft), "l"(address));    \
-    MAP_FIELD("elemtype", "b32", #type_code, "r"(draft));                  \
-    MAP_FIELD("rank", "b32", "4", "r"(draft));                             \
-    MAP_FIELD("swizzle_mode", "b32", "3", "r"(draft))
-#define MAP_DIM(draft, dim, extent, box, step)                                          \
-    MAP_FIELD("global_dim", "b32", #dim ", %1", "r"(draft), "r"((uint)(extent)));       \
-    MAP_FIELD("box_dim", "b32", #dim ", %1", "r"(draft), "r"((uint)(box)));             \
-    MAP_FIELD("element_stride", "b32", #dim ", %1", "r"(draft), "r"((uint)(step)))
-#define MAP_STRIDE(draft, dim, sixteens) MAP_FIELD("global_stride", "b64", #dim ", %1", "r"(draft), "l"((ulong)(sixteens) * 16))
+#define MAP_FIELD(draft, field, type, operands, value) \
+    asm volatile("//@tensormap.replace.tile." field ".shared::cta.b1024." type " [%0], " operands ";" ::"r"(draft), value : "memory")
+#define MAP_TENSOR(draft, address, type_code)                      \
+    MAP_FIELD(draft, "global_address", "b64", "%1", "l"(address)); \
+    MAP_FIELD(draft, "elemtype", "b32", #type_code, "n"(0));       \
+    MAP_FIELD(draft, "rank", "b32", "4", "n"(0));                  \
+    MAP_FIELD(draft, "swizzle_mode", "b32", "3", "n"(0))
+#define MAP_DIM(draft, dim, extent, box, step)                               \
+    MAP_FIELD(draft, "global_dim", "b32", #dim ", %1", "r"((uint)(extent))); \
+    MAP_FIELD(draft, "box_dim", "b32", #dim ", %1", "r"((uint)(box)));       \
+    MAP_FIELD(draft, "element_stride", "b32", #dim ", %1", "r"((uint)(step)))
+#define MAP_STRIDE(draft, dim, sixteens) MAP_FIELD(draft, "global_stride", "b64", #dim ", %1", "l"((ulong)(sixteens) * 16))
 
 // Run by a whole warp.
-#define PUBLISH_MAP(DRAFT, map, draft) {                                                  \
-    ASM("st.shared.u32 [%0], 0; bar.warp.sync -1;" ::"r"((uint)(draft + 4 * (get_local_id(0) % 32)))); \
-    if (get_local_id(0) % 32 == 0) DRAFT(draft)                                           \
-    ASM("bar.warp.sync -1;\n"                                                             \
-        "//@tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;" \
-        ::"l"(map), "r"(draft));                                                          \
+#define PUBLISH_MAP(DRAFT, map, draft) {                                                                                   \
+    asm volatile("st.shared.u32 [%0], 0; bar.warp.sync -1;" ::"r"((uint)(draft + 4 * (get_local_id(0) % 32))) : "memory"); \
+    if (get_local_id(0) % 32 == 0) DRAFT(draft)                                                                            \
+    asm volatile("bar.warp.sync -1;\n"                                                                                     \
+        "//@tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;"       \
+        ::"l"(map), "r"(draft) : "memory");                                                                                \
 }
 
-INLINE void acquire_map(__global const uchar *map) { ASM("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map)); }
+INLINE void acquire_map(__global const uchar *map) { asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory"); }
 
 // Reads outside the tensor give zeros, and writes outside it are dropped.
 INLINE void load_box(__global const uchar *map, uint to, uint barrier, int c0, int c1, int c2, int c3, int c4) {
-    ASM("cp.async.bulk.tensor.5d.shared::cluster.global.tile.mbarrier::complete_tx::bytes"
+    asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.tile.mbarrier::complete_tx::bytes"
         " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];"
-        ::"r"(to), "l"(map), "r"(barrier), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4));
+        ::"r"(to), "l"(map), "r"(barrier), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4) : "memory");
 }
 
 INLINE void store_box(__global const uchar *map, uint from, int c0, int c1, int c2, int c3, int c4) {
-    ASM("cp.async.bulk.tensor.5d.global.shared::cta.tile.bulk_group [%0, {%2, %3, %4, %5, %6}], [%1];\n"
+    asm volatile("cp.async.bulk.tensor.5d.global.shared::cta.tile.bulk_group [%0, {%2, %3, %4, %5, %6}], [%1];\n"
         "cp.async.bulk.commit_group;"
-        ::"l"(map), "r"(from), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4));
+        ::"l"(map), "r"(from), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4) : "memory");
 }
 
 // wgmma's view of a swizzled operand: its address, the bytes between its blocks of 64 where those
@@ -72,10 +70,10 @@ INLINE ulong operand(uint address, uint block_bytes) {
 
 // Four 8 x 8 matrices of 16-bit values, between the layout of the sums and rows of local memory.
 INLINE void store_matrices(uint row, const uint *words) {
-    ASM("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-        ::"r"(row), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+        ::"r"(row), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
 }
 INLINE void load_matrices(uint *words, uint row) {
-    ASM("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-        : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "r"(row));
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+        : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "r"(row) : "memory");
 }
