@@ -40,7 +40,8 @@ impl<'a> Source<'a> {
             fetched: HashMap::new(),
             axes: named.chain(lane.map(|lane| (lane, "lane".to_string()))).collect(),
             values: HashMap::new(),
-            lines: Vec::new(),
+            // For what is the same in every lane, and is read outside a loop over them.
+            lines: vec!["const uint lane = 0;".to_string()],
         };
         if lane.is_none() {
             // Text that a kernel binds may name the lane, outside any loop over lanes.
