@@ -29,6 +29,7 @@ pub struct MemoryDesc {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[allow(clippy::large_enum_variant, reason = "nearly all are blocked; a box would allocate")]
 pub enum Format {
     #[default]
     Undef,

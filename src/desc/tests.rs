@@ -26,9 +26,10 @@ fn every_tag_prints_as_it_parses() {
 fn inner_blocks_nest() {
     // [a/16][b/16][c][d][8 of b][16 of a][2 of b]
     let desc = tagged(&[32, 32, 2, 3], "ABcd8b16a2b");
-    let outer = (((17 / 16) * 2 + 21 / 16) * 2 + 1) * 3 + 2;
-    let inner = ((21 % 16 / 2) * 16 + 17 % 16) * 2 + 21 % 2;
-    assert_eq!(desc.blocking().unwrap().offset_of(&[17, 21, 1, 2]), outer * 256 + inner);
+    let (a, b, c, d) = (17, 21, 1, 2);
+    let outer = (((a / 16) * 2 + b / 16) * 2 + c) * 3 + d;
+    let inner = ((b % 16 / 2) * 16 + a % 16) * 2 + b % 2;
+    assert_eq!(desc.blocking().unwrap().offset_of(&[a, b, c, d]), outer * 256 + inner);
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn released_headers() -> Option<PathBuf> {
     let prefix = env::var_os("ONEDNN_PREFIX");
     if prefix.is_none() {
         // Past the harness, which hides what a passing test prints.
-        writeln!(std::io::stderr(), "skipped: ONEDNN_PREFIX does not name a oneDNN").unwrap();
+        _ = writeln!(std::io::stderr(), "skipped: ONEDNN_PREFIX does not name a oneDNN");
     }
     prefix.map(|prefix| Path::new(&prefix).join("include"))
 }
