@@ -12,7 +12,9 @@
 /* Defines a case. At the start of a line, it becomes a CTest test with a process of its own. */
 #define TEST(name)                                                                                 \
     static void name(void);                                                                        \
-    __attribute__((constructor)) static void register_##name(void) { check_register(#name, name); } \
+    __attribute__((constructor)) static void register_##name(void) {                               \
+        check_register(#name, name);                                                               \
+    }                                                                                              \
     static void name(void)
 
 #define FAIL(...) check_fail(__FILE__, __LINE__, __VA_ARGS__)

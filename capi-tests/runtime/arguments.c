@@ -105,7 +105,8 @@ TEST(what_the_attributes_ask_for_is_needed_too) {
     OK(dnnl_post_ops_append_binary(post_ops, dnnl_binary_add, desc));
     OK(dnnl_primitive_attr_set_post_ops(attr, post_ops));
     OK(dnnl_primitive_attr_set_scales_mask(attr, DNNL_ARG_SRC, 0));
-    job = job_for(&gpu, new_primitive(matmul_pd(gpu.engine, desc, desc, desc, attr)), LIBRARY_BUFFER);
+    job =
+        job_for(&gpu, new_primitive(matmul_pd(gpu.engine, desc, desc, desc, attr)), LIBRARY_BUFFER);
     dnnl_exec_arg_t *tensor = job.args;
     dnnl_exec_arg_t scale = {DNNL_ARG_ATTR_SCALES | DNNL_ARG_SRC,
                              new_memory(&gpu, VECTOR(1), LIBRARY_BUFFER)};

@@ -95,8 +95,11 @@ TEST(damaged_and_stale_entries_are_rebuilt_and_never_reach_the_driver) {
         const char *why;
         void (*harm)(char **file);
     } rows[] = {
-        {"another format", flip_first}, {"a flipped bit", flip_middle},       {"cut short", cut},
-        {"emptied", empty},             {"another kernel's", swap_with_next},
+        {"another format", flip_first},
+        {"a flipped bit", flip_middle},
+        {"cut short", cut},
+        {"emptied", empty},
+        {"another kernel's", swap_with_next},
     };
     const char *folder = use_new_folder();
     Spy cold = new_process();

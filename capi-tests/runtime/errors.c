@@ -49,7 +49,8 @@ TEST(null_pointers_are_named_and_harm_nothing) {
     NULL_IS_REFUSED(dnnl_stream_get_engine(gpu.stream, NULL));
     NULL_IS_REFUSED(dnnl_stream_wait(NULL));
     NULL_IS_REFUSED(dnnl_reset_profiling(NULL));
-    NULL_IS_REFUSED(dnnl_query_profiling_data(gpu.stream, dnnl_profiling_data_kind_time, NULL, NULL));
+    NULL_IS_REFUSED(
+        dnnl_query_profiling_data(gpu.stream, dnnl_profiling_data_kind_time, NULL, NULL));
     NULL_IS_REFUSED(dnnl_memory_create(NULL, desc, gpu.engine, NULL));
     NULL_IS_REFUSED(dnnl_memory_create(out, NULL, gpu.engine, NULL));
     NULL_IS_REFUSED(dnnl_memory_create(out, desc, NULL, NULL));

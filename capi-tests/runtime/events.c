@@ -90,7 +90,8 @@ TEST(a_reorder_between_engines_never_waits) {
         dnnl_memory_t src = host_memory(cpu, rows, in), dst = host_memory(cpu, rows, out);
         dnnl_memory_t middle = new_memory(&gpu, columns, storage);
         cl_event gate = closed_gate(gpu.context), sent, fetched;
-        OK(dnnl_ocl_interop_primitive_execute(up, gpu.stream, SRC_DST(src, middle), &gate, 1, &sent));
+        OK(dnnl_ocl_interop_primitive_execute(up, gpu.stream, SRC_DST(src, middle), &gate, 1,
+                                              &sent));
         OK(dnnl_ocl_interop_primitive_execute(down, gpu.stream, SRC_DST(middle, dst), &sent, 1,
                                               &fetched));
         check_held_back(gpu.queue);

@@ -39,7 +39,9 @@ static void check_freed_while_queued(unsigned stream_flags) {
 
 TEST(objects_freed_while_queued_in_order) { check_freed_while_queued(dnnl_stream_in_order); }
 
-TEST(objects_freed_while_queued_out_of_order) { check_freed_while_queued(dnnl_stream_out_of_order); }
+TEST(objects_freed_while_queued_out_of_order) {
+    check_freed_while_queued(dnnl_stream_out_of_order);
+}
 
 TEST(a_stream_destroyed_with_work_queued_leaves_it_to_finish) {
     Gpu gpu = open_own_context(0);
@@ -151,10 +153,10 @@ TEST(cached_primitives_own_no_scratch) {
     start_spying();
     Gpu gpu = open_own_context(0);
     for (dnnl_dim_t height = 8; height <= 500; height += 12) {
-        dnnl_primitive_desc_t pd = convolution_pd(
-            gpu.engine, DESC(dnnl_f32, dnnl_nchw, 1, 16, height, 64),
-            DESC(dnnl_f32, dnnl_oihw, 16, 16, 3, 3),
-            DESC(dnnl_f32, dnnl_nchw, 1, 16, height - 2, 62), NULL);
+        dnnl_primitive_desc_t pd =
+            convolution_pd(gpu.engine, DESC(dnnl_f32, dnnl_nchw, 1, 16, height, 64),
+                           DESC(dnnl_f32, dnnl_oihw, 16, 16, 3, 3),
+                           DESC(dnnl_f32, dnnl_nchw, 1, 16, height - 2, 62), NULL);
         check_primitive(&gpu, new_primitive(pd), 144);
     }
     OK(dnnl_stream_destroy(gpu.stream));

@@ -59,12 +59,15 @@ TEST(storage_kinds_mix_in_a_call_and_alternate_on_a_primitive) {
         write_ramp(right[i] = new_memory(&gpu, desc, i), 1000 * i, 2);
         sum[i] = new_memory(&gpu, desc, i);
     }
-    FOR_EACH_STORAGE(i, &gpu) FOR_EACH_STORAGE(j, &gpu) FOR_EACH_STORAGE(k, &gpu) {
-        check_row("%s + %s into %s", storage_names[i], storage_names[j], storage_names[k]);
-        RUN(add, gpu.stream,
-            ARGS({DNNL_ARG_SRC_0, left[i]}, {DNNL_ARG_SRC_1, right[j]}, {DNNL_ARG_DST, sum[k]}));
-        HOLDS_RAMP(sum[k], 100 * i + 1000 * j, 3);
-    }
+    FOR_EACH_STORAGE(i, &gpu)
+        FOR_EACH_STORAGE(j, &gpu)
+            FOR_EACH_STORAGE(k, &gpu) {
+                check_row("%s + %s into %s", storage_names[i], storage_names[j], storage_names[k]);
+                RUN(add, gpu.stream,
+                    ARGS({DNNL_ARG_SRC_0, left[i]}, {DNNL_ARG_SRC_1, right[j]},
+                         {DNNL_ARG_DST, sum[k]}));
+                HOLDS_RAMP(sum[k], 100 * i + 1000 * j, 3);
+            }
 }
 
 TEST(an_execution_uses_the_handle_that_was_set_when_it_was_queued) {
@@ -73,9 +76,10 @@ TEST(an_execution_uses_the_handle_that_was_set_when_it_was_queued) {
     FOR_EACH_STORAGE(storage, &gpu) {
         Job job = new_job(&gpu, &workloads[LINEAR], storage);
         dnnl_memory_t moving, targets[3];
-        OK(dnnl_ocl_interop_memory_create(
-            &moving, desc, gpu.engine,
-            storage < LIBRARY_USM ? dnnl_ocl_interop_buffer : dnnl_ocl_interop_usm, DNNL_MEMORY_NONE));
+        OK(dnnl_ocl_interop_memory_create(&moving, desc, gpu.engine,
+                                          storage < LIBRARY_USM ? dnnl_ocl_interop_buffer
+                                                                : dnnl_ocl_interop_usm,
+                                          DNNL_MEMORY_NONE));
         CHECK(handle_of(moving) == NULL);
         for (int i = 0; i < 3; i++) targets[i] = new_memory(&gpu, desc, storage);
 
@@ -162,7 +166,8 @@ TEST(sparse_memory_has_a_handle_for_each_array) {
     dnnl_memory_t memory;
     OK(dnnl_memory_desc_create_with_csr_encoding(&desc, 2, (dnnl_dims_t){4, 9}, dnnl_f32, 5,
                                                  dnnl_s32, dnnl_s32));
-    void *handles[] = {DNNL_MEMORY_ALLOCATE, new_buffer(gpu.context, 20), DNNL_MEMORY_NONE}, *handle;
+    void *handles[] = {DNNL_MEMORY_ALLOCATE, new_buffer(gpu.context, 20), DNNL_MEMORY_NONE},
+         *handle;
     REFUSED(IA, dnnl_memory_create_v2(&memory, desc, gpu.engine, 2, handles), "handle");
     OK(dnnl_memory_create_v2(&memory, desc, gpu.engine, 3, handles));
     OK(dnnl_memory_set_data_handle_v2(memory, new_buffer(gpu.context, 20), 2));

@@ -78,7 +78,8 @@ TEST(a_callers_sub_buffer) {
     GIVES(&job, gpu.stream, 3);
     float *all;
     OK(dnnl_memory_map_data(whole, (void **)&all));
-    CHECK(isnan(all[skip - 1]) && all[skip] == 3 && all[skip + 1000] == 3 && isnan(all[skip + 1001]));
+    CHECK(isnan(all[skip - 1]) && all[skip] == 3 && all[skip + 1000] == 3 &&
+          isnan(all[skip + 1001]));
     OK(dnnl_memory_unmap_data(whole, all));
 }
 
@@ -97,13 +98,15 @@ static dnnl_memory_t view(const Gpu *gpu, Desc desc, dnnl_memory_t owner) {
     return memory;
 }
 
-/* The source is in the last corner, so its offset plus its reported size passes the parent's end. */
+/* The source is in the last corner, so its offset plus its reported size passes the parent's end.
+ */
 TEST(sub_memory_touches_only_its_own_elements) {
     Gpu gpu = open_gpu(dnnl_stream_in_order);
     Desc parent = MATRIX(3, 4), from = window(parent, 1, 2), to = window(parent, 1, 1);
     dnnl_primitive_t copy = new_primitive(reorder_pd(from, gpu.engine, to, gpu.engine));
     FOR_EACH_STORAGE(storage, &gpu) {
-        dnnl_memory_t in = new_memory(&gpu, parent, storage), out = new_memory(&gpu, parent, storage);
+        dnnl_memory_t in = new_memory(&gpu, parent, storage),
+                      out = new_memory(&gpu, parent, storage);
         write_ramp(in, 1, 1);
         fill(out, 0);
         RUN(copy, gpu.stream, SRC_DST(view(&gpu, from, in), view(&gpu, to, out)));

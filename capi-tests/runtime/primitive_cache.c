@@ -11,7 +11,8 @@ static void follow_script(void) {
         if (*step <= '9') {
             OK(dnnl_set_primitive_cache_capacity(*step - '0'));
         } else {
-            check_primitive(&gpu, new_primitive(linear_pd(gpu.engine, VECTOR(8), *step)), *step + 1);
+            check_primitive(&gpu, new_primitive(linear_pd(gpu.engine, VECTOR(8), *step)),
+                            *step + 1);
         }
     }
 }
@@ -92,8 +93,8 @@ TEST(matmuls_of_200_heights_share_a_few_kernels) {
     for (dnnl_dim_t m = 1; m <= 200; m++) {
         check_row("M = %d", (int)m);
         Desc rows = MATRIX(m, 256);
-        check_primitive(&gpu, new_primitive(matmul_pd(gpu.engine, rows, MATRIX(256, 256), rows, NULL)),
-                        256);
+        check_primitive(
+            &gpu, new_primitive(matmul_pd(gpu.engine, rows, MATRIX(256, 256), rows, NULL)), 256);
         CHECKF(spy.sources <= A_HANDFUL, "%d compiles", spy.sources);
     }
 }
@@ -102,10 +103,10 @@ TEST(convolutions_of_200_widths_share_a_few_kernels) {
     Gpu gpu = open_counting_compiles();
     for (dnnl_dim_t width = 100; width < 300; width++) {
         check_row("width %d", (int)width);
-        dnnl_primitive_desc_t pd = convolution_pd(
-            gpu.engine, DESC(dnnl_f32, dnnl_nwc, 1, 64, width),
-            DESC(dnnl_f32, dnnl_format_tag_any, 64, 64, 3),
-            DESC(dnnl_f32, dnnl_nwc, 1, 64, width - 2), NULL);
+        dnnl_primitive_desc_t pd =
+            convolution_pd(gpu.engine, DESC(dnnl_f32, dnnl_nwc, 1, 64, width),
+                           DESC(dnnl_f32, dnnl_format_tag_any, 64, 64, 3),
+                           DESC(dnnl_f32, dnnl_nwc, 1, 64, width - 2), NULL);
         check_primitive(&gpu, new_primitive(pd), 192);
         CHECKF(spy.sources <= A_HANDFUL, "%d compiles", spy.sources);
     }

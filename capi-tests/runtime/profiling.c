@@ -64,10 +64,12 @@ TEST(needs_the_flag_and_an_in_order_queue) {
     dnnl_stream_t stream;
     int count;
     REFUSED(IA, dnnl_reset_profiling(plain.stream), "profil");
-    REFUSED(IA, dnnl_query_profiling_data(plain.stream, dnnl_profiling_data_kind_time, &count, NULL),
+    REFUSED(IA,
+            dnnl_query_profiling_data(plain.stream, dnnl_profiling_data_kind_time, &count, NULL),
             "profil");
     REFUSED(IA, dnnl_query_profiling_data(profiled.stream, 99, &count, (uint64_t[1]){0}), "kind");
-    REFUSED(IA,
-            dnnl_stream_create(&stream, plain.engine, dnnl_stream_out_of_order | dnnl_stream_profiling),
-            "order");
+    REFUSED(
+        IA,
+        dnnl_stream_create(&stream, plain.engine, dnnl_stream_out_of_order | dnnl_stream_profiling),
+        "order");
 }

@@ -25,9 +25,9 @@ TEST(one_matmul_serves_many_shapes) {
         const char *why;
         dnnl_dim_t m, k, n;
     } rows[] = {
-        {"one element", 1, 1, 1},       {"past a tile on each axis", 129, 65, 257},
-        {"a long sum", 3, 8192, 5},     {"no rows", 0, 4, 3},
-        {"a sum of nothing", 2, 0, 3},  {"a shape seen before", 129, 65, 257},
+        {"one element", 1, 1, 1},      {"past a tile on each axis", 129, 65, 257},
+        {"a long sum", 3, 8192, 5},    {"no rows", 0, 4, 3},
+        {"a sum of nothing", 2, 0, 3}, {"a shape seen before", 129, 65, 257},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
         dnnl_dim_t m = rows[i].m, k = rows[i].k, n = rows[i].n;
@@ -81,7 +81,8 @@ TEST(a_reorder_takes_its_shape_late) {
         MATRIX(LATER, LATER), gpu.engine, DESC(dnnl_f32, dnnl_ba, LATER, LATER), gpu.engine));
     for (dnnl_dim_t rows = 2; rows <= 3; rows++) {
         dnnl_memory_t src = new_memory(&gpu, MATRIX(rows, 6 / rows), LIBRARY_BUFFER);
-        dnnl_memory_t dst = new_memory(&gpu, DESC(dnnl_f32, dnnl_ba, rows, 6 / rows), LIBRARY_BUFFER);
+        dnnl_memory_t dst =
+            new_memory(&gpu, DESC(dnnl_f32, dnnl_ba, rows, 6 / rows), LIBRARY_BUFFER);
         write_ramp(src, 1, 1);
         RUN(transpose, gpu.stream, SRC_DST(src, dst));
         if (rows == 2) HOLDS(dst, 1, 4, 2, 5, 3, 6);

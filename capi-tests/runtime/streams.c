@@ -21,7 +21,8 @@ TEST(in_order_executions_see_each_others_results) {
         dnnl_memory_t pair[] = {new_memory(&gpu, desc, storage), new_memory(&gpu, desc, storage)};
         write_ramp(pair[0], 0, 1);
         for (int i = 0; i < 50; i++) {
-            OK(dnnl_primitive_execute(increment, gpu.stream, SRC_DST(pair[i % 2], pair[1 - i % 2])));
+            OK(dnnl_primitive_execute(increment, gpu.stream,
+                                      SRC_DST(pair[i % 2], pair[1 - i % 2])));
         }
         OK(dnnl_stream_wait(gpu.stream));
         HOLDS_RAMP(pair[0], 50, 1);

@@ -22,7 +22,8 @@ static void in_threads(int count, void (*body)(int index)) {
     pthread_t threads[THREADS];
     thread_body = body;
     pthread_barrier_init(&together, NULL, count);
-    for (intptr_t i = 0; i < count; i++) EQUAL(pthread_create(&threads[i], NULL, run_body, (void *)i), 0);
+    for (intptr_t i = 0; i < count; i++)
+        EQUAL(pthread_create(&threads[i], NULL, run_body, (void *)i), 0);
     for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
     pthread_barrier_destroy(&together);
 }
@@ -70,7 +71,8 @@ static void create_evict_and_run(int index) {
     for (int round = 0; round < ROUNDS; round++) {
         float alpha = (index + round) % 5;
         if (index == 0) OK(dnnl_set_primitive_cache_capacity(round % 3));
-        check_primitive(&lane, new_primitive(linear_pd(gpu.engine, VECTOR(1001), alpha)), alpha + 1);
+        check_primitive(&lane, new_primitive(linear_pd(gpu.engine, VECTOR(1001), alpha)),
+                        alpha + 1);
     }
     OK(dnnl_stream_destroy(lane.stream));
 }

@@ -77,15 +77,16 @@ TEST(the_host_reads_and_writes_host_and_shared_usm_directly) {
 
 TEST(memcpy_goes_between_all_kinds_at_any_byte) {
     Gpu gpu = open_usm_gpu(dnnl_stream_in_order);
-    FOR_EACH_KIND(from, &gpu) FOR_EACH_KIND(to, &gpu) {
-        char *first = new_usm(&gpu, from, 16), *second = new_usm(&gpu, to, 16), read[16];
-        OK(anydnn_usm_memcpy(gpu.stream, first, "0123456789abcde", 16));
-        OK(anydnn_usm_memcpy(gpu.stream, second, "...............", 16));
-        OK(anydnn_usm_memcpy(gpu.stream, second + 3, first + 1, 5));
-        OK(anydnn_usm_memcpy(gpu.stream, second, first, 0));
-        OK(anydnn_usm_memcpy(gpu.stream, read, second, 16));
-        CHECKF(!strcmp(read, "...12345......."), "kind %d to %d gave %s", from, to, read);
-    }
+    FOR_EACH_KIND(from, &gpu)
+        FOR_EACH_KIND(to, &gpu) {
+            char *first = new_usm(&gpu, from, 16), *second = new_usm(&gpu, to, 16), read[16];
+            OK(anydnn_usm_memcpy(gpu.stream, first, "0123456789abcde", 16));
+            OK(anydnn_usm_memcpy(gpu.stream, second, "...............", 16));
+            OK(anydnn_usm_memcpy(gpu.stream, second + 3, first + 1, 5));
+            OK(anydnn_usm_memcpy(gpu.stream, second, first, 0));
+            OK(anydnn_usm_memcpy(gpu.stream, read, second, 16));
+            CHECKF(!strcmp(read, "...12345......."), "kind %d to %d gave %s", from, to, read);
+        }
 }
 
 TEST(fill_repeats_a_pattern) {

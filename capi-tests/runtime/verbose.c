@@ -12,11 +12,14 @@ static void run_some_of_each(void) {
     check_workload(&gpu, &workloads[LINEAR]);
 
     dnnl_engine_t cpu = cpu_engine();
-    Desc plain = DESC(dnnl_f32, dnnl_nchw, 1, 3, 2, 2), blocked = DESC(dnnl_f32, dnnl_nChw8c, 1, 3, 2, 2);
+    Desc plain = DESC(dnnl_f32, dnnl_nchw, 1, 3, 2, 2),
+         blocked = DESC(dnnl_f32, dnnl_nChw8c, 1, 3, 2, 2);
     dnnl_memory_t host = host_memory(cpu, plain, (float[12]){0});
     dnnl_memory_t device = new_memory(&gpu, blocked, LIBRARY_BUFFER);
-    RUN(new_primitive(reorder_pd(plain, cpu, blocked, gpu.engine)), gpu.stream, SRC_DST(host, device));
-    RUN(new_primitive(reorder_pd(blocked, gpu.engine, plain, cpu)), gpu.stream, SRC_DST(device, host));
+    RUN(new_primitive(reorder_pd(plain, cpu, blocked, gpu.engine)), gpu.stream,
+        SRC_DST(host, device));
+    RUN(new_primitive(reorder_pd(blocked, gpu.engine, plain, cpu)), gpu.stream,
+        SRC_DST(device, host));
 
     dnnl_primitive_attr_t attr = user_scratchpad();
     dnnl_post_ops_t post_ops;

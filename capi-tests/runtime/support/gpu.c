@@ -132,8 +132,8 @@ dnnl_memory_desc_t new_desc(int rank, const dnnl_dims_t dims, dnnl_data_type_t t
 }
 
 const char *const storage_names[STORAGE_COUNT] = {
-    "the library's buffer", "the caller's buffer", "the library's USM",   "device USM",
-    "host USM",             "shared USM",          "the driver's own USM", "an interior pointer",
+    "the library's buffer", "the caller's buffer",  "the library's USM",   "device USM", "host USM",
+    "shared USM",           "the driver's own USM", "an interior pointer",
 };
 
 static anydnn_usm_kind_t usm_kind(Storage storage) {
@@ -261,7 +261,8 @@ static void check_element(const char *file, int line, Mapped mapped, size_t inde
 void check_ramp(const char *file, int line, dnnl_memory_t memory, float first, float step) {
     Mapped mapped = map(memory);
     CHECK(mapped.count > 0);
-    for (size_t i = 0; i < mapped.count; i++) check_element(file, line, mapped, i, first + i * step);
+    for (size_t i = 0; i < mapped.count; i++)
+        check_element(file, line, mapped, i, first + i * step);
     OK(dnnl_memory_unmap_data(memory, mapped.data));
 }
 

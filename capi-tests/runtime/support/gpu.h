@@ -27,7 +27,8 @@ typedef struct {
     cl_command_queue queue;
 } Gpu;
 
-/* GPU engine 0 with a stream. When ANYDNN_TEST_PLATFORM is set, its platform must have that name. */
+/* GPU engine 0 with a stream. When ANYDNN_TEST_PLATFORM is set, its platform must have that name.
+ */
 Gpu open_gpu(unsigned stream_flags);
 Gpu with_stream(dnnl_engine_t engine, unsigned stream_flags);
 /* The same device, through a new context and queue that the test owns. */
@@ -48,7 +49,8 @@ void open_gate(cl_event gate);
 /* Gives the queue time to run what it can, and checks that it has not run dry. */
 void check_held_back(cl_command_queue queue);
 
-#define DIMS(...) COUNT(((dnnl_dim_t[]){__VA_ARGS__})), (dnnl_dims_t){__VA_ARGS__}
+#define DIMS(...)                                                                                  \
+    COUNT(((dnnl_dim_t[]){__VA_ARGS__})), (dnnl_dims_t) { __VA_ARGS__ }
 #define DESC(type, tag, ...) new_desc(DIMS(__VA_ARGS__), type, tag)
 #define VECTOR(length) DESC(dnnl_f32, dnnl_a, length)
 #define MATRIX(rows, columns) DESC(dnnl_f32, dnnl_ab, rows, columns)
@@ -93,7 +95,9 @@ void check_ramp(const char *file, int line, dnnl_memory_t memory, float first, f
 
 /* All the storage of f32 memory holds exactly these values. */
 #define HOLDS(memory, ...)                                                                         \
-    check_values(__FILE__, __LINE__, memory, (float[]){__VA_ARGS__}, COUNT(((float[]){__VA_ARGS__})))
-void check_values(const char *file, int line, dnnl_memory_t memory, const float *want, size_t count);
+    check_values(__FILE__, __LINE__, memory, (float[]){__VA_ARGS__},                               \
+                 COUNT(((float[]){__VA_ARGS__})))
+void check_values(const char *file, int line, dnnl_memory_t memory, const float *want,
+                  size_t count);
 
 #endif

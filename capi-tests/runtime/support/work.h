@@ -36,11 +36,21 @@ typedef struct {
     dnnl_primitive_desc_t (*describe)(dnnl_engine_t engine, Attr attr);
     float result;
 } Workload;
-enum { LINEAR, CONVOLUTION, LONG_SUM, BF16_MATMUL, BF16_CONVOLUTION, LONG_ROWS, STATISTICS, WORKLOAD_COUNT };
+enum {
+    LINEAR,
+    CONVOLUTION,
+    LONG_SUM,
+    BF16_MATMUL,
+    BF16_CONVOLUTION,
+    LONG_ROWS,
+    STATISTICS,
+    WORKLOAD_COUNT
+};
 extern const Workload workloads[WORKLOAD_COUNT];
 #define FOR_EACH_WORKLOAD(workload)                                                                \
     for (const Workload *workload = workloads;                                                     \
-         workload < workloads + WORKLOAD_COUNT && (check_row("%s", workload->name), true); workload++)
+         workload < workloads + WORKLOAD_COUNT && (check_row("%s", workload->name), true);         \
+         workload++)
 
 /* A primitive with all its tensors: ones in the inputs, junk in the outputs. */
 typedef struct {
