@@ -88,12 +88,8 @@ impl Buffer {
             map(queue.0, self.0, CL_TRUE, access, 0, bytes, 0, null(), null_mut(), status)
         })?;
         // SAFETY: the driver keeps it valid until the unmap.
-        Ok(BufferMap {
-            buffer,
-            queue,
-            address: unsafe { Address::new(address) },
-            stage: Stage::Mapped,
-        })
+        let address = unsafe { Address::new(address) };
+        Ok(BufferMap { buffer, queue, address, stage: Stage::Mapped })
     }
 
     fn value<T: Copy + Default>(&self, what: u32) -> Result<T> {
