@@ -197,7 +197,12 @@ void Runner::run_malformed(Case &c, const Answer *released, Answer &answer) {
     }
     if (answer.status == dnnl_success && !library_is_anydnn())
         if (const char *oversight = released_oversight(c, change)) throw known_fault(oversight);
-    if (released) compare_status(*released, answer.status);
+    // A lone run-time dim is both a mismatch and unsupported, so either refusal is true.
+    const bool refused_twice_over = released && change.kind == Spoiled::runtime_axis &&
+                                    c.family != "matmul" && c.family != "matmul_runtime_dims" &&
+                                    released->status == dnnl_invalid_arguments &&
+                                    answer.status == dnnl_unimplemented;
+    if (released && !refused_twice_over) compare_status(*released, answer.status);
     if (answer.status != dnnl_invalid_arguments && answer.status != dnnl_unimplemented)
         require(answer.status, "creation");
 }
