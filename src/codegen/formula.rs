@@ -43,10 +43,6 @@ impl<'a> Source<'a> {
             // For what is the same in every lane, and is read outside a loop over them.
             lines: vec!["const uint lane = 0;".to_string()],
         };
-        if lane.is_none() {
-            // Text that a kernel binds may name the lane, outside any loop over lanes.
-            formula.line("const uint lane = 0;".to_string());
-        }
         write(&mut formula);
         let body = formula.lines.join("\n");
         let parameters: Vec<&str> =
