@@ -23,13 +23,13 @@ pub enum Answer<'a> {
 
 impl From<dnnl_alg_kind_t> for Answer<'_> {
     fn from(algorithm: dnnl_alg_kind_t) -> Self {
-        Self::Int(algorithm.0 as i32)
+        Self::Int(algorithm.0)
     }
 }
 
 impl From<dnnl_rnn_direction_t> for Answer<'_> {
     fn from(direction: dnnl_rnn_direction_t) -> Self {
-        Self::Int(direction.0 as i32)
+        Self::Int(direction.0)
     }
 }
 
@@ -70,11 +70,11 @@ pub fn query(problem: &Problem, what: dnnl_query_t, index: i32) -> Result<Answer
         Answer::Desc(primitive.queried(problem, role, index).and_then(|id| problem.desc(id)))
     };
     Ok(match what {
-        Query::dnnl_query_primitive_kind => Answer::Int(problem.kind().0 as i32),
+        Query::dnnl_query_primitive_kind => Answer::Int(problem.kind().0),
         Query::dnnl_query_num_of_inputs_s32 => count(problem, Usage::Input),
         Query::dnnl_query_num_of_outputs_s32 => count(problem, Usage::Output),
         Query::dnnl_query_prop_kind if problem.propagation != Propagation::Undef => {
-            Answer::Int(dnnl_prop_kind_t::from(problem.propagation).0 as i32)
+            Answer::Int(dnnl_prop_kind_t::from(problem.propagation).0)
         }
         Query::dnnl_query_src_md => tensor(Role::Src),
         Query::dnnl_query_diff_src_md => tensor(Role::DiffSrc),

@@ -63,8 +63,15 @@ impl Tensors {
         problem.resolve_any(self.bias, layout::dense)
     }
 
-    /// Any mix of number types is computed, in the widest of them.
     pub fn check_types(self, problem: &Problem) -> Result<()> {
+        let types @ [src, weights, dst] = self.descs(problem)?.map(|desc| desc.data_type);
+        require!(
+            go_together(problem.propagation, types),
+            "{} in {src}, {} in {weights} and {} in {dst} have no type in common to sum in",
+            arg::name(self.src),
+            arg::name(self.weights),
+            arg::name(self.dst)
+        )?;
         for id in [self.src, self.weights, self.bias, self.dst] {
             let data_type = problem.desc(id).map(|desc| desc.data_type);
             if let Some(refused @ (DataType::Boolean | DataType::E8m0 | DataType::S64)) = data_type
@@ -79,6 +86,22 @@ impl Tensors {
         [("src", self.src), ("wei", self.weights), ("bia", self.bias), ("dst", self.dst)]
             .map(|(label, id)| describe::tensor(problem, label, id))
             .into()
+    }
+}
+
+/// Whether oneDNN defines a sum for these types of src, weights and dst.
+fn go_together(propagation: Propagation, types: [DataType; 3]) -> bool {
+    use DataType::*;
+    let is_narrow_real =
+        |it: &DataType| matches!(it, F16 | Bf16 | F8E5m2 | F8E4m3 | F4E2m1 | F4E3m0);
+    match (propagation, types) {
+        _ if types.iter().any(is_narrow_real) => true,
+        (_, [F32, F32, _] | [F64, F64, _]) => true,
+        (Propagation::BackwardWeights, _) => false,
+        (Propagation::BackwardData, _) => {
+            matches!(types, [F32 | S32 | S8 | U8, S8, S32 | S8 | U8] | [S8 | U8, F32, F32])
+        }
+        _ => matches!(types, [F32 | S8 | U8, S8 | U8 | S4 | U4, _]),
     }
 }
 
