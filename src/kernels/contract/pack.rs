@@ -14,6 +14,9 @@ use crate::plan::ARGUMENT_ALIGNMENT;
 /// What tensor cores load at a time, in bits. Every row starts on a multiple of it.
 const ROW_ALIGNMENT: i64 = 8 * ARGUMENT_ALIGNMENT as i64;
 
+/// Up to this many channels would leave most of a step along k empty.
+const FEW_CHANNELS: i64 = 16;
+
 /// The types in which tensor cores can multiply the two factors, where f32 stands for tf32.
 pub fn operand_types(contraction: &Contraction, precision: Precision) -> Option<[DataType; 2]> {
     use DataType::*;
@@ -120,79 +123,61 @@ pub fn packed(
     Ok(copy.at(indices).load())
 }
 
-/// Packs a convolution over a few channels, such as an image's three, so that the channels of a
-/// whole row of taps lie together. `a` gets its border of zeros, and both get zero channels.
+/// Packs a convolution over a few channels, such as an image's three, so that all the terms of
+/// a result lie in one row. Each column of `a`, its border included, is written out with the
+/// other dims' taps and the channels. Neighbouring windows still share their columns.
 pub fn with_taps_in_rows(
     planner: &mut Planner,
     contraction: &Contraction,
     types: [DataType; 2],
 ) -> Result<Option<Contraction>> {
-    let Some(window) = Window::find(contraction, types[0]) else { return Ok(None) };
-    let Window { element, channel, tap, channel_dim, tap_dim, width } = window;
+    let Some((element, dim, tap)) = narrow_window(contraction) else { return Ok(None) };
     let mut indices = element.dim_indices();
-    let (first, last) = indices[tap_dim].range();
-    let mut order: Vec<usize> =
-        (0..indices.len()).filter(|&d| d != tap_dim && d != channel_dim).collect();
-    order.extend([tap_dim, channel_dim]);
+    let (window, (first, last)) = (indices[dim].clone(), indices[dim].range());
+    let others = space::without(&contraction.k, &[tap]);
+    // Zeros pad the columns and the rows, until every window starts aligned.
     let granule = ROW_ALIGNMENT / types[0].bits();
-    let granule = granule / gcd(granule, width);
-    let mut dims = element.tensor.dims.to_vec();
-    (dims[tap_dim], dims[channel_dim]) = (ceil_div(last - first + 1, granule) * granule, width);
-    let copy =
-        planner.scratch(types[0], &order.iter().map(|&dim| dims[dim]).collect::<Vec<_>>())?;
-    let at = |indices: &[Index]| copy.at(order.iter().map(|&dim| &indices[dim]));
+    let aligning = |count: i64, size: i64| {
+        let multiple = granule / gcd(granule, size);
+        Axis::new(ceil_div(count, multiple) * multiple)
+    };
+    let stride = (window.clone() - tap).terms().iter().fold(0, |common, term| gcd(common, term.1));
+    let term = aligning(Axis::volume(&others), stride);
+    let column = aligning(last - first + 1, term.extent);
 
-    let to: Vec<Index> = Axis::over(&dims).into_iter().map(Index::from).collect();
-    let mut from = to.clone();
-    from[tap_dim] = to[tap_dim].clone() + first;
-    planner.dispatch(vec![at(&to).store(element.tensor.at(from).load())])?;
+    indices[dim] = column + first;
+    let value = Rewrite::default().walk(&others, term).expr(&element.tensor.at(indices).load());
+    let outer = space::without(value.axes(), &[column, term]);
+    let place = planner.temporary(types[0], &[&outer[..], &[column, term]].concat())?;
+    planner.dispatch(vec![place.store(value)])?;
 
-    let row = Axis::new(tap.extent * width);
-    (indices[tap_dim], indices[channel_dim]) = (indices[tap_dim].clone() - first, row % width);
-    let mut along_row = Rewrite::default().walk(&[tap], row / width).walk(&[channel], row % width);
-    indices[tap_dim] = along_row.index(&indices[tap_dim]);
-    let k = [space::without(&contraction.k, &[tap, channel]), vec![row]].concat();
-    let b = packed(planner, &along_row.expr(&contraction.b), &k, types[1])?;
-    Ok(Some(Contraction { a: at(&indices).load(), b, k, ..contraction.clone() }))
+    let row = Axis::new(tap.extent * term.extent);
+    let mut along_row =
+        Rewrite::default().walk(&[tap], row / term.extent).walk(&others, row % term.extent);
+    let inner = [along_row.index(&window) - first, row % term.extent];
+    let a = place.tensor.at(outer.iter().map(Index::from).chain(inner)).load();
+    let b = packed(planner, &along_row.expr(&contraction.b), &[row], types[1])?;
+    Ok(Some(Contraction { a, b, k: vec![row], ..contraction.clone() }))
 }
 
-struct Window<'a> {
-    element: &'a Element,
-    channel: Axis,
-    tap: Axis,
-    channel_dim: usize,
-    tap_dim: usize,
-    /// The channels, padded until every window starts aligned.
-    width: i64,
-}
-
-impl<'a> Window<'a> {
-    fn find(contraction: &'a Contraction, data_type: DataType) -> Option<Self> {
-        let (element, k) = (contraction.a.as_load()?, &contraction.k);
-        let indices = element.dim_indices();
-        let is_window = |index: &Index| index.terms().len() > 1;
-        let is_whole = |&(dim, axis): &(usize, Axis)| {
-            indices[dim] == axis.into() && element.tensor.dims[dim] == axis.extent
-        };
-        let pairs = || (0..indices.len()).flat_map(|dim| k.iter().map(move |&axis| (dim, axis)));
-        let (channel_dim, channel) = pairs().find(is_whole)?;
-        let is_tap = |&(dim, axis): &(usize, Axis)| {
-            is_window(&indices[dim]) && indices[dim].step(axis) == Some(1)
-        };
-        let (tap_dim, tap) = pairs().rfind(is_tap)?;
-        let granule = ROW_ALIGNMENT / data_type.bits();
-        let stride =
-            (indices[tap_dim].clone() - tap).terms().iter().fold(granule, |d, t| gcd(d, t.1));
-        let width = ceil_div(channel.extent, granule / stride) * (granule / stride);
-        let is_plain = element.bounds.len() == indices.len() && contraction.b.as_load().is_some();
-        let has_both = [tap, channel].iter().all(|axis| contraction.b.axes().contains(axis));
-        (is_plain && has_both && channel.extent <= 2 * granule).then_some(Self {
-            element,
-            channel,
-            tap,
-            channel_dim,
-            tap_dim,
-            width,
-        })
-    }
+/// The load that `a` is, with its last windowed dim and that dim's taps, if it has few channels.
+fn narrow_window(contraction: &Contraction) -> Option<(&Element, usize, Axis)> {
+    let Contraction { a, b, k, batch, .. } = contraction;
+    let element = a.as_load()?;
+    let indices = element.dim_indices();
+    let pairs = (0..indices.len()).flat_map(|dim| k.iter().map(move |&axis| (dim, axis)));
+    let (taps, channels): (Vec<_>, Vec<_>) = pairs
+        .filter(|&(dim, axis)| indices[dim].mentions(axis))
+        .partition(|&(dim, _)| indices[dim].terms().len() > 1);
+    let (dim, tap) = *taps.last()?;
+    // The windows must overlap, or the copy would be the whole im2col matrix.
+    let overlaps = indices[dim].terms().iter().all(|term| (1..tap.extent).contains(&term.1));
+    let is_narrow = channels.iter().map(|pair| pair.1.extent).product::<i64>() <= FEW_CHANNELS
+        && taps.iter().all(|pair| pair.1.extent <= FEW_CHANNELS);
+    let is_plain = element.bounds.len() == indices.len()
+        && b.as_load().is_some()
+        && batch.is_empty()
+        && k.iter().all(|axis| a.axes().contains(axis) && b.axes().contains(axis));
+    (overlaps && is_narrow && is_plain && indices[dim].step(tap) == Some(1))
+        .then_some((element, dim, tap))
 }

@@ -1,7 +1,7 @@
 //! Lists the tiles that fit on a compute unit, and prices each in clock cycles.
 
 use super::{BLOCK, Boxed, Epilogue, Tile};
-use crate::codegen::Axis;
+use crate::codegen::{Axis, Expr, Node};
 use crate::device::Device;
 use crate::kernels::contract::{operands, pack};
 use crate::kernels::space::{self, ceil_div};
@@ -9,15 +9,17 @@ use crate::kernels::space::{self, ceil_div};
 /// Only blocks of 64 can be stored by the copy engine. The others even out the waves.
 pub const BLOCK_WIDTHS: [i64; 5] = [BLOCK, 16, 32, 48, 112];
 
-/// What one work-group can declare. The driver reports far less.
-const LOCAL_BYTES: i64 = 227 * 1024;
+/// What one work-group can declare, less what alignment takes. The driver reports far less.
+const LOCAL_BYTES: i64 = 226 * 1024;
 const BLOCK_BYTES: i64 = BLOCK * 128;
 const MOST_STAGES: i64 = 16;
 /// A work-item's sums, beyond which the epilogue has too few registers.
 const MOST_SUMS: i64 = 128;
 
 /// For one compute unit, while all of them load.
-const CACHE_BYTES_PER_CYCLE: f64 = 48.0;
+const CACHE_BYTES_PER_CYCLE: f64 = 36.0;
+/// Neighbouring compute units load the same block of b at the same time, and share the cost.
+const SHARED_LOAD: f64 = 0.45;
 /// For the whole device.
 const MEMORY_BYTES_PER_CYCLE: f64 = 1750.0;
 const LOAD_LATENCY: f64 = 1400.0;
@@ -55,8 +57,21 @@ impl LocalMemory {
         let store_buffers = if epilogue.dst.is_some() { 2 } else { 0 };
         let column_bytes = 4 * epilogue.columns.len() as i64 * tile.columns();
         let free = LOCAL_BYTES - tile.consumers * (store_buffers * BLOCK_BYTES + column_bytes);
-        let stage_bytes = tile.blocks_m() * BLOCK_BYTES + tile.columns() * 128 + 16;
+        let stage_bytes = tile.blocks_m() * BLOCK_BYTES + tile.columns() * 128;
         Self { stages: (free / stage_bytes).min(MOST_STAGES), store_buffers }
+    }
+}
+
+/// The instructions that one part of an epilogue takes, about.
+pub fn operations(part: &Expr) -> f64 {
+    match part.node() {
+        Node::Call(function, _)
+            if function.library.is_some() && function.name != "eltwise_relu" =>
+        {
+            20.0
+        }
+        Node::Call(..) | Node::Load(_) => 1.0,
+        _ => 0.0,
     }
 }
 
@@ -70,7 +85,8 @@ pub fn cycles(boxed: &Boxed, tile: Tile, parts: i64, device: &Device) -> f64 {
 
     // A narrow wgmma is bound by its reads of local memory.
     let multiplying = blocks_m * boxed.slices() as f64 * (columns / 2.0).max(16.0 + columns / 4.0);
-    let loading = (blocks_m * boxed.m.volume() as f64 + columns) * 128.0 / CACHE_BYTES_PER_CYCLE;
+    let loading = (blocks_m * boxed.m.volume() as f64 + SHARED_LOAD * columns) * 128.0
+        / CACHE_BYTES_PER_CYCLE;
     let waiting = LOAD_LATENCY / (LocalMemory::new(epilogue, tile).stages - 1) as f64;
     let step = multiplying.max(loading).max(waiting) + 0.1 * loading + 10.0;
     let main_loop = grid.part_steps as f64 * step;
@@ -78,10 +94,14 @@ pub fn cycles(boxed: &Boxed, tile: Tile, parts: i64, device: &Device) -> f64 {
     let dst = &product.stores[0].element;
     let is_along_n = parts > 1 || space::stride(dst, product.n[product.n.len() - 1]) == 1;
     let block_store = match (&epilogue.dst, is_along_n) {
-        (Some(_), _) => 250.0,
-        (None, true) => 700.0,
-        (None, false) => 1500.0,
+        (Some(_), _) if tile.takes_turns => 300.0,
+        (Some(_), _) => 200.0,
+        (None, true) => 1300.0,
+        (None, false) => 3500.0,
     };
+    // A work-item finishes 32 results of a block. Consumers that share a tile do so at once.
+    let sharers = if tile.takes_turns { 1.0 } else { tile.consumers as f64 };
+    let block_store = block_store + 32.0 * sharers * epilogue.operations;
     let storing = 300.0 + block_store * tile.own_blocks as f64 * columns / BLOCK as f64;
     let waves = ceil_div(grid.tiles(), device.compute_units as i64) as f64;
     let computing = match tile.takes_turns {

@@ -36,6 +36,7 @@ pub fn launch(planner: &mut Planner, boxed: &Boxed, tile: Tile, grid: &Grid) -> 
         ("OWN_BLOCKS", tile.own_blocks),
         ("BLOCKS_N", tile.blocks_n),
         ("BLOCK_N", tile.block_n),
+        ("HAS_PARTS", (grid.part.extent > 1).into()),
         ("SLICES", boxed.slices()),
         ("STAGES", memory.stages),
         ("STORE_BUFFERS", memory.store_buffers),

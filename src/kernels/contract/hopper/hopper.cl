@@ -9,6 +9,10 @@
 // OWN_BLOCKS row blocks by the tile's columns. They share one tile, or with TAKE_TURNS each has
 // its own, and stores it while the other multiplies.
 //
+// Results leave through STORE_BUFFERS buffers, in chunks of one row block by one column block.
+// Memory takes a tile more slowly than the tensor cores can afford to wait, so the chunks beyond
+// the buffers stay in registers until the next tile is under way.
+//
 // A residual, which is a tensor that the epilogue reads in dst's shape, comes through the same
 // ring after the tile's last step, a column block at a time.
 
@@ -19,7 +23,9 @@
 #define A_BYTES (BLOCKS_M * BLOCK_BYTES)
 #define STAGE_BYTES (A_BYTES + TILE_N * 128)
 #define STAGING_BYTES (CONSUMERS * STORE_BUFFERS * BLOCK_BYTES)
-#define COLUMN_BYTES (CONSUMERS * COLUMN_VALUES * TILE_N * 4)
+#define POOL_BYTES (STAGES * STAGE_BYTES + STAGING_BYTES + CONSUMERS * COLUMN_VALUES * TILE_N * 4)
+#define CHUNKS (OWN_BLOCKS * BLOCKS_N)
+#define EARLY_CHUNKS (TAKE_TURNS || CHUNKS < STORE_BUFFERS ? CHUNKS : STORE_BUFFERS)
 
 enum { MAP_A, MAP_B, MAP_DST, MAP_RESIDUAL };
 // Named barriers, one of each for every consumer.
@@ -50,10 +56,11 @@ INLINE void skip(Ring *ring, uint count) {
     (along_k ? operand(address + i * 32, 16) : operand(address + i * 2048, BLOCK_BYTES))
 
 KERNEL hopper(PARAMETERS) {
-    // Static, because a __local argument above 48 KiB is refused at launch.
-    __local uchar pool[STAGES * STAGE_BYTES + STAGING_BYTES + COLUMN_BYTES + 16 * STAGES] __attribute__((aligned(1024)));
-    const uint stages = (uint)(ulong)pool, staging = stages + STAGES * STAGE_BYTES;
-    const uint full = staging + STAGING_BYTES + COLUMN_BYTES, empty = full + 8 * STAGES;
+    // Static, because a __local argument above 48 KiB is refused at launch. The driver keeps a byte
+    // ahead of it, so the stages are aligned by hand, and the barriers use what that leaves over.
+    __local uchar pool[POOL_BYTES + 1008] __attribute__((aligned(16)));
+    const uint start = (uint)(ulong)pool, stages = (start + 1023) & ~1023u, staging = stages + STAGES * STAGE_BYTES;
+    const uint full = stages - start >= 16 * STAGES ? start : stages + POOL_BYTES, empty = full + 8 * STAGES;
     const uint warp = uniform(get_local_id(0) / 32), thread = get_local_id(0) % 128;
     __global uchar *const maps = MAPS + 4 * MAP_BYTES * get_group_id(0);
 #define MAP(name) (maps + MAP_BYTES * name)
@@ -129,59 +136,85 @@ KERNEL hopper(PARAMETERS) {
         // For whole matrices, each work-item names one row of 16 bytes.
         const uint matrix_row = warp % 4 * 16 + thread % 16;
 #define MATRIX_ROW(block, i) (block + matrix_row * 128 + ((2 * (i) + thread % 32 / 16) ^ matrix_row % 8) * 16)
-        __local float *const columns = (__local float *)(pool + STAGES * STAGE_BYTES + STAGING_BYTES) + consumer * COLUMN_VALUES * TILE_N;
-        uint buffer = 0, turn = consumer;
+        __local float *const columns = (__local float *)(pool + (staging - start) + STAGING_BYTES) + consumer * COLUMN_VALUES * TILE_N;
+#define COLUMN_VALUE(i, j, pair) ((__local const float2 *)columns)[i * TILE_N / 2 + j * BLOCK_N / 2 + (pair)]
+        const bool has_columns = COLUMN_VALUES && thread < TILE_N / 2;
+        float own_columns[COLUMN_VALUES + 1][2];
+        Tile tile;
+        uint results[CHUNKS][16], buffer = 0, turn = consumer;
+        bool has_results = false;
+
+#define BLOCK_M_OF(chunk) (tile.m * BLOCKS_M + first_block + (chunk) % OWN_BLOCKS)
+#define BLOCK_N_OF(chunk) (tile.n * BLOCKS_N + (chunk) / OWN_BLOCKS)
+#if STORE_BUFFERS
+#define STORE_CHUNK(chunk) {                                                                          \
+    const uint staged = staging + (consumer * STORE_BUFFERS + buffer) * BLOCK_BYTES;                  \
+    buffer = (buffer + 1) % STORE_BUFFERS;                                                            \
+    if (thread == 0) AWAIT_STORES(STORE_BUFFERS - 1);                                                 \
+    sync_threads(OWN_BARRIER + consumer, 128);                                                        \
+    UNROLL for (uint i = 0; i < 4; i++) store_matrices(MATRIX_ROW(staged, i), results[chunk] + 4 * i); \
+    fence_for_copy_engine();                                                                          \
+    sync_threads(OWN_BARRIER + consumer, 128);                                                        \
+    if (thread == 0) STORE_DST(tile.batch, BLOCK_M_OF(chunk), BLOCK_N_OF(chunk), MAP(MAP_DST), staged) \
+}
+#else
+#define STORE_CHUNK(chunk) {}
+#endif
+#define STORE_LATE_CHUNKS \
+    if (has_results) UNROLL for (uint chunk = EARLY_CHUNKS; chunk < CHUNKS; chunk++) STORE_CHUNK(chunk)
+// What the tensor cores need not wait for.
+#define CHORES {                                                                                      \
+    STORE_LATE_CHUNKS                                                                                 \
+    tile = locate(number, TILES_M, TILES_N, BATCHES);                                                 \
+    if (has_columns)                                                                                  \
+        COMPUTE_COLUMNS(tile.batch, tile.n * BLOCKS_N + thread / (BLOCK_N / 2), thread % (BLOCK_N / 2), own_columns) \
+}
+
         if (STORE_BUFFERS && thread == 0) acquire_map(MAP(MAP_DST));
         if (TAKE_TURNS && consumer == 1) pass_threads(TURN_BARRIER, 256);
-
         EACH_TILE {
-            LOCATE_TILE;
-            if (TAKE_TURNS && (turn ^= 1) == 0) {
-                skip(&ring, end_step - first_step + HAS_RESIDUAL * BLOCKS_N);
+            const index_t first_step = HAS_PARTS ? number / (TILES_M * TILES_N * BATCHES) * PART_STEPS : 0;
+            const uint steps = min(PART_STEPS, STEPS - first_step);
+#if TAKE_TURNS
+            if ((turn ^= 1) == 0) {
+                skip(&ring, steps + HAS_RESIDUAL * BLOCKS_N);
                 continue;
             }
-            // Loaded now, so that the main loop hides their latency.
-            float own_columns[COLUMN_VALUES + 1][2];
-            const bool has_columns = COLUMN_VALUES && thread < TILE_N / 2;
-            if (has_columns) COMPUTE_COLUMNS(tile.batch, tile.n * BLOCKS_N + thread / (BLOCK_N / 2), thread % (BLOCK_N / 2), own_columns)
-
+            CHORES
+            sync_threads(TURN_BARRIER + consumer, 256);
+#endif
             sum_t sums[OWN_BLOCKS][TILE_N / 2];
             uint finished = 0;
-            if (TAKE_TURNS) sync_threads(TURN_BARRIER + consumer, 256);
-            _Pragma("unroll 1") for (index_t step = first_step; step < end_step; step++) {
+            _Pragma("unroll 1") for (uint step = 0; step < steps; step++) {
                 await(FULL, ring.phase);
                 asm volatile("//@wgmma.fence.sync.aligned;" ::: "memory");
                 UNROLL for (uint i = 0; i < SLICES; i++) UNROLL for (uint block = 0; block < OWN_BLOCKS; block++)
                     MULTIPLY(sums[block], SLICE(STAGE + (first_block + block) * BLOCK_BYTES, A_ALONG_K, i),
-                             SLICE(STAGE + A_BYTES, B_ALONG_K, i), (uint)(i > 0 || step > first_step));
+                             SLICE(STAGE + A_BYTES, B_ALONG_K, i), (uint)(i > 0 || step > 0));
                 asm volatile("//@wgmma.commit_group.sync.aligned;\n//@wgmma.wait_group.sync.aligned 1;" ::: "memory");
-                if (step > first_step && leads_warp) arrive(finished);
+                if (step > 0 && leads_warp) arrive(finished);
                 finished = EMPTY;
                 advance(&ring);
+                // By the third step, the early chunks have left their buffers.
+                if (!TAKE_TURNS && step == min(2u, steps - 1)) CHORES
             }
-            // A barrier's phase is one bit, so the other may not wait on stages far ahead of ours.
-            const bool passes_turn = TAKE_TURNS && number + get_num_groups(0) < TILES;
-#if HAS_RESIDUAL
-            if (TAKE_TURNS) {
-                Ring last = ring;
-                skip(&last, BLOCKS_N - 1);
-                await(full + 8 * last.stage, last.phase);
-            }
+#if TAKE_TURNS
+            // A barrier's phase is one bit, so the other may not wait on a stage that ours has yet to fill.
+            Ring ahead = ring;
+            for (uint j = 0; j < HAS_RESIDUAL * BLOCKS_N; j++, advance(&ahead)) await(full + 8 * ahead.stage, ahead.phase);
+            if (number + get_num_groups(0) < TILES) pass_threads(TURN_BARRIER + 1 - consumer, 256);
 #endif
-            if (passes_turn) pass_threads(TURN_BARRIER + 1 - consumer, 256);
-            asm volatile("//@wgmma.wait_group.sync.aligned 0;" ::: "memory");
-            // The compiler must not read the sums ahead of that wait.
-            UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) UNROLL for (uint i = 0; i < TILE_N / 2; i++)
-                asm volatile("" : SUM_OPERAND(sums[block][i]) :: "memory");
-            if (leads_warp) arrive(finished);
-
             if (COLUMN_VALUES) {
                 if (!STORE_BUFFERS) sync_threads(OWN_BARRIER + consumer, 128);
                 UNROLL for (uint i = 0; i < COLUMN_VALUES; i++)
                     if (has_columns) ((__local float2 *)columns)[i * TILE_N / 2 + thread] = (float2)(own_columns[i][0], own_columns[i][1]);
                 sync_threads(OWN_BARRIER + consumer, 128);
             }
-#define COLUMN_VALUE(i, j, pair) ((__local const float2 *)columns)[i * TILE_N / 2 + j * BLOCK_N / 2 + (pair)]
+            asm volatile("//@wgmma.wait_group.sync.aligned 0;" ::: "memory");
+            // The compiler must not read the sums ahead of that wait.
+            UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) UNROLL for (uint i = 0; i < TILE_N / 2; i++)
+                asm volatile("" : SUM_OPERAND(sums[block][i]) :: "memory");
+            if (leads_warp) arrive(finished);
 
             UNROLL for (uint j = 0; j < BLOCKS_N; j++) {
                 uint residuals[OWN_BLOCKS][16];
@@ -193,24 +226,16 @@ KERNEL hopper(PARAMETERS) {
                 advance(&ring);
 #endif
                 UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) {
-                    const index_t block_m = tile.m * BLOCKS_M + first_block + block, block_n = tile.n * BLOCKS_N + j;
-                    uint words[16];
+                    const uint chunk = j * OWN_BLOCKS + block;
                     UNROLL for (uint i = 0; i < BLOCK_N / 4; i++)
-                        FINISH(tile.part, tile.batch, block_m, row + i % 2 * 8, block_n, first_pair + i / 2 * 4,
-                               j, (sums[block] + j * BLOCK_N / 2 + 2 * i), (residuals[block] + i), (words + i))
-#if STORE_BUFFERS
-                    const uint staged = staging + (consumer * STORE_BUFFERS + buffer) * BLOCK_BYTES;
-                    buffer = buffer + 1 == STORE_BUFFERS ? 0 : buffer + 1;
-                    UNROLL for (uint i = 0; i < 4; i++) store_matrices(MATRIX_ROW(staged, i), words + 4 * i);
-                    fence_for_copy_engine();
-                    // Past the barrier, the next buffer is free as well as this one full.
-                    if (thread == 0) asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(STORE_BUFFERS - 2) : "memory");
-                    sync_threads(OWN_BARRIER + consumer, 128);
-                    if (thread == 0) STORE_DST(tile.batch, block_m, block_n, MAP(MAP_DST), staged)
-#endif
+                        FINISH(tile.part, tile.batch, BLOCK_M_OF(chunk), row + i % 2 * 8, BLOCK_N_OF(chunk), first_pair + i / 2 * 4,
+                               j, (sums[block] + j * BLOCK_N / 2 + 2 * i), (residuals[block] + i), (results[chunk] + i))
+                    if (chunk < EARLY_CHUNKS) STORE_CHUNK(chunk)
                 }
             }
+            has_results = true;
         }
-        if (STORE_BUFFERS && thread == 0) asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
+        STORE_LATE_CHUNKS
+        if (STORE_BUFFERS && thread == 0) AWAIT_STORES(0);
     }
 }

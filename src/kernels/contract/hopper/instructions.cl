@@ -62,6 +62,9 @@ INLINE void store_box(__global const uchar *map, uint from, int c0, int c1, int 
         ::"l"(map), "r"(from), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4) : "memory");
 }
 
+// Returns once the copy engine has read all but the latest `pending` of this work-item's stores.
+#define AWAIT_STORES(pending) asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory")
+
 // wgmma's view of a swizzled operand: its address, the bytes between its blocks of 64 where those
 // run along memory, and the 1024 bytes from eight rows to the next.
 INLINE ulong operand(uint address, uint block_bytes) {

@@ -48,6 +48,8 @@ struct Epilogue {
     residual: Option<(Element, TensorMap)>,
     /// Values that are the same down a column, such as a bias.
     columns: Vec<Expr>,
+    /// The instructions for each result, about.
+    operations: f64,
 }
 
 /// Makes the product's stores and returns true, if its types and layouts allow.
@@ -171,12 +173,13 @@ impl Epilogue {
                 && !space::loads(&Expr::parts([part])).is_empty()
         };
         let users = parts.iter().filter(|part| part.varies_along(&product.m));
+        let operations = users.clone().map(cost::operations).sum();
         let mut columns = Vec::new();
         for value in users.flat_map(|user| user.node().children()).filter(is_column_value) {
             if !columns.contains(&value) && columns.len() < MOST_COLUMN_VALUES {
                 columns.push(value);
             }
         }
-        Self { dst: map(dst).filter(|_| product.stores.len() == 1), residual, columns }
+        Self { dst: map(dst).filter(|_| product.stores.len() == 1), residual, columns, operations }
     }
 }
