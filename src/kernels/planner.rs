@@ -65,6 +65,15 @@ impl<'a> Planner<'a> {
         result
     }
 
+    /// Plans `count` rounds in turn, which share their scratch.
+    pub fn repeat(
+        &mut self,
+        count: i64,
+        mut round: impl FnMut(&mut Self, i64) -> Result<()>,
+    ) -> Result<()> {
+        (0..count).try_for_each(|number| self.scoped(|planner| round(planner, number)))
+    }
+
     /// Keeps what `steps` adds to the plan only if it returns true.
     pub(super) fn attempt(
         &mut self,

@@ -93,6 +93,7 @@ operations! {
     reduction::Reduction,
     reorder::Reorder,
     resampling::Resampling,
+    rnn::Rnn,
     shuffle::Shuffle,
     softmax::Softmax,
     sum::Sum,

@@ -1,6 +1,7 @@
 //! Reorder: the same tensor in another layout, type or quantization.
 
 use super::ends::{self, Ends};
+use super::rnn::quantization as rnn;
 use super::{Accepted, Fields, Lowering, Primitive, Problem};
 use crate::abi::dnnl_primitive_kind_t;
 use crate::desc::{arg, dims_text};
@@ -15,7 +16,10 @@ impl Primitive for Reorder {
         dnnl_primitive_kind_t::dnnl_reorder
     }
 
-    fn accepts(&self, _problem: &Problem) -> Accepted {
+    fn accepts(&self, problem: &Problem) -> Accepted {
+        if rnn::is_set(&problem.attr) {
+            return Accepted { rnn_quantization: true, ..Accepted::default() };
+        }
         Accepted {
             post_ops: true,
             scales: vec![arg::SRC, arg::DST],
@@ -38,10 +42,13 @@ impl Primitive for Reorder {
                 arg::name(id)
             )?;
         }
-        Ok(())
+        if rnn::is_set(&problem.attr) { rnn::check_reorder(problem) } else { Ok(()) }
     }
 
     fn lower(&self, lowering: &mut Lowering) -> Result<()> {
+        if rnn::is_set(&lowering.problem.attr) {
+            return rnn::lower_reorder(lowering);
+        }
         let (problem, at) = (lowering.problem, lowering.everywhere_in(arg::DST));
         if problem.arguments.len() == 2 && problem.attr.post_ops.0.is_empty() {
             let (src, dst) = (lowering.view(arg::SRC)?, lowering.view(arg::DST)?);

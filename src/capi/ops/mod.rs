@@ -17,6 +17,7 @@ mod prelu;
 mod reduction;
 mod reorder;
 mod resampling;
+mod rnn;
 mod shuffle;
 mod softmax;
 mod sum;

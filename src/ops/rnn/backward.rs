@@ -1,0 +1,265 @@
+//! The backward pass. Steps run last to first and leave the gradients of their gates' sums. The
+//! gradients of a layer's weights and input then take one contraction each.
+
+use super::Cell;
+use super::buffers::{Allocator, At, Buffer, Span};
+use super::cells::{BlendGradients, PEEPHOLES, Reset};
+use super::network::{CANDIDATE, LINEAR, Network, RESET, UPDATE, load_or_zero, total};
+use super::tensors::gradient;
+use super::weights::Weights;
+use crate::codegen::{Axis, Element, Expr, Index, Store};
+use crate::desc::{ArgId, DataType, arg};
+use crate::error::Result;
+use crate::kernels::Planner;
+
+/// Each buffer holds the gradients of what it is named for.
+struct Backward<'a> {
+    net: &'a Network<'a>,
+    /// A layer's outputs, and after its steps its inputs.
+    sequence: Buffer,
+    /// What one step hands to the one before it.
+    state: Buffer,
+    memory: Buffer,
+    sums: Buffer,
+    /// The old state's share of the sums. It differs only where the product comes before the reset.
+    recurrent: Buffer,
+    projected: Buffer,
+    unprojected: Buffer,
+    /// Each cell's and channel's share.
+    attention: Buffer,
+}
+
+pub fn lower(net: &Network, planner: &mut Planner) -> Result<()> {
+    let (shape, pass) = (&net.shape, Backward::new(net, planner)?);
+    planner.run(pass.gradients_in())?;
+    for layer in (0..shape.layers).rev() {
+        planner.repeat(shape.steps, |planner, done| {
+            let at = At::new(shape, layer, shape.steps - 1 - done);
+            pass.step(&at).into_iter().try_for_each(|stores| planner.run(stores))
+        })?;
+        pass.layer_gradients(layer).into_iter().try_for_each(|store| planner.run([store]))?;
+    }
+    planner.run(pass.gradients_out())?;
+    planner.run(pass.attention_gradient())
+}
+
+impl<'a> Backward<'a> {
+    fn new(net: &'a Network, planner: &mut Planner) -> Result<Self> {
+        let (shape, cell) = (&net.shape, net.rnn.cell);
+        let (real, factor, hidden) = (DataType::F32, shape.data_type, shape.hidden);
+        let (is_lstm, projections) = (i64::from(cell == Cell::Lstm), shape.has_projection.into());
+        let mut allocator = Allocator::in_scratch(shape, planner);
+        let sums = allocator.gates(factor, Span::Layer, cell.gates(), hidden)?;
+        let widest_state = shape.state.max(shape.first_state);
+        Ok(Self {
+            net,
+            sequence: allocator.gates(real, Span::Layer, 1, shape.state.max(shape.input))?,
+            state: allocator.states(real, Span::StepOfEachLayer, 1, widest_state)?,
+            memory: allocator.states(real, Span::StepOfEachLayer, is_lstm, hidden)?,
+            recurrent: match cell.is_linear_before_reset() {
+                true => allocator.gates(factor, Span::Layer, cell.gates(), hidden)?,
+                false => sums.clone(),
+            },
+            sums,
+            projected: allocator.gates(factor, Span::Layer, projections, shape.state)?,
+            unprojected: allocator.gates(real, Span::Step, projections, hidden)?,
+            attention: allocator.gates(real, Span::All, cell.has_attention().into(), hidden)?,
+        })
+    }
+
+    fn gradients_in(&self) -> Vec<Store> {
+        let (net, shape) = (self.net, &self.net.shape);
+        let (at, channel) = (At::new(shape, 0, Axis::new(shape.steps)), Axis::new(shape.state));
+        let mut stores = Vec::new();
+        for (direction, cells) in net.directions(&at).iter().enumerate() {
+            let given =
+                net.of_sequence(arg::DIFF_DST_LAYER, &at, net.output_channel(direction, channel));
+            stores.push(self.sequence.at(cells, channel).store(load_or_zero(given)));
+        }
+        let at = At::new(shape, Axis::new(shape.layers), 0);
+        let (state, hidden) = net.state_and_hidden_axes(shape.state.max(shape.first_state));
+        for (id, buffer, channel) in
+            [(arg::DIFF_DST_ITER, &self.state, state), (arg::DIFF_DST_ITER_C, &self.memory, hidden)]
+        {
+            stores
+                .push(buffer.at(&at, channel).store(load_or_zero(net.of_cells(id, &at, channel))));
+        }
+        stores
+    }
+
+    fn gradients_out(&self) -> Vec<Store> {
+        let (net, shape) = (self.net, &self.net.shape);
+        let (at, input) = (At::new(shape, 0, Axis::new(shape.steps)), Axis::new(shape.input));
+        let sum = total(net.directions(&at).iter().map(|at| self.sequence.at(at, input).load()));
+        let layer = net.of_sequence(arg::DIFF_SRC_LAYER, &at, input.into()).map(|it| it.store(sum));
+        let at = At::new(shape, Axis::new(shape.layers), 0);
+        let (state, hidden) = net.state_and_hidden_axes(shape.first_state);
+        let copy = |id, buffer: &Buffer, channel| {
+            net.of_cells(id, &at, channel).map(|it| it.store(buffer.at(&at, channel).load()))
+        };
+        let state = copy(arg::DIFF_SRC_ITER, &self.state, state);
+        [layer, state, copy(arg::DIFF_SRC_ITER_C, &self.memory, hidden)]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    fn attention_gradient(&self) -> Option<Store> {
+        let (net, shape) = (self.net, &self.net.shape);
+        let [layer, time, channel] = [shape.layers, shape.steps, shape.hidden].map(Axis::new);
+        let at = At::new(shape, layer, time);
+        let share =
+            total(net.directions(&at).iter().map(|at| self.attention.at(at, channel).load()));
+        let diff = net.of_sequence(arg::DIFF_AUGRU_ATTENTION, &at, 0.into())?;
+        Some(diff.store(share.sum(&[layer, channel])))
+    }
+
+    /// The launches of one step of one layer.
+    fn step(&self, at: &At) -> Vec<Vec<Store>> {
+        let (net, cell) = (self.net, self.net.rnn.cell);
+        let channel = Axis::new(net.shape.hidden);
+        let mut launches = match net.rnn.activation {
+            Some(activation) => {
+                let gate = activation.of(net.sum(at, 0, channel));
+                vec![vec![self.sums.at(at, channel).store(gate.backward(self.output(at, channel)))]]
+            }
+            None if cell == Cell::Lstm => self.lstm(at, channel),
+            None if cell.resets_first() => self.gru(at, channel),
+            None => vec![self.linear_before_reset(at, channel)],
+        };
+        let (gate, input) = (self.gates_of_state(), Axis::new(net.shape.first_state));
+        let (state, diff) = (self.state.at(at, input), self.recurrent.gate(at, gate, channel));
+        let product = net.state_weights.apply_back(&diff, at, input, &gate.into(), channel);
+        // A GRU's old state also reaches the new one directly, which the launches above stored.
+        let direct = (!matches!(cell, Cell::Vanilla | Cell::Lstm)).then(|| state.load());
+        launches.push(vec![state.store(total([product].into_iter().chain(direct)))]);
+        launches
+    }
+
+    /// The gates whose weights multiply the old state as it is.
+    fn gates_of_state(&self) -> Axis {
+        let cell = self.net.rnn.cell;
+        Axis::new(if cell.resets_first() { CANDIDATE } else { cell.gates() })
+    }
+
+    /// The gradient of the state that a cell gives, from the layer above and the step after.
+    fn output(&self, at: &At, channel: Axis) -> Expr {
+        self.sequence.at(at, channel).load() + self.state.at(at, channel).load()
+    }
+
+    fn lstm(&self, at: &At, channel: Axis) -> Vec<Vec<Store>> {
+        let (net, mut launches) = (self.net, Vec::new());
+        let mut diff_state = self.output(at, channel);
+        if let Some(projection) = &net.projection {
+            let output = Axis::new(net.shape.state);
+            let (after, before) = (self.projected.at(at, output), self.unprojected.at(at, channel));
+            launches.push(vec![after.store(self.output(at, output))]);
+            let product = projection.apply_back(&after, at, channel, &0.into(), output);
+            launches.push(vec![before.store(product)]);
+            diff_state = before.load();
+        }
+        let cell = net.lstm(at, channel, [0, 1, 2, 3].map(|gate| net.sum(at, gate, channel)));
+        let memory = self.memory.at(at, channel);
+        let (sums, old_memory) = cell.backward(diff_state, memory.load());
+        let sums =
+            (0..).zip(sums).map(|(gate, diff)| self.sums.gate(at, gate, channel).store(diff));
+        launches.push(sums.chain([memory.store(old_memory)]).collect());
+        launches
+    }
+
+    fn blend(&self, at: &At, channel: Axis, diff: &BlendGradients) -> Vec<Store> {
+        vec![
+            self.sums.gate(at, UPDATE, channel).store(&diff.update),
+            self.sums.gate(at, CANDIDATE, channel).store(&diff.candidate),
+            self.state.at(at, channel).store(&diff.old_state),
+            self.attention.at(at, channel).store(&diff.attention),
+        ]
+    }
+
+    fn gru(&self, at: &At, channel: Axis) -> Vec<Vec<Store>> {
+        let (net, sum) = (self.net, |gate| self.net.sum(at, gate, channel));
+        let blend = net.blend(at, channel, sum(UPDATE), sum(CANDIDATE));
+        let output = Axis::new(net.shape.hidden);
+        let candidate = self.sums.gate(at, CANDIDATE, output);
+        let inner =
+            net.state_weights.apply_back(&candidate, at, channel, &CANDIDATE.into(), output);
+        let [reset, old_state] =
+            Reset::new(sum(RESET), net.old_state(at, channel)).backward(&inner);
+        let state = self.state.at(at, channel);
+        vec![
+            self.blend(at, channel, &blend.backward(self.output(at, channel))),
+            vec![
+                self.sums.gate(at, RESET, channel).store(reset),
+                state.store(state.load() + old_state),
+            ],
+        ]
+    }
+
+    fn linear_before_reset(&self, at: &At, channel: Axis) -> Vec<Store> {
+        let sums = [UPDATE, RESET, CANDIDATE, LINEAR].map(|gate| self.net.sum(at, gate, channel));
+        let (reset, blend) = self.net.linear_before_reset(at, channel, sums);
+        let diff = blend.backward(self.output(at, channel));
+        let [reset, linear] = reset.backward(&diff.candidate);
+        let mut stores = self.blend(at, channel, &diff);
+        stores.push(self.sums.gate(at, RESET, channel).store(&reset));
+        for (gate, diff) in [(UPDATE, diff.update), (RESET, reset), (CANDIDATE, linear)] {
+            stores.push(self.recurrent.gate(at, gate, channel).store(diff));
+        }
+        stores
+    }
+
+    /// The gradients of a layer's weights and of its input, each a launch over all of its steps.
+    fn layer_gradients(&self, layer: i64) -> Vec<Store> {
+        let (net, shape, saved, cell) =
+            (self.net, &self.net.shape, &self.net.saved, self.net.rnn.cell);
+        let step = Axis::new(shape.steps);
+        let at = &At::new(shape, layer, step);
+        let cells = [step, at.sample];
+        let [input, old, inner, gate, channel, output] =
+            [shape.input, shape.first_state, shape.hidden, cell.gates(), shape.hidden, shape.state]
+                .map(Axis::new);
+        let mut gradients: Vec<(Option<Element>, Expr)> = Vec::new();
+
+        let mut outer =
+            |id: ArgId, weights: &Weights, from: (Element, Axis), to: (&Buffer, Index, Axis)| {
+                let ((source, input), (diff, gate, output)) = (from, to);
+                let place = net.argument(gradient(id), weights.indices(at, input, &gate, output));
+                gradients
+                    .push((place, source.load().dot(diff.gate(at, gate, output).load(), &cells)));
+            };
+        let below = (net.layer_input(at, input), input);
+        outer(arg::WEIGHTS_LAYER, &net.layer_weights, below, (&self.sums, gate.into(), channel));
+        let direct = (&self.recurrent, self.gates_of_state().into(), channel);
+        outer(arg::WEIGHTS_ITER, &net.state_weights, (saved.states.at(at, old), old), direct);
+        let inner = (saved.inner.at(at, inner), inner);
+        if let Some(projection) = &net.projection {
+            outer(arg::WEIGHTS_PROJECTION, projection, inner, (&self.projected, 0.into(), output));
+        } else if cell.resets_first() {
+            let candidate = (&self.sums, CANDIDATE.into(), channel);
+            outer(arg::WEIGHTS_ITER, &net.state_weights, inner, candidate);
+        }
+
+        let sums = self.sums.gate(at, gate, channel);
+        let place = |id, gate: Index| net.of_gate(id, at, gate, channel);
+        gradients.push((place(arg::DIFF_BIAS, gate.into()), sums.load().sum(&cells)));
+        if cell.is_linear_before_reset() {
+            let linear = self.recurrent.gate(at, CANDIDATE, channel).load();
+            gradients.push((place(arg::DIFF_BIAS, LINEAR.into()), linear.sum(&cells)));
+        }
+        for (which, (gate, sees_new)) in (0..).zip(PEEPHOLES) {
+            let memory = saved.memories.at(&if sees_new { at.next() } else { at.clone() }, channel);
+            let sum = memory.load().dot(self.sums.gate(at, gate, channel).load(), &cells);
+            gradients.push((place(arg::DIFF_WEIGHTS_PEEPHOLE, Index::from(which)), sum));
+        }
+
+        let store = |(place, sum): (Option<Element>, Expr)| {
+            let earlier =
+                place.iter().filter(|_| !net.rnn.overwrites_gradients()).map(Element::load);
+            let value = total([sum].into_iter().chain(earlier));
+            place.map(|place| place.store(value))
+        };
+        let below = net.layer_weights.apply_back(&sums, at, input, &gate.into(), channel);
+        let below = self.sequence.at(at, input).store(below);
+        gradients.into_iter().filter_map(store).chain([below]).collect()
+    }
+}

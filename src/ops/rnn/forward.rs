@@ -1,0 +1,212 @@
+//! The forward pass. A step is one launch for a vanilla cell, and two for the others, with a third
+//! for a projection.
+
+use super::Direction;
+use super::buffers::{Allocator, At, Buffer, Span};
+use super::cells::Reset;
+use super::network::{CANDIDATE, LINEAR, Network, RESET, UPDATE, load_or_zero, total};
+use crate::codegen::{Axis, Expr, Index, Store};
+use crate::desc::{DataType, arg};
+use crate::error::Result;
+use crate::kernels::Planner;
+
+pub fn lower(net: &Network, planner: &mut Planner) -> Result<()> {
+    let (shape, cell) = (&net.shape, net.rnn.cell);
+    let gates = if cell.biases() == 4 { cell.gates() } else { 0 };
+    let mut allocator = Allocator::in_scratch(shape, planner);
+    let recurrent = allocator.gates(DataType::F32, Span::Step, gates, shape.hidden)?;
+    planner.run(sequence_in(net).into_iter().chain(states_in(net)))?;
+    for layer in 0..shape.layers {
+        planner.run([layer_product(net, layer)])?;
+        planner.repeat(shape.steps, |planner, step| {
+            let at = At::new(shape, layer, step);
+            let step = Step { net, at, channel: Axis::new(shape.hidden), recurrent: &recurrent };
+            step.launches().into_iter().try_for_each(|stores| planner.run(stores))
+        })?;
+    }
+    planner.run(sequence_out(net).into_iter().chain(states_out(net)))
+}
+
+fn sequence_in(net: &Network) -> Vec<Store> {
+    let (at, saved) = (At::new(&net.shape, 0, Axis::new(net.shape.steps)), &net.saved);
+    let mut stores = Vec::new();
+    for (id, buffer, channels) in [
+        (arg::SRC_LAYER, &saved.input, net.shape.input),
+        (arg::AUGRU_ATTENTION, &saved.attention, 1),
+    ] {
+        let channel = Axis::new(channels);
+        let Some(value) = net.of_sequence(id, &at, channel.into()).map(|it| it.load()) else {
+            continue;
+        };
+        stores.extend(net.directions(&at).iter().map(|at| buffer.at(at, channel).store(&value)));
+    }
+    stores
+}
+
+fn states_in(net: &Network) -> [Store; 2] {
+    let (shape, saved) = (&net.shape, &net.saved);
+    let at = At::new(shape, Axis::new(shape.layers), 0);
+    let (channel, hidden) = net.state_and_hidden_axes(shape.first_state.max(shape.state));
+    let first = saved.states.at(&at, channel);
+    [
+        match net.of_cells(arg::SRC_ITER, &at, channel) {
+            Some(given) => net.coding.copy(&given, &first),
+            None => net.coding.write(&first, 0.0.into()),
+        },
+        saved.memories.at(&at, hidden).store(load_or_zero(net.of_cells(
+            arg::SRC_ITER_C,
+            &at,
+            hidden,
+        ))),
+    ]
+}
+
+fn layer_product(net: &Network, layer: i64) -> Store {
+    let shape = &net.shape;
+    let at = At::new(shape, layer, Axis::new(shape.steps));
+    let [gate, channel, input] = [net.rnn.cell.gates(), shape.hidden, shape.input].map(Axis::new);
+    let source = net.layer_input(&at, input);
+    let product = net.layer_weights.apply(&source, &at, input, &gate.into(), channel);
+    let bias = net.of_gate(arg::BIAS, &at, gate.into(), channel).map(|bias| bias.load());
+    net.saved.sums.gate(&at, gate, channel).store(total([product].into_iter().chain(bias)))
+}
+
+fn sequence_out(net: &Network) -> Vec<Store> {
+    let (shape, coding) = (&net.shape, net.coding);
+    let at = At::new(shape, shape.layers - 1, Axis::new(shape.steps));
+    let channel = Axis::new(shape.state);
+    let directions = net.directions(&at).into_iter();
+    let states = directions.map(|at| net.saved.states.at(&at.next(), channel));
+    let dst =
+        |direction| net.of_sequence(arg::DST_LAYER, &at, net.output_channel(direction, channel));
+    if net.rnn.direction == Direction::Sum {
+        let sum = total(states.map(|state| coding.read(&state)));
+        return Vec::from_iter(dst(0).map(|dst| coding.write(&dst, sum)));
+    }
+    let copy = |(direction, state)| Some(coding.copy(&state, &dst(direction)?));
+    states.enumerate().filter_map(copy).collect()
+}
+
+fn states_out(net: &Network) -> Vec<Store> {
+    let (shape, saved) = (&net.shape, &net.saved);
+    let at = At::new(shape, Axis::new(shape.layers), shape.steps);
+    let (state, hidden) = net.state_and_hidden_axes(shape.state);
+    [(arg::DST_ITER, &saved.states, state), (arg::DST_ITER_C, &saved.memories, hidden)]
+        .into_iter()
+        .filter_map(|(id, buffer, channel)| {
+            Some(net.coding.copy(&buffer.at(&at, channel), &net.of_cells(id, &at, channel)?))
+        })
+        .collect()
+}
+
+/// One step of one layer.
+struct Step<'a> {
+    net: &'a Network<'a>,
+    at: At,
+    channel: Axis,
+    /// The old state's product with its weights, where a cell needs several gates of it at once.
+    recurrent: &'a Buffer,
+}
+
+impl Step<'_> {
+    fn launches(&self) -> Vec<Vec<Store>> {
+        let (net, cell) = (self.net, self.net.rnn.cell);
+        if let Some(activation) = net.rnn.activation {
+            let sum = net.sum(&self.at, 0, self.channel) + self.state_product(0.into());
+            let state = self.new_state(activation.of(sum.clone()).value);
+            return vec![self.with_sums(vec![state], [(0, sum)])];
+        }
+        if cell.resets_first() {
+            return self.gru();
+        }
+        let gate = Axis::new(cell.gates());
+        let product = self.recurrent.gate(&self.at, gate, self.channel);
+        let mut launches = vec![vec![product.store(self.state_product(gate.into()))]];
+        if cell.is_linear_before_reset() {
+            launches.push(self.linear_before_reset());
+        } else {
+            launches.extend(self.lstm());
+        }
+        launches
+    }
+
+    fn state_product(&self, gate: Index) -> Expr {
+        let (net, input) = (self.net, Axis::new(self.net.shape.first_state));
+        let source = net.saved.states.at(&self.at, input);
+        net.state_weights.apply(&source, &self.at, input, &gate, self.channel)
+    }
+
+    fn recurrent(&self, gate: i64) -> Expr {
+        self.recurrent.gate(&self.at, gate, self.channel).load()
+    }
+
+    fn whole_sum(&self, gate: i64) -> Expr {
+        self.net.sum(&self.at, gate, self.channel) + self.recurrent(gate)
+    }
+
+    fn new_state(&self, value: Expr) -> Store {
+        self.net.coding.write(&self.net.saved.states.at(&self.at.next(), self.channel), value)
+    }
+
+    /// `stores`, and in training the gates' `sums`.
+    fn with_sums(
+        &self,
+        mut stores: Vec<Store>,
+        sums: impl IntoIterator<Item = (i64, Expr)>,
+    ) -> Vec<Store> {
+        if self.net.has(arg::WORKSPACE) {
+            let keep =
+                |(gate, sum)| self.net.saved.sums.gate(&self.at, gate, self.channel).store(sum);
+            stores.extend(sums.into_iter().map(keep));
+        }
+        stores
+    }
+
+    fn lstm(&self) -> Vec<Vec<Store>> {
+        let Self { net, at, channel, .. } = self;
+        let sums = [0, 1, 2, 3].map(|gate| self.whole_sum(gate));
+        let cell = net.lstm(at, *channel, sums.clone());
+        let memory = net.saved.memories.at(&at.next(), *channel).store(cell.memory);
+        let Some(projection) = &net.projection else {
+            return vec![self.with_sums(vec![self.new_state(cell.state), memory], (0..).zip(sums))];
+        };
+        let (inner, output) = (net.saved.inner.at(at, *channel), Axis::new(net.shape.state));
+        let projected = projection.apply(&inner, at, *channel, &0.into(), output);
+        vec![
+            self.with_sums(vec![net.coding.write(&inner, cell.state), memory], (0..).zip(sums)),
+            vec![net.coding.write(&net.saved.states.at(&at.next(), output), projected)],
+        ]
+    }
+
+    fn gru(&self) -> Vec<Vec<Store>> {
+        let (net, at, channel) = (self.net, &self.at, self.channel);
+        let [gate, input] = [2, net.shape.hidden].map(Axis::new);
+        let place = net.saved.sums.gate(at, gate, channel);
+        let sum = place.load() + self.state_product(gate.into());
+        // The buffer has one gate, so it takes the reset gate's stores and drops the update gate's.
+        let reset = Reset::new(sum.clone(), net.old_state(at, channel));
+        let reset = net.coding.write(&net.saved.inner.gate(at, gate - RESET, channel), reset.value);
+
+        let inner = net.saved.inner.at(at, input);
+        let candidate = net.sum(at, CANDIDATE, channel)
+            + net.state_weights.apply(&inner, at, input, &CANDIDATE.into(), channel);
+        let blend = net.blend(at, channel, net.sum(at, UPDATE, channel), candidate.clone());
+        vec![
+            vec![place.store(sum), reset],
+            self.with_sums(vec![self.new_state(blend.state)], [(CANDIDATE, candidate)]),
+        ]
+    }
+
+    fn linear_before_reset(&self) -> Vec<Store> {
+        let (net, at, channel) = (self.net, &self.at, self.channel);
+        let bias = load_or_zero(net.of_gate(arg::BIAS, at, LINEAR.into(), channel));
+        let sums = [
+            self.whole_sum(UPDATE),
+            self.whole_sum(RESET),
+            net.sum(at, CANDIDATE, channel),
+            self.recurrent(CANDIDATE) + bias,
+        ];
+        let (_, blend) = net.linear_before_reset(at, channel, sums.clone());
+        self.with_sums(vec![self.new_state(blend.state)], (0..).zip(sums))
+    }
+}
