@@ -15,7 +15,7 @@ from anydnn import Engine, Primitive, Stream, Tensor
 
 from .operand import Operand
 from .report import Result
-from .timing import microseconds, peer_microseconds, rotation_sets
+from .timing import Runner, microseconds, peer_runner, rotation_sets
 
 # The largest difference from the peer, over the peer's largest value. Each side rounds its result once, and the peer
 # its partial sums and unfused steps too: that is a few units in the last place. In f32, the order of a long sum rules.
@@ -75,15 +75,14 @@ class PrimitiveCase(Case):
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = self.allow_tf32
         peer_inputs = self.peer_inputs(*values.values())
         wanted = self.peer(*peer_inputs)
-        if setup.time_peer:
-            result.peer_us = peer_microseconds(self.peer, peer_inputs, setup.rotation_bytes)
+        peers = {"peer_us": peer_runner(self.peer, peer_inputs, setup.rotation_bytes)} if setup.time_peer else {}
         if setup.time_peer and self.against_copy:
-            result.copy_us = self._copy_microseconds(setup)
+            peers["copy_us"] = self._copy_runner(setup)
 
         outputs = {name: Tensor(setup.stream, self._primitive.desc(name)) for name in self.outputs}
         sets = self._rotation(setup, values)
         executions = [self._primitive.bind(setup.stream, **inputs, **outputs) for inputs in sets]
-        result.ours_us = microseconds(executions, setup.stream.wait)
+        record_times(result, ours_us=Runner(executions, setup.stream.wait), **peers)
         result.tflops = self.flop / result.ours_us / 1e6
 
         got = [operand.download(outputs[name], setup.peer_device) for name, operand in self.outputs.items()]
@@ -99,12 +98,16 @@ class PrimitiveCase(Case):
         copies = rotation_sets(sum(tensor.desc.nbytes for tensor in first.values()), setup.rotation_bytes) - 1
         return [first, *({name: tensor.to(tensor.desc) for name, tensor in first.items()} for _ in range(copies))]
 
-    def _copy_microseconds(self, setup: Setup) -> float:
-        """The time of a kernel that only moves as many bytes as the primitive must read and write."""
+    def _copy_runner(self, setup: Setup) -> Runner:
+        """A kernel that only moves as many bytes as the primitive must read and write."""
         moved = sum(operand.desc.nbytes for operand in (*self.inputs.values(), *self.outputs.values()))
-        return peer_microseconds(
-            torch.neg, [Operand((moved // 8,), "f32").draw(setup.peer_device)], setup.rotation_bytes
-        )
+        return peer_runner(torch.neg, [Operand((moved // 8,), "f32").draw(setup.peer_device)], setup.rotation_bytes)
+
+
+def record_times(result: Result, **runners: Runner) -> None:
+    """Times the runners together, each into the field of its name."""
+    for name, time in zip(runners, microseconds(*runners.values()), strict=True):
+        setattr(result, name, time)
 
 
 def compare(result: Result, got: Sequence[Any], wanted: Sequence[Any], tolerance: float) -> None:

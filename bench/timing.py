@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -27,13 +28,34 @@ def rotation_sets(input_bytes: int, rotation_bytes: int) -> int:
     return min(MOST_ROTATION_SETS, 1 + rotation_bytes // input_bytes)
 
 
-def microseconds(launches: Sequence[Launch], wait: Launch) -> float:
-    """The time of one launch, as they take turns."""
+@dataclass(frozen=True)
+class Runner:
+    """One side of a comparison. Its `launches` take turns, and each does the work `repeats` times."""
+
+    launches: Sequence[Launch]
+    wait: Launch
+    repeats: int = 1
+
+
+def microseconds(*runners: Runner) -> list[float]:
+    """Each runner's time for the work. Their rounds alternate, since a GPU slows down as it warms up."""
+    timers = [_round_timer(runner) for runner in runners]
+    rounds = [[timer() for timer in timers] for _ in range(ROUNDS)]
+    return [statistics.median(times) * 1e6 for times in zip(*rounds, strict=True)]
+
+
+def _round_timer(runner: Runner) -> Callable[[], float]:
+    launches, wait = runner.launches, runner.wait
     # The first launch may compile, so only the second tells whether the kernel is slow.
     if _seconds(launches[:1], wait) > SLOW_SECONDS and (second := _seconds(launches[:1], wait)) > SLOW_SECONDS:
-        return second * 1e6
+        return lambda: second / runner.repeats
     one_round = [*launches] * math.ceil(ROUND_SECONDS / min(_seconds(launches, wait) for _ in range(2)))
-    return statistics.median(_seconds(one_round, wait) for _ in range(ROUNDS)) / len(one_round) * 1e6
+
+    def timer() -> float:
+        launches[-1]()  # Takes the GPU over from the other side's context.
+        return _seconds(one_round, wait) / len(one_round) / runner.repeats
+
+    return timer
 
 
 def _seconds(launches: Sequence[Launch], wait: Launch) -> float:
@@ -45,13 +67,13 @@ def _seconds(launches: Sequence[Launch], wait: Launch) -> float:
     return time.perf_counter() - start
 
 
-def peer_microseconds(operation: Callable[..., object], inputs: Sequence[Any], rotation_bytes: int) -> float:
-    """Times PyTorch on its best footing: replayed from a CUDA graph, so that Python costs nothing."""
+def peer_runner(operation: Callable[..., object], inputs: Sequence[Any], rotation_bytes: int) -> Runner:
+    """PyTorch on its best footing: replayed from a CUDA graph, so that Python costs nothing."""
     copies = rotation_sets(sum(tensor.nbytes for tensor in inputs), rotation_bytes) - 1
     sets = [inputs, *([tensor.clone() for tensor in inputs] for _ in range(copies))]
     launches = [partial(operation, *each) for each in sets]
     if not inputs[0].is_cuda:
-        return microseconds(launches, lambda: None)
+        return Runner(launches, lambda: None)
     graph, side = torch.cuda.CUDAGraph(), _capture_stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(side):
@@ -65,7 +87,11 @@ def peer_microseconds(operation: Callable[..., object], inputs: Sequence[Any], r
                 launch()
         finally:
             graph.capture_end()
-    return microseconds([graph.replay], torch.cuda.synchronize) / len(launches)
+
+    def replay(_keeps_alive: object = sets) -> None:
+        graph.replay()
+
+    return Runner([replay], torch.cuda.synchronize, len(launches))
 
 
 @cache

@@ -10,10 +10,10 @@ import torch
 from anydnn import Stream
 from anydnn._demo.resnet import ResNet50
 
-from ..case import Case, Setup, compare
+from ..case import Case, Setup, compare, record_times
 from ..operand import Operand
 from ..report import Result
-from ..timing import microseconds, peer_microseconds
+from ..timing import Runner, peer_runner
 
 # Each of some 150 steps rounds to 2**-9 in the peer, and the errors add as a random walk.
 TOLERANCE = 2**-5
@@ -42,14 +42,15 @@ class Inference(Case):
 
         model = self._model.to(device, memory_format=torch.channels_last)
         wanted = model(images).logits
+        runners = {"ours_us": Runner([network.run], self._stream.wait)}
         if setup.time_peer:
-            result.peer_us = peer_microseconds(
+            runners["peer_us"] = peer_runner(
                 lambda batch: model(batch).logits.softmax(1), [images], setup.rotation_bytes
             )
 
         # One pass moves gigabytes, so the images have left the cache before the next.
         network.images.write_bytes(self.images.stored_bytes(images))
-        result.ours_us = microseconds([network.run], self._stream.wait)
+        record_times(result, **runners)
         compare(result, [torch.from_numpy(network.logits.numpy())], [wanted.cpu()], TOLERANCE)
         if setup.profile_layers:
             self._print_layers()
