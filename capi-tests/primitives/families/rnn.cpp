@@ -1,33 +1,33 @@
 #include "reference/rnn.hpp"
 
+#include "oneapi/dnnl/dnnl_debug.h"
+
 namespace {
 
-using Attr = std::shared_ptr<dnnl_primitive_attr>;
-
-Attr with_quantization(const_dnnl_primitive_attr_t base, const RnnQuantization &q, bool has_projection) {
-    dnnl_primitive_attr_t attr = nullptr;
-    CALL(dnnl_primitive_attr_clone, &attr, base);
-    const Attr owner(attr, dnnl_primitive_attr_destroy);
-    CALL(dnnl_primitive_attr_set_rnn_data_qparams, attr, q.scale, q.shift);
-    CALL(dnnl_primitive_attr_set_rnn_weights_qparams, attr, q.weights.values.size(), q.weights.mask,
-         q.weights.values.data());
-    if (has_projection)
-        CALL(dnnl_primitive_attr_set_rnn_weights_projection_qparams, attr, q.projection.values.size(),
-             q.projection.mask, q.projection.values.data());
-    return owner;
+void set_quantization(Case &c, const RnnQuantization &q, bool has_projection) {
+    c.attributes.set_rnn_quantization = [=](dnnl_primitive_attr_t attr) {
+        CALL(dnnl_primitive_attr_set_rnn_data_qparams, attr, q.scale, q.shift);
+        CALL(dnnl_primitive_attr_set_rnn_weights_qparams, attr, q.weights.values.size(),
+             q.weights.mask, q.weights.values.data());
+        if (has_projection)
+            CALL(dnnl_primitive_attr_set_rnn_weights_projection_qparams, attr,
+                 q.projection.values.size(), q.projection.mask, q.projection.values.data());
+    };
 }
 
 #define PLAIN(of) x.md(of(SRC)), x.md(of(SRC_ITER)), REST(of)
 #define WITH_ATTENTION(of) x.md(of(SRC)), x.md(of(SRC_ITER)), x.md(of(ATTENTION)), REST(of)
-#define REST(of) x.md(of(WEIGHTS)), x.md(of(WEIGHTS_ITER)), x.md(of(BIAS)), x.md(of(DST)), x.md(of(DST_ITER))
-#define LSTM(of)                                                                                        \
-    x.md(of(SRC)), x.md(of(SRC_ITER)), x.md(of(SRC_ITER_C)), x.md(of(WEIGHTS)), x.md(of(WEIGHTS_ITER)), \
-        x.md(of(PEEPHOLE)), x.md(of(PROJECTION)), x.md(of(BIAS)), x.md(of(DST)), x.md(of(DST_ITER)),    \
-        x.md(of(DST_ITER_C))
+#define REST(of)                                                                                   \
+    x.md(of(WEIGHTS)), x.md(of(WEIGHTS_ITER)), x.md(of(BIAS)), x.md(of(DST)), x.md(of(DST_ITER))
+#define LSTM(of)                                                                                   \
+    x.md(of(SRC)), x.md(of(SRC_ITER)), x.md(of(SRC_ITER_C)), x.md(of(WEIGHTS)),                    \
+        x.md(of(WEIGHTS_ITER)), x.md(of(PEEPHOLE)), x.md(of(PROJECTION)), x.md(of(BIAS)),          \
+        x.md(of(DST)), x.md(of(DST_ITER)), x.md(of(DST_ITER_C))
 
 dnnl_status_t create_forward(const Call &x, const Rnn &rnn, dnnl_rnn_direction_t direction) {
-#define CREATE(cell, TENSORS) \
-    dnnl_##cell##_forward_primitive_desc_create(x.pd, x.engine, x.prop, direction, TENSORS(+), 0, x.attr)
+#define CREATE(cell, TENSORS)                                                                      \
+    dnnl_##cell##_forward_primitive_desc_create(x.pd, x.engine, x.prop, direction, TENSORS(+), 0,  \
+                                                x.attr)
     switch (rnn.cell) {
     case dnnl_vanilla_lstm: return CREATE(lstm, LSTM);
     case dnnl_vanilla_gru: return CREATE(gru, PLAIN);
@@ -35,15 +35,16 @@ dnnl_status_t create_forward(const Call &x, const Rnn &rnn, dnnl_rnn_direction_t
     case dnnl_vanilla_augru: return CREATE(augru, WITH_ATTENTION);
     case dnnl_lbr_augru: return CREATE(lbr_augru, WITH_ATTENTION);
     default:
-        return dnnl_vanilla_rnn_forward_primitive_desc_create(x.pd, x.engine, x.prop, x.alg, direction, PLAIN(+),
-                                                              0, rnn.activation.alpha, 0, x.attr);
+        return dnnl_vanilla_rnn_forward_primitive_desc_create(
+            x.pd, x.engine, x.prop, x.alg, direction, PLAIN(+), 0, rnn.activation.alpha, 0, x.attr);
     }
 #undef CREATE
 }
 
-dnnl_status_t create_backward(const Call &x, const Rnn &rnn, dnnl_rnn_direction_t direction, unsigned flags) {
-#define CREATE(cell, TENSORS)                                                                  \
-    dnnl_##cell##_backward_primitive_desc_create(x.pd, x.engine, x.prop, direction, TENSORS(+), \
+dnnl_status_t create_backward(const Call &x, const Rnn &rnn, dnnl_rnn_direction_t direction,
+                              unsigned flags) {
+#define CREATE(cell, TENSORS)                                                                      \
+    dnnl_##cell##_backward_primitive_desc_create(x.pd, x.engine, x.prop, direction, TENSORS(+),    \
                                                  TENSORS(diff), flags, x.hint, x.attr)
     switch (rnn.cell) {
     case dnnl_vanilla_lstm: return CREATE(lstm, LSTM);
@@ -52,24 +53,32 @@ dnnl_status_t create_backward(const Call &x, const Rnn &rnn, dnnl_rnn_direction_
     case dnnl_vanilla_augru: return CREATE(augru, WITH_ATTENTION);
     case dnnl_lbr_augru: return CREATE(lbr_augru, WITH_ATTENTION);
     default:
-        return dnnl_vanilla_rnn_backward_primitive_desc_create(x.pd, x.engine, x.prop, x.alg, direction, PLAIN(+),
-                                                               PLAIN(diff), flags, rnn.activation.alpha, 0,
-                                                               x.hint, x.attr);
+        return dnnl_vanilla_rnn_backward_primitive_desc_create(
+            x.pd, x.engine, x.prop, x.alg, direction, PLAIN(+), PLAIN(diff), flags,
+            rnn.activation.alpha, 0, x.hint, x.attr);
     }
 #undef CREATE
 }
 
 bool is_factor(int arg) { return arg == WEIGHTS || arg == WEIGHTS_ITER || arg == PROJECTION; }
 
+// The released library takes few int8 problems, so every other case keeps to those.
+bool suits_released_int8(const Case &c) { return c.family == "rnn_int8" && c.on_grid; }
+
 // The released library takes few layouts, so two cases in three keep to those.
-bool has_usual_layouts(const Case &c) { return c.size != Size::small || c.cycle("usual layouts", 3) != 0; }
+bool has_usual_layouts(const Case &c) {
+    return c.size != Size::small || suits_released_int8(c) || c.cycle("usual layouts", 3) != 0;
+}
 
 Layout draw_layout(Case &c, int arg, int rank) {
     if (!has_usual_layouts(c)) return c.layout(rank, allow_any);
     const bool is_sequence = rank == 3 && arg != ATTENTION && arg != diff(ATTENTION);
-    if (is_sequence && c.cycle("ntc", 3) == 0) return Layout::ordered({1, 0, 2});
-    if (arg != SRC && c.cycle("any", 4) == 0) return Layout::of(Layout::any);
-    if (is_factor(arg) && c.forward) return Layout::ordered(rank == 5 ? Dims{0, 1, 3, 4, 2} : Dims{0, 1, 3, 2});
+    if (is_sequence && !suits_released_int8(c) && c.cycle("ntc", 3) == 0)
+        return Layout::ordered({1, 0, 2});
+    const bool must_be_packed = is_factor(arg) && c.family == "rnn_int8";
+    if (must_be_packed || (arg != SRC && c.cycle("any", 4) == 0)) return Layout::of(Layout::any);
+    if (is_factor(arg) && c.forward)
+        return Layout::ordered(rank == 5 ? Dims{0, 1, 3, 4, 2} : Dims{0, 1, 3, 2});
     return {};
 }
 
@@ -104,12 +113,14 @@ struct Sizes {
 
 Sizes draw_sizes(Case &c, const Rnn &rnn, bool has_projection) {
     const bool small = c.size == Size::small;
-    const auto channels = [&] { return small ? c.pick({1, 2, 3, 5, 8, 17}) : c.pick({64, 72, c.by_size(0, 64, 128)}); };
+    const auto channels = [&] {
+        return small ? c.pick({1, 2, 3, 5, 8, 17}) : c.pick({64, 72, c.by_size(0, 64, 128)});
+    };
     Sizes s;
     s.layers = small ? c.cycle("layers", {1, 1, 2, 3}) : c.cycle("layers", {1, 2});
     s.directions = rnn.direction >= dnnl_bidirectional_concat ? 2 : 1;
-    // From four steps on, most are not planned one by one.
-    s.steps = small ? c.cycle("steps", {1, 2, 3, 5, 6}) : 5;
+    // From five steps on, layers overlap.
+    s.steps = small ? c.cycle("steps", {1, 2, 3, 5, 6, 9}) : 5;
     s.batch = c.is_empty ? 0 : small ? c.pick({1, 2, 3, 7}) : c.by_size(0, 9, 70);
     s.hidden = channels();
     s.state = has_projection ? channels() : s.hidden;
@@ -128,12 +139,15 @@ bool is_beyond_released(const Rnn &rnn, const Sizes &s) {
 Rnn add_forward_pass(Case &c, Type type) {
     const bool is_int8 = is_integer(type);
     Rnn rnn{};
-    rnn.cell = c.cycle("cell", {dnnl_vanilla_rnn, dnnl_vanilla_lstm, dnnl_vanilla_lstm, dnnl_vanilla_lstm,
-                                dnnl_vanilla_gru, dnnl_lbr_gru, dnnl_vanilla_augru, dnnl_lbr_augru});
+    rnn.cell =
+        c.cycle("cell", {dnnl_vanilla_rnn, dnnl_vanilla_lstm, dnnl_vanilla_lstm, dnnl_vanilla_lstm,
+                         dnnl_vanilla_gru, dnnl_lbr_gru, dnnl_vanilla_augru, dnnl_lbr_augru});
+    if (suits_released_int8(c))
+        rnn.cell = c.pick({dnnl_vanilla_lstm, dnnl_vanilla_lstm, dnnl_vanilla_gru});
     rnn.direction = dnnl_rnn_direction_t(1 + c.cycle("direction", 4));
     if (rnn.has_attention() && c.one_in(2)) rnn.direction = dnnl_unidirectional_left2right;
     const Dims &direction = c.parameter("direction", {rnn.direction});
-    c.note("cell", rnn.cell);
+    c.notes += std::string(" ") + dnnl_alg_kind2str(rnn.cell);
     c.prop = is_int8 ? dnnl_forward_inference : c.forward_prop();
     if (rnn.cell == dnnl_vanilla_rnn) {
         c.alg = c.pick({dnnl_eltwise_relu, dnnl_eltwise_tanh, dnnl_eltwise_logistic});
@@ -146,7 +160,13 @@ Rnn add_forward_pass(Case &c, Type type) {
     const auto input = [&](int arg, const Dims &dims, Type of, double low = -1) {
         Tensor &t = c.input(arg, dims, of, draw_layout(c, arg, dims.size()));
         const double most = is_factor(arg) ? largest_weight(dims[2]) : 1;
-        is_integer(of) ? fill(c, t, lowest(of), highest(of)) : fill(c, t, low * most, most);
+        if (is_integer(of))
+            fill(c, t, lowest(of), highest(of));
+        else
+            fill(c, t, low * most, most);
+        // With weights of 7 bits, the released library's pairs of products do not saturate.
+        if (is_factor(arg) && suits_released_int8(c))
+            for (double &value : t.values) value = std::trunc(value / 2);
     };
     const auto output = [&](int arg, const Dims &dims, Type of) {
         c.output(arg, dims, of, draw_layout(c, arg, dims.size()));
@@ -165,19 +185,21 @@ Rnn add_forward_pass(Case &c, Type type) {
     input(WEIGHTS_ITER, stacked({s.first_state, rnn.gates(), s.hidden}), weights);
     if (is_lstm && c.one_in(2)) input(PEEPHOLE, stacked({3, s.hidden}), f32);
     if (has_projection) input(PROJECTION, stacked({s.hidden, s.state}), weights);
-    if (c.cycle("bias", 8) != 0) input(BIAS, stacked({rnn.gates() + rnn.is_linear_before_reset(), s.hidden}), real);
+    if (c.cycle("bias", 8) != 0)
+        input(BIAS, stacked({rnn.gates() + rnn.is_linear_before_reset(), s.hidden}), real);
     output(DST, {s.steps, s.batch, halves * s.state}, is_int8 && c.one_in(2) ? f32 : type);
     if (has_last) output(DST_ITER, stacked({s.batch, s.state}), state);
     if (has_last && is_lstm) output(DST_ITER_C, stacked({s.batch, s.hidden}), real);
-    if (is_int8) rnn.quantization.weights = draw_scales(c, c[s.input > s.first_state ? WEIGHTS : WEIGHTS_ITER].dims);
+    if (is_int8)
+        rnn.quantization.weights =
+            draw_scales(c, c[s.input > s.first_state ? WEIGHTS : WEIGHTS_ITER].dims);
     if (is_int8 && has_projection) rnn.quantization.projection = draw_scales(c, c[PROJECTION].dims);
+    if (is_int8) set_quantization(c, rnn.quantization, has_projection);
 
     c.want_is_final = true;
     c.reference = [&c, rnn] { rnn_reference(rnn, c); };
-    c.create = [rnn, s, &direction, is_int8, has_projection](Call x) {
+    c.create = [rnn, s, &direction](const Call &x) {
         if (!library_is_anydnn() && is_beyond_released(rnn, s)) return dnnl_unimplemented;
-        const Attr quantized = is_int8 ? with_quantization(x.attr, rnn.quantization, has_projection) : nullptr;
-        if (quantized) x.attr = quantized.get();
         return create_forward(x, rnn, dnnl_rnn_direction_t(direction[0]));
     };
     return rnn;
@@ -185,7 +207,7 @@ Rnn add_forward_pass(Case &c, Type type) {
 
 void forward(Case &c) { add_forward_pass(c, c.float_type()); }
 
-void int8(Case &c) { add_forward_pass(c, c.cycle("type", {u8, u8, s8})); }
+void int8(Case &c) { add_forward_pass(c, c.on_grid ? u8 : c.pick({u8, s8})); }
 
 void backward(Case &c) {
     Case &f = c.add_forward();
@@ -221,32 +243,39 @@ void reorder(Case &c) {
     enum Kind { sequence, states, weights, projection };
     const Kind kind = c.cycle("kind", {sequence, states, weights, weights, projection});
     const int64_t wide = c.pick({5, 16, 150}), narrow = c.pick({2, 3, 7});
-    const Dims dims = kind == sequence ? Dims{3, narrow, wide} : kind == weights ? Dims{2, 1, narrow, 4, wide}
-                                                                                 : Dims{1, 2, narrow, wide};
+    const Dims dims = kind == sequence  ? Dims{3, narrow, wide}
+                      : kind == weights ? Dims{2, 1, narrow, 4, wide}
+                                        : Dims{1, 2, narrow, wide};
     const bool is_data = kind == sequence || kind == states;
     const Type type = is_data ? c.pick({u8, u8, s8}) : s8;
     RnnQuantization q;
     draw_data_quantization(c, q, is_data ? type : u8);
     if (!is_data) (kind == weights ? q.weights : q.projection) = draw_scales(c, dims);
     Tensor &src = c.input(SRC, dims, f32, draw_layout(c, SRC, dims.size()));
-    Tensor &dst = c.output(DST, dims, type, kind == projection ? Layout::ordered({0, 1, 3, 2})
-                                            : kind == weights  ? c.layout(5) : Layout());
+    Tensor &dst = c.output(DST, dims, type,
+                           kind == projection ? Layout::ordered({0, 1, 3, 2})
+                           : kind == weights  ? c.layout(5)
+                                              : Layout());
     if (src.layout.kind == Layout::any) src.layout = {};
     const double most = is_data ? 2.5 : largest_weight(narrow);
     fill(c, src, -most, most);
     c.reference = [&src, &dst, q, kind, is_data] {
-        const Values scales = is_data ? Values(src.size(), q.scale)
-                                      : (kind == weights ? q.weights : q.projection).spread(src.dims);
+        const Values scales = is_data
+                                  ? Values(src.size(), q.scale)
+                                  : (kind == weights ? q.weights : q.projection).spread(src.dims);
         for (size_t i = 0; i < scales.size(); ++i)
             dst.want.push_back(Num(src.values[i]) * scales[i] + (is_data ? q.shift : 0));
     };
-    c.create = [q](const Call &x) {
+    set_quantization(c, q, true);
+    c.create = [](const Call &x) {
         return dnnl_reorder_primitive_desc_create(x.pd, x.md(SRC), x.engine, x.md(DST), x.engine,
-                                                  with_quantization(x.attr, q, true).get());
+                                                  x.attr);
     };
 }
 
-const Family families[] = {
-    {"rnn", 16, 3, forward}, {"rnn_backward", 8, 2, backward}, {"rnn_int8", 8, 1, int8}, {"rnn_reorder", 5, 0, reorder}};
+const Family families[] = {{"rnn", 16, 3, forward},
+                           {"rnn_backward", 8, 2, backward},
+                           {"rnn_int8", 8, 1, int8},
+                           {"rnn_reorder", 5, 0, reorder}};
 
 } // namespace

@@ -237,11 +237,18 @@ void add_stochastic_rounding(Case &c, Tensor &output) {
     c.fill(c.input(DNNL_ARG_ATTR_ROUNDING_SEED, {1}, s32, Layout()), 1, 1 << 30);
 }
 
-std::shared_ptr<dnnl_primitive_attr> make_attr(Case &c) {
-    const Attributes &a = c.attributes;
+Attr make_packing_attr(const Case &c) {
     dnnl_primitive_attr_t attr = nullptr;
     CALL(dnnl_primitive_attr_create, &attr);
-    std::shared_ptr<dnnl_primitive_attr> owner(attr, dnnl_primitive_attr_destroy);
+    const Attr owner(attr, dnnl_primitive_attr_destroy);
+    c.attributes.set_rnn_quantization(attr);
+    return owner;
+}
+
+Attr make_attr(Case &c) {
+    const Attributes &a = c.attributes;
+    const Attr owner = make_packing_attr(c);
+    const dnnl_primitive_attr_t attr = owner.get();
 
     dnnl_post_ops_t list = nullptr;
     CALL(dnnl_post_ops_create, &list);
@@ -259,6 +266,5 @@ std::shared_ptr<dnnl_primitive_attr> make_attr(Case &c) {
     CALL(dnnl_primitive_attr_set_deterministic, attr, a.deterministic);
     if (a.user_scratchpad)
         CALL(dnnl_primitive_attr_set_scratchpad_mode, attr, dnnl_scratchpad_mode_user);
-    if (a.set_others) a.set_others(c, attr);
     return owner;
 }

@@ -1,6 +1,8 @@
 // Attributes: drawing them for a case, and handing them to the library.
 #pragma once
 
+#include <functional>
+
 #include "harness/layout.hpp"
 
 class Case;
@@ -32,8 +34,8 @@ struct Attributes {
     dnnl_accumulation_mode_t accumulation = dnnl_accumulation_mode_strict;
     bool deterministic = false;
     bool user_scratchpad = false;
-    // Called by families that carry attributes of their own.
-    void (*set_others)(Case &, dnnl_primitive_attr_t) = nullptr;
+    // An RNN's quantization, which the reorders of its weights take too.
+    std::function<void(dnnl_primitive_attr_t)> set_rnn_quantization = [](auto) {};
 
     const Quantization *find(int arg) const;
     std::string describe() const;
@@ -57,4 +59,6 @@ void add_dropout(Case &c);
 void maybe_add_dropout(Case &c);
 void add_stochastic_rounding(Case &c, Tensor &output);
 
-std::shared_ptr<dnnl_primitive_attr> make_attr(Case &c);
+using Attr = std::shared_ptr<dnnl_primitive_attr>;
+Attr make_attr(Case &c);
+Attr make_packing_attr(const Case &c);

@@ -9,6 +9,12 @@ bool is_sparse(const Tensor &t) {
     return t.layout.kind == Layout::csr || t.layout.kind == Layout::coo;
 }
 
+// A library may keep int8 weights in a private format, which only its reorder can fill.
+bool is_packed(const Tensor &t) {
+    const int arg = t.arg & ~DNNL_ARG_ATTR_POST_OP_DW;
+    return arg >= WEIGHTS && arg < BIAS && t.type == s8 && t.layout.kind == Layout::any && t.size();
+}
+
 Desc desc_of(const Tensor &t, int runtime_mask) {
     const int64_t zeros = is_sparse(t) ? std::count(t.values.begin(), t.values.end(), 0) : 0;
     return make_desc(t.dims, t.type, t.layout, runtime_mask, t.values.size() - zeros);
@@ -113,6 +119,7 @@ public:
                 }
             return;
         }
+        if (is_packed(t)) return pack(t);
         const Desc desc = resolved_desc(t, pd_);
         const Md md = desc.md.get();
         if (t.layout.kind == Layout::host_scalar || is_sparse(t)) {
@@ -151,6 +158,19 @@ public:
     }
 
 private:
+    void pack(Tensor &t) {
+        const Desc plain = make_desc(t.dims, t.type, {});
+        const Md md = argument_md(pd_, t.arg);
+        const Guarded from(device_, plain.md.get(), encoded(t.type, t.values), false, 0);
+        Guarded to = allocate(t.arg, md, Bytes(dnnl_memory_desc_get_size(md), poison(t.type)), 1);
+        dnnl_primitive_desc_t reorder = nullptr;
+        CALL(dnnl_reorder_primitive_desc_create, &reorder, plain.md.get(), device_.engine, md,
+             device_.engine, make_packing_attr(case_).get());
+        const Pd owner(reorder, dnnl_primitive_desc_destroy);
+        execute_and_wait(device_, reorder, {{SRC, from.memory()}, {DST, to.memory()}});
+        bound_.push_back({&t, {}, to.read(), std::move(to)});
+    }
+
     Guarded allocate(int arg, Md md, const Bytes &contents, size_t alignment) {
         const bool as_usm = device_.storage == StorageKind::mixed
                                 ? case_.cycle(arg_name(arg).c_str(), 2) == 0

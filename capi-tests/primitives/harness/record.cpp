@@ -53,8 +53,9 @@ std::string describe_md(Md md, bool with_layout) {
     if (dims.empty()) return "none";
     std::string result = dnnl_dt2str(query<Type>(md, dnnl_query_data_type)) + (" " + text(dims));
     const auto kind = query<dnnl_format_kind_t>(md, dnnl_query_format_kind);
+    if (!with_layout) return result + (kind == dnnl_format_kind_any ? " any" : " resolved");
     result += std::string(" ") + dnnl_fmt_kind2str(kind);
-    if (!with_layout || kind != dnnl_blocked) return result;
+    if (kind != dnnl_blocked) return result;
     Dims strides = query_dims(md, dnnl_query_strides);
     const Dims padded = query_dims(md, dnnl_query_padded_dims);
     for (size_t axis = 0; axis < dims.size(); ++axis)

@@ -100,12 +100,18 @@ const char *released_fault(Case &c) {
     if (is(c, "pooling") && c.alg == dnnl_pooling_max && !c.forward && c[DST].type == u8 &&
         c[SRC].type != u8)
         return "starts a maximum from the lowest value of dst's type";
+    if (is(c, "rnn_backward") && c.find(DNNL_ARG_AUGRU_ATTENTION))
+        return "gives AUGRU gradients that finite differences contradict";
+    if (is(c, "rnn_backward") && !c.find(DNNL_ARG_SRC_ITER) && c.find(DNNL_ARG_DST_ITER))
+        return "takes junk for an absent src_iter in diff_weights_iter";
+    if (is(c, "rnn_int8") && c.parameter("direction", {})[0] == dnnl_bidirectional_sum)
+        return "adds the two directions' int8 states with both of their shifts, and saturates that";
+    if (is(c, "rnn_int8") && c[SRC].type == s8)
+        return "takes s8 data without AMX, against its documentation, and computes it wrongly";
     // These have no reference implementation to fall back on.
     const Tensor *weights = c.find(WEIGHTS);
-    if (is(c, "deconvolution") && !c.forward && is_integer(weights->type) && !c.on_grid)
+    if ((is(c, "deconvolution") || is(c, "rnn_int8")) && !c.forward && is_integer(weights->type) &&
+        !c.on_grid)
         return "saturates pairs of int8 products at 16 bits";
-    if ((is(c, "convolution_depthwise_post_op") || is(c, "deconvolution")) && !c.forward &&
-        c[SRC].type == s8 && weights->layout.kind == Layout::any)
-        return "wants these weights in a private format, which only its reorder can fill";
     return nullptr;
 }

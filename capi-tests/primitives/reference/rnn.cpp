@@ -22,7 +22,8 @@ public:
             tensors_[t.arg] = is_result ? Variables(t.size(), tape_.add(0)) : read(t);
         }
         for (int64_t sample = 0; sample < batch_; ++sample)
-            for (int64_t direction = 0; direction < directions_; ++direction) walk(direction, sample);
+            for (int64_t direction = 0; direction < directions_; ++direction)
+                walk(direction, sample);
     }
 
     void write_results() {
@@ -67,7 +68,9 @@ private:
         Variables variables;
         for (size_t i = 0; i < t.values.size(); ++i) {
             const Num x = t.values[i];
-            variables.push_back(tape_.add(is_weights ? x / scales[i] : is_integer(t.type) ? decoded(x) : x));
+            variables.push_back(tape_.add(is_weights           ? x / scales[i]
+                                          : is_integer(t.type) ? decoded(x)
+                                                               : x));
         }
         return variables;
     }
@@ -106,7 +109,9 @@ private:
         return tensors_[arg][(stack_ * case_[arg].dims[2] + gate) * hidden_ + channel];
     }
 
-    Variable bias(int gate, int64_t channel) { return gradient_maybe_rounded(of_gate(BIAS, gate, channel), type_); }
+    Variable bias(int gate, int64_t channel) {
+        return gradient_maybe_rounded(of_gate(BIAS, gate, channel), type_);
+    }
 
     Variable sum(const Variables &x, const Variables &h, int gate, int64_t j) {
         const int64_t column = gate * hidden_ + j;
@@ -119,14 +124,16 @@ private:
             const auto peep = [&](int which) {
                 return gradient_maybe_rounded(of_gate(PEEPHOLE, which, j) * c[j], type_);
             };
-            const Variable i = logistic(sum(x, h, 0, j) + peep(0)), f = logistic(sum(x, h, 1, j) + peep(1));
+            const Variable i = logistic(sum(x, h, 0, j) + peep(0)),
+                           f = logistic(sum(x, h, 1, j) + peep(1));
             c[j] = f * c[j] + i * tanh(sum(x, h, 2, j));
             next.push_back(tanh(c[j]) * logistic(sum(x, h, 3, j) + peep(2)));
         }
         if (!case_.find(PROJECTION)) return next;
         const Variables &unprojected = keep(next);
         next.clear();
-        for (int64_t j = 0; j < case_[PROJECTION].dims[3]; ++j) next.push_back(product(PROJECTION, unprojected, j));
+        for (int64_t j = 0; j < case_[PROJECTION].dims[3]; ++j)
+            next.push_back(product(PROJECTION, unprojected, j));
         return next;
     }
 
@@ -153,7 +160,8 @@ private:
         if (rnn_.cell == dnnl_vanilla_lstm) return lstm(x, h, c);
         if (rnn_.cell != dnnl_vanilla_rnn) return gru(x, h, attention);
         Variables next;
-        for (int64_t j = 0; j < hidden_; ++j) next.push_back(activated(rnn_.activation, sum(x, h, 0, j)));
+        for (int64_t j = 0; j < hidden_; ++j)
+            next.push_back(activated(rnn_.activation, sum(x, h, 0, j)));
         return next;
     }
 
@@ -161,7 +169,8 @@ private:
         const bool is_reversed = direction == 1 || rnn_.direction == dnnl_unidirectional_right2left;
         std::vector<const Variables *> sequence;
         for (int64_t time = 0; time < steps_; ++time)
-            sequence.push_back(&kept_.emplace_back(row(SRC, time * batch_ + sample, case_[SRC].dims[2])));
+            sequence.push_back(
+                &kept_.emplace_back(row(SRC, time * batch_ + sample, case_[SRC].dims[2])));
         for (int64_t layer = 0; layer < layers_; ++layer) {
             stack_ = layer * directions_ + direction;
             const int64_t place = stack_ * batch_ + sample;
