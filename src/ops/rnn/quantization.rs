@@ -89,7 +89,7 @@ pub(super) fn check(problem: &Problem) -> Result<()> {
 #[derive(Clone)]
 pub(super) enum Scales {
     Common(f32),
-    Table(View),
+    Table(Box<View>),
 }
 
 impl Scales {
@@ -103,7 +103,7 @@ impl Scales {
             return Ok(Self::Common(scale.0));
         }
         let slot = upload(lowering, scales)?.slot;
-        Ok(Self::Table(View::dense(slot, DataType::F32, &scale_dims(weights, *mask))))
+        Ok(Self::Table(View::dense(slot, DataType::F32, &scale_dims(weights, *mask)).into()))
     }
 
     pub fn at(&self, indices: &[Index]) -> Expr {
