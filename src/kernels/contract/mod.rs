@@ -180,6 +180,11 @@ impl Grid {
         self.part.extent * self.batch.extent * self.tiles_m * self.tiles_n
     }
 
+    /// How a kernel's label tells its parts.
+    fn suffix(&self) -> String {
+        if self.part.extent > 1 { format!("/{}", self.part.extent) } else { String::new() }
+    }
+
     /// Gives a kernel `raster.cl` and the counts that it needs.
     fn declare(&self, source: &mut Source) {
         source.include(include_str!("raster.cl"));

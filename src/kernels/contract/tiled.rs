@@ -18,7 +18,12 @@ struct Tile {
     item_n: i64,
 }
 
-const TILES: [Tile; 6] = [
+const TILES: [Tile; 11] = [
+    Tile { m: 128, n: 256, k: 8, item_m: 8, item_n: 16 },
+    Tile { m: 256, n: 128, k: 8, item_m: 16, item_n: 8 },
+    Tile { m: 128, n: 128, k: 8, item_m: 16, item_n: 8 },
+    Tile { m: 128, n: 128, k: 16, item_m: 16, item_n: 8 },
+    Tile { m: 128, n: 128, k: 8, item_m: 8, item_n: 16 },
     Tile { m: 128, n: 128, k: 16, item_m: 8, item_n: 8 },
     Tile { m: 128, n: 128, k: 8, item_m: 8, item_n: 8 },
     Tile { m: 128, n: 64, k: 16, item_m: 8, item_n: 8 },
@@ -34,7 +39,8 @@ impl Tile {
 
     fn fits(self, device: &Device, sum_bytes: i64) -> bool {
         let local_bytes = 2 * self.k * (self.m + self.n + 8) * sum_bytes;
-        self.group_size() as usize <= device.max_group_size
+        (device.is_gpu && sum_bytes == 4 || self.item_m * self.item_n <= 64)
+            && self.group_size() as usize <= device.max_group_size
             && local_bytes as usize <= device.local_bytes
     }
 
@@ -109,7 +115,7 @@ fn launch(planner: &mut Planner, contraction: &Contraction, tile: Tile, grid: &G
     });
     let (groups, group_size) = (grid.tiles(), tile.group_size());
     let launch = Launch { entry: "tiled", text: include_str!("tiled.cl"), groups, group_size };
-    planner.launch("tiled", source, launch)
+    planner.launch(&format!("tiled:{m}x{n}x{k}:{item_m}x{item_n}{}", grid.suffix()), source, launch)
 }
 
 /// Defines `LOAD_<name>`, which reads four neighbours of `operand` along the way that it lies.
