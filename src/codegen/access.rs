@@ -129,6 +129,7 @@ impl Formula<'_, '_> {
     pub fn pack(&mut self, store: &Store, words: &str) {
         let data_type = store.element.data_type;
         let (lanes, bits) = (self.lane.map_or(1, |lane| lane.extent), data_type.bits());
+        self.source.result_bits = self.source.result_bits.max(bits);
         if matches!(data_type, DataType::F16 | DataType::Bf16) && lanes > 1 {
             let (value, all) = (self.value(&store.value.to(Kind::Real)), self.source.fresh_name());
             self.line(format!("real {all}[{lanes}]; EACH_LANE({lanes}) {all}[lane] = {value};"));
@@ -155,6 +156,7 @@ impl Formula<'_, '_> {
 
     fn write(&mut self, store: &Store) {
         let element = &store.element;
+        self.source.result_bits = self.source.result_bits.max(element.data_type.bits());
         let Some(run) = self.run(element) else {
             let value = self.value(&store.value.encoded(element.data_type));
             let write = self.write_one(element, &value);

@@ -57,4 +57,14 @@ INLINE real max_real(real a, real b) { return a > b || a != a ? a : b; }
 INLINE real min_real(real a, real b) { return a < b || a != a ? a : b; }
 #endif
 
+// One instruction each on NVIDIA, within two ulp. The built-ins spend several more on subnormal
+// numbers, which these flush.
+#if PTX && !DOUBLE
+INLINE real reciprocal(real x) { asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+INLINE real exp2_real(real x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+INLINE real exp_real(real x) { return exp2_real(x * M_LOG2E_F); }
+#else
+INLINE real reciprocal(real x) { return 1 / x; }
+INLINE real exp2_real(real x) { return exp2(x); }
 INLINE real exp_real(real x) { return exp(x); }
+#endif

@@ -12,12 +12,12 @@ INLINE real weighted(real x, real weight) { return weight == 0 ? weight : x * we
 
 INLINE real clamped(real x, real low, real high) { return x < low ? low : x > high ? high : x; }
 
-INLINE real logistic(real x) { return 1 / (1 + exp(-x)); }
+INLINE real logistic(real x) { return reciprocal(1 + exp_real(-x)); }
 
 // s * (1 - s) for s = logistic(x), without the cancellation where s nears 1.
 INLINE real logistic_slope(real x) {
-    real e = exp(-fabs(x));
-    return e / ((1 + e) * (1 + e));
+    real e = exp_real(-fabs(x));
+    return e * reciprocal((1 + e) * (1 + e));
 }
 
 // The probability that a standard normal variable is below x.
@@ -25,7 +25,7 @@ INLINE real normal_below(real x) {
     if (sizeof(real) > sizeof(float)) return REAL(0.5) * erfc(x * REAL(-0.70710678118654752));
     // The tail is exp(-x^2 / 2) times a smooth function of k, fitted to a relative 1e-7 for
     // |x| <= 14, where floats end. This is under half the instructions of erfc.
-    real k = 1 / (1 + REAL(0.305) * fabs(x));
+    real k = reciprocal(1 + REAL(0.305) * fabs(x));
     real fit = REAL(0.0367761331);
     fit = fit * k - REAL(0.153314548);
     fit = fit * k + REAL(0.186289121);
@@ -34,7 +34,7 @@ INLINE real normal_below(real x) {
     fit = fit * k + REAL(0.103332015);
     fit = fit * k + REAL(0.122481252);
     fit = fit * k + REAL(0.121638781);
-    real tail = fit * k * exp2(x * x * REAL(-0.72134752044448170));
+    real tail = fit * k * exp2_real(x * x * REAL(-0.72134752044448170));
     return x < 0 ? tail : 1 - tail;
 }
 
@@ -63,9 +63,22 @@ GRADIENT(exp) { return diff * exp(x); }
 ELTWISE(exp_use_dst_for_bwd) { return exp(x); }
 GRADIENT(exp_use_dst_for_bwd) { return diff * x; }
 
-ELTWISE(gelu_erf) { return weighted(x, normal_below(x)); }
+ELTWISE(gelu_erf) {
+    if (DOUBLE || !NARROW_RESULTS) return weighted(x, normal_below(x));
+    // Half the instructions, from a fit of the tail's logarithm. The tail is within 6e-7, as by
+    // way of erf, but its relative error grows to 0.5% at 5.5 and 1.5% beyond. At 15 it is zero.
+    real t = fmin(fabs(x), 15);
+    real fit = REAL(-9.02378082e-7);
+    fit = fit * t + REAL(4.09366028e-5);
+    fit = fit * t - REAL(7.66132468e-4);
+    fit = fit * t + REAL(7.93653805e-3);
+    fit = fit * t - REAL(5.30646835e-2);
+    fit = fit * t - REAL(0.459062114);
+    fit = fit * t - REAL(1.15111455);
+    return max_real(x, 0) - t * exp2_real(fit * t - 1);
+}
 GRADIENT(gelu_erf) {
-    real density = REAL(0.39894228040143268) * exp2(x * x * REAL(-0.72134752044448170));
+    real density = REAL(0.39894228040143268) * exp2_real(x * x * REAL(-0.72134752044448170));
     return diff * (normal_below(x) + weighted(x, density));
 }
 
@@ -105,12 +118,12 @@ GRADIENT(logistic_use_dst_for_bwd) { return diff * x * (1 - x); }
 // tanh(log(1 + e)) is n / (n + 2) for n = e * (e + 2). From x = 21 on that rounds to 1 even
 // in double, and up to there (n + 2)^2 fits a float.
 ELTWISE(mish) {
-    real e = exp(x > 21 ? 21 : x);
+    real e = exp_real(x > 21 ? 21 : x);
     real n = e * (e + 2);
-    return x > 21 ? x : weighted(x, n / (n + 2));
+    return x > 21 ? x : weighted(x, n * reciprocal(n + 2));
 }
 GRADIENT(mish) {
-    real e = exp(x > 21 ? 21 : x);
+    real e = exp_real(x > 21 ? 21 : x);
     real n = e * (e + 2);
     real slope = n / (n + 2) + weighted(x, 4 * e * (e + 1) / ((n + 2) * (n + 2)));
     return x > 21 ? diff : diff * slope;

@@ -33,6 +33,8 @@ pub struct Source<'a> {
     pub build: Build,
     is_double: bool,
     is_wide: bool,
+    /// Of the widest type stored so far.
+    pub(super) result_bits: i64,
     slots: Vec<Slot>,
     scalars: Vec<Scalar>,
     known_scalars: HashMap<(u64, Scalar), usize>,
@@ -48,6 +50,7 @@ impl<'a> Source<'a> {
             build: Build::Source,
             is_double: false,
             is_wide: false,
+            result_bits: 0,
             slots: Vec::new(),
             scalars: Vec::new(),
             known_scalars: HashMap::new(),
@@ -130,6 +133,8 @@ impl<'a> Source<'a> {
             device.compute_capability.map_or(0, |(major, minor)| major * 10 + minor),
             launch.group_size,
         );
+        let is_narrow = (1..=16).contains(&self.result_bits);
+        let _ = writeln!(text, "#define NARROW_RESULTS {}", u8::from(is_narrow));
         text.extend(PRELUDE);
         let scalars = self.declare_parameters(&mut text)?;
         text.extend(self.libraries.iter().copied().chain([self.definitions.as_str(), launch.text]));
