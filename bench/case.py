@@ -59,6 +59,7 @@ class PrimitiveCase(Case):
     allow_tf32: bool = False
     flop: int = 0
     against_copy: bool = False
+    read_twice: tuple[str, ...] = ()
     _primitive: Primitive = field(init=False)
 
     def build(self, setup: Setup) -> None:
@@ -100,8 +101,13 @@ class PrimitiveCase(Case):
 
     def _copy_runner(self, setup: Setup) -> Runner:
         """A kernel that only moves as many bytes as the primitive must read and write."""
-        moved = sum(operand.desc.nbytes for operand in (*self.inputs.values(), *self.outputs.values()))
-        return peer_runner(torch.neg, [Operand((moved // 8,), "f32").draw(setup.peer_device)], setup.rotation_bytes)
+        half = Operand((self.moved_bytes // 8,), "f32")
+        return peer_runner(torch.neg, [half.draw(setup.peer_device)], setup.rotation_bytes)
+
+    @property
+    def moved_bytes(self) -> int:
+        again = (self.inputs[name] for name in self.read_twice)
+        return sum(operand.desc.nbytes for operand in (*self.inputs.values(), *again, *self.outputs.values()))
 
 
 def record_times(result: Result, **runners: Runner) -> None:

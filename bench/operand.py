@@ -1,6 +1,6 @@
 """Operands, and how their values pass between PyTorch and anyDNN."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import ascii_lowercase
 from typing import Any
 
@@ -22,17 +22,21 @@ INTEGER_BOUNDS = {"s8": 128, "s4": 8}
 
 @dataclass(frozen=True)
 class Operand:
-    """A dense tensor. `order` names its axes from the outermost in memory, as a layout tag does: "acdb"."""
+    """A dense tensor. `order` names its axes from the outermost in memory, as a layout tag does: "acdb".
+
+    anyDNN holds it in the layout `blocked` instead, if there is one. PyTorch has no such layouts.
+    """
 
     shape: tuple[int, ...]
     dtype: str
     order: str = ""
     mean: float = 0.0
     deviation: float = 1.0
+    blocked: str = ""
 
     @property
     def desc(self) -> Desc:
-        return Desc(self.shape, self.dtype, self.order or None)
+        return Desc(self.shape, self.dtype, self.blocked or self.order or None)
 
     @property
     def any_layout(self) -> Desc:
@@ -63,11 +67,15 @@ class Operand:
         return _staging(len(stored)).copy_(stored).numpy()
 
     def upload(self, stream: Stream, values: Any) -> Tensor:
+        if self.blocked:
+            return replace(self, blocked="").upload(stream, values).to(self.desc)
         tensor = Tensor(stream, self.desc)
         tensor.write_bytes(self.stored_bytes(values))
         return tensor
 
     def download(self, tensor: Tensor, device: str) -> Any:
+        if self.blocked:
+            return replace(self, blocked="").download(tensor, device)
         staged = _staging(self.desc.nbytes)
         (tensor if tensor.desc == self.desc else tensor.to(self.desc)).read_bytes(staged.numpy())
         return self._logical(staged.to(device, copy=True).view(TORCH_TYPES[self.dtype]))

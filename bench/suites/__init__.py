@@ -9,5 +9,5 @@ SUITES: dict[str, Callable[[bool], Iterable[Case]]] = {
     **matmul.SUITES,
     **convolution.SUITES,
     "resnet50": resnet.cases,
-    "bandwidth": bandwidth.cases,
+    **bandwidth.SUITES,
 }

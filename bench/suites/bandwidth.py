@@ -4,10 +4,12 @@ Each function takes a row's tensor and the row's detail, and returns the parts o
 """
 
 import ctypes
+import math
 import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,9 +18,13 @@ from torch.nn import functional
 from anydnn import Engine, Primitive, lib, primitives
 
 from ..case import Case, PrimitiveCase, sizes, table
-from ..operand import Operand
+from ..operand import TORCH_TYPES, Operand
 
 EPSILON = 1e-5
+# An H100's L2.
+CACHE_BYTES = 50 << 20
+# The order of the peer's axes, and anyDNN's layout where that is another.
+LAYOUTS = {"nchw": ("", ""), "nhwc": ("acdb", ""), "nChw16c": ("acdb", "aBcd16b")}
 
 Parts = dict[str, Any]
 
@@ -34,7 +40,7 @@ def _eltwise(x: Operand, detail: str) -> Parts:
 
 def _binary(x: Operand, detail: str) -> Parts:
     algorithm = detail.partition(",")[0]
-    other = replace(x, shape=(1, x.shape[1], 1, 1)) if "per channel" in detail else x
+    other = Operand((1, x.shape[1], 1, 1), x.dtype) if "per channel" in detail else x
     return {
         "describe": lambda engine: primitives.binary(engine, algorithm, x.desc, other.desc, x.desc),
         "inputs": {"src_0": x, "src_1": other},
@@ -79,9 +85,10 @@ def _reduction(x: Operand, detail: str) -> Parts:
 
 
 def _reorder(x: Operand, detail: str) -> Parts:
-    _, _, layout, *dtype = detail.split()
-    src = replace(x, order="")
-    dst = replace(x, order=x.order or layout, dtype=dtype[0] if dtype else x.dtype)
+    source, _, target, *dtype = detail.split()
+    (src_order, src_blocked), (order, blocked) = (LAYOUTS.get(name, (name, "")) for name in (source, target))
+    src = replace(x, order=src_order, blocked=src_blocked)
+    dst = replace(x, order=order, blocked=blocked, dtype=dtype[0] if dtype else x.dtype)
     return _one_to_one(
         src,
         dst,
@@ -185,8 +192,12 @@ def _group_normalization(x: Operand, detail: str) -> Parts:
 
 def _batch_normalization(x: Operand, detail: str) -> Parts:
     channels = x.shape[1]
+    # Channels that lie apart could take turns in the cache. Interleaved ones cannot.
+    together = 16 if x.blocked else channels if x.order else 1
+    fits = math.prod(x.shape) // channels * together * TORCH_TYPES[x.dtype].itemsize <= CACHE_BYTES
     if "backward" in detail:
         return _normalization_backward("batch", x, (), channels) | {
+            "read_twice": () if fits else ("diff_dst", "src"),
             "peer_inputs": lambda *inputs: (*inputs[:-1], (inputs[-1] + EPSILON).rsqrt()),
             "peer": lambda diff_dst, src, scale, mean, reciprocal: torch.ops.aten.native_batch_norm_backward(
                 diff_dst, src, scale, None, None, mean, reciprocal, True, EPSILON, [True] * 3
@@ -199,6 +210,7 @@ def _batch_normalization(x: Operand, detail: str) -> Parts:
 
     statistic = Operand((channels,), "f32")
     return _normalization_forward("batch", replace(x, mean=0.5), lib.dnnl_forward_training, (), channels) | {
+        "read_twice": () if fits else ("src",),
         "outputs": {"dst": x, "mean": statistic, "variance": statistic},
         "peer": peer,
     }
@@ -223,10 +235,21 @@ _PRIMITIVES: dict[str, Callable[[Operand, str], Parts]] = {
 }
 
 
-def cases(tiny: bool) -> Iterator[Case]:
+def _cases(scale: float, tiny: bool) -> Iterator[Case]:
+    """The table, with each row's first dim times `scale`."""
+    if tiny and scale != 1:
+        return
     for row in table("bandwidth"):
-        shape = sizes(row["shape"], 32 if tiny else sys.maxsize)
-        x = Operand(shape, row["type"], "acdb" if "nhwc" in row["detail"] else "")
+        first, *rest = sizes(row["shape"], 32 if tiny else sys.maxsize)
+        order, blocked = LAYOUTS.get(row["detail"].split()[-1], ("", ""))
+        x = Operand((round(first * scale), *rest), row["type"], order, blocked=blocked)
         parts = _PRIMITIVES[row["primitive"]](x, row["detail"])
         name = f"{row['primitive'].replace('alization', '')} {row['shape']} {row['detail'].partition(',')[0]}"
-        yield PrimitiveCase(group="all", name=name, against_copy=True, **parts)
+        yield PrimitiveCase(group=row["group"], name=name, against_copy=True, **parts)
+
+
+SUITES = {
+    "bandwidth": partial(_cases, 1),
+    "tenth-bandwidth": partial(_cases, 0.1),
+    "tenfold-bandwidth": partial(_cases, 10),
+}
