@@ -113,5 +113,8 @@ const char *released_fault(Case &c) {
     if ((is(c, "deconvolution") || is(c, "rnn_int8")) && !c.forward && is_integer(weights->type) &&
         !c.on_grid)
         return "saturates pairs of int8 products at 16 bits";
+    if ((is(c, "convolution_depthwise_post_op") || is(c, "deconvolution")) && !c.forward &&
+        c[SRC].type == s8 && weights->layout.kind == Layout::any)
+        return "halves the weights of an s8 src without VNNI, and so loses their last bit";
     return nullptr;
 }
