@@ -7,11 +7,13 @@ target_include_directories(runtime_support PUBLIC support)
 target_link_libraries(runtime_support PUBLIC released_headers PRIVATE OpenCL::OpenCL)
 
 foreach(part
-    arguments blobs cpu_engine discovery disk_cache engines errors events exit lifetimes memory
-    pointers primitive_cache profiling runtime_shapes scratchpad settings streams threads usm
-    verbose)
+    allocations arguments blobs cpu_engine discovery disk_cache driver_failures engines errors events
+    exit lifetimes memory pointers primitive_cache profiling runtime_shapes scratchpad settings
+    streams threads usm verbose)
   capi_test(${part} ${part}.c RELEASED_HEADERS LIBRARIES runtime_support)
 endforeach()
+# The library calls the program's malloc.
+set_target_properties(allocations PROPERTIES ENABLE_EXPORTS ON)
 capi_test(cpu_calls cpu_calls.c RELEASED_HEADERS NO_DEVICE LIBRARIES runtime_support)
 capi_test(loading loading.c RELEASED_HEADERS NO_DEVICE LIBRARIES runtime_support)
 

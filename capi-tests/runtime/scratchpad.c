@@ -1,4 +1,5 @@
 /* Both scratchpad modes, for every implementation of every workload. */
+#include "spy.h"
 #include "work.h"
 
 static size_t scratchpad_size(const_dnnl_primitive_desc_t pd) {
@@ -44,6 +45,35 @@ TEST(the_queries_follow_the_mode) {
     }
 }
 
+static size_t allocated;
+
+static cl_int add_up(size_t size) {
+    allocated += size;
+    return CL_SUCCESS;
+}
+
+/* What two executions on a new stream allocate. The stream must then give it back. */
+static size_t taken_by(const Gpu *gpu, const Job *job) {
+    dnnl_stream_t stream = with_stream(gpu->engine, dnnl_stream_in_order).stream;
+    int buffers = spy.buffers;
+    allocated = 0;
+    start(job, stream);
+    start(job, stream);
+    OK(dnnl_stream_destroy(stream));
+    EQUAL(spy.buffers, buffers);
+    return allocated;
+}
+
+TEST(the_library_takes_what_the_query_says_and_a_destroyed_stream_gives_it_back) {
+    start_spying();
+    spy.before_buffer = add_up;
+    Gpu gpu = open_gpu(dnnl_stream_in_order);
+    FOR_EACH_WORKLOAD(workload) {
+        Job job = new_job(&gpu, workload, LIBRARY_BUFFER);
+        EQUAL(taken_by(&gpu, &job), consumption(workload->describe(gpu.engine, NULL)));
+    }
+}
+
 TEST(every_implementation_runs_on_the_librarys_scratch) {
     Gpu gpu = open_gpu(dnnl_stream_in_order);
     FOR_EACH_WORKLOAD(workload) {
@@ -70,6 +100,18 @@ static void on_each_storage(const Gpu *gpu, Job job, size_t size, float result) 
 }
 
 TEST(a_callers_scratchpad_holds_junk) { for_each_user_of_scratch(on_each_storage); }
+
+static void allocating_nothing(const Gpu *gpu, Job job, size_t size, float result) {
+    add_argument(&job, DNNL_ARG_SCRATCHPAD, new_memory(gpu, bytes(size), LIBRARY_BUFFER));
+    EQUAL(taken_by(gpu, &job), 0);
+    HOLDS_ONLY(job.dst, result);
+}
+
+TEST(a_callers_scratchpad_is_all_that_is_needed) {
+    start_spying();
+    spy.before_buffer = add_up;
+    for_each_user_of_scratch(allocating_nothing);
+}
 
 static void between_guards(const Gpu *gpu, Job job, size_t size, float result) {
     if (!has_storage(gpu, DEVICE_USM)) check_skip("the device has no USM");

@@ -1,6 +1,7 @@
 /* Handles are shared between threads. */
 #include <pthread.h>
 #include <stdint.h>
+#include <unistd.h>
 
 #include "spy.h"
 #include "work.h"
@@ -95,6 +96,56 @@ TEST(threads_that_want_one_kernel_compile_it_once) {
     spy.sources = 0;
     in_threads(THREADS, create_linear);
     EQUAL(spy.sources, 1);
+}
+
+static atomic_int arrivals;
+
+/* Holds the first thread inside the driver until a second is there too. */
+static cl_int meet(void) {
+    arrivals++;
+    for (int waited = 0; arrivals < 2; waited++) {
+        CHECKF(waited < 60000, "the other thread never reached the driver");
+        usleep(1000);
+    }
+    return CL_SUCCESS;
+}
+
+static void create_own_workload(int index) {
+    new_primitive(workloads[index].describe(gpu.engine, NULL));
+}
+
+TEST(threads_that_want_different_kernels_compile_side_by_side) {
+    setenv("ANYDNN_CACHE_DIR", "", 1);
+    start_spying();
+    gpu = open_gpu(dnnl_stream_in_order);
+    spy.before_build = meet;
+    in_threads(2, create_own_workload);
+    CHECK(arrivals >= 2);
+}
+
+static Gpu lanes[2];
+static Job jobs[2];
+
+static void run_own_job(int index) { start(&jobs[index], lanes[index].stream); }
+
+TEST(a_stream_that_is_stuck_in_the_driver_holds_no_other_back) {
+    start_spying();
+    gpu = open_gpu(dnnl_stream_in_order);
+    shared = new_primitive(workloads[LONG_SUM].describe(gpu.engine, NULL));
+    spy.before_launch = meet;
+    FOR_EACH_STORAGE(storage, &gpu) {
+        for (int i = 0; i < 2; i++) {
+            lanes[i] = with_stream(gpu.engine, dnnl_stream_in_order);
+            jobs[i] = job_for(&lanes[i], shared, storage);
+        }
+        arrivals = 0;
+        in_threads(2, run_own_job);
+        CHECK(arrivals >= 2);
+        for (int i = 0; i < 2; i++) {
+            OK(dnnl_stream_destroy(lanes[i].stream));
+            HOLDS_ONLY(jobs[i].dst, 8192);
+        }
+    }
 }
 
 static void open_and_run(int index) {

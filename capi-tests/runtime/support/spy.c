@@ -33,18 +33,12 @@ static unsigned driver_of(void *object) {
        cl_int *f, cl_int *g), (a, b, c, d, e, f, g))                                               \
     X(cl_kernel, clCreateKernel, spy.kernels++,                                                    \
       (cl_program a, const char *b, cl_int *c), (a, b, c))                                         \
-    X(cl_mem, clCreateBuffer, spy.buffers++,                                                       \
-      (cl_context a, cl_mem_flags b, size_t c, void *d, cl_int *e), (a, b, c, d, e))               \
     X(cl_command_queue, clCreateCommandQueue, spy.queues++,                                        \
       (cl_context a, cl_device_id b, cl_command_queue_properties c, cl_int *d), (a, b, c, d))      \
     X(cl_command_queue, clCreateCommandQueueWithProperties, spy.queues++,                          \
       (cl_context a, cl_device_id b, const cl_queue_properties *c, cl_int *d), (a, b, c, d))       \
     X(void *, clSVMAlloc, spy.svm_allocations++,                                                   \
       (cl_context a, cl_svm_mem_flags b, size_t c, cl_uint d), (a, b, c, d))                       \
-    X(cl_int, clEnqueueNDRangeKernel,                                                              \
-      spy.launches++; spy.stray_launches += a != spy.expected_queue,                               \
-      (cl_command_queue a, cl_kernel b, cl_uint c, const size_t *d, const size_t *e,               \
-       const size_t *f, cl_uint g, const cl_event *h, cl_event *i), (a, b, c, d, e, f, g, h, i))   \
     REFERENCES(X, Context, cl_context, contexts)                                                   \
     REFERENCES(X, CommandQueue, cl_command_queue, queues)                                          \
     REFERENCES(X, MemObject, cl_mem, buffers)                                                      \
@@ -73,6 +67,39 @@ static cl_context hook_clCreateContext(const cl_context_properties *properties, 
 static void hook_clSVMFree(cl_context context, void *pointer) {
     spy.svm_allocations--;
     REAL(context).clSVMFree(context, pointer);
+}
+
+static cl_mem hook_clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void *host,
+                                  cl_int *status) {
+    cl_int failure = spy.before_buffer ? spy.before_buffer(size) : CL_SUCCESS;
+    if (failure) return *status = failure, NULL;
+    spy.buffers++;
+    return REAL(context).clCreateBuffer(context, flags, size, host, status);
+}
+
+static cl_int hook_clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices,
+                                  const char *options, void (*notify)(cl_program, void *),
+                                  void *data) {
+    cl_int status = spy.before_build ? spy.before_build() : CL_SUCCESS;
+    return status ?: REAL(program).clBuildProgram(program, count, devices, options, notify, data);
+}
+
+static cl_int hook_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank,
+                                          const size_t *offset, const size_t *items,
+                                          const size_t *group, cl_uint count, const cl_event *after,
+                                          cl_event *done) {
+    spy.launches++;
+    spy.stray_launches += queue != spy.expected_queue;
+    cl_int status = spy.before_launch ? spy.before_launch() : CL_SUCCESS;
+    return status ?: REAL(queue).clEnqueueNDRangeKernel(queue, kernel, rank, offset, items, group,
+                                                        count, after, done);
+}
+
+static cl_int hook_clGetKernelInfo(cl_kernel kernel, cl_kernel_info what, size_t capacity,
+                                   void *value, size_t *written) {
+    cl_int status = REAL(kernel).clGetKernelInfo(kernel, what, capacity, value, written);
+    if (what == CL_KERNEL_NUM_ARGS && value) *(cl_uint *)value += spy.extra_parameters;
+    return status;
 }
 
 static bool poses(void *object) { return spy.posing_as_gpu >> driver_of(object) & 1; }
@@ -122,6 +149,10 @@ void start_spying(void) {
         COUNTED(INSTALL_HOOK)
         table->clCreateContext = hook_clCreateContext;
         table->clSVMFree = hook_clSVMFree;
+        table->clCreateBuffer = hook_clCreateBuffer;
+        table->clBuildProgram = hook_clBuildProgram;
+        table->clEnqueueNDRangeKernel = hook_clEnqueueNDRangeKernel;
+        table->clGetKernelInfo = hook_clGetKernelInfo;
         table->clGetDeviceIDs = hook_clGetDeviceIDs;
         table->clGetDeviceInfo = hook_clGetDeviceInfo;
     }

@@ -18,6 +18,10 @@ typedef struct {
     /* Lies to tell: platform i's devices are GPUs when bit i is set; the driver's version. */
     unsigned posing_as_gpu;
     const char *driver_version;
+    /* Added to every kernel's count of parameters. */
+    cl_uint extra_parameters;
+    /* Each runs ahead of the driver. A status other than CL_SUCCESS fails the call with it. */
+    cl_int (*before_build)(void), (*before_launch)(void), (*before_buffer)(size_t size);
 } Spy;
 
 extern Spy spy;
