@@ -2,12 +2,12 @@
 
 mod compilers;
 mod problems;
+mod row_counts;
 
 use std::collections::HashSet;
 
-use dnnl::desc::DataType::*;
 use dnnl::device::Tier;
-use problems::{contractions, h100, matmul, plan};
+use problems::{contractions, h100, plan};
 
 #[test]
 fn hopper_kernels_assemble_without_spills() {
@@ -22,15 +22,5 @@ fn hopper_kernels_assemble_without_spills() {
             assert!(report.contains(" 0 bytes spill stores"), "{why}, {}: {report}", plan.name);
             assert!(!report.contains("Potential Performance Loss"), "{why}: {report}");
         }
-    }
-}
-
-#[test]
-fn new_row_counts_share_kernels() {
-    for tier in [Tier::Hopper, Tier::Portable] {
-        let steps = (1..=512)
-            .flat_map(|m| plan(matmul([m, 256, 256], [Bf16; 2], "ab"), &h100(), tier).steps);
-        let kernels: HashSet<_> = steps.map(|step| step.kernel.id).collect();
-        assert!(kernels.len() <= 10, "{tier:?}: {} kernels", kernels.len());
     }
 }

@@ -1,0 +1,72 @@
+//! A model meets every row count, and must not pay a compile for each.
+
+use std::collections::HashSet;
+
+use dnnl::desc::DataType::*;
+use dnnl::desc::{Float, arg};
+use dnnl::device::Tier;
+use dnnl::ops::layer_normalization::LayerNormalization;
+use dnnl::ops::normalization::{Normalization, SCALE, SHIFT};
+use dnnl::ops::softmax::{Softmax, SoftmaxAlgorithm};
+use dnnl::ops::{Operation, Problem, Propagation};
+
+use crate::problems::{desc, h100, matmul, plan};
+
+const MOST_KERNELS: usize = 10;
+
+/// A line that names the plans, if 1 to 512 rows take too many kernels.
+fn excess(why: String, tier: Tier, problem: impl Fn(i64) -> Problem) -> Option<String> {
+    let (mut kernels, mut news) = (HashSet::new(), Vec::new());
+    for rows in 1..=512 {
+        let (plan, known) = (plan(problem(rows), &h100(), tier), kernels.len());
+        kernels.extend(plan.steps.iter().map(|step| step.kernel.id));
+        if kernels.len() > known {
+            news.push(format!("{rows}: {}", plan.name));
+        }
+    }
+    let count = kernels.len();
+    (count > MOST_KERNELS).then(|| format!("{why}, {tier:?}: {count} kernels, new at {news:?}\n"))
+}
+
+#[test]
+fn matmuls_share_a_few_kernels() {
+    let mut lines = String::new();
+    for (tier, data_type, [n, k], weights) in [
+        (Tier::Hopper, Bf16, [256, 256], "ab"),
+        (Tier::Hopper, Bf16, [1024, 1024], "ab"),
+        (Tier::Hopper, Bf16, [4096, 4096], "ba"),
+        (Tier::Hopper, F16, [3072, 768], "ba"),
+        (Tier::Hopper, Bf16, [4096, 14336], "ba"),
+        (Tier::Hopper, F32, [1024, 1024], "ab"),
+        (Tier::Mma, Bf16, [4096, 4096], "ba"),
+        (Tier::Portable, Bf16, [256, 256], "ab"),
+    ] {
+        let problem = |m| matmul([m, n, k], [data_type; 2], weights);
+        lines.extend(excess(format!("{data_type} {k}x{n} {weights}"), tier, problem));
+    }
+    assert!(lines.is_empty(), "{lines}");
+}
+
+fn check_rows_of(operation: impl Into<Operation> + Clone) {
+    let mut lines = String::new();
+    for (data_type, width) in [(F32, 1000), (Bf16, 4096), (Bf16, 50257)] {
+        let problem = |rows| {
+            let data = desc(&[rows, width], data_type, "ab");
+            let problem = Problem::new(operation.clone(), Propagation::ForwardInference);
+            problem.input(arg::SRC, data.clone()).output(arg::DST, data)
+        };
+        lines.extend(excess(format!("{data_type} {width}"), Tier::Hopper, problem));
+    }
+    assert!(lines.is_empty(), "{lines}");
+}
+
+#[test]
+fn softmaxes_share_a_few_kernels() {
+    check_rows_of(Softmax { algorithm: SoftmaxAlgorithm::Accurate, axis: 1 });
+}
+
+#[test]
+fn layer_normalizations_share_a_few_kernels() {
+    let normalization = Normalization { epsilon: Float(1e-5), flags: SCALE | SHIFT };
+    check_rows_of(LayerNormalization { normalization, weights_type: F32, diff_weights_type: F32 });
+}
