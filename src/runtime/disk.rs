@@ -3,7 +3,9 @@
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use super::blob::{Digest, Kind};
@@ -14,16 +16,26 @@ const ENTRY_SUFFIX: &str = ".anydnn-kernel";
 const PARTIAL_SUFFIX: &str = ".anydnn-partial";
 /// After this, the writer of a partial file is taken to have been killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
+/// How many processes can fill the free room at once, each unaware of the others.
+const WRITERS: u64 = 16;
 
-pub struct DiskCache<'a> {
-    directory: &'a Path,
+pub struct DiskCache {
+    directory: PathBuf,
     max_bytes: u64,
+    /// The bytes that may be stored before the next listing, which is slow when entries are many.
+    allowance: AtomicU64,
 }
 
-impl DiskCache<'_> {
-    pub fn configured() -> Option<Self> {
-        let directory = settings().cache_dir.as_deref()?;
-        Some(Self { directory, max_bytes: settings().cache_bytes })
+impl DiskCache {
+    pub fn configured() -> Option<&'static Self> {
+        static CACHE: LazyLock<Option<DiskCache>> = LazyLock::new(|| {
+            Some(DiskCache::new(settings().cache_dir.clone()?, settings().cache_bytes))
+        });
+        CACHE.as_ref()
+    }
+
+    fn new(directory: PathBuf, max_bytes: u64) -> Self {
+        Self { directory, max_bytes, allowance: 0.into() }
     }
 
     pub fn load(&self, key: &Digest) -> Option<Vec<u8>> {
@@ -47,7 +59,7 @@ impl DiskCache<'_> {
 
     /// Whether `store` has a chance: some drivers take seconds to give a binary.
     pub fn prepare(&self) -> bool {
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(self.directory);
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.directory);
         made.inspect_err(|error| self.complain(error)).is_ok()
     }
 
@@ -55,24 +67,27 @@ impl DiskCache<'_> {
         let blob = Kind::DiskEntry.seal(key, binary);
         let write = || {
             let mut partial =
-                tempfile::Builder::new().suffix(PARTIAL_SUFFIX).tempfile_in(self.directory)?;
+                tempfile::Builder::new().suffix(PARTIAL_SUFFIX).tempfile_in(&self.directory)?;
             partial.write_all(&blob)?;
             // On the clock that `load` uses, which is finer than the file system's.
             partial.as_file().set_modified(SystemTime::now())?;
             partial.persist(self.path(key))?;
             Ok(())
         };
-        let written = if blob.len() as u64 <= self.max_bytes { write() } else { Ok(()) };
-        if let Err(error) = written.and(self.trim()) {
+        let bytes = blob.len() as u64;
+        let written = if bytes <= self.max_bytes { write() } else { Ok(()) };
+        let spent = self.allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes));
+        if let Err(error) = written.and(if spent.is_ok() { Ok(()) } else { self.trim() }) {
             self.complain(&error);
         }
     }
 
-    /// Drops the least recently used entries until the rest fit. Other files are never touched.
+    /// Past the cap, drops the least recently used entries until an eighth of it is free. Other
+    /// files are never touched.
     fn trim(&self) -> io::Result<()> {
         let mut entries = Vec::new();
         // Other processes trim too, so any file may vanish.
-        for entry in fs::read_dir(self.directory)?.flatten() {
+        for entry in fs::read_dir(&self.directory)?.flatten() {
             let (name, Ok(metadata)) = (entry.file_name(), entry.metadata()) else { continue };
             let (name, used) = (name.to_string_lossy(), metadata.modified()?);
             if name.ends_with(ENTRY_SUFFIX) {
@@ -84,13 +99,15 @@ impl DiskCache<'_> {
             }
         }
         entries.sort_unstable();
-        let mut kept = 0u64;
-        for (_, bytes, path) in entries.into_iter().rev() {
-            kept = kept.saturating_add(bytes);
-            if kept > self.max_bytes {
+        let mut total = entries.iter().fold(0u64, |total, entry| total.saturating_add(entry.1));
+        let goal = if total > self.max_bytes { self.max_bytes - self.max_bytes / 8 } else { total };
+        for (_, bytes, path) in entries {
+            if total > goal {
                 _ = fs::remove_file(path);
+                total = total.saturating_sub(bytes);
             }
         }
+        self.allowance.store((self.max_bytes - total) / WRITERS, Relaxed);
         Ok(())
     }
 
@@ -111,11 +128,12 @@ fn is_private(metadata: &Metadata) -> bool {
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::PermissionsExt;
+    use std::path::Path;
 
     use super::*;
 
-    fn cache(directory: &Path, max_bytes: u64) -> DiskCache<'_> {
-        let cache = DiskCache { directory, max_bytes };
+    fn cache(directory: &Path, max_bytes: u64) -> DiskCache {
+        let cache = DiskCache::new(directory.into(), max_bytes);
         assert!(cache.prepare());
         cache
     }
@@ -167,9 +185,21 @@ mod tests {
     }
 
     #[test]
+    fn writers_that_take_turns_stay_under_the_cap() {
+        let root = tempfile::tempdir().unwrap();
+        let writers = [(); 3].map(|()| cache(root.path(), 100_000));
+        for number in 0..1500u32 {
+            writers[number as usize % 3].store(&crate::runtime::blob::digest(&number), &[0; 100]);
+        }
+        let files = fs::read_dir(root.path()).unwrap();
+        let total: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();
+        assert!((87_000..=100_000).contains(&total), "{total} bytes");
+    }
+
+    #[test]
     fn a_directory_that_cannot_be_made_is_a_miss() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let cache = DiskCache { directory: &file.path().join("below"), max_bytes: 1000 };
+        let cache = DiskCache::new(file.path().join("below"), 1000);
         assert!(!cache.prepare());
         cache.store(&[1; 32], b"binary");
         assert_eq!(cache.load(&[1; 32]), None);

@@ -82,7 +82,7 @@ impl Program {
         let (disk, key) = (DiskCache::configured(), digest(&(backend.id, kernel.id)));
         let start = Instant::now();
         let log = |how| log::info!("{how} {} in {:.1?}", label(kernel), start.elapsed());
-        if let Some(binary) = from_blob.map(<[u8]>::to_vec).or_else(|| disk.as_ref()?.load(&key)) {
+        if let Some(binary) = from_blob.map(<[u8]>::to_vec).or_else(|| disk?.load(&key)) {
             match Self::load(backend, kernel, binary) {
                 Ok(program) => {
                     log("loaded");
@@ -93,7 +93,7 @@ impl Program {
         }
         let program = Self::compile(backend, kernel)?;
         log("compiled");
-        if let Some(disk) = disk.filter(DiskCache::prepare) {
+        if let Some(disk) = disk.filter(|disk| disk.prepare()) {
             match program.binary(backend) {
                 Ok(binary) => disk.store(&key, binary),
                 Err(error) => log::info!("{} is not cached: {error}", label(kernel)),
