@@ -982,6 +982,282 @@ dnnl_status_t dnnl_resampling_backward_primitive_desc_create(dnnl_primitive_desc
                                                              const_dnnl_primitive_desc_t hint_fwd_pd,
                                                              const_dnnl_primitive_attr_t attr);
 
+/// Describes the gradients of `dnnl_vanilla_rnn_forward_primitive_desc_create`'s network. Those of
+/// the weights are added to, unless `flags` says to overwrite them.
+DNNL_API
+dnnl_status_t dnnl_vanilla_rnn_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                              dnnl_engine_t engine,
+                                                              dnnl_prop_kind_t prop_kind,
+                                                              dnnl_alg_kind_t activation,
+                                                              dnnl_rnn_direction_t direction,
+                                                              const_dnnl_memory_desc_t src_layer_desc,
+                                                              const_dnnl_memory_desc_t src_iter_desc,
+                                                              const_dnnl_memory_desc_t weights_layer_desc,
+                                                              const_dnnl_memory_desc_t weights_iter_desc,
+                                                              const_dnnl_memory_desc_t bias_desc,
+                                                              const_dnnl_memory_desc_t dst_layer_desc,
+                                                              const_dnnl_memory_desc_t dst_iter_desc,
+                                                              const_dnnl_memory_desc_t diff_src_layer_desc,
+                                                              const_dnnl_memory_desc_t diff_src_iter_desc,
+                                                              const_dnnl_memory_desc_t diff_weights_layer_desc,
+                                                              const_dnnl_memory_desc_t diff_weights_iter_desc,
+                                                              const_dnnl_memory_desc_t diff_bias_desc,
+                                                              const_dnnl_memory_desc_t diff_dst_layer_desc,
+                                                              const_dnnl_memory_desc_t diff_dst_iter_desc,
+                                                              unsigned int flags,
+                                                              float alpha,
+                                                              float beta,
+                                                              const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                              const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of `dnnl_lstm_forward_primitive_desc_create`'s network. Those of the
+/// weights are added to, unless `flags` says to overwrite them.
+DNNL_API
+dnnl_status_t dnnl_lstm_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                       dnnl_engine_t engine,
+                                                       dnnl_prop_kind_t prop_kind,
+                                                       dnnl_rnn_direction_t direction,
+                                                       const_dnnl_memory_desc_t src_layer_desc,
+                                                       const_dnnl_memory_desc_t src_iter_desc,
+                                                       const_dnnl_memory_desc_t src_iter_c_desc,
+                                                       const_dnnl_memory_desc_t weights_layer_desc,
+                                                       const_dnnl_memory_desc_t weights_iter_desc,
+                                                       const_dnnl_memory_desc_t weights_peephole_desc,
+                                                       const_dnnl_memory_desc_t weights_projection_desc,
+                                                       const_dnnl_memory_desc_t bias_desc,
+                                                       const_dnnl_memory_desc_t dst_layer_desc,
+                                                       const_dnnl_memory_desc_t dst_iter_desc,
+                                                       const_dnnl_memory_desc_t dst_iter_c_desc,
+                                                       const_dnnl_memory_desc_t diff_src_layer_desc,
+                                                       const_dnnl_memory_desc_t diff_src_iter_desc,
+                                                       const_dnnl_memory_desc_t diff_src_iter_c_desc,
+                                                       const_dnnl_memory_desc_t diff_weights_layer_desc,
+                                                       const_dnnl_memory_desc_t diff_weights_iter_desc,
+                                                       const_dnnl_memory_desc_t diff_weights_peephole_desc,
+                                                       const_dnnl_memory_desc_t diff_weights_projection_desc,
+                                                       const_dnnl_memory_desc_t diff_bias_desc,
+                                                       const_dnnl_memory_desc_t diff_dst_layer_desc,
+                                                       const_dnnl_memory_desc_t diff_dst_iter_desc,
+                                                       const_dnnl_memory_desc_t diff_dst_iter_c_desc,
+                                                       unsigned int flags,
+                                                       const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                       const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of `dnnl_gru_forward_primitive_desc_create`'s network. Those of the
+/// weights are added to, unless `flags` says to overwrite them.
+DNNL_API
+dnnl_status_t dnnl_gru_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                      dnnl_engine_t engine,
+                                                      dnnl_prop_kind_t prop_kind,
+                                                      dnnl_rnn_direction_t direction,
+                                                      const_dnnl_memory_desc_t src_layer_desc,
+                                                      const_dnnl_memory_desc_t src_iter_desc,
+                                                      const_dnnl_memory_desc_t weights_layer_desc,
+                                                      const_dnnl_memory_desc_t weights_iter_desc,
+                                                      const_dnnl_memory_desc_t bias_desc,
+                                                      const_dnnl_memory_desc_t dst_layer_desc,
+                                                      const_dnnl_memory_desc_t dst_iter_desc,
+                                                      const_dnnl_memory_desc_t diff_src_layer_desc,
+                                                      const_dnnl_memory_desc_t diff_src_iter_desc,
+                                                      const_dnnl_memory_desc_t diff_weights_layer_desc,
+                                                      const_dnnl_memory_desc_t diff_weights_iter_desc,
+                                                      const_dnnl_memory_desc_t diff_bias_desc,
+                                                      const_dnnl_memory_desc_t diff_dst_layer_desc,
+                                                      const_dnnl_memory_desc_t diff_dst_iter_desc,
+                                                      unsigned int flags,
+                                                      const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                      const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of `dnnl_lbr_gru_forward_primitive_desc_create`'s network. Those of the
+/// weights are added to, unless `flags` says to overwrite them.
+DNNL_API
+dnnl_status_t dnnl_lbr_gru_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                          dnnl_engine_t engine,
+                                                          dnnl_prop_kind_t prop_kind,
+                                                          dnnl_rnn_direction_t direction,
+                                                          const_dnnl_memory_desc_t src_layer_desc,
+                                                          const_dnnl_memory_desc_t src_iter_desc,
+                                                          const_dnnl_memory_desc_t weights_layer_desc,
+                                                          const_dnnl_memory_desc_t weights_iter_desc,
+                                                          const_dnnl_memory_desc_t bias_desc,
+                                                          const_dnnl_memory_desc_t dst_layer_desc,
+                                                          const_dnnl_memory_desc_t dst_iter_desc,
+                                                          const_dnnl_memory_desc_t diff_src_layer_desc,
+                                                          const_dnnl_memory_desc_t diff_src_iter_desc,
+                                                          const_dnnl_memory_desc_t diff_weights_layer_desc,
+                                                          const_dnnl_memory_desc_t diff_weights_iter_desc,
+                                                          const_dnnl_memory_desc_t diff_bias_desc,
+                                                          const_dnnl_memory_desc_t diff_dst_layer_desc,
+                                                          const_dnnl_memory_desc_t diff_dst_iter_desc,
+                                                          unsigned int flags,
+                                                          const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                          const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of `dnnl_augru_forward_primitive_desc_create`'s network. Those of the
+/// weights are added to, unless `flags` says to overwrite them.
+DNNL_API
+dnnl_status_t dnnl_augru_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                        dnnl_engine_t engine,
+                                                        dnnl_prop_kind_t prop_kind,
+                                                        dnnl_rnn_direction_t direction,
+                                                        const_dnnl_memory_desc_t src_layer_desc,
+                                                        const_dnnl_memory_desc_t src_iter_desc,
+                                                        const_dnnl_memory_desc_t attention_desc,
+                                                        const_dnnl_memory_desc_t weights_layer_desc,
+                                                        const_dnnl_memory_desc_t weights_iter_desc,
+                                                        const_dnnl_memory_desc_t bias_desc,
+                                                        const_dnnl_memory_desc_t dst_layer_desc,
+                                                        const_dnnl_memory_desc_t dst_iter_desc,
+                                                        const_dnnl_memory_desc_t diff_src_layer_desc,
+                                                        const_dnnl_memory_desc_t diff_src_iter_desc,
+                                                        const_dnnl_memory_desc_t diff_attention_desc,
+                                                        const_dnnl_memory_desc_t diff_weights_layer_desc,
+                                                        const_dnnl_memory_desc_t diff_weights_iter_desc,
+                                                        const_dnnl_memory_desc_t diff_bias_desc,
+                                                        const_dnnl_memory_desc_t diff_dst_layer_desc,
+                                                        const_dnnl_memory_desc_t diff_dst_iter_desc,
+                                                        unsigned int flags,
+                                                        const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                        const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of `dnnl_lbr_augru_forward_primitive_desc_create`'s network. Those of
+/// the weights are added to, unless `flags` says to overwrite them.
+DNNL_API
+dnnl_status_t dnnl_lbr_augru_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                            dnnl_engine_t engine,
+                                                            dnnl_prop_kind_t prop_kind,
+                                                            dnnl_rnn_direction_t direction,
+                                                            const_dnnl_memory_desc_t src_layer_desc,
+                                                            const_dnnl_memory_desc_t src_iter_desc,
+                                                            const_dnnl_memory_desc_t attention_desc,
+                                                            const_dnnl_memory_desc_t weights_layer_desc,
+                                                            const_dnnl_memory_desc_t weights_iter_desc,
+                                                            const_dnnl_memory_desc_t bias_desc,
+                                                            const_dnnl_memory_desc_t dst_layer_desc,
+                                                            const_dnnl_memory_desc_t dst_iter_desc,
+                                                            const_dnnl_memory_desc_t diff_src_layer_desc,
+                                                            const_dnnl_memory_desc_t diff_src_iter_desc,
+                                                            const_dnnl_memory_desc_t diff_attention_desc,
+                                                            const_dnnl_memory_desc_t diff_weights_layer_desc,
+                                                            const_dnnl_memory_desc_t diff_weights_iter_desc,
+                                                            const_dnnl_memory_desc_t diff_bias_desc,
+                                                            const_dnnl_memory_desc_t diff_dst_layer_desc,
+                                                            const_dnnl_memory_desc_t diff_dst_iter_desc,
+                                                            unsigned int flags,
+                                                            const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                            const_dnnl_primitive_attr_t attr);
+
+/// Describes a recurrent network of one gate, whose `activation` is ReLU with the slope `alpha`,
+/// tanh or logistic. The bias and the first and last states may be null.
+DNNL_API
+dnnl_status_t dnnl_vanilla_rnn_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                             dnnl_engine_t engine,
+                                                             dnnl_prop_kind_t prop_kind,
+                                                             dnnl_alg_kind_t activation,
+                                                             dnnl_rnn_direction_t direction,
+                                                             const_dnnl_memory_desc_t src_layer_desc,
+                                                             const_dnnl_memory_desc_t src_iter_desc,
+                                                             const_dnnl_memory_desc_t weights_layer_desc,
+                                                             const_dnnl_memory_desc_t weights_iter_desc,
+                                                             const_dnnl_memory_desc_t bias_desc,
+                                                             const_dnnl_memory_desc_t dst_layer_desc,
+                                                             const_dnnl_memory_desc_t dst_iter_desc,
+                                                             unsigned int flags,
+                                                             float alpha,
+                                                             float beta,
+                                                             const_dnnl_primitive_attr_t attr);
+
+/// Describes an LSTM, with the gates input, forget, candidate and output. Peephole and projection
+/// weights are optional. The bias and the first and last states may be null.
+DNNL_API
+dnnl_status_t dnnl_lstm_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                      dnnl_engine_t engine,
+                                                      dnnl_prop_kind_t prop_kind,
+                                                      dnnl_rnn_direction_t direction,
+                                                      const_dnnl_memory_desc_t src_layer_desc,
+                                                      const_dnnl_memory_desc_t src_iter_desc,
+                                                      const_dnnl_memory_desc_t src_iter_c_desc,
+                                                      const_dnnl_memory_desc_t weights_layer_desc,
+                                                      const_dnnl_memory_desc_t weights_iter_desc,
+                                                      const_dnnl_memory_desc_t weights_peephole_desc,
+                                                      const_dnnl_memory_desc_t weights_projection_desc,
+                                                      const_dnnl_memory_desc_t bias_desc,
+                                                      const_dnnl_memory_desc_t dst_layer_desc,
+                                                      const_dnnl_memory_desc_t dst_iter_desc,
+                                                      const_dnnl_memory_desc_t dst_iter_c_desc,
+                                                      unsigned int flags,
+                                                      const_dnnl_primitive_attr_t attr);
+
+/// Describes a GRU, with the gates update, reset and candidate. The bias and the first and last
+/// states may be null.
+DNNL_API
+dnnl_status_t dnnl_gru_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                     dnnl_engine_t engine,
+                                                     dnnl_prop_kind_t prop_kind,
+                                                     dnnl_rnn_direction_t direction,
+                                                     const_dnnl_memory_desc_t src_layer_desc,
+                                                     const_dnnl_memory_desc_t src_iter_desc,
+                                                     const_dnnl_memory_desc_t weights_layer_desc,
+                                                     const_dnnl_memory_desc_t weights_iter_desc,
+                                                     const_dnnl_memory_desc_t bias_desc,
+                                                     const_dnnl_memory_desc_t dst_layer_desc,
+                                                     const_dnnl_memory_desc_t dst_iter_desc,
+                                                     unsigned int flags,
+                                                     const_dnnl_primitive_attr_t attr);
+
+/// Describes a GRU that resets the state's product with its weights. That product has the fourth
+/// bias. The bias and the first and last states may be null.
+DNNL_API
+dnnl_status_t dnnl_lbr_gru_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                         dnnl_engine_t engine,
+                                                         dnnl_prop_kind_t prop_kind,
+                                                         dnnl_rnn_direction_t direction,
+                                                         const_dnnl_memory_desc_t src_layer_desc,
+                                                         const_dnnl_memory_desc_t src_iter_desc,
+                                                         const_dnnl_memory_desc_t weights_layer_desc,
+                                                         const_dnnl_memory_desc_t weights_iter_desc,
+                                                         const_dnnl_memory_desc_t bias_desc,
+                                                         const_dnnl_memory_desc_t dst_layer_desc,
+                                                         const_dnnl_memory_desc_t dst_iter_desc,
+                                                         unsigned int flags,
+                                                         const_dnnl_primitive_attr_t attr);
+
+/// Describes a GRU whose update gate is multiplied by one less the attention. The bias and the
+/// first and last states may be null.
+DNNL_API
+dnnl_status_t dnnl_augru_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                       dnnl_engine_t engine,
+                                                       dnnl_prop_kind_t prop_kind,
+                                                       dnnl_rnn_direction_t direction,
+                                                       const_dnnl_memory_desc_t src_layer_desc,
+                                                       const_dnnl_memory_desc_t src_iter_desc,
+                                                       const_dnnl_memory_desc_t attention_desc,
+                                                       const_dnnl_memory_desc_t weights_layer_desc,
+                                                       const_dnnl_memory_desc_t weights_iter_desc,
+                                                       const_dnnl_memory_desc_t bias_desc,
+                                                       const_dnnl_memory_desc_t dst_layer_desc,
+                                                       const_dnnl_memory_desc_t dst_iter_desc,
+                                                       unsigned int flags,
+                                                       const_dnnl_primitive_attr_t attr);
+
+/// Describes a linear-before-reset GRU with attention. The bias and the first and last states may
+/// be null.
+DNNL_API
+dnnl_status_t dnnl_lbr_augru_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                           dnnl_engine_t engine,
+                                                           dnnl_prop_kind_t prop_kind,
+                                                           dnnl_rnn_direction_t direction,
+                                                           const_dnnl_memory_desc_t src_layer_desc,
+                                                           const_dnnl_memory_desc_t src_iter_desc,
+                                                           const_dnnl_memory_desc_t attention_desc,
+                                                           const_dnnl_memory_desc_t weights_layer_desc,
+                                                           const_dnnl_memory_desc_t weights_iter_desc,
+                                                           const_dnnl_memory_desc_t bias_desc,
+                                                           const_dnnl_memory_desc_t dst_layer_desc,
+                                                           const_dnnl_memory_desc_t dst_iter_desc,
+                                                           unsigned int flags,
+                                                           const_dnnl_primitive_attr_t attr);
+
 /// Describes the transposition of dim `axis`, seen as rows of `group_size` elements.
 DNNL_API
 dnnl_status_t dnnl_shuffle_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
