@@ -90,14 +90,15 @@ def _int8(tiny: bool) -> Iterator[Case]:
         yield _case(row, ("s8", "s8", "s32"), torch._int_mm)
 
 
-def _fp8(tiny: bool) -> Iterator[Case]:
+def _fp8(tiny: bool, accumulation: str) -> Iterator[Case]:
+    """cuBLASLt sums with the 14 bits of the fp8 instructions, which anyDNN takes only when they are "relaxed"."""
     scale = Operand((1,), "f32", mean=0.25, deviation=0.01)
     for row in _eight_bit_rows(tiny):
         yield _case(
             row,
             ("f8_e4m3", "f8_e4m3", "bf16"),
             partial(torch._scaled_mm, out_dtype=torch.bfloat16),
-            lambda attributes: attributes.scales("src").scales("weights"),
+            lambda attributes: attributes.scales("src").scales("weights").accumulation(accumulation),
             src_scales=scale,
             weights_scales=scale,
         )
@@ -141,7 +142,8 @@ SUITES: dict[str, Callable[[bool], Iterator[Case]]] = {
     "matmul-f32": partial(_plain, dtype="f32", group="large"),
     "matmul-tf32": _tf32,
     "matmul-int8": _int8,
-    "matmul-fp8": _fp8,
+    "matmul-fp8": partial(_fp8, accumulation="relaxed"),
+    "matmul-fp8-strict": partial(_fp8, accumulation="strict"),
     "matmul-fused": _fused,
     "matmul-int4": _int4,
 }

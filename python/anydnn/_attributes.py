@@ -45,6 +45,12 @@ class Attributes(Handle):
         check(lib.dnnl_primitive_attr_set_fpmath_mode_v2(self, value, apply_to_int))
         return self
 
+    def accumulation(self, mode: str) -> "Attributes":
+        """With "relaxed", lets partial sums be less precise than f32."""
+        value = constant("dnnl_accumulation_mode_t", "dnnl_accumulation_mode_", mode, "an accumulation mode")
+        check(lib.dnnl_primitive_attr_set_accumulation_mode(self, value))
+        return self
+
 
 def argument_id(name: str) -> int:
     """The C id of an argument: "diff_dst", "weights_scales", "post_op_2", or "input_0" of a concat or a sum."""

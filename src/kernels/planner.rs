@@ -19,6 +19,8 @@ pub enum Precision {
 pub struct Planner<'a> {
     pub target: Target<'a>,
     pub precision: Precision,
+    /// Whether a dot's partial sums may have fewer bits than f32, where that is faster.
+    pub may_shorten_sums: bool,
     plan: Plan,
     labels: Vec<String>,
     scratch_in_use: usize,
@@ -27,7 +29,14 @@ pub struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub fn new(target: Target<'a>) -> Self {
         let (plan, labels) = (Plan::default(), Vec::new());
-        Self { target, precision: Precision::Exact, plan, labels, scratch_in_use: 0 }
+        Self {
+            target,
+            precision: Precision::Exact,
+            may_shorten_sums: false,
+            plan,
+            labels,
+            scratch_in_use: 0,
+        }
     }
 
     pub fn finish(mut self) -> Plan {

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::{Problem, Usage, resolve::about};
 use crate::codegen::{Axis, Index, View};
-use crate::desc::{ArgId, DataType, FpmathMode, MemoryDesc, arg};
+use crate::desc::{AccumulationMode, ArgId, DataType, FpmathMode, MemoryDesc, arg};
 use crate::device::Target;
 use crate::error::Result;
 use crate::kernels::{Planner, Precision};
@@ -25,6 +25,7 @@ pub fn plan(problem: &Problem, target: Target) -> Result<Plan> {
     require!(!problem.has_runtime_dims(), "{name}: run-time dims must be known to plan")?;
     let mut lowering = Lowering { problem, planner: Planner::new(target), unscaled: None };
     lowering.precision = precision(problem);
+    lowering.may_shorten_sums = may_shorten_sums(problem);
     lowering.lower().map_err(|error| about(name, error))?;
     Ok(lowering.planner.finish())
 }
@@ -43,6 +44,13 @@ fn precision(problem: &Problem) -> Precision {
         FpmathMode::F16 | FpmathMode::Any if !has_bf16 => Precision::F16,
         _ => Precision::Tf32,
     }
+}
+
+/// Only a caller who lets partial sums be rounded to dst's type can spare their last bits.
+fn may_shorten_sums(problem: &Problem) -> bool {
+    let is_narrow = |dst: &MemoryDesc| dst.data_type.bits() == 16;
+    matches!(problem.attr.accumulation, AccumulationMode::Relaxed | AccumulationMode::Any)
+        && problem.desc(arg::DST).is_some_and(is_narrow)
 }
 
 /// The indices that run along `axes`.

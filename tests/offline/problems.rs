@@ -1,7 +1,9 @@
 //! Problems that between them reach every kernel, and the devices to plan them for.
 
 use dnnl::desc::DataType::{self, *};
-use dnnl::desc::{BinaryAlgorithm, EltwiseAlgorithm, Float, FpmathMode, MemoryDesc, PostOp, arg};
+use dnnl::desc::{
+    AccumulationMode, BinaryAlgorithm, EltwiseAlgorithm, Float, FpmathMode, MemoryDesc, PostOp, arg,
+};
 use dnnl::device::{Device, Target, Tier};
 use dnnl::ops::convolution::{Algorithm, Convolution};
 use dnnl::ops::matmul::Matmul;
@@ -84,6 +86,10 @@ pub fn contractions() -> Vec<(&'static str, Problem)> {
     let forward = |shape| convolution(shape, "acdb", ForwardInference);
     let mut tf32 = matmul([2048; 3], [F32; 2], "ab");
     tf32.attr.fpmath = FpmathMode::Tf32;
+    let mut fp8 = matmul([4096; 3], [F8E4m3, Bf16], "ba");
+    fp8.attr.accumulation = AccumulationMode::Relaxed;
+    let mut grouped = forward([256, 256, 28, 3, 1]);
+    grouped.set(arg::WEIGHTS, desc(&[32, 8, 8, 3, 3], Bf16, "abdec"), ops::Usage::Input);
     let wide = matmul([12288, 3072, 768], [F16; 2], "ba");
     vec![
         ("square", matmul([4096; 3], [Bf16; 2], "ab")),
@@ -93,6 +99,8 @@ pub fn contractions() -> Vec<(&'static str, Problem)> {
         ("unaligned", matmul([2000, 2001, 2003], [Bf16; 2], "ab")),
         ("integers", matmul([2048; 3], [S8, S32], "ba")),
         ("tf32", tf32),
+        ("fp8", fp8),
+        ("narrow groups", grouped),
         ("past 32 bits", matmul([1 << 20, 8192, 64], [Bf16; 2], "ba")),
         ("three channels", forward([3, 64, 224, 7, 2])),
         ("padded window", forward([64, 64, 56, 3, 1])),

@@ -1,6 +1,7 @@
 //! Matrix products whose rows, columns and terms each run over any number of axes: matmul, and
 //! convolution in every direction as an implicit GEMM.
 
+mod groups;
 mod hopper;
 mod operands;
 mod pack;

@@ -1,7 +1,7 @@
 //! Brings a product into the form that tensor cores load: aligned rows, along k or along a side.
 
-use super::Contraction;
 use super::pack::{self, can_pack, has_rows_along};
+use super::{Contraction, groups};
 use crate::codegen::{Axis, Expr};
 use crate::desc::DataType;
 use crate::error::Result;
@@ -16,10 +16,24 @@ const PACKING_COST: f64 = 600.0;
 /// The same product with factors that are loads of one type each. A factor has rows along the
 /// last of `k`, or, if it has 16 bits, along the last axis of its own side.
 pub fn prepared(planner: &mut Planner, contraction: &Contraction) -> Result<Option<Contraction>> {
-    let Some(types) = pack::operand_types(contraction, planner.precision) else { return Ok(None) };
+    match pack::operand_types(contraction, planner.precision) {
+        Some(types) => prepared_as(planner, contraction, types),
+        None => Ok(None),
+    }
+}
+
+/// As [`prepared`], for factors of these types.
+pub fn prepared_as(
+    planner: &mut Planner,
+    contraction: &Contraction,
+    types: [DataType; 2],
+) -> Result<Option<Contraction>> {
     for (oriented, types) in
         [(contraction.clone(), types), (contraction.clone().transposed(), [types[1], types[0]])]
     {
+        if let Some(joined) = groups::joined(planner, &oriented, types[1])? {
+            return prepared_as(planner, &joined, types);
+        }
         if let Some(packed) = pack::with_taps_in_rows(planner, &oriented, types)? {
             return Ok(Some(packed.simplified()));
         }

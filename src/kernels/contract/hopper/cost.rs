@@ -4,7 +4,7 @@ use super::{BLOCK, Boxed, Epilogue, Tile};
 use crate::codegen::{Axis, Expr, Node};
 use crate::device::Device;
 use crate::kernels::contract::{operands, pack};
-use crate::kernels::space::{self, ceil_div};
+use crate::kernels::space::ceil_div;
 
 /// Only blocks of 64 can be stored by the copy engine. The others even out the waves.
 pub const BLOCK_WIDTHS: [i64; 5] = [BLOCK, 16, 32, 48, 112];
@@ -40,7 +40,11 @@ pub fn tiles(boxed: &Boxed) -> impl Iterator<Item = Tile> {
     });
     tiles.filter(|tile| {
         let waits_ahead = tile.takes_turns && boxed.epilogue.residual.is_some();
+        // While one consumer adds up a step, the other must be multiplying.
+        let can_add = tile.blocks_m() == 2 * tile.own_blocks
+            && (tile.own_blocks + 1) * tile.columns() / 2 <= MOST_SUMS + 64;
         tile.own_blocks * tile.columns() / 2 <= MOST_SUMS
+            && (can_add || !boxed.sums_by_step())
             && !(waits_ahead && tile.blocks_n >= LocalMemory::new(&boxed.epilogue, *tile).stages)
     })
 }
@@ -92,7 +96,7 @@ pub fn cycles(boxed: &Boxed, tile: Tile, parts: i64, device: &Device) -> f64 {
     let main_loop = grid.part_steps as f64 * step;
 
     let dst = &product.stores[0].element;
-    let is_along_n = parts > 1 || space::stride(dst, product.n[product.n.len() - 1]) == 1;
+    let is_along_n = parts > 1 || boxed.is_stored_along_n();
     let block_store = match (&epilogue.dst, is_along_n) {
         (Some(_), _) if tile.takes_turns => 300.0,
         (Some(_), _) => 200.0,

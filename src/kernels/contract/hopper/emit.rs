@@ -18,7 +18,13 @@ struct Counters {
     block_n: (&'static str, Axis),
 }
 
-pub fn launch(planner: &mut Planner, boxed: &Boxed, tile: Tile, grid: &Grid) -> Result<()> {
+pub fn launch(
+    planner: &mut Planner,
+    boxed: &Boxed,
+    tile: Tile,
+    grid: &Grid,
+    label: &str,
+) -> Result<()> {
     let (product, epilogue) = (&boxed.contraction, &boxed.epilogue);
     let groups = grid.tiles().min(planner.target.device.compute_units as i64);
     let maps = planner.scratch(DataType::U8, &[groups, 4, 128])?;
@@ -37,6 +43,7 @@ pub fn launch(planner: &mut Planner, boxed: &Boxed, tile: Tile, grid: &Grid) -> 
         ("BLOCKS_N", tile.blocks_n),
         ("BLOCK_N", tile.block_n),
         ("HAS_PARTS", (grid.part.extent > 1).into()),
+        ("SUMS_BY_STEP", boxed.sums_by_step().into()),
         ("SLICES", boxed.slices()),
         ("STAGES", memory.stages),
         ("STORE_BUFFERS", memory.store_buffers),
@@ -56,12 +63,9 @@ pub fn launch(planner: &mut Planner, boxed: &Boxed, tile: Tile, grid: &Grid) -> 
     define_copies(&mut source, boxed, &counters);
     define_epilogue(&mut source, boxed, &counters, grid.part);
 
-    let (rows, turns) = (tile.blocks_m() * BLOCK, if tile.takes_turns { "t" } else { "" });
-    let parts = if grid.part.extent > 1 { format!("/{}", grid.part.extent) } else { String::new() };
-    let label = format!("hopper:{rows}x{}{turns}{parts}", tile.columns());
     let group_size = 128 * (1 + tile.consumers);
     let launch = Launch { entry: "hopper", text: include_str!("hopper.cl"), groups, group_size };
-    planner.launch(&label, source, launch)
+    planner.launch(label, source, launch)
 }
 
 /// `MULTIPLY(sums, a, b, adds)`: one `wgmma`, which must name every sum.
@@ -71,6 +75,10 @@ fn define_multiply(source: &mut Source, boxed: &Boxed, tile: Tile) {
     let [a_across, b_across] = [&product.a, &product.b].map(|f| u8::from(!is_along_k(f, product)));
     let (c_type, constraint) = if a.is_integer() { ("int", "+r") } else { ("float", "+f") };
     let (types, options) = match a.bits() {
+        8 if !a.is_integer() => {
+            let [a, b] = [a, b].map(|data_type| data_type.name().trim_start_matches("f8_"));
+            (format!("k32.f32.{a}.{b}"), ", 1, 1".to_string())
+        }
         8 => (format!("k32.s32.{}.{}", a.name(), b.name()), String::new()),
         16 => (format!("k16.f32.{0}.{0}", a.name()), format!(", 1, 1, {a_across}, {b_across}")),
         _ => ("k8.f32.tf32.tf32".to_string(), ", 1, 1".to_string()),

@@ -25,7 +25,7 @@
 #define STAGING_BYTES (CONSUMERS * STORE_BUFFERS * BLOCK_BYTES)
 #define POOL_BYTES (STAGES * STAGE_BYTES + STAGING_BYTES + CONSUMERS * COLUMN_VALUES * TILE_N * 4)
 #define CHUNKS (OWN_BLOCKS * BLOCKS_N)
-#define EARLY_CHUNKS (TAKE_TURNS || CHUNKS < STORE_BUFFERS ? CHUNKS : STORE_BUFFERS)
+#define EARLY_CHUNKS (TAKE_TURNS || SUMS_BY_STEP || CHUNKS < STORE_BUFFERS ? CHUNKS : STORE_BUFFERS)
 
 enum { MAP_A, MAP_B, MAP_DST, MAP_RESIDUAL };
 // Named barriers, one of each for every consumer.
@@ -54,6 +54,11 @@ INLINE void skip(Ring *ring, uint count) {
 // Each of a step's multiplications takes 32 bytes of k: along a swizzle row, or 16 such rows.
 #define SLICE(address, along_k, i) \
     (along_k ? operand(address + i * 32, 16) : operand(address + i * 2048, BLOCK_BYTES))
+#define MULTIPLY_SLICE(sums, block, i, adds)                                                                  \
+    MULTIPLY(sums, SLICE(STAGE + (first_block + block) * BLOCK_BYTES, A_ALONG_K, i), SLICE(STAGE + A_BYTES, B_ALONG_K, i), (uint)(adds))
+#define EACH_SUM UNROLL for (uint i = 0; i < TILE_N / 2; i++)
+// The compiler does not know that wgmma writes its sums later, and would read them too soon.
+#define KEEP_BEHIND_WAIT(sums) EACH_SUM asm volatile("" : SUM_OPERAND(sums[i]) :: "memory")
 
 KERNEL hopper(PARAMETERS) {
     // Static, because a __local argument above 48 KiB is refused at launch. The driver keeps a byte
@@ -185,19 +190,38 @@ KERNEL hopper(PARAMETERS) {
 #endif
             sum_t sums[OWN_BLOCKS][TILE_N / 2];
             uint finished = 0;
+#if SUMS_BY_STEP
+            CHORES
+            UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) EACH_SUM sums[block][i] = 0;
+            _Pragma("unroll 1") for (uint step = 0; step < steps; step++, advance(&ring)) {
+                await(FULL, ring.phase);
+                UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) {
+                    sum_t recent[TILE_N / 2];
+                    begin_multiplying();
+                    UNROLL for (uint i = 0; i < SLICES; i++) MULTIPLY_SLICE(recent, block, i, i > 0);
+                    commit_multiplying();
+                    AWAIT_MULTIPLYING(0);
+                    if (block == OWN_BLOCKS - 1 && leads_warp) arrive(EMPTY);
+                    KEEP_BEHIND_WAIT(recent);
+                    EACH_SUM sums[block][i] += recent[i];
+                    KEEP_BEHIND_WAIT(sums[block]);
+                }
+            }
+#else
             _Pragma("unroll 1") for (uint step = 0; step < steps; step++) {
                 await(FULL, ring.phase);
-                asm volatile("//@wgmma.fence.sync.aligned;" ::: "memory");
+                begin_multiplying();
                 UNROLL for (uint i = 0; i < SLICES; i++) UNROLL for (uint block = 0; block < OWN_BLOCKS; block++)
-                    MULTIPLY(sums[block], SLICE(STAGE + (first_block + block) * BLOCK_BYTES, A_ALONG_K, i),
-                             SLICE(STAGE + A_BYTES, B_ALONG_K, i), (uint)(i > 0 || step > 0));
-                asm volatile("//@wgmma.commit_group.sync.aligned;\n//@wgmma.wait_group.sync.aligned 1;" ::: "memory");
+                    MULTIPLY_SLICE(sums[block], block, i, i > 0 || step > 0);
+                commit_multiplying();
+                AWAIT_MULTIPLYING(1);
                 if (step > 0 && leads_warp) arrive(finished);
                 finished = EMPTY;
                 advance(&ring);
                 // By the third step, the early chunks have left their buffers.
                 if (!TAKE_TURNS && step == min(2u, steps - 1)) CHORES
             }
+#endif
 #if TAKE_TURNS
             // A barrier's phase is one bit, so the other may not wait on a stage that ours has yet to fill.
             Ring ahead = ring;
@@ -210,11 +234,9 @@ KERNEL hopper(PARAMETERS) {
                     if (has_columns) ((__local float2 *)columns)[i * TILE_N / 2 + thread] = (float2)(own_columns[i][0], own_columns[i][1]);
                 sync_threads(OWN_BARRIER + consumer, 128);
             }
-            asm volatile("//@wgmma.wait_group.sync.aligned 0;" ::: "memory");
-            // The compiler must not read the sums ahead of that wait.
-            UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) UNROLL for (uint i = 0; i < TILE_N / 2; i++)
-                asm volatile("" : SUM_OPERAND(sums[block][i]) :: "memory");
-            if (leads_warp) arrive(finished);
+            AWAIT_MULTIPLYING(0);
+            UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) KEEP_BEHIND_WAIT(sums[block]);
+            if (!SUMS_BY_STEP && leads_warp) arrive(finished);
 
             UNROLL for (uint j = 0; j < BLOCKS_N; j++) {
                 uint residuals[OWN_BLOCKS][16];

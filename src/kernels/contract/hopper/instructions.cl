@@ -71,6 +71,10 @@ INLINE ulong operand(uint address, uint block_bytes) {
     return (address & 0x3FFFF) >> 4 | (ulong)(block_bytes >> 4) << 16 | (ulong)(1024 >> 4) << 32 | 1ul << 62;
 }
 
+INLINE void begin_multiplying(void) { asm volatile("//@wgmma.fence.sync.aligned;" ::: "memory"); }
+INLINE void commit_multiplying(void) { asm volatile("//@wgmma.commit_group.sync.aligned;" ::: "memory"); }
+#define AWAIT_MULTIPLYING(pending) asm volatile("//@wgmma.wait_group.sync.aligned " #pending ";" ::: "memory")
+
 // Four 8 x 8 matrices of 16-bit values, between the layout of the sums and rows of local memory.
 INLINE void store_matrices(uint row, const uint *words) {
     asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"

@@ -10,6 +10,7 @@ use super::operands::{self, is_along_k};
 use super::pack::has_rows_along;
 use super::{Contraction, Grid, part_counts};
 use crate::codegen::{Axis, Element, Expr, Kind};
+use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::space::{self, ceil_div};
@@ -54,7 +55,11 @@ struct Epilogue {
 
 /// Makes the product's stores and returns true, if its types and layouts allow.
 pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
-    let Some(product) = operands::prepared(planner, contraction)? else { return Ok(false) };
+    let prepared = match fp8_types(contraction).filter(|_| planner.may_shorten_sums) {
+        Some(types) => operands::prepared_as(planner, contraction, types),
+        None => operands::prepared(planner, contraction),
+    };
+    let Some(product) = prepared? else { return Ok(false) };
     let mut choices = Vec::new();
     for product in [product.clone(), product.transposed()] {
         let Some([m, k]) = row_and_step_blocks(&product) else { continue };
@@ -74,12 +79,19 @@ pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
     }
     let Some((boxed, tile, parts)) = super::cheapest(priced) else { return Ok(false) };
     let grid = boxed.grid(tile, parts);
+    let label = boxed.label(tile, parts);
     boxed.contraction.in_parts(planner, grid.part, |planner, contraction| {
         let epilogue = if parts > 1 { Epilogue::default() } else { boxed.epilogue.clone() };
         let boxed = Boxed { contraction: contraction.clone(), epilogue, ..boxed.clone() };
-        emit::launch(planner, &boxed, tile, &grid)
+        emit::launch(planner, &boxed, tile, &grid, &label)
     })?;
     Ok(true)
+}
+
+/// The factors' types, if both are fp8. Its instructions keep only 14 bits of a sum.
+fn fp8_types(product: &Contraction) -> Option<[DataType; 2]> {
+    let types = [&product.a, &product.b].map(operands::data_type);
+    types.iter().all(|it| matches!(it, DataType::F8E4m3 | DataType::F8E5m2)).then_some(types)
 }
 
 /// The boxes of a block of rows, and of a step along k.
@@ -125,10 +137,29 @@ impl Boxed {
         Some(Self { contraction: product.clone(), m: m.clone(), n, k: k.clone(), a, b, epilogue })
     }
 
+    /// Such as `hopper:128x256/2`. `t` marks turns, and `x` a tile that lies across dst's rows.
+    fn label(&self, tile: Tile, parts: i64) -> String {
+        let turns = if tile.takes_turns { "t" } else { "" };
+        let across = if self.is_stored_along_n() { "" } else { "x" };
+        let parts = if parts > 1 { format!("/{parts}") } else { String::new() };
+        format!("hopper:{}x{}{turns}{across}{parts}", tile.blocks_m() * BLOCK, tile.columns())
+    }
+
     fn grid(&self, tile: Tile, parts: i64) -> Grid {
         let tiles =
             [ceil_div(self.m.count(), tile.blocks_m()), ceil_div(self.n.count(), tile.blocks_n)];
         Grid::new(&self.contraction, [tiles[0], tiles[1], self.k.count()], parts)
+    }
+
+    /// Whether each step is summed on its own, and then added to the sums in f32.
+    fn sums_by_step(&self) -> bool {
+        fp8_types(&self.contraction).is_some()
+    }
+
+    /// Whether results that are neighbours in a row are neighbours in memory.
+    fn is_stored_along_n(&self) -> bool {
+        let Contraction { stores, n, .. } = &self.contraction;
+        space::stride(&stores[0].element, n[n.len() - 1]) == 1
     }
 
     /// The multiplications of a step, each of 32 bytes of k. Those past a short k are left out.
@@ -169,6 +200,7 @@ impl Epilogue {
 
         let is_column_value = |part: &Expr| {
             !part.varies_along(&product.m)
+                && space::within(part.axes(), &dst.axes())
                 && part.kind() != Kind::Long
                 && !space::loads(&Expr::parts([part])).is_empty()
         };

@@ -1,0 +1,70 @@
+//! Joins a convolution's narrow groups into wide ones, whose weights are zero off the diagonal.
+//! Tensor cores multiply the zeros in less time than they would take over half-empty tiles.
+
+use super::{Contraction, pack};
+use crate::codegen::{Axis, Expr, Index, Kind, Rewrite};
+use crate::desc::DataType;
+use crate::error::Result;
+use crate::kernels::Planner;
+use crate::kernels::space;
+
+/// The channels that fill a tile's side.
+const WIDE_GROUP: i64 = 64;
+
+/// The same product over fewer groups, if `b` is the weights of narrow ones.
+pub fn joined(
+    planner: &mut Planner,
+    product: &Contraction,
+    weights_type: DataType,
+) -> Result<Option<Contraction>> {
+    let Some(([group, input, output], count)) = narrow_groups(product) else { return Ok(None) };
+    let wide_group = Axis::new(group.extent / count);
+    let [wide_input, wide_output] = [input, output].map(|axis| Axis::new(count * axis.extent));
+    let widen = |narrow: Axis, wide: Axis| {
+        let place = wide_group * count + wide / narrow.extent;
+        Rewrite::default().walk(&[group], place).walk(&[narrow], wide % narrow.extent)
+    };
+    let (mut inputs, mut outputs) = (widen(input, wide_input), widen(output, wide_output));
+
+    let own_input = Index::from(wide_input) - wide_output / output.extent * input.extent;
+    let weight = Rewrite::default().walk(&[input], wide_input % input.extent).expr(&product.b);
+    let weight = outputs.element(weight.as_load().expect("a rewritten load is a load"));
+    let k = [space::without(&product.k, &[input]), vec![wide_input]].concat();
+    let b =
+        pack::packed(planner, &weight.guarded(own_input, input.extent).load(), &k, weights_type)?;
+
+    let stores =
+        Rewrite::default().replace(&product.dot, repaired(product)).stores(&product.stores);
+    Ok(Some(Contraction {
+        stores: outputs.stores(&stores),
+        dot: outputs.expr(&product.dot),
+        a: inputs.expr(&product.a),
+        b,
+        batch: [space::without(&product.batch, &[group]), vec![wide_group]].concat(),
+        n: vec![wide_output],
+        k,
+        ..product.clone()
+    }))
+}
+
+/// The axes of the groups and of one's input and output channels, and how many groups to join.
+fn narrow_groups(product: &Contraction) -> Option<([Axis; 3], i64)> {
+    let (&[output], Some(_)) = (&product.n[..], product.b.as_load()) else { return None };
+    let channels = product.a.as_load()?.dim_indices();
+    let mut pairs = product.batch.iter().flat_map(|&g| product.k.iter().map(move |&k| (g, k)));
+    let (group, input) = pairs.find(|&(g, k)| channels.contains(&(g * k.extent + k)))?;
+    let most = WIDE_GROUP / input.extent.max(output.extent);
+    let count = (2..=most).rev().find(|count| group.extent % count == 0)?;
+    Some(([group, input, output], count))
+}
+
+/// A zero weight turns another group's infinity into NaN, so such a sum is made again, alone.
+fn repaired(product: &Contraction) -> Expr {
+    let Contraction { dot, a, b, k, .. } = product;
+    if dot.kind() != Kind::Real {
+        return dot.clone();
+    }
+    let (term, is_number) = (Axis::new(Axis::volume(k)), dot.equals(dot));
+    let terms = Rewrite::default().walk(k, term).expr(&(a * b));
+    is_number.choose(dot, terms.sum_first(term, is_number.choose(0, term.extent)))
+}
