@@ -122,6 +122,16 @@ impl Contraction {
         }
     }
 
+    /// The axes of the parts' sums in scratch, outermost first.
+    fn part_axes(&self, part: Axis) -> Vec<Axis> {
+        [&[part][..], &self.batch, &self.m, &self.n].concat()
+    }
+
+    /// The same product, stored as it is.
+    fn stored_in(&self, place: &Element) -> Self {
+        Self { stores: vec![place.store(&self.dot)], ..self.clone() }
+    }
+
     /// Has `launch` compute the product with its terms cut into as many parts as `part` has.
     /// Parts are stored apart and then added in order, so the bits are the same on every run.
     fn in_parts(
@@ -133,9 +143,8 @@ impl Contraction {
         if part.extent == 1 {
             return launch(planner, self);
         }
-        let axes = [&[part][..], &self.batch, &self.m, &self.n].concat();
-        let partial = planner.temporary(self.sum_type, &axes)?;
-        launch(planner, &Self { stores: vec![partial.store(&self.dot)], ..self.clone() })?;
+        let partial = planner.temporary(self.sum_type, &self.part_axes(part))?;
+        launch(planner, &self.stored_in(&partial))?;
         let total = partial.load().sum(&[part]);
         planner.dispatch(Rewrite::default().replace(&self.dot, total).stores(&self.stores))
     }

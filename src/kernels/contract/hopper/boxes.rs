@@ -160,20 +160,18 @@ impl TensorMap {
     }
 
     /// Defines `DRAFT_<name>(draft)`, which fills in the map, and `<name>_BOX_BYTES`.
-    pub fn define(&self, source: &mut Source, name: &str) {
+    pub fn define(&self, source: &mut Source, name: &str, is_factor: bool) {
         let bits = self.element.data_type.bits();
         let volume: i64 = self.dims.iter().map(|dim| dim.size).product();
         source.number(&format!("{name}_BOX_BYTES"), volume * bits / 8);
-        // The codes of u8, bf16 and tf32: only the last changes what it copies, by rounding.
-        let type_code = match bits {
-            8 => 0,
-            16 => 10,
-            _ => 11,
-        };
+        // The codes of u8, u16, u32 and tf32: only the last changes what it copies, by rounding.
+        let type_code = if bits == 32 && is_factor { 11 } else { (bits / 8).ilog2() };
+        // Rows of 16 bytes are plain, and longer ones are swizzled over their whole length.
+        let swizzle_code = (self.dims[0].size * bits / 128).ilog2();
         source.formula(&format!("DRAFT_{name}"), &[], &["draft"], None, |formula| {
             let start =
                 formula.address(&Element { offset: self.start.into(), ..self.element.clone() });
-            formula.line(format!("MAP_TENSOR(draft, {start}, {type_code});"));
+            formula.line(format!("MAP_TENSOR(draft, {start}, {type_code}, {swizzle_code});"));
             let unused =
                 Dim { index: Index::default(), extent: 1, stride: 128 / bits, size: 1, step: 1 };
             for number in 0..MAP_RANK {

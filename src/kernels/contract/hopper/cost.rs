@@ -1,20 +1,10 @@
-//! Lists the tiles that fit on a compute unit, and prices each in clock cycles.
+//! Prices a tile in clock cycles.
 
-use super::{BLOCK, Boxed, Epilogue, Tile};
+use super::{BLOCK, Boxed, Tile};
 use crate::codegen::{Axis, Expr, Node};
 use crate::device::Device;
 use crate::kernels::contract::{operands, pack};
 use crate::kernels::space::ceil_div;
-
-/// Only blocks of 64 can be stored by the copy engine. The others even out the waves.
-pub const BLOCK_WIDTHS: [i64; 5] = [BLOCK, 16, 32, 48, 112];
-
-/// What one work-group can declare, less what alignment takes. The driver reports far less.
-const LOCAL_BYTES: i64 = 226 * 1024;
-const BLOCK_BYTES: i64 = BLOCK * 128;
-const MOST_STAGES: i64 = 16;
-/// A work-item's sums, beyond which the epilogue has too few registers.
-const MOST_SUMS: i64 = 128;
 
 /// For one compute unit, while all of them load.
 const CACHE_BYTES_PER_CYCLE: f64 = 36.0;
@@ -24,47 +14,6 @@ const SHARED_LOAD: f64 = 0.45;
 const MEMORY_BYTES_PER_CYCLE: f64 = 1750.0;
 const LOAD_LATENCY: f64 = 1400.0;
 const LAUNCH_CYCLES: f64 = 5000.0;
-
-pub fn tiles(boxed: &Boxed) -> impl Iterator<Item = Tile> {
-    let block_n = boxed.n.volume();
-    let widths = 1..=if block_n == BLOCK { 4 } else { 1 };
-    let teams = [(2, false, 1), (2, false, 2), (2, true, 1), (2, true, 2), (1, false, 1)];
-    let tiles = teams.into_iter().flat_map(move |(consumers, takes_turns, own_blocks)| {
-        widths.clone().map(move |blocks_n| Tile {
-            consumers,
-            takes_turns,
-            own_blocks,
-            blocks_n,
-            block_n,
-        })
-    });
-    tiles.filter(|tile| {
-        let waits_ahead = tile.takes_turns && boxed.epilogue.residual.is_some();
-        // While one consumer adds up a step, the other must be multiplying.
-        let can_add = tile.blocks_m() == 2 * tile.own_blocks
-            && (tile.own_blocks + 1) * tile.columns() / 2 <= MOST_SUMS + 64;
-        tile.own_blocks * tile.columns() / 2 <= MOST_SUMS
-            && (can_add || !boxed.sums_by_step())
-            && !(waits_ahead && tile.blocks_n >= LocalMemory::new(&boxed.epilogue, *tile).stages)
-    })
-}
-
-/// How a work-group's local memory is spent.
-pub struct LocalMemory {
-    pub stages: i64,
-    /// For each consumer.
-    pub store_buffers: i64,
-}
-
-impl LocalMemory {
-    pub fn new(epilogue: &Epilogue, tile: Tile) -> Self {
-        let store_buffers = if epilogue.dst.is_some() { 2 } else { 0 };
-        let column_bytes = 4 * epilogue.columns.len() as i64 * tile.columns();
-        let free = LOCAL_BYTES - tile.consumers * (store_buffers * BLOCK_BYTES + column_bytes);
-        let stage_bytes = tile.blocks_m() * BLOCK_BYTES + tile.columns() * 128;
-        Self { stages: (free / stage_bytes).min(MOST_STAGES), store_buffers }
-    }
-}
 
 /// The instructions that one part of an epilogue takes, about.
 pub fn operations(part: &Expr) -> f64 {
@@ -83,23 +32,22 @@ pub fn operations(part: &Expr) -> f64 {
 /// multiplications, so the slowest of them sets the pace.
 pub fn cycles(boxed: &Boxed, tile: Tile, parts: i64, device: &Device) -> f64 {
     let (grid, product) = (boxed.grid(tile, parts), &boxed.contraction);
-    let direct = Epilogue::default();
-    let epilogue = if parts > 1 { &direct } else { &boxed.epilogue };
+    let epilogue = &boxed.epilogue;
     let (blocks_m, columns) = (tile.blocks_m() as f64, tile.columns() as f64);
 
     // A narrow wgmma is bound by its reads of local memory.
     let multiplying = blocks_m * boxed.slices() as f64 * (columns / 2.0).max(16.0 + columns / 4.0);
     let loading = (blocks_m * boxed.m.volume() as f64 + SHARED_LOAD * columns) * 128.0
         / CACHE_BYTES_PER_CYCLE;
-    let waiting = LOAD_LATENCY / (LocalMemory::new(epilogue, tile).stages - 1) as f64;
+    let waiting = LOAD_LATENCY / (tile.stages(epilogue) - 1) as f64;
     let step = multiplying.max(loading).max(waiting) + 0.1 * loading + 10.0;
     let main_loop = grid.part_steps as f64 * step;
 
     let dst = &product.stores[0].element;
-    let is_along_n = parts > 1 || boxed.is_stored_along_n();
-    let block_store = match (&epilogue.dst, is_along_n) {
-        (Some(_), _) if tile.takes_turns => 300.0,
-        (Some(_), _) => 200.0,
+    let width = (epilogue.dst_bits as f64 / 16.0).max(1.0);
+    let block_store = match (&epilogue.dst, boxed.is_stored_along_n()) {
+        (Some(_), _) if tile.takes_turns => 300.0 * width,
+        (Some(_), _) => 200.0 * width,
         (None, true) => 1300.0,
         (None, false) => 3500.0,
     };
@@ -113,7 +61,8 @@ pub fn cycles(boxed: &Boxed, tile: Tile, parts: i64, device: &Device) -> f64 {
         false => waves * (main_loop + storing),
     };
 
-    let outputs = Axis::volume(&dst.axes()) as f64;
+    let outputs = [&product.batch, &product.m, &product.n].map(|axes| Axis::volume(axes) as f64);
+    let outputs: f64 = outputs.iter().product();
     let operand_bits = |factor| (pack::size(factor) * operands::data_type(factor).bits()) as f64;
     let bits =
         operand_bits(&product.a) + operand_bits(&product.b) + outputs * dst.data_type.bits() as f64;

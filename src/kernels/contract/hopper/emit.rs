@@ -1,7 +1,6 @@
 //! The macros that `hopper.cl` calls.
 
 use super::boxes::TensorMap;
-use super::cost::LocalMemory;
 use super::{BLOCK, Boxed, Tile};
 use crate::codegen::{Axis, Kind, Launch, Rewrite, Source};
 use crate::desc::DataType;
@@ -13,6 +12,7 @@ use crate::plan::Build;
 
 /// What the kernel counts with.
 struct Counters {
+    part: (&'static str, Axis),
     batch: (&'static str, Axis),
     block_m: (&'static str, Axis),
     block_n: (&'static str, Axis),
@@ -28,7 +28,8 @@ pub fn launch(
     let (product, epilogue) = (&boxed.contraction, &boxed.epilogue);
     let groups = grid.tiles().min(planner.target.device.compute_units as i64);
     let maps = planner.scratch(DataType::U8, &[groups, 4, 128])?;
-    let memory = LocalMemory::new(epilogue, tile);
+    let [chunks, buffers, late_chunks] = tile.chunks(boxed);
+    let [producer_registers, consumer_registers] = tile.registers();
 
     let mut source = Source::new(planner.target);
     source.build = Build::HopperPtx;
@@ -45,8 +46,13 @@ pub fn launch(
         ("HAS_PARTS", (grid.part.extent > 1).into()),
         ("SUMS_BY_STEP", boxed.sums_by_step().into()),
         ("SLICES", boxed.slices()),
-        ("STAGES", memory.stages),
-        ("STORE_BUFFERS", memory.store_buffers),
+        ("STAGES", tile.stages(epilogue)),
+        ("PRODUCER_REGISTERS", producer_registers),
+        ("CONSUMER_REGISTERS", consumer_registers),
+        ("CHUNK_N", epilogue.chunk_n),
+        ("DST_BITS", epilogue.dst_bits),
+        ("STORE_BUFFERS", buffers),
+        ("EARLY_CHUNKS", chunks - late_chunks),
         ("COLUMN_VALUES", epilogue.columns.len() as i64),
         ("HAS_RESIDUAL", epilogue.residual.is_some().into()),
         ("A_ALONG_K", is_along_k(&product.a, product).into()),
@@ -55,13 +61,14 @@ pub fn launch(
         source.define(name, value);
     }
     let counters = Counters {
+        part: ("part", grid.part),
         batch: ("batch", grid.batch),
         block_m: ("block_m", Axis::new(grid.tiles_m * tile.blocks_m())),
         block_n: ("block_n", Axis::new(grid.tiles_n * tile.blocks_n)),
     };
     define_multiply(&mut source, boxed, tile);
     define_copies(&mut source, boxed, &counters);
-    define_epilogue(&mut source, boxed, &counters, grid.part);
+    define_epilogue(&mut source, boxed, &counters);
 
     let group_size = 128 * (1 + tile.consumers);
     let launch = Launch { entry: "hopper", text: include_str!("hopper.cl"), groups, group_size };
@@ -103,17 +110,18 @@ fn define_multiply(source: &mut Source, boxed: &Boxed, tile: Tile) {
 
 /// The tensor maps, and a macro for each that moves one box.
 fn define_copies(source: &mut Source, boxed: &Boxed, counters: &Counters) {
-    let &Counters { batch, block_m, block_n } = counters;
+    let &Counters { part, batch, block_m, block_n } = counters;
+    let chunk_n = boxed.epilogue.chunk_n;
+    let piece = ("piece", Axis::new(boxed.n.volume() / chunk_n));
     let step = ("step", Axis::new(boxed.k.count()));
-    let mut origin = Rewrite::default().walk(&boxed.contraction.batch, batch.1);
-    for (blocks, counter) in [(&boxed.m, block_m), (&boxed.n, block_n), (&boxed.k, step)] {
-        origin = blocks.walk(origin, counter.1, 0);
-    }
-    let mut define = |map: &TensorMap, verb: &str, name: &str, axes: [(&str, Axis); 3]| {
+    let origin = Rewrite::default().walk(&boxed.contraction.batch, batch.1);
+    let origin = boxed.k.walk(boxed.m.walk(origin, block_m.1, 0), step.1, 0);
+    let mut origin = boxed.n.walk(origin, block_n.1, piece.1 * chunk_n);
+    let mut define = |map: &TensorMap, verb: &str, name: &str, axes: &[(&str, Axis)]| {
         let extra: &[&str] =
             if verb == "LOAD" { &["map", "shared", "arrival"] } else { &["map", "shared"] };
-        map.define(source, name);
-        source.formula(&format!("{verb}_{name}"), &axes, extra, None, |formula| {
+        map.define(source, name, axes.contains(&step));
+        source.formula(&format!("{verb}_{name}"), axes, extra, None, |formula| {
             let coordinates = map.coordinates(formula, &mut origin);
             formula.line(format!(
                 "{}_box({}, {coordinates});",
@@ -122,20 +130,20 @@ fn define_copies(source: &mut Source, boxed: &Boxed, counters: &Counters) {
             ));
         });
     };
-    define(&boxed.a, "LOAD", "A", [batch, block_m, step]);
-    define(&boxed.b, "LOAD", "B", [batch, block_n, step]);
+    define(&boxed.a, "LOAD", "A", &[batch, block_m, step]);
+    define(&boxed.b, "LOAD", "B", &[batch, block_n, piece, step]);
     if let Some((_, map)) = &boxed.epilogue.residual {
-        define(map, "LOAD", "RESIDUAL", [batch, block_m, block_n]);
+        define(map, "LOAD", "RESIDUAL", &[batch, block_m, block_n, piece]);
     }
     if let Some(map) = &boxed.epilogue.dst {
-        define(map, "STORE", "DST", [batch, block_m, block_n]);
+        define(map, "STORE", "DST", &[part, batch, block_m, block_n, piece]);
     }
 }
 
 /// `COMPUTE_COLUMNS` and `FINISH`, which both work on a pair of columns.
-fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters, part: Axis) {
+fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     let (product, epilogue) = (&boxed.contraction, &boxed.epilogue);
-    let &Counters { batch, block_m, block_n } = counters;
+    let &Counters { part, batch, block_m, block_n } = counters;
     let [row, pair, lane] = [BLOCK, boxed.n.volume() / 2, 2].map(Axis::new);
     let rewrite = Rewrite::default().walk(&product.batch, batch.1);
     let mut rewrite =
@@ -153,7 +161,7 @@ fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters, part
             }
         },
     );
-    let axes = [("part", part), batch, block_m, ("row", row), block_n, ("pair", pair)];
+    let axes = [part, batch, block_m, ("row", row), block_n, ("pair", pair)];
     source.formula("FINISH", &axes, &["j", "sums", "residual", "words"], Some(lane), |formula| {
         formula.bind(&rewrite.expr(&product.dot), "sums[lane]");
         for (number, value) in epilogue.columns.iter().enumerate() {

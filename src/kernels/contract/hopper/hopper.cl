@@ -9,12 +9,12 @@
 // OWN_BLOCKS row blocks by the tile's columns. They share one tile, or with TAKE_TURNS each has
 // its own, and stores it while the other multiplies.
 //
-// Results leave through STORE_BUFFERS buffers, in chunks of one row block by one column block.
+// Results leave through STORE_BUFFERS buffers, in chunks of one row block by CHUNK_N columns.
 // Memory takes a tile more slowly than the tensor cores can afford to wait, so the chunks beyond
 // the buffers stay in registers until the next tile is under way.
 //
 // A residual, which is a tensor that the epilogue reads in dst's shape, comes through the same
-// ring after the tile's last step, a column block at a time.
+// ring after the tile's last step, CHUNK_N columns at a time.
 
 #define SHARERS (TAKE_TURNS ? 1 : CONSUMERS)
 #define BLOCKS_M (SHARERS * OWN_BLOCKS)
@@ -22,10 +22,18 @@
 #define BLOCK_BYTES (64 * 128)
 #define A_BYTES (BLOCKS_M * BLOCK_BYTES)
 #define STAGE_BYTES (A_BYTES + TILE_N * 128)
-#define STAGING_BYTES (CONSUMERS * STORE_BUFFERS * BLOCK_BYTES)
+#define DST_ROW_BYTES (CHUNK_N * DST_BITS / 8)
+#define CHUNK_BYTES (64 * DST_ROW_BYTES)
+#define STAGING_BYTES (CONSUMERS * STORE_BUFFERS * CHUNK_BYTES)
 #define POOL_BYTES (STAGES * STAGE_BYTES + STAGING_BYTES + CONSUMERS * COLUMN_VALUES * TILE_N * 4)
-#define CHUNKS (OWN_BLOCKS * BLOCKS_N)
-#define EARLY_CHUNKS (TAKE_TURNS || SUMS_BY_STEP || CHUNKS < STORE_BUFFERS ? CHUNKS : STORE_BUFFERS)
+#define CHUNKS_N (TILE_N / CHUNK_N)
+#define CHUNKS (OWN_BLOCKS * CHUNKS_N)
+// A work-item's pairs of results in a chunk, and the words of each.
+#define PAIRS (CHUNK_N / 4)
+#define PAIR_WORDS (DST_BITS == 32 ? 2 : 1)
+// Where the tile's chunk `j` is: its column block, and which piece of that.
+#define PIECES (BLOCK_N / CHUNK_N)
+#define BLOCK_N_AT(j) (tile.n * BLOCKS_N + (j) / PIECES)
 
 enum { MAP_A, MAP_B, MAP_DST, MAP_RESIDUAL };
 // Named barriers, one of each for every consumer.
@@ -91,9 +99,7 @@ KERNEL hopper(PARAMETERS) {
 
     Ring ring = {0, 0};
     if (warp < 4) {
-#if CONSUMERS == 2
-        asm volatile("//@setmaxnreg.dec.sync.aligned.u32 56;" ::: "memory");
-#endif
+        if (CONSUMERS > 1) SET_REGISTERS("dec", PRODUCER_REGISTERS);
         if (thread == 32 * MAP_A) {
             acquire_map(MAP(MAP_A));
             if (HAS_RESIDUAL) acquire_map(MAP(MAP_RESIDUAL));
@@ -106,11 +112,11 @@ KERNEL hopper(PARAMETERS) {
                         LOAD_A(tile.batch, tile.m * BLOCKS_M + i, step, MAP(MAP_A), STAGE + i * BLOCK_BYTES, FULL)
                 }
 #if HAS_RESIDUAL
-                for (uint j = 0; j < BLOCKS_N; j++, advance(&ring)) {
+                for (uint j = 0; j < CHUNKS_N; j++, advance(&ring)) {
                     await(EMPTY, ring.phase ^ 1);
                     arrive_expecting(FULL, BLOCKS_M * RESIDUAL_BOX_BYTES);
                     UNROLL for (uint i = 0; i < BLOCKS_M; i++)
-                        LOAD_RESIDUAL(tile.batch, tile.m * BLOCKS_M + i, tile.n * BLOCKS_N + j, MAP(MAP_RESIDUAL), STAGE + i * BLOCK_BYTES, FULL)
+                        LOAD_RESIDUAL(tile.batch, tile.m * BLOCKS_M + i, BLOCK_N_AT(j), j % PIECES, MAP(MAP_RESIDUAL), STAGE + i * BLOCK_BYTES, FULL)
                 }
 #endif
             }
@@ -122,45 +128,50 @@ KERNEL hopper(PARAMETERS) {
                     await(EMPTY, ring.phase ^ 1);
                     arrive_expecting(FULL, BLOCKS_N * B_BOX_BYTES);
                     UNROLL for (uint j = 0; j < BLOCKS_N; j++)
-                        LOAD_B(tile.batch, tile.n * BLOCKS_N + j, step, MAP(MAP_B), STAGE + A_BYTES + j * BLOCK_BYTES, FULL)
+                        LOAD_B(tile.batch, tile.n * BLOCKS_N + j, 0, step, MAP(MAP_B), STAGE + A_BYTES + j * BLOCK_BYTES, FULL)
                 }
-                for (uint j = 0; j < HAS_RESIDUAL * BLOCKS_N; j++, advance(&ring)) {
+                for (uint j = 0; j < HAS_RESIDUAL * CHUNKS_N; j++, advance(&ring)) {
                     await(EMPTY, ring.phase ^ 1);
                     arrive(FULL);
                 }
             }
         }
     } else {
-#if CONSUMERS == 2
-        asm volatile("//@setmaxnreg.inc.sync.aligned.u32 224;" ::: "memory");
-#endif
+        if (CONSUMERS > 1) SET_REGISTERS("inc", CONSUMER_REGISTERS);
         const uint consumer = warp / 4 - 1, first_block = TAKE_TURNS ? 0 : consumer * OWN_BLOCKS;
         const bool leads_warp = thread % 32 == 0;
         // The sums of a work-item lie in rows `row` and `row + 8`, in every fourth pair of columns.
         const uint row = warp % 4 * 16 + thread % 32 / 4, first_pair = thread % 4;
         // For whole matrices, each work-item names one row of 16 bytes.
         const uint matrix_row = warp % 4 * 16 + thread % 16;
-#define MATRIX_ROW(block, i) (block + matrix_row * 128 + ((2 * (i) + thread % 32 / 16) ^ matrix_row % 8) * 16)
+#define MATRIX_ROW(block, i) (block + swizzled(matrix_row * CHUNK_N * 2 + (i) * 32 + thread % 32 / 16 * 16, CHUNK_N * 2))
+#define ROW_OF(i) (row + (i) % 2 * 8)
+#define PAIR_OF(i) (first_pair + (i) / 2 * 4)
         __local float *const columns = (__local float *)(pool + (staging - start) + STAGING_BYTES) + consumer * COLUMN_VALUES * TILE_N;
 #define COLUMN_VALUE(i, j, pair) ((__local const float2 *)columns)[i * TILE_N / 2 + j * BLOCK_N / 2 + (pair)]
         const bool has_columns = COLUMN_VALUES && thread < TILE_N / 2;
         float own_columns[COLUMN_VALUES + 1][2];
         Tile tile;
-        uint results[CHUNKS][16], buffer = 0, turn = consumer;
+        uint results[CHUNKS][PAIRS * PAIR_WORDS], buffer = 0, turn = consumer;
         bool has_results = false;
 
 #define BLOCK_M_OF(chunk) (tile.m * BLOCKS_M + first_block + (chunk) % OWN_BLOCKS)
-#define BLOCK_N_OF(chunk) (tile.n * BLOCKS_N + (chunk) / OWN_BLOCKS)
 #if STORE_BUFFERS
 #define STORE_CHUNK(chunk) {                                                                          \
-    const uint staged = staging + (consumer * STORE_BUFFERS + buffer) * BLOCK_BYTES;                  \
+    const uint staged = staging + (consumer * STORE_BUFFERS + buffer) * CHUNK_BYTES;                  \
     buffer = (buffer + 1) % STORE_BUFFERS;                                                            \
     if (thread == 0) AWAIT_STORES(STORE_BUFFERS - 1);                                                 \
     sync_threads(OWN_BARRIER + consumer, 128);                                                        \
-    UNROLL for (uint i = 0; i < 4; i++) store_matrices(MATRIX_ROW(staged, i), results[chunk] + 4 * i); \
+    if (DST_BITS == 16)                                                                               \
+        UNROLL for (uint i = 0; i < PAIRS / 4; i++) store_matrices(MATRIX_ROW(staged, i), results[chunk] + 4 * i); \
+    else UNROLL for (uint i = 0; i < PAIRS; i++)                                                      \
+        store_pair(staged + swizzled(ROW_OF(i) * DST_ROW_BYTES + PAIR_OF(i) * DST_BITS / 4, DST_ROW_BYTES), \
+                   results[chunk] + PAIR_WORDS * i, DST_BITS);                                        \
     fence_for_copy_engine();                                                                          \
     sync_threads(OWN_BARRIER + consumer, 128);                                                        \
-    if (thread == 0) STORE_DST(tile.batch, BLOCK_M_OF(chunk), BLOCK_N_OF(chunk), MAP(MAP_DST), staged) \
+    if (thread == 0)                                                                                  \
+        STORE_DST(tile.part, tile.batch, BLOCK_M_OF(chunk), BLOCK_N_AT((chunk) / OWN_BLOCKS),         \
+                  (chunk) / OWN_BLOCKS % PIECES, MAP(MAP_DST), staged)                                \
 }
 #else
 #define STORE_CHUNK(chunk) {}
@@ -182,7 +193,7 @@ KERNEL hopper(PARAMETERS) {
             const uint steps = min(PART_STEPS, STEPS - first_step);
 #if TAKE_TURNS
             if ((turn ^= 1) == 0) {
-                skip(&ring, steps + HAS_RESIDUAL * BLOCKS_N);
+                skip(&ring, steps + HAS_RESIDUAL * CHUNKS_N);
                 continue;
             }
             CHORES
@@ -225,7 +236,7 @@ KERNEL hopper(PARAMETERS) {
 #if TAKE_TURNS
             // A barrier's phase is one bit, so the other may not wait on a stage that ours has yet to fill.
             Ring ahead = ring;
-            for (uint j = 0; j < HAS_RESIDUAL * BLOCKS_N; j++, advance(&ahead)) await(full + 8 * ahead.stage, ahead.phase);
+            for (uint j = 0; j < HAS_RESIDUAL * CHUNKS_N; j++, advance(&ahead)) await(full + 8 * ahead.stage, ahead.phase);
             if (number + get_num_groups(0) < TILES) pass_threads(TURN_BARRIER + 1 - consumer, 256);
 #endif
             if (COLUMN_VALUES) {
@@ -238,20 +249,20 @@ KERNEL hopper(PARAMETERS) {
             UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) KEEP_BEHIND_WAIT(sums[block]);
             if (!SUMS_BY_STEP && leads_warp) arrive(finished);
 
-            UNROLL for (uint j = 0; j < BLOCKS_N; j++) {
-                uint residuals[OWN_BLOCKS][16];
+            UNROLL for (uint j = 0; j < CHUNKS_N; j++) {
+                uint residuals[OWN_BLOCKS][PAIRS];
 #if HAS_RESIDUAL
                 await(FULL, ring.phase);
-                UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) UNROLL for (uint i = 0; i < 4; i++)
+                UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) UNROLL for (uint i = 0; i < PAIRS / 4; i++)
                     load_matrices(residuals[block] + 4 * i, MATRIX_ROW(STAGE + (first_block + block) * BLOCK_BYTES, i));
                 if (leads_warp) arrive(EMPTY);
                 advance(&ring);
 #endif
                 UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) {
                     const uint chunk = j * OWN_BLOCKS + block;
-                    UNROLL for (uint i = 0; i < BLOCK_N / 4; i++)
-                        FINISH(tile.part, tile.batch, BLOCK_M_OF(chunk), row + i % 2 * 8, BLOCK_N_OF(chunk), first_pair + i / 2 * 4,
-                               j, (sums[block] + j * BLOCK_N / 2 + 2 * i), (residuals[block] + i), (results[chunk] + i))
+                    UNROLL for (uint i = 0; i < PAIRS; i++)
+                        FINISH(tile.part, tile.batch, BLOCK_M_OF(chunk), ROW_OF(i), BLOCK_N_AT(j), j % PIECES * CHUNK_N / 2 + PAIR_OF(i),
+                               (j / PIECES), (sums[block] + 2 * (j * PAIRS + i)), (residuals[block] + i), (results[chunk] + PAIR_WORDS * i))
                     if (chunk < EARLY_CHUNKS) STORE_CHUNK(chunk)
                 }
             }

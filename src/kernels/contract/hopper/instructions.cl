@@ -23,15 +23,15 @@ INLINE uint uniform(uint value) {
 }
 
 // A tensor map is drafted in local memory and then published, on the device, because OpenCL never
-// tells the host a buffer's address. Every map has five dims and the 128-byte swizzle.
+// tells the host a buffer's address. Every map has five dims.
 #define MAP_BYTES 128
 #define MAP_FIELD(draft, field, type, operands, value) \
     asm volatile("//@tensormap.replace.tile." field ".shared::cta.b1024." type " [%0], " operands ";" ::"r"(draft), value : "memory")
-#define MAP_TENSOR(draft, address, type_code)                      \
+#define MAP_TENSOR(draft, address, type_code, swizzle_code)        \
     MAP_FIELD(draft, "global_address", "b64", "%1", "l"(address)); \
     MAP_FIELD(draft, "elemtype", "b32", #type_code, "n"(0));       \
     MAP_FIELD(draft, "rank", "b32", "4", "n"(0));                  \
-    MAP_FIELD(draft, "swizzle_mode", "b32", "3", "n"(0))
+    MAP_FIELD(draft, "swizzle_mode", "b32", #swizzle_code, "n"(0))
 #define MAP_DIM(draft, dim, extent, box, step)                               \
     MAP_FIELD(draft, "global_dim", "b32", #dim ", %1", "r"((uint)(extent))); \
     MAP_FIELD(draft, "box_dim", "b32", #dim ", %1", "r"((uint)(box)));       \
@@ -74,6 +74,17 @@ INLINE ulong operand(uint address, uint block_bytes) {
 INLINE void begin_multiplying(void) { asm volatile("//@wgmma.fence.sync.aligned;" ::: "memory"); }
 INLINE void commit_multiplying(void) { asm volatile("//@wgmma.commit_group.sync.aligned;" ::: "memory"); }
 #define AWAIT_MULTIPLYING(pending) asm volatile("//@wgmma.wait_group.sync.aligned " #pending ";" ::: "memory")
+
+// Where the copy engine puts byte `offset` of a box whose rows have `row_bytes`.
+INLINE uint swizzled(uint offset, uint row_bytes) { return offset ^ (offset >> 7 & (row_bytes / 16 - 1)) << 4; }
+
+// Two neighbours of 8 or 32 bits, to local memory.
+INLINE void store_pair(uint to, const uint *words, const int bits) {
+    if (bits == 8) asm volatile("st.shared.u16 [%0], %1;" ::"r"(to), "r"(words[0]) : "memory");
+    else asm volatile("st.shared.v2.u32 [%0], {%1, %2};" ::"r"(to), "r"(words[0]), "r"(words[1]) : "memory");
+}
+
+#define SET_REGISTERS(change, count) asm volatile("//@setmaxnreg." change ".sync.aligned.u32 %0;" ::"n"(count) : "memory")
 
 // Four 8 x 8 matrices of 16-bit values, between the layout of the sums and rows of local memory.
 INLINE void store_matrices(uint row, const uint *words) {

@@ -3,32 +3,24 @@
 mod boxes;
 mod cost;
 mod emit;
+mod epilogue;
+mod tile;
 
 use boxes::{Blocks, TensorMap, can_span};
+use epilogue::Epilogue;
+use tile::{BLOCK_WIDTHS, Tile};
 
 use super::operands::{self, is_along_k};
-use super::pack::has_rows_along;
 use super::{Contraction, Grid, part_counts};
-use crate::codegen::{Axis, Element, Expr, Kind};
+use crate::codegen::{Axis, Expr, View};
 use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::space::{self, ceil_div};
+use crate::plan::Slot;
 
 /// The rows of one `wgmma`, and the 16-bit elements of one swizzle row.
 const BLOCK: i64 = 64;
-/// The most values of the epilogue that are kept in local memory for each column.
-const MOST_COLUMN_VALUES: usize = 4;
-
-/// How a work-group's warpgroups divide their work. See `hopper.cl`.
-#[derive(Clone, Copy, Debug)]
-struct Tile {
-    consumers: i64,
-    takes_turns: bool,
-    own_blocks: i64,
-    blocks_n: i64,
-    block_n: i64,
-}
 
 /// A product as boxes, for one width of column block.
 #[derive(Clone)]
@@ -42,17 +34,6 @@ struct Boxed {
     epilogue: Epilogue,
 }
 
-/// The parts of the stores that have a faster way than element by element.
-#[derive(Clone, Default)]
-struct Epilogue {
-    dst: Option<TensorMap>,
-    residual: Option<(Element, TensorMap)>,
-    /// Values that are the same down a column, such as a bias.
-    columns: Vec<Expr>,
-    /// The instructions for each result, about.
-    operations: f64,
-}
-
 /// Makes the product's stores and returns true, if its types and layouts allow.
 pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
     let prepared = match fp8_types(contraction).filter(|_| planner.may_shorten_sums) {
@@ -63,29 +44,32 @@ pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
     let mut choices = Vec::new();
     for product in [product.clone(), product.transposed()] {
         let Some([m, k]) = row_and_step_blocks(&product) else { continue };
-        for block_n in cost::BLOCK_WIDTHS {
-            if let Some(boxed) = Boxed::new(planner, &product, [&m, &k], block_n) {
-                choices.push(boxed);
-            }
+        for whole in BLOCK_WIDTHS.iter().flat_map(|&n| Boxed::new(planner, &product, [&m, &k], n)) {
+            choices.push((whole.storing(planner, stand_in_for_parts(&product)), whole));
         }
     }
     let device = planner.target.device;
     let mut priced = Vec::new();
-    for boxed in &choices {
-        for tile in cost::tiles(boxed) {
-            let price = |parts| (cost::cycles(boxed, tile, parts, device), (boxed, tile, parts));
-            priced.extend(part_counts(boxed.k.count()).map(price));
+    for (in_parts, whole) in &choices {
+        for parts in part_counts(whole.k.count()) {
+            let boxed = if parts > 1 { in_parts } else { whole };
+            let price = |tile| (cost::cycles(boxed, tile, parts, device), (whole, tile, parts));
+            priced.extend(Tile::all(boxed).map(price));
         }
     }
     let Some((boxed, tile, parts)) = super::cheapest(priced) else { return Ok(false) };
-    let grid = boxed.grid(tile, parts);
-    let label = boxed.label(tile, parts);
+    let (grid, label) = (boxed.grid(tile, parts), boxed.label(tile, parts));
     boxed.contraction.in_parts(planner, grid.part, |planner, contraction| {
-        let epilogue = if parts > 1 { Epilogue::default() } else { boxed.epilogue.clone() };
-        let boxed = Boxed { contraction: contraction.clone(), epilogue, ..boxed.clone() };
-        emit::launch(planner, &boxed, tile, &grid, &label)
+        emit::launch(planner, &boxed.storing(planner, contraction.clone()), tile, &grid, &label)
     })?;
     Ok(true)
+}
+
+/// The product with stores like those that its parts would make, to price them by.
+fn stand_in_for_parts(product: &Contraction) -> Contraction {
+    let axes = product.part_axes(Axis::new(2));
+    let dims: Vec<i64> = axes.iter().map(|axis| axis.extent).collect();
+    product.stored_in(&View::dense(Slot::Scratch { offset: 0 }, product.sum_type, &dims).at(&axes))
 }
 
 /// The factors' types, if both are fp8. Its instructions keep only 14 bits of a sum.
@@ -137,6 +121,12 @@ impl Boxed {
         Some(Self { contraction: product.clone(), m: m.clone(), n, k: k.clone(), a, b, epilogue })
     }
 
+    /// The same boxes, for a product that differs in its stores alone.
+    fn storing(&self, planner: &Planner, contraction: Contraction) -> Self {
+        let epilogue = Epilogue::new(planner, &contraction, &self.m, &self.n);
+        Self { contraction, epilogue, ..self.clone() }
+    }
+
     /// Such as `hopper:128x256/2`. `t` marks turns, and `x` a tile that lies across dst's rows.
     fn label(&self, tile: Tile, parts: i64) -> String {
         let turns = if tile.takes_turns { "t" } else { "" };
@@ -168,50 +158,5 @@ impl Boxed {
             [(axis, size)] => ceil_div(4 * axis.extent, size).min(4),
             _ => 4,
         }
-    }
-}
-
-impl Tile {
-    fn blocks_m(self) -> i64 {
-        self.own_blocks * if self.takes_turns { 1 } else { self.consumers }
-    }
-
-    fn columns(self) -> i64 {
-        self.blocks_n * self.block_n
-    }
-}
-
-impl Epilogue {
-    fn new(planner: &Planner, product: &Contraction, m: &Blocks, n: &Blocks) -> Self {
-        let dst = &product.stores[0].element;
-        let spanned: Vec<_> = n.spanned().chain(m.spanned()).collect();
-        let map = |element: &Element| {
-            let is_whole = element.axes() == dst.axes() && element.checks().next().is_none();
-            let (inner, size) = spanned[0];
-            let is_swizzle_row = element.data_type.bits() == 16 && size == BLOCK;
-            // The engine writes 16 bytes at a time, which must not reach past the end of a row.
-            let fits = is_whole && is_swizzle_row && inner.extent % 8 == 0;
-            let fits = fits && has_rows_along(element, inner, planner);
-            TensorMap::new(fits.then_some(element)?, &spanned, &dst.axes())
-        };
-        let parts = Expr::parts(product.stores.iter().map(|store| &store.value));
-        let residual =
-            space::loads(&parts).into_iter().find_map(|load| map(&load).map(|map| (load, map)));
-
-        let is_column_value = |part: &Expr| {
-            !part.varies_along(&product.m)
-                && space::within(part.axes(), &dst.axes())
-                && part.kind() != Kind::Long
-                && !space::loads(&Expr::parts([part])).is_empty()
-        };
-        let users = parts.iter().filter(|part| part.varies_along(&product.m));
-        let operations = users.clone().map(cost::operations).sum();
-        let mut columns = Vec::new();
-        for value in users.flat_map(|user| user.node().children()).filter(is_column_value) {
-            if !columns.contains(&value) && columns.len() < MOST_COLUMN_VALUES {
-                columns.push(value);
-            }
-        }
-        Self { dst: map(dst).filter(|_| product.stores.len() == 1), residual, columns, operations }
     }
 }

@@ -1,0 +1,63 @@
+//! Finds the parts of a product's stores that have a faster way than element by element.
+
+use super::boxes::{Blocks, TensorMap};
+use super::cost;
+use crate::codegen::{Element, Expr, Kind, gcd};
+use crate::kernels::Planner;
+use crate::kernels::contract::Contraction;
+use crate::kernels::contract::pack::has_rows_along;
+use crate::kernels::space;
+
+/// The most values that are kept in local memory for each column.
+const MOST_COLUMN_VALUES: usize = 4;
+
+#[derive(Clone)]
+pub struct Epilogue {
+    /// The columns that are finished at a time: at most a swizzle row of dst.
+    pub chunk_n: i64,
+    pub dst_bits: i64,
+    pub dst: Option<TensorMap>,
+    pub residual: Option<(Element, TensorMap)>,
+    /// Values that are the same down a column, such as a bias.
+    pub columns: Vec<Expr>,
+    /// The instructions for each result, about.
+    pub operations: f64,
+}
+
+impl Epilogue {
+    pub fn new(planner: &Planner, product: &Contraction, m: &Blocks, n: &Blocks) -> Self {
+        let dst = &product.stores[0].element;
+        let dst_bits = dst.data_type.bits();
+        let chunk_n = gcd(n.volume(), if dst_bits == 32 { 32 } else { 64 });
+        let inner = n.axes[n.axes.len() - 1];
+        let spanned: Vec<_> = [(inner, chunk_n)].into_iter().chain(m.spanned()).collect();
+        let map = |element: &Element| {
+            let is_whole = element.axes() == dst.axes() && element.checks().next().is_none();
+            // The engine writes 16 bytes at a time, which must not reach past the end of a row.
+            let fits = is_whole && inner.extent * element.data_type.bits() % 128 == 0;
+            let fits = fits && has_rows_along(element, inner, planner);
+            TensorMap::new(fits.then_some(element)?, &spanned, &dst.axes())
+        };
+        let parts = Expr::parts(product.stores.iter().map(|store| &store.value));
+        let mut loads = space::loads(&parts).into_iter().filter(|load| load.data_type.bits() == 16);
+        let residual = loads.find_map(|load| map(&load).map(|map| (load, map)));
+
+        let is_column_value = |part: &Expr| {
+            !part.varies_along(&product.m)
+                && space::within(part.axes(), &dst.axes())
+                && part.kind() != Kind::Long
+                && !space::loads(&Expr::parts([part])).is_empty()
+        };
+        let users = parts.iter().filter(|part| part.varies_along(&product.m));
+        let operations = users.clone().map(cost::operations).sum();
+        let mut columns = Vec::new();
+        for value in users.flat_map(|user| user.node().children()).filter(is_column_value) {
+            if !columns.contains(&value) && columns.len() < MOST_COLUMN_VALUES {
+                columns.push(value);
+            }
+        }
+        let can_stage = product.stores.len() == 1 && (8..=32).contains(&dst_bits);
+        let dst = can_stage.then(|| map(dst)).flatten();
+        Self { chunk_n, dst_bits, dst, residual, columns, operations }
+    }
+}

@@ -1,0 +1,103 @@
+//! The tiles that fit on a compute unit, and how each spends its registers and local memory.
+
+use super::epilogue::Epilogue;
+use super::{BLOCK, Boxed};
+
+/// Blocks of 64 suit any operand. The others, which even out the waves, need rows along k.
+pub const BLOCK_WIDTHS: [i64; 8] = [BLOCK, 16, 32, 48, 96, 112, 160, 224];
+
+/// What one work-group can declare, less what alignment takes. The driver reports far less.
+const LOCAL_BYTES: i64 = 226 * 1024;
+const BLOCK_BYTES: i64 = BLOCK * 128;
+/// For each consumer's results on their way out.
+const STAGING_BYTES: i64 = 2 * BLOCK_BYTES;
+const MOST_STAGES: i64 = 16;
+/// What a consumer needs for its addresses and its epilogue.
+const WORKING_REGISTERS: i64 = 32;
+
+/// How a work-group's warpgroups divide their work. See `hopper.cl`.
+#[derive(Clone, Copy, Debug)]
+pub struct Tile {
+    pub consumers: i64,
+    pub takes_turns: bool,
+    pub own_blocks: i64,
+    pub blocks_n: i64,
+    pub block_n: i64,
+}
+
+impl Tile {
+    pub fn all(boxed: &Boxed) -> impl Iterator<Item = Tile> {
+        let block_n = boxed.n.volume();
+        let widths = 1..=if block_n == BLOCK { 4 } else { 1 };
+        let teams = [
+            (2, false, 1),
+            (2, false, 2),
+            (3, false, 1),
+            (2, true, 1),
+            (2, true, 2),
+            (1, false, 1),
+        ];
+        let tiles = teams.into_iter().flat_map(move |(consumers, takes_turns, own_blocks)| {
+            let tile =
+                move |blocks_n| Tile { consumers, takes_turns, own_blocks, blocks_n, block_n };
+            widths.clone().map(tile)
+        });
+        tiles.filter(|tile| tile.fits(boxed))
+    }
+
+    fn fits(self, boxed: &Boxed) -> bool {
+        let (epilogue, stages) = (&boxed.epilogue, self.stages(&boxed.epilogue));
+        let waits_ahead = self.takes_turns && epilogue.residual.is_some();
+        // While one consumer adds up a step, another must be multiplying.
+        let can_add = self.blocks_m() > self.own_blocks;
+        self.spare_registers(boxed) >= 0
+            && stages >= 3
+            && (can_add || !boxed.sums_by_step())
+            && !(waits_ahead && self.columns() / epilogue.chunk_n >= stages)
+    }
+
+    pub fn blocks_m(self) -> i64 {
+        self.own_blocks * if self.takes_turns { 1 } else { self.consumers }
+    }
+
+    pub fn columns(self) -> i64 {
+        self.blocks_n * self.block_n
+    }
+
+    /// Of a work-item that loads, and of one that multiplies. The warpgroups share 512.
+    pub fn registers(self) -> [i64; 2] {
+        match self.consumers {
+            3 if self.columns() > 224 => [32, 160],
+            3 => [56, 152],
+            _ => [56, 224],
+        }
+    }
+
+    fn spare_registers(self, boxed: &Boxed) -> i64 {
+        let sums = (self.own_blocks + i64::from(boxed.sums_by_step())) * self.columns() / 2;
+        // A residual takes a chunk's worth, and a long epilogue about as many.
+        let epilogue = if boxed.epilogue.operations > 0.0 { 16 * self.own_blocks } else { 0 };
+        self.registers()[1] - WORKING_REGISTERS - epilogue - sums
+    }
+
+    pub fn stages(self, epilogue: &Epilogue) -> i64 {
+        let staging_bytes = if epilogue.dst.is_some() { STAGING_BYTES } else { 0 };
+        let column_bytes = 4 * epilogue.columns.len() as i64 * self.columns();
+        let free = LOCAL_BYTES - self.consumers * (staging_bytes + column_bytes);
+        (free / (self.blocks_m() * BLOCK_BYTES + self.columns() * 128)).min(MOST_STAGES)
+    }
+
+    /// A consumer's chunks: how many there are, how many its buffers hold, and how many of the
+    /// rest wait in registers.
+    pub fn chunks(self, boxed: &Boxed) -> [i64; 3] {
+        let Epilogue { chunk_n, dst_bits, ref dst, .. } = boxed.epilogue;
+        let count = self.own_blocks * self.columns() / chunk_n;
+        if dst.is_none() {
+            return [count, 0, 0];
+        }
+        let buffers = STAGING_BYTES / (BLOCK * chunk_n * dst_bits / 8);
+        let room = (self.spare_registers(boxed) - 8) / (chunk_n * dst_bits.max(16) / 64);
+        let can_wait = !self.takes_turns && !boxed.sums_by_step();
+        [count, buffers, if can_wait { room.min(count - buffers).clamp(0, buffers) } else { 0 }]
+    }
+}
