@@ -94,8 +94,9 @@ class PrimitiveCase(Case):
 
     def _rotation(self, setup: Setup, values: dict[str, Any]) -> list[dict[str, Tensor]]:
         first = {name: operand.upload(setup.stream, values[name]) for name, operand in self.inputs.items()}
-        if "weights" in first and first["weights"].desc != self._primitive.desc("weights"):
-            first["weights"] = first["weights"].to(self._primitive.desc("weights"))
+        for name in first.keys() & {"weights", "weights_layer", "weights_iter"}:
+            if first[name].desc != self._primitive.desc(name):
+                first[name] = first[name].to(self._primitive.desc(name))
         copies = rotation_sets(sum(tensor.desc.nbytes for tensor in first.values()), setup.rotation_bytes) - 1
         return [first, *({name: tensor.to(tensor.desc) for name, tensor in first.items()} for _ in range(copies))]
 

@@ -1,5 +1,6 @@
 //! What to launch, as plain data. Planning makes a [`Plan`]; one executor runs them all.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::desc::ArgId;
@@ -17,8 +18,19 @@ pub struct Plan {
     pub name: String,
     /// Each starts when the one before it has finished. Empty when there is nothing to write.
     pub steps: Vec<Step>,
+    /// They do not overlap.
+    pub repeats: Vec<Repeat>,
     /// Its contents are junk when the first step starts.
     pub scratch_bytes: usize,
+}
+
+/// Steps that run, in order, for several rounds.
+#[derive(Clone, Debug)]
+pub struct Repeat {
+    pub steps: Range<usize>,
+    pub rounds: i64,
+    /// The bytes by which slots move after each round: multiples of [`ARGUMENT_ALIGNMENT`].
+    pub advances: Vec<(Slot, i64)>,
 }
 
 /// One launch, over a one-dimensional range.
@@ -43,6 +55,8 @@ pub enum Slot {
     Argument { id: ArgId, handle: u8 },
     /// An argument whose value lives on the host.
     HostScalar(ArgId),
+    /// The workspace argument, from this byte on: a multiple of [`ARGUMENT_ALIGNMENT`].
+    Workspace { offset: usize },
     /// The plan's scratch, from this byte on.
     Scratch { offset: usize },
 }

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable
 
 from ..case import Case
-from . import bandwidth, convolution, matmul, resnet
+from . import bandwidth, convolution, matmul, resnet, rnn
 
 SUITES: dict[str, Callable[[bool], Iterable[Case]]] = {
     **matmul.SUITES,
     **convolution.SUITES,
     "resnet50": resnet.cases,
+    "lstm": rnn.cases,
     **bandwidth.SUITES,
 }

@@ -25,6 +25,7 @@ __all__ = [
     "inner_product",
     "inner_product_backward_data",
     "inner_product_backward_weights",
+    "lstm",
     "matmul",
     "pooling",
     "pooling_backward",
@@ -164,6 +165,25 @@ def binary(
 def softmax(engine: Engine, src: Desc, dst: Desc, *, axis: int, training: bool = False) -> Primitive:
     create = lib.dnnl_softmax_forward_primitive_desc_create
     return Primitive(create, engine, _forward(training), lib.dnnl_softmax_accurate, src, dst, axis, None)
+
+
+def lstm(
+    engine: Engine,
+    src_layer: Desc,
+    src_states: tuple[Desc, Desc] | None,
+    weights_layer: Desc,
+    weights_iter: Desc,
+    bias: Desc | None,
+    dst_layer: Desc,
+    dst_states: tuple[Desc, Desc] | None,
+    *,
+    training: bool = False,
+) -> Primitive:
+    """Left to right. Each pair is a hidden state and a cell state: `src_iter` and `src_iter_c`, say."""
+    create, direction = lib.dnnl_lstm_forward_primitive_desc_create, lib.dnnl_unidirectional_left2right
+    first, last = (pair or (None, None) for pair in (src_states, dst_states))
+    tensors = (src_layer, *first, weights_layer, weights_iter, None, None, bias, dst_layer, *last)
+    return Primitive(create, engine, _forward(training), direction, *tensors, 0, None)
 
 
 def _forward(training: bool) -> int:

@@ -9,7 +9,7 @@ impl Element {
     /// Whether its slot starts on a multiple of [`crate::plan::ARGUMENT_ALIGNMENT`].
     pub fn is_aligned(&self, target: Target) -> bool {
         match self.slot {
-            Slot::Argument { .. } => target.aligned,
+            Slot::Argument { .. } | Slot::Workspace { .. } => target.aligned,
             Slot::Scratch { .. } => true,
             Slot::HostScalar(_) => false,
         }

@@ -5,7 +5,7 @@ use crate::codegen::{Axis, Element, Expr, Launch, Rewrite, Source, Store, View};
 use crate::desc::DataType;
 use crate::device::{Target, Tier};
 use crate::error::{Error, Result};
-use crate::plan::{Plan, SCRATCH_ALIGNMENT, Slot};
+use crate::plan::{Plan, Repeat, SCRATCH_ALIGNMENT, Slot};
 
 /// What the factors of a dot may be rounded to, where that is faster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,13 +74,21 @@ impl<'a> Planner<'a> {
         result
     }
 
-    /// Plans `count` rounds in turn, which share their scratch.
+    /// Runs the steps of `round`, which repeats nothing itself, `rounds` times. Each time, the
+    /// slots of `advances` have moved on by their bytes. Bounds are tested as in the first round.
     pub fn repeat(
         &mut self,
-        count: i64,
-        mut round: impl FnMut(&mut Self, i64) -> Result<()>,
+        rounds: i64,
+        advances: Vec<(Slot, i64)>,
+        round: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        (0..count).try_for_each(|number| self.scoped(|planner| round(planner, number)))
+        let first = self.plan.steps.len();
+        if rounds > 0 {
+            self.scoped(round)?;
+            let steps = first..self.plan.steps.len();
+            self.plan.repeats.push(Repeat { steps, rounds, advances });
+        }
+        Ok(())
     }
 
     /// Keeps what `steps` adds to the plan only if it returns true.

@@ -137,16 +137,17 @@ impl Channel {
         after: Events,
         wants_last: bool,
     ) -> Result<Option<Event>> {
-        let (count, is_profiling) = (variant.launches.len(), state.profile.is_some());
+        let (mut steps, is_profiling) =
+            (variant.steps().enumerate().peekable(), state.profile.is_some());
         let (mut first, mut previous) = (None, None);
-        for (index, (step, launch)) in variant.steps().enumerate() {
-            let (is_first, is_last) = (index == 0, index + 1 == count);
+        while let Some((index, step)) = steps.next() {
+            let (is_first, is_last) = (index == 0, steps.peek().is_none());
             let wants_event = is_profiling && (is_first || is_last)
                 || if is_last { wants_last } else { self.is_out_of_order };
             let chain =
                 Events::default().or_later(previous.as_ref().filter(|_| self.is_out_of_order));
             let after = if is_first { after } else { chain };
-            previous = self.launch(state, step, launch, scratch, after, wants_event)?;
+            previous = self.launch(state, step, scratch, after, wants_event)?;
             if is_first && is_profiling {
                 first = previous.as_ref().map(Event::share).transpose()?;
             }
@@ -155,7 +156,7 @@ impl Channel {
             profile.record(first.zip(previous.take()))?;
         }
         // With nothing to launch, later work must still follow what this was to wait for.
-        if count == 0 && (wants_last || !after.is_empty()) {
+        if variant.launches.is_empty() && (wants_last || !after.is_empty()) {
             return Ok(Some(self.queue().marker(after)?).filter(|_| wants_last));
         }
         Ok(previous)
@@ -164,19 +165,22 @@ impl Channel {
     fn launch(
         &self,
         State { bindings, scalars, .. }: &mut State,
-        step: &Step,
-        launch: &Launch,
+        (step, launch, round): (&Step, &Launch, i64),
         scratch: Value,
         after: Events,
         wants_event: bool,
     ) -> Result<Option<Event>> {
         let value = |source: &Source| match *source {
             Source::Port(port) | Source::Scalar(port) => bindings[port].value,
-            Source::Scratch(offset) => Value { word: scratch.word + offset as u64, ..scratch },
+            Source::Scratch => scratch,
         };
         scalars.clone_from(&step.scalars);
-        for (word, source) in scalars.chunks_exact_mut(size_of::<u64>()).zip(&launch.sources) {
-            word.copy_from_slice(&value(source).word.to_le_bytes());
+        let slots = launch.sources.iter().zip(&launch.shifts);
+        for (word, (source, [start, advance])) in
+            scalars.chunks_exact_mut(size_of::<u64>()).zip(slots)
+        {
+            let shifted = value(source).word.wrapping_add_signed(start + round * advance);
+            word.copy_from_slice(&shifted.to_le_bytes());
         }
         let pointers = || launch.pointer_sources().map(|source| value(source).pointer);
         let mut pattern = Pattern::default();

@@ -10,7 +10,7 @@ use super::desc::{Choice, plan_within_limits};
 use super::lanes::Lanes;
 use super::program::{Program, Programs};
 use super::{lock, verbose};
-use crate::desc::{ArgId, MemoryDesc};
+use crate::desc::{ArgId, MemoryDesc, arg};
 use crate::device::{Target, Tier};
 use crate::error::{Error, Result};
 use crate::opencl::BuildError;
@@ -50,13 +50,17 @@ pub struct Launch {
     pub program: Arc<Program>,
     /// One for each slot.
     pub sources: Vec<Source>,
+    /// For each slot, the bytes that it starts past its source, and that it moves with each round.
+    pub shifts: Vec<[i64; 2]>,
+    /// Its place among the plan's repeats.
+    repeat: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
 pub enum Source {
     Port(usize),
     Scalar(usize),
-    Scratch(usize),
+    Scratch,
 }
 
 /// Binaries from a cache blob, by kernel id.
@@ -169,13 +173,14 @@ impl Executable {
                     _ => {}
                 })?;
             lock(&self.programs).entry(program.id).or_insert_with(|| program.clone());
-            launches.push(self.connect(index, step, program)?);
+            launches.push(self.connect(plan, index, program)?);
         }
         Ok(launches)
     }
 
     /// Finds each slot's port, and holds the step against its kernel's parameters.
-    fn connect(&self, index: usize, step: &Step, program: Arc<Program>) -> Result<Launch> {
+    fn connect(&self, plan: &Plan, index: usize, program: Arc<Program>) -> Result<Launch> {
+        let step = &plan.steps[index];
         let entry = step.kernel.entry;
         let port = |slot, id, handle, is_scalar| {
             let stray =
@@ -185,22 +190,39 @@ impl Executable {
         let source = |&slot: &Slot| match slot {
             Slot::Argument { id, handle } => port(slot, id, handle.into(), false).map(Source::Port),
             Slot::HostScalar(id) => port(slot, id, 0, true).map(Source::Scalar),
-            Slot::Scratch { offset } => Ok(Source::Scratch(offset)),
+            Slot::Workspace { .. } => port(slot, arg::WORKSPACE, 0, false).map(Source::Port),
+            Slot::Scratch { .. } => Ok(Source::Scratch),
         };
+        let repeat = plan.repeats.iter().position(|repeat| repeat.steps.contains(&index));
+        let advances = repeat.map_or(&[][..], |repeat| &plan.repeats[repeat].advances);
+        let shift = |slot: &Slot| {
+            let start = match *slot {
+                Slot::Workspace { offset } | Slot::Scratch { offset } => offset as i64,
+                _ => 0,
+            };
+            [start, advances.iter().find(|pair| pair.0 == *slot).map_or(0, |pair| pair.1)]
+        };
+        let shifts = step.slots.iter().map(shift).collect();
         let sources = step.slots.iter().map(source).collect::<Result<_>>()?;
         if !(step.slots.len() * size_of::<u64>()..=MAX_SCALAR_BYTES).contains(&step.scalars.len()) {
             let bytes = step.scalars.len();
             return Err(Error::Runtime(format!("kernel {entry} cannot take {bytes} scalar bytes")));
         }
-        let launch = Launch { step: index, program, sources };
+        let launch = Launch { step: index, program, sources, shifts, repeat };
         launch.program.check_parameters(launch.pointer_sources().count())?;
         Ok(launch)
     }
 }
 
 impl Variant {
-    pub fn steps(&self) -> impl Iterator<Item = (&Step, &Launch)> {
-        self.launches.iter().map(|launch| (&self.plan.steps[launch.step], launch))
+    /// Every launch of an execution, in order, with its round.
+    pub fn steps(&self) -> impl Iterator<Item = (&Step, &Launch, i64)> {
+        self.launches.chunk_by(|a, b| a.repeat == b.repeat).flat_map(move |launches| {
+            let rounds = launches[0].repeat.map_or(1, |repeat| self.plan.repeats[repeat].rounds);
+            (0..rounds).flat_map(move |round| {
+                launches.iter().map(move |launch| (&self.plan.steps[launch.step], launch, round))
+            })
+        })
     }
 }
 

@@ -33,9 +33,10 @@ pub fn lower(net: &Network, planner: &mut Planner) -> Result<()> {
     let (shape, pass) = (&net.shape, Backward::new(net, planner)?);
     planner.run(pass.gradients_in())?;
     for layer in (0..shape.layers).rev() {
-        planner.repeat(shape.steps, |planner, done| {
-            let at = At::new(shape, layer, shape.steps - 1 - done);
-            pass.step(&at).into_iter().try_for_each(|stores| planner.run(stores))
+        let launches = pass.step(&At::new(shape, layer, shape.steps - 1));
+        let advances = pass.buffers().map(|buffer| buffer.advance(-1)).collect();
+        planner.repeat(shape.steps, advances, |planner| {
+            launches.into_iter().try_for_each(|stores| planner.run(stores))
         })?;
         pass.layer_gradients(layer).into_iter().try_for_each(|store| planner.run([store]))?;
     }
@@ -65,6 +66,22 @@ impl<'a> Backward<'a> {
             unprojected: allocator.gates(real, Span::Step, projections, hidden)?,
             attention: allocator.gates(real, Span::All, cell.has_attention().into(), hidden)?,
         })
+    }
+
+    fn buffers(&self) -> impl Iterator<Item = &Buffer> {
+        let Self {
+            net,
+            sequence,
+            state,
+            memory,
+            sums,
+            recurrent,
+            projected,
+            unprojected,
+            attention,
+        } = self;
+        let own = [sequence, state, memory, sums, recurrent, projected, unprojected, attention];
+        net.saved.buffers().into_iter().chain(own)
     }
 
     fn gradients_in(&self) -> Vec<Store> {

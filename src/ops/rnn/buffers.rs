@@ -3,13 +3,14 @@
 use super::Cell;
 use super::tensors::Shape;
 use crate::codegen::{Axis, Element, Index, View};
-use crate::desc::{DataType, MemoryDesc, arg};
+use crate::desc::{DataType, MemoryDesc};
 use crate::error::{Error, Result};
 use crate::kernels::Planner;
 use crate::plan::{SCRATCH_ALIGNMENT, Slot};
 
 /// Rows start on a multiple of this many elements, so that all steps are aligned alike.
 pub const ROW_GRANULE: i64 = 16;
+const STEP_DIM: usize = 2;
 
 /// Some cells: every direction and sample of some layers and steps.
 #[derive(Clone)]
@@ -62,6 +63,12 @@ impl Buffer {
     pub fn at(&self, at: &At, channel: Axis) -> Element {
         self.gate(at, 0, channel)
     }
+
+    /// What moves all of its elements on by `steps`, in a repeat.
+    pub fn advance(&self, steps: i64) -> (Slot, i64) {
+        let Self(view) = self;
+        (view.slot, steps * view.blocking.strides[STEP_DIM] * (view.data_type.bits() / 8))
+    }
 }
 
 /// Lays buffers out, each in scratch of its own or one after another in the workspace.
@@ -103,8 +110,11 @@ impl<'p, 'a> Allocator<'p, 'a> {
         let too_large = || Error::OutOfMemory(format!("a buffer of dims {dims:?} is too large"));
         let has_layers = matches!(span, Span::StepOfEachLayer | Span::All);
         let has_steps = matches!(span, Span::Layer | Span::All);
-        let mut view =
-            View::dense(Slot::Argument { id: arg::WORKSPACE, handle: 0 }, data_type, &dims);
+        let mut view = View::dense(
+            Slot::Workspace { offset: self.workspace_bytes as usize },
+            data_type,
+            &dims,
+        );
         let mut elements = (channels as u64).next_multiple_of(ROW_GRANULE as u64) as i64;
         for (dim, is_kept) in
             [has_layers, true, has_steps, true, true].into_iter().enumerate().rev()
@@ -118,7 +128,7 @@ impl<'p, 'a> Allocator<'p, 'a> {
         let start = self.workspace_bytes + lead;
         let end = elements.checked_mul(element_bytes).and_then(|bytes| bytes.checked_add(start));
         let end = end.filter(|end| (0..1 << 59).contains(end)).ok_or_else(too_large)?;
-        view.offset = start / element_bytes;
+        view.offset = lead / element_bytes;
         match &mut self.planner {
             Some(planner) => view.slot = planner.scratch(DataType::U8, &[end])?.slot,
             None => self.workspace_bytes = (end + lead - 1) / lead * lead,
@@ -160,8 +170,17 @@ impl Saved {
                 hidden,
             )?,
             sums: allocator.gates(real, kept(Span::Layer), cell.biases(), hidden)?,
-            inner: allocator.gates(data_type, kept(Span::Step), has_inner.into(), hidden)?,
+            inner: allocator.gates(
+                data_type,
+                kept(Span::StepOfEachLayer),
+                has_inner.into(),
+                hidden,
+            )?,
         })
+    }
+
+    pub fn buffers(&self) -> [&Buffer; 6] {
+        [&self.input, &self.attention, &self.states, &self.memories, &self.sums, &self.inner]
     }
 
     pub fn workspace(cell: Cell, shape: &Shape) -> Result<MemoryDesc> {

@@ -1,5 +1,10 @@
 //! The forward pass. A step is one launch for a vanilla cell, and two for the others, with a third
 //! for a projection.
+//!
+//! Steps are short, so layers share their launches: the sequence is cut into chunks, and in each
+//! wave a layer walks the chunk that the layer below it walked in the wave before.
+
+use std::ops::Range;
 
 use super::Direction;
 use super::buffers::{Allocator, At, Buffer, Span};
@@ -10,21 +15,67 @@ use crate::desc::{DataType, arg};
 use crate::error::Result;
 use crate::kernels::Planner;
 
+/// More chunks overlap the layers further, but make the plan longer and their products thinner.
+const MOST_CHUNKS: i64 = 8;
+const LEAST_CHUNK_STEPS: i64 = 4;
+
 pub fn lower(net: &Network, planner: &mut Planner) -> Result<()> {
     let (shape, cell) = (&net.shape, net.rnn.cell);
     let gates = if cell.biases() == 4 { cell.gates() } else { 0 };
     let mut allocator = Allocator::in_scratch(shape, planner);
-    let recurrent = allocator.gates(DataType::F32, Span::Step, gates, shape.hidden)?;
+    let recurrent = allocator.gates(DataType::F32, Span::StepOfEachLayer, gates, shape.hidden)?;
+    let wanted = if shape.layers > 1 { MOST_CHUNKS } else { 1 };
+    let chunk = ((shape.steps + wanted - 1) / wanted).max(LEAST_CHUNK_STEPS);
+    let waves = Waves { net, recurrent, chunk, chunks: (shape.steps + chunk - 1) / chunk };
     planner.run(sequence_in(net).into_iter().chain(states_in(net)))?;
-    for layer in 0..shape.layers {
-        planner.run([layer_product(net, layer)])?;
-        planner.repeat(shape.steps, |planner, step| {
-            let at = At::new(shape, layer, step);
-            let step = Step { net, at, channel: Axis::new(shape.hidden), recurrent: &recurrent };
-            step.launches().into_iter().try_for_each(|stores| planner.run(stores))
-        })?;
-    }
+    (0..waves.chunks + shape.layers - 1).try_for_each(|wave| waves.plan(planner, wave))?;
     planner.run(sequence_out(net).into_iter().chain(states_out(net)))
+}
+
+struct Waves<'a> {
+    net: &'a Network<'a>,
+    recurrent: Buffer,
+    /// The steps of each chunk but the last.
+    chunk: i64,
+    chunks: i64,
+}
+
+impl Waves<'_> {
+    fn plan(&self, planner: &mut Planner, wave: i64) -> Result<()> {
+        let shape = &self.net.shape;
+        let layers = (wave + 1 - self.chunks).max(0)..shape.layers.min(wave + 1);
+        let length = |layer: i64| self.chunk.min(shape.steps - (wave - layer) * self.chunk);
+        for layer in layers.clone() {
+            let at = At::new(shape, layer, Axis::new(length(layer)) + (wave - layer) * self.chunk);
+            planner.run([layer_product(self.net, &at)])?;
+        }
+        // Only the lowest layer can be on the last chunk, and stop before the others.
+        let together = length(layers.start);
+        self.walk(planner, wave, layers.clone(), 0..together)?;
+        self.walk(planner, wave, layers.start + 1..layers.end, together..self.chunk)
+    }
+
+    /// Takes `layers` through `steps` of their own chunks.
+    fn walk(
+        &self,
+        planner: &mut Planner,
+        wave: i64,
+        layers: Range<i64>,
+        steps: Range<i64>,
+    ) -> Result<()> {
+        if layers.is_empty() {
+            return Ok(());
+        }
+        let (net, recurrent) = (self.net, &self.recurrent);
+        let layer = Axis::new(layers.end - layers.start) + layers.start;
+        let at =
+            At::new(&net.shape, &layer, (Index::from(wave) - &layer) * self.chunk + steps.start);
+        let step = Step { net, at, channel: Axis::new(net.shape.hidden), recurrent };
+        let advances = net.saved.buffers().map(|buffer| buffer.advance(1)).into();
+        planner.repeat(steps.end - steps.start, advances, |planner| {
+            step.launches().into_iter().try_for_each(|stores| planner.run(stores))
+        })
+    }
 }
 
 fn sequence_in(net: &Network) -> Vec<Store> {
@@ -61,14 +112,13 @@ fn states_in(net: &Network) -> [Store; 2] {
     ]
 }
 
-fn layer_product(net: &Network, layer: i64) -> Store {
+fn layer_product(net: &Network, at: &At) -> Store {
     let shape = &net.shape;
-    let at = At::new(shape, layer, Axis::new(shape.steps));
     let [gate, channel, input] = [net.rnn.cell.gates(), shape.hidden, shape.input].map(Axis::new);
-    let source = net.layer_input(&at, input);
-    let product = net.layer_weights.apply(&source, &at, input, &gate.into(), channel);
-    let bias = net.of_gate(arg::BIAS, &at, gate.into(), channel).map(|bias| bias.load());
-    net.saved.sums.gate(&at, gate, channel).store(total([product].into_iter().chain(bias)))
+    let source = net.layer_input(at, input);
+    let product = net.layer_weights.apply(&source, at, input, &gate.into(), channel);
+    let bias = net.of_gate(arg::BIAS, at, gate.into(), channel).map(|bias| bias.load());
+    net.saved.sums.gate(at, gate, channel).store(total([product].into_iter().chain(bias)))
 }
 
 fn sequence_out(net: &Network) -> Vec<Store> {
@@ -99,7 +149,7 @@ fn states_out(net: &Network) -> Vec<Store> {
         .collect()
 }
 
-/// One step of one layer.
+/// One step of some layers.
 struct Step<'a> {
     net: &'a Network<'a>,
     at: At,

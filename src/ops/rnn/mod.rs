@@ -2,7 +2,7 @@
 //!
 //! A pass copies the caller's data into buffers that hold each direction in the order of its own
 //! steps, so both directions share every launch, and steps differ only by an offset. All that
-//! does not depend on the step before is one contraction for a whole layer.
+//! does not depend on the step before is one contraction for many steps.
 
 mod backward;
 mod buffers;

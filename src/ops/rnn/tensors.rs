@@ -6,9 +6,8 @@ use crate::error::Result;
 use crate::ops::{Problem, Propagation, Usage, ends, layout};
 use crate::{invalid, require, unsupported};
 
-/// A plan lists every launch, so these bound its size.
+/// A plan lists the launches of every layer, so this bounds its size.
 const MOST_LAYERS: i64 = 1 << 10;
-const MOST_CELLS: i64 = 1 << 20;
 
 /// Each tensor's name, and a letter for each of its dims: see [`Shape::dim`].
 const TENSORS: [(ArgId, &str, &str); 12] = [
@@ -215,11 +214,8 @@ fn check_stacking(cell: Cell, shape: &Shape) -> Result<()> {
         first_state == state || steps <= 1 && matches!(cell, Cell::Vanilla | Cell::Lstm),
         "weights_iter has {first_state} input channels, but must have the state's {state}"
     )?;
-    if layers > MOST_LAYERS || layers.saturating_mul(steps) > MOST_CELLS {
-        return Err(unsupported!(
-            "{layers} layers of {steps} time steps are past the limit of {MOST_LAYERS} layers and \
-             {MOST_CELLS} cells; split the sequence, and carry dst_iter over as src_iter"
-        ));
+    if layers > MOST_LAYERS {
+        return Err(unsupported!("{layers} layers are past the limit of {MOST_LAYERS}"));
     }
     Ok(())
 }
