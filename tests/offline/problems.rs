@@ -4,6 +4,7 @@ use dnnl::desc::DataType::{self, *};
 use dnnl::desc::{
     AccumulationMode, BinaryAlgorithm, EltwiseAlgorithm, Float, FpmathMode, MemoryDesc, PostOp, arg,
 };
+use dnnl::desc::{Quantization, QuantizationMode};
 use dnnl::device::{Device, Target, Tier};
 use dnnl::ops::convolution::{Algorithm, Convolution};
 use dnnl::ops::matmul::Matmul;
@@ -39,6 +40,32 @@ pub fn matmul([m, n, k]: [i64; 3], [operands, dst]: [DataType; 2], weights: &str
         .input(arg::SRC, desc(&[m, k], operands, "ab"))
         .input(arg::WEIGHTS, desc(&[k, n], operands, weights))
         .output(arg::DST, desc(&[m, n], dst, "ab"))
+}
+
+/// Weights with a scale for each `group` terms, and perhaps a zero point.
+pub fn compressed(
+    [m, n, k]: [i64; 3],
+    [src, weights]: [DataType; 2],
+    group: i64,
+    has_zero_points: bool,
+) -> Problem {
+    let mut problem = Problem::new(Matmul, Propagation::Undef)
+        .input(arg::SRC, desc(&[m, k], src, "ab"))
+        .input(arg::WEIGHTS, desc(&[k, n], weights, "ba"))
+        .output(arg::DST, desc(&[m, n], src, "ab"));
+    let grouped = |data_type| Quantization {
+        mask: 0b11,
+        groups: [group, 1].into_iter().collect(),
+        data_type,
+        on_host: false,
+        mode: QuantizationMode::Static,
+    };
+    problem.attr.set_scales(arg::WEIGHTS, grouped(src)).unwrap();
+    if has_zero_points {
+        problem.attr.set_zero_points(arg::WEIGHTS, grouped(weights)).unwrap();
+    }
+    (problem.attr.fpmath, problem.attr.fpmath_applies_to_int) = (FpmathMode::Any, true);
+    problem
 }
 
 /// A square bf16 convolution at batch 128, padded to keep its size.
@@ -94,7 +121,7 @@ pub fn contractions() -> Vec<(&'static str, Problem)> {
     vec![
         ("square", matmul([4096; 3], [Bf16; 2], "ab")),
         ("heavy epilogue", fused(wide, &[1, 3072], EltwiseAlgorithm::GeluErf)),
-        ("few rows", matmul([16, 6144, 4096], [Bf16; 2], "ba")),
+        ("few rows", matmul([16, 6144, 4096], [Bf16; 2], "ab")),
         ("deep", matmul([256, 256, 65536], [Bf16; 2], "ab")),
         ("unaligned", matmul([2000, 2001, 2003], [Bf16; 2], "ab")),
         ("integers", matmul([2048; 3], [S8, S32], "ba")),
@@ -108,5 +135,15 @@ pub fn contractions() -> Vec<(&'static str, Problem)> {
         ("plain layout", convolution([256, 256, 14, 3, 1], "abcd", ForwardInference)),
         ("strided backward data", convolution([128, 128, 56, 3, 2], "acdb", BackwardData)),
         ("backward weights", convolution([128, 128, 28, 3, 1], "acdb", BackwardWeights)),
+    ]
+}
+
+/// Each with why it is here. All of them belong to the kernels for few rows.
+pub fn few_rows() -> Vec<(&'static str, Problem)> {
+    vec![
+        ("int4", compressed([16, 4096, 4096], [Bf16, S4], 128, false)),
+        ("one row, zero points", compressed([1, 6144, 4096], [F16, U4], 32, true)),
+        ("ragged int8", compressed([7, 1001, 4160], [Bf16, U8], 64, true)),
+        ("plain", matmul([16, 6144, 4096], [Bf16; 2], "ba")),
     ]
 }

@@ -1,8 +1,11 @@
 //! Matrix products whose rows, columns and terms each run over any number of axes: matmul, and
 //! convolution in every direction as an implicit GEMM.
 
+mod few_rows;
 mod groups;
 mod hopper;
+mod loaders;
+mod mma;
 mod operands;
 mod pack;
 mod tiled;
@@ -31,8 +34,19 @@ struct Contraction {
 /// Makes `stores` and returns true, if they are a product of two matrices.
 pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
     let Some(contraction) = Contraction::find(stores) else { return Ok(false) };
+    if few_rows::plan(planner, &contraction)? {
+        return Ok(true);
+    }
+    if contraction.m.is_empty() {
+        return Ok(false);
+    }
     if planner.target.tier == Tier::Hopper
         && planner.attempt(|planner| hopper::plan(planner, &contraction))?
+    {
+        return Ok(true);
+    }
+    if planner.target.tier <= Tier::Mma
+        && planner.attempt(|planner| mma::plan(planner, &contraction))?
     {
         return Ok(true);
     }
@@ -56,8 +70,11 @@ impl Contraction {
         let (mut a, mut b) = (factors[0].clone(), factors[1].clone());
         let innermost =
             |own, other| only_in(own, other).last().map(|&axis| space::stride(dst, axis));
-        if innermost(&a, &b)? < innermost(&b, &a)? {
-            (a, b) = (b, a);
+        // A vector, which has no axis of its own, comes first.
+        match (innermost(&a, &b), innermost(&b, &a)) {
+            (None, None) => return None,
+            (Some(first), second) if second.is_none_or(|it| first < it) => (a, b) = (b, a),
+            _ => {}
         }
         let (m, n) = (only_in(&a, &b), only_in(&b, &a));
         let batch = space::without(&space::without(&axes, &m), &n);

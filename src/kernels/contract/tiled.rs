@@ -1,12 +1,12 @@
 //! The product on any device: tiles in registers and local memory.
 
+use super::loaders::{self, Loader};
 use super::{Contraction, Grid, part_counts};
-use crate::codegen::{Axis, Bound, Expr, Kind, Launch, Rewrite, Source};
-use crate::desc::DataType;
+use crate::codegen::{Axis, Launch, Source};
 use crate::device::Device;
 use crate::error::Result;
 use crate::kernels::Planner;
-use crate::kernels::space::{self, Runs, ceil_div};
+use crate::kernels::space::{Runs, ceil_div};
 
 #[derive(Clone, Copy)]
 struct Tile {
@@ -88,11 +88,7 @@ pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
 fn launch(planner: &mut Planner, contraction: &Contraction, tile: Tile, grid: &Grid) -> Result<()> {
     let mut source = Source::new(planner.target);
     grid.declare(&mut source);
-    let sum = match (contraction.dot.kind(), contraction.sum_type) {
-        (Kind::Real, DataType::F64) => "double",
-        (Kind::Real, _) => "float",
-        (kind, _) => kind.c_type(),
-    };
+    let sum = loaders::sum_type(contraction);
     source.define("sum_t", sum);
     source.define("sum4_t", format!("{sum}4"));
     let Tile { m, n, k, item_m, item_n } = tile;
@@ -101,50 +97,14 @@ fn launch(planner: &mut Planner, contraction: &Contraction, tile: Tile, grid: &G
     {
         source.define(name, value);
     }
-    define_loader(&mut source, "A", &contraction.a, (&contraction.m, m), contraction, (grid, k));
-    define_loader(&mut source, "B", &contraction.b, (&contraction.n, n), contraction, (grid, k));
-
-    let (rows, columns) = (Runs::new(&contraction.m, 1, m), Runs::new(&contraction.n, 4, n / 4));
-    let rewrite = Rewrite::default().walk(&contraction.batch, grid.batch);
-    let mut rewrite = columns.walk(rows.walk(rewrite, &contraction.m), &contraction.n);
-    let axes =
-        [("part", grid.part), ("batch", grid.batch), ("row", rows.run), ("run", columns.run)];
-    source.formula("STORE", &axes, &["sums"], Some(columns.lane), |formula| {
-        formula.bind(&rewrite.expr(&contraction.dot), "sums[lane]");
-        formula.store(&rewrite.stores(&contraction.stores));
-    });
+    for (loader, (name, size)) in Loader::both(contraction).iter().zip([("A", m), ("B", n)]) {
+        let (side_lanes, k_lanes) = if loader.along_k { (1, 4) } else { (4, 1) };
+        let sides = Runs::new(loader.side, side_lanes, size / side_lanes);
+        let depths = Runs::new(&contraction.k, k_lanes, k / k_lanes);
+        loader.define(&mut source, name, grid.batch, [sides, depths]);
+    }
+    loaders::define_store(&mut source, contraction, grid, [m, n], 4);
     let (groups, group_size) = (grid.tiles(), tile.group_size());
     let launch = Launch { entry: "tiled", text: include_str!("tiled.cl"), groups, group_size };
     planner.launch(&format!("tiled:{m}x{n}x{k}:{item_m}x{item_n}{}", grid.suffix()), source, launch)
-}
-
-/// Defines `LOAD_<name>`, which reads four neighbours of `operand` along the way that it lies.
-fn define_loader(
-    source: &mut Source,
-    name: &str,
-    operand: &Expr,
-    (side, tile_side): (&[Axis], i64),
-    contraction: &Contraction,
-    (grid, tile_k): (&Grid, i64),
-) {
-    let loads = space::loads(&Expr::parts([operand]));
-    let stride = |axes: &[Axis]| Some(space::stride(space::largest(&loads)?, *axes.last()?));
-    let along_k = stride(&contraction.k) <= stride(side);
-    let (side_lanes, k_lanes) = if along_k { (1, 4) } else { (4, 1) };
-    let sides = Runs::new(side, side_lanes, tile_side / side_lanes);
-    let depths = Runs::new(&contraction.k, k_lanes, tile_k / k_lanes);
-    let rewrite = Rewrite::default().walk(&contraction.batch, grid.batch);
-    let mut value = depths.walk(sides.walk(rewrite, side), &contraction.k).expr(operand);
-    // Past the last term a load gives zero, but what is computed from it may not.
-    if operand.as_load().is_none() || !contraction.k.iter().all(|k| operand.axes().contains(k)) {
-        let term = Bound::new(depths.run * k_lanes + depths.lane, Axis::volume(&contraction.k));
-        value = Expr::inside(vec![term]).choose(value, 0);
-    }
-    source.define(&format!("{name}_ALONG_K"), u8::from(along_k));
-    let axes = [("batch", grid.batch), ("side", sides.run), ("depth", depths.run)];
-    let lane = if along_k { depths.lane } else { sides.lane };
-    source.formula(&format!("LOAD_{name}"), &axes, &["values"], Some(lane), |formula| {
-        let value = formula.value(&value);
-        formula.each_lane(format!("values[lane] = {value};"));
-    });
 }

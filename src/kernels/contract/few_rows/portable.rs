@@ -1,0 +1,58 @@
+//! Few rows on any device.
+
+use crate::codegen::{Axis, Expr, Launch, Source};
+use crate::error::Result;
+use crate::kernels::Planner;
+use crate::kernels::contract::loaders::{self, Loader};
+use crate::kernels::contract::{Contraction, Grid, part_counts};
+use crate::kernels::space::{self, Runs, ceil_div, next_power_of_two};
+
+/// Past this, arithmetic sets the pace, and tiles do it better.
+pub const MOST_ROWS: i64 = 16;
+/// The most sums, and the most values of b, that a work-item keeps.
+const MOST_VALUES: i64 = 64;
+
+/// Makes the product's stores and returns true, if the device has room for a work-group.
+pub fn plan(planner: &mut Planner, product: &Contraction) -> Result<bool> {
+    let device = planner.target.device;
+    let loads = space::loads(&Expr::parts([&product.b]));
+    let lanes = space::largest(&loads).map_or(4, |b| (128 / b.data_type.bits()).min(16));
+    let rows = next_power_of_two(Axis::volume(&product.m));
+    let [mut a, b] = Loader::both(product);
+    a.along_k = true;
+    let (item_n, item_k) = if b.along_k { (4, lanes) } else { (lanes.min(MOST_VALUES / rows), 4) };
+    let group_size = planner.group_size(if device.is_gpu { 128 } else { 1 });
+    let items_k = if b.along_k { group_size.min(32) } else { ceil_div(group_size, 8) };
+    let items_n = group_size / items_k;
+    let local_bytes = items_k * (items_n * item_n + 1) * product.sum_type.bits() / 8;
+    if local_bytes as usize > device.local_bytes {
+        return Ok(false);
+    }
+
+    let (columns, depths) =
+        (Runs::new(&product.n, item_n, items_n), Runs::new(&product.k, item_k, items_k));
+    let counts = [1, columns.run.extent / items_n, depths.run.extent / items_k];
+    // A GPU needs several work-groups on each compute unit to keep memory busy.
+    let wanted = device.compute_units as i64 * if device.is_gpu { 3 } else { 1 } / 2;
+    let grids = part_counts(counts[2]).map(|parts| Grid::new(product, counts, parts));
+    let grid = grids.min_by_key(|grid| ((wanted - grid.tiles()).max(0), grid.tiles()));
+    let Some(grid) = grid else { return Ok(false) };
+
+    product.in_parts(planner, grid.part, |planner, product| {
+        let mut source = Source::new(planner.target);
+        grid.declare(&mut source);
+        source.define("sum_t", loaders::sum_type(product));
+        for (name, value) in
+            [("ROWS", rows), ("ITEM_N", item_n), ("ITEM_K", item_k), ("ITEMS_K", items_k)]
+        {
+            source.define(name, value);
+        }
+        a.define(&mut source, "A", grid.batch, [Runs::new(&product.m, 1, rows), depths]);
+        b.define(&mut source, "B", grid.batch, [columns, depths]);
+        loaders::define_store(&mut source, product, &grid, [rows, items_n * item_n], 1);
+        let text = include_str!("portable.cl");
+        let launch = Launch { entry: "few_rows", text, groups: grid.tiles(), group_size };
+        planner.launch(&format!("few_rows:portable{}", grid.suffix()), source, launch)
+    })?;
+    Ok(true)
+}

@@ -1,0 +1,93 @@
+//! Lists the tiles, and prices each in clock cycles.
+
+use super::Tile;
+use crate::codegen::Axis;
+use crate::device::Device;
+use crate::kernels::contract::Contraction;
+use crate::kernels::space::ceil_div;
+
+const CACHE_BYTES_PER_CYCLE: f64 = 40.0;
+pub const LOAD_LATENCY: f64 = 1000.0;
+pub const LAUNCH_CYCLES: f64 = 5000.0;
+
+/// What one compute unit has.
+pub struct Unit {
+    /// For all of its work-groups. The driver takes 1 KiB of it for each.
+    pub local_bytes: i64,
+    /// Of 16-bit factors, in a cycle.
+    pub multiply_adds: f64,
+    /// Its share of what memory moves in a cycle.
+    pub memory_bytes: f64,
+}
+
+impl Unit {
+    pub fn of(device: &Device) -> Self {
+        let (local_kib, multiply_adds, memory_bytes) = match device.compute_capability {
+            Some((8, 0 | 7)) => (164, 1024.0, 11.0),
+            Some((9..=11, _)) => (228, 1300.0, 13.0),
+            _ => (100, 512.0, 5.0),
+        };
+        Self { local_bytes: local_kib << 10, multiply_adds, memory_bytes }
+    }
+
+    /// How many work-groups it holds at once.
+    pub fn residents(&self, local_bytes: i64, warps: i64, registers: i64) -> i64 {
+        (self.local_bytes / (local_bytes + 1024)).min(2048 / (warps * registers)).max(1)
+    }
+}
+
+pub(super) fn tiles() -> impl Iterator<Item = Tile> {
+    [
+        [128, 128, 64, 64, 64, 2],
+        [128, 128, 64, 64, 64, 3],
+        [128, 128, 64, 64, 64, 4],
+        [128, 128, 64, 64, 128, 3],
+        [128, 256, 64, 64, 64, 4],
+        [128, 256, 64, 64, 128, 2],
+        [128, 128, 64, 32, 64, 2],
+        [128, 64, 64, 32, 64, 3],
+        [64, 128, 32, 64, 64, 3],
+        [64, 64, 32, 32, 64, 4],
+        [128, 32, 32, 32, 64, 4],
+        [32, 128, 32, 32, 64, 4],
+        [32, 32, 16, 16, 128, 4],
+    ]
+    .into_iter()
+    .map(|[m, n, warp_m, warp_n, step_bytes, stages]| Tile {
+        m,
+        n,
+        warp_m,
+        warp_n,
+        step_bytes,
+        stages,
+    })
+}
+
+/// A compute unit is as slow as the work of all its tiles, or as the waits of those that follow
+/// one another. Work-groups that it holds at once fill each other's waits.
+pub(super) fn cycles(product: &Contraction, tile: Tile, parts: i64, device: &Device) -> f64 {
+    let (grid, unit) = (tile.grid(product, parts), Unit::of(device));
+    let stage_bytes = (tile.m + tile.n) * tile.step_bytes;
+    let read_bytes = tile.warps() * (tile.warp_m + tile.warp_n) * tile.step_bytes;
+    let multiplying = (tile.m * tile.n * tile.step_bytes / 2) as f64 / unit.multiply_adds;
+    let moving =
+        (stage_bytes as f64 / CACHE_BYTES_PER_CYCLE).max((stage_bytes + read_bytes) as f64 / 128.0);
+    let step = multiplying.max(moving) + 0.2 * multiplying.min(moving);
+    let (steps, storing) = (grid.part_steps as f64, (tile.m * tile.n) as f64 / 10.0);
+
+    let tiles = ceil_div(grid.tiles(), device.compute_units as i64);
+    let registers = 96 + tile.warp_m * tile.warp_n / 32;
+    let rounds =
+        ceil_div(tiles, unit.residents(tile.stages * stage_bytes, tile.warps(), registers));
+    let working = tiles as f64 * (steps * step + storing);
+    let step_alone = (step + 100.0).max(LOAD_LATENCY / (tile.stages - 1) as f64);
+    let waiting = rounds as f64 * (2.0 * LOAD_LATENCY + steps * step_alone + storing);
+    working.max(waiting) + 0.2 * working.min(waiting) + adding(product, parts, device)
+}
+
+/// The cycles that it takes to add up a product's parts.
+pub fn adding(product: &Contraction, parts: i64, device: &Device) -> f64 {
+    let bytes = 4.0 * parts as f64 * Axis::volume(&product.stores[0].element.axes()) as f64;
+    let rate = Unit::of(device).memory_bytes * device.compute_units as f64;
+    if parts > 1 { LAUNCH_CYCLES + bytes / rate } else { 0.0 }
+}
