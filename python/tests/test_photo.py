@@ -71,7 +71,10 @@ def test_anything_else_is_refused_with_its_name_and_the_cause(tmp_path):
     (tmp_path / "empty.png").touch()
     Image.fromarray(COLOUR).save(cut := tmp_path / "cut.bmp")
     cut.write_bytes(cut.read_bytes()[:300])
+    Image.fromarray(COLOUR).save(damaged := tmp_path / "damaged.avif")
+    damaged.write_bytes(damaged.read_bytes().replace(b"av01", b"junk"))
     for name, cause in [
+        ("damaged.avif", "cannot read"),
         ("notes.jpg", "not a photo"),
         ("empty.png", "not a photo"),
         ("cut.bmp", "truncated"),

@@ -4,6 +4,7 @@ import argparse
 import statistics
 import sys
 import time
+import warnings
 from importlib.resources import files
 from pathlib import Path
 
@@ -64,6 +65,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.filterwarnings("ignore", module="PIL")  # About large photos and odd tags, which do no harm here.
     try:
         main()
     except (Error, OSError, ValueError) as error:

@@ -18,7 +18,7 @@ def open_photo(path: Path) -> Image.Image:
             photo = _to_8_bits(ImageOps.exif_transpose(stored)).convert("RGBA")
     except UnidentifiedImageError:
         raise ValueError(f"{path} is not a photo in a format that Pillow reads, such as JPEG or PNG") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Exception as error:  # The decoders' errors have no common base.
         raise ValueError(f"cannot read the photo {path}: {getattr(error, 'strerror', None) or error}") from None
     return Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo).convert("RGB")
 
