@@ -17,7 +17,7 @@
 #include "anydnn.h"
 #include "oneapi/dnnl/dnnl_ocl.h"
 
-enum { CALLS_PER_ROUND = 16, LEAST_ROUNDS = 3, MOST_ROUNDS = 301, MOST_RECORDED = 256 };
+enum { CALLS_PER_ROUND = 32, LEAST_ROUNDS = 3, MOST_ROUNDS = 301, MOST_RECORDED = 256 };
 static const double ENOUGH_MICROSECONDS = 5e4;
 
 #define MUST(call) ((call) ? fail(#call) : (void)0)
@@ -145,18 +145,19 @@ static int compare(const void *a, const void *b) {
     return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b);
 }
 
-/* The actions take turns, each on an idle queue. A round is too short to fill the queue. */
-static void print_medians(void) {
-    void (*actions[])(void) = {create, execute, replay};
-    double times[3][MOST_ROUNDS], end = microseconds() + ENOUGH_MICROSECONDS;
+/* The actions take turns, each on an idle queue. A round is too short to fill the queue, and its
+   first call, which wakes the driver, is not timed. */
+static void print_medians(void (*const actions[])(void), int count) {
+    double times[count][MOST_ROUNDS], end = microseconds() + ENOUGH_MICROSECONDS;
     int rounds = 0;
     for (; rounds < LEAST_ROUNDS || (rounds < MOST_ROUNDS && microseconds() < end); rounds++) {
-        for (int i = 0; i < 3; i++) {
+        for (int i = 0; i < count; i++) {
+            actions[i]();
             times[i][rounds] = time_of(actions[i], CALLS_PER_ROUND);
             MUST(dnnl_stream_wait(stream));
         }
     }
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < count; i++) {
         qsort(times[i], rounds, sizeof(double), compare);
         printf(" %.3f", times[i][rounds / 2]);
     }
@@ -186,6 +187,7 @@ int main(int argc, char **argv) {
     MUST(dnnl_ocl_interop_stream_get_command_queue(stream, &queue));
     describe_tensors(atof(argv[2]));
     printf("%.3f", time_of(create, 1));
+    print_medians((void (*[])(void)){create}, 1);
 
     for (int i = 0; i < 3; i++) {
         dnnl_memory_desc_t desc = args[i].arg == DNNL_ARG_WEIGHTS ? weights : data;
@@ -194,6 +196,6 @@ int main(int argc, char **argv) {
     execute();
     record_an_execution();
     MUST(dnnl_stream_wait(stream));
-    print_medians();
+    print_medians((void (*[])(void)){execute, replay}, 2);
     puts("");
 }
