@@ -7,6 +7,8 @@ pub struct Device {
     pub driver: String,
     pub is_gpu: bool,
     pub compute_units: usize,
+    /// The width of its vector registers.
+    pub vector_bytes: usize,
     pub max_group_size: usize,
     /// Local memory that one work-group may use, as the driver reports it.
     pub local_bytes: usize,

@@ -17,6 +17,7 @@ pub fn h100() -> Device {
         driver: String::new(),
         is_gpu: true,
         compute_units: 132,
+        vector_bytes: 4,
         max_group_size: 1024,
         local_bytes: 48 << 10,
         max_parameter_bytes: 4096,

@@ -3,6 +3,7 @@
 use super::{Contraction, Grid};
 use crate::codegen::{Axis, Bound, Expr, Kind, Rewrite, Source};
 use crate::desc::DataType;
+use crate::device::Target;
 use crate::kernels::space::{self, Runs};
 
 /// The C type of a product's sums.
@@ -32,6 +33,13 @@ impl<'a> Loader<'a> {
             let along_k = side.is_empty() || stride(&product.k) <= stride(side);
             Self { product, factor, side, along_k }
         })
+    }
+
+    /// The longest run, up to `most`, that it can read as whole words.
+    pub fn lanes(&self, most: i64, target: Target) -> i64 {
+        let axes = if self.along_k { &self.product.k } else { self.side };
+        let loads = space::loads(&Expr::parts([self.factor]));
+        space::largest(&loads).map_or(1, |element| space::lanes(element, axes, most, target))
     }
 
     /// Defines `LOAD_<name>(batch, side, depth, values)`, which reads a run along the side by a

@@ -1,6 +1,7 @@
 //! Matrix products whose rows, columns and terms each run over any number of axes: matmul, and
 //! convolution in every direction as an implicit GEMM.
 
+mod cpu;
 mod few_rows;
 mod groups;
 mod hopper;
@@ -49,6 +50,9 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
         && planner.attempt(|planner| mma::plan(planner, &contraction))?
     {
         return Ok(true);
+    }
+    if !planner.target.device.is_gpu {
+        return cpu::plan(planner, &contraction).map(|()| true);
     }
     tiled::plan(planner, &contraction)
 }
