@@ -154,6 +154,14 @@ need_ptx_compiler() {
     export CLANG LIBCLC_NVPTX
 }
 
+# Exports OCLOC and ROCM_DEVICE_LIBS, which with CLANG compile for Intel's and AMD's GPUs.
+need_gpu_compilers() {
+    need_apt intel-opencl-icd rocm-device-libs
+    OCLOC=$(command -v ocloc)
+    ROCM_DEVICE_LIBS=$(dirname "$(dpkg -L rocm-device-libs | grep '/opencl.bc$')")
+    export OCLOC ROCM_DEVICE_LIBS
+}
+
 # The released oneDNN, in $ONEDNN.
 need_onednn() { need_conda "$ONEDNN" onednn=3.13.4; }
 

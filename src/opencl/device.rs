@@ -97,7 +97,8 @@ impl DeviceId {
             driver: format!("{} ({platform})", self.text(cl_sys::CL_DRIVER_VERSION)?),
             is_gpu: self.class()? == DeviceClass::Gpu,
             compute_units: self.value::<u32>(cl_sys::CL_DEVICE_MAX_COMPUTE_UNITS)? as usize,
-            vector_bytes: 4 * self.value::<u32>(cl_sys::CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT)? as usize,
+            vector_bytes: 4 * self.value::<u32>(cl_sys::CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT)?
+                as usize,
             max_group_size: item_limits.first().map_or(group_limit, |&x| x.min(group_limit)),
             local_bytes: self.value::<u64>(cl_sys::CL_DEVICE_LOCAL_MEM_SIZE)? as usize,
             max_parameter_bytes: self.value(cl_sys::CL_DEVICE_MAX_PARAMETER_SIZE)?,

@@ -6,21 +6,80 @@ mod row_counts;
 
 use std::collections::HashSet;
 
-use dnnl::device::Tier;
-use problems::{contractions, h100, plan};
+use dnnl::device::{Device, Tier};
+use dnnl::ops::Problem;
+use dnnl::plan::Step;
+use problems::{contractions, few_rows, h100, nvidia, other_gpu, plan};
+
+/// The steps that hold the problems' distinct kernels, each with why it is there. Every plan must
+/// have `name` in its own.
+fn steps(
+    problems: impl IntoIterator<Item = (&'static str, Problem)>,
+    device: &Device,
+    name: &str,
+) -> Vec<(String, Step)> {
+    let (mut seen, mut steps) = (HashSet::new(), Vec::new());
+    for (why, problem) in problems {
+        let plan = plan(problem, device, device.best_tier());
+        let why = format!("{why}, planned as {}", plan.name);
+        assert!(plan.name.contains(name), "{why}");
+        let new = plan.steps.into_iter().filter(|step| seen.insert(step.kernel.id));
+        steps.extend(new.map(|step| (why.clone(), step)));
+    }
+    steps
+}
+
+fn assemble(steps: Vec<(String, Step)>, device: &Device) {
+    let Some(compiler) = compilers::Nvidia::find() else { return };
+    for (why, step) in steps {
+        let report = compiler.compile(&step, device.compute_capability.unwrap());
+        assert!(report.contains(" 0 bytes spill stores"), "{why}: {report}");
+        assert!(!report.contains("Potential Performance Loss"), "{why}: {report}");
+    }
+}
 
 #[test]
 fn hopper_kernels_assemble_without_spills() {
-    let compiler = compilers::Nvidia::find();
-    for (why, problem) in contractions() {
-        let plan = plan(problem, &h100(), Tier::Hopper);
-        assert!(plan.name.contains("hopper"), "{why}: planned as {}", plan.name);
-        let Some(compiler) = &compiler else { continue };
-        let mut seen = HashSet::new();
-        for step in plan.steps.iter().filter(|step| seen.insert(step.kernel.id)) {
-            let report = compiler.compile(&step.kernel, step.group_size);
-            assert!(report.contains(" 0 bytes spill stores"), "{why}, {}: {report}", plan.name);
-            assert!(!report.contains("Potential Performance Loss"), "{why}: {report}");
-        }
+    assemble(steps(contractions(), &h100(), "hopper"), &h100());
+    assemble(steps(few_rows(), &h100(), "few_rows:mma"), &h100());
+}
+
+/// Every `count`th problem, so that each device takes a share.
+fn share<T>(problems: Vec<T>, first: usize, count: usize) -> impl Iterator<Item = T> {
+    problems.into_iter().skip(first).step_by(count)
+}
+
+#[test]
+fn mma_kernels_assemble_without_spills() {
+    let devices = [nvidia((8, 0), 108), nvidia((8, 6), 82), nvidia((12, 0), 170)];
+    for (number, device) in devices.iter().enumerate() {
+        assert_eq!(device.best_tier(), Tier::Mma);
+        assemble(steps(share(contractions(), number, devices.len()), device, "mma:"), device);
+        assemble(steps(share(few_rows(), number, devices.len()), device, "few_rows:mma"), device);
+    }
+}
+
+/// A share of the portable tier's kernels, for each of `devices`.
+fn portable_steps(devices: &[&'static str]) -> Vec<(&'static str, String, Step)> {
+    let tiled = contractions().into_iter().filter(|problem| problem.0 != "few rows");
+    let mut all = steps(tiled, &other_gpu(), "tiled");
+    all.extend(steps(few_rows(), &other_gpu(), "few_rows:portable"));
+    devices.iter().cycle().zip(all).map(|(&device, (why, step))| (device, why, step)).collect()
+}
+
+#[test]
+fn portable_kernels_compile_for_intel() {
+    let Some(compiler) = compilers::Intel::find() else { return };
+    for (device, _, step) in portable_steps(&["tgllp", "dg2", "pvc"]) {
+        compiler.compile(&step, device);
+    }
+}
+
+#[test]
+fn portable_kernels_compile_for_amd_without_spills() {
+    let Some(compiler) = compilers::Amd::find() else { return };
+    for (device, why, step) in portable_steps(&["gfx90a", "gfx1030"]) {
+        let assembly = compiler.compile(&step, device);
+        assert!(assembly.contains("; ScratchSize: 0\n"), "{why}: spills on {device}");
     }
 }

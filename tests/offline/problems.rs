@@ -27,6 +27,25 @@ pub fn h100() -> Device {
     }
 }
 
+/// An NVIDIA GPU of another generation.
+pub fn nvidia(capability: (u32, u32), compute_units: usize) -> Device {
+    Device { compute_units, compute_capability: Some(capability), ..h100() }
+}
+
+/// A GPU of another maker, with the smaller limits of Intel's and AMD's.
+pub fn other_gpu() -> Device {
+    Device {
+        name: "a GPU".into(),
+        compute_units: 104,
+        max_group_size: 256,
+        local_bytes: 64 << 10,
+        max_parameter_bytes: 1024,
+        has_fp64: false,
+        compute_capability: None,
+        ..h100()
+    }
+}
+
 pub fn plan(problem: Problem, device: &Device, tier: Tier) -> Plan {
     let problem = ops::resolve(problem, device).unwrap();
     ops::plan(&problem, Target { device, tier, aligned: true }).unwrap()

@@ -56,7 +56,7 @@ fn launch(planner: &mut Planner, product: &Contraction, tile: [i64; 2], grid: &G
     for (loader, (name, size)) in Loader::both(product).iter().zip(["A", "B"].iter().zip(tile)) {
         let lanes = loader.lanes((2 * width).min(16), target);
         let (side_lanes, k_lanes) = if loader.along_k { (1, lanes) } else { (lanes, 1) };
-        let sides = Runs::new(loader.side, side_lanes, size / side_lanes);
+        let sides = loader.sides(side_lanes, size);
         loader.define(&mut source, name, grid.batch, [sides, Runs::new(&product.k, k_lanes, 1)]);
         source.define(&format!("{name}_LANES"), lanes);
     }

@@ -15,11 +15,17 @@ pub fn sum_type(product: &Contraction) -> &'static str {
     }
 }
 
+/// Runs of `lanes` rows, for tiles of `tile` rows.
+fn row_runs(product: &Contraction, lanes: i64, tile: i64) -> Runs {
+    let Runs { run, lane } = Runs::new(&product.m, lanes, tile / lanes);
+    Runs { run: Axis::new(run.extent + product.spare_tiles() * tile / lanes), lane }
+}
+
 /// One factor, and the way that it lies in memory.
 pub struct Loader<'a> {
     product: &'a Contraction,
     factor: &'a Expr,
-    pub side: &'a [Axis],
+    side: &'a [Axis],
     pub along_k: bool,
 }
 
@@ -33,6 +39,14 @@ impl<'a> Loader<'a> {
             let along_k = side.is_empty() || stride(&product.k) <= stride(side);
             Self { product, factor, side, along_k }
         })
+    }
+
+    /// Runs of `lanes` along its side, for tiles of `tile`.
+    pub fn sides(&self, lanes: i64, tile: i64) -> Runs {
+        match self.side == self.product.m {
+            true => row_runs(self.product, lanes, tile),
+            false => Runs::new(self.side, lanes, tile / lanes),
+        }
     }
 
     /// The longest run, up to `most`, that it can read as whole words.
@@ -82,7 +96,7 @@ pub fn define_store(
     [m, n]: [i64; 2],
     lanes: i64,
 ) {
-    let (rows, columns) = (Runs::new(&product.m, 1, m), Runs::new(&product.n, lanes, n / lanes));
+    let (rows, columns) = (row_runs(product, 1, m), Runs::new(&product.n, lanes, n / lanes));
     let rewrite = Rewrite::default().walk(&product.batch, grid.batch);
     let mut rewrite = columns.walk(rows.walk(rewrite, &product.m), &product.n);
     let axes =

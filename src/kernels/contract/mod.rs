@@ -17,6 +17,8 @@ use crate::desc::DataType;
 use crate::device::Tier;
 use crate::error::Result;
 
+const ROW_CLASSES: [i64; 3] = [64, 256, 512];
+
 /// Stores of `dot`, which stands for `a[batch, m, k] * b[batch, k, n]` summed over `k`.
 /// Each list of axes is outermost first, and the first store is contiguous along `n` if any.
 #[derive(Clone)]
@@ -97,6 +99,22 @@ impl Contraction {
     /// The same product, with `a` and `b` exchanged.
     fn transposed(self) -> Self {
         Self { a: self.b, b: self.a, m: self.n, n: self.m, ..self }
+    }
+
+    /// The product to price in this one's place. A model meets every small count of rows, and
+    /// must not compile a kernel for each: so those of one class get the same choice.
+    fn with_class_of_rows(&self) -> Self {
+        let rows = Axis::volume(&self.m);
+        match ROW_CLASSES.into_iter().find(|&class| rows <= class) {
+            Some(class) => Self { m: vec![Axis::new(class)], ..self.clone() },
+            None => self.clone(),
+        }
+    }
+
+    /// How far past its last tile a kernel is told that rows may go. Small counts of rows then
+    /// share one source, whether or not they fill their tiles.
+    fn spare_tiles(&self) -> i64 {
+        (Axis::volume(&self.m) <= ROW_CLASSES[ROW_CLASSES.len() - 1]).into()
     }
 
     /// The same product over as few axes as its tensors' layouts allow.

@@ -1,4 +1,4 @@
-//! The product on any device: tiles in registers and local memory.
+//! The product on any GPU: tiles in registers and local memory.
 
 use super::loaders::{self, Loader};
 use super::{Contraction, Grid, part_counts};
@@ -18,15 +18,14 @@ struct Tile {
     item_n: i64,
 }
 
-const TILES: [Tile; 11] = [
-    Tile { m: 128, n: 256, k: 8, item_m: 8, item_n: 16 },
-    Tile { m: 256, n: 128, k: 8, item_m: 16, item_n: 8 },
-    Tile { m: 128, n: 128, k: 8, item_m: 16, item_n: 8 },
-    Tile { m: 128, n: 128, k: 16, item_m: 16, item_n: 8 },
-    Tile { m: 128, n: 128, k: 8, item_m: 8, item_n: 16 },
-    Tile { m: 128, n: 128, k: 16, item_m: 8, item_n: 8 },
+const TILES: [Tile; 10] = [
     Tile { m: 128, n: 128, k: 8, item_m: 8, item_n: 8 },
+    Tile { m: 128, n: 128, k: 16, item_m: 8, item_n: 8 },
+    Tile { m: 128, n: 128, k: 8, item_m: 16, item_n: 8 },
+    Tile { m: 128, n: 128, k: 8, item_m: 8, item_n: 16 },
+    Tile { m: 128, n: 64, k: 8, item_m: 8, item_n: 8 },
     Tile { m: 128, n: 64, k: 16, item_m: 8, item_n: 8 },
+    Tile { m: 64, n: 128, k: 8, item_m: 8, item_n: 8 },
     Tile { m: 64, n: 64, k: 16, item_m: 8, item_n: 4 },
     Tile { m: 32, n: 32, k: 16, item_m: 4, item_n: 4 },
     Tile { m: 16, n: 32, k: 8, item_m: 4, item_n: 4 },
@@ -39,7 +38,7 @@ impl Tile {
 
     fn fits(self, device: &Device, sum_bytes: i64) -> bool {
         let local_bytes = 2 * self.k * (self.m + self.n + 8) * sum_bytes;
-        (device.is_gpu && sum_bytes == 4 || self.item_m * self.item_n <= 64)
+        (sum_bytes == 4 || self.item_m * self.item_n <= 64)
             && self.group_size() as usize <= device.max_group_size
             && local_bytes as usize <= device.local_bytes
     }
@@ -61,7 +60,7 @@ impl Tile {
         let tile = grid.part_steps as f64 * step + 16.0 * outputs;
         let groups = ceil_div(grid.tiles(), device.compute_units as i64);
         // A GPU's compute unit needs this many work-items to hide its latencies.
-        let busy = if device.is_gpu { 256 } else { 1 };
+        let busy = 256;
         let adding = if parts > 1 { 1e6 + 64.0 * outputs * groups as f64 } else { 0.0 };
         groups.max(ceil_div(busy, self.group_size())) as f64 * tile + adding
     }
@@ -71,9 +70,10 @@ impl Tile {
 pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
     let device = planner.target.device;
     let tiles = TILES.into_iter().filter(|tile| tile.fits(device, contraction.sum_type.bits() / 8));
+    let alike = &contraction.with_class_of_rows();
     let choices = tiles.flat_map(|tile| {
         let counts = part_counts(tile.grid(contraction, 1).steps);
-        counts.map(move |parts| (tile.cost(contraction, parts, device), (tile, parts)))
+        counts.map(move |parts| (tile.cost(alike, parts, device), (tile, parts)))
     });
     let Some((tile, parts)) = super::cheapest(choices.collect()) else {
         return Ok(false);
@@ -99,7 +99,7 @@ fn launch(planner: &mut Planner, contraction: &Contraction, tile: Tile, grid: &G
     }
     for (loader, (name, size)) in Loader::both(contraction).iter().zip([("A", m), ("B", n)]) {
         let (side_lanes, k_lanes) = if loader.along_k { (1, 4) } else { (4, 1) };
-        let sides = Runs::new(loader.side, side_lanes, size / side_lanes);
+        let sides = loader.sides(side_lanes, size);
         let depths = Runs::new(&contraction.k, k_lanes, k / k_lanes);
         loader.define(&mut source, name, grid.batch, [sides, depths]);
     }

@@ -5,7 +5,7 @@ mod portable;
 mod tensor;
 mod weights;
 
-use super::{Contraction, operands, pack};
+use super::{Contraction, cpu, operands, pack};
 use crate::codegen::Axis;
 use crate::device::Tier;
 use crate::error::Result;
@@ -24,6 +24,9 @@ pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
     let [rows, columns, terms] = [&product.m, &product.n, &product.k].map(|it| Axis::volume(it));
     if columns < FEWEST_COLUMNS.max(2 * rows) || terms < FEWEST_TERMS || product.k.len() > 1 {
         return Ok(false);
+    }
+    if !planner.target.device.is_gpu {
+        return cpu::plan(planner, &product).map(|()| true);
     }
     let has_tensor_cores = planner.target.tier <= Tier::Mma;
     if has_tensor_cores && planner.attempt(|planner| tensor::plan(planner, &product))? {

@@ -1,11 +1,11 @@
-//! Few rows on any device.
+//! Few rows on any GPU.
 
 use crate::codegen::{Axis, Expr, Launch, Source};
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::contract::loaders::{self, Loader};
 use crate::kernels::contract::{Contraction, Grid, part_counts};
-use crate::kernels::space::{self, Runs, ceil_div, next_power_of_two};
+use crate::kernels::space::{self, Runs, ceil_div};
 
 /// Past this, arithmetic sets the pace, and tiles do it better.
 pub const MOST_ROWS: i64 = 16;
@@ -17,11 +17,12 @@ pub fn plan(planner: &mut Planner, product: &Contraction) -> Result<bool> {
     let device = planner.target.device;
     let loads = space::loads(&Expr::parts([&product.b]));
     let lanes = space::largest(&loads).map_or(4, |b| (128 / b.data_type.bits()).min(16));
-    let rows = next_power_of_two(Axis::volume(&product.m));
+    let rows =
+        [1, 4].into_iter().find(|&rows| Axis::volume(&product.m) <= rows).unwrap_or(MOST_ROWS);
     let [mut a, b] = Loader::both(product);
     a.along_k = true;
     let (item_n, item_k) = if b.along_k { (4, lanes) } else { (lanes.min(MOST_VALUES / rows), 4) };
-    let group_size = planner.group_size(if device.is_gpu { 128 } else { 1 });
+    let group_size = planner.group_size(128);
     let items_k = if b.along_k { group_size.min(32) } else { ceil_div(group_size, 8) };
     let items_n = group_size / items_k;
     let local_bytes = items_k * (items_n * item_n + 1) * product.sum_type.bits() / 8;
@@ -33,7 +34,7 @@ pub fn plan(planner: &mut Planner, product: &Contraction) -> Result<bool> {
         (Runs::new(&product.n, item_n, items_n), Runs::new(&product.k, item_k, items_k));
     let counts = [1, columns.run.extent / items_n, depths.run.extent / items_k];
     // A GPU needs several work-groups on each compute unit to keep memory busy.
-    let wanted = device.compute_units as i64 * if device.is_gpu { 3 } else { 1 } / 2;
+    let wanted = 3 * device.compute_units as i64 / 2;
     let grids = part_counts(counts[2]).map(|parts| Grid::new(product, counts, parts));
     let grid = grids.min_by_key(|grid| ((wanted - grid.tiles()).max(0), grid.tiles()));
     let Some(grid) = grid else { return Ok(false) };
@@ -47,7 +48,7 @@ pub fn plan(planner: &mut Planner, product: &Contraction) -> Result<bool> {
         {
             source.define(name, value);
         }
-        a.define(&mut source, "A", grid.batch, [Runs::new(&product.m, 1, rows), depths]);
+        a.define(&mut source, "A", grid.batch, [a.sides(1, rows), depths]);
         b.define(&mut source, "B", grid.batch, [columns, depths]);
         loaders::define_store(&mut source, product, &grid, [rows, items_n * item_n], 1);
         let text = include_str!("portable.cl");

@@ -10,7 +10,7 @@ use crate::kernels::contract::mma::cost::{LOAD_LATENCY, Unit, adding};
 use crate::kernels::contract::mma::stages::{self, Line, chunk};
 use crate::kernels::contract::pack::{self, has_rows_along};
 use crate::kernels::contract::{Contraction, Grid, cheapest, loaders, part_counts};
-use crate::kernels::space::{self, ceil_div, next_power_of_two};
+use crate::kernels::space::{self, ceil_div};
 
 /// Past this, it is faster to widen the weights once, in a step of their own.
 const MOST_ROWS: i64 = 64;
@@ -102,7 +102,10 @@ impl Streamed {
 
     fn tiles(&self, target: Target) -> impl Iterator<Item = Tile> {
         let most_bytes = if target.tier == Tier::Hopper { 226 << 10 } else { 47 << 10 };
-        let rows = next_power_of_two(Axis::volume(&self.product.m));
+        let rows = [1, 16]
+            .into_iter()
+            .find(|&rows| Axis::volume(&self.product.m) <= rows)
+            .unwrap_or(MOST_ROWS);
         let rows = if self.weights.element.data_type.bits() < 16 { rows.min(16) } else { rows };
         let teams = [(4, 2), (4, 4), (8, 2), (8, 4), (16, 2), (16, 4)].into_iter();
         let tiles = teams.flat_map(move |(warps, own_chunks)| {
@@ -164,7 +167,8 @@ impl Streamed {
         ] {
             source.define(name, value);
         }
-        let (rows, columns) = (grid.tiles_m * tile.rows, grid.tiles_n * 16 * tile.bands);
+        let (rows, columns) =
+            ((grid.tiles_m + product.spare_tiles()) * tile.rows, grid.tiles_n * 16 * tile.bands);
         let step = tile.warps * self.own_terms(tile);
         let line = |axes| Line { axes, granule: 1 };
         let a = product.a.as_load().expect("a packed factor is a load");

@@ -51,10 +51,10 @@ pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
     if stride(&product.m) < stride(&product.n) {
         product = product.transposed();
     }
-    let mut priced = Vec::new();
+    let (alike, mut priced) = (product.with_class_of_rows(), Vec::new());
     for tile in cost::tiles() {
         let price =
-            |parts| (cost::cycles(&product, tile, parts, planner.target.device), (tile, parts));
+            |parts| (cost::cycles(&alike, tile, parts, planner.target.device), (tile, parts));
         priced.extend(part_counts(tile.grid(&product, 1).steps).map(price));
     }
     let Some((tile, parts)) = super::cheapest(priced) else { return Ok(false) };
@@ -102,7 +102,7 @@ fn launch(planner: &mut Planner, product: &Contraction, tile: Tile, grid: &Grid)
             if along_k { [side, depth] } else { [depth, side] },
         );
     };
-    define("A", &product.a, (m, grid.tiles_m * tile.m));
+    define("A", &product.a, (m, (grid.tiles_m + product.spare_tiles()) * tile.m));
     define("B", &product.b, (n, grid.tiles_n * tile.n));
     define_finish(&mut source, product, tile, grid);
 
@@ -129,7 +129,8 @@ fn define_finish(source: &mut Source, product: &Contraction, tile: Tile, grid: &
     source.define("ROWS_AT_ONCE", at_once);
 
     let [run, lane] = runs(lanes);
-    let [band, row] = [grid.tiles_m * tile.m / BAND, BAND / at_once].map(Axis::new);
+    let rows = (grid.tiles_m + product.spare_tiles()) * tile.m;
+    let [band, row] = [rows / BAND, BAND / at_once].map(Axis::new);
     let axes =
         [("part", grid.part), ("batch", grid.batch), ("band", band), ("row", row), ("run", run)];
     source.formula("FINISH", &axes, &["sums"], Some(lane), |formula| {
