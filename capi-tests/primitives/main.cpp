@@ -25,7 +25,7 @@ const char *const usage = R"(usage: primitives [OPTION]...
   --percent N              the same, as a share of each default count (100)
   --first N                the number of the first case (0)
   --case N                 that case alone
-  --shards N --shard I     every Nth family, starting from the Ith
+  --shards N --shard I     every Nth case, starting from the Ith
   --record FILE            save statuses, queries and results: run it on the released oneDNN
   --compare FILE           hold this library against such a record
   --verbose                print each case before it runs
@@ -128,8 +128,7 @@ int main(int argc, char **argv) try {
         choice(size, {"fixed", "small", "fast", "large", "huge", "malformed"});
     const auto families = chosen_families(options);
     Runner runner(options);
-    for (size_t i = options.shard; i < families.size(); i += options.shards)
-        runner.run_family(*families[i]);
+    for (const Family *family : families) runner.run_family(*family);
     return runner.finish();
 } catch (const std::exception &error) {
     std::fprintf(stderr, "primitives: %s\n", error.what());

@@ -3,7 +3,7 @@
 namespace {
 
 Normalization add_forward_pass(Case &c, Type type) {
-    Dims dims = c.shape(2, 5);
+    Dims dims = c.shape_from(2);
     if (c.size != Size::small) {
         const int64_t side = c.pick({7, 14, 28, 57});
         dims = {c.by_size(0, 4, 32), c.pick({3, 24, 64, 67, 256}), side, side};

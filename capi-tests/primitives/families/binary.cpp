@@ -16,9 +16,14 @@ void draw(Case &c) {
     for (size_t axis = 0; axis < dims.size() && small && !select; ++axis)
         if (right[axis] > 1 && c.one_in(6)) left[axis] = 1;
 
+    const bool is_scalar = small && c.cycle("host scalar", 12) == 0;
+    if (is_scalar) left = dims, right = Dims(dims.size(), 1);
+    c.is_beyond_released = is_scalar;
+
     Tensor &a = c.input(SRC, left, type());
     Tensor &b = c.input(SRC_1, right, type(),
                         right == dims || c.one_in(3) ? c.layout(dims.size(), allow_any) : Layout());
+    if (is_scalar) b.layout = Layout::of(Layout::host_scalar);
     if (c.alg == dnnl_binary_div)
         for (double &divisor : b.values)
             if (std::fabs(divisor) < 0.25) divisor = 1;

@@ -43,6 +43,10 @@ ContractionTypes draw_forward_types(Case &c, Type in) {
             f32};
 }
 
+enum Borrowed { weights_zero_points, decompression, dropout, stochastic_rounding, dynamic_scales };
+
+Borrowed borrowed_attribute(const Case &c) { return Borrowed(c.cycle("attribute", 5)); }
+
 } // namespace
 
 ContractionTypes draw_types(Case &c, Pass pass, Rows rows) {
@@ -76,6 +80,27 @@ void draw_channel_zero_points(Case &c) {
     if (!is_integer(c[SRC].type)) return;
     if (c.one_in(2)) add_zero_points(c, SRC, c.pick({0, 0, 2}));
     if (c.one_in(3) && is_integer(c[DST].type)) add_zero_points(c, DST, c.pick({0, 0, 2}));
+}
+
+ContractionTypes draw_types_for_matmul_attributes(Case &c) {
+    const Type real = c.float_type(), bias = c.pick({no_type, f32});
+    switch (borrowed_attribute(c)) {
+    case weights_zero_points: return {c.pick({s8, u8}), c.pick({s8, u8}), c.pick({s32, f32}), bias};
+    case decompression: return {real, c.pick({s8, u8}), real, bias};
+    case dropout: return {real, real, real, bias};
+    default: return {real, real, c.pick({e4m3, e5m2}), bias};
+    }
+}
+
+void draw_matmul_attributes(Case &c, int weights_mask) {
+    c.is_beyond_released = true;
+    const Borrowed attribute = borrowed_attribute(c);
+    if (attribute == decompression) add_scales(c, WEIGHTS, weights_mask);
+    if (attribute <= decompression) add_zero_points(c, WEIGHTS, c.pick({0, weights_mask}));
+    if (attribute == weights_zero_points) draw_channel_zero_points(c);
+    if (attribute == dropout) add_dropout(c);
+    if (attribute == stochastic_rounding) add_stochastic_rounding(c, c[DST]);
+    if (attribute == dynamic_scales) add_dynamic_scales(c, c.pick({1, 3}), c.pick({e8m0, e4m3}));
 }
 
 int64_t work_limit(const Case &c) { return c.by_size(1 << 19, 1 << 25, 1 << 30); }

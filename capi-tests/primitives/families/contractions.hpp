@@ -17,6 +17,10 @@ ContractionTypes draw_types(Case &c, Pass pass, Rows rows);
 void draw_scales(Case &c, int weights_mask);
 // Zero points of src and dst, for the whole tensor or along axis 1.
 void draw_channel_zero_points(Case &c);
+// For a primitive other than matmul, what oneDNN documents only for that: call the first to draw
+// the types, and the second once the tensors are there.
+ContractionTypes draw_types_for_matmul_attributes(Case &c);
+void draw_matmul_attributes(Case &c, int weights_mask);
 // The most multiply-adds that a case of this size may take.
 int64_t work_limit(const Case &c);
 

@@ -141,6 +141,44 @@ template <bool transposed> void forward(Case &c) {
     draw_post_ops(c, with_all);
 }
 
+void with_matmul_attributes(Case &c) {
+    const auto types = draw_types_for_matmul_attributes(c);
+    Convolution conv = draw_geometry(c, types);
+    conv.weights_are_in_major = c.one_in(3);
+    draw_matmul_attributes(c, add_tensors(c, conv, types) ? 3 : 1);
+}
+
+// Narrow groups may share a product, with zeros between them, and zero times infinity is NaN.
+void groups_stay_apart(Case &c) {
+    const bool is_backward = c.number & 1;
+    const int64_t channels = c.number & 2 ? 16 : 4, side = 14;
+    const Dims ones{1, 1}, dims{4, 128, side, side};
+    const Convolution conv{dims[0],
+                           dims[1] / channels,
+                           channels,
+                           channels,
+                           {{side, side}, {3, 3}, ones, {0, 0}, ones, ones}};
+    const ContractionTypes types{bf16, bf16, bf16, no_type};
+    c.on_grid = true;
+    Case &f = is_backward ? c.add_forward() : c;
+    add_tensors(f, conv, types);
+    for (Tensor &t : f.tensors) t.layout = t.arg == WEIGHTS ? Layout() : Layout::channels_last(4);
+    c.alg = f.alg = dnnl_convolution_direct;
+    if (is_backward) {
+        add_gradients(c, Pass::backward_data, types);
+        set_convolution_call(c, Pass::backward_data, conv.windows, false);
+    }
+    c.fill(c[WEIGHTS], 0.25, 2);
+    Values &given = c[is_backward ? DIFF_DST : SRC].values;
+    given[(5 * side + 3) * side + 3] = INFINITY;
+    given[(70 * side + 9) * side + 9] = NAN;
+    c.reference = [&c, conv, is_backward] {
+        Nums &want = c[is_backward ? DIFF_SRC : DST].want;
+        want = is_backward ? conv.image(c, DIFF_DST) : conv.features(c, SRC);
+        for (Num &sum : want) sum.error = 0;
+    };
+}
+
 template <bool transposed, Pass pass> void backward(Case &c) {
     const auto types = draw_types(c, pass, transposed ? common_rows : all_rows);
     Convolution conv = draw_geometry(c, types);
@@ -166,6 +204,8 @@ const Family families[] = {
     {"convolution", 64, 30, forward<false>},
     {"convolution_backward_data", 16, 10, backward<false, Pass::backward_data>},
     {"convolution_backward_weights", 16, 10, backward<false, Pass::backward_weights>},
+    {"convolution_attributes", 5, 0, with_matmul_attributes},
+    {"convolution_groups_stay_apart", 4, groups_stay_apart},
     {"deconvolution", 24, 6, forward<true>},
     {"deconvolution_backward_data", 8, 3, backward<true, Pass::backward_data>},
     {"deconvolution_backward_weights", 8, 3, backward<true, Pass::backward_weights>},

@@ -19,9 +19,14 @@ void draw(Case &c) {
     const int64_t batch = c.range(1, 2), in = c.pick({3, 8, 16}), channels = c.pick({5, 16, 32});
     const int64_t stride = c.cycle("stride", {1, 2});
     const Dims image{c.range(3, 9), c.range(3, 9)}, ones{1, 1}, zeros{0, 0};
+    const int64_t kernel = c.cycle("kernel", {3, 3, 5});
+    const Dims padding(2, kernel / 2);
     const Convolution first{batch, 1, in, channels, {image, ones, ones, zeros, zeros, zeros}};
-    const Convolution second{
-        batch, channels, 1, 1, {image, {3, 3}, {stride, stride}, zeros, ones, ones}};
+    const Convolution second{batch,
+                             channels,
+                             1,
+                             1,
+                             {image, {kernel, kernel}, {stride, stride}, zeros, padding, padding}};
     const Dims between_dims = joined({batch, channels}, image);
 
     c.prop = dnnl_forward_inference;
@@ -29,15 +34,16 @@ void draw(Case &c) {
     c.input(SRC, joined({batch, in}, image), type, c.pick({any, Layout::channels_last(4)}));
     c.input(WEIGHTS, {channels, in, 1, 1}, weights, any);
     if (c.one_in(2)) c.input(BIAS, {channels}, f32, any);
-    c.input(DW | WEIGHTS, {channels, 1, 1, 3, 3}, weights, any);
+    c.input(DW | WEIGHTS, {channels, 1, 1, kernel, kernel}, weights, any);
     if (c.one_in(2)) c.input(DW | BIAS, {channels}, f32, any);
     Tensor &dst =
         c.output(DST, joined({batch, channels}, second.windows.counts()), c.pick({type, f32}), any);
     maybe_add_activation(c);
     const size_t position = c.attributes.post_ops.size();
     c.attributes.post_ops.push_back({dnnl_convolution});
-    c.attributes.post_ops.back().window = {3, stride, 1};
+    c.attributes.post_ops.back().window = {kernel, stride, kernel / 2};
     maybe_add_activation(c);
+    if (is_integer(type)) add_scales(c, WEIGHTS, 1), add_scales(c, DW | WEIGHTS, c.pick({0, 3}));
 
     c.reference = [=, &c, &dst] {
         Nums values = first.features(c, SRC);

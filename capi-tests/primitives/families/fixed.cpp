@@ -150,7 +150,6 @@ void activation_extremes(Case &c) {
     const auto alg = algs[c.number % 4];
     const float alpha = alg == dnnl_eltwise_soft_relu;
     const Values extremes{NAN, INFINITY, 1e30f, 200};
-    c.released_fault = "loses NaN or overflows in these activations";
     given(c, SRC, {4, 1}, extremes);
     expected(c, DST, {4, 1}, extremes, f32, fraction);
     if (c.number < 4) {

@@ -3,7 +3,7 @@
 namespace {
 
 Normalization add_forward_pass(Case &c, Type from, Type to) {
-    Dims dims = c.shape(3, 5);
+    Dims dims = c.shape_from(3);
     int64_t count = c.pick({1, 2, 3, 8});
     dims[1] = count * c.pick({1, 2, 5});
     if (c.size != Size::small) {

@@ -48,6 +48,12 @@ void forward(Case &c) {
     draw_post_ops(c, with_all);
 }
 
+void with_matmul_attributes(Case &c) {
+    const auto types = draw_types_for_matmul_attributes(c);
+    add_tensors(c, draw_geometry(c), types);
+    draw_matmul_attributes(c, 1);
+}
+
 Convolution add_backward(Case &c, Pass pass) {
     const auto types = draw_types(c, pass, common_rows);
     const Convolution conv = draw_geometry(c);
@@ -86,6 +92,7 @@ void backward_weights(Case &c) {
 
 const Family families[] = {
     {"inner_product", 24, 8, forward},
+    {"inner_product_attributes", 5, 0, with_matmul_attributes},
     {"inner_product_backward_data", 8, 3, backward_data},
     {"inner_product_backward_weights", 8, 3, backward_weights},
 };

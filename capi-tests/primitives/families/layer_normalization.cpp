@@ -6,7 +6,7 @@ namespace {
 Md stat_md(const Call &x) { return x.md(DNNL_ARG_VARIANCE); }
 
 Normalization add_forward_pass(Case &c, Type from, Type to) {
-    Dims dims = c.shape(2, 5);
+    Dims dims = c.shape_from(2);
     if (c.size != Size::small) {
         const int64_t length = c.cycle("row", {64, 768, 1000, 1024, 4096, 4099, 16384});
         dims = {c.pick({1, 3}), c.by_size(0, 1 << 15, 1 << 20) / length + 1, length};

@@ -202,11 +202,18 @@ void microscaling(Case &c) {
     add_scales(c, SRC, every_axis, scales, {1, group});
     add_scales(c, WEIGHTS, every_axis, scales, {group, 1});
     draw_post_ops(c, with_eltwise | with_binary);
-    if (!dynamic) return;
-    const auto mode = mx ? dnnl_quantization_mode_dynamic_mx : dnnl_quantization_mode_dynamic_fp;
-    Tensor &computed = add_quantization(c, {SCALES | DST, every_axis, {1, group}, mode}, scales);
-    computed.is_output = true;
-    computed.values.clear();
+    if (dynamic) add_dynamic_scales(c, every_axis, scales, {1, group});
+}
+
+// Tensor cores may keep fewer bits of these sums. On the grid, those are still enough.
+void relaxed_fp8(Case &c) {
+    c.attributes.accumulation =
+        c.pick({dnnl_accumulation_mode_relaxed, dnnl_accumulation_mode_any});
+    c.on_grid = c.cycle("exact", 4) != 0;
+    add_tensors(
+        c, draw_shape(c),
+        {c.pick({e4m3, e5m2}), c.pick({e4m3, e5m2}), c.pick({f16, bf16}), c.pick({no_type, f32})});
+    draw_attributes(c);
 }
 
 void training(Case &c) {
@@ -242,6 +249,7 @@ const Family families[] = {
     {"matmul_decompression", 14, 7, decompression},
     {"matmul_grouped_integers", 8, 4, grouped_integers},
     {"matmul_microscaling", 8, 4, microscaling},
+    {"matmul_relaxed_fp8", 1, 4, relaxed_fp8},
     {"matmul_training", 9, 3, training},
     {"matmul_sparse", 8, 2, sparse},
 };

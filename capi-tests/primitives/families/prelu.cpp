@@ -4,10 +4,11 @@ namespace {
 
 void add_forward_pass(Case &c, Type type) {
     c.prop = c.forward_prop();
-    Tensor &src = c.input(SRC, c.shape(1, 5), type);
+    Tensor &src = c.input(SRC, c.shape_from(1), type);
     Tensor &weights = c.input(WEIGHTS, c.broadcast(src.dims), c.pick({type, f32}), allow_any);
     if (is_integer(weights.type)) c.fill(weights, type == u8 ? 0 : -2, 2);
     Tensor &dst = c.output(DST, src.dims, type);
+    c.maybe_in_place(dst, src);
     c.reference = [&src, &weights, &dst] {
         const Values slopes = spread(weights, src.dims);
         dst.want.clear();
@@ -31,6 +32,7 @@ void backward(Case &c) {
     Tensor &src = c.input(f[SRC]), &weights = c.input(f[WEIGHTS]);
     Tensor &diff_dst = c.input(DIFF_DST, src.dims, src.type, allow_any);
     Tensor &diff_src = c.output(DIFF_SRC, src.dims, src.type);
+    c.maybe_in_place(diff_src, diff_dst);
     Tensor &diff_weights = c.output(DIFF_WEIGHTS, weights.dims, weights.type, weights.layout);
     c.reference = [&src, &weights, &diff_dst, &diff_src, &diff_weights] {
         const Dims weight = covering(weights.dims, src.dims);

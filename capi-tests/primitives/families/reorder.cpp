@@ -43,6 +43,21 @@ void draw_grouped(Case &c) {
     if (c.one_in(2)) add_zero_points(c, SRC, 3, c.pick({type, s8}), {group, 1});
 }
 
+// What only anyDNN's documentation lists.
+void draw_extension(Case &c) {
+    enum { post_ops, stochastic_rounding, dynamic_scales };
+    const int kind = c.cycle("extension", 3);
+    const Dims dims{c.range(1, 9), 32 * c.range(1, 3)};
+    c.is_beyond_released = true;
+    c.input(SRC, dims, c.float_type());
+    Tensor &dst =
+        c.output(DST, dims, kind == post_ops ? c.float_type() : c.pick({e4m3, e5m2, e2m1}), no_any);
+    if (kind == post_ops) draw_post_ops(c, with_all);
+    if (kind == stochastic_rounding) add_stochastic_rounding(c, dst);
+    if (kind == dynamic_scales)
+        add_dynamic_scales(c, 3, c.pick({e8m0, e4m3}), {1, c.pick({16, 32})});
+}
+
 void draw_general(Case &c, int variant) {
     Dims dims = c.shape(1, DNNL_MAX_NDIMS);
     const int rank = dims.size();
@@ -71,12 +86,7 @@ void draw_general(Case &c, int variant) {
         src.runtime_mask = dst.runtime_mask = c.range(1, (1 << rank) - 1);
 }
 
-void reorder(Case &c) {
-    const int variant = c.cycle("variant", c.size == Size::small ? 9 : 4);
-    if (variant == 8)
-        draw_grouped(c);
-    else
-        draw_general(c, variant);
+void set_call_and_reference(Case &c) {
     c.computes_in_f32 = c[SRC].type != f64 || c[DST].type != f64;
     c.reference = [&c] {
         Tensor &dst = c[DST];
@@ -95,6 +105,18 @@ void reorder(Case &c) {
     };
 }
 
-const Family family("reorder", 72, 12, reorder);
+void reorder(Case &c) {
+    const int variant = c.cycle("variant", c.size == Size::small ? 9 : 4);
+    variant == 8 ? draw_grouped(c) : draw_general(c, variant);
+    set_call_and_reference(c);
+}
+
+void with_extension(Case &c) {
+    draw_extension(c);
+    set_call_and_reference(c);
+}
+
+const Family families[] = {{"reorder", 72, 12, reorder},
+                           {"reorder_attributes", 6, 0, with_extension}};
 
 } // namespace

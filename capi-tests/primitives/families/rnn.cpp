@@ -119,8 +119,8 @@ Sizes draw_sizes(Case &c, const Rnn &rnn, bool has_projection) {
     Sizes s;
     s.layers = small ? c.cycle("layers", {1, 1, 2, 3}) : c.cycle("layers", {1, 2});
     s.directions = rnn.direction >= dnnl_bidirectional_concat ? 2 : 1;
-    // From five steps on, layers overlap.
-    s.steps = small ? c.cycle("steps", {1, 2, 3, 5, 6, 9}) : 5;
+    // From five steps on, layers overlap, and from 33 on their chunks grow.
+    s.steps = small ? c.cycle("steps", {1, 2, 3, 5, 6, 9, 37}) : 5;
     s.batch = c.is_empty ? 0 : small ? c.pick({1, 2, 3, 7}) : c.by_size(0, 9, 70);
     s.hidden = channels();
     s.state = has_projection ? channels() : s.hidden;
@@ -196,10 +196,12 @@ Rnn add_forward_pass(Case &c, Type type) {
     if (is_int8 && has_projection) rnn.quantization.projection = draw_scales(c, c[PROJECTION].dims);
     if (is_int8) set_quantization(c, rnn.quantization, has_projection);
 
+    if (type == f32 && !c.is_forward_of_backward() && c.one_in(c.by_size(4, 2, 2)))
+        c.attributes.fpmath = dnnl_fpmath_mode_tf32;
+    c.is_beyond_released = is_beyond_released(rnn, s);
     c.want_is_final = true;
     c.reference = [&c, rnn] { rnn_reference(rnn, c); };
-    c.create = [rnn, s, &direction](const Call &x) {
-        if (!library_is_anydnn() && is_beyond_released(rnn, s)) return dnnl_unimplemented;
+    c.create = [rnn, &direction](const Call &x) {
         return create_forward(x, rnn, dnnl_rnn_direction_t(direction[0]));
     };
     return rnn;

@@ -237,6 +237,14 @@ void add_stochastic_rounding(Case &c, Tensor &output) {
     c.fill(c.input(DNNL_ARG_ATTR_ROUNDING_SEED, {1}, s32, Layout()), 1, 1 << 30);
 }
 
+void add_dynamic_scales(Case &c, int mask, Type type, const Dims &groups) {
+    const auto mode =
+        type == e8m0 ? dnnl_quantization_mode_dynamic_mx : dnnl_quantization_mode_dynamic_fp;
+    Tensor &computed = add_quantization(c, {SCALES | DST, mask, groups, mode}, type);
+    computed.is_output = true;
+    computed.values.clear();
+}
+
 Attr make_packing_attr(const Case &c) {
     dnnl_primitive_attr_t attr = nullptr;
     CALL(dnnl_primitive_attr_create, &attr);

@@ -58,6 +58,8 @@ void add_dropout(Case &c);
 // For primitives whose documentation does not list dropout, though the released library has it.
 void maybe_add_dropout(Case &c);
 void add_stochastic_rounding(Case &c, Tensor &output);
+// Scales of dst that the primitive computes: by the MX rule if they are e8m0.
+void add_dynamic_scales(Case &c, int mask, Type type, const Dims &groups = {});
 
 using Attr = std::shared_ptr<dnnl_primitive_attr>;
 Attr make_attr(Case &c);

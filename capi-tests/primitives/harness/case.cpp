@@ -102,6 +102,12 @@ Dims Case::shape(int least_rank, int most_rank) {
     return dims;
 }
 
+Dims Case::shape_from(int least_rank) {
+    const Dims dims = shape(least_rank, DNNL_MAX_NDIMS);
+    is_beyond_released |= dims.size() > 5;
+    return dims;
+}
+
 Dims Case::broadcast(const Dims &dims) {
     const int all = (1 << dims.size()) - 1, last = 1 << (dims.size() - 1);
     return masked(dims, pick({all, all, 0, 2, last, 3, int(range(0, all))}));

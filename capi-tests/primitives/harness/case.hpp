@@ -91,6 +91,8 @@ public:
     bool is_empty; // a batch axis is to be 0
     // No document promises this combination: `unimplemented` skips it, and a result is checked.
     bool may_refuse = false;
+    // Only anyDNN's documentation promises it, and the released oneDNN may call it malformed.
+    bool is_beyond_released = false;
     // How the released oneDNN gets this case wrong; released_faults.cpp has the general rules.
     const char *released_fault = nullptr;
     // It has an f64 tensor, but no document promises f64 arithmetic.
@@ -119,6 +121,8 @@ public:
 
     // A shape for a memory-bound primitive. Past `small`, one axis is long.
     Dims shape(int least_rank, int most_rank);
+    // The same, for a primitive to which oneDNN gives at most five axes.
+    Dims shape_from(int least_rank);
     // Halves the longest axes until the volume is at most `limit`.
     static void shrink(Dims &dims, int64_t limit);
     // `dims` with some axes 1.

@@ -30,7 +30,7 @@ Spoiled spoil_tensor(Case &c) {
         t.dims.pop_back();
         return changed(Spoiled::rank, " has one axis less");
     case 4:
-        t.type = c.pick({f32, s32, s8, u8});
+        t.type = c.pick({f32, f32, s32, s8, u8, bf16, f16, e4m3, e5m2});
         return changed(Spoiled::other, " has another type");
     case 5:
         // The released library crashes on a null in a list.
@@ -49,13 +49,17 @@ Spoiled spoil_parameter(Case &c, Parameter &p) {
 }
 
 Spoiled spoil_attributes(Case &c) {
-    const int arg = c.pick({SRC, WEIGHTS, DST}), choice = c.range(0, 3);
+    const int arg = c.pick({SRC, WEIGHTS, DST}), choice = c.range(0, 5);
     const bool free = !c.find(SCALES | arg) && !c.find(ZERO_POINTS | arg);
     if (choice < 2 && c.find(arg) && free) {
         const int mask = c.pick({0, 1, 2, (1 << c[arg].rank()) - 1});
         choice ? add_scales(c, arg, mask) : add_zero_points(c, arg, mask);
     } else if (choice == 2 && c.find(DST)) {
         add_sum(c, 1);
+    } else if (choice == 3 && c.find(DST) && !c.find(DNNL_ARG_ATTR_DROPOUT_SEED)) {
+        add_dropout(c);
+    } else if (choice == 4 && !c.find(DNNL_ARG_ATTR_ROUNDING_SEED)) {
+        add_stochastic_rounding(c, pick_operand(c));
     } else {
         add_eltwise(c, dnnl_eltwise_tanh);
     }

@@ -51,6 +51,7 @@ const char *released_oversight(const Case &c, const Spoiled &change) {
     if (reshaped && is_unchecked) return "does not compare this tensor's shape with the others'";
     if (change.kind == Spoiled::parameter && (is(c, "lrn") || is(c, "pooling")))
         return "takes windows of no elements";
+    if (change.kind == Spoiled::parameter && is(c, "rnn")) return "takes any number as a direction";
     if (change.kind == Spoiled::runtime_axis && is(c, "reduction"))
         return "takes a run-time dim for a reduced axis's extent";
     return nullptr;
@@ -72,11 +73,16 @@ const char *released_fault(Case &c) {
     if (offset && (is(c, "softmax") || is(c, "lrn") || is(c, "reduction") || is(c, "resampling") ||
                    (is(c, "reorder") && bits(c[SRC].type) == 4)))
         return "ignores or repeats a sub-memory's offset";
-    if (blocks && (is(c, "layer_normalization") || is(c, "deconvolution") || is(c, "sum")))
+    if (blocks &&
+        (is(c, "layer_normalization") || is(c, "deconvolution") || is(c, "prelu_backward")))
         return "mishandles the padding of blocks";
     if (mixes_layouts(c) && (is(c, "lrn_backward") || is(c, "softmax_backward")))
         return "addresses one tensor by another's layout";
-    if (is(c, "eltwise") && c.tensors.front().rank() > 5)
+    const Tensor &first = c.tensors.front();
+    if (is(c, "deconvolution") && first.dims[0] == 1 && !first.layout.order.empty() &&
+        first.layout.order[0] != 0)
+        return "takes a layout whose batch of one is not outermost for another";
+    if (is(c, "eltwise") && first.rank() > 5)
         return "addresses only five axes in its general eltwise loop";
 
     if (is(c, "matmul") && c[SRC].dims.back() == 0) return "leaves dst unwritten when K is 0";
@@ -85,8 +91,8 @@ const char *released_fault(Case &c) {
     if (is(c, "reorder") && bits(c[DST].type) == 8 && !is_integer(c[DST].type) && !c.on_grid)
         return "rounds to fp8 twice, through f16";
     if (is(c, "reorder") && bits(c[DST].type) == 4 &&
-        (gaps || c[SRC].type != f32 || !c[DST].values.empty()))
-        return "writes four-bit elements rightly only from dense f32, without a sum";
+        (gaps || c[SRC].type != f32 || c.tensors.size() > 2 || !c[DST].values.empty()))
+        return "writes four-bit elements rightly only from dense f32, without attributes";
     if (is(c, "reorder") && c.find(SCALES | DST) && count_post_ops(c, dnnl_sum))
         return "leaves the sum post-op out of dst's scale, in some of its reorders";
     if (count_post_ops(c, dnnl_prelu) > (is(c, "deconvolution") ? 0 : 1))

@@ -3,8 +3,8 @@
 
 #include "harness/malformed.hpp"
 
-// What its CPU reference implementation does with this case, or null if nothing is known.
-// Such a case is created there, for its status and queries, but not executed.
+// What its CPU reference implementation may do with this case, or null if nothing is known.
+// Such a case still runs there: only if it goes wrong are its results left out of the record.
 const char *released_fault(Case &c);
 // The same for a case that it cannot even create without a crash.
 const char *released_crash(Case &c);

@@ -2,10 +2,12 @@
 
 #include <unistd.h>
 
+#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <stdexcept>
 
+#include "harness/apart.hpp"
 #include "harness/malformed.hpp"
 #include "harness/released_faults.hpp"
 #include "oneapi/dnnl/dnnl_debug.h"
@@ -49,6 +51,8 @@ Runner::Runner(const Options &options)
 }
 
 void Runner::run_family(const Family &family) {
+    const auto start = std::chrono::steady_clock::now();
+    const int passed = passed_, failed = failed_;
     for (const std::string &size : options_.sizes) {
         const int usual = family.default_count(size);
         int end = options_.first + options_.count;
@@ -57,8 +61,12 @@ void Runner::run_family(const Family &family) {
         else if (options_.count < 0)
             end = options_.first + (usual * options_.percent + 99) / 100;
         for (int number = options_.first; usual > 0 && number < end; ++number)
-            run_one(family, size, number);
+            if (dealt_++ % options_.shards == options_.shard) run_one(family, size, number);
     }
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    if (passed_ + failed_ > passed + failed)
+        std::printf("%s: %d passed, %d failed, in %.1f s\n", family.name.c_str(), passed_ - passed,
+                    failed_ - failed, time.count());
 }
 
 void Runner::run_one(const Family &family, const std::string &size, int number) {
@@ -103,7 +111,8 @@ void Runner::run_one(const Family &family, const std::string &size, int number) 
             run_malformed(c, released, answer);
         else
             run_well_formed(c, released, answer);
-        compared_ += released && released->status != dnnl_unimplemented;
+        if (released && released->status != dnnl_unimplemented)
+            ++(released->results.empty() ? statuses_compared_ : results_compared_);
     } catch (const Skip &skip) {
         skipped = ++skipped_[skip.reason];
     } catch (const std::exception &error) {
@@ -119,6 +128,7 @@ void Runner::run_one(const Family &family, const std::string &size, int number) 
 Pd Runner::create(Case &c, PdRef hint, dnnl_status_t &status) {
     if (const char *crash = library_is_anydnn() ? nullptr : released_crash(c))
         throw known_fault(crash);
+    if (c.is_beyond_released && !library_is_anydnn()) throw Skip{"beyond the released oneDNN"};
     const Pd pd = create_pd(c, device_, hint, status);
     if (pd && !library_is_anydnn())
         while (next_implementation(pd)) {}
@@ -139,13 +149,25 @@ void Runner::run_well_formed(Case &c, const Answer *released, Answer &answer) {
         return c.run_unguarded(device_, pd.get());
     }
     answer.queries = query_all(c, pd.get());
-    if (c.released_fault) throw known_fault(c.released_fault);
+    const auto run = [&] {
+        run_implementations(c, hint.get(), pd, released);
+        for (Tensor &t : c.tensors)
+            if (t.is_output) answer.results[t.arg] = std::move(t.got);
+        return !case_failed_;
+    };
+    if (!c.released_fault)
+        run();
+    else if (!succeeds_apart(run, answer))
+        throw known_fault(c.released_fault);
+    if (released) compare_queries(*released, answer.queries);
+}
 
+void Runner::run_implementations(Case &c, PdRef hint, const Pd &pd, const Answer *released) {
     Bytes workspace;
-    if (hint && !query_dims(argument_md(hint.get(), DNNL_ARG_WORKSPACE)).empty()) {
-        implementation_ = implementation_name(hint.get()) + " (the forward pass)";
+    if (hint && !query_dims(argument_md(hint, DNNL_ARG_WORKSPACE)).empty()) {
+        implementation_ = implementation_name(hint) + " (the forward pass)";
         Checker checker(*c.forward);
-        run_implementation(*c.forward, hint.get(), checker, workspace);
+        run_implementation(*c.forward, hint, checker, workspace);
         implementation_.clear();
     }
     Checker checker(c);
@@ -166,10 +188,7 @@ void Runner::run_well_formed(Case &c, const Answer *released, Answer &answer) {
         }
         ran = true;
     } while (library_is_anydnn() && next_implementation(pd));
-    if (released) compare_queries(*released, answer.queries);
     if (!ran) throw Skip{"no implementation has that name"};
-    for (Tensor &t : c.tensors)
-        if (t.is_output) answer.results[t.arg] = std::move(t.got);
 }
 
 void Runner::run_implementation(Case &c, PdRef pd, Checker &checker, Bytes &workspace) {
@@ -225,7 +244,8 @@ int Runner::finish() {
     }
     std::printf("%6d gradients checked by finite differences\n", differentiated_);
     if (!options_.compare_path.empty())
-        std::printf("%6d compared with the released oneDNN\n", compared_);
+        std::printf("%6d results and %d other answers compared with the released oneDNN\n",
+                    results_compared_, statuses_compared_);
     std::printf("%d passed, %d failed, %d skipped\n", passed_, failed_, skipped);
     return failed_ > 0 || passed_ == 0;
 }

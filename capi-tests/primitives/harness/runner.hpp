@@ -28,6 +28,7 @@ private:
     void run_well_formed(Case &c, const Answer *released, Answer &answer);
     void run_malformed(Case &c, const Answer *released, Answer &answer);
     Pd create(Case &c, PdRef hint, dnnl_status_t &status);
+    void run_implementations(Case &c, PdRef hint, const Pd &pd, const Answer *released);
     void run_implementation(Case &c, PdRef pd, Checker &checker, Bytes &workspace);
     void report_failure(const Case &c, const std::string &what);
 
@@ -36,6 +37,7 @@ private:
     Record recorded_, released_;
     std::string implementation_;
     bool case_failed_ = false;
-    int passed_ = 0, failed_ = 0, compared_ = 0, differentiated_ = 0;
+    int dealt_ = 0, passed_ = 0, failed_ = 0, results_compared_ = 0, statuses_compared_ = 0,
+        differentiated_ = 0;
     std::map<std::string, int> skipped_, by_implementation_;
 };

@@ -16,6 +16,9 @@ Type narrowest(const Case &c, const Tensor &t) {
 }
 
 double accumulator_step(const Case &c) {
+    // anyDNN promises more than the modes ask, but for fp8 sums that 14 bits do not hold.
+    const bool has_fp8 = c.uses(e4m3) || c.uses(e5m2);
+    if (library_is_anydnn() && (c.on_grid || !has_fp8)) return ulp();
     const auto mode = c.attributes.accumulation;
     if (mode == dnnl_accumulation_mode_f16) return epsilon(f16);
     double step = ulp();

@@ -21,6 +21,12 @@ public:
             const bool is_result = t.arg >= DST && t.arg <= DST_ITER_C;
             tensors_[t.arg] = is_result ? Variables(t.size(), tape_.add(0)) : read(t);
         }
+        // f16 stands for tf32's mantissa.
+        if (c.attributes.fpmath == dnnl_fpmath_mode_tf32) {
+            type_ = f16;
+            for (int arg : {SRC, WEIGHTS, WEIGHTS_ITER, PROJECTION})
+                for (Variable &x : tensors_[arg]) x = as_factor(x);
+        }
         for (int64_t sample = 0; sample < batch_; ++sample)
             for (int64_t direction = 0; direction < directions_; ++direction)
                 walk(direction, sample);
@@ -196,7 +202,7 @@ private:
 
     const Rnn &rnn_;
     Case &case_;
-    const Type type_;
+    Type type_; // of the factors
     int64_t layers_, directions_, steps_, batch_, hidden_;
     int64_t stack_ = 0; // the current layer and direction
     Tape tape_;

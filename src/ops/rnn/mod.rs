@@ -153,7 +153,6 @@ impl Primitive for Rnn {
     }
 
     fn query(&self, _problem: &Problem, what: dnnl_query_t) -> Option<Answer<'_>> {
-        let parameter = |of: fn(Activation) -> Float| self.activation.map(of).unwrap_or_default().0;
         Some(match what {
             dnnl_query_t::dnnl_query_cell_kind => dnnl_alg_kind_t::from(self.cell).into(),
             dnnl_query_t::dnnl_query_direction => {
@@ -163,8 +162,9 @@ impl Primitive for Rnn {
                 let none = dnnl_alg_kind_t::dnnl_alg_kind_undef;
                 self.activation.map_or(none, |it| it.algorithm.into()).into()
             }
-            dnnl_query_t::dnnl_query_alpha_f32 => Answer::Float(parameter(|it| it.alpha)),
-            dnnl_query_t::dnnl_query_beta_f32 => Answer::Float(parameter(|it| it.beta)),
+            dnnl_query_t::dnnl_query_alpha_f32 => {
+                Answer::Float(self.activation.map_or(0.0, |it| it.alpha.0))
+            }
             _ => return None,
         })
     }
