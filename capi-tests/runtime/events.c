@@ -79,6 +79,25 @@ TEST(execute_never_waits_in_order) { check_nothing_waits(dnnl_stream_in_order); 
 
 TEST(execute_never_waits_out_of_order) { check_nothing_waits(dnnl_stream_out_of_order); }
 
+/* In one of the two directions, scratch is outgrown while queued work still needs it. */
+TEST(execute_never_waits_for_scratch_to_grow) {
+    Gpu gpu = open_gpu(dnnl_stream_in_order);
+    for (int is_reversed = 0; is_reversed < 2; is_reversed++) {
+        Gpu lane = with_stream(gpu.engine, dnnl_stream_in_order);
+        Job jobs[WORKLOAD_COUNT];
+        for (int i = 0; i < WORKLOAD_COUNT; i++) {
+            jobs[i] = new_job(&gpu, &workloads[i], LIBRARY_BUFFER);
+        }
+        cl_event gate = closed_gate(gpu.context);
+        for (int i = 0; i < WORKLOAD_COUNT; i++) {
+            start_after(&jobs[is_reversed ? WORKLOAD_COUNT - 1 - i : i], &lane, 1, &gate);
+        }
+        open_gate(gate);
+        OK(dnnl_stream_wait(lane.stream));
+        FOR_EACH_WORKLOAD(workload) HOLDS_ONLY(jobs[workload - workloads].dst, workload->result);
+    }
+}
+
 TEST(a_reorder_between_engines_never_waits) {
     Gpu gpu = open_gpu(dnnl_stream_out_of_order);
     dnnl_engine_t cpu = cpu_engine();
