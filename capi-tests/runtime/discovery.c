@@ -6,7 +6,7 @@
 
 typedef struct {
     cl_device_id ids[64];
-    cl_uint count;
+    cl_uint platforms[64], count;
 } Devices;
 
 static Devices devices_of_type(cl_device_type type) {
@@ -17,7 +17,9 @@ static Devices devices_of_type(cl_device_type type) {
     for (cl_uint i = 0; i < platform_count; i++) {
         cl_uint room = COUNT(devices.ids) - devices.count;
         if (clGetDeviceIDs(platforms[i], type, room, devices.ids + devices.count, &found) == 0) {
-            devices.count += found;
+            while (found-- && devices.count < COUNT(devices.ids)) {
+                devices.platforms[devices.count++] = i;
+            }
         }
     }
     return devices;
@@ -71,11 +73,16 @@ TEST(the_gpus_of_every_platform_and_nothing_else) {
 }
 
 TEST(anydnn_device_picks_by_part_of_a_name_in_any_case) {
-    /* The first platform has a GPU, which a name overrules. */
-    spy.posing_as_gpu = 1;
     start_spying();
     Devices all = devices_of_type(CL_DEVICE_TYPE_ALL), named = {0};
-    char *part = name_of(all.ids[all.count - 1]) + 1;
+    /* One runtime's name for a CPU may be part of another's. */
+    cl_uint longest = 0;
+    for (cl_uint i = 0; i < all.count; i++) {
+        if (strlen(name_of(all.ids[i])) > strlen(name_of(all.ids[longest]))) longest = i;
+    }
+    /* The other platforms have GPUs, which a name overrules. */
+    spy.posing_as_gpu = ~(1u << all.platforms[longest]);
+    char *part = name_of(all.ids[longest]) + 1;
     part[strlen(part) - 1] = '\0';
     for (char *c = part; *c; c++) *c = isupper(*c) ? tolower(*c) : toupper(*c);
     for (cl_uint i = 0; i < all.count; i++) {

@@ -48,6 +48,11 @@ class Library:
     def _binary(self) -> ctypes.CDLL:
         return ctypes.CDLL(str(library_path()))
 
+    @cached_property
+    def _bare_execute(self) -> Any:
+        """`dnnl_primitive_execute` without its signature, whose conversions cost a fifth of a launch."""
+        return self._binary["dnnl_primitive_execute"]
+
     def __getattr__(self, name: str) -> Any:
         value: Any
         if name in self._headers.functions:

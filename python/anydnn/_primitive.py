@@ -61,10 +61,12 @@ class Primitive(Handle):
         self._refuse_mismatches(arguments)
         entries = [(argument_id(name), memory._as_parameter_) for name, memory in arguments.items()]
         array = (lib.dnnl_exec_arg_t * len(entries))(*entries)
-        execute, compiled, count = lib.dnnl_primitive_execute, self._compiled, len(entries)
+        assert self._compiled
+        execute = lib._bare_execute
+        call = (self._compiled._as_parameter_, stream._as_parameter_, len(entries), array)
 
-        def execution(_keeps_alive: object = arguments) -> None:
-            if status := execute(compiled, stream, count, array):
+        def execution(_keeps_alive: object = (self._compiled, stream, arguments)) -> None:
+            if status := execute(*call):
                 check(status)
 
         return execution
