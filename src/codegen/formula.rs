@@ -210,12 +210,7 @@ impl Formula<'_, '_> {
             Atom::Value(value) => format!("(index_t){}", self.value(value)),
             Atom::Quotient(dividend, divisor) => {
                 let dividend = self.index(dividend);
-                let shift = i64::from((*divisor as u64).next_power_of_two().ilog2());
-                let magic =
-                    (((1i128 << shift) - i128::from(*divisor)) << 32) / i128::from(*divisor) + 1;
-                let [divisor, magic, shift] = [(0, *divisor), (1, magic as i64), (2, shift)]
-                    .map(|(part, value)| self.source.integer((atom, part), value));
-                format!("DIVIDE({dividend}, {divisor}, {magic}, {shift})")
+                self.source.quotient(atom, &dividend, *divisor)
             }
         }
     }

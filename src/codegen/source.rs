@@ -91,6 +91,15 @@ impl<'a> Source<'a> {
         self.scalar(role, Scalar::Index(value))
     }
 
+    /// The text of `dividend / divisor`, where the divisor is passed with the launch.
+    pub fn quotient(&mut self, role: impl Hash, dividend: &str, divisor: i64) -> String {
+        let shift = i64::from((divisor as u64).next_power_of_two().ilog2());
+        let magic = (((1i128 << shift) - i128::from(divisor)) << 32) / i128::from(divisor) + 1;
+        let [divisor, magic, shift] = [(0, divisor), (1, magic as i64), (2, shift)]
+            .map(|(part, value)| self.integer((&role, part), value));
+        format!("DIVIDE({dividend}, {divisor}, {magic}, {shift})")
+    }
+
     pub fn real(&mut self, role: impl Hash, value: f64) -> String {
         self.scalar(role, Scalar::Real(value.to_bits()))
     }

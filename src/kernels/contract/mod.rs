@@ -209,6 +209,9 @@ fn part_counts(steps: i64) -> impl Iterator<Item = i64> {
     })
 }
 
+/// The rows of tiles that are walked together.
+const BAND: i64 = 16;
+
 /// How a product is dealt out as tiles.
 struct Grid {
     part: Axis,
@@ -243,5 +246,15 @@ impl Grid {
         source.number("BATCHES", self.batch.extent);
         source.number("STEPS", self.steps);
         source.number("PART_STEPS", self.part_steps);
+        source.define("BAND", BAND);
+        for (name, divisor) in [
+            ("PER_MATRIX(n)", self.tiles_m * self.tiles_n),
+            ("PER_BAND(n)", BAND.min(self.tiles_m) * self.tiles_n),
+            ("PER_BATCHES(n)", self.batch.extent),
+            ("PER_LAST_HEIGHT(n)", (self.tiles_m - 1) % BAND + 1),
+        ] {
+            let quotient = source.quotient(name, "n", divisor);
+            source.define(name, quotient);
+        }
     }
 }

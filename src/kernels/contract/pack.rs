@@ -88,6 +88,12 @@ fn rows(planner: &mut Planner, data_type: DataType, dims: &[i64]) -> Result<View
     Ok(View { dims: dims.iter().copied().collect(), ..planner.scratch(data_type, &padded)? })
 }
 
+/// A place in scratch for each point of `axes`, in aligned rows along the last.
+pub fn rows_over(planner: &mut Planner, data_type: DataType, axes: &[Axis]) -> Result<Element> {
+    let dims: Vec<i64> = axes.iter().map(|axis| axis.extent).collect();
+    Ok(rows(planner, data_type, &dims)?.at(axes))
+}
+
 /// `factor` as `data_type` in scratch, in aligned rows along the last of `k`.
 pub fn packed(
     planner: &mut Planner,
@@ -101,8 +107,7 @@ pub fn packed(
     let Some((element, dim)) = whole else {
         let mut axes = space::without(factor.axes(), k);
         axes.extend(k.iter().filter(|axis| factor.axes().contains(axis)));
-        let dims: Vec<i64> = axes.iter().map(|axis| axis.extent).collect();
-        let place = rows(planner, data_type, &dims)?.at(&axes);
+        let place = rows_over(planner, data_type, &axes)?;
         planner.dispatch(vec![place.store(factor)])?;
         return Ok(place.load());
     };

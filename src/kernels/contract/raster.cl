@@ -3,12 +3,12 @@
 typedef struct { index_t part, batch, m, n; } Tile;
 
 // Tiles are walked in bands of rows, so that those in flight share their operands in the cache.
-#define BAND 16
-
-INLINE Tile locate(index_t number, index_t tiles_m, index_t tiles_n, index_t batches) {
-    const index_t matrix = number / (tiles_m * tiles_n), place = number - matrix * tiles_m * tiles_n;
-    const index_t band = place / (BAND * tiles_n), within = place - band * BAND * tiles_n;
-    const index_t height = min((index_t)BAND, tiles_m - band * BAND);
-    const Tile tile = {matrix / batches, matrix % batches, band * BAND + within % height, within / height};
-    return tile;
+// The last band may be lower. Each PER_ divides by a number of the launch.
+#define LOCATE(tile, number) {                                                                       \
+    const index_t matrix = PER_MATRIX(number), place = (number) - matrix * TILES_M * TILES_N;        \
+    const index_t top = PER_BAND(place) * BAND, within = place - top * TILES_N;                      \
+    const index_t height = min((index_t)BAND, TILES_M - top);                                        \
+    tile.part = PER_BATCHES(matrix), tile.batch = matrix - tile.part * BATCHES;                      \
+    tile.n = height == BAND ? within / BAND : PER_LAST_HEIGHT(within);                               \
+    tile.m = top + within - tile.n * height;                                                         \
 }

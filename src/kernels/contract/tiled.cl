@@ -50,7 +50,8 @@
 
 KERNEL tiled(PARAMETERS) {
     __local sum4_t shared[2 * HALF];
-    const Tile tile = locate(get_group_id(0), TILES_M, TILES_N, BATCHES);
+    Tile tile;
+    LOCATE(tile, (index_t)get_group_id(0))
     const index_t batch = tile.batch, first_row = tile.m * TILE_M, first_column = tile.n * TILE_N;
     const index_t first_step = tile.part * PART_STEPS, end_step = min(first_step + PART_STEPS, STEPS);
     // Each 32 neighbours cover 4 x 8 blocks, and each four 2 x 2, which makes for the fewest reads.

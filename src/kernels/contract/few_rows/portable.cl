@@ -10,7 +10,8 @@
 
 KERNEL few_rows(PARAMETERS) {
     __local sum_t shares[ITEMS_K][COLUMNS + 1];
-    const Tile tile = locate(get_group_id(0), TILES_M, TILES_N, BATCHES);
+    Tile tile;
+    LOCATE(tile, (index_t)get_group_id(0))
     const index_t first_step = tile.part * PART_STEPS, end_step = min(first_step + PART_STEPS, STEPS);
     const uint item = get_local_id(0);
     const uint x = B_ALONG_K ? item / ITEMS_K : item % ITEMS_N, z = B_ALONG_K ? item % ITEMS_K : item / ITEMS_N;

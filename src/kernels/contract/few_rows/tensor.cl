@@ -63,7 +63,8 @@ INLINE void read_pairs(uint *pairs, __local const uchar *from) {
 
 KERNEL few_rows(PARAMETERS) {
     __local uchar pool[MOST(STAGES * STAGE_BYTES + 8 * TABLES * ENTRIES, WARPS * ROWS * SUMS_PITCH * 4)] __attribute__((aligned(128)));
-    const Tile tile = locate(get_group_id(0), TILES_M, TILES_N, BATCHES);
+    Tile tile;
+    LOCATE(tile, (index_t)get_group_id(0))
     const index_t first_step = tile.part * PART_STEPS, end_step = min(first_step + PART_STEPS, STEPS);
     const uint stages = (uint)(ulong)pool, warp = get_local_id(0) / 32, thread = get_local_id(0) % 32;
     const uint own_b = chunk_place(thread % 16, warp * OWN_CHUNKS + thread / 16, B_CHUNKS);

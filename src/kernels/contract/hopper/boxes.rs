@@ -6,6 +6,9 @@ use crate::kernels::space::ceil_div;
 const MAP_RANK: usize = 5;
 const MOST_BOX_EXTENT: i64 = 256;
 const MOST_BOX_STEP: i64 = 8;
+/// Along an axis up to this long, a window's border is a large share of what is loaded. The copy
+/// engine takes several times as long over a row of zeros as over a row of data.
+const SHORT_AXIS: i64 = 16;
 
 /// Some axes, cut into equal boxes.
 #[derive(Clone)]
@@ -23,10 +26,12 @@ impl Blocks {
     }
 
     /// The boxes of at most `volume` that cover `axes` with the fewest, among those that `allows`
-    /// takes axis by axis and `accepts` as a whole. Longer inner sides come first.
+    /// takes axis by axis and `accepts` as a whole. Longer inner sides come first, unless they
+    /// would leave many boxes partly outside one of `loads`.
     pub fn fewest(
         axes: &[Axis],
         volume: i64,
+        loads: &[&Element],
         allows: &impl Fn(Axis, i64) -> bool,
         accepts: impl Fn(&Self) -> bool,
     ) -> Option<Self> {
@@ -40,7 +45,11 @@ impl Blocks {
             shapes = shapes.into_iter().flat_map(extend).collect();
         }
         let all = shapes.into_iter().map(|sizes| Self { axes: axes.to_vec(), sizes });
-        all.filter(accepts).min_by_key(Self::count)
+        let straddles = |(axis, _): (Axis, i64)| {
+            let mut checks = loads.iter().flat_map(|load| load.checks());
+            axis.extent <= SHORT_AXIS && checks.any(|bound| bound.index.mentions(axis))
+        };
+        all.filter(accepts).min_by_key(|blocks| (blocks.count(), blocks.spanned().any(straddles)))
     }
 
     fn counts(&self) -> Vec<i64> {
@@ -88,6 +97,8 @@ struct Dim {
     /// The box takes `size` elements, `step` apart.
     size: i64,
     step: i64,
+    /// Whether a window can reach past its ends.
+    has_border: bool,
 }
 
 /// A tensor as the copy engine sees it.
@@ -120,13 +131,21 @@ impl TensorMap {
         spanned: &[(Axis, i64)],
         keeps: impl Fn(&Index) -> bool,
     ) -> Option<Self> {
-        let dim = |index, extent, stride| Dim { index, extent, stride, size: 1, step: 1 };
+        let dim = |index, extent, stride| Dim {
+            index,
+            extent,
+            stride,
+            size: 1,
+            step: 1,
+            has_border: false,
+        };
         let (mut dims, mut rest) = (Vec::new(), element.offset.clone());
         for (number, bound) in element.bounds.iter().enumerate() {
             if !bound.always_holds() || keeps(&bound.index) {
                 let stride = *element.tensor.blocking.strides.get(number)?;
                 rest = rest - bound.index.clone() * stride;
-                dims.push(dim(bound.index.clone(), bound.extent, stride));
+                let has_border = !bound.always_holds();
+                dims.push(Dim { has_border, ..dim(bound.index.clone(), bound.extent, stride) });
             }
         }
         let mut start = rest.constant();
@@ -171,11 +190,11 @@ impl TensorMap {
         source.formula(&format!("DRAFT_{name}"), &[], &["draft"], None, |formula| {
             let start =
                 formula.address(&Element { offset: self.start.into(), ..self.element.clone() });
-            formula.line(format!("MAP_TENSOR(draft, {start}, {type_code}, {swizzle_code});"));
-            let unused =
-                Dim { index: Index::default(), extent: 1, stride: 128 / bits, size: 1, step: 1 };
-            for number in 0..MAP_RANK {
-                let dim = self.dims.get(number).unwrap_or(&unused);
+            formula.line(format!(
+                "MAP_TENSOR(draft, {start}, {type_code}, {swizzle_code}, {});",
+                self.dims.len() - 1
+            ));
+            for (number, dim) in self.dims.iter().enumerate() {
                 let [extent, size, step, stride] = [
                     ("extent", dim.extent),
                     ("size", dim.size * dim.step),
@@ -191,12 +210,22 @@ impl TensorMap {
         });
     }
 
-    /// The text of a box's five coordinates, with the axes where `origin` puts them.
+    /// The text of the rank and five coordinates of a box, with the axes where `origin` puts them.
     pub fn coordinates(&self, formula: &mut Formula, origin: &mut Rewrite) -> String {
         let mut texts: Vec<String> =
             self.dims.iter().map(|dim| formula.index(&origin.index(&dim.index))).collect();
         texts.resize(MAP_RANK, "0".to_string());
-        texts.join(", ")
+        format!("{}, {}", self.dims.len(), texts.join(", "))
+    }
+
+    /// The text of a test that a box holds more than the zeros of a window's border.
+    pub fn holds_data(&self, formula: &mut Formula, origin: &mut Rewrite) -> String {
+        let overlap = |dim: &Dim| {
+            let reach = (dim.size - 1) * dim.step;
+            Bound::new(origin.index(&dim.index) + reach, dim.extent + reach)
+        };
+        let bordered = self.dims.iter().filter(|dim| dim.has_border);
+        formula.condition(&bordered.map(overlap).collect::<Vec<_>>())
     }
 }
 

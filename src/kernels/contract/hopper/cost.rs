@@ -1,19 +1,23 @@
-//! Prices a tile in clock cycles.
+//! Prices a tile in clock cycles. The constants are fitted to sweeps of the benchmark's rows.
 
 use super::{BLOCK, Boxed, Tile};
 use crate::codegen::{Axis, Expr, Node};
 use crate::device::Device;
-use crate::kernels::contract::{operands, pack};
-use crate::kernels::space::ceil_div;
+use crate::kernels::contract::{Contraction, operands, pack};
+use crate::kernels::space::{ceil_div, next_power_of_two};
 
-/// For one compute unit, while all of them load.
-const CACHE_BYTES_PER_CYCLE: f64 = 36.0;
-/// Neighbouring compute units load the same block of b at the same time, and share the cost.
-const SHARED_LOAD: f64 = 0.45;
+/// For the copy engine to bring a row of 128 bytes from the cache, and to make one of zeros.
+const ROW_CYCLES: f64 = 1.5;
+const ZERO_ROW_CYCLES: f64 = 13.0;
 /// For the whole device.
 const MEMORY_BYTES_PER_CYCLE: f64 = 1750.0;
 const LOAD_LATENCY: f64 = 1400.0;
-const LAUNCH_CYCLES: f64 = 5000.0;
+const LEAST_STEP_CYCLES: f64 = 180.0;
+const LAUNCH_CYCLES: f64 = 4500.0;
+/// What a compute unit that is idle in the last wave gives the others, in power and bandwidth.
+const IDLE_SHARE: f64 = 0.3;
+/// Up to here, a model's row counts must share a few kernels.
+const FEW_ROWS: i64 = 512;
 
 /// The instructions that one part of an epilogue takes, about.
 pub fn operations(part: &Expr) -> f64 {
@@ -21,56 +25,92 @@ pub fn operations(part: &Expr) -> f64 {
         Node::Call(function, _)
             if function.library.is_some() && function.name != "eltwise_relu" =>
         {
-            20.0
+            14.0
         }
         Node::Call(..) | Node::Load(_) => 1.0,
         _ => 0.0,
     }
 }
 
-/// Tiles run in waves, so a part-filled wave costs a whole one. Within a step, loads overlap the
-/// multiplications, so the slowest of them sets the pace.
+/// The row count at which to price a matrix with few rows: the same for all counts of a class.
+pub fn class_of_rows(product: &Contraction) -> Option<i64> {
+    match (&product.m[..], &product.n[..], &product.k[..]) {
+        ([rows], [_], [_]) if rows.extent <= FEW_ROWS => {
+            Some(next_power_of_two(rows.extent).max(BLOCK))
+        }
+        _ => None,
+    }
+}
+
+/// Tiles run in waves, and the slower of the tensor cores and memory sets the pace.
 pub fn cycles(boxed: &Boxed, tile: Tile, parts: i64, device: &Device) -> f64 {
-    let (grid, product) = (boxed.grid(tile, parts), &boxed.contraction);
-    let epilogue = &boxed.epilogue;
-    let (blocks_m, columns) = (tile.blocks_m() as f64, tile.columns() as f64);
+    let (mut grid, product) = (boxed.grid(tile, parts), &boxed.contraction);
+    let own_rows = Axis::volume(&product.m);
+    let (rows, block_rows) = match class_of_rows(product) {
+        Some(rows) => {
+            grid.tiles_m = ceil_div(rows, BLOCK * tile.blocks_m());
+            (rows, BLOCK)
+        }
+        None => (own_rows, boxed.m.volume()),
+    };
+    let full_waves = grid.tiles() as f64 / device.compute_units as f64;
+    let waves = full_waves.ceil();
+    // Only the last tiles of a row have columns past the end, but a single wave waits for them.
+    let ragged = boxed.n.count() * tile.block_n - Axis::volume(&product.n);
+    let zero_rows = ragged as f64 / waves.min(grid.tiles_n as f64);
+    let loading = ROW_CYCLES * (tile.blocks_m() * block_rows + tile.columns()) as f64
+        + if operands::is_along_k(&product.b, product) { ZERO_ROW_CYCLES * zero_rows } else { 0.0 };
 
+    let main_loop = grid.part_steps as f64 * step_cycles(boxed, tile, loading);
+    let storing = storing_cycles(boxed, tile);
+    let [chunks, _, late_chunks] = tile.chunks(boxed);
+    let next_tile = match tile.takes_turns {
+        true => main_loop.max((main_loop + storing) / 2.0),
+        false => main_loop + storing * (1.0 - 0.5 * late_chunks as f64 / chunks as f64),
+    };
+    let later_waves = waves - 1.0 - IDLE_SHARE * (waves - full_waves);
+    let computing = main_loop + storing + later_waves * next_tile;
+
+    let outputs = rows as f64 * (Axis::volume(&product.batch) * Axis::volume(&product.n)) as f64;
+    let bytes = |factor: &Expr| {
+        let read = pack::size(factor).min(Axis::volume(factor.axes()));
+        read as f64 * operands::data_type(factor).bits() as f64 / 8.0
+    };
+    let inputs = bytes(&product.a) * rows as f64 / own_rows as f64 + bytes(&product.b);
+    let moving = (inputs + outputs * boxed.epilogue.dst_bits as f64 / 8.0) / MEMORY_BYTES_PER_CYCLE;
+    let adding = if parts > 1 { pass_cycles(4.0 * outputs * parts as f64) } else { 0.0 };
+    computing.max(moving) + 0.28 * computing.min(moving) + adding
+}
+
+/// For another kernel that moves `bytes`.
+pub fn pass_cycles(bytes: f64) -> f64 {
+    LAUNCH_CYCLES + bytes / MEMORY_BYTES_PER_CYCLE
+}
+
+/// Loads overlap the multiplications, but compete with them for local memory and for power.
+fn step_cycles(boxed: &Boxed, tile: Tile, loading: f64) -> f64 {
+    let columns = tile.columns() as f64;
     // A narrow wgmma is bound by its reads of local memory.
-    let multiplying = blocks_m * boxed.slices() as f64 * (columns / 2.0).max(16.0 + columns / 4.0);
-    let loading = (blocks_m * boxed.m.volume() as f64 + SHARED_LOAD * columns) * 128.0
-        / CACHE_BYTES_PER_CYCLE;
-    let waiting = LOAD_LATENCY / (tile.stages(epilogue) - 1) as f64;
-    let step = multiplying.max(loading).max(waiting) + 0.1 * loading + 10.0;
-    let main_loop = grid.part_steps as f64 * step;
+    let slice = (columns / 2.0).max(32.0 + columns / 4.0);
+    let adding = if boxed.sums_by_step() { 1.2 } else { 1.0 };
+    let multiplying = (tile.blocks_m() * boxed.slices()) as f64 * slice * adding;
+    let waiting = LOAD_LATENCY / (tile.stages(&boxed.epilogue) - 1) as f64;
+    let alone = if tile.consumers == 1 { 10.0 } else { 0.0 };
+    multiplying.max(loading).max(waiting).max(LEAST_STEP_CYCLES) + 0.21 * loading + 14.0 + alone
+}
 
-    let dst = &product.stores[0].element;
+fn storing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
+    let (epilogue, n) = (&boxed.epilogue, &boxed.contraction.n);
     let width = (epilogue.dst_bits as f64 / 16.0).max(1.0);
-    let block_store = match (&epilogue.dst, boxed.is_stored_along_n()) {
-        (Some(_), _) if tile.takes_turns => 300.0 * width,
-        (Some(_), _) => 200.0 * width,
-        (None, true) => 1300.0,
-        (None, false) => 3500.0,
+    let has_whole_pairs = n[n.len() - 1].extent % 2 == 0 || epilogue.dst_bits >= 32;
+    let block = match (&epilogue.dst, boxed.is_stored_along_n()) {
+        (Some(_), _) if tile.takes_turns => 450.0 * width,
+        (Some(_), _) => 110.0 * width,
+        (None, true) if has_whole_pairs => 2000.0,
+        (None, true) => 4500.0,
+        (None, false) => 6500.0,
     };
-    // A work-item finishes 32 results of a block. Consumers that share a tile do so at once.
-    let sharers = if tile.takes_turns { 1.0 } else { tile.consumers as f64 };
-    let block_store = block_store + 32.0 * sharers * epilogue.operations;
-    let storing = 300.0 + block_store * tile.own_blocks as f64 * columns / BLOCK as f64;
-    let waves = ceil_div(grid.tiles(), device.compute_units as i64) as f64;
-    let computing = match tile.takes_turns {
-        true => (waves - 1.0) * main_loop.max((main_loop + storing) / 2.0) + main_loop + storing,
-        false => waves * (main_loop + storing),
-    };
-
-    let outputs = [&product.batch, &product.m, &product.n].map(|axes| Axis::volume(axes) as f64);
-    let outputs: f64 = outputs.iter().product();
-    let operand_bits = |factor| (pack::size(factor) * operands::data_type(factor).bits()) as f64;
-    let bits =
-        operand_bits(&product.a) + operand_bits(&product.b) + outputs * dst.data_type.bits() as f64;
-    let moving = bits / 8.0 / MEMORY_BYTES_PER_CYCLE;
-    let adding = if parts > 1 {
-        LAUNCH_CYCLES + 4.0 * outputs * parts as f64 / MEMORY_BYTES_PER_CYCLE
-    } else {
-        0.0
-    };
-    computing.max(moving) + 0.2 * computing.min(moving) + adding
+    // A work-item finishes 32 results of a block. Consumers that share a tile queue for memory.
+    let blocks = (tile.blocks_m() * tile.columns()) as f64 / BLOCK as f64;
+    140.0 + blocks * (block + 32.0 * epilogue.operations)
 }

@@ -2,7 +2,7 @@
 
 use super::boxes::TensorMap;
 use super::{BLOCK, Boxed, Tile};
-use crate::codegen::{Axis, Kind, Launch, Rewrite, Source};
+use crate::codegen::{Axis, Element, Kind, Launch, Rewrite, Source};
 use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -60,6 +60,8 @@ pub fn launch(
     ] {
         source.define(name, value);
     }
+    source.number("COUNT_M", boxed.m.count());
+    source.number("COUNT_N", boxed.n.count());
     let counters = Counters {
         part: ("part", grid.part),
         batch: ("batch", grid.batch),
@@ -68,6 +70,7 @@ pub fn launch(
     };
     define_multiply(&mut source, boxed, tile);
     define_copies(&mut source, boxed, &counters);
+    define_warming(&mut source, boxed, &counters);
     define_epilogue(&mut source, boxed, &counters);
 
     let group_size = 128 * (1 + tile.consumers);
@@ -117,26 +120,54 @@ fn define_copies(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     let origin = Rewrite::default().walk(&boxed.contraction.batch, batch.1);
     let origin = boxed.k.walk(boxed.m.walk(origin, block_m.1, 0), step.1, 0);
     let mut origin = boxed.n.walk(origin, block_n.1, piece.1 * chunk_n);
-    let mut define = |map: &TensorMap, verb: &str, name: &str, axes: &[(&str, Axis)]| {
-        let extra: &[&str] =
-            if verb == "LOAD" { &["map", "shared", "arrival"] } else { &["map", "shared"] };
+    let mut define_load = |map: &TensorMap, name: &str, axes: &[(&str, Axis)], room: &str| {
         map.define(source, name, axes.contains(&step));
-        source.formula(&format!("{verb}_{name}"), axes, extra, None, |formula| {
-            let coordinates = map.coordinates(formula, &mut origin);
-            formula.line(format!(
-                "{}_box({}, {coordinates});",
-                verb.to_lowercase(),
-                extra.join(", ")
-            ));
+        source.formula(&format!("LOAD_{name}"), axes, &["to", "bytes"], None, |formula| {
+            let (holds_data, box_at) =
+                (map.holds_data(formula, &mut origin), map.coordinates(formula, &mut origin));
+            formula.line(format!("if ({holds_data}) {{"));
+            formula.line(format!("if (elect()) LOAD_BOX(MAP(MAP_{name}), to, FULL, {box_at});"));
+            formula.line(format!("bytes += {name}_BOX_BYTES; }} else zero_box(to, {room});"));
         });
     };
-    define(&boxed.a, "LOAD", "A", &[batch, block_m, step]);
-    define(&boxed.b, "LOAD", "B", &[batch, block_n, piece, step]);
+    define_load(&boxed.a, "A", &[batch, block_m, step], "BLOCK_BYTES");
+    define_load(&boxed.b, "B", &[batch, block_n, piece, step], "BLOCK_N * 128");
     if let Some((_, map)) = &boxed.epilogue.residual {
-        define(map, "LOAD", "RESIDUAL", &[batch, block_m, block_n, piece]);
+        define_load(map, "RESIDUAL", &[batch, block_m, block_n, piece], "0");
     }
     if let Some(map) = &boxed.epilogue.dst {
-        define(map, "STORE", "DST", &[part, batch, block_m, block_n, piece]);
+        map.define(source, "DST", false);
+        let axes = [part, batch, block_m, block_n, piece];
+        source.formula("STORE_DST", &axes, &["from"], None, |formula| {
+            let box_at = map.coordinates(formula, &mut origin);
+            formula.line(format!("STORE_BOX(MAP(MAP_DST), from, {box_at});"));
+        });
+    }
+}
+
+/// `WARM_A` and `WARM_B`, which each ask the cache for one row of a box.
+fn define_warming(source: &mut Source, boxed: &Boxed, counters: &Counters) {
+    let (product, step) = (&boxed.contraction, Axis::new(boxed.k.count()));
+    let factors = [
+        ("WARM_A", &product.a, &boxed.m, counters.block_m),
+        ("WARM_B", &product.b, &boxed.n, counters.block_n),
+    ];
+    for (name, factor, side, block) in factors {
+        let is_along_k = is_along_k(factor, product);
+        let row = Axis::new(if is_along_k { side.volume().max(BLOCK) } else { BLOCK });
+        let (in_side, in_k) = if is_along_k { (row, Axis::new(1)) } else { (Axis::new(1), row) };
+        let rewrite = Rewrite::default().walk(&product.batch, counters.batch.1);
+        let mut rewrite = boxed.k.walk(side.walk(rewrite, block.1, in_side), step, in_k);
+        let axes = [counters.batch, block, ("row", row), ("step", step)];
+        source.formula(name, &axes, &[], None, |formula| {
+            // A huge tensor would make every index 64 bits wide, to save a moment of a long run.
+            let is_small = |element: &&Element| element.offset.range().1 < 1 << 30;
+            let Some(element) = factor.as_load().filter(is_small) else { return };
+            // Any address within the tensor will do for a row outside it.
+            let last = element.tensor.at(element.tensor.dims.iter().map(|dim| dim - 1));
+            let [last, own] = [last, rewrite.element(element)].map(|it| formula.address(&it));
+            formula.line(format!("warm_cache({own} < {last} ? {own} : {last}, SINK);"));
+        });
     }
 }
 

@@ -4,8 +4,8 @@
 // swizzle row. Each block is a box of its tensor, so the copy engine's zeros past a tensor's edge
 // are all the padding and edge handling there is, and a convolution's taps are shifted boxes.
 //
-// One work-group stays on each compute unit and walks tiles. Two warps of its first warpgroup
-// fill a ring of STAGES stages, one with a and one with b. Each other warpgroup multiplies
+// One work-group stays on each compute unit and walks tiles. The warps of its first warpgroup
+// fill a ring of STAGES stages, the even ones with a and the odd ones with b. Each other warpgroup multiplies
 // OWN_BLOCKS row blocks by the tile's columns. They share one tile, or with TAKE_TURNS each has
 // its own, and stores it while the other multiplies.
 //
@@ -26,6 +26,9 @@
 #define CHUNK_BYTES (64 * DST_ROW_BYTES)
 #define STAGING_BYTES (CONSUMERS * STORE_BUFFERS * CHUNK_BYTES)
 #define POOL_BYTES (STAGES * STAGE_BYTES + STAGING_BYTES + CONSUMERS * COLUMN_VALUES * TILE_N * 4)
+#define LOADERS_A (BLOCKS_M > 1 ? 2 : 1)
+#define LOADERS_B (BLOCKS_N > 1 ? 2 : 1)
+#define WARM_STEPS (STAGES / 2)
 #define CHUNKS_N (TILE_N / CHUNK_N)
 #define CHUNKS (OWN_BLOCKS * CHUNKS_N)
 // A work-item's pairs of results in a chunk, and the words of each.
@@ -36,8 +39,8 @@
 #define BLOCK_N_AT(j) (tile.n * BLOCKS_N + (j) / PIECES)
 
 enum { MAP_A, MAP_B, MAP_DST, MAP_RESIDUAL };
-// Named barriers, one of each for every consumer.
-enum { OWN_BARRIER = 1, TURN_BARRIER = 4 };
+// Named barriers. Every consumer has one of each of the first two.
+enum { OWN_BARRIER = 1, TURN_BARRIER = 4, READY_BARRIER = 6, CONSUMERS_BARRIER };
 
 typedef struct { uint stage, phase; } Ring;
 
@@ -53,11 +56,28 @@ INLINE void skip(Ring *ring, uint count) {
 #define STAGE (stages + ring.stage * STAGE_BYTES)
 #define FULL (full + 8 * ring.stage)
 #define EMPTY (empty + 8 * ring.stage)
+#define SINK (empty + 8 * STAGES)
+#define ROLLED _Pragma("unroll 1")
 #define EACH_TILE \
     for (index_t number = get_group_id(0); number < TILES; number += get_num_groups(0))
-#define LOCATE_TILE                                              \
-    const Tile tile = locate(number, TILES_M, TILES_N, BATCHES); \
+#define LOCATE_TILE        \
+    Tile tile;             \
+    LOCATE(tile, number)   \
     const index_t first_step = tile.part * PART_STEPS, end_step = min(first_step + PART_STEPS, STEPS)
+
+// Fills this warp's share of a stage: `LOAD` for each `i` and `block` of the tile's `blocks`.
+// Blocks past the last are left as they are, since their results are never stored.
+#define FILL_STAGE(blocks, first, count, LOAD) {                      \
+    await(EMPTY, ring.phase ^ 1);                                     \
+    uint bytes = 0;                                                   \
+    UNROLL for (uint pair = 0; pair < (blocks + 1) / 2; pair++) {     \
+        const uint i = 2 * pair + warp / 2;                           \
+        const index_t block = first * blocks + i;                     \
+        if (i < blocks && block < count) LOAD                         \
+    }                                                                 \
+    if (elect()) arrive_expecting(FULL, bytes);                       \
+    advance(&ring);                                                   \
+}
 
 // Each of a step's multiplications takes 32 bytes of k: along a swizzle row, or 16 such rows.
 #define SLICE(address, along_k, i) \
@@ -73,7 +93,7 @@ KERNEL hopper(PARAMETERS) {
     // ahead of it, so the stages are aligned by hand, and the barriers use what that leaves over.
     __local uchar pool[POOL_BYTES + 1008] __attribute__((aligned(16)));
     const uint start = (uint)(ulong)pool, stages = (start + 1023) & ~1023u, staging = stages + STAGES * STAGE_BYTES;
-    const uint full = stages - start >= 16 * STAGES ? start : stages + POOL_BYTES, empty = full + 8 * STAGES;
+    const uint full = stages - start >= 16 * STAGES + 4 ? start : stages + POOL_BYTES, empty = full + 8 * STAGES;
     const uint warp = uniform(get_local_id(0) / 32), thread = get_local_id(0) % 128;
     __global uchar *const maps = MAPS + 4 * MAP_BYTES * get_group_id(0);
 #define MAP(name) (maps + MAP_BYTES * name)
@@ -88,58 +108,57 @@ KERNEL hopper(PARAMETERS) {
 #if HAS_RESIDUAL
     if (warp == MAP_RESIDUAL) PUBLISH_MAP(DRAFT_RESIDUAL, MAP(MAP_RESIDUAL), draft)
 #endif
-    if (get_local_id(0) == 128) {
-        for (uint stage = 0; stage < STAGES; stage++) {
-            barrier_init(full + 8 * stage, 2);
-            barrier_init(empty + 8 * stage, 4 * SHARERS);
+    if (warp == 4 && thread < STAGES) {
+        barrier_init(full + 8 * thread, LOADERS_A + LOADERS_B);
+        barrier_init(empty + 8 * thread, 4 * SHARERS);
+    }
+    if (warp <= 4) {
+        fence_for_copy_engine();
+        sync_threads(READY_BARRIER, 160);
+    } else {
+        // Memory would stand idle until the maps are out, so the spare warps send for the first rows.
+        const index_t number = get_group_id(0);
+        LOCATE_TILE;
+        ROLLED for (index_t step = first_step; step < min(first_step + WARM_STEPS, end_step); step += 2) {
+            ROLLED for (uint i = get_local_id(0) - 160; i < TILE_N; i += GROUP_SIZE - 160)
+                WARM_B(tile.batch, tile.n * BLOCKS_N + i / BLOCK_N, i % BLOCK_N, step)
+            ROLLED for (uint i = get_local_id(0) - 160; i < BLOCKS_M * 64; i += GROUP_SIZE - 160)
+                WARM_A(tile.batch, tile.m * BLOCKS_M + i / 64, i % 64, step)
         }
     }
-    fence_for_copy_engine();
-    barrier(CLK_LOCAL_MEM_FENCE);
+    if (warp >= 4) sync_threads(CONSUMERS_BARRIER, 128 * CONSUMERS);
 
     Ring ring = {0, 0};
     if (warp < 4) {
         if (CONSUMERS > 1) SET_REGISTERS("dec", PRODUCER_REGISTERS);
-        if (thread == 32 * MAP_A) {
+        if (warp % 2 == 0 && warp / 2 < LOADERS_A) {
             acquire_map(MAP(MAP_A));
             if (HAS_RESIDUAL) acquire_map(MAP(MAP_RESIDUAL));
             EACH_TILE {
                 LOCATE_TILE;
-                for (index_t step = first_step; step < end_step; step++, advance(&ring)) {
-                    await(EMPTY, ring.phase ^ 1);
-                    arrive_expecting(FULL, BLOCKS_M * A_BOX_BYTES);
-                    UNROLL for (uint i = 0; i < BLOCKS_M; i++)
-                        LOAD_A(tile.batch, tile.m * BLOCKS_M + i, step, MAP(MAP_A), STAGE + i * BLOCK_BYTES, FULL)
-                }
+                ROLLED for (index_t step = first_step; step < end_step; step++)
+                    FILL_STAGE(BLOCKS_M, tile.m, COUNT_M, LOAD_A(tile.batch, block, step, STAGE + i * BLOCK_BYTES, bytes))
 #if HAS_RESIDUAL
-                for (uint j = 0; j < CHUNKS_N; j++, advance(&ring)) {
-                    await(EMPTY, ring.phase ^ 1);
-                    arrive_expecting(FULL, BLOCKS_M * RESIDUAL_BOX_BYTES);
-                    UNROLL for (uint i = 0; i < BLOCKS_M; i++)
-                        LOAD_RESIDUAL(tile.batch, tile.m * BLOCKS_M + i, BLOCK_N_AT(j), j % PIECES, MAP(MAP_RESIDUAL), STAGE + i * BLOCK_BYTES, FULL)
-                }
+                ROLLED for (uint j = 0; j < CHUNKS_N; j++)
+                    FILL_STAGE(BLOCKS_M, tile.m, (BLOCK_N_AT(j) < COUNT_N ? COUNT_M : 0),
+                               LOAD_RESIDUAL(tile.batch, block, BLOCK_N_AT(j), j % PIECES, STAGE + i * BLOCK_BYTES, bytes))
 #endif
             }
-        } else if (thread == 32 * MAP_B) {
+        } else if (warp % 2 == 1 && warp / 2 < LOADERS_B) {
             acquire_map(MAP(MAP_B));
             EACH_TILE {
                 LOCATE_TILE;
-                for (index_t step = first_step; step < end_step; step++, advance(&ring)) {
-                    await(EMPTY, ring.phase ^ 1);
-                    arrive_expecting(FULL, BLOCKS_N * B_BOX_BYTES);
-                    UNROLL for (uint j = 0; j < BLOCKS_N; j++)
-                        LOAD_B(tile.batch, tile.n * BLOCKS_N + j, 0, step, MAP(MAP_B), STAGE + A_BYTES + j * BLOCK_BYTES, FULL)
-                }
-                for (uint j = 0; j < HAS_RESIDUAL * CHUNKS_N; j++, advance(&ring)) {
-                    await(EMPTY, ring.phase ^ 1);
-                    arrive(FULL);
-                }
+                ROLLED for (index_t step = first_step; step < end_step; step++)
+                    FILL_STAGE(BLOCKS_N, tile.n, COUNT_N, LOAD_B(tile.batch, block, 0, step, STAGE + A_BYTES + i * BLOCK_BYTES, bytes))
+#if HAS_RESIDUAL
+                ROLLED for (uint j = 0; j < CHUNKS_N; j++) FILL_STAGE(1, 0, 0, {})
+#endif
             }
         }
     } else {
         if (CONSUMERS > 1) SET_REGISTERS("inc", CONSUMER_REGISTERS);
         const uint consumer = warp / 4 - 1, first_block = TAKE_TURNS ? 0 : consumer * OWN_BLOCKS;
-        const bool leads_warp = thread % 32 == 0;
+        const bool leads = warp % 4 == 0, leads_warp = thread % 32 == 0;
         // The sums of a work-item lie in rows `row` and `row + 8`, in every fourth pair of columns.
         const uint row = warp % 4 * 16 + thread % 32 / 4, first_pair = thread % 4;
         // For whole matrices, each work-item names one row of 16 bytes.
@@ -160,7 +179,7 @@ KERNEL hopper(PARAMETERS) {
 #define STORE_CHUNK(chunk) {                                                                          \
     const uint staged = staging + (consumer * STORE_BUFFERS + buffer) * CHUNK_BYTES;                  \
     buffer = (buffer + 1) % STORE_BUFFERS;                                                            \
-    if (thread == 0) AWAIT_STORES(STORE_BUFFERS - 1);                                                 \
+    if (leads && elect()) AWAIT_STORES(STORE_BUFFERS - 1);                                            \
     sync_threads(OWN_BARRIER + consumer, 128);                                                        \
     if (DST_BITS == 16)                                                                               \
         UNROLL for (uint i = 0; i < PAIRS / 4; i++) store_matrices(MATRIX_ROW(staged, i), results[chunk] + 4 * i); \
@@ -169,9 +188,12 @@ KERNEL hopper(PARAMETERS) {
                    results[chunk] + PAIR_WORDS * i, DST_BITS);                                        \
     fence_for_copy_engine();                                                                          \
     sync_threads(OWN_BARRIER + consumer, 128);                                                        \
-    if (thread == 0)                                                                                  \
-        STORE_DST(tile.part, tile.batch, BLOCK_M_OF(chunk), BLOCK_N_AT((chunk) / OWN_BLOCKS),         \
-                  (chunk) / OWN_BLOCKS % PIECES, MAP(MAP_DST), staged)                                \
+    const index_t block_m = BLOCK_M_OF(chunk), block_n = BLOCK_N_AT((chunk) / OWN_BLOCKS);            \
+    if (leads && elect()) {                                                                           \
+        if (block_m < COUNT_M && block_n < COUNT_N)                                                   \
+            STORE_DST(tile.part, tile.batch, block_m, block_n, (chunk) / OWN_BLOCKS % PIECES, staged) \
+        commit_stores();                                                                              \
+    }                                                                                                 \
 }
 #else
 #define STORE_CHUNK(chunk) {}
@@ -181,15 +203,15 @@ KERNEL hopper(PARAMETERS) {
 // What the tensor cores need not wait for.
 #define CHORES {                                                                                      \
     STORE_LATE_CHUNKS                                                                                 \
-    tile = locate(number, TILES_M, TILES_N, BATCHES);                                                 \
+    LOCATE(tile, number)                                                                              \
     if (has_columns)                                                                                  \
         COMPUTE_COLUMNS(tile.batch, tile.n * BLOCKS_N + thread / (BLOCK_N / 2), thread % (BLOCK_N / 2), own_columns) \
 }
 
-        if (STORE_BUFFERS && thread == 0) acquire_map(MAP(MAP_DST));
+        if (STORE_BUFFERS && leads) acquire_map(MAP(MAP_DST));
         if (TAKE_TURNS && consumer == 1) pass_threads(TURN_BARRIER, 256);
         EACH_TILE {
-            const index_t first_step = HAS_PARTS ? number / (TILES_M * TILES_N * BATCHES) * PART_STEPS : 0;
+            const index_t first_step = HAS_PARTS ? PER_BATCHES(PER_MATRIX(number)) * PART_STEPS : 0;
             const uint steps = min(PART_STEPS, STEPS - first_step);
 #if TAKE_TURNS
             if ((turn ^= 1) == 0) {
@@ -204,7 +226,7 @@ KERNEL hopper(PARAMETERS) {
 #if SUMS_BY_STEP
             CHORES
             UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) EACH_SUM sums[block][i] = 0;
-            _Pragma("unroll 1") for (uint step = 0; step < steps; step++, advance(&ring)) {
+            ROLLED for (uint step = 0; step < steps; step++, advance(&ring)) {
                 await(FULL, ring.phase);
                 UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) {
                     sum_t recent[TILE_N / 2];
@@ -219,7 +241,7 @@ KERNEL hopper(PARAMETERS) {
                 }
             }
 #else
-            _Pragma("unroll 1") for (uint step = 0; step < steps; step++) {
+            ROLLED for (uint step = 0; step < steps; step++) {
                 await(FULL, ring.phase);
                 begin_multiplying();
                 UNROLL for (uint i = 0; i < SLICES; i++) UNROLL for (uint block = 0; block < OWN_BLOCKS; block++)
@@ -255,6 +277,8 @@ KERNEL hopper(PARAMETERS) {
                 await(FULL, ring.phase);
                 UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) UNROLL for (uint i = 0; i < PAIRS / 4; i++)
                     load_matrices(residuals[block] + 4 * i, MATRIX_ROW(STAGE + (first_block + block) * BLOCK_BYTES, i));
+                // Or the copy engine may refill the stage while those loads still wait their turn.
+                fence_for_copy_engine();
                 if (leads_warp) arrive(EMPTY);
                 advance(&ring);
 #endif
@@ -269,6 +293,6 @@ KERNEL hopper(PARAMETERS) {
             has_results = true;
         }
         STORE_LATE_CHUNKS
-        if (STORE_BUFFERS && thread == 0) AWAIT_STORES(0);
+        if (STORE_BUFFERS && leads && elect()) AWAIT_STORES(0);
     }
 }

@@ -22,15 +22,27 @@ INLINE uint uniform(uint value) {
     return value;
 }
 
+// True in one lane of a whole warp. It tells the compiler that the others stand by.
+INLINE bool elect(void) {
+    uint is_chosen;
+    asm volatile("{ .reg .pred p; elect.sync _|p, -1; selp.u32 %0, 1, 0, p; }" : "=r"(is_chosen));
+    return is_chosen;
+}
+
+// Starts to bring the 256 bytes around `address` into the cache, and a word of them to `sink`.
+INLINE void warm_cache(__global const uchar *address, uint sink) {
+    asm volatile("cp.async.ca.shared.global.L2::256B [%0], [%1], 4;" ::"r"(sink), "l"((ulong)address & ~3ul));
+}
+
 // A tensor map is drafted in local memory and then published, on the device, because OpenCL never
-// tells the host a buffer's address. Every map has five dims.
+// tells the host a buffer's address.
 #define MAP_BYTES 128
 #define MAP_FIELD(draft, field, type, operands, value) \
     asm volatile("//@tensormap.replace.tile." field ".shared::cta.b1024." type " [%0], " operands ";" ::"r"(draft), value : "memory")
-#define MAP_TENSOR(draft, address, type_code, swizzle_code)        \
+#define MAP_TENSOR(draft, address, type_code, swizzle_code, last_dim) \
     MAP_FIELD(draft, "global_address", "b64", "%1", "l"(address)); \
     MAP_FIELD(draft, "elemtype", "b32", #type_code, "n"(0));       \
-    MAP_FIELD(draft, "rank", "b32", "4", "n"(0));                  \
+    MAP_FIELD(draft, "rank", "b32", #last_dim, "n"(0));            \
     MAP_FIELD(draft, "swizzle_mode", "b32", #swizzle_code, "n"(0))
 #define MAP_DIM(draft, dim, extent, box, step)                               \
     MAP_FIELD(draft, "global_dim", "b32", #dim ", %1", "r"((uint)(extent))); \
@@ -41,7 +53,7 @@ INLINE uint uniform(uint value) {
 // Run by a whole warp.
 #define PUBLISH_MAP(DRAFT, map, draft) {                                                                                   \
     asm volatile("st.shared.u32 [%0], 0; bar.warp.sync -1;" ::"r"((uint)(draft + 4 * (get_local_id(0) % 32))) : "memory"); \
-    if (get_local_id(0) % 32 == 0) DRAFT(draft)                                                                            \
+    if (elect()) DRAFT(draft)                                                                                              \
     asm volatile("bar.warp.sync -1;\n"                                                                                     \
         "//@tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;"       \
         ::"l"(map), "r"(draft) : "memory");                                                                                \
@@ -49,17 +61,29 @@ INLINE uint uniform(uint value) {
 
 INLINE void acquire_map(__global const uchar *map) { asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory"); }
 
-// Reads outside the tensor give zeros, and writes outside it are dropped.
-INLINE void load_box(__global const uchar *map, uint to, uint barrier, int c0, int c1, int c2, int c3, int c4) {
-    asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.tile.mbarrier::complete_tx::bytes"
-        " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];"
-        ::"r"(to), "l"(map), "r"(barrier), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4) : "memory");
-}
+#define COORDINATES_1 "{%3}"
+#define COORDINATES_2 "{%3, %4}"
+#define COORDINATES_3 "{%3, %4, %5}"
+#define COORDINATES_4 "{%3, %4, %5, %6}"
+#define COORDINATES_5 "{%3, %4, %5, %6, %7}"
+#define BOX_OPERANDS(map, shared, barrier, c0, c1, c2, c3, c4) \
+    "l"(map), "r"(shared), "r"(barrier), "r"((uint)(c0)), "r"((uint)(c1)), "r"((uint)(c2)), "r"((uint)(c3)), "r"((uint)(c4))
 
-INLINE void store_box(__global const uchar *map, uint from, int c0, int c1, int c2, int c3, int c4) {
-    asm volatile("cp.async.bulk.tensor.5d.global.shared::cta.tile.bulk_group [%0, {%2, %3, %4, %5, %6}], [%1];\n"
-        "cp.async.bulk.commit_group;"
-        ::"l"(map), "r"(from), "r"(c0), "r"(c1), "r"(c2), "r"(c3), "r"(c4) : "memory");
+// Reads outside the tensor give zeros, and writes outside it are dropped.
+#define LOAD_BOX(map, to, barrier, rank, c0, c1, c2, c3, c4)                                                \
+    asm volatile("cp.async.bulk.tensor." #rank "d.shared::cluster.global.tile.mbarrier::complete_tx::bytes" \
+        " [%1], [%0, " COORDINATES_##rank "], [%2];" ::BOX_OPERANDS(map, to, barrier, c0, c1, c2, c3, c4) : "memory")
+#define STORE_BOX(map, from, rank, c0, c1, c2, c3, c4)                                                                  \
+    asm volatile("cp.async.bulk.tensor." #rank "d.global.shared::cta.tile.bulk_group [%0, " COORDINATES_##rank "], [%1];" \
+        ::BOX_OPERANDS(map, from, 0, c0, c1, c2, c3, c4) : "memory")
+INLINE void commit_stores(void) { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+// Run by a whole warp, which is quicker at it than the copy engine.
+INLINE void zero_box(uint to, const uint bytes) {
+    UNROLL for (uint done = 0; done < bytes; done += 512)
+        asm volatile("st.shared.v4.u32 [%0], {0, 0, 0, 0};" ::"r"((uint)(to + done + get_local_id(0) % 32 * 16)) : "memory");
+    fence_for_copy_engine();
+    asm volatile("bar.warp.sync -1;" ::: "memory");
 }
 
 // Returns once the copy engine has read all but the latest `pending` of this work-item's stores.

@@ -11,8 +11,8 @@ use epilogue::Epilogue;
 use tile::{BLOCK_WIDTHS, Tile};
 
 use super::operands::{self, is_along_k};
-use super::{Contraction, Grid, part_counts};
-use crate::codegen::{Axis, Expr, View};
+use super::{Contraction, Grid, pack, part_counts};
+use crate::codegen::{Axis, Expr, Rewrite, View};
 use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -41,28 +41,84 @@ pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
         None => operands::prepared(planner, contraction),
     };
     let Some(product) = prepared? else { return Ok(false) };
-    let mut choices = Vec::new();
-    for product in [product.clone(), product.transposed()] {
-        let Some([m, k]) = row_and_step_blocks(&product) else { continue };
-        for whole in BLOCK_WIDTHS.iter().flat_map(|&n| Boxed::new(planner, &product, [&m, &k], n)) {
-            choices.push((whole.storing(planner, stand_in_for_parts(&product)), whole));
-        }
+    let Some(direct) = Choice::best(planner, &product) else { return Ok(false) };
+    let is_scattered = direct.boxed.epilogue.dst.is_none();
+    if is_scattered
+        && planner.attempt(|planner| through_scratch(planner, &product, direct.cycles))?
+    {
+        return Ok(true);
     }
-    let device = planner.target.device;
-    let mut priced = Vec::new();
-    for (in_parts, whole) in &choices {
-        for parts in part_counts(whole.k.count()) {
-            let boxed = if parts > 1 { in_parts } else { whole };
-            let price = |tile| (cost::cycles(boxed, tile, parts, device), (whole, tile, parts));
-            priced.extend(Tile::all(boxed).map(price));
-        }
-    }
-    let Some((boxed, tile, parts)) = super::cheapest(priced) else { return Ok(false) };
-    let (grid, label) = (boxed.grid(tile, parts), boxed.label(tile, parts));
-    boxed.contraction.in_parts(planner, grid.part, |planner, contraction| {
-        emit::launch(planner, &boxed.storing(planner, contraction.clone()), tile, &grid, &label)
-    })?;
+    direct.launch(planner).map(|()| true)
+}
+
+/// Stores the product in rows that the copy engine can write, and then moves it into place.
+/// Returns false unless that takes fewer than `most_cycles`.
+fn through_scratch(planner: &mut Planner, product: &Contraction, most_cycles: f64) -> Result<bool> {
+    let [store] = &product.stores[..] else { return Ok(false) };
+    // A convolution's channels make the rows.
+    let product = if product.n.len() > 1 { product.clone().transposed() } else { product.clone() };
+    // An epilogue that reads tensors of dst's shape is better made along with the move.
+    let loads = space::loads(&Expr::parts([&store.value]));
+    let (part, data_type) = match loads.iter().any(|load| load.axes() == store.element.axes()) {
+        true => (&product.dot, product.sum_type),
+        false => (&store.value, store.element.data_type),
+    };
+    let axes = [&product.batch[..], &product.m, &product.n].concat();
+    let place = pack::rows_over(planner, data_type, &axes)?;
+    let first = Contraction { stores: vec![place.store(part)], ..product.clone() }.simplified();
+    let bits =
+        Axis::volume(&axes) as f64 * (data_type.bits() + store.element.data_type.bits()) as f64;
+    let is_quicker = |choice: &Choice| choice.cycles + cost::pass_cycles(bits / 8.0) < most_cycles;
+    let Some(choice) = Choice::best(planner, &first).filter(is_quicker) else { return Ok(false) };
+    choice.launch(planner)?;
+    planner.dispatch(Rewrite::default().replace(part, place.load()).stores(&product.stores))?;
     Ok(true)
+}
+
+struct Choice {
+    cycles: f64,
+    boxed: Boxed,
+    tile: Tile,
+    parts: i64,
+}
+
+impl Choice {
+    fn best(planner: &Planner, product: &Contraction) -> Option<Self> {
+        let mut boxings = Vec::new();
+        for product in [product.clone(), product.clone().transposed()] {
+            let Some([m, k]) = row_and_step_blocks(&product) else { continue };
+            for whole in
+                BLOCK_WIDTHS.iter().flat_map(|&n| Boxed::new(planner, &product, [&m, &k], n))
+            {
+                boxings.push((whole.storing(planner, stand_in_for_parts(&product)), whole));
+            }
+            if cost::class_of_rows(&product).is_some() && !boxings.is_empty() {
+                break;
+            }
+        }
+        let mut priced = Vec::new();
+        for (in_parts, whole) in &boxings {
+            // Parts that lie across dst's rows are slow to add up, unless dst is small beside them.
+            let can_split = |&parts: &i64| parts == 1 || whole.is_stored_along_n() || parts > 32;
+            for parts in part_counts(whole.k.count()).filter(can_split) {
+                let boxed = if parts > 1 { in_parts } else { whole };
+                for tile in Tile::all(boxed) {
+                    let cycles = cost::cycles(boxed, tile, parts, planner.target.device);
+                    priced.push((cycles, (cycles, whole, tile, parts)));
+                }
+            }
+        }
+        let (cycles, boxed, tile, parts) = super::cheapest(priced)?;
+        Some(Self { cycles, boxed: boxed.clone(), tile, parts })
+    }
+
+    fn launch(&self, planner: &mut Planner) -> Result<()> {
+        let &Self { ref boxed, tile, parts, .. } = self;
+        let (grid, label) = (boxed.grid(tile, parts), boxed.label(tile, parts));
+        boxed.contraction.in_parts(planner, grid.part, |planner, contraction| {
+            emit::launch(planner, &boxed.storing(planner, contraction.clone()), tile, &grid, &label)
+        })
+    }
 }
 
 /// The product with stores like those that its parts would make, to price them by.
@@ -83,7 +139,7 @@ fn row_and_step_blocks(product: &Contraction) -> Option<[Blocks; 2]> {
     let (a, b) = (product.a.as_load()?, product.b.as_load()?);
     let m = if is_along_k(&product.a, product) {
         let allows = |axis: Axis, size| size <= axis.extent && can_span(a, axis, size);
-        Blocks::fewest(&product.m, BLOCK, &allows, |_| true)?
+        Blocks::fewest(&product.m, BLOCK, &[a], &allows, |_| true)?
     } else {
         Blocks::along_last(&product.m, BLOCK)
     };
@@ -97,7 +153,7 @@ fn row_and_step_blocks(product: &Contraction) -> Option<[Blocks; 2]> {
             && [a, b].iter().all(|element| can_span(element, axis, size))
             && (!is_checked || axis.extent % size == 0)
     };
-    Some([m, Blocks::fewest(&product.k, BLOCK, &allows, |k| k.volume() == BLOCK)?])
+    Some([m, Blocks::fewest(&product.k, BLOCK, &[a, b], &allows, |k| k.volume() == BLOCK)?])
 }
 
 impl Boxed {

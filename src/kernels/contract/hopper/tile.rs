@@ -52,6 +52,8 @@ impl Tile {
         let can_add = self.blocks_m() > self.own_blocks;
         self.spare_registers(boxed) >= 0
             && stages >= 3
+            // A wgmma must fit in the 128 registers that four warpgroups start with.
+            && (self.consumers < 3 || self.columns() <= 192)
             && (can_add || !boxed.sums_by_step())
             && !(waits_ahead && self.columns() / epilogue.chunk_n >= stages)
     }
@@ -67,7 +69,6 @@ impl Tile {
     /// Of a work-item that loads, and of one that multiplies. The warpgroups share 512.
     pub fn registers(self) -> [i64; 2] {
         match self.consumers {
-            3 if self.columns() > 224 => [32, 160],
             3 => [56, 152],
             _ => [56, 224],
         }
@@ -76,7 +77,9 @@ impl Tile {
     fn spare_registers(self, boxed: &Boxed) -> i64 {
         let sums = (self.own_blocks + i64::from(boxed.sums_by_step())) * self.columns() / 2;
         // A residual takes a chunk's worth, and a long epilogue about as many.
-        let epilogue = if boxed.epilogue.operations > 0.0 { 16 * self.own_blocks } else { 0 };
+        let Epilogue { residual, operations, .. } = &boxed.epilogue;
+        let epilogue =
+            if residual.is_some() || *operations > 8.0 { 16 * self.own_blocks } else { 0 };
         self.registers()[1] - WORKING_REGISTERS - epilogue - sums
     }
 

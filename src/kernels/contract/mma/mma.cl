@@ -55,7 +55,8 @@ INLINE void read_slice(uint (*words)[4], uint count, bool along_k, uint chunks, 
 
 KERNEL mma(PARAMETERS) {
     __local uint4 pool[MOST(STAGES * STAGE_BYTES, SUMS_BYTES) / 16] __attribute__((aligned(128)));
-    const Tile tile = locate(get_group_id(0), TILES_M, TILES_N, BATCHES);
+    Tile tile;
+    LOCATE(tile, (index_t)get_group_id(0))
     const index_t first_step = tile.part * PART_STEPS, end_step = min(first_step + PART_STEPS, STEPS);
     const uint stages = (uint)(ulong)pool, warp = get_local_id(0) / 32, thread = get_local_id(0) % 32;
     const uint warp_row = warp / WARPS_N * WARP_M, warp_column = warp % WARPS_N * WARP_N;
