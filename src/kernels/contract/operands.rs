@@ -40,13 +40,8 @@ pub fn prepared_as(
     }
     let mut product = contraction.simplified();
     let factors = [(&product.a, &product.m, types[0]), (&product.b, &product.n, types[1])];
-    let has_rows = |factor: &Expr, data_type, axis| {
-        factor
-            .as_load()
-            .is_some_and(|e| e.data_type == data_type && has_rows_along(e, axis, planner))
-    };
     let along_side = factors.map(|(factor, side, data_type)| {
-        data_type.bits() == 16 && has_rows(factor, data_type, side[side.len() - 1])
+        data_type.bits() == 16 && has_rows(planner, factor, data_type, side[side.len() - 1])
     });
     if along_side == [true; 2] {
         return Ok(Some(product));
@@ -57,7 +52,7 @@ pub fn prepared_as(
             let (factor, _, data_type) = factors[i];
             let is_checked =
                 factor.as_load().is_some_and(|e| e.checks().any(|b| b.index.mentions(inner)));
-            is_checked || !(along_side[i] || has_rows(factor, data_type, inner))
+            is_checked || !(along_side[i] || has_rows(planner, factor, data_type, inner))
         })
     };
     let work: f64 = [&product.batch, &product.m, &product.n, &product.k]
@@ -82,6 +77,13 @@ pub fn prepared_as(
         }
     }
     Ok(Some(product.simplified()))
+}
+
+/// Whether `factor` is a load of `data_type` that lies in aligned rows along `axis`.
+pub fn has_rows(planner: &Planner, factor: &Expr, data_type: DataType, axis: Axis) -> bool {
+    factor
+        .as_load()
+        .is_some_and(|it| it.data_type == data_type && has_rows_along(it, axis, planner))
 }
 
 /// Whether a factor that [`prepared`] gave has its rows along k.

@@ -91,7 +91,8 @@ pub fn pass_cycles(bytes: f64) -> f64 {
 fn step_cycles(boxed: &Boxed, tile: Tile, loading: f64) -> f64 {
     let columns = tile.columns() as f64;
     // A narrow wgmma is bound by its reads of local memory.
-    let slice = (columns / 2.0).max(32.0 + columns / 4.0);
+    let slice =
+        (columns / 2.0).max(if boxed.has_a_in_registers() { 16.0 } else { 32.0 } + columns / 4.0);
     let adding = if boxed.sums_by_step() { 1.2 } else { 1.0 };
     let multiplying = (tile.blocks_m() * boxed.slices()) as f64 * slice * adding;
     let waiting = LOAD_LATENCY / (tile.stages(&boxed.epilogue) - 1) as f64;
@@ -108,6 +109,8 @@ fn storing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
         (Some(_), _) => 110.0 * width,
         (None, true) if has_whole_pairs => 2000.0,
         (None, true) => 4500.0,
+        // Eight rows fill a sector.
+        (None, false) if boxed.has_a_in_registers() && epilogue.dst_bits == 32 => 2000.0,
         (None, false) => 6500.0,
     };
     // A work-item finishes 32 results of a block. Consumers that share a tile queue for memory.

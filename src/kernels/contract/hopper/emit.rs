@@ -45,6 +45,7 @@ pub fn launch(
         ("BLOCK_N", tile.block_n),
         ("HAS_PARTS", (grid.part.extent > 1).into()),
         ("SUMS_BY_STEP", boxed.sums_by_step().into()),
+        ("A_IN_REGISTERS", boxed.has_a_in_registers().into()),
         ("SLICES", boxed.slices()),
         ("STAGES", tile.stages(epilogue)),
         ("PRODUCER_REGISTERS", producer_registers),
@@ -97,16 +98,22 @@ fn define_multiply(source: &mut Source, boxed: &Boxed, tile: Tile) {
     let list = |item: fn(i64) -> String| (0..count).map(item).collect::<Vec<_>>().join(", ");
     let (registers, sums) =
         (list(|i| format!("%{i}")), list(|i| format!("SUM_OPERAND(sums[{i}])")));
+    let (a_text, a_operands, b) = match boxed.has_a_in_registers() {
+        true => {
+            let words = format!("{{%{count}, %{}, %{}, %{}}}", count + 1, count + 2, count + 3);
+            (words, r#""r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3])"#, count + 4)
+        }
+        false => (format!("%{count}"), r#""l"(a)"#, count + 1),
+    };
     source.define("sum_t", c_type);
     source.define("SUM_OPERAND(sum)", format!("\"{constraint}\"(sum)"));
     source.define(
         "MULTIPLY(sums, a, b, adds)",
         format!(
             "asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{adds}, 0;\\n\"\n\
-             \"//@wgmma.mma_async.sync.aligned.m64n{columns}{types} {{{registers}}}, %{count}, %{b}, p{options};\\n}}\"\n\
-             : {sums} : \"l\"(a), \"l\"(b), \"r\"(adds))",
-            b = count + 1,
-            adds = count + 2,
+             \"//@wgmma.mma_async.sync.aligned.m64n{columns}{types} {{{registers}}}, {a_text}, %{b}, p{options};\\n}}\"\n\
+             : {sums} : {a_operands}, \"l\"(b), \"r\"(adds))",
+            adds = b + 1,
         ),
     );
 }
@@ -118,7 +125,8 @@ fn define_copies(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     let piece = ("piece", Axis::new(boxed.n.volume() / chunk_n));
     let step = ("step", Axis::new(boxed.k.count()));
     let origin = Rewrite::default().walk(&boxed.contraction.batch, batch.1);
-    let origin = boxed.k.walk(boxed.m.walk(origin, block_m.1, 0), step.1, 0);
+    let half = ("half_m", Axis::new(if boxed.has_a_in_registers() { 2 } else { 1 }));
+    let origin = boxed.k.walk(boxed.m.walk(origin, block_m.1, half.1 * (BLOCK / 2)), step.1, 0);
     let mut origin = boxed.n.walk(origin, block_n.1, piece.1 * chunk_n);
     let mut define_load = |map: &TensorMap, name: &str, axes: &[(&str, Axis)], room: &str| {
         map.define(source, name, axes.contains(&step));
@@ -130,14 +138,14 @@ fn define_copies(source: &mut Source, boxed: &Boxed, counters: &Counters) {
             formula.line(format!("bytes += {name}_BOX_BYTES; }} else zero_box(to, {room});"));
         });
     };
-    define_load(&boxed.a, "A", &[batch, block_m, step], "BLOCK_BYTES");
+    define_load(&boxed.a, "A", &[batch, block_m, half, step], "BLOCK_BYTES / HALVES");
     define_load(&boxed.b, "B", &[batch, block_n, piece, step], "BLOCK_N * 128");
     if let Some((_, map)) = &boxed.epilogue.residual {
-        define_load(map, "RESIDUAL", &[batch, block_m, block_n, piece], "0");
+        define_load(map, "RESIDUAL", &[batch, block_m, half, block_n, piece], "0");
     }
     if let Some(map) = &boxed.epilogue.dst {
         map.define(source, "DST", false);
-        let axes = [part, batch, block_m, block_n, piece];
+        let axes = [part, batch, block_m, half, block_n, piece];
         source.formula("STORE_DST", &axes, &["from"], None, |formula| {
             let box_at = map.coordinates(formula, &mut origin);
             formula.line(format!("STORE_BOX(MAP(MAP_DST), from, {box_at});"));

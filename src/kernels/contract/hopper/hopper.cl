@@ -26,6 +26,7 @@
 #define CHUNK_BYTES (64 * DST_ROW_BYTES)
 #define STAGING_BYTES (CONSUMERS * STORE_BUFFERS * CHUNK_BYTES)
 #define POOL_BYTES (STAGES * STAGE_BYTES + STAGING_BYTES + CONSUMERS * COLUMN_VALUES * TILE_N * 4)
+#define HALVES (A_IN_REGISTERS ? 2 : 1)
 #define LOADERS_A (BLOCKS_M > 1 ? 2 : 1)
 #define LOADERS_B (BLOCKS_N > 1 ? 2 : 1)
 #define WARM_STEPS (STAGES / 2)
@@ -137,11 +138,12 @@ KERNEL hopper(PARAMETERS) {
             EACH_TILE {
                 LOCATE_TILE;
                 ROLLED for (index_t step = first_step; step < end_step; step++)
-                    FILL_STAGE(BLOCKS_M, tile.m, COUNT_M, LOAD_A(tile.batch, block, step, STAGE + i * BLOCK_BYTES, bytes))
+                    FILL_STAGE(BLOCKS_M, tile.m, COUNT_M, UNROLL for (uint j = 0; j < HALVES; j++)
+                               LOAD_A(tile.batch, block, j, step, STAGE + i * BLOCK_BYTES + j * BLOCK_BYTES / 2, bytes))
 #if HAS_RESIDUAL
                 ROLLED for (uint j = 0; j < CHUNKS_N; j++)
                     FILL_STAGE(BLOCKS_M, tile.m, (BLOCK_N_AT(j) < COUNT_N ? COUNT_M : 0),
-                               LOAD_RESIDUAL(tile.batch, block, BLOCK_N_AT(j), j % PIECES, STAGE + i * BLOCK_BYTES, bytes))
+                               LOAD_RESIDUAL(tile.batch, block, 0, BLOCK_N_AT(j), j % PIECES, STAGE + i * BLOCK_BYTES, bytes))
 #endif
             }
         } else if (warp % 2 == 1 && warp / 2 < LOADERS_B) {
@@ -191,7 +193,7 @@ KERNEL hopper(PARAMETERS) {
     const index_t block_m = BLOCK_M_OF(chunk), block_n = BLOCK_N_AT((chunk) / OWN_BLOCKS);            \
     if (leads && elect()) {                                                                           \
         if (block_m < COUNT_M && block_n < COUNT_N)                                                   \
-            STORE_DST(tile.part, tile.batch, block_m, block_n, (chunk) / OWN_BLOCKS % PIECES, staged) \
+            STORE_DST(tile.part, tile.batch, block_m, 0, block_n, (chunk) / OWN_BLOCKS % PIECES, staged) \
         commit_stores();                                                                              \
     }                                                                                                 \
 }
@@ -240,6 +242,22 @@ KERNEL hopper(PARAMETERS) {
                     KEEP_BEHIND_WAIT(sums[block]);
                 }
             }
+#elif A_IN_REGISTERS
+            CHORES
+            ROLLED for (uint step = 0; step < steps; step++, advance(&ring)) {
+                await(FULL, ring.phase);
+                // Each half of a block is a box with a row for each of 32 terms.
+                uint turned[OWN_BLOCKS][SLICES][4];
+                UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) UNROLL for (uint i = 0; i < 4 * SLICES; i++)
+                    turned[block][i / 4][i % 4] = load_word(STAGE + (first_block + block) * BLOCK_BYTES + row / 32 * BLOCK_BYTES / 2
+                                                            + swizzled((i / 2 * 4 + thread % 4) * 128 + ROW_OF(i) % 32 * 4, 128));
+                begin_multiplying();
+                UNROLL for (uint i = 0; i < SLICES; i++) UNROLL for (uint block = 0; block < OWN_BLOCKS; block++)
+                    MULTIPLY(sums[block], turned[block][i], SLICE(STAGE + A_BYTES, B_ALONG_K, i), (uint)(i > 0 || step > 0));
+                commit_multiplying();
+                AWAIT_MULTIPLYING(0);
+                if (leads_warp) arrive(EMPTY);
+            }
 #else
             ROLLED for (uint step = 0; step < steps; step++) {
                 await(FULL, ring.phase);
@@ -269,7 +287,7 @@ KERNEL hopper(PARAMETERS) {
             }
             AWAIT_MULTIPLYING(0);
             UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) KEEP_BEHIND_WAIT(sums[block]);
-            if (!SUMS_BY_STEP && leads_warp) arrive(finished);
+            if (!(SUMS_BY_STEP | A_IN_REGISTERS) && leads_warp) arrive(finished);
 
             UNROLL for (uint j = 0; j < CHUNKS_N; j++) {
                 uint residuals[OWN_BLOCKS][PAIRS];

@@ -102,6 +102,12 @@ INLINE void commit_multiplying(void) { asm volatile("//@wgmma.commit_group.sync.
 // Where the copy engine puts byte `offset` of a box whose rows have `row_bytes`.
 INLINE uint swizzled(uint offset, uint row_bytes) { return offset ^ (offset >> 7 & (row_bytes / 16 - 1)) << 4; }
 
+INLINE uint load_word(uint from) {
+    uint word;
+    asm volatile("ld.shared.u32 %0, [%1];" : "=r"(word) : "r"(from) : "memory");
+    return word;
+}
+
 // Two neighbours of 8 or 32 bits, to local memory.
 INLINE void store_pair(uint to, const uint *words, const int bits) {
     if (bits == 8) asm volatile("st.shared.u16 [%0], %1;" ::"r"(to), "r"(words[0]) : "memory");

@@ -48,13 +48,13 @@ impl Tile {
     fn fits(self, boxed: &Boxed) -> bool {
         let (epilogue, stages) = (&boxed.epilogue, self.stages(&boxed.epilogue));
         let waits_ahead = self.takes_turns && epilogue.residual.is_some();
-        // While one consumer adds up a step, another must be multiplying.
-        let can_add = self.blocks_m() > self.own_blocks;
+        // While one consumer waits for its step, another must be multiplying.
+        let is_shared = self.blocks_m() > self.own_blocks;
         self.spare_registers(boxed) >= 0
             && stages >= 3
             // A wgmma must fit in the 128 registers that four warpgroups start with.
             && (self.consumers < 3 || self.columns() <= 192)
-            && (can_add || !boxed.sums_by_step())
+            && (is_shared || !boxed.waits_each_step())
             && !(waits_ahead && self.columns() / epilogue.chunk_n >= stages)
     }
 
@@ -80,7 +80,8 @@ impl Tile {
         let Epilogue { residual, operations, .. } = &boxed.epilogue;
         let epilogue =
             if residual.is_some() || *operations > 8.0 { 16 * self.own_blocks } else { 0 };
-        self.registers()[1] - WORKING_REGISTERS - epilogue - sums
+        let turned = if boxed.has_a_in_registers() { 16 * self.own_blocks } else { 0 };
+        self.registers()[1] - WORKING_REGISTERS - epilogue.max(turned) - sums
     }
 
     pub fn stages(self, epilogue: &Epilogue) -> i64 {
@@ -100,7 +101,7 @@ impl Tile {
         }
         let buffers = STAGING_BYTES / (BLOCK * chunk_n * dst_bits / 8);
         let room = (self.spare_registers(boxed) - 8) / (chunk_n * dst_bits.max(16) / 64);
-        let can_wait = !self.takes_turns && !boxed.sums_by_step();
+        let can_wait = !self.takes_turns && !boxed.waits_each_step();
         [count, buffers, if can_wait { room.min(count - buffers).clamp(0, buffers) } else { 0 }]
     }
 }
