@@ -25,7 +25,8 @@
 
 // The hint keeps a compiler from making vectors of work-items.
 __attribute__((vec_type_hint(vector_t))) KERNEL cpu(PARAMETERS) {
-    const Tile tile = locate(get_group_id(0), TILES_M, TILES_N, BATCHES);
+    Tile tile;
+    LOCATE(tile, (index_t)get_group_id(0))
     const index_t first_row = tile.m * TILE_M, first_column = tile.n * TILE_N;
     const index_t first_step = tile.part * PART_STEPS, end_step = min(first_step + PART_STEPS, STEPS);
     const uint rows = min(TILE_M, M - first_row), columns = min(TILE_N, N - first_column);
