@@ -81,10 +81,11 @@ INLINE void skip(Ring *ring, uint count) {
 }
 
 // Each of a step's multiplications takes 32 bytes of k: along a swizzle row, or 16 such rows.
-#define SLICE(address, along_k, i) \
-    (along_k ? operand(address + i * 32, 16) : operand(address + i * 2048, BLOCK_BYTES))
+#define SLICE(address, offset, along_k, i) \
+    (along_k ? operand(address, offset + i * 32, 16) : operand(address, offset + i * 2048, BLOCK_BYTES))
 #define MULTIPLY_SLICE(sums, block, i, adds)                                                                  \
-    MULTIPLY(sums, SLICE(STAGE + (first_block + block) * BLOCK_BYTES, A_ALONG_K, i), SLICE(STAGE + A_BYTES, B_ALONG_K, i), (uint)(adds))
+    MULTIPLY(sums, SLICE(STAGE + first_block * BLOCK_BYTES, block * BLOCK_BYTES, A_ALONG_K, i), \
+             SLICE(STAGE, A_BYTES, B_ALONG_K, i), (uint)(adds))
 #define EACH_SUM UNROLL for (uint i = 0; i < TILE_N / 2; i++)
 // The compiler does not know that wgmma writes its sums later, and would read them too soon.
 #define KEEP_BEHIND_WAIT(sums) EACH_SUM asm volatile("" : SUM_OPERAND(sums[i]) :: "memory")
@@ -253,7 +254,7 @@ KERNEL hopper(PARAMETERS) {
                                                             + swizzled((i / 2 * 4 + thread % 4) * 128 + ROW_OF(i) % 32 * 4, 128));
                 begin_multiplying();
                 UNROLL for (uint i = 0; i < SLICES; i++) UNROLL for (uint block = 0; block < OWN_BLOCKS; block++)
-                    MULTIPLY(sums[block], turned[block][i], SLICE(STAGE + A_BYTES, B_ALONG_K, i), (uint)(i > 0 || step > 0));
+                    MULTIPLY(sums[block], turned[block][i], SLICE(STAGE, A_BYTES, B_ALONG_K, i), (uint)(i > 0 || step > 0));
                 commit_multiplying();
                 AWAIT_MULTIPLYING(0);
                 if (leads_warp) arrive(EMPTY);

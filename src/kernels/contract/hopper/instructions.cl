@@ -90,9 +90,10 @@ INLINE void zero_box(uint to, const uint bytes) {
 #define AWAIT_STORES(pending) asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory")
 
 // wgmma's view of a swizzled operand: its address, the bytes between its blocks of 64 where those
-// run along memory, and the 1024 bytes from eight rows to the next.
-INLINE ulong operand(uint address, uint block_bytes) {
-    return (address & 0x3FFFF) >> 4 | (ulong)(block_bytes >> 4) << 16 | (ulong)(1024 >> 4) << 32 | 1ul << 62;
+// run along memory, and the 1024 bytes from eight rows to the next. `offset` is added last, so that
+// a step's operands share the rest.
+INLINE ulong operand(uint address, uint offset, uint block_bytes) {
+    return upsample(1024u >> 4 | 1u << 30, ((address & 0x3FFFF) >> 4) + (offset >> 4 | block_bytes >> 4 << 16));
 }
 
 INLINE void begin_multiplying(void) { asm volatile("//@wgmma.fence.sync.aligned;" ::: "memory"); }
