@@ -51,6 +51,7 @@ target_include_directories(released_headers SYSTEM INTERFACE
 add_dependencies(released_headers staged)
 
 add_library(check OBJECT check.c)
+set_target_properties(check PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(check PRIVATE released_headers)
 
 # capi_test(NAME SOURCE... [RELEASED_HEADERS] [NO_DEVICE] [NO_LINK] [LIBRARIES TARGET...])

@@ -32,3 +32,12 @@ foreach(shard RANGE 3)
 endforeach()
 primitives_test(cpu_engine "device;intel_only" --engine cpu --size small --percent 10)
 primitives_test(sample device --size small,fast --percent 8)
+
+# A CPU has a product kernel of its own, so the portable tier's are reached by posing as a GPU.
+primitives_test(as_gpu "device;intel_only" --size fast --kernel tiled --percent 15
+  --primitive matmul*,convolution*)
+primitives_test(few_rows_as_gpu "device;intel_only" --size fast --kernel few_rows --percent 50
+  --primitive matmul_few_rows)
+set_tests_properties(primitives.as_gpu primitives.few_rows_as_gpu PROPERTIES
+  ENVIRONMENT LD_PRELOAD=../lib/libposing.so
+  FAIL_REGULAR_EXPRESSION "is passed over;tiled:cpu;\n0 passed")

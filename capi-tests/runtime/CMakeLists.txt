@@ -24,3 +24,7 @@ capi_test(unloading unloading.c RELEASED_HEADERS NO_LINK LIBRARIES runtime_suppo
 # The plugin calls the program's checks.
 set_target_properties(unloading PROPERTIES ENABLE_EXPORTS ON)
 add_dependencies(unloading plugin)
+
+add_library(posing MODULE support/posing.c)
+set_target_properties(posing PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+target_link_libraries(posing PRIVATE check runtime_support anydnn)

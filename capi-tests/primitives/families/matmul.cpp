@@ -163,6 +163,35 @@ void decompression(Case &c) {
     draw_post_ops(c, with_all);
 }
 
+// A language model that decodes: few rows, and weights that are read once, as they are stored.
+void few_rows(Case &c) {
+    const Type src = c.cycle("src", {bf16, f16, bf16, f16, f32});
+    const Type weights = c.cycle("weights type", {s4, u4, s8, u8, src, src == f32 ? s4 : e2m1, s4});
+    const int64_t group = c.pick({32, 64, 128, 256});
+    const bool is_grouped = weights != src && !c.one_in(4);
+    Shape s{};
+    s.m = c.cycle("rows", {1, 1, 3, 16, 16, 21});
+    s.n = c.pick({48, 66, 130, 256}) * (c.size == Size::large ? 33 : 1);
+    s.k = is_grouped ? 256 * c.range(1, 18) + group : c.pick({256, 1000, 2052, 4096});
+    if (c.size != Size::large && c.one_in(4)) s.src_batch = s.weights_batch = s.dst_batch = {2};
+    if (is_integer(weights)) {
+        c.attributes.fpmath = src == f16 ? dnnl_fpmath_mode_f16 : dnnl_fpmath_mode_bf16;
+        c.attributes.fpmath_on_integers = true;
+    }
+    add_tensors(c, s, {src, weights, c.pick({src, f32}), c.pick({no_type, f32})});
+    if (!c.one_in(5)) {
+        // Rows along K, which start aligned even where they end within a vector.
+        c[WEIGHTS].layout = Layout::transposed(c[DST].rank());
+        c[WEIGHTS].layout.slack = joined(Dims(s.dst_batch.size(), 0), {-s.k & 31, 0});
+    }
+    const int mask = is_grouped ? matrix_mask(c) : columns_mask(c);
+    const Dims groups = is_grouped ? Dims{group, 1} : Dims();
+    if (weights != src) add_scales(c, WEIGHTS, mask, c.pick({f32, src}), groups);
+    if (is_integer(weights) && c.one_in(2))
+        add_zero_points(c, WEIGHTS, mask, c.pick({weights, s8}), groups);
+    draw_post_ops(c, with_all);
+}
+
 void add_precomputed_reductions(Case &c, int64_t group) {
     const int every_axis = 2 * columns_mask(c) - 1;
     Tensor &sums = add_quantization(
@@ -247,6 +276,7 @@ const Family families[] = {
     {"matmul", 64, 33, dense},
     {"matmul_runtime_dims", 12, 4, runtime_dims},
     {"matmul_decompression", 14, 7, decompression},
+    {"matmul_few_rows", 0, 14, few_rows},
     {"matmul_grouped_integers", 8, 4, grouped_integers},
     {"matmul_microscaling", 8, 4, microscaling},
     {"matmul_relaxed_fp8", 1, 4, relaxed_fp8},

@@ -82,8 +82,10 @@ KERNEL tiled(PARAMETERS) {
         }
     }
 
-    UNROLL for (uint i = 0; i < ITEM_M; i++) UNROLL for (uint j = 0; j < ITEM_N / 4; j++) {
-        const sum_t run[4] = {sums[i][j].x, sums[i][j].y, sums[i][j].z, sums[i][j].w};
-        STORE(tile.part, batch, first_row + (i / 4 * ITEMS_M + y) * 4 + i % 4, first_column / 4 + j * ITEMS_N + x, run);
+    // The rows move up through the first, so that the loop can be rolled: an epilogue may be long.
+    _Pragma("unroll 1") for (uint row = 0; row < ITEM_M; row++) UNROLL for (uint j = 0; j < ITEM_N / 4; j++) {
+        const sum_t run[4] = {sums[0][j].x, sums[0][j].y, sums[0][j].z, sums[0][j].w};
+        STORE(tile.part, batch, first_row + (row / 4 * ITEMS_M + y) * 4 + row % 4, first_column / 4 + j * ITEMS_N + x, run);
+        UNROLL for (uint i = 1; i < ITEM_M; i++) sums[i - 1][j] = sums[i][j];
     }
 }
