@@ -1,15 +1,25 @@
 /* Once a primitive has run on a stream, running it again takes nothing from the heap. */
-#include <dlfcn.h>
+#include <link.h>
 
 #include "work.h"
 
 static _Thread_local bool is_counting;
 static int allocations;
+static uintptr_t code_start, code_size;
+
+static int find_code(struct dl_phdr_info *object, size_t size, void *unused) {
+    (void)size, (void)unused;
+    for (int i = 0; strstr(object->dlpi_name, "/libdnnl.") && i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        if (!(segment->p_flags & PF_X)) continue;
+        code_start = object->dlpi_addr + segment->p_vaddr, code_size = segment->p_memsz;
+    }
+    return code_size > 0;
+}
 
 /* The drivers allocate too, so only the calls that the library makes itself are counted. */
 static void note(const void *caller) {
-    Dl_info place;
-    allocations += is_counting && dladdr(caller, &place) && strstr(place.dli_fname, "/libdnnl.");
+    if (is_counting) allocations += (uintptr_t)caller - code_start < code_size;
 }
 
 #define NOTED(call) (note(__builtin_return_address(0)), call)
@@ -24,6 +34,7 @@ int posix_memalign(void **block, size_t alignment, size_t size) {
 }
 
 static int allocations_of(const Job *job, dnnl_stream_t stream) {
+    CHECK(dl_iterate_phdr(find_code, NULL));
     allocations = 0;
     is_counting = true;
     start(job, stream);

@@ -19,7 +19,7 @@ def open_photo(path: Path) -> Image.Image:
     except UnidentifiedImageError:
         raise ValueError(f"{path} is not a photo in a format that Pillow reads, such as JPEG or PNG") from None
     except Exception as error:  # The decoders' errors have no common base.
-        raise ValueError(f"cannot read the photo {path}: {getattr(error, 'strerror', None) or error}") from None
+        raise ValueError(f"cannot read the photo {path}: {getattr(error, 'strerror', None) or error}") from error
     return Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo).convert("RGB")
 
 
