@@ -26,7 +26,8 @@ pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
         return Ok(false);
     }
     if !planner.target.device.is_gpu {
-        return cpu::plan(planner, &product).map(|()| true);
+        // A CPU has one kernel for every matrix, and here it takes a vector too.
+        return Ok(rows == 1 && cpu::plan(planner, &product).map(|()| true)?);
     }
     let has_tensor_cores = planner.target.tier <= Tier::Mma;
     if has_tensor_cores && planner.attempt(|planner| tensor::plan(planner, &product))? {

@@ -37,9 +37,13 @@ struct Tile {
 /// Makes the product's stores and returns true, if its types and layouts allow.
 pub fn plan(planner: &mut Planner, product: &Contraction) -> Result<bool> {
     let Some(mut streamed) = Streamed::new(planner, product) else { return Ok(false) };
-    let Streamed { product, wide, k, .. } = &mut streamed;
+    let Streamed { product, weights, wide, k } = &mut streamed;
+    let is_compressed = weights.element.data_type != *wide;
     let is_ready = |a: &Element| a.data_type == *wide && has_rows_along(a, *k, planner);
     if !product.a.as_load().is_some_and(is_ready) {
+        if !is_compressed && Axis::volume(&product.m) > 16 {
+            return Ok(false);
+        }
         product.a = pack::packed(planner, &product.a, &[*k], *wide)?;
     }
     let (streamed, target) = (&streamed, planner.target);
@@ -62,7 +66,7 @@ impl Streamed {
         let [wide, _] = pack::operand_types(&stored, planner.precision)?;
         let own = weights.element.data_type;
         let fits = wide.bits() == 16
-            && (own == wide || own.bits() <= 8)
+            && (own.bits() <= 8 || own == wide && (k.extent >= 1024 || product.m.is_empty()))
             && Axis::volume(&product.m) <= MOST_ROWS
             && weights.group(k) % chunk(own).max(16) == 0
             && has_rows_along(&weights.element, k, planner)
