@@ -15,30 +15,48 @@ const BLOCK_M: i64 = 6;
 /// Tiles start on whole blocks, and on whole runs of any length.
 const GRANULES: [i64; 2] = [48, 32];
 
+/// In multiply-adds: to move a value within a vector, and alone.
+const COPYING: i64 = 16;
+const TRANSPOSING: i64 = 80;
+
 /// Makes the product's stores.
 pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<()> {
     let product = contraction.simplified();
-    let [m, n, k] = [&product.m, &product.n, &product.k].map(|axes| Axis::volume(axes));
+    let products = [product.clone(), product.transposed()];
     let cores = planner.target.device.compute_units as i64;
+    let priced = products.iter().flat_map(|product| {
+        choices(product, cores).into_iter().map(move |(price, choice)| (price, (product, choice)))
+    });
+    let (product, (grid, tile)) =
+        super::cheapest(priced.collect()).expect("a product can be left in one part");
+    product.in_parts(planner, grid.part, |planner, product| launch(planner, product, tile, &grid))
+}
+
+/// Each tile and its grid, with their price in multiply-adds of one core.
+fn choices(product: &Contraction, cores: i64) -> Vec<(f64, (Grid, [i64; 2]))> {
+    let [m, n, k] = [&product.m, &product.n, &product.k].map(|axes| Axis::volume(axes));
+    let moving = |is_transposed| if is_transposed { TRANSPOSING } else { COPYING };
+    let loading_b = moving(Loader::both(product)[1].along_k);
+    let dst = &product.stores[0].element;
+    let storing = 2 * moving(product.n.last().is_none_or(|&n| space::stride(dst, n) != 1));
     let sides = |granule: i64, most: i64| (1..=most / granule).map(move |count| count * granule);
     let mut priced = Vec::new();
     for tile_m in sides(GRANULES[0], MOST_M) {
         for tile_n in sides(GRANULES[1], MOST_N) {
             let counts = [ceil_div(m, tile_m), ceil_div(n, tile_n), ceil_div(k, TILE_K)];
+            let rows = tile_m.min(ceil_div(m, BLOCK_M) * BLOCK_M);
+            let columns = tile_n.min(ceil_div(n, GRANULES[1]) * GRANULES[1]);
+            let step = TILE_K.min(k) * (rows * columns + COPYING * rows + loading_b * columns);
             for parts in part_counts(counts[2]).filter(|&parts| parts <= cores) {
-                let grid = Grid::new(&product, counts, parts);
-                // In multiply-adds, of which a core makes dozens while it copies one value.
-                let (rows, columns) = (tile_m.min(m), tile_n.min(n));
-                let step = TILE_K * (rows * columns + 32 * (rows + columns));
-                let tile = grid.part_steps as f64 * step as f64 + (64 * rows * columns) as f64;
-                let adding = if parts > 1 { 1e6 + 128.0 * (m * n) as f64 } else { 0.0 };
+                let grid = Grid::new(product, counts, parts);
+                let tile = grid.part_steps as f64 * step as f64 + (storing * rows * columns) as f64;
+                let adding = if parts > 1 { 1e6 + 128.0 * m as f64 * n as f64 } else { 0.0 };
                 let price = ceil_div(grid.tiles(), cores) as f64 * tile + adding;
                 priced.push((price, (grid, [tile_m, tile_n])));
             }
         }
     }
-    let (grid, tile) = super::cheapest(priced).expect("a product can be left in one part");
-    product.in_parts(planner, grid.part, |planner, product| launch(planner, product, tile, &grid))
+    priced
 }
 
 fn launch(planner: &mut Planner, product: &Contraction, tile: [i64; 2], grid: &Grid) -> Result<()> {
