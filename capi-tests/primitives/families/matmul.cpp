@@ -218,6 +218,27 @@ void grouped_integers(Case &c) {
     draw_post_ops(c, with_all);
 }
 
+// Scales and zero points with any mask, and with groups along either axis of any tensor.
+void any_masks(Case &c) {
+    const Type inputs = c.cycle("inputs", {s8, u8, e4m3});
+    Shape s = draw_shape(c);
+    for (int64_t *extent : {&s.m, &s.n, &s.k}) *extent = (*extent / 32 + 1) * 32;
+    add_tensors(
+        c, s,
+        {inputs, inputs == u8 ? s8 : inputs, c.pick({f32, bf16, s8}), c.pick({no_type, f32})});
+    c.is_beyond_released = true;
+    for (int arg : {SRC, WEIGHTS, DST})
+        for (auto add : {add_scales, add_zero_points}) {
+            if (c.one_in(3) || (add == add_zero_points && !is_integer(c[arg].type))) continue;
+            const int mask = c.range(0, 2 * columns_mask(c) - 1);
+            const auto group = [&](int axis_mask) {
+                return mask & axis_mask ? c.pick({1, 16, 32}) : 1;
+            };
+            const Dims groups{group(rows_mask(c)), group(columns_mask(c))};
+            add(c, arg, mask, add == add_scales ? f32 : s32, volume(groups) > 1 ? groups : Dims());
+        }
+}
+
 // MXFP8, MXFP4 and NVFP4: block scales on both inputs, and computed ones for dst.
 void microscaling(Case &c) {
     const Type type = c.cycle("inputs", {e4m3, e5m2, e2m1, e2m1});
@@ -278,6 +299,7 @@ const Family families[] = {
     {"matmul_decompression", 14, 7, decompression},
     {"matmul_few_rows", 0, 14, few_rows},
     {"matmul_grouped_integers", 8, 4, grouped_integers},
+    {"matmul_any_masks", 6, 3, any_masks},
     {"matmul_microscaling", 8, 4, microscaling},
     {"matmul_relaxed_fp8", 1, 4, relaxed_fp8},
     {"matmul_training", 9, 3, training},

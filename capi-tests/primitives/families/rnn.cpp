@@ -172,7 +172,7 @@ Rnn add_forward_pass(Case &c, Type type) {
         c.output(arg, dims, of, draw_layout(c, arg, dims.size()));
     };
     const auto stacked = [&](const Dims &inner) { return joined({s.layers, s.directions}, inner); };
-    const Type weights = is_int8 ? s8 : type, real = type == f16 ? f16 : f32;
+    const Type weights = is_int8 ? s8 : type, real = bits(type) == 16 && c.one_in(2) ? type : f32;
     const Type state = is_int8 && c.one_in(2) ? f32 : type;
     const bool has_first = c.cycle("first state", 4) != 0, has_last = c.cycle("last state", 4) != 0;
     const int64_t halves = rnn.direction == dnnl_bidirectional_concat ? 2 : 1;
