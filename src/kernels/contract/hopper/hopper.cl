@@ -91,6 +91,7 @@ INLINE void skip(Ring *ring, uint count) {
 #define KEEP_BEHIND_WAIT(sums) EACH_SUM asm volatile("" : SUM_OPERAND(sums[i]) :: "memory")
 
 KERNEL hopper(PARAMETERS) {
+    end_if_masked();
     // Static, because a __local argument above 48 KiB is refused at launch. The driver keeps a byte
     // ahead of it, so the stages are aligned by hand, and the barriers use what that leaves over.
     __local uchar pool[POOL_BYTES + 1008] __attribute__((aligned(16)));

@@ -1,6 +1,10 @@
 // Hopper's copy engine (TMA), barriers and matrix instructions, as functions. Addresses in local
 // memory are plain numbers. Lines behind "//@" need sm_90a, and are unmasked in the driver's PTX.
 
+// The driver assembles the masked kernel too, which is never run. This makes that half of the build
+// dead code, and is a comment once unmasked.
+INLINE void end_if_masked(void) { asm volatile("//@/*\n exit;\n//@*/" ::: "memory"); }
+
 INLINE void barrier_init(uint barrier, uint count) { asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(count) : "memory"); }
 INLINE void arrive(uint barrier) { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory"); }
 INLINE void arrive_expecting(uint barrier, uint bytes) {
