@@ -1,6 +1,6 @@
 //! A formula's loads and stores: whole words at a time where its lanes are aligned neighbours.
 
-use super::{Axis, Bound, Element, Formula, Kind, Rewrite, Store};
+use super::{Axis, Bound, Element, Expr, Formula, Kind, Rewrite, Store};
 use crate::desc::DataType;
 use crate::device::Target;
 use crate::plan::Slot;
@@ -23,6 +23,18 @@ impl Element {
         let has_ends = self.checks().all(|bound| bound.index.step(lane).is_some());
         (self.is_aligned(target) && fits && has_ends && self.offset.is_run(lane))
             .then(|| lane.extent * bits / 32)
+    }
+
+    /// The whole run of up to 16 bytes along `lane` that this is in, and its fixed place there.
+    fn run_around(&self, lane: Axis, target: Target) -> Option<(Element, i64)> {
+        let (mut indices, blocking) = (self.dim_indices(), &self.tensor.blocking);
+        let dim = blocking.strides.iter().rposition(|&stride| stride == 1)?;
+        let field = indices[dim].constant().rem_euclid(lane.extent);
+        indices[dim] = indices[dim].clone() - field + lane;
+        let mut run = Element { data_type: self.data_type, ..self.tensor.at(&indices) };
+        run.bounds.extend_from_slice(&self.bounds[indices.len()..]);
+        let is_whole = run.run_words(lane, target)? <= 4 && run.has_whole_runs(lane);
+        (is_whole && self.data_type != DataType::E8m0).then_some((run, field))
     }
 
     /// Whether each run along `lane` is wholly inside the tensor or wholly outside it.
@@ -103,6 +115,35 @@ impl Formula<'_, '_> {
     /// Has loads of `element` read the array `words`, which [`Formula::fetch`] filled.
     pub fn bind_fetched(&mut self, element: &Element, words: impl Into<String>) {
         self.fetched.insert(element.clone(), words.into());
+    }
+
+    /// Has the loads among `parts` that fall in one aligned run share its words.
+    pub fn fetch_neighbours(&mut self, parts: &[Expr]) {
+        let lanes = [16, 8, 4, 2].map(Axis::new);
+        let mut runs: Vec<(Element, Axis, Vec<_>)> = Vec::new();
+        for load in parts.iter().filter(|part| !self.varies(part)) {
+            let Some(element) = load.as_load() else { continue };
+            let around = |&lane| Some((lane, element.run_around(lane, self.source.target)?));
+            let Some((lane, (run, field))) = lanes.iter().find_map(around) else { continue };
+            match runs.iter_mut().find(|known| known.0 == run) {
+                Some(known) => known.2.push((load, field)),
+                None => runs.push((run, lane, vec![(load, field)])),
+            }
+        }
+        for (run, lane, loads) in runs {
+            if loads.iter().all(|load| load.1 == loads[0].1) {
+                continue;
+            }
+            let (words, bits) = (self.source.fresh_name(), run.data_type.bits());
+            self.line(format!("uint {words}[{}];", lane.extent * bits / 32));
+            let own = self.lane.replace(lane);
+            self.fetch(&run, &words);
+            self.lane = own;
+            for (load, field) in loads {
+                let name = run.data_type.name();
+                self.bind(load, format!("decode_{name}(FIELD({words}, {field}, {bits}))"));
+            }
+        }
     }
 
     pub(super) fn load(&mut self, element: &Element) -> String {

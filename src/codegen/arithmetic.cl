@@ -4,9 +4,11 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double real;
 #define REAL(literal) literal
+#define REAL_MAX DBL_MAX
 #else
 typedef float real;
 #define REAL(literal) literal##f
+#define REAL_MAX FLT_MAX
 #endif
 
 #if WIDE

@@ -73,6 +73,13 @@ pub struct Fold {
     pub is_dot: bool,
 }
 
+impl Fold {
+    /// Whether it is worth writing out term by term: up to a 3 x 3 x 3 window.
+    pub fn is_short(&self) -> bool {
+        self.count.is_none() && Axis::volume(&self.axes) <= 27
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Combine {
     Sum,
@@ -91,6 +98,11 @@ impl Combine {
             Combine::Min => "min",
         };
         format!("{name}_{}", kind.c_type())
+    }
+
+    /// The fold of two values of one kind.
+    pub fn of(self, a: Expr, b: Expr) -> Expr {
+        Expr::function(None, self.function(a.kind()), a.kind(), vec![a, b])
     }
 
     /// The fold of nothing.
@@ -217,7 +229,7 @@ impl Expr {
         if bounds.iter().all(Bound::always_holds) {
             return Expr::from(1);
         }
-        Expr::new(Node::Inside(bounds))
+        Expr::new(Node::Inside(bounds.into_iter().map(Bound::coarsened).collect()))
     }
 
     /// Calls a function of `library`, which is pasted ahead of the kernel. Arguments are

@@ -8,9 +8,6 @@ use std::collections::HashMap;
 use super::{Atom, Axis, Bound, Element, Expr, Fold, Index, Node, Source};
 use crate::device::Tier;
 
-/// The most terms of a fold whose loops are baked and unrolled: a 3 x 3 x 3 window.
-const UNROLLED_TERMS: i64 = 27;
-
 pub struct Formula<'s, 'a> {
     pub(super) source: &'s mut Source<'a>,
     pub(super) lane: Option<Axis>,
@@ -145,9 +142,7 @@ impl Formula<'_, '_> {
         // A fold's axis hides any outer use of the same axis.
         self.values.retain(|known, _| !known.varies_along(&fold.axes));
         self.fetched.clear();
-        let is_unrolled = self.source.target.tier < Tier::General
-            && count.is_none()
-            && Axis::volume(&fold.axes) <= UNROLLED_TERMS;
+        let is_unrolled = self.source.target.tier < Tier::General && fold.is_short();
         for &axis in &fold.axes {
             let name = self.source.fresh_name();
             self.source.reach(axis.extent);

@@ -15,6 +15,7 @@
 //! and constants other than 0 and 1 are passed at launch.
 
 mod access;
+mod centred;
 mod expr;
 mod formula;
 mod index;
@@ -24,6 +25,7 @@ mod rewrite;
 mod source;
 mod view;
 
+pub use centred::{About, Centred};
 pub use expr::{Combine, Expr, Fold, Function, Kind, Node};
 pub use formula::Formula;
 pub use index::{Atom, Axis, Index, gcd};
@@ -33,5 +35,7 @@ pub use view::{Bound, Element, Store, View};
 
 /// `eltwise_<algorithm>(x, alpha, beta)` and `eltwise_<algorithm>_backward(diff, x, alpha, beta)`.
 pub const ELTWISE: &str = include_str!("eltwise.cl");
+/// What [`About`] calls, and the sums that a kernel keeps running.
+pub const CENTRED: &str = include_str!("centred.cl");
 /// `random_bits`, and what dropout and stochastic rounding make of them.
 pub const RANDOM: &str = include_str!("random.cl");

@@ -107,6 +107,15 @@ impl Expr {
         }
     }
 
+    /// The one of `values` that this counts to. It costs nothing where this is a lane.
+    pub fn pick(&self, values: Vec<Expr>) -> Expr {
+        let picked = values.into_iter().enumerate().reduce(|(_, others), (number, value)| {
+            let is_it = Expr::prelude(format!("{number} == "), Kind::Int, vec![self.clone()]);
+            (number, is_it.choose(value, others))
+        });
+        picked.expect("there is a value to pick").1
+    }
+
     /// Combines this over every value of `axes`, in an order that depends on the plan alone.
     pub fn fold(&self, combine: Combine, axes: &[Axis]) -> Expr {
         let term = self.clone();

@@ -59,6 +59,9 @@ impl Rewrite {
 
     fn guarded(&mut self, element: &Element, is_stored: bool) -> Element {
         let mut bounds = self.bounds(&element.bounds);
+        // Without the guards that have come to hold, equal places are equal elements.
+        let guards = bounds.split_off(element.tensor.dims.len());
+        bounds.extend(guards.into_iter().filter(|guard| !guard.always_holds()));
         for (axes, guard) in &self.guards {
             let mentions = |&axis| element.indices().any(|index| index.mentions(axis));
             // With no axes to walk, a store would otherwise be made at every position.
@@ -74,6 +77,7 @@ impl Rewrite {
             return done.clone();
         }
         let rewritten = match expr.node() {
+            _ if self.leaves_alone(expr) => expr.clone(),
             Node::Real(_) => expr.clone(),
             Node::Index(index) => Expr::from(self.index(index)).to(expr.kind()),
             Node::Inside(bounds) => Expr::inside(self.bounds(bounds)),
@@ -82,19 +86,28 @@ impl Rewrite {
                 let arguments = arguments.iter().map(|argument| self.expr(argument)).collect();
                 Expr::new(Node::Call(function.clone(), arguments))
             }
-            Node::Fold(fold) => Expr::new(Node::Fold(self.fold(fold))),
+            Node::Fold(fold) => Expr::new(Node::Fold(self.fold(fold, expr.axes()))),
         };
         self.done.insert(expr.clone(), rewritten.clone());
         rewritten
     }
 
+    /// Such a part is kept, so that the results of several rewrites share it.
+    fn leaves_alone(&mut self, expr: &Expr) -> bool {
+        let folded = expr.as_fold().map_or(&[][..], |fold| &fold.axes);
+        let walked = self.axes.iter().map(|pair| &pair.0);
+        let mut changed = walked.chain(self.guards.iter().flat_map(|guard| &guard.0));
+        !changed.any(|axis| expr.axes().contains(axis) || folded.contains(axis))
+            && expr.node().children().iter().all(|child| self.expr(child) == *child)
+    }
+
     /// A fold over axes that are walked is left over the axes that walk them, and takes no
-    /// terms from past their end. It must fold all of them, or none.
-    fn fold(&mut self, fold: &Fold) -> Fold {
+    /// terms from past their end. It must fold all of them, or none. Its `free` axes stay so.
+    fn fold(&mut self, fold: &Fold, free: &[Axis]) -> Fold {
         let mut axes = Vec::new();
         for axis in &fold.axes {
             for new in Expr::from(self.index(&axis.into())).axes() {
-                if !axes.contains(new) {
+                if !axes.contains(new) && !free.contains(new) {
                     axes.push(*new);
                 }
             }

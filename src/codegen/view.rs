@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Axis, Expr, Index, Node};
+use super::{Axis, Expr, Index, Node, gcd};
 use crate::desc::{ArgId, Blocking, DataType, Dims, Format, MemoryDesc};
 use crate::plan::Slot;
 
@@ -84,6 +84,17 @@ impl Bound {
     pub fn always_holds(&self) -> bool {
         let (min, max) = self.index.range();
         min >= 0 && max < self.extent
+    }
+
+    /// The same condition without the axes that cannot change it, such as a lane within a run.
+    pub(super) fn coarsened(self) -> Self {
+        let factors = self.index.terms().iter().map(|term| term.1).filter(|&factor| factor != 1);
+        let size = factors.fold(self.extent, gcd).max(1);
+        let index = self.index.clone() / size;
+        let is_linear = |index: &Index| {
+            index.terms().iter().all(|term| self.index.terms().iter().any(|own| own.0 == term.0))
+        };
+        if is_linear(&index) { Self { index, extent: self.extent / size } } else { self }
     }
 
     fn never_holds(&self) -> bool {

@@ -3,7 +3,7 @@
 use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, ends, indices};
 use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
 use crate::c_enum;
-use crate::codegen::{Axis, Combine, Expr};
+use crate::codegen::{About, Axis, Combine, Expr};
 use crate::desc::{arg, dims_text};
 use crate::error::Result;
 
@@ -26,12 +26,12 @@ pub struct Softmax {
 
 impl Softmax {
     fn forward(&self, src: Expr, row: &[Axis]) -> Expr {
-        let lowered = &src - src.fold(Combine::Max, row);
-        let raised = lowered.exp();
+        let largest = src.fold(Combine::Max, row);
+        let raised = About::Exp.term(&src, &largest);
         let total = raised.sum(row);
         match self.algorithm {
             SoftmaxAlgorithm::Accurate => raised * (Expr::from(1.0) / total),
-            SoftmaxAlgorithm::Log => lowered - total.math("log"),
+            SoftmaxAlgorithm::Log => src - largest - total.math("log"),
         }
     }
 

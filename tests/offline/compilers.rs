@@ -45,6 +45,7 @@ impl Nvidia {
         let assembly = source.with_extension("ptx");
         run(Command::new(&self.clang)
             .args("-cl-std=CL1.2 -pedantic-errors -O3 -S -Dasm=__asm__ -target nvptx64-unknown-nvidiacl".split(' '))
+            .arg("-ffp-contract=fast")
             .args(["-march=sm_80", "-Xclang", "-mlink-builtin-bitcode", "-Xclang", &self.libclc])
             .args([&source, &"-o".into(), &assembly]));
 
@@ -53,6 +54,9 @@ impl Nvidia {
         let text = fs::read_to_string(&assembly).unwrap();
         let version = text.lines().find(|line| line.starts_with(".version")).unwrap();
         let mut text = text.replace(version, ".version 8.7").replace("sm_80", &target);
+        // It also fuses across statements, and divides only as exactly as OpenCL asks.
+        text = text.replace("div.rn.f32", "div.full.f32").replace("rcp.rn.f32", "rcp.approx.f32");
+        text = text.replace("sqrt.rn.f32", "sqrt.approx.f32");
         if !text.contains(".reqntid") {
             let entry = text.find(".entry").unwrap();
             let body = entry + text[entry..].find('{').unwrap();

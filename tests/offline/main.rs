@@ -3,6 +3,7 @@
 mod compilers;
 mod problems;
 mod row_counts;
+mod streaming;
 
 use std::collections::HashSet;
 

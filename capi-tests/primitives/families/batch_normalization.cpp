@@ -4,7 +4,7 @@ namespace {
 
 Normalization add_forward_pass(Case &c, Type type) {
     Dims dims = c.shape_from(2);
-    if (c.size != Size::small) {
+    if (c.size != Size::small && !c.given) {
         const int64_t side = c.pick({7, 14, 28, 57});
         dims = {c.by_size(0, 4, 32), c.pick({3, 24, 64, 67, 256}), side, side};
         Case::shrink(dims, c.by_size(0, 1 << 17, 1 << 22));
@@ -26,7 +26,8 @@ Normalization add_forward_pass(Case &c, Type type) {
 }
 
 void forward(Case &c) {
-    const Normalization n = add_forward_pass(c, c.cycle("s8", 8) == 0 ? s8 : c.float_type());
+    const Normalization n =
+        add_forward_pass(c, c.cycle("s8", 8) == 0 && !c.given ? s8 : c.float_type());
     const bool fused = n.flags & (dnnl_fuse_norm_relu | dnnl_fuse_norm_add_relu);
     if (c.prop == dnnl_forward_inference && !fused && c.one_in(2))
         add_eltwise(c, dnnl_eltwise_relu, c.pick({0.f, 0.f, 0.1f}));

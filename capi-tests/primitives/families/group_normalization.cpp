@@ -11,6 +11,7 @@ Normalization add_forward_pass(Case &c, Type from, Type to) {
         count = c.pick({1, 32, 32});
         dims = {c.range(1, 2), c.pick({64, 96, c.by_size(0, 32, 320)}), side, side};
     }
+    if (c.given) dims = c.given->dims, count = 32;
     const Dims &groups = c.parameter("groups", {count});
     Normalization n{
         masked(dims, 1), 1, {dims[0], count}, draw_normalization_flags(c), draw_epsilon(c)};

@@ -7,14 +7,14 @@ Md stat_md(const Call &x) { return x.md(DNNL_ARG_VARIANCE); }
 
 Normalization add_forward_pass(Case &c, Type from, Type to) {
     Dims dims = c.shape_from(2);
-    if (c.size != Size::small) {
+    if (c.size != Size::small && !c.given) {
         const int64_t length = c.cycle("row", {64, 768, 1000, 1024, 4096, 4099, 16384});
         dims = {c.pick({1, 3}), c.by_size(0, 1 << 15, 1 << 20) / length + 1, length};
     }
     const int last = dims.size() - 1;
     Normalization n{masked(dims, ~(1 << last)), last, Dims(dims.begin(), dims.end() - 1),
                     draw_normalization_flags(c), draw_epsilon(c)};
-    if (c.cycle("rms", 2)) n.flags |= dnnl_rms_norm;
+    if (c.cycle("rms", 2) && !c.given) n.flags |= dnnl_rms_norm;
     n.scale_type = c.pick({f32, f32, bits(from) == 16 ? from : f32});
     n.stat_layout = c.pick({Layout(), Layout::of(Layout::any), c.layout(last)});
     if (!n.stat_layout.slack.empty() && c.is_empty) n.stat_layout = {};

@@ -5,8 +5,10 @@ namespace {
 Windows draw_windows(Case &c) {
     const bool small = c.size == Size::small;
     const int axes = small ? c.cycle("axes", {1, 2, 2, 3}) : 2;
-    const int layer = c.cycle("layer", 4);
-    const int64_t side = layer == 3 ? c.pick({7, 17}) : c.pick({14, 29, 56});
+    const int layer = c.given ? 2 * (c.given->type == f32) : c.cycle("layer", 4);
+    const int64_t side = c.given      ? c.given->dims[2]
+                         : layer == 3 ? c.pick({7, 17})
+                                      : c.pick({14, 29, 56});
     Windows w;
     for (int axis = 0; axis < axes; ++axis) {
         // Past `small`: 3x3 by 2, 2x2 by 2, 3x3 by 1, and global.
@@ -76,6 +78,7 @@ void add_forward_pass(Case &c, const Windows &w, Type from, Type to) {
                                         : Dims{c.by_size(0, 2, 16), c.pick({24, 64, 67, 256})};
     Case::shrink(planes, c.by_size(1 << 14, 1 << 17, 1 << 22) / volume(w.image) + 1);
     if (c.is_empty) planes[0] = 0;
+    if (c.given) planes = {c.given->dims[0], c.given->dims[1]};
     Tensor &src = c.input(SRC, joined(planes, w.image), from);
     Tensor &dst = c.output(DST, joined(planes, w.counts()), to);
     c.reference = [&c, &src, &dst, w] {
@@ -92,7 +95,7 @@ void add_forward_pass(Case &c, const Windows &w, Type from, Type to) {
 void forward(Case &c) {
     Type from = c.float_type(), to = from;
     const int variant = c.cycle("types", 8);
-    if (variant == 0) from = to = c.pick({s8, u8});
+    if (variant == 0 && !c.given) from = to = c.pick({s8, u8});
     if (c.size == Size::small) {
         if (variant == 1) from = to = c.pick({s32, f64});
         if (variant == 2) from = c.pick({s8, u8}), to = c.pick({s8, u8, f32, f16});

@@ -59,6 +59,10 @@ void add_forward_pass(Case &c, Type from, Type to) {
         in.push_back(small ? c.range(1, 24 / axes - 2) : c.pick({13, 16}) * c.by_size(0, 1, 4));
         out.push_back(!small || c.one_in(3) ? 2 * in.back() : c.range(1, 24 / axes));
     }
+    if (c.given) {
+        out = c.given->dims;
+        in = {out[0], out[1], out[2] / 2, out[3] / 2};
+    }
     Tensor &src = c.input(SRC, in, from);
     Tensor &dst = c.output(DST, out, to);
     c.reference = [&c, &src, &dst] {

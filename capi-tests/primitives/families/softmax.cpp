@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "reference/epilogue.hpp"
 
 namespace {
@@ -33,10 +35,12 @@ const Dims &add_forward_pass(Case &c, Type from, Type to) {
     int64_t longest = 0;
     for (int axis = 0; axis < src.rank(); ++axis)
         if (src.dims[axis] >= src.dims[longest]) longest = axis;
-    const Dims &axis =
-        c.parameter("axis", {c.one_in(c.by_size(2, 4, 4)) ? c.range(0, src.rank() - 1) : longest});
+    const Dims &axis = c.parameter(
+        "axis", {!c.given && c.one_in(c.by_size(2, 4, 4)) ? c.range(0, src.rank() - 1) : longest});
     const double centre = from == u8 ? 100 : c.pick({0, 0, -100, 100}), reach = c.pick({2, 8, 25});
     c.fill(src, centre - reach, centre + reach);
+    // A mask that leaves whole chunks and parts of the first row without a finite value.
+    if (c.given) std::fill_n(src.values.begin(), src.dims.back() / 2, -INFINITY);
     Tensor &dst = c.output(DST, src.dims, to);
     c.maybe_in_place(dst, src);
     c.reference = [&c, &src, &dst, &axis] {

@@ -83,6 +83,7 @@ void Case::shrink(Dims &dims, int64_t limit) {
 }
 
 Dims Case::shape(int least_rank, int most_rank) {
+    if (given) return given->dims;
     const int usual_rank = std::min(most_rank, size == Size::small ? 5 : 4);
     const bool deep = size == Size::small && most_rank > usual_rank && cycle("deep", 8) == 0;
     Dims dims(deep ? range(usual_rank + 1, most_rank) : range(least_rank, usual_rank));
@@ -136,6 +137,11 @@ Layout Case::draw_layout(int style, int rank) {
 }
 
 Layout Case::layout(int rank, Any any) {
+    if (given && rank == int(given->dims.size())) {
+        Layout layout = Layout::of(Layout::tagged);
+        layout.tag = given->tag;
+        return layout;
+    }
     int style = size == Size::small
                     ? cycle("layout", {plain, channels_last, left_open, permuted, gapped, blocked,
                                        blocked, window, unrelated, unrelated})
@@ -151,6 +157,7 @@ Layout Case::layout(int rank, Any any) {
 }
 
 Type Case::float_type() {
+    if (given) return given->type;
     return size == Size::small ? cycle("float", {f32, f32, bf16, f16})
                                : cycle("float", {f32, bf16, f16});
 }
@@ -228,6 +235,7 @@ void Case::note(const char *name, double value) {
 Case &Case::add_forward() {
     forward = std::make_unique<Case>(family, size, seed_, number);
     forward->is_hint_ = true;
+    forward->given = given;
     // The backward pass draws the same layouts for its own tensors, and other data.
     for (int rank = 1; rank <= DNNL_MAX_NDIMS; ++rank) {
         layout(rank);

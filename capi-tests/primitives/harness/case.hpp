@@ -5,6 +5,7 @@
 #include <functional>
 #include <initializer_list>
 #include <list>
+#include <optional>
 
 #include "harness/attributes.hpp"
 #include "harness/layout.hpp"
@@ -59,6 +60,13 @@ struct Skip {
     std::string reason;
 };
 
+// What a case is told to use where it would draw: src's dims, and the data's layout and type.
+struct Given {
+    Dims dims;
+    dnnl_format_tag_t tag;
+    Type type;
+};
+
 struct Device;
 
 enum Any : bool { no_any, allow_any };
@@ -101,6 +109,7 @@ public:
     bool want_is_final = false;
     int executions = 1; // all of which must give the same bits
     std::string notes;
+    std::optional<Given> given;
 
     // Random choices.
     int64_t range(int64_t low, int64_t high); // inclusive

@@ -111,7 +111,7 @@ unsigned draw_normalization_flags(Case &c) {
         c.size == Size::small
             ? c.cycle<unsigned>("affine", {0, dnnl_use_scale, dnnl_use_shift, both, both})
             : both;
-    return affine | (c.cycle("global stats", 3) == 0 ? dnnl_use_global_stats : 0);
+    return affine | (c.cycle("global stats", 3) == 0 && !c.given ? dnnl_use_global_stats : 0);
 }
 
 float draw_epsilon(Case &c) { return c.pick({1e-5f, 1e-3f, 0.25f}); }

@@ -4,9 +4,10 @@ use crate::codegen::{Axis, Expr, Launch, Rewrite, Source, Store};
 use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::Planner;
-use crate::kernels::space::{self, Runs};
+use crate::kernels::space::{self, Runs, next_power_of_two};
 
-const TILE: i64 = 64;
+/// A tile is this square, or as large but narrower where a side is short.
+const SIDE: i64 = 64;
 /// Along a shorter side, neighbouring work-items share cache lines without any help.
 const LEAST_SIDE: i64 = 16;
 
@@ -24,7 +25,12 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
         is_square.then(|| (load.clone(), src.clone(), x.to_vec(), y.to_vec()))
     };
     let Some((load, src, x, y)) = parts.iter().find_map(crossing) else { return Ok(false) };
-    let tile_bytes = TILE * (TILE + 1) * load.kind().data_type(space::real_type(stores)).bits() / 8;
+    let [short_x, short_y] = [&x, &y].map(|axes| next_power_of_two(Axis::volume(axes)).min(SIDE));
+    let side_x = if short_x < SIDE { short_x } else { SIDE * SIDE / short_y };
+    let side_y = SIDE * SIDE / side_x;
+    let pitch = (side_y + side_y / 32) | 1;
+    let tile_bytes =
+        side_x * (pitch + 1) * load.kind().data_type(space::real_type(stores)).bits() / 8;
     if tile_bytes as usize > target.device.local_bytes {
         return Ok(false);
     }
@@ -35,7 +41,7 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
     let lanes_y = space::lanes(&src, &y, most(src.data_type), target);
     let walk = |lanes_x: i64, lanes_y: i64| {
         let (xs, ys) =
-            (Runs::new(&x, lanes_x, TILE / lanes_x), Runs::new(&y, lanes_y, TILE / lanes_y));
+            (Runs::new(&x, lanes_x, side_x / lanes_x), Runs::new(&y, lanes_y, side_y / lanes_y));
         let rewrite = ys.walk(xs.walk(Rewrite::default().walk(&others, outer), &x), &y);
         (xs, ys, rewrite)
     };
@@ -47,16 +53,22 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
         let value = formula.value(&rewrite.expr(&load));
         formula.each_lane(format!("shared = {value};"));
     });
-    let tiles_x = xs.run.extent / TILE;
+    let tiles_x = xs.run.extent / side_x;
     let (xs, ys, mut rewrite) = walk(lanes_x, 1);
     let place = [("outer", outer), ("x", xs.run), ("y", ys.run)];
     source.formula("STORE", &place, &["shared"], Some(xs.lane), |formula| {
         formula.bind(&rewrite.expr(&load), "shared");
         formula.store(&rewrite.stores(stores));
     });
-    let tiles_y = ys.run.extent / TILE;
+    let tiles_y = ys.run.extent / side_y;
     source.define("value_t", load.kind().c_type());
-    for (name, value) in [("TILE", TILE), ("LANES_X", lanes_x), ("LANES_Y", lanes_y)] {
+    for (name, value) in [
+        ("SIDE_X", side_x),
+        ("SIDE_Y", side_y),
+        ("PITCH", pitch),
+        ("LANES_X", lanes_x),
+        ("LANES_Y", lanes_y),
+    ] {
         source.define(name, value);
     }
     source.number("TILES_X", tiles_x);

@@ -1,24 +1,27 @@
 //! Teams of work-items that fold a row together.
 
+mod align;
 mod emit;
 mod split;
+mod teams;
 
-use super::Planner;
-use super::space::{self, ceil_div, next_power_of_two};
-use crate::codegen::{Axis, Element, Expr, Store};
+use super::{Planner, space};
+use crate::codegen::{Axis, Centred, Element, Expr, Fold, Store};
 use crate::error::Result;
+use teams::Teams;
 
 /// Up to this many terms, a work-item is better off folding alone.
 const SHORT_ROW: i64 = 32;
-/// The most steps that a member keeps in registers.
-const MOST_HELD: i64 = 4;
 
-/// Stores whose folds all run along the same axes.
+/// Stores whose folds all run along the same axes, or else down the rows.
+#[derive(Clone)]
 struct Reduction {
     /// Made once for each row.
     row_stores: Vec<Store>,
     /// Made for each term of each row.
     term_stores: Vec<Store>,
+    /// Made once for each term, from folds over all rows.
+    columns: Vec<Store>,
     /// Each stage's folds use only earlier stages'.
     stages: Vec<Vec<Expr>>,
     /// The largest tensor folded. The axes below are in its order.
@@ -27,94 +30,101 @@ struct Reduction {
     terms: Vec<Axis>,
 }
 
-/// How work-items share the rows.
-struct Teams {
-    /// Whether lanes and neighbouring work-items run along a row, or across rows.
-    along_row: bool,
-    lanes: i64,
-    size: i64,
-    group_size: i64,
-    groups: i64,
-    /// Along a row, for each member.
-    steps: i64,
-}
-
 /// Makes `stores` and returns true, if they are a reduction that is worth sharing.
 pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
     let Some(reduction) =
-        Reduction::find(stores).and(Reduction::find(&space::split_at_blocks(stores)))
+        Reduction::find(stores).and_then(|_| Reduction::find(&space::split_at_blocks(stores)))
     else {
         return Ok(false);
     };
-    let teams = reduction.teams(planner);
+    if !reduction.columns.is_empty() {
+        let Some(teams) = Teams::with_columns(&reduction, planner) else { return Ok(false) };
+        return emit::launch(planner, &reduction, teams).map(|()| true);
+    }
+    let aligned = align::aligned(&reduction, planner.target);
+    let whole = aligned.as_ref().unwrap_or(&reduction);
+    let teams = Teams::new(whole, planner);
     let is_short = Axis::volume(&reduction.terms) <= SHORT_ROW || teams.size == 1;
     if is_short && reduction.term_stores.is_empty() {
         return Ok(false);
     }
-    match split::parts(&teams, planner.target.device) {
-        1 => emit::launch(planner, &reduction, &teams)?,
-        parts => split::plan(planner, reduction, &teams, parts)?,
+    if !split::plan(planner, &reduction, teams)? {
+        emit::launch(planner, whole, teams)?;
     }
     Ok(true)
 }
 
+fn fold(expr: &Expr) -> &Fold {
+    expr.as_fold().expect("stages hold folds")
+}
+
 impl Reduction {
     fn find(stores: &[Store]) -> Option<Self> {
-        let folds = space::folds(stores);
-        let terms = &folds.first()?.as_fold()?.axes;
+        let terms = fold(space::folds(stores).last()?).axes.clone();
         let mut all: Vec<Axis> = stores.iter().flat_map(|store| store.element.axes()).collect();
         all.sort();
         all.dedup();
-        let rows = space::without(&all, terms);
-        let fits = |expr: &Expr| {
-            expr.as_fold().is_some_and(|fold| fold.count.is_none() && fold.axes == *terms)
-                && expr.axes() == rows
-        };
-        let (row_stores, term_stores): (Vec<_>, Vec<_>) =
+        let rows = space::without(&all, &terms);
+        let (row_stores, others): (Vec<_>, Vec<_>) =
             stores.iter().cloned().partition(|store| store.element.axes() == rows);
         let is_whole = |store: &Store| store.element.axes().len() == rows.len() + terms.len();
-        if !folds.iter().all(fits) || !term_stores.iter().all(is_whole) {
-            return None;
-        }
-        let lead = space::largest(&space::loads(&Expr::parts(&folds)))?.clone();
-        let (rows, terms) = (space::ordered(&rows, &lead), space::ordered(terms, &lead));
-        Some(Self { row_stores, term_stores, stages: stages(&folds), lead, rows, terms })
+        let (term_stores, columns): (Vec<_>, Vec<_>) = others.into_iter().partition(is_whole);
+
+        let folds = space::folds(&[&row_stores[..], &term_stores].concat());
+        let runs_along = |expr: &Expr, folded: &[Axis], kept: &[Axis]| {
+            fold(expr).count.is_none() && same(&fold(expr).axes, folded) && same(expr.axes(), kept)
+        };
+        let column_folds = space::folds(&columns);
+        let fits = folds.iter().all(|expr| runs_along(expr, &terms, &rows))
+            && column_folds.iter().all(|expr| runs_along(expr, &rows, &terms))
+            && columns
+                .iter()
+                .all(|it| same(&it.element.axes(), &terms) && column_folds.contains(&it.value));
+        let lead = space::largest(&space::loads(&Expr::parts(&folds))).filter(|_| fits)?.clone();
+        let (rows, terms) = (space::ordered(&rows, &lead), space::ordered(&terms, &lead));
+        Some(Self { row_stores, term_stores, columns, stages: stages(&folds), lead, rows, terms })
     }
 
     fn stores(&self) -> Vec<Store> {
-        self.row_stores.iter().chain(&self.term_stores).cloned().collect()
+        [&self.columns[..], &self.row_stores, &self.term_stores].concat()
     }
 
-    fn teams(&self, planner: &Planner) -> Teams {
-        let target = planner.target;
-        let innermost =
-            |axes: &[Axis]| axes.last().map_or(u64::MAX, |&a| space::stride(&self.lead, a));
-        let along_row = innermost(&self.terms) <= innermost(&self.rows);
-        let most = space::most_lanes(&space::elements(&self.stores()));
-        let contiguous = if along_row { &self.terms } else { &self.rows };
-        let lanes = space::lanes(&self.lead, contiguous, most, target);
-        let (mut rows, mut steps) = (Axis::volume(&self.rows), Axis::volume(&self.terms));
-        *(if along_row { &mut steps } else { &mut rows }) =
-            ceil_div(Axis::volume(contiguous), lanes);
+    /// The loads that are made ahead of their use. Where that is a whole row ahead, they include
+    /// the row's own.
+    fn held(&self) -> Vec<Element> {
+        let mut loads = space::loads(&Expr::parts(self.stages.iter().flatten()));
+        let lead = self.lead.axes();
+        loads.retain(|element| {
+            let (axes, is_ahead) = (element.axes(), !self.columns.is_empty());
+            element.data_type.bits() <= 32 && (axes == lead || is_ahead && same(&axes, &self.rows))
+        });
+        loads
+    }
 
-        let usual = planner.group_size(256);
-        let holding = next_power_of_two(ceil_div(steps, MOST_HELD));
-        let size = if along_row {
-            // A larger group pays only where it saves reading the row again.
-            let most = if self.term_stores.is_empty() { usual } else { planner.group_size(1024) };
-            holding.min(most)
-        } else if self.term_stores.is_empty()
-            && rows >= 4 * usual * target.device.compute_units as i64
-        {
-            1
-        } else {
-            // Sixteen neighbouring teams read whole cache lines.
-            holding.min((usual / next_power_of_two(rows).min(16)).max(1))
+    /// The second stage, if it needs no pass of its own.
+    fn centred(&self) -> Option<Vec<Centred>> {
+        let is_ready = |sum: &Centred| {
+            Expr::parts([&sum.value].into_iter().chain(&sum.guards))
+                .iter()
+                .all(|it| it.as_fold().is_none())
         };
-        let group_size = usual.max(size);
-        let groups = ceil_div(rows, group_size / size);
-        Teams { along_row, lanes, size, group_size, groups, steps: ceil_div(steps, size) }
+        self.stages.get(1)?.iter().map(|expr| Centred::of(fold(expr)).filter(is_ready)).collect()
     }
+
+    /// The innermost of `axes` that lie without a gap in the lead's memory.
+    fn dense<'a>(&self, axes: &'a [Axis]) -> &'a [Axis] {
+        let is_dense = |inner: &&[Axis]| {
+            let is_next = |n: usize| {
+                space::stride(&self.lead, inner[n]) == Axis::volume(&inner[n + 1..]) as u64
+            };
+            (0..inner.len()).all(is_next)
+        };
+        (0..axes.len()).map(|first| &axes[first..]).find(is_dense).unwrap_or_default()
+    }
+}
+
+fn same(some: &[Axis], others: &[Axis]) -> bool {
+    some.len() == others.len() && space::within(some, others)
 }
 
 /// Sorts `folds`, each listed after those it uses, into the fewest passes over a row.

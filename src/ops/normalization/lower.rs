@@ -1,7 +1,7 @@
 //! The arithmetic of normalization, forward and backward.
 
 use super::{ADD_RELU, GLOBAL_STATS, Normalization, RELU, RMS, SCALE, SHIFT};
-use crate::codegen::{Axis, Expr, Index, Store};
+use crate::codegen::{About, Axis, Expr, Index, Store};
 use crate::desc::{ArgId, arg};
 use crate::error::Result;
 use crate::ops::{Lowering, Usage, indices};
@@ -57,11 +57,14 @@ impl Normalization {
             stores.extend(output(lowering, id, &statistic, &mean));
             Ok(mean)
         };
-        let mut centred = lowering.read(arg::SRC, data)?;
-        if !self.has(RMS) {
-            centred = &centred - statistic_of(arg::MEAN, centred.clone())?;
-        }
-        let variance = statistic_of(arg::VARIANCE, &centred * &centred)?;
+        let src = lowering.read(arg::SRC, data)?;
+        let (centred, square) = if self.has(RMS) {
+            (src.clone(), &src * &src)
+        } else {
+            let mean = statistic_of(arg::MEAN, src.clone())?;
+            (&src - &mean, About::Square.term(&src, &mean))
+        };
+        let variance = statistic_of(arg::VARIANCE, square)?;
         let inverse_deviation = (variance + self.epsilon.0).rsqrt();
 
         let mut value = centred * self.weighted(lowering, inverse_deviation, grouping)?;
@@ -93,31 +96,30 @@ impl Normalization {
         let variance = lowering.read(arg::VARIANCE, &statistic)?;
         let inverse_deviation = (variance + self.epsilon.0).rsqrt();
         let normalized = centred * &inverse_deviation;
-        let sums = |diff: &Expr, axes: &[Axis]| [diff.sum(axes), (diff * &normalized).sum(axes)];
 
+        // The parameters' gradients and the statistics' share of diff_src come from the same two
+        // terms, which are first summed over the axes that both run along.
         let within_channel = grouping.apart_from(&grouping.channel_axes);
-        let mut totals = sums(&diff, &within_channel);
-        let learned = [arg::DIFF_SHIFT, arg::DIFF_SCALE].into_iter().zip(&totals);
-        let mut stores: Vec<Store> =
-            learned.filter_map(|(id, total)| output(lowering, id, &channel, total)).collect();
+        let (common, rest_of_channel): (Vec<_>, Vec<_>) =
+            within_channel.iter().partition(|axis| grouping.shared.contains(axis));
+        let rest_of_shared: Vec<_> =
+            grouping.shared.iter().copied().filter(|axis| !common.contains(axis)).collect();
+        let [plain, projected] = [diff.sum(&common), (&diff * &normalized).sum(&common)];
+        let learned = [(arg::DIFF_SHIFT, &plain), (arg::DIFF_SCALE, &projected)].into_iter();
+        let mut stores: Vec<Store> = learned
+            .filter_map(|(id, sum)| output(lowering, id, &channel, &sum.sum(&rest_of_channel)))
+            .collect();
         stores.extend(output(lowering, arg::DIFF_SRC_1, data, &diff));
 
-        // Where a channel has statistics of its own, the same two sums give their share of the
-        // gradient. Otherwise that takes a second pass, which may then overwrite diff_dst.
-        let mut factor = inverse_deviation;
-        if within_channel == grouping.shared {
-            factor = self.weighted(lowering, factor, grouping)?;
-        } else {
-            lowering.run(std::mem::take(&mut stores))?;
-            diff = self.weighted(lowering, diff, grouping)?;
-            totals = sums(&diff, &grouping.shared);
-        }
+        let scale = self.has(SCALE).then(|| lowering.read(arg::SCALE, &channel)).transpose()?;
+        let weighted = |value: Expr| scale.iter().fold(value, |value, scale| value * scale);
+        let share = |sum: Expr| grouping.averaged(weighted(sum).sum(&rest_of_shared));
+        let mut slope = weighted(diff);
         if !self.has(GLOBAL_STATS) {
-            let [through_mean, through_variance] = totals.map(|total| grouping.averaged(total));
-            diff = if self.has(RMS) { diff } else { diff - through_mean };
-            diff = diff - &normalized * through_variance;
+            slope = if self.has(RMS) { slope } else { slope - share(plain) };
+            slope = slope - &normalized * share(projected);
         }
-        stores.push(lowering.view(arg::DIFF_SRC)?.at(data).store(diff * factor));
+        stores.push(lowering.view(arg::DIFF_SRC)?.at(data).store(slope * inverse_deviation));
         lowering.run(stores)
     }
 

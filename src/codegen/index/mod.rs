@@ -337,3 +337,6 @@ axis_operators!(
     Add add i64, Add add Axis, Add add Index, Sub sub i64, Sub sub Axis, Sub sub Index,
     Mul mul i64, Div div i64, Rem rem i64
 );
+
+#[cfg(test)]
+mod tests;

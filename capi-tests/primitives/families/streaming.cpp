@@ -1,0 +1,56 @@
+// Shapes that reach each way of streaming through memory, which random ones seldom do. They are
+// sized for a device with two compute units. The rest of a case is drawn by its usual family.
+#include <algorithm>
+
+#include "harness/case.hpp"
+
+namespace {
+
+void draw_as(Case &c, const std::string &name, const std::vector<Given> &shapes) {
+    c.given = shapes[c.number % shapes.size()];
+    const auto &all = Family::all();
+    (*std::find_if(all.begin(), all.end(), [&](auto *it) { return it->name == name; }))->draw(c);
+}
+
+void softmax(Case &c) {
+    draw_as(c, "softmax",
+            {{{5, 197}, dnnl_ab, bf16},     // a head and a tail, in registers
+             {{3, 50257}, dnnl_ab, f16},    // the same, with a running sum
+             {{2, 40000}, dnnl_ab, f32},    // whole chunks, some of them kept
+             {{1, 140001}, dnnl_ab, f32}}); // in parts
+}
+
+void layer_backward(Case &c) {
+    draw_as(c, "layer_normalization_backward",
+            {{{131, 768}, dnnl_ab, bf16}, // teams within a group, many rows each
+             {{29, 2000}, dnnl_ab, f32},  // one team to a group
+             {{70, 101}, dnnl_ab, f16}}); // single elements
+}
+
+const std::vector<Given> groups{{{1, 96, 112, 112}, dnnl_acdb, bf16},  // interleaved rows; strips
+                                {{1, 160, 47, 47}, dnnl_aBcd16b, f32}, // groups across blocks
+                                {{2, 96, 25, 25}, dnnl_abcd, bf16}};   // odd planes
+const std::vector<Given> batches{{{5, 32, 29, 29}, dnnl_acdb, bf16},   // parts across rows
+                                 {{7, 2, 75, 75}, dnnl_abcd, bf16},    // odd planes, running
+                                 {{23, 1, 77, 77}, dnnl_abcd, f32},    // parts of whole planes
+                                 {{3, 32, 31, 31}, dnnl_aBcd16b, f16}};
+// Strips over lanes, windows that slide along the lanes, strips of single elements, and blocks.
+const std::vector<Given> images{{{2, 48, 56, 56}, dnnl_acdb, bf16},
+                                {{2, 40, 64, 64}, dnnl_abcd, bf16},
+                                {{2, 48, 29, 29}, dnnl_abcd, f32},
+                                {{2, 48, 56, 56}, dnnl_aBcd16b, f16}};
+
+const Family families[] = {
+    {"softmax_streaming", 0, 4, softmax},
+    {"layer_normalization_backward_streaming", 0, 3, layer_backward},
+    {"group_normalization_streaming", 0, 3,
+     [](Case &c) { draw_as(c, "group_normalization", groups); }},
+    {"batch_normalization_streaming", 0, 4,
+     [](Case &c) { draw_as(c, "batch_normalization", batches); }},
+    {"batch_normalization_backward_streaming", 0, 2,
+     [](Case &c) { draw_as(c, "batch_normalization_backward", batches); }},
+    {"pooling_streaming", 0, 4, [](Case &c) { draw_as(c, "pooling", images); }},
+    {"resampling_streaming", 0, 4, [](Case &c) { draw_as(c, "resampling", images); }},
+};
+
+} // namespace

@@ -1,0 +1,74 @@
+//! Has a work-item make several results along one axis. They share what they have in common, such
+//! as a channel's scale or the overlap of their windows, and their loads are in flight together.
+
+use std::collections::HashSet;
+
+use super::{Walk, window};
+use crate::codegen::{Axis, Element, Expr, Rewrite};
+use crate::device::Target;
+use crate::kernels::space::{self, ceil_div};
+
+/// The most loads of a strip: more would not fit in registers, and be slow to compile.
+const MOST_LOADS: i64 = 56;
+
+struct Strip {
+    axis: Axis,
+    /// Counts the strips along `axis`.
+    outer: Axis,
+    length: i64,
+}
+
+/// `walk` in strips along the axis that saves the most loads, if there is a gain.
+pub fn stripped(walk: &Walk, target: Target) -> Option<Walk> {
+    let (Walk { axes, lanes, is_sliding, .. }, lead) = (walk, &walk.stores[0].element);
+    let is_narrow = lanes * lead.data_type.bits() < 64;
+    let usual = if is_narrow { 8 } else { 4 };
+    if !walk.has_items_for(lanes * usual, target) {
+        return None;
+    }
+    let stores = window::unrolled(&walk.stores, None)?;
+    let loads = space::loads(&Expr::parts(stores.iter().map(|store| &store.value)));
+    // The loads of sliding windows are single elements, several of which are fetched together.
+    let most = if *is_sliding { MOST_LOADS * (lanes / 2).min(3) } else { MOST_LOADS };
+    let priced = axes[..axes.len() - 1].iter().filter(|axis| axis.extent > 1).filter_map(|&axis| {
+        let strip = Strip::along(axis, usual);
+        let walked = strip.at(0).element(lead);
+        let keeps_lanes = space::lanes(&walked, &strip.axes(axes), *lanes, target) == *lanes;
+        let count = strip.loads(&loads);
+        let shares = count < strip.length * loads.len() as i64;
+        let price = (count + 1) as f64 * strip.outer.extent as f64 / axis.extent as f64;
+        (keeps_lanes && count <= most && (shares || is_narrow)).then_some((price, strip))
+    });
+    let (_, strip) = priced.min_by(|a, b| a.0.total_cmp(&b.0))?;
+    let stores = (0..strip.length).flat_map(|number| strip.at(number).stores(&stores)).collect();
+    Some(Walk { stores, axes: strip.axes(axes), ..*walk })
+}
+
+impl Strip {
+    /// A length that divides the axis needs no guards, which would tell shared loads apart.
+    fn along(axis: Axis, usual: i64) -> Self {
+        let dividing = (2..=8).filter(|length| axis.extent % length == 0);
+        let nearest = dividing.min_by_key(|&length| 8 * length.max(usual) / length.min(usual));
+        let length = nearest.unwrap_or(usual);
+        Self { axis, outer: Axis::new(ceil_div(axis.extent, length)), length }
+    }
+
+    fn at(&self, number: i64) -> Rewrite {
+        Rewrite::default().walk(&[self.axis], self.outer * self.length + number)
+    }
+
+    fn axes(&self, axes: &[Axis]) -> Vec<Axis> {
+        axes.iter().map(|&axis| if axis == self.axis { self.outer } else { axis }).collect()
+    }
+
+    /// About how many of `loads` a strip makes, going by what its second result adds to its first.
+    fn loads(&self, loads: &[Element]) -> i64 {
+        let mut distinct = HashSet::new();
+        let [one, two] = [0, 1].map(|number| {
+            let mut rewrite = self.at(number);
+            distinct.extend(loads.iter().map(|load| rewrite.element(load)));
+            distinct.len() as i64
+        });
+        one + (self.length - 1) * (two - one)
+    }
+}

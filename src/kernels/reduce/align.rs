@@ -1,0 +1,40 @@
+//! Walks rows of odd lengths in whole words, with a head and a tail.
+
+use super::Reduction;
+use crate::codegen::{Axis, Element, Expr, Rewrite};
+use crate::device::Target;
+use crate::kernels::space::{self, ceil_div};
+
+/// With fewer runs than this, too many of them would be a head or a tail.
+const LEAST_RUNS: i64 = 16;
+
+/// `reduction`, with each contiguous piece of a row walked from the aligned address before it,
+/// if every tensor can then be moved in words that it could not be before.
+pub fn aligned(reduction: &Reduction, target: Target) -> Option<Reduction> {
+    let Reduction { lead, terms, .. } = reduction;
+    let (piece, elements) = (reduction.dense(terms), space::elements(&reduction.stores()));
+    let (lanes, length) = (space::most_lanes(&elements), Axis::volume(piece));
+    if length < LEAST_RUNS * lanes || space::lanes(lead, terms, lanes, target) == lanes {
+        return None;
+    }
+    let start = Rewrite::default().walk(piece, 0).index(&lead.offset);
+    let widened = Axis::new(ceil_div(length + lanes - 1, lanes) * lanes);
+    let mut rewrite = Rewrite::default().walk(piece, widened - start % lanes);
+    let terms = [&terms[..terms.len() - piece.len()], &[widened]].concat();
+    let is_in_words = |element: &Element| {
+        !element.load().varies_along(piece)
+            || space::lanes(&rewrite.element(element), &terms, lanes, target) == lanes
+    };
+    if !elements.iter().all(is_in_words) {
+        return None;
+    }
+    let mut all = |folds: &Vec<Expr>| folds.iter().map(|fold| rewrite.expr(fold)).collect();
+    Some(Reduction {
+        stages: reduction.stages.iter().map(&mut all).collect(),
+        row_stores: rewrite.stores(&reduction.row_stores),
+        term_stores: rewrite.stores(&reduction.term_stores),
+        lead: rewrite.element(lead),
+        terms,
+        ..reduction.clone()
+    })
+}
