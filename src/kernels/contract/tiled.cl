@@ -64,13 +64,14 @@ KERNEL tiled(PARAMETERS) {
     uint filled = 0;
     FETCH_STEP(first_step)
     SHARE_STEP
+    FETCH_STEP(min(first_step + 1, end_step - 1))
     READ_TERM(0)
     _Pragma("unroll 1") for (index_t step = first_step; step < end_step; step++) {
-        FETCH_STEP(min(step + 1, end_step - 1))
         UNROLL for (uint k = 0; k < TILE_K; k++) {
             if (k == TILE_K - 1) {
                 filled = HALF - filled;
                 SHARE_STEP
+                FETCH_STEP(min(step + 2, end_step - 1))
             }
             READ_TERM((k + 1) % TILE_K)
             UNROLL for (uint i = 0; i < ITEM_M / 4; i++) UNROLL for (uint j = 0; j < ITEM_N / 4; j++) {

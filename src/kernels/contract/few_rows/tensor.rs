@@ -14,6 +14,9 @@ use crate::kernels::space::{self, ceil_div};
 
 /// Past this, it is faster to widen the weights once, in a step of their own.
 const MOST_ROWS: i64 = 64;
+const TILE_ROWS: i64 = 16;
+/// With fewer, a warp has too little of k, and the tiled kernels are as fast.
+const FEWEST_PLAIN_TERMS: i64 = 1024;
 
 /// A product that the kernel can make.
 struct Streamed {
@@ -22,6 +25,8 @@ struct Streamed {
     /// What both factors are multiplied as.
     wide: DataType,
     k: Axis,
+    /// See [`Weights::group`].
+    group: i64,
 }
 
 /// See `tensor.cl`.
@@ -37,13 +42,9 @@ struct Tile {
 /// Makes the product's stores and returns true, if its types and layouts allow.
 pub fn plan(planner: &mut Planner, product: &Contraction) -> Result<bool> {
     let Some(mut streamed) = Streamed::new(planner, product) else { return Ok(false) };
-    let Streamed { product, weights, wide, k } = &mut streamed;
-    let is_compressed = weights.element.data_type != *wide;
+    let Streamed { product, wide, k, .. } = &mut streamed;
     let is_ready = |a: &Element| a.data_type == *wide && has_rows_along(a, *k, planner);
     if !product.a.as_load().is_some_and(is_ready) {
-        if !is_compressed && Axis::volume(&product.m) > 16 {
-            return Ok(false);
-        }
         product.a = pack::packed(planner, &product.a, &[*k], *wide)?;
     }
     let (streamed, target) = (&streamed, planner.target);
@@ -65,13 +66,17 @@ impl Streamed {
         let stored = Contraction { b: weights.element.load(), ..product.clone() };
         let [wide, _] = pack::operand_types(&stored, planner.precision)?;
         let own = weights.element.data_type;
-        let fits = wide.bits() == 16
-            && (own.bits() <= 8 || own == wide && (k.extent >= 1024 || product.m.is_empty()))
-            && Axis::volume(&product.m) <= MOST_ROWS
-            && weights.group(k) % chunk(own).max(16) == 0
+        let (rows, group) = (Axis::volume(&product.m), weights.group(k));
+        let pays = match own.bits() {
+            ..=8 => rows <= MOST_ROWS,
+            _ => own == wide && (rows == 1 || rows <= TILE_ROWS && k.extent >= FEWEST_PLAIN_TERMS),
+        };
+        let fits = pays
+            && wide.bits() == 16
+            && group % chunk(own).max(16) == 0
             && has_rows_along(&weights.element, k, planner)
             && pack::can_pack(&product.a, k);
-        fits.then(|| Self { product: product.clone(), weights, wide, k })
+        fits.then(|| Self { product: product.clone(), weights, wide, k, group })
     }
 
     /// The terms that one warp takes of a step.
@@ -80,7 +85,7 @@ impl Streamed {
     }
 
     fn group_terms(&self, tile: Tile) -> i64 {
-        gcd(self.weights.group(self.k), self.own_terms(tile))
+        gcd(self.group, self.own_terms(tile))
     }
 
     fn grid(&self, tile: Tile, parts: i64) -> Grid {
@@ -106,11 +111,7 @@ impl Streamed {
 
     fn tiles(&self, target: Target) -> impl Iterator<Item = Tile> {
         let most_bytes = if target.tier == Tier::Hopper { 226 << 10 } else { 47 << 10 };
-        let rows = [1, 16]
-            .into_iter()
-            .find(|&rows| Axis::volume(&self.product.m) <= rows)
-            .unwrap_or(MOST_ROWS);
-        let rows = if self.weights.element.data_type.bits() < 16 { rows.min(16) } else { rows };
+        let rows = if self.product.m.is_empty() { 1 } else { TILE_ROWS };
         let teams = [(4, 2), (4, 4), (8, 2), (8, 4), (16, 2), (16, 4)].into_iter();
         let tiles = teams.flat_map(move |(warps, own_chunks)| {
             (1..=4).flat_map(move |bands| {
@@ -138,7 +139,7 @@ impl Streamed {
         let rounds = ceil_div(tiles, unit.residents(self.local_bytes(tile), tile.warps, 96));
         let waiting = rounds as f64 * (2.0 * LOAD_LATENCY + steps * step_alone);
         let computing = waiting.max(tiles as f64 * steps * step);
-        let bytes = Axis::volume(&self.weights.element.axes()) * bits / 8;
+        let bytes = grid.batch.extent * Axis::volume(&self.product.n) * self.k.extent * bits / 8;
         let moving = bytes as f64 / (unit.memory_bytes * units as f64) + LOAD_LATENCY + step;
         let adding = adding(&self.product, parts, target.device);
         computing.max(moving) + 0.3 * computing.min(moving) + adding

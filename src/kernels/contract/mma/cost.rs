@@ -87,7 +87,9 @@ pub(super) fn cycles(product: &Contraction, tile: Tile, parts: i64, device: &Dev
 
 /// The cycles that it takes to add up a product's parts.
 pub fn adding(product: &Contraction, parts: i64, device: &Device) -> f64 {
-    let bytes = 4.0 * parts as f64 * Axis::volume(&product.stores[0].element.axes()) as f64;
+    let outputs: f64 =
+        [&product.batch, &product.m, &product.n].map(|it| Axis::volume(it) as f64).iter().product();
+    let bytes = 4.0 * parts as f64 * outputs;
     let rate = Unit::of(device).memory_bytes * device.compute_units as f64;
     if parts > 1 { LAUNCH_CYCLES + bytes / rate } else { 0.0 }
 }
