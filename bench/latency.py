@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 SCALES = (0.1, 1, 10)
 WIDTH = 1024
+WARM_PROCESSES = 3
 ACTIVATIONS = ("relu", "tanh", "elu", "gelu_erf", "gelu_tanh", "swish", "logistic", "hardswish")
 # anyDNN's, NVIDIA's, PoCL's and Intel's.
 CACHE_VARIABLES = ("ANYDNN_CACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR", "NEO_CACHE_DIR")
@@ -59,7 +60,8 @@ def calls(primitive: str, timer: Path, scale: float) -> str:
         return [float(word) for word in output.split()]
 
     with empty_caches():
-        (cold, *_), (warm, hit, ours, bare) = run(), run()
+        cold = run()[0]
+        warm, hit, ours, bare = np.median([run() for _ in range(WARM_PROCESSES)], axis=0)
     return (
         f"execute {ours:.2f} us, {ours - bare:.2f} above a bare enqueue; create {hit:.2f} us from the primitive cache,"
         f" {warm / 1e3:.2f} ms from disk, {cold / 1e3:.0f} ms from nothing"
