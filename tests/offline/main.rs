@@ -2,6 +2,7 @@
 
 mod compilers;
 mod problems;
+mod rnn;
 mod row_counts;
 mod streaming;
 
