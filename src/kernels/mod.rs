@@ -13,6 +13,7 @@ mod map;
 mod nibbles;
 mod planner;
 mod reduce;
+mod sm90;
 mod space;
 
 pub use planner::{Planner, Precision};

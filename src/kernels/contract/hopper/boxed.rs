@@ -1,7 +1,6 @@
 //! A product, cut into the boxes that the copy engine moves.
 
 use super::BLOCK;
-use super::boxes::{Blocks, TensorMap, can_span};
 use super::epilogue::Epilogue;
 use super::tile::Tile;
 use crate::codegen::{Axis, Expr};
@@ -9,6 +8,7 @@ use crate::desc::DataType;
 use crate::kernels::Planner;
 use crate::kernels::contract::operands::{self, is_along_k};
 use crate::kernels::contract::{Contraction, Grid};
+use crate::kernels::sm90::boxes::{Blocks, TensorMap, can_span};
 use crate::kernels::space::{self, ceil_div};
 
 /// For one width of column block.

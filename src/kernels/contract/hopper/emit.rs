@@ -1,6 +1,5 @@
 //! The macros that `hopper.cl` calls.
 
-use super::boxes::TensorMap;
 use super::{BLOCK, Boxed, Tile};
 use crate::codegen::{Axis, Element, Kind, Launch, Rewrite, Source};
 use crate::desc::DataType;
@@ -8,7 +7,8 @@ use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::contract::Grid;
 use crate::kernels::contract::operands::{data_type, is_along_k};
-use crate::plan::Build;
+use crate::kernels::sm90::boxes::TensorMap;
+use crate::kernels::sm90::{self, Multiply};
 
 /// What the kernel counts with.
 struct Counters {
@@ -32,8 +32,7 @@ pub fn launch(
     let [producer_registers, consumer_registers] = tile.registers();
 
     let mut source = Source::new(planner.target);
-    source.build = Build::HopperPtx;
-    source.include(include_str!("instructions.cl"));
+    sm90::declare(&mut source);
     grid.declare(&mut source);
     let maps = source.data(maps.slot, maps.data_type);
     source.define("MAPS", maps);
@@ -94,28 +93,10 @@ fn define_multiply(source: &mut Source, boxed: &Boxed, tile: Tile) {
         16 => (format!("k16.f32.{0}.{0}", a.name()), format!(", 1, 1, {a_across}, {b_across}")),
         _ => ("k8.f32.tf32.tf32".to_string(), ", 1, 1".to_string()),
     };
-    let (columns, count) = (tile.columns(), tile.columns() / 2);
-    let list = |item: fn(i64) -> String| (0..count).map(item).collect::<Vec<_>>().join(", ");
-    let (registers, sums) =
-        (list(|i| format!("%{i}")), list(|i| format!("SUM_OPERAND(sums[{i}])")));
-    let (a_text, a_operands, b) = match boxed.has_a_in_registers() {
-        true => {
-            let words = format!("{{%{count}, %{}, %{}, %{}}}", count + 1, count + 2, count + 3);
-            (words, r#""r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3])"#, count + 4)
-        }
-        false => (format!("%{count}"), r#""l"(a)"#, count + 1),
-    };
     source.define("sum_t", c_type);
     source.define("SUM_OPERAND(sum)", format!("\"{constraint}\"(sum)"));
-    source.define(
-        "MULTIPLY(sums, a, b, adds)",
-        format!(
-            "asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{adds}, 0;\\n\"\n\
-             \"//@wgmma.mma_async.sync.aligned.m64n{columns}{types} {{{registers}}}, {a_text}, %{b}, p{options};\\n}}\"\n\
-             : {sums} : {a_operands}, \"l\"(b), \"r\"(adds))",
-            adds = b + 1,
-        ),
-    );
+    let (columns, has_a_in_registers) = (tile.columns(), boxed.has_a_in_registers());
+    Multiply { columns, types, options, has_a_in_registers }.define(source, "MULTIPLY");
 }
 
 /// The tensor maps, and a macro for each that moves one box.

@@ -1,11 +1,11 @@
 //! Finds the parts of a product's stores that have a faster way than element by element.
 
-use super::boxes::{Blocks, TensorMap};
 use super::cost;
 use crate::codegen::{Element, Expr, Kind, gcd};
 use crate::kernels::Planner;
 use crate::kernels::contract::Contraction;
 use crate::kernels::contract::pack::has_rows_along;
+use crate::kernels::sm90::boxes::{Blocks, TensorMap};
 use crate::kernels::space;
 
 /// The most values that are kept in local memory for each column.

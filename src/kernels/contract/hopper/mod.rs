@@ -1,7 +1,6 @@
 //! The product on Hopper: `wgmma` fed by the copy engine.
 
 mod boxed;
-mod boxes;
 mod choice;
 mod cost;
 mod emit;
