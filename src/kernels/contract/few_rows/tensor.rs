@@ -112,7 +112,7 @@ impl Streamed {
     fn tiles(&self, target: Target) -> impl Iterator<Item = Tile> {
         let most_bytes = if target.tier == Tier::Hopper { 226 << 10 } else { 47 << 10 };
         let rows = if self.product.m.is_empty() { 1 } else { TILE_ROWS };
-        let teams = [(4, 2), (4, 4), (8, 2), (8, 4), (16, 2), (16, 4)].into_iter();
+        let teams = [(4, 2), (4, 4), (4, 8), (8, 2), (8, 4), (8, 8), (16, 2), (16, 4)].into_iter();
         let tiles = teams.flat_map(move |(warps, own_chunks)| {
             (1..=4).flat_map(move |bands| {
                 [3, 4, 6].map(|stages| Tile { rows, bands, warps, own_chunks, stages })
