@@ -2,7 +2,7 @@
 //! Tensor cores multiply the zeros in less time than they would take over half-empty tiles.
 
 use super::{Contraction, pack};
-use crate::codegen::{Axis, Expr, Index, Kind, Rewrite};
+use crate::codegen::{Axis, Index, Rewrite};
 use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -33,8 +33,7 @@ pub fn joined(
     let b =
         pack::packed(planner, &weight.guarded(own_input, input.extent).load(), &k, weights_type)?;
 
-    let stores =
-        Rewrite::default().replace(&product.dot, repaired(product)).stores(&product.stores);
+    let stores = product.stores_proof_against_zero_weights();
     Ok(Some(Contraction {
         stores: outputs.stores(&stores),
         dot: outputs.expr(&product.dot),
@@ -56,15 +55,4 @@ fn narrow_groups(product: &Contraction) -> Option<([Axis; 3], i64)> {
     let most = WIDE_GROUP / input.extent.max(output.extent);
     let count = (2..=most).rev().find(|count| group.extent % count == 0)?;
     Some(([group, input, output], count))
-}
-
-/// A zero weight turns another group's infinity into NaN, so such a sum is made again, alone.
-fn repaired(product: &Contraction) -> Expr {
-    let Contraction { dot, a, b, k, .. } = product;
-    if dot.kind() != Kind::Real {
-        return dot.clone();
-    }
-    let (term, is_number) = (Axis::new(Axis::volume(k)), dot.equals(dot));
-    let terms = Rewrite::default().walk(k, term).expr(&(a * b));
-    is_number.choose(dot, terms.sum_first(term, is_number.choose(0, term.extent)))
 }

@@ -2,6 +2,7 @@
 //! convolution in every direction as an implicit GEMM.
 
 mod cpu;
+mod few_channels;
 mod few_rows;
 mod groups;
 mod hopper;
@@ -12,7 +13,7 @@ mod pack;
 mod tiled;
 
 use super::{Planner, space};
-use crate::codegen::{Axis, Element, Expr, Node, Rewrite, Source, Store};
+use crate::codegen::{Axis, Element, Expr, Kind, Node, Rewrite, Source, Store};
 use crate::desc::DataType;
 use crate::device::Tier;
 use crate::error::Result;
@@ -161,6 +162,19 @@ impl Contraction {
         }
     }
 
+    /// The stores, for a kernel that adds terms of its own whose weights are zero. Such a weight
+    /// turns an infinity into NaN, so a sum that is NaN is made again from its true terms.
+    fn stores_proof_against_zero_weights(&self) -> Vec<Store> {
+        let Self { stores, dot, a, b, k, .. } = self;
+        if dot.kind() != Kind::Real {
+            return stores.clone();
+        }
+        let (term, is_number) = (Axis::new(Axis::volume(k)), dot.equals(dot));
+        let terms = Rewrite::default().walk(k, term).expr(&(a * b));
+        let again = terms.sum_first(term, is_number.choose(0, term.extent));
+        Rewrite::default().replace(dot, is_number.choose(dot, again)).stores(stores)
+    }
+
     /// The axes of the parts' sums in scratch, outermost first.
     fn part_axes(&self, part: Axis) -> Vec<Axis> {
         [&[part][..], &self.batch, &self.m, &self.n].concat()
@@ -209,9 +223,6 @@ fn part_counts(steps: i64) -> impl Iterator<Item = i64> {
     })
 }
 
-/// The rows of tiles that are walked together.
-const BAND: i64 = 16;
-
 /// How a product is dealt out as tiles.
 struct Grid {
     part: Axis,
@@ -220,12 +231,15 @@ struct Grid {
     tiles_n: i64,
     steps: i64,
     part_steps: i64,
+    /// The rows of tiles that are walked together.
+    band: i64,
 }
 
 impl Grid {
     fn new(contraction: &Contraction, [tiles_m, tiles_n, steps]: [i64; 3], parts: i64) -> Self {
         let [part, batch] = [parts, Axis::volume(&contraction.batch)].map(Axis::new);
-        Self { part, batch, tiles_m, tiles_n, steps, part_steps: space::ceil_div(steps, parts) }
+        let part_steps = space::ceil_div(steps, parts);
+        Self { part, batch, tiles_m, tiles_n, steps, part_steps, band: 16 }
     }
 
     fn tiles(&self) -> i64 {
@@ -246,12 +260,14 @@ impl Grid {
         source.number("BATCHES", self.batch.extent);
         source.number("STEPS", self.steps);
         source.number("PART_STEPS", self.part_steps);
-        source.define("BAND", BAND);
+        let band = self.band.min(self.tiles_m);
+        source.number("BAND", band);
         for (name, divisor) in [
             ("PER_MATRIX(n)", self.tiles_m * self.tiles_n),
-            ("PER_BAND(n)", BAND.min(self.tiles_m) * self.tiles_n),
+            ("PER_BAND(n)", band * self.tiles_n),
+            ("PER_HEIGHT(n)", band),
             ("PER_BATCHES(n)", self.batch.extent),
-            ("PER_LAST_HEIGHT(n)", (self.tiles_m - 1) % BAND + 1),
+            ("PER_LAST_HEIGHT(n)", (self.tiles_m - 1) % band + 1),
         ] {
             let quotient = source.quotient(name, "n", divisor);
             source.define(name, quotient);

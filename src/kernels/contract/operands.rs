@@ -1,7 +1,7 @@
 //! Brings a product into the form that tensor cores load: aligned rows, along k or along a side.
 
 use super::pack::{self, can_pack, has_rows_along};
-use super::{Contraction, groups};
+use super::{Contraction, few_channels, groups};
 use crate::codegen::{Axis, Expr};
 use crate::desc::DataType;
 use crate::error::Result;
@@ -34,7 +34,7 @@ pub fn prepared_as(
         if let Some(joined) = groups::joined(planner, &oriented, types[1])? {
             return prepared_as(planner, &joined, types);
         }
-        if let Some(packed) = pack::with_taps_in_rows(planner, &oriented, types)? {
+        if let Some(packed) = few_channels::packed(planner, &oriented, types)? {
             return Ok(Some(packed.simplified()));
         }
     }

@@ -4,7 +4,7 @@
 //! written out.
 
 use super::Contraction;
-use crate::codegen::{Axis, Element, Expr, Index, Kind, Rewrite, View, gcd};
+use crate::codegen::{Axis, Element, Expr, Index, Kind, View};
 use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::space::{self, ceil_div};
@@ -12,10 +12,7 @@ use crate::kernels::{Planner, Precision};
 use crate::plan::ARGUMENT_ALIGNMENT;
 
 /// What tensor cores load at a time, in bits. Every row starts on a multiple of it.
-const ROW_ALIGNMENT: i64 = 8 * ARGUMENT_ALIGNMENT as i64;
-
-/// Up to this many channels would leave most of a step along k empty.
-const FEW_CHANNELS: i64 = 16;
+pub const ROW_ALIGNMENT: i64 = 8 * ARGUMENT_ALIGNMENT as i64;
 
 /// The types in which tensor cores can multiply the two factors, where f32 stands for tf32.
 pub fn operand_types(contraction: &Contraction, precision: Precision) -> Option<[DataType; 2]> {
@@ -126,63 +123,4 @@ pub fn packed(
     indices[dim] = indices[dim].clone() / inner.extent;
     indices.push(inner.into());
     Ok(copy.at(indices).load())
-}
-
-/// Packs a convolution over a few channels, such as an image's three, so that all the terms of
-/// a result lie in one row. Each column of `a`, its border included, is written out with the
-/// other dims' taps and the channels. Neighbouring windows still share their columns.
-pub fn with_taps_in_rows(
-    planner: &mut Planner,
-    contraction: &Contraction,
-    types: [DataType; 2],
-) -> Result<Option<Contraction>> {
-    let Some((element, dim, tap)) = narrow_window(contraction) else { return Ok(None) };
-    let mut indices = element.dim_indices();
-    let (window, (first, last)) = (indices[dim].clone(), indices[dim].range());
-    let others = space::without(&contraction.k, &[tap]);
-    // Zeros pad the columns and the rows, until every window starts aligned.
-    let granule = ROW_ALIGNMENT / types[0].bits();
-    let aligning = |count: i64, size: i64| {
-        let multiple = granule / gcd(granule, size);
-        Axis::new(ceil_div(count, multiple) * multiple)
-    };
-    let stride = (window.clone() - tap).terms().iter().fold(0, |common, term| gcd(common, term.1));
-    let term = aligning(Axis::volume(&others), stride);
-    let column = aligning(last - first + 1, term.extent);
-
-    indices[dim] = column + first;
-    let value = Rewrite::default().walk(&others, term).expr(&element.tensor.at(indices).load());
-    let outer = space::without(value.axes(), &[column, term]);
-    let place = planner.temporary(types[0], &[&outer[..], &[column, term]].concat())?;
-    planner.dispatch(vec![place.store(value)])?;
-
-    let row = Axis::new(tap.extent * term.extent);
-    let mut along_row =
-        Rewrite::default().walk(&[tap], row / term.extent).walk(&others, row % term.extent);
-    let inner = [along_row.index(&window) - first, row % term.extent];
-    let a = place.tensor.at(outer.iter().map(Index::from).chain(inner)).load();
-    let b = packed(planner, &along_row.expr(&contraction.b), &[row], types[1])?;
-    Ok(Some(Contraction { a, b, k: vec![row], ..contraction.clone() }))
-}
-
-/// The load that `a` is, with its last windowed dim and that dim's taps, if it has few channels.
-fn narrow_window(contraction: &Contraction) -> Option<(&Element, usize, Axis)> {
-    let Contraction { a, b, k, batch, .. } = contraction;
-    let element = a.as_load()?;
-    let indices = element.dim_indices();
-    let pairs = (0..indices.len()).flat_map(|dim| k.iter().map(move |&axis| (dim, axis)));
-    let (taps, channels): (Vec<_>, Vec<_>) = pairs
-        .filter(|&(dim, axis)| indices[dim].mentions(axis))
-        .partition(|&(dim, _)| indices[dim].terms().len() > 1);
-    let (dim, tap) = *taps.last()?;
-    // The windows must overlap, or the copy would be the whole im2col matrix.
-    let overlaps = indices[dim].terms().iter().all(|term| (1..tap.extent).contains(&term.1));
-    let is_narrow = channels.iter().map(|pair| pair.1.extent).product::<i64>() <= FEW_CHANNELS
-        && taps.iter().all(|pair| pair.1.extent <= FEW_CHANNELS);
-    let is_plain = element.bounds.len() == indices.len()
-        && b.as_load().is_some()
-        && batch.is_empty()
-        && k.iter().all(|axis| a.axes().contains(axis) && b.axes().contains(axis));
-    (overlaps && is_narrow && is_plain && indices[dim].step(tap) == Some(1))
-        .then_some((element, dim, tap))
 }

@@ -7,8 +7,8 @@ typedef struct { index_t part, batch, m, n; } Tile;
 #define LOCATE(tile, number) {                                                                       \
     const index_t matrix = PER_MATRIX(number), place = (number) - matrix * TILES_M * TILES_N;        \
     const index_t top = PER_BAND(place) * BAND, within = place - top * TILES_N;                      \
-    const index_t height = min((index_t)BAND, TILES_M - top);                                        \
+    const index_t height = min(BAND,          TILES_M - top);                                        \
     tile.part = PER_BATCHES(matrix), tile.batch = matrix - tile.part * BATCHES;                      \
-    tile.n = height == BAND ? within / BAND : PER_LAST_HEIGHT(within);                               \
+    tile.n = height == BAND ? PER_HEIGHT(within) : PER_LAST_HEIGHT(within);                          \
     tile.m = top + within - tile.n * height;                                                         \
 }

@@ -111,10 +111,16 @@ pub struct TensorMap {
 
 impl TensorMap {
     /// The map whose box spans `spanned`, the first of which is contiguous. Past the ends of
-    /// `zeroed`, the box must read zeros.
-    pub fn new(element: &Element, spanned: &[(Axis, i64)], zeroed: &[Axis]) -> Option<Self> {
+    /// `zeroed`, the box must read zeros. It reaches as far as all of `shared_tap`'s windows do.
+    pub fn new(
+        element: &Element,
+        spanned: &[(Axis, i64)],
+        zeroed: &[Axis],
+        shared_tap: Option<Axis>,
+    ) -> Option<Self> {
+        let is_shared = |index: &Index| shared_tap.is_some_and(|tap| index.mentions(tap));
         // A window that needs no test is cheapest as two dims, while there are dims to spare.
-        Self::with_windows(element, spanned, |_| false).or_else(|| {
+        Self::with_windows(element, spanned, is_shared).or_else(|| {
             let is_window = |index: &Index| {
                 index.terms().len() > 1
                     && index.terms().iter().all(|term| matches!(term.0, Atom::Axis(_)))

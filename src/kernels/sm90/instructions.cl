@@ -65,20 +65,30 @@ INLINE void warm_cache(__global const uchar *address, uint sink) {
 
 INLINE void acquire_map(__global const uchar *map) { asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory"); }
 
+INLINE ulong cache_policy(bool is_read_once) {
+    ulong first, normal;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+    return is_read_once ? first : normal;
+}
+
 #define COORDINATES_1 "{%3}"
 #define COORDINATES_2 "{%3, %4}"
 #define COORDINATES_3 "{%3, %4, %5}"
 #define COORDINATES_4 "{%3, %4, %5, %6}"
 #define COORDINATES_5 "{%3, %4, %5, %6, %7}"
 #define BOX_OPERANDS(map, shared, barrier, c0, c1, c2, c3, c4) \
-    "l"(map), "r"(shared), "r"(barrier), "r"((uint)(c0)), "r"((uint)(c1)), "r"((uint)(c2)), "r"((uint)(c3)), "r"((uint)(c4))
+    "l"(MAP(map)), "r"(shared), "r"(barrier), "r"((uint)(c0)), "r"((uint)(c1)), "r"((uint)(c2)), "r"((uint)(c3)), "r"((uint)(c4)), \
+    "l"(cache_policy(READ_ONCE >> map & 1))
 
 // Reads outside the tensor give zeros, and writes outside it are dropped.
 #define LOAD_BOX(map, to, barrier, rank, c0, c1, c2, c3, c4)                                                \
     asm volatile("cp.async.bulk.tensor." #rank "d.shared::cluster.global.tile.mbarrier::complete_tx::bytes" \
-        " [%1], [%0, " COORDINATES_##rank "], [%2];" ::BOX_OPERANDS(map, to, barrier, c0, c1, c2, c3, c4) : "memory")
+        ".L2::cache_hint [%1], [%0, " COORDINATES_##rank "], [%2], %8;" \
+        ::BOX_OPERANDS(map, to, barrier, c0, c1, c2, c3, c4) : "memory")
 #define STORE_BOX(map, from, rank, c0, c1, c2, c3, c4)                                                                  \
-    asm volatile("cp.async.bulk.tensor." #rank "d.global.shared::cta.tile.bulk_group [%0, " COORDINATES_##rank "], [%1];" \
+    asm volatile("cp.async.bulk.tensor." #rank "d.global.shared::cta.tile.bulk_group.L2::cache_hint" \
+        " [%0, " COORDINATES_##rank "], [%1], %8;" \
         ::BOX_OPERANDS(map, from, 0, c0, c1, c2, c3, c4) : "memory")
 INLINE void commit_stores(void) { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 

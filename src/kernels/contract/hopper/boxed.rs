@@ -3,13 +3,17 @@
 use super::BLOCK;
 use super::epilogue::Epilogue;
 use super::tile::Tile;
-use crate::codegen::{Axis, Expr};
+use crate::codegen::{Axis, Expr, Index};
 use crate::desc::DataType;
 use crate::kernels::Planner;
 use crate::kernels::contract::operands::{self, is_along_k};
 use crate::kernels::contract::{Contraction, Grid};
 use crate::kernels::sm90::boxes::{Blocks, TensorMap, can_span};
 use crate::kernels::space::{self, ceil_div};
+
+/// A swizzle row, and the rows after which the swizzle repeats.
+const ROW_BITS: i64 = 128 * 8;
+const LINE: i64 = 8;
 
 /// For one width of column block.
 #[derive(Clone)]
@@ -18,6 +22,7 @@ pub struct Boxed {
     pub m: Blocks,
     pub n: Blocks,
     pub k: Blocks,
+    pub slide: Option<Slide>,
     pub a: TensorMap,
     pub b: TensorMap,
     pub epilogue: Epilogue,
@@ -29,8 +34,54 @@ pub fn fp8_types(product: &Contraction) -> Option<[DataType; 2]> {
     types.iter().all(|it| matches!(it, DataType::F8E4m3 | DataType::F8E5m2)).then_some(types)
 }
 
-/// The boxes of a block of rows, and of a step along k.
-pub fn row_and_step_blocks(product: &Contraction) -> Option<[Blocks; 2]> {
+/// Taps of a convolution that one step takes together. A block is 8 lines of 8 positions, and its
+/// box has a few more lines, so that each tap finds its own rows there, some lines further on.
+#[derive(Clone, Copy)]
+pub struct Slide {
+    pub tap: Axis,
+    /// The axis from line to line.
+    line: Axis,
+    pub lines_per_tap: i64,
+}
+
+impl Slide {
+    fn lines(self) -> i64 {
+        LINE + (self.tap.extent - 1) * self.lines_per_tap
+    }
+}
+
+/// The boxes of a block of rows and of a step along k, and the taps that share them.
+pub type Cut = ([Blocks; 2], Option<Slide>);
+
+pub fn cuts(product: &Contraction) -> impl Iterator<Item = Cut> {
+    row_and_step_blocks(product)
+        .map(|blocks| (blocks, None))
+        .into_iter()
+        .chain(sliding_cut(product))
+}
+
+fn sliding_cut(product: &Contraction) -> Option<Cut> {
+    let a = product.a.as_load().filter(|_| is_along_k(&product.a, product))?;
+    let (lines, taps) = (product.m.split_last()?.1, product.k.split_last()?.1);
+    let slide_of = |index: &Index| {
+        let line = *lines.iter().find(|&&line| index.step(line) == Some(1))?;
+        let tap = *taps.iter().find(|&&tap| index.factor(tap) > 0)?;
+        let slide = Slide { tap, line, lines_per_tap: index.factor(tap) };
+        (index.terms().len() == 2 && slide.lines() < 2 * LINE).then_some(slide)
+    };
+    let slide = a.dim_indices().iter().rev().find_map(slide_of)?;
+    let allows = |axis: Axis, size| size <= LINE.min(axis.extent) && can_span(a, axis, size);
+    let is_lined =
+        |m: &Blocks| m.volume() == BLOCK && m.spanned().last() == Some((slide.line, LINE));
+    let m = Blocks::fewest(&product.m, BLOCK, &[], &allows, is_lined)?;
+    let k = Blocks::along_last(
+        &space::without(&product.k, &[slide.tap]),
+        ROW_BITS / a.data_type.bits(),
+    );
+    Some(([m, k], Some(slide)))
+}
+
+fn row_and_step_blocks(product: &Contraction) -> Option<[Blocks; 2]> {
     let (a, b) = (product.a.as_load()?, product.b.as_load()?);
     let m = if is_along_k(&product.a, product) {
         let allows = |axis: Axis, size| size <= axis.extent && can_span(a, axis, size);
@@ -39,7 +90,7 @@ pub fn row_and_step_blocks(product: &Contraction) -> Option<[Blocks; 2]> {
         Blocks::along_last(&product.m, BLOCK)
     };
     if is_along_k(&product.a, product) || is_along_k(&product.b, product) {
-        return Some([m, Blocks::along_last(&product.k, 128 * 8 / a.data_type.bits())]);
+        return Some([m, Blocks::along_last(&product.k, ROW_BITS / a.data_type.bits())]);
     }
     // Past the end of a window's axis a box would read real data, not zeros.
     let allows = |axis: Axis, size: i64| {
@@ -55,28 +106,45 @@ impl Boxed {
     pub fn new(
         planner: &Planner,
         product: &Contraction,
-        [m, k]: [&Blocks; 2],
+        &([ref m, ref k], slide): &Cut,
         block_n: i64,
     ) -> Option<Self> {
         let n = Blocks::along_last(&product.n, block_n);
         let cut: Vec<Axis> =
             k.spanned().filter(|(axis, size)| axis.extent % size != 0).map(|pair| pair.0).collect();
-        let map = |factor: &Expr, side: &Blocks| {
+        let map = |factor: &Expr, side: &Blocks, slide: Option<Slide>| {
             let (inner, outer) = if is_along_k(factor, product) { (k, side) } else { (side, k) };
-            let spanned: Vec<_> = inner.spanned().chain(outer.spanned()).collect();
-            let is_swizzle_row = inner.volume() * operands::data_type(factor).bits() == 128 * 8;
-            TensorMap::new(factor.as_load().filter(|_| is_swizzle_row)?, &spanned, &cut)
+            let mut spanned: Vec<_> = inner.spanned().chain(outer.spanned()).collect();
+            if let Some(slide) = slide {
+                *spanned.last_mut()? = (slide.line, slide.lines());
+            }
+            let is_swizzle_row = inner.volume() * operands::data_type(factor).bits() == ROW_BITS;
+            TensorMap::new(
+                factor.as_load().filter(|_| is_swizzle_row)?,
+                &spanned,
+                &cut,
+                slide.map(|it| it.tap),
+            )
         };
         // Only 16-bit values can lie across k on their way from local memory to wgmma.
         let is_read_as_it_lies =
             |it| is_along_k(it, product) || operands::data_type(it).bits() == 16;
         let a = match is_read_as_it_lies(&product.a) {
-            true => map(&product.a, m)?,
-            false => map(&product.a, &Blocks::along_last(&product.m, BLOCK / 2))?,
+            true => map(&product.a, m, slide)?,
+            false => map(&product.a, &Blocks::along_last(&product.m, BLOCK / 2), None)?,
         };
-        let b = map(&product.b, &n).filter(|_| is_read_as_it_lies(&product.b))?;
+        let b = map(&product.b, &n, None).filter(|_| is_read_as_it_lies(&product.b))?;
         let epilogue = Epilogue::new(planner, product, m, &n);
-        Some(Self { contraction: product.clone(), m: m.clone(), n, k: k.clone(), a, b, epilogue })
+        Some(Self {
+            contraction: product.clone(),
+            m: m.clone(),
+            n,
+            k: k.clone(),
+            slide,
+            a,
+            b,
+            epilogue,
+        })
     }
 
     /// The same boxes, for a product that differs in its stores alone.
@@ -85,18 +153,34 @@ impl Boxed {
         Self { contraction, epilogue, ..self.clone() }
     }
 
-    /// Such as `hopper:128x256/2`. `t` marks turns, and `x` a tile that lies across dst's rows.
+    /// Such as `hopper:128x256/2`. `t` marks turns, `s` shared taps, and `x` a tile that lies across
+    /// dst's rows.
     pub fn label(&self, tile: Tile, parts: i64) -> String {
         let turns = if tile.takes_turns { "t" } else { "" };
+        let slides = if self.slide.is_some() { "s" } else { "" };
         let across = if self.is_stored_along_n() { "" } else { "x" };
         let parts = if parts > 1 { format!("/{parts}") } else { String::new() };
-        format!("hopper:{}x{}{turns}{across}{parts}", tile.blocks_m() * BLOCK, tile.columns())
+        format!(
+            "hopper:{}x{}{turns}{slides}{across}{parts}",
+            tile.blocks_m() * BLOCK,
+            tile.columns()
+        )
     }
 
     pub fn grid(&self, tile: Tile, parts: i64) -> Grid {
         let tiles =
             [ceil_div(self.m.count(), tile.blocks_m()), ceil_div(self.n.count(), tile.blocks_n)];
         Grid::new(&self.contraction, [tiles[0], tiles[1], self.k.count()], parts)
+    }
+
+    /// The taps of a step.
+    pub fn taps(&self) -> Axis {
+        self.slide.map_or(Axis::new(1), |slide| slide.tap)
+    }
+
+    /// The rows that a block of `a` takes in a stage.
+    pub fn box_rows(&self) -> i64 {
+        self.slide.map_or(BLOCK, |slide| slide.lines() * LINE)
     }
 
     /// Whether each step is summed on its own, and then added to the sums in f32.
@@ -121,7 +205,7 @@ impl Boxed {
         space::stride(&stores[0].element, n[n.len() - 1]) == 1
     }
 
-    /// The multiplications of a step, each of 32 bytes of k. Those past a short k are left out.
+    /// The multiplications of a tap, each of 32 bytes of k. Those past a short k are left out.
     pub fn slices(&self) -> i64 {
         match self.k.spanned().collect::<Vec<_>>()[..] {
             [(axis, size)] => ceil_div(4 * axis.extent, size).min(4),

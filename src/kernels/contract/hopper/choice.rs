@@ -1,6 +1,6 @@
 //! Picks a product's orientation, tile and number of parts.
 
-use super::boxed::{Boxed, row_and_step_blocks};
+use super::boxed::{Boxed, cuts};
 use super::tile::{BLOCK_WIDTHS, Tile};
 use super::{cost, emit};
 use crate::codegen::{Axis, View};
@@ -20,11 +20,12 @@ impl Choice {
     pub fn best(planner: &Planner, product: &Contraction) -> Option<Self> {
         let mut boxings = Vec::new();
         for product in [product.clone(), product.clone().transposed()] {
-            let Some([m, k]) = row_and_step_blocks(&product) else { continue };
-            for whole in
-                BLOCK_WIDTHS.iter().flat_map(|&n| Boxed::new(planner, &product, [&m, &k], n))
-            {
-                boxings.push((whole.storing(planner, stand_in_for_parts(&product)), whole));
+            for cut in cuts(&product) {
+                for whole in
+                    BLOCK_WIDTHS.iter().flat_map(|&n| Boxed::new(planner, &product, &cut, n))
+                {
+                    boxings.push((whole.storing(planner, stand_in_for_parts(&product)), whole));
+                }
             }
             if cost::class_of_rows(&product).is_some() && !boxings.is_empty() {
                 break;

@@ -7,15 +7,17 @@ use crate::kernels::contract::{Contraction, operands, pack};
 use crate::kernels::space::{ceil_div, next_power_of_two};
 
 /// For the copy engine to bring a row of 128 bytes from the cache, and to make one of zeros.
-const ROW_CYCLES: f64 = 1.5;
+const ROW_CYCLES: f64 = 3.6;
+/// Neighbouring compute units that load the same row at the same time share the cost.
+const SHARED_ROW_CYCLES: f64 = 1.5;
 const ZERO_ROW_CYCLES: f64 = 13.0;
 /// For the whole device.
 const MEMORY_BYTES_PER_CYCLE: f64 = 1750.0;
 const LOAD_LATENCY: f64 = 1400.0;
 const LEAST_STEP_CYCLES: f64 = 180.0;
-const LAUNCH_CYCLES: f64 = 4500.0;
+const LAUNCH_CYCLES: f64 = 5500.0;
 /// What a compute unit that is idle in the last wave gives the others, in power and bandwidth.
-const IDLE_SHARE: f64 = 0.3;
+const IDLE_SHARE: f64 = 0.4;
 /// Up to here, a model's row counts must share a few kernels.
 const FEW_ROWS: i64 = 512;
 
@@ -51,22 +53,31 @@ pub fn cycles(boxed: &Boxed, tile: Tile, parts: i64, device: &Device) -> f64 {
             grid.tiles_m = ceil_div(rows, BLOCK * tile.blocks_m());
             (rows, BLOCK)
         }
-        None => (own_rows, boxed.m.volume()),
+        None => (own_rows, boxed.m.volume() + boxed.box_rows() - BLOCK),
     };
     let full_waves = grid.tiles() as f64 / device.compute_units as f64;
     let waves = full_waves.ceil();
     // Only the last tiles of a row have columns past the end, but a single wave waits for them.
     let ragged = boxed.n.count() * tile.block_n - Axis::volume(&product.n);
     let zero_rows = ragged as f64 / waves.min(grid.tiles_n as f64);
-    let loading = ROW_CYCLES * (tile.blocks_m() * block_rows + tile.columns()) as f64
-        + if operands::is_along_k(&product.b, product) { ZERO_ROW_CYCLES * zero_rows } else { 0.0 };
+    let zero_rows = if operands::is_along_k(&product.b, product) { zero_rows } else { 0.0 };
+    // Neighbours differ in their rows, unless there is only one row of tiles.
+    let [row_of_a, row_of_b] = if grid.tiles_m > 1 {
+        [ROW_CYCLES, SHARED_ROW_CYCLES]
+    } else {
+        [SHARED_ROW_CYCLES, ROW_CYCLES]
+    };
+    let loading_b = row_of_b * tile.columns() as f64 + ZERO_ROW_CYCLES * zero_rows;
+    let loading_a = row_of_a * (tile.blocks_m() * block_rows) as f64;
+    let loading = loading_a + loading_b * boxed.taps().extent as f64;
 
     let main_loop = grid.part_steps as f64 * step_cycles(boxed, tile, loading);
     let storing = storing_cycles(boxed, tile);
     let [chunks, _, late_chunks] = tile.chunks(boxed);
     let next_tile = match tile.takes_turns {
+        true if boxed.epilogue.dst.is_none() => main_loop.max(storing),
         true => main_loop.max((main_loop + storing) / 2.0),
-        false => main_loop + storing * (1.0 - 0.5 * late_chunks as f64 / chunks as f64),
+        false => main_loop + storing * (1.0 - 0.35 * late_chunks as f64 / chunks as f64),
     };
     let later_waves = waves - 1.0 - IDLE_SHARE * (waves - full_waves);
     let computing = main_loop + storing + later_waves * next_tile;
@@ -79,7 +90,7 @@ pub fn cycles(boxed: &Boxed, tile: Tile, parts: i64, device: &Device) -> f64 {
     let inputs = bytes(&product.a) * rows as f64 / own_rows as f64 + bytes(&product.b);
     let moving = (inputs + outputs * boxed.epilogue.dst_bits as f64 / 8.0) / MEMORY_BYTES_PER_CYCLE;
     let adding = if parts > 1 { pass_cycles(4.0 * outputs * parts as f64) } else { 0.0 };
-    computing.max(moving) + 0.28 * computing.min(moving) + adding
+    computing.max(moving) + 0.15 * computing.min(moving) + adding
 }
 
 /// For another kernel that moves `bytes`.
@@ -92,12 +103,17 @@ fn step_cycles(boxed: &Boxed, tile: Tile, loading: f64) -> f64 {
     let columns = tile.columns() as f64;
     // A narrow wgmma is bound by its reads of local memory.
     let slice =
-        (columns / 2.0).max(if boxed.has_a_in_registers() { 16.0 } else { 32.0 } + columns / 4.0);
-    let adding = if boxed.sums_by_step() { 1.2 } else { 1.0 };
-    let multiplying = (tile.blocks_m() * boxed.slices()) as f64 * slice * adding;
-    let waiting = LOAD_LATENCY / (tile.stages(&boxed.epilogue) - 1) as f64;
+        (columns / 2.0).max(if boxed.has_a_in_registers() { 16.0 } else { 36.0 } + columns / 4.0);
+    let adding = if boxed.sums_by_step() { 1.08 } else { 1.0 };
+    let blocks = (tile.blocks_m() * boxed.taps().extent) as f64;
+    let multiplying = blocks * boxed.slices() as f64 * slice * adding;
+    let waiting = LOAD_LATENCY / (tile.stages(boxed) - 1) as f64;
     let alone = if tile.consumers == 1 { 10.0 } else { 0.0 };
-    multiplying.max(loading).max(waiting).max(LEAST_STEP_CYCLES) + 0.21 * loading + 14.0 + alone
+    multiplying.max(loading).max(waiting).max(LEAST_STEP_CYCLES)
+        + 0.05 * loading
+        + 50.0
+        + alone
+        + 10.0 * blocks
 }
 
 fn storing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
@@ -105,8 +121,8 @@ fn storing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
     let width = (epilogue.dst_bits as f64 / 16.0).max(1.0);
     let has_whole_pairs = n[n.len() - 1].extent % 2 == 0 || epilogue.dst_bits >= 32;
     let block = match (&epilogue.dst, boxed.is_stored_along_n()) {
-        (Some(_), _) if tile.takes_turns => 450.0 * width,
-        (Some(_), _) => 110.0 * width,
+        (Some(_), _) if tile.takes_turns => 550.0 * width,
+        (Some(_), _) => 175.0 * width,
         (None, true) if has_whole_pairs => 2000.0,
         (None, true) => 4500.0,
         // Eight rows fill a sector.
@@ -115,5 +131,5 @@ fn storing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
     };
     // A work-item finishes 32 results of a block. Consumers that share a tile queue for memory.
     let blocks = (tile.blocks_m() * tile.columns()) as f64 / BLOCK as f64;
-    140.0 + blocks * (block + 32.0 * epilogue.operations)
+    80.0 + blocks * (block + 32.0 * epilogue.operations)
 }

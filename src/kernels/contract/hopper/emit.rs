@@ -46,7 +46,10 @@ pub fn launch(
         ("SUMS_BY_STEP", boxed.sums_by_step().into()),
         ("A_IN_REGISTERS", boxed.has_a_in_registers().into()),
         ("SLICES", boxed.slices()),
-        ("STAGES", tile.stages(epilogue)),
+        ("STAGES", tile.stages(boxed)),
+        ("TAPS", boxed.taps().extent),
+        ("TAP_BYTES", boxed.slide.map_or(0, |slide| slide.lines_per_tap * 1024)),
+        ("A_BLOCK_BYTES", boxed.box_rows() * 128),
         ("PRODUCER_REGISTERS", producer_registers),
         ("CONSUMER_REGISTERS", consumer_registers),
         ("CHUNK_N", epilogue.chunk_n),
@@ -62,6 +65,12 @@ pub fn launch(
     }
     source.number("COUNT_M", boxed.m.count());
     source.number("COUNT_N", boxed.n.count());
+    // What is read once need not push what is read again, or the results, out of the cache.
+    let is_read_once = [grid.tiles_n <= 2 && product.k.len() == 1, grid.tiles_m == 1, false, true];
+    source.number(
+        "READ_ONCE",
+        is_read_once.iter().rev().fold(0, |bits, &bit| 2 * bits + i64::from(bit)),
+    );
     let counters = Counters {
         part: ("part", grid.part),
         batch: ("batch", grid.batch),
@@ -108,6 +117,8 @@ fn define_copies(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     let origin = Rewrite::default().walk(&boxed.contraction.batch, batch.1);
     let half = ("half_m", Axis::new(if boxed.has_a_in_registers() { 2 } else { 1 }));
     let origin = boxed.k.walk(boxed.m.walk(origin, block_m.1, half.1 * (BLOCK / 2)), step.1, 0);
+    let tap = ("tap", Axis::new(boxed.taps().extent));
+    let origin = origin.walk(&[boxed.taps()], tap.1);
     let mut origin = boxed.n.walk(origin, block_n.1, piece.1 * chunk_n);
     let mut define_load = |map: &TensorMap, name: &str, axes: &[(&str, Axis)], room: &str| {
         map.define(source, name, axes.contains(&step));
@@ -115,12 +126,12 @@ fn define_copies(source: &mut Source, boxed: &Boxed, counters: &Counters) {
             let (holds_data, box_at) =
                 (map.holds_data(formula, &mut origin), map.coordinates(formula, &mut origin));
             formula.line(format!("if ({holds_data}) {{"));
-            formula.line(format!("if (elect()) LOAD_BOX(MAP(MAP_{name}), to, FULL, {box_at});"));
+            formula.line(format!("if (elect()) LOAD_BOX(MAP_{name}, to, FULL, {box_at});"));
             formula.line(format!("bytes += {name}_BOX_BYTES; }} else zero_box(to, {room});"));
         });
     };
-    define_load(&boxed.a, "A", &[batch, block_m, half, step], "BLOCK_BYTES / HALVES");
-    define_load(&boxed.b, "B", &[batch, block_n, piece, step], "BLOCK_N * 128");
+    define_load(&boxed.a, "A", &[batch, block_m, half, step, tap], "A_BLOCK_BYTES / HALVES");
+    define_load(&boxed.b, "B", &[batch, block_n, piece, step, tap], "BLOCK_N * 128");
     if let Some((_, map)) = &boxed.epilogue.residual {
         define_load(map, "RESIDUAL", &[batch, block_m, half, block_n, piece], "0");
     }
@@ -129,7 +140,7 @@ fn define_copies(source: &mut Source, boxed: &Boxed, counters: &Counters) {
         let axes = [part, batch, block_m, half, block_n, piece];
         source.formula("STORE_DST", &axes, &["from"], None, |formula| {
             let box_at = map.coordinates(formula, &mut origin);
-            formula.line(format!("STORE_BOX(MAP(MAP_DST), from, {box_at});"));
+            formula.line(format!("STORE_BOX(MAP_DST, from, {box_at});"));
         });
     }
 }
@@ -145,7 +156,8 @@ fn define_warming(source: &mut Source, boxed: &Boxed, counters: &Counters) {
         let is_along_k = is_along_k(factor, product);
         let row = Axis::new(if is_along_k { side.volume().max(BLOCK) } else { BLOCK });
         let (in_side, in_k) = if is_along_k { (row, Axis::new(1)) } else { (Axis::new(1), row) };
-        let rewrite = Rewrite::default().walk(&product.batch, counters.batch.1);
+        let rewrite =
+            Rewrite::default().walk(&product.batch, counters.batch.1).walk(&[boxed.taps()], 0);
         let mut rewrite = boxed.k.walk(side.walk(rewrite, block.1, in_side), step, in_k);
         let axes = [counters.batch, block, ("row", row), ("step", step)];
         source.formula(name, &axes, &[], None, |formula| {

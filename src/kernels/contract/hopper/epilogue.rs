@@ -36,7 +36,7 @@ impl Epilogue {
             // The engine writes 16 bytes at a time, which must not reach past the end of a row.
             let fits = is_whole && inner.extent * element.data_type.bits() % 128 == 0;
             let fits = fits && has_rows_along(element, inner, planner);
-            TensorMap::new(fits.then_some(element)?, &spanned, &dst.axes())
+            TensorMap::new(fits.then_some(element)?, &spanned, &dst.axes(), None)
         };
         let parts = Expr::parts(product.stores.iter().map(|store| &store.value));
         let mut loads = space::loads(&parts).into_iter().filter(|load| load.data_type.bits() == 16);

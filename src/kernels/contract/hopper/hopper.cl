@@ -3,6 +3,7 @@
 // Rows come in blocks of up to 64, columns in blocks of BLOCK_N, and k in steps of 128 bytes: one
 // swizzle row. Each block is a box of its tensor, so the copy engine's zeros past a tensor's edge
 // are all the padding and edge handling there is, and a convolution's taps are shifted boxes.
+// Where a step has TAPS taps, they share a taller box of a, and each has its own of b.
 //
 // One work-group stays on each compute unit and walks tiles. The warps of its first warpgroup
 // fill a ring of STAGES stages, the even ones with a and the odd ones with b. Each other warpgroup multiplies
@@ -20,8 +21,9 @@
 #define BLOCKS_M (SHARERS * OWN_BLOCKS)
 #define TILE_N (BLOCKS_N * BLOCK_N)
 #define BLOCK_BYTES (64 * 128)
-#define A_BYTES (BLOCKS_M * BLOCK_BYTES)
-#define STAGE_BYTES (A_BYTES + TILE_N * 128)
+#define A_BYTES (BLOCKS_M * A_BLOCK_BYTES)
+#define B_TAP_BYTES (TILE_N * 128)
+#define STAGE_BYTES (A_BYTES + TAPS * B_TAP_BYTES)
 #define DST_ROW_BYTES (CHUNK_N * DST_BITS / 8)
 #define CHUNK_BYTES (64 * DST_ROW_BYTES)
 #define STAGING_BYTES (CONSUMERS * STORE_BUFFERS * CHUNK_BYTES)
@@ -29,7 +31,6 @@
 #define HALVES (A_IN_REGISTERS ? 2 : 1)
 #define LOADERS_A (BLOCKS_M > 1 ? 2 : 1)
 #define LOADERS_B (BLOCKS_N > 1 ? 2 : 1)
-#define WARM_STEPS (STAGES / 2)
 #define CHUNKS_N (TILE_N / CHUNK_N)
 #define CHUNKS (OWN_BLOCKS * CHUNKS_N)
 // A work-item's pairs of results in a chunk, and the words of each.
@@ -41,7 +42,7 @@
 
 enum { MAP_A, MAP_B, MAP_DST, MAP_RESIDUAL };
 // Named barriers. Every consumer has one of each of the first two.
-enum { OWN_BARRIER = 1, TURN_BARRIER = 4, READY_BARRIER = 6, CONSUMERS_BARRIER };
+enum { OWN_BARRIER = 1, TURN_BARRIER = 4, READY_BARRIER = 6, CONSUMERS_BARRIER, FIRST_STAGE_BARRIER };
 
 typedef struct { uint stage, phase; } Ring;
 
@@ -78,14 +79,17 @@ INLINE void skip(Ring *ring, uint count) {
     }                                                                 \
     if (elect()) arrive_expecting(FULL, bytes);                       \
     advance(&ring);                                                   \
+    /* No warp's second stage may queue ahead of another's first. */  \
+    if (is_first) sync_threads(FIRST_STAGE_BARRIER, 32 * (LOADERS_A + LOADERS_B)); \
+    is_first = false;                                                 \
 }
 
 // Each of a step's multiplications takes 32 bytes of k: along a swizzle row, or 16 such rows.
 #define SLICE(address, offset, along_k, i) \
     (along_k ? operand(address, offset + i * 32, 16) : operand(address, offset + i * 2048, BLOCK_BYTES))
 #define MULTIPLY_SLICE(sums, block, i, adds)                                                                  \
-    MULTIPLY(sums, SLICE(STAGE + first_block * BLOCK_BYTES, block * BLOCK_BYTES, A_ALONG_K, i), \
-             SLICE(STAGE, A_BYTES, B_ALONG_K, i), (uint)(adds))
+    MULTIPLY(sums, SLICE(STAGE + first_block * A_BLOCK_BYTES, block * A_BLOCK_BYTES + i / SLICES * TAP_BYTES, A_ALONG_K, i % SLICES), \
+             SLICE(STAGE, A_BYTES + i / SLICES * B_TAP_BYTES, B_ALONG_K, i % SLICES), (uint)(adds))
 #define EACH_SUM UNROLL for (uint i = 0; i < TILE_N / 2; i++)
 // The compiler does not know that wgmma writes its sums later, and would read them too soon.
 #define KEEP_BEHIND_WAIT(sums) EACH_SUM asm volatile("" : SUM_OPERAND(sums[i]) :: "memory")
@@ -122,10 +126,12 @@ KERNEL hopper(PARAMETERS) {
         // Memory would stand idle until the maps are out, so the spare warps send for the first rows.
         const index_t number = get_group_id(0);
         LOCATE_TILE;
-        ROLLED for (index_t step = first_step; step < min(first_step + WARM_STEPS, end_step); step += 2) {
-            ROLLED for (uint i = get_local_id(0) - 160; i < TILE_N; i += GROUP_SIZE - 160)
+        // Tiles that share rows each send for some of them.
+        const uint spare = get_local_id(0) - 160, sharers_a = TILES_N < 4 ? 1 : 4, sharers_b = BAND < 8 ? 1 : 8;
+        ROLLED for (index_t step = first_step; step < min(first_step + (STAGES + 1) / 2, end_step); step += 2) {
+            ROLLED for (uint i = spare * sharers_b + (tile.m & (sharers_b - 1)); i < TILE_N; i += (GROUP_SIZE - 160) * sharers_b)
                 WARM_B(tile.batch, tile.n * BLOCKS_N + i / BLOCK_N, i % BLOCK_N, step)
-            ROLLED for (uint i = get_local_id(0) - 160; i < BLOCKS_M * 64; i += GROUP_SIZE - 160)
+            ROLLED for (uint i = spare * sharers_a + (tile.n & (sharers_a - 1)); i < BLOCKS_M * 64; i += (GROUP_SIZE - 160) * sharers_a)
                 WARM_A(tile.batch, tile.m * BLOCKS_M + i / 64, i % 64, step)
         }
     }
@@ -134,6 +140,7 @@ KERNEL hopper(PARAMETERS) {
     Ring ring = {0, 0};
     if (warp < 4) {
         if (CONSUMERS > 1) SET_REGISTERS("dec", PRODUCER_REGISTERS);
+        bool is_first = true;
         if (warp % 2 == 0 && warp / 2 < LOADERS_A) {
             acquire_map(MAP(MAP_A));
             if (HAS_RESIDUAL) acquire_map(MAP(MAP_RESIDUAL));
@@ -141,7 +148,7 @@ KERNEL hopper(PARAMETERS) {
                 LOCATE_TILE;
                 ROLLED for (index_t step = first_step; step < end_step; step++)
                     FILL_STAGE(BLOCKS_M, tile.m, COUNT_M, UNROLL for (uint j = 0; j < HALVES; j++)
-                               LOAD_A(tile.batch, block, j, step, STAGE + i * BLOCK_BYTES + j * BLOCK_BYTES / 2, bytes))
+                               LOAD_A(tile.batch, block, j, step, 0, STAGE + i * A_BLOCK_BYTES + j * BLOCK_BYTES / 2, bytes))
 #if HAS_RESIDUAL
                 ROLLED for (uint j = 0; j < CHUNKS_N; j++)
                     FILL_STAGE(BLOCKS_M, tile.m, (BLOCK_N_AT(j) < COUNT_N ? COUNT_M : 0),
@@ -153,7 +160,8 @@ KERNEL hopper(PARAMETERS) {
             EACH_TILE {
                 LOCATE_TILE;
                 ROLLED for (index_t step = first_step; step < end_step; step++)
-                    FILL_STAGE(BLOCKS_N, tile.n, COUNT_N, LOAD_B(tile.batch, block, 0, step, STAGE + A_BYTES + i * BLOCK_BYTES, bytes))
+                    FILL_STAGE(BLOCKS_N, tile.n, COUNT_N, UNROLL for (uint j = 0; j < TAPS; j++)
+                               LOAD_B(tile.batch, block, 0, step, j, STAGE + A_BYTES + j * B_TAP_BYTES + i * BLOCK_BYTES, bytes))
 #if HAS_RESIDUAL
                 ROLLED for (uint j = 0; j < CHUNKS_N; j++) FILL_STAGE(1, 0, 0, {})
 #endif
@@ -264,7 +272,7 @@ KERNEL hopper(PARAMETERS) {
             ROLLED for (uint step = 0; step < steps; step++) {
                 await(FULL, ring.phase);
                 begin_multiplying();
-                UNROLL for (uint i = 0; i < SLICES; i++) UNROLL for (uint block = 0; block < OWN_BLOCKS; block++)
+                UNROLL for (uint i = 0; i < TAPS * SLICES; i++) UNROLL for (uint block = 0; block < OWN_BLOCKS; block++)
                     MULTIPLY_SLICE(sums[block], block, i, i > 0 || step > 0);
                 commit_multiplying();
                 AWAIT_MULTIPLYING(1);

@@ -46,7 +46,7 @@ impl Tile {
     }
 
     fn fits(self, boxed: &Boxed) -> bool {
-        let (epilogue, stages) = (&boxed.epilogue, self.stages(&boxed.epilogue));
+        let (epilogue, stages) = (&boxed.epilogue, self.stages(boxed));
         let waits_ahead = self.takes_turns && epilogue.residual.is_some();
         // While one consumer waits for its step, another must be multiplying.
         let is_shared = self.blocks_m() > self.own_blocks;
@@ -54,7 +54,7 @@ impl Tile {
             && stages >= 3
             // A wgmma must fit in the 128 registers that four warpgroups start with.
             && (self.consumers < 3 || self.columns() <= 192)
-            && (is_shared || !boxed.waits_each_step())
+            && (!boxed.waits_each_step() || (is_shared && boxed.slide.is_none()))
             && !(waits_ahead && self.columns() / epilogue.chunk_n >= stages)
     }
 
@@ -84,11 +84,13 @@ impl Tile {
         self.registers()[1] - WORKING_REGISTERS - epilogue.max(turned) - sums
     }
 
-    pub fn stages(self, epilogue: &Epilogue) -> i64 {
+    pub fn stages(self, boxed: &Boxed) -> i64 {
+        let epilogue = &boxed.epilogue;
         let staging_bytes = if epilogue.dst.is_some() { STAGING_BYTES } else { 0 };
         let column_bytes = 4 * epilogue.columns.len() as i64 * self.columns();
         let free = LOCAL_BYTES - self.consumers * (staging_bytes + column_bytes);
-        (free / (self.blocks_m() * BLOCK_BYTES + self.columns() * 128)).min(MOST_STAGES)
+        let rows = self.blocks_m() * boxed.box_rows() + self.columns() * boxed.taps().extent;
+        (free / (rows * 128)).min(MOST_STAGES)
     }
 
     /// A consumer's chunks: how many there are, how many its buffers hold, and how many of the
