@@ -5,6 +5,15 @@ pub enum Error {
     /// The call is malformed.
     #[error("{0}")]
     Invalid(String),
+    /// A graph's ops do not connect, or it is not ready for the call.
+    #[error("{0}")]
+    InvalidGraph(String),
+    /// A graph's op does not suit its kind.
+    #[error("{0}")]
+    InvalidOp(String),
+    /// The shapes of a graph's tensors disagree.
+    #[error("{0}")]
+    InvalidShape(String),
     /// The call is well formed, but cannot be run here. Callers fall back on this.
     #[error("{0}")]
     Unimplemented(String),

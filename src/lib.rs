@@ -7,6 +7,7 @@ pub mod codegen;
 pub mod desc;
 pub mod device;
 pub mod error;
+pub mod graph;
 pub mod kernels;
 pub mod opencl;
 pub mod ops;

@@ -30,6 +30,9 @@ pub fn boundary(body: impl FnOnce() -> Result<()>) -> dnnl_status_t {
     match guarded(body) {
         Ok(()) => dnnl_status_t::dnnl_success,
         Err(Error::Invalid(_)) => dnnl_status_t::dnnl_invalid_arguments,
+        Err(Error::InvalidGraph(_)) => dnnl_status_t::dnnl_invalid_graph,
+        Err(Error::InvalidOp(_)) => dnnl_status_t::dnnl_invalid_graph_op,
+        Err(Error::InvalidShape(_)) => dnnl_status_t::dnnl_invalid_shape,
         Err(Error::Unimplemented(_)) => dnnl_status_t::dnnl_unimplemented,
         Err(Error::OutOfMemory(_)) => dnnl_status_t::dnnl_out_of_memory,
         Err(Error::Runtime(_)) => dnnl_status_t::dnnl_runtime_error,

@@ -121,12 +121,17 @@ impl MemoryDesc {
 
     /// Strides may leave gaps, and a stride of 0 broadcasts, but dims may not overlap.
     pub fn from_strides(dims: &[i64], data_type: DataType, strides: &[i64]) -> Result<Self> {
+        let desc = Self::with_any_strides(dims, data_type, strides)?;
+        desc.require_no_overlap()?;
+        Ok(desc)
+    }
+
+    /// Dims may overlap, so this is only for a tensor that is read.
+    pub fn with_any_strides(dims: &[i64], data_type: DataType, strides: &[i64]) -> Result<Self> {
         let (rank, count) = (dims.len(), strides.len());
         require!(rank == count, "{rank} dims cannot have {count} strides")?;
         let blocking = Blocking { strides: to_dims(strides)?, ..Blocking::default() };
-        let desc = Self::new(dims, data_type, Format::Blocked(blocking))?;
-        desc.require_no_overlap()?;
-        Ok(desc)
+        Self::new(dims, data_type, Format::Blocked(blocking))
     }
 
     /// What null strides mean in C. Unlike [`Self::row_major`], the strides outside an empty dim

@@ -97,6 +97,9 @@ pub(super) fn timed(operation: &str, engine: &str, problem: &Problem, name: &str
 pub fn report(error: &Error) {
     let (flag, label) = match error {
         Error::Invalid(_) => (CHECK, "primitive,create:check"),
+        Error::InvalidGraph(_) | Error::InvalidOp(_) | Error::InvalidShape(_) => {
+            (CHECK, "graph,create:check")
+        }
         Error::Unimplemented(_) => (DISPATCH, "primitive,create:dispatch"),
         Error::OutOfMemory(_) | Error::Runtime(_) => (ERROR, "common,error,runtime"),
         Error::LastImplementation => return,

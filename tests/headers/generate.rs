@@ -59,6 +59,13 @@ const HEADERS: &[Header] = &[
         macros: include_str!("common_macros.h"),
     },
     Header {
+        path: "oneapi/dnnl/dnnl_graph_types.h",
+        about: "The types of the Graph API.",
+        includes: &["dnnl_common_types.h"],
+        names: "(const_)?dnnl_graph_(.*_t|layout|host_.*_f)",
+        macros: include_str!("graph_macros.h"),
+    },
+    Header {
         path: "oneapi/dnnl/dnnl_types.h",
         about: "The types and constants of memory, attributes and primitives.",
         includes: &["dnnl_common_types.h"],
