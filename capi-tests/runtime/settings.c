@@ -43,7 +43,7 @@ TEST(anydnn_log_opens_and_closes_the_log) {
     setenv("ANYDNN_LOG", "off", 1);
     LINES(0, in_child(multiply).err, ".");
     setenv("ANYDNN_LOG", "debug", 1);
-    CHECK(count_lines(in_child(multiply).err, ".") > 1);
+    MENTIONS(in_child(multiply).err, "compiled|loaded");
 }
 
 TEST(onednn_beats_dnnl_and_a_setter_beats_both) {

@@ -89,6 +89,11 @@ impl Index {
         }
     }
 
+    /// `axis` as a term even where its extent is 1, so that one kernel serves every extent.
+    pub fn kept(axis: Axis) -> Self {
+        Self::new(0, vec![(Atom::Axis(axis), 1)])
+    }
+
     /// The value of an integer expression, such as an entry of a sparse matrix's indices.
     pub fn of(value: Expr) -> Self {
         Self::atom(Atom::Value(value))

@@ -73,7 +73,7 @@ impl Blocks {
     pub fn walk(&self, mut rewrite: Rewrite, block: Axis, within: impl Into<Index>) -> Rewrite {
         let within = within.into();
         let places =
-            Index::from(block).unravel(&self.counts()).into_iter().zip(within.unravel(&self.sizes));
+            Index::kept(block).unravel(&self.counts()).into_iter().zip(within.unravel(&self.sizes));
         for ((&axis, &size), (block, within)) in self.axes.iter().zip(&self.sizes).zip(places) {
             rewrite = rewrite.walk(&[axis], block * size + within);
         }
