@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `map` | no folds, or folds that one work-item makes alone, as over a pooling window |
 //! | `reduce` | long folds along one set of axes, perhaps then applied to each term |
-//! | `contract` | one [`crate::codegen::Expr::dot`] |
+//! | `contract` | one [`crate::codegen::Expr::dot`], perhaps read at several gates |
 //!
 //! `map` can run anything, and is all that the general tier uses.
 

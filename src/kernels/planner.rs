@@ -21,6 +21,8 @@ pub struct Planner<'a> {
     pub precision: Precision,
     /// Whether a dot's partial sums may have fewer bits than f32, where that is faster.
     pub may_shorten_sums: bool,
+    /// Whether the steps being planned will run again, and so read their weights again.
+    pub(super) is_repeating: bool,
     plan: Plan,
     labels: Vec<String>,
     scratch_in_use: usize,
@@ -33,6 +35,7 @@ impl<'a> Planner<'a> {
             target,
             precision: Precision::Exact,
             may_shorten_sums: false,
+            is_repeating: false,
             plan,
             labels,
             scratch_in_use: 0,
@@ -84,7 +87,9 @@ impl<'a> Planner<'a> {
     ) -> Result<()> {
         let first = self.plan.steps.len();
         if rounds > 0 {
+            self.is_repeating = true;
             self.scoped(round)?;
+            self.is_repeating = false;
             let steps = first..self.plan.steps.len();
             self.plan.repeats.push(Repeat { steps, rounds, advances });
         }
@@ -113,6 +118,28 @@ impl<'a> Planner<'a> {
     pub fn run(&mut self, stores: impl IntoIterator<Item = Store>) -> Result<()> {
         let stores = stores.into_iter().filter(|store| !store.element.is_nowhere()).collect();
         self.scoped(|planner| nibbles::through_bytes(planner, stores, Self::dispatch))
+    }
+
+    /// Makes the stores that `finish` gives for the values of `product` at each `gate`. They all
+    /// run along the product's other axes, of which `channel` is the innermost, and have no folds.
+    pub fn run_gated(
+        &mut self,
+        product: Expr,
+        [gate, channel]: [Axis; 2],
+        finish: impl Fn(&[Expr]) -> Vec<Store>,
+    ) -> Result<()> {
+        self.scoped(|planner| {
+            let axes = [&space::without(product.axes(), &[gate, channel])[..], &[gate, channel]];
+            let store = planner.temporary(DataType::F32, &axes.concat())?.store(product);
+            if contract::plan_gated(planner, &store, [gate, channel], &finish)? {
+                return Ok(());
+            }
+            let at_gate = |number| Rewrite::default().walk(&[gate], number).element(&store.element);
+            let values: Vec<Expr> =
+                (0..gate.extent).map(|number: i64| at_gate(number).load()).collect();
+            planner.run([store])?;
+            planner.run(finish(&values))
+        })
     }
 
     /// Gives `stores` to the family that suits them, first storing any folds that none can fuse.

@@ -49,5 +49,15 @@ fn a_plan_does_not_grow_with_the_sequence() {
 fn layers_share_their_launches() {
     let plan = plan(lstm(100, Propagation::ForwardInference), &h100(), Tier::Hopper);
     // Taken one by one, each of the 200 cells would have a product and an update.
-    assert!(launches(&plan) < 300, "{} launches in {}", launches(&plan), plan.name);
+    assert!(launches(&plan) < 150, "{} launches in {}", launches(&plan), plan.name);
+}
+
+#[test]
+fn cells_as_epilogues_assemble_without_spills() {
+    let problems = [Propagation::ForwardInference, Propagation::ForwardTraining];
+    let problems = problems.map(|propagation| ("LSTM", lstm(8, propagation)));
+    let mut steps = crate::steps(problems, &h100(), "hopper");
+    steps.retain(|(_, step)| step.kernel.source.contains("#define GATES 4"));
+    assert!(!steps.is_empty());
+    crate::assemble(steps, &h100());
 }

@@ -230,9 +230,10 @@ void any_masks(Case &c) {
     for (int arg : {SRC, WEIGHTS, DST})
         for (auto add : {add_scales, add_zero_points}) {
             if (c.one_in(3) || (add == add_zero_points && !is_integer(c[arg].type))) continue;
+            const bool takes_groups = arg != DST || add == add_scales;
             const int mask = c.range(0, 2 * columns_mask(c) - 1);
             const auto group = [&](int axis_mask) {
-                return mask & axis_mask ? c.pick({1, 16, 32}) : 1;
+                return takes_groups && mask & axis_mask ? c.pick({1, 16, 32}) : 1;
             };
             const Dims groups{group(rows_mask(c)), group(columns_mask(c))};
             add(c, arg, mask, add == add_scales ? f32 : s32, volume(groups) > 1 ? groups : Dims());

@@ -86,7 +86,6 @@ const char *released_fault(Case &c) {
         return "addresses only five axes in its general eltwise loop";
 
     if (is(c, "matmul") && c[SRC].dims.back() == 0) return "leaves dst unwritten when K is 0";
-    if (is(c, "matmul_sparse") && c[DST].size() == 0) return "crashes on an empty sparse matmul";
     if (is(c, "matmul_sparse") && c[DST].type == f16) return "sums a sparse f16 matmul in f16";
     if (is(c, "reorder") && bits(c[DST].type) == 8 && !is_integer(c[DST].type) && !c.on_grid)
         return "rounds to fp8 twice, through f16";

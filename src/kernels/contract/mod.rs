@@ -60,6 +60,26 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
     tiled::plan(planner, &contraction)
 }
 
+/// Makes the stores that `finish` gives for the gates of `product`, in the product's own launch.
+/// Returns false where no kernel gains by that. `n` is the gate's axis and the channel's.
+pub fn plan_gated(
+    planner: &mut Planner,
+    product: &Store,
+    n @ [gate, _]: [Axis; 2],
+    finish: impl Fn(&[Expr]) -> Vec<Store>,
+) -> Result<bool> {
+    let found = Contraction::find(std::slice::from_ref(product));
+    let Some(product) = found.filter(|it| planner.target.tier == Tier::Hopper && it.n == n) else {
+        return Ok(false);
+    };
+    let at_gate = |number: i64| {
+        let mut rewrite = Rewrite::default().walk(&[gate], number);
+        (rewrite.expr(&product.dot), rewrite.expr(&product.stores[0].value))
+    };
+    let (sums, values): (Vec<_>, Vec<_>) = (0..gate.extent).map(at_gate).unzip();
+    hopper::gated::plan(planner, &product, &sums, &finish(&values))
+}
+
 impl Contraction {
     fn find(stores: &[Store]) -> Option<Self> {
         let [dot] = space::folds(stores).try_into().ok()?;

@@ -1,5 +1,5 @@
-//! The forward pass. A step is one launch for a vanilla cell, and two for the others, with a third
-//! for a projection.
+//! The forward pass. A step is a product with the cell as its epilogue. A GRU that resets first has
+//! two of those, and a projection is one more.
 //!
 //! Steps are short, so layers share their launches: the sequence is cut into chunks, and in each
 //! wave a layer walks the chunk that the layer below it walked in the wave before.
@@ -7,11 +7,11 @@
 use std::ops::Range;
 
 use super::Direction;
-use super::buffers::{Allocator, At, Buffer, Span};
+use super::buffers::At;
 use super::cells::Reset;
 use super::network::{CANDIDATE, LINEAR, Network, RESET, UPDATE, load_or_zero, total};
 use crate::codegen::{Axis, Expr, Index, Store};
-use crate::desc::{DataType, arg};
+use crate::desc::arg;
 use crate::error::Result;
 use crate::kernels::Planner;
 
@@ -20,13 +20,10 @@ const MOST_CHUNKS: i64 = 8;
 const LEAST_CHUNK_STEPS: i64 = 4;
 
 pub fn lower(net: &Network, planner: &mut Planner) -> Result<()> {
-    let (shape, cell) = (&net.shape, net.rnn.cell);
-    let gates = if cell.biases() == 4 { cell.gates() } else { 0 };
-    let mut allocator = Allocator::in_scratch(shape, planner);
-    let recurrent = allocator.gates(DataType::F32, Span::StepOfEachLayer, gates, shape.hidden)?;
+    let shape = &net.shape;
     let wanted = if shape.layers > 1 { MOST_CHUNKS } else { 1 };
     let chunk = ((shape.steps + wanted - 1) / wanted).max(LEAST_CHUNK_STEPS);
-    let waves = Waves { net, recurrent, chunk, chunks: (shape.steps + chunk - 1) / chunk };
+    let waves = Waves { net, chunk, chunks: (shape.steps + chunk - 1) / chunk };
     planner.run(sequence_in(net).into_iter().chain(states_in(net)))?;
     (0..waves.chunks + shape.layers - 1).try_for_each(|wave| waves.plan(planner, wave))?;
     planner.run(sequence_out(net).into_iter().chain(states_out(net)))
@@ -34,7 +31,6 @@ pub fn lower(net: &Network, planner: &mut Planner) -> Result<()> {
 
 struct Waves<'a> {
     net: &'a Network<'a>,
-    recurrent: Buffer,
     /// The steps of each chunk but the last.
     chunk: i64,
     chunks: i64,
@@ -66,15 +62,13 @@ impl Waves<'_> {
         if layers.is_empty() {
             return Ok(());
         }
-        let (net, recurrent) = (self.net, &self.recurrent);
+        let net = self.net;
         let layer = Axis::new(layers.end - layers.start) + layers.start;
         let at =
             At::new(&net.shape, &layer, (Index::from(wave) - &layer) * self.chunk + steps.start);
-        let step = Step { net, at, channel: Axis::new(net.shape.hidden), recurrent };
+        let step = Step { net, at, channel: Axis::new(net.shape.hidden) };
         let advances = net.saved.buffers().map(|buffer| buffer.advance(1)).into();
-        planner.repeat(steps.end - steps.start, advances, |planner| {
-            step.launches().into_iter().try_for_each(|stores| planner.run(stores))
-        })
+        planner.repeat(steps.end - steps.start, advances, |planner| step.plan(planner))
     }
 }
 
@@ -154,30 +148,29 @@ struct Step<'a> {
     net: &'a Network<'a>,
     at: At,
     channel: Axis,
-    /// The old state's product with its weights, where a cell needs several gates of it at once.
-    recurrent: &'a Buffer,
 }
 
 impl Step<'_> {
-    fn launches(&self) -> Vec<Vec<Store>> {
-        let (net, cell) = (self.net, self.net.rnn.cell);
+    fn plan(&self, planner: &mut Planner) -> Result<()> {
+        let Self { net, at, channel } = self;
+        let cell = net.rnn.cell;
         if let Some(activation) = net.rnn.activation {
-            let sum = net.sum(&self.at, 0, self.channel) + self.state_product(0.into());
+            let sum = net.sum(at, 0, *channel) + self.state_product(0.into());
             let state = self.new_state(activation.of(sum.clone()).value);
-            return vec![self.with_sums(vec![state], [(0, sum)])];
+            return planner.run(self.with_sums(vec![state], [(0, sum)]));
         }
         if cell.resets_first() {
-            return self.gru();
+            return self.gru().into_iter().try_for_each(|stores| planner.run(stores));
         }
         let gate = Axis::new(cell.gates());
-        let product = self.recurrent.gate(&self.at, gate, self.channel);
-        let mut launches = vec![vec![product.store(self.state_product(gate.into()))]];
-        if cell.is_linear_before_reset() {
-            launches.push(self.linear_before_reset());
-        } else {
-            launches.extend(self.lstm());
-        }
-        launches
+        let finish =
+            if cell.is_linear_before_reset() { Self::linear_before_reset } else { Self::lstm };
+        let product = self.state_product(gate.into());
+        planner.run_gated(product, [gate, *channel], |recurrent| finish(self, recurrent))?;
+        let Some(projection) = &net.projection else { return Ok(()) };
+        let (inner, output) = (net.saved.inner.at(at, *channel), Axis::new(net.shape.state));
+        let projected = projection.apply(&inner, at, *channel, &0.into(), output);
+        planner.run([net.coding.write(&net.saved.states.at(&at.next(), output), projected)])
     }
 
     fn state_product(&self, gate: Index) -> Expr {
@@ -186,12 +179,9 @@ impl Step<'_> {
         net.state_weights.apply(&source, &self.at, input, &gate, self.channel)
     }
 
-    fn recurrent(&self, gate: i64) -> Expr {
-        self.recurrent.gate(&self.at, gate, self.channel).load()
-    }
-
-    fn whole_sum(&self, gate: i64) -> Expr {
-        self.net.sum(&self.at, gate, self.channel) + self.recurrent(gate)
+    /// `recurrent` has the old state's product with the weights of each gate.
+    fn whole_sum(&self, recurrent: &[Expr], gate: i64) -> Expr {
+        self.net.sum(&self.at, gate, self.channel) + &recurrent[gate as usize]
     }
 
     fn new_state(&self, value: Expr) -> Store {
@@ -212,20 +202,16 @@ impl Step<'_> {
         stores
     }
 
-    fn lstm(&self) -> Vec<Vec<Store>> {
-        let Self { net, at, channel, .. } = self;
-        let sums = [0, 1, 2, 3].map(|gate| self.whole_sum(gate));
+    fn lstm(&self, recurrent: &[Expr]) -> Vec<Store> {
+        let Self { net, at, channel } = self;
+        let sums = [0, 1, 2, 3].map(|gate| self.whole_sum(recurrent, gate));
         let cell = net.lstm(at, *channel, sums.clone());
-        let memory = net.saved.memories.at(&at.next(), *channel).store(cell.memory);
-        let Some(projection) = &net.projection else {
-            return vec![self.with_sums(vec![self.new_state(cell.state), memory], (0..).zip(sums))];
+        let state = match net.projection {
+            Some(_) => net.coding.write(&net.saved.inner.at(at, *channel), cell.state),
+            None => self.new_state(cell.state),
         };
-        let (inner, output) = (net.saved.inner.at(at, *channel), Axis::new(net.shape.state));
-        let projected = projection.apply(&inner, at, *channel, &0.into(), output);
-        vec![
-            self.with_sums(vec![net.coding.write(&inner, cell.state), memory], (0..).zip(sums)),
-            vec![net.coding.write(&net.saved.states.at(&at.next(), output), projected)],
-        ]
+        let memory = net.saved.memories.at(&at.next(), *channel).store(cell.memory);
+        self.with_sums(vec![state, memory], (0..).zip(sums))
     }
 
     fn gru(&self) -> Vec<Vec<Store>> {
@@ -247,14 +233,14 @@ impl Step<'_> {
         ]
     }
 
-    fn linear_before_reset(&self) -> Vec<Store> {
+    fn linear_before_reset(&self, recurrent: &[Expr]) -> Vec<Store> {
         let (net, at, channel) = (self.net, &self.at, self.channel);
         let bias = load_or_zero(net.of_gate(arg::BIAS, at, LINEAR.into(), channel));
         let sums = [
-            self.whole_sum(UPDATE),
-            self.whole_sum(RESET),
+            self.whole_sum(recurrent, UPDATE),
+            self.whole_sum(recurrent, RESET),
             net.sum(at, CANDIDATE, channel),
-            self.recurrent(CANDIDATE) + bias,
+            &recurrent[CANDIDATE as usize] + bias,
         ];
         let (_, blend) = net.linear_before_reset(at, channel, sums.clone());
         self.with_sums(vec![self.new_state(blend.state)], (0..).zip(sums))

@@ -103,13 +103,16 @@ fn row_and_step_blocks(product: &Contraction) -> Option<[Blocks; 2]> {
 }
 
 impl Boxed {
-    pub fn new(
+    pub fn new(planner: &Planner, product: &Contraction, cut: &Cut, block_n: i64) -> Option<Self> {
+        Self::with_columns(planner, product, cut, Blocks::along_last(&product.n, block_n))
+    }
+
+    pub fn with_columns(
         planner: &Planner,
         product: &Contraction,
         &([ref m, ref k], slide): &Cut,
-        block_n: i64,
+        n: Blocks,
     ) -> Option<Self> {
-        let n = Blocks::along_last(&product.n, block_n);
         let cut: Vec<Axis> =
             k.spanned().filter(|(axis, size)| axis.extent % size != 0).map(|pair| pair.0).collect();
         let map = |factor: &Expr, side: &Blocks, slide: Option<Slide>| {
@@ -154,7 +157,7 @@ impl Boxed {
     }
 
     /// Such as `hopper:128x256/2`. `t` marks turns, `s` shared taps, and `x` a tile that lies across
-    /// dst's rows.
+    /// dst's rows. A gated product adds `g`.
     pub fn label(&self, tile: Tile, parts: i64) -> String {
         let turns = if tile.takes_turns { "t" } else { "" };
         let slides = if self.slide.is_some() { "s" } else { "" };

@@ -57,6 +57,8 @@ pub fn launch(
         ("STORE_BUFFERS", buffers),
         ("EARLY_CHUNKS", chunks - late_chunks),
         ("COLUMN_VALUES", epilogue.columns.len() as i64),
+        ("GATES", epilogue.gates.len() as i64),
+        ("LOADS_AHEAD", epilogue.ahead.len() as i64),
         ("HAS_RESIDUAL", epilogue.residual.is_some().into()),
         ("A_ALONG_K", is_along_k(&product.a, product).into()),
         ("B_ALONG_K", is_along_k(&product.b, product).into()),
@@ -66,7 +68,8 @@ pub fn launch(
     source.number("COUNT_M", boxed.m.count());
     source.number("COUNT_N", boxed.n.count());
     // What is read once need not push what is read again, or the results, out of the cache.
-    let is_read_once = [grid.tiles_n <= 2 && product.k.len() == 1, grid.tiles_m == 1, false, true];
+    let is_read_once = [grid.tiles_n <= 2 && product.k.len() == 1, grid.tiles_m == 1, false, true]
+        .map(|is_once| is_once && !planner.is_repeating);
     source.number(
         "READ_ONCE",
         is_read_once.iter().rev().fold(0, |bits, &bit| 2 * bits + i64::from(bit)),
@@ -172,11 +175,12 @@ fn define_warming(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     }
 }
 
-/// `COMPUTE_COLUMNS` and `FINISH`, which both work on a pair of columns.
+/// `COMPUTE_COLUMNS`, `FETCH_AHEAD` and `FINISH`, which all work on a pair of columns.
 fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     let (product, epilogue) = (&boxed.contraction, &boxed.epilogue);
     let &Counters { part, batch, block_m, block_n } = counters;
-    let [row, pair, lane] = [BLOCK, boxed.n.volume() / 2, 2].map(Axis::new);
+    let gate_pairs = boxed.n.volume() / 2 / epilogue.gates.len() as i64;
+    let [row, pair, lane] = [BLOCK, gate_pairs, 2].map(Axis::new);
     let rewrite = Rewrite::default().walk(&product.batch, batch.1);
     let mut rewrite =
         boxed.n.walk(boxed.m.walk(rewrite, block_m.1, row), block_n.1, pair * 2 + lane);
@@ -194,20 +198,37 @@ fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters) {
         },
     );
     let axes = [part, batch, block_m, ("row", row), block_n, ("pair", pair)];
-    source.formula("FINISH", &axes, &["j", "sums", "residual", "words"], Some(lane), |formula| {
-        formula.bind(&rewrite.expr(&product.dot), "sums[lane]");
-        for (number, value) in epilogue.columns.iter().enumerate() {
-            let c_type = if value.kind() == Kind::Int { "int" } else { "float" };
-            let both = format!("COLUMN_VALUE({number}, j, pair)");
-            formula.bind(&rewrite.expr(value), format!("as_{c_type}(lane ? {both}.y : {both}.x)"));
-        }
-        if let Some((element, _)) = &epilogue.residual {
-            formula.bind_fetched(&rewrite.element(element), "residual");
-        }
-        let stores = rewrite.stores(&product.stores);
-        match epilogue.dst {
-            Some(_) => formula.pack(&stores[0], "words"),
-            None => formula.store(&stores),
+    source.formula("FETCH_AHEAD", &axes, &["ahead"], Some(lane), |formula| {
+        for (number, load) in epilogue.ahead.iter().enumerate() {
+            formula.fetch(&rewrite.element(load), &format!("ahead[{number}]"));
         }
     });
+    source.formula(
+        "FINISH",
+        &axes,
+        &["j", "sums", "residual", "ahead", "words"],
+        Some(lane),
+        |formula| {
+            for (number, sum) in (0..).zip(&epilogue.gates) {
+                formula.bind(&rewrite.expr(sum), format!("sums[{} + lane]", number * gate_pairs));
+            }
+            for (number, load) in epilogue.ahead.iter().enumerate() {
+                formula.bind_fetched(&rewrite.element(load), format!("ahead[{number}]"));
+            }
+            for (number, value) in epilogue.columns.iter().enumerate() {
+                let c_type = if value.kind() == Kind::Int { "int" } else { "float" };
+                let both = format!("COLUMN_VALUE({number}, j, pair)");
+                formula
+                    .bind(&rewrite.expr(value), format!("as_{c_type}(lane ? {both}.y : {both}.x)"));
+            }
+            if let Some((element, _)) = &epilogue.residual {
+                formula.bind_fetched(&rewrite.element(element), "residual");
+            }
+            let stores = rewrite.stores(&product.stores);
+            match epilogue.dst {
+                Some(_) => formula.pack(&stores[0], "words"),
+                None => formula.store(&stores),
+            }
+        },
+    );
 }

@@ -22,6 +22,10 @@ pub struct Epilogue {
     pub columns: Vec<Expr>,
     /// The instructions for each result, about.
     pub operations: f64,
+    /// What stands for each gate's sum. Most products have one gate.
+    pub gates: Vec<Expr>,
+    /// Loads that are made before the tile's first step.
+    pub ahead: Vec<Element>,
 }
 
 impl Epilogue {
@@ -58,6 +62,24 @@ impl Epilogue {
         }
         let can_stage = product.stores.len() == 1 && (8..=32).contains(&dst_bits);
         let dst = can_stage.then(|| map(dst)).flatten();
-        Self { chunk_n, dst_bits, dst, residual, columns, operations }
+        let (gates, ahead) = (vec![product.dot.clone()], Vec::new());
+        Self { chunk_n, dst_bits, dst, residual, columns, operations, gates, ahead }
+    }
+
+    /// For stores that combine `gates`. Such a product is short, and would wait long for its loads.
+    pub fn gated(product: &Contraction, n: &Blocks, gates: &[Expr]) -> Self {
+        let parts = Expr::parts(product.stores.iter().map(|store| &store.value));
+        let mut ahead = space::loads(&parts);
+        ahead.retain(|load| load.axes() == product.stores[0].element.axes());
+        Self {
+            chunk_n: n.volume(),
+            dst_bits: product.stores[0].element.data_type.bits(),
+            dst: None,
+            residual: None,
+            columns: Vec::new(),
+            operations: parts.iter().map(cost::operations).sum::<f64>() / gates.len() as f64,
+            gates: gates.to_vec(),
+            ahead,
+        }
     }
 }

@@ -16,6 +16,8 @@
 //
 // A residual, which is a tensor that the epilogue reads in dst's shape, comes through the same
 // ring after the tile's last step, CHUNK_N columns at a time.
+//
+// With GATES, a tile is one chunk whose columns are each gate in turn, and a result takes them all.
 
 #define SHARERS (TAKE_TURNS ? 1 : CONSUMERS)
 #define BLOCKS_M (SHARERS * OWN_BLOCKS)
@@ -233,6 +235,12 @@ KERNEL hopper(PARAMETERS) {
             CHORES
             sync_threads(TURN_BARRIER + consumer, 256);
 #endif
+            uint ahead_of[PAIRS / GATES][LOADS_AHEAD + 1][2];
+#if LOADS_AHEAD
+            LOCATE(tile, number)
+            UNROLL for (uint i = 0; i < PAIRS / GATES; i++)
+                FETCH_AHEAD(tile.part, tile.batch, BLOCK_M_OF(0), ROW_OF(i), tile.n, PAIR_OF(i), ahead_of[i])
+#endif
             sum_t sums[OWN_BLOCKS][TILE_N / 2];
             uint finished = 0;
 #if SUMS_BY_STEP
@@ -312,9 +320,9 @@ KERNEL hopper(PARAMETERS) {
 #endif
                 UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) {
                     const uint chunk = j * OWN_BLOCKS + block;
-                    UNROLL for (uint i = 0; i < PAIRS; i++)
+                    UNROLL for (uint i = 0; i < PAIRS / GATES; i++)
                         FINISH(tile.part, tile.batch, BLOCK_M_OF(chunk), ROW_OF(i), BLOCK_N_AT(j), j % PIECES * CHUNK_N / 2 + PAIR_OF(i),
-                               (j / PIECES), (sums[block] + 2 * (j * PAIRS + i)), (residuals[block] + i), (results[chunk] + PAIR_WORDS * i))
+                               (j / PIECES), (sums[block] + 2 * (j * PAIRS + i)), (residuals[block] + i), ahead_of[i], (results[chunk] + PAIR_WORDS * i))
                     if (chunk < EARLY_CHUNKS) STORE_CHUNK(chunk)
                 }
             }

@@ -5,6 +5,7 @@ mod choice;
 mod cost;
 mod emit;
 mod epilogue;
+pub mod gated;
 mod tile;
 
 use boxed::{Boxed, fp8_types};
