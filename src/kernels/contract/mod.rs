@@ -122,11 +122,14 @@ impl Contraction {
         Self { a: self.b, b: self.a, m: self.n, n: self.m, ..self }
     }
 
+    fn class_of_rows(&self) -> Option<i64> {
+        ROW_CLASSES.into_iter().find(|&class| Axis::volume(&self.m) <= class)
+    }
+
     /// The product to price in this one's place. A model meets every small count of rows, and
     /// must not compile a kernel for each: so those of one class get the same choice.
     fn with_class_of_rows(&self) -> Self {
-        let rows = Axis::volume(&self.m);
-        match ROW_CLASSES.into_iter().find(|&class| rows <= class) {
+        match self.class_of_rows() {
             Some(class) => Self { m: vec![Axis::new(class)], ..self.clone() },
             None => self.clone(),
         }
@@ -135,7 +138,7 @@ impl Contraction {
     /// How far past its last tile a kernel is told that rows may go. Small counts of rows then
     /// share one source, whether or not they fill their tiles.
     fn spare_tiles(&self) -> i64 {
-        (Axis::volume(&self.m) <= ROW_CLASSES[ROW_CLASSES.len() - 1]).into()
+        self.class_of_rows().is_some().into()
     }
 
     /// The same product over as few axes as its tensors' layouts allow.

@@ -216,6 +216,10 @@ impl TensorMap {
         });
     }
 
+    pub fn rank(&self) -> usize {
+        self.dims.len()
+    }
+
     /// The text of the rank and five coordinates of a box, with the axes where `origin` puts them.
     pub fn coordinates(&self, formula: &mut Formula, origin: &mut Rewrite) -> String {
         let mut texts: Vec<String> =

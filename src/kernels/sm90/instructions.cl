@@ -20,22 +20,19 @@ INLINE void sync_threads(uint name, uint count) { asm volatile("bar.sync %0, %1;
 INLINE void pass_threads(uint name, uint count) { asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(count) : "memory"); }
 INLINE void fence_for_copy_engine(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-// The first lane's value. It tells the compiler that the whole warp agrees.
-INLINE uint uniform(uint value) {
-    asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
+// One lane's value. It tells the compiler that the whole warp agrees.
+INLINE uint of_lane(uint value, uint lane) {
+    asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(lane));
     return value;
 }
+
+INLINE uint uniform(uint value) { return of_lane(value, 0); }
 
 // True in one lane of a whole warp. It tells the compiler that the others stand by.
 INLINE bool elect(void) {
     uint is_chosen;
     asm volatile("{ .reg .pred p; elect.sync _|p, -1; selp.u32 %0, 1, 0, p; }" : "=r"(is_chosen));
     return is_chosen;
-}
-
-// Starts to bring the 256 bytes around `address` into the cache, and a word of them to `sink`.
-INLINE void warm_cache(__global const uchar *address, uint sink) {
-    asm volatile("cp.async.ca.shared.global.L2::256B [%0], [%1], 4;" ::"r"(sink), "l"((ulong)address & ~3ul));
 }
 
 // A tensor map is drafted in local memory and then published, on the device, because OpenCL never
@@ -65,12 +62,24 @@ INLINE void warm_cache(__global const uchar *address, uint sink) {
 
 INLINE void acquire_map(__global const uchar *map) { asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory"); }
 
+// What is read once need not push anything else out of the cache.
 INLINE ulong cache_policy(bool is_read_once) {
     ulong first, normal;
     asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
     asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
-    return is_read_once ? first : normal;
+    // Or the assembler would work it out again for every load.
+    const ulong policy = is_read_once ? first : normal;
+    return upsample(uniform(policy >> 32), uniform(policy));
 }
+
+// A bit for each lane of a whole warp.
+INLINE uint ballot(bool is_set) {
+    uint lanes;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }" : "=r"(lanes) : "r"((uint)is_set));
+    return lanes;
+}
+
+INLINE void sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
 
 #define COORDINATES_1 "{%3}"
 #define COORDINATES_2 "{%3, %4}"
@@ -78,17 +87,18 @@ INLINE ulong cache_policy(bool is_read_once) {
 #define COORDINATES_4 "{%3, %4, %5, %6}"
 #define COORDINATES_5 "{%3, %4, %5, %6, %7}"
 #define BOX_OPERANDS(map, shared, barrier, c0, c1, c2, c3, c4) \
-    "l"(MAP(map)), "r"(shared), "r"(barrier), "r"((uint)(c0)), "r"((uint)(c1)), "r"((uint)(c2)), "r"((uint)(c3)), "r"((uint)(c4)), \
-    "l"(cache_policy(READ_ONCE >> map & 1))
+    "l"(map), "r"(shared), "r"(barrier), "r"((uint)(c0)), "r"((uint)(c1)), "r"((uint)(c2)), "r"((uint)(c3)), "r"((uint)(c4))
+#define LOAD_TEXT(rank, options) \
+    "cp.async.bulk.tensor." #rank "d.shared::cluster.global.tile.mbarrier::complete_tx::bytes" options " [%1], [%0, " COORDINATES_##rank "], [%2]"
 
 // Reads outside the tensor give zeros, and writes outside it are dropped.
-#define LOAD_BOX(map, to, barrier, rank, c0, c1, c2, c3, c4)                                                \
-    asm volatile("cp.async.bulk.tensor." #rank "d.shared::cluster.global.tile.mbarrier::complete_tx::bytes" \
-        ".L2::cache_hint [%1], [%0, " COORDINATES_##rank "], [%2], %8;" \
-        ::BOX_OPERANDS(map, to, barrier, c0, c1, c2, c3, c4) : "memory")
-#define STORE_BOX(map, from, rank, c0, c1, c2, c3, c4)                                                                  \
-    asm volatile("cp.async.bulk.tensor." #rank "d.global.shared::cta.tile.bulk_group.L2::cache_hint" \
-        " [%0, " COORDINATES_##rank "], [%1], %8;" \
+#define LOAD_BOX(map, to, barrier, rank, c0, c1, c2, c3, c4) \
+    asm volatile(LOAD_TEXT(rank, "") ";" ::BOX_OPERANDS(map, to, barrier, c0, c1, c2, c3, c4) : "memory")
+#define LOAD_BOX_WITH(policy, map, to, barrier, rank, at)  \
+    asm volatile(LOAD_TEXT(rank, ".L2::cache_hint") ", %8;" \
+        ::BOX_OPERANDS(map, to, barrier, at[0], at[1], at[2], at[3], at[4]), "l"(policy) : "memory")
+#define STORE_BOX(map, from, rank, c0, c1, c2, c3, c4)                                                                    \
+    asm volatile("cp.async.bulk.tensor." #rank "d.global.shared::cta.tile.bulk_group [%0, " COORDINATES_##rank "], [%1];" \
         ::BOX_OPERANDS(map, from, 0, c0, c1, c2, c3, c4) : "memory")
 INLINE void commit_stores(void) { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
@@ -97,7 +107,7 @@ INLINE void zero_box(uint to, const uint bytes) {
     UNROLL for (uint done = 0; done < bytes; done += 512)
         asm volatile("st.shared.v4.u32 [%0], {0, 0, 0, 0};" ::"r"((uint)(to + done + get_local_id(0) % 32 * 16)) : "memory");
     fence_for_copy_engine();
-    asm volatile("bar.warp.sync -1;" ::: "memory");
+    sync_warp();
 }
 
 // Returns once the copy engine has read all but the latest `pending` of this work-item's stores.

@@ -14,6 +14,8 @@ use crate::kernels::space::{self, ceil_div};
 /// A swizzle row, and the rows after which the swizzle repeats.
 const ROW_BITS: i64 = 128 * 8;
 const LINE: i64 = 8;
+/// What the cache keeps for every compute unit: half of its size.
+const CACHED_BYTES: i64 = 25 << 20;
 
 /// For one width of column block.
 #[derive(Clone)]
@@ -173,7 +175,17 @@ impl Boxed {
     pub fn grid(&self, tile: Tile, parts: i64) -> Grid {
         let tiles =
             [ceil_div(self.m.count(), tile.blocks_m()), ceil_div(self.n.count(), tile.blocks_n)];
-        Grid::new(&self.contraction, [tiles[0], tiles[1], self.k.count()], parts)
+        let grid = Grid::new(&self.contraction, [tiles[0], tiles[1], self.k.count()], parts);
+        // Short rows of tiles are walked whole, so that `a` comes and dst goes in memory's order.
+        if grid.tiles_n <= 4 { Grid { band: 1, ..grid } } else { grid }
+    }
+
+    /// Which factors should leave the cache first: those read once, if that keeps dst in it.
+    pub fn read_once(&self, grid: &Grid) -> [bool; 2] {
+        let Contraction { stores, k, .. } = &self.contraction;
+        let dst_bytes = Axis::volume(&stores[0].element.axes()) / 8 * self.epilogue.dst_bits;
+        [grid.tiles_n <= 2 && k.len() == 1, grid.tiles_m == 1]
+            .map(|it| it && dst_bytes <= CACHED_BYTES)
     }
 
     /// The taps of a step.

@@ -4,7 +4,7 @@ use super::{BLOCK, Boxed, Tile};
 use crate::codegen::{Axis, Expr, Node};
 use crate::device::Device;
 use crate::kernels::contract::{Contraction, operands, pack};
-use crate::kernels::space::{ceil_div, next_power_of_two};
+use crate::kernels::space::ceil_div;
 
 /// For the copy engine to bring a row of 128 bytes from the cache, and to make one of zeros.
 const ROW_CYCLES: f64 = 3.6;
@@ -18,8 +18,6 @@ const LEAST_STEP_CYCLES: f64 = 180.0;
 const LAUNCH_CYCLES: f64 = 5500.0;
 /// What a compute unit that is idle in the last wave gives the others, in power and bandwidth.
 const IDLE_SHARE: f64 = 0.4;
-/// Up to here, a model's row counts must share a few kernels.
-const FEW_ROWS: i64 = 512;
 
 /// The instructions that one part of an epilogue takes, about.
 pub fn operations(part: &Expr) -> f64 {
@@ -36,12 +34,8 @@ pub fn operations(part: &Expr) -> f64 {
 
 /// The row count at which to price a matrix with few rows: the same for all counts of a class.
 pub fn class_of_rows(product: &Contraction) -> Option<i64> {
-    match (&product.m[..], &product.n[..], &product.k[..]) {
-        ([rows], [_], [_]) if rows.extent <= FEW_ROWS => {
-            Some(next_power_of_two(rows.extent).max(BLOCK))
-        }
-        _ => None,
-    }
+    let is_matrix = [&product.m, &product.n, &product.k].iter().all(|axes| axes.len() == 1);
+    product.class_of_rows().filter(|_| is_matrix)
 }
 
 /// Tiles run in waves, and the slower of the tensor cores and memory sets the pace.

@@ -1,7 +1,7 @@
 //! The macros that `hopper.cl` calls.
 
 use super::{BLOCK, Boxed, Tile};
-use crate::codegen::{Axis, Element, Kind, Launch, Rewrite, Source};
+use crate::codegen::{Axis, Kind, Launch, Rewrite, Source};
 use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -59,6 +59,7 @@ pub fn launch(
         ("COLUMN_VALUES", epilogue.columns.len() as i64),
         ("GATES", epilogue.gates.len() as i64),
         ("LOADS_AHEAD", epilogue.ahead.len() as i64),
+        ("TESTS_FOR_NAN", epilogue.is_number.is_some().into()),
         ("HAS_RESIDUAL", epilogue.residual.is_some().into()),
         ("A_ALONG_K", is_along_k(&product.a, product).into()),
         ("B_ALONG_K", is_along_k(&product.b, product).into()),
@@ -67,13 +68,9 @@ pub fn launch(
     }
     source.number("COUNT_M", boxed.m.count());
     source.number("COUNT_N", boxed.n.count());
-    // What is read once need not push what is read again, or the results, out of the cache.
-    let is_read_once = [grid.tiles_n <= 2 && product.k.len() == 1, grid.tiles_m == 1, false, true]
-        .map(|is_once| is_once && !planner.is_repeating);
-    source.number(
-        "READ_ONCE",
-        is_read_once.iter().rev().fold(0, |bits, &bit| 2 * bits + i64::from(bit)),
-    );
+    let [once_a, once_b] = boxed.read_once(grid).map(|it| it && !planner.is_repeating);
+    source.number("IS_A_READ_ONCE", once_a.into());
+    source.number("IS_B_READ_ONCE", once_b.into());
     let counters = Counters {
         part: ("part", grid.part),
         batch: ("batch", grid.batch),
@@ -82,7 +79,6 @@ pub fn launch(
     };
     define_multiply(&mut source, boxed, tile);
     define_copies(&mut source, boxed, &counters);
-    define_warming(&mut source, boxed, &counters);
     define_epilogue(&mut source, boxed, &counters);
 
     let group_size = 128 * (1 + tile.consumers);
@@ -123,54 +119,29 @@ fn define_copies(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     let tap = ("tap", Axis::new(boxed.taps().extent));
     let origin = origin.walk(&[boxed.taps()], tap.1);
     let mut origin = boxed.n.walk(origin, block_n.1, piece.1 * chunk_n);
-    let mut define_load = |map: &TensorMap, name: &str, axes: &[(&str, Axis)], room: &str| {
+    let mut define_load = |map: &TensorMap, name: &str, axes: &[(&str, Axis)]| {
         map.define(source, name, axes.contains(&step));
-        source.formula(&format!("LOAD_{name}"), axes, &["to", "bytes"], None, |formula| {
+        source.define(&format!("{name}_RANK"), map.rank());
+        let mut has_border = false;
+        source.formula(&format!("PLACE_{name}"), axes, &["at"], None, |formula| {
             let (holds_data, box_at) =
                 (map.holds_data(formula, &mut origin), map.coordinates(formula, &mut origin));
-            formula.line(format!("if ({holds_data}) {{"));
-            formula.line(format!("if (elect()) LOAD_BOX(MAP_{name}, to, FULL, {box_at});"));
-            formula.line(format!("bytes += {name}_BOX_BYTES; }} else zero_box(to, {room});"));
+            has_border = holds_data != "1";
+            formula.line(format!("SET_PLACE(at, {box_at}); holds_data = {holds_data};"));
         });
+        source.define(&format!("{name}_HAS_BORDER"), u8::from(has_border));
     };
-    define_load(&boxed.a, "A", &[batch, block_m, half, step, tap], "A_BLOCK_BYTES / HALVES");
-    define_load(&boxed.b, "B", &[batch, block_n, piece, step, tap], "BLOCK_N * 128");
+    define_load(&boxed.a, "A", &[batch, block_m, half, step, tap]);
+    define_load(&boxed.b, "B", &[batch, block_n, piece, step, tap]);
     if let Some((_, map)) = &boxed.epilogue.residual {
-        define_load(map, "RESIDUAL", &[batch, block_m, half, block_n, piece], "0");
+        define_load(map, "RESIDUAL", &[batch, block_m, half, block_n, piece]);
     }
     if let Some(map) = &boxed.epilogue.dst {
         map.define(source, "DST", false);
         let axes = [part, batch, block_m, half, block_n, piece];
         source.formula("STORE_DST", &axes, &["from"], None, |formula| {
             let box_at = map.coordinates(formula, &mut origin);
-            formula.line(format!("STORE_BOX(MAP_DST, from, {box_at});"));
-        });
-    }
-}
-
-/// `WARM_A` and `WARM_B`, which each ask the cache for one row of a box.
-fn define_warming(source: &mut Source, boxed: &Boxed, counters: &Counters) {
-    let (product, step) = (&boxed.contraction, Axis::new(boxed.k.count()));
-    let factors = [
-        ("WARM_A", &product.a, &boxed.m, counters.block_m),
-        ("WARM_B", &product.b, &boxed.n, counters.block_n),
-    ];
-    for (name, factor, side, block) in factors {
-        let is_along_k = is_along_k(factor, product);
-        let row = Axis::new(if is_along_k { side.volume().max(BLOCK) } else { BLOCK });
-        let (in_side, in_k) = if is_along_k { (row, Axis::new(1)) } else { (Axis::new(1), row) };
-        let rewrite =
-            Rewrite::default().walk(&product.batch, counters.batch.1).walk(&[boxed.taps()], 0);
-        let mut rewrite = boxed.k.walk(side.walk(rewrite, block.1, in_side), step, in_k);
-        let axes = [counters.batch, block, ("row", row), ("step", step)];
-        source.formula(name, &axes, &[], None, |formula| {
-            // A huge tensor would make every index 64 bits wide, to save a moment of a long run.
-            let is_small = |element: &&Element| element.offset.range().1 < 1 << 30;
-            let Some(element) = factor.as_load().filter(is_small) else { return };
-            // Any address within the tensor will do for a row outside it.
-            let last = element.tensor.at(element.tensor.dims.iter().map(|dim| dim - 1));
-            let [last, own] = [last, rewrite.element(element)].map(|it| formula.address(&it));
-            formula.line(format!("warm_cache({own} < {last} ? {own} : {last}, SINK);"));
+            formula.line(format!("STORE_BOX(MAP(MAP_DST), from, {box_at});"));
         });
     }
 }
@@ -206,7 +177,7 @@ fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     source.formula(
         "FINISH",
         &axes,
-        &["j", "sums", "residual", "ahead", "words"],
+        &["j", "sums", "residual", "ahead", "words", "has_no_nan"],
         Some(lane),
         |formula| {
             for (number, sum) in (0..).zip(&epilogue.gates) {
@@ -220,6 +191,9 @@ fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters) {
                 let both = format!("COLUMN_VALUE({number}, j, pair)");
                 formula
                     .bind(&rewrite.expr(value), format!("as_{c_type}(lane ? {both}.y : {both}.x)"));
+            }
+            if let Some(is_number) = &epilogue.is_number {
+                formula.bind(&rewrite.expr(is_number), "(has_no_nan | (sums[lane] == sums[lane]))");
             }
             if let Some((element, _)) = &epilogue.residual {
                 formula.bind_fetched(&rewrite.element(element), "residual");

@@ -1,7 +1,7 @@
 //! Finds the parts of a product's stores that have a faster way than element by element.
 
 use super::cost;
-use crate::codegen::{Element, Expr, Kind, gcd};
+use crate::codegen::{Element, Expr, Kind, Node, gcd};
 use crate::kernels::Planner;
 use crate::kernels::contract::Contraction;
 use crate::kernels::contract::pack::has_rows_along;
@@ -20,6 +20,8 @@ pub struct Epilogue {
     pub residual: Option<(Element, TensorMap)>,
     /// Values that are the same down a column, such as a bias.
     pub columns: Vec<Expr>,
+    /// A test that the sum is not NaN, which a chunk passes as a whole far more cheaply.
+    pub is_number: Option<Expr>,
     /// The instructions for each result, about.
     pub operations: f64,
     /// What stands for each gate's sum. Most products have one gate.
@@ -53,17 +55,28 @@ impl Epilogue {
                 && !space::loads(&Expr::parts([part])).is_empty()
         };
         let users = parts.iter().filter(|part| part.varies_along(&product.m));
-        let operations = users.clone().map(cost::operations).sum();
+        let operations = users
+            .clone()
+            .filter(|part| space::within(part.axes(), &dst.axes()))
+            .map(cost::operations)
+            .sum();
         let mut columns = Vec::new();
         for value in users.flat_map(|user| user.node().children()).filter(is_column_value) {
             if !columns.contains(&value) && columns.len() < MOST_COLUMN_VALUES {
                 columns.push(value);
             }
         }
+        let tests_for_nan = |part: &&Expr| match part.node() {
+            Node::Call(function, sides) => {
+                function.name == "equals_real" && sides.iter().all(|it| *it == product.dot)
+            }
+            _ => false,
+        };
+        let is_number = parts.iter().find(tests_for_nan).cloned();
         let can_stage = product.stores.len() == 1 && (8..=32).contains(&dst_bits);
         let dst = can_stage.then(|| map(dst)).flatten();
         let (gates, ahead) = (vec![product.dot.clone()], Vec::new());
-        Self { chunk_n, dst_bits, dst, residual, columns, operations, gates, ahead }
+        Self { chunk_n, dst_bits, dst, residual, columns, is_number, operations, gates, ahead }
     }
 
     /// For stores that combine `gates`. Such a product is short, and would wait long for its loads.
@@ -77,6 +90,7 @@ impl Epilogue {
             dst: None,
             residual: None,
             columns: Vec::new(),
+            is_number: None,
             operations: parts.iter().map(cost::operations).sum::<f64>() / gates.len() as f64,
             gates: gates.to_vec(),
             ahead,

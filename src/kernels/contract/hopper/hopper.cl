@@ -31,8 +31,6 @@
 #define STAGING_BYTES (CONSUMERS * STORE_BUFFERS * CHUNK_BYTES)
 #define POOL_BYTES (STAGES * STAGE_BYTES + STAGING_BYTES + CONSUMERS * COLUMN_VALUES * TILE_N * 4)
 #define HALVES (A_IN_REGISTERS ? 2 : 1)
-#define LOADERS_A (BLOCKS_M > 1 ? 2 : 1)
-#define LOADERS_B (BLOCKS_N > 1 ? 2 : 1)
 #define CHUNKS_N (TILE_N / CHUNK_N)
 #define CHUNKS (OWN_BLOCKS * CHUNKS_N)
 // A work-item's pairs of results in a chunk, and the words of each.
@@ -43,14 +41,16 @@
 #define BLOCK_N_AT(j) (tile.n * BLOCKS_N + (j) / PIECES)
 
 enum { MAP_A, MAP_B, MAP_DST, MAP_RESIDUAL };
-// Named barriers. Every consumer has one of each of the first two.
-enum { OWN_BARRIER = 1, TURN_BARRIER = 4, READY_BARRIER = 6, CONSUMERS_BARRIER, FIRST_STAGE_BARRIER };
+// Named barriers, one of each for every consumer.
+enum { OWN_BARRIER = 1, TURN_BARRIER = 4 };
 
 typedef struct { uint stage, phase; } Ring;
 
-INLINE void advance(Ring *ring) {
-    if (++ring->stage == STAGES) ring->stage = 0, ring->phase ^= 1;
+INLINE void advance_by(Ring *ring, uint count) {
+    if ((ring->stage += count) >= STAGES) ring->stage -= STAGES, ring->phase ^= 1;
 }
+
+INLINE void advance(Ring *ring) { advance_by(ring, 1); }
 
 INLINE void skip(Ring *ring, uint count) {
     const uint position = ring->stage + count;
@@ -60,31 +60,51 @@ INLINE void skip(Ring *ring, uint count) {
 #define STAGE (stages + ring.stage * STAGE_BYTES)
 #define FULL (full + 8 * ring.stage)
 #define EMPTY (empty + 8 * ring.stage)
-#define SINK (empty + 8 * STAGES)
 #define ROLLED _Pragma("unroll 1")
 #define EACH_TILE \
     for (index_t number = get_group_id(0); number < TILES; number += get_num_groups(0))
 #define LOCATE_TILE        \
     Tile tile;             \
     LOCATE(tile, number)   \
-    const index_t first_step = tile.part * PART_STEPS, end_step = min(first_step + PART_STEPS, STEPS)
+    const index_t first_step = tile.part * PART_STEPS, steps = min(PART_STEPS, STEPS - first_step)
 
-// Fills this warp's share of a stage: `LOAD` for each `i` and `block` of the tile's `blocks`.
-// Blocks past the last are left as they are, since their results are never stored.
-#define FILL_STAGE(blocks, first, count, LOAD) {                      \
-    await(EMPTY, ring.phase ^ 1);                                     \
-    uint bytes = 0;                                                   \
-    UNROLL for (uint pair = 0; pair < (blocks + 1) / 2; pair++) {     \
-        const uint i = 2 * pair + warp / 2;                           \
-        const index_t block = first * blocks + i;                     \
-        if (i < blocks && block < count) LOAD                         \
-    }                                                                 \
-    if (elect()) arrive_expecting(FULL, bytes);                       \
-    advance(&ring);                                                   \
-    /* No warp's second stage may queue ahead of another's first. */  \
-    if (is_first) sync_threads(FIRST_STAGE_BARRIER, 32 * (LOADERS_A + LOADERS_B)); \
-    is_first = false;                                                 \
+// Fills every second one of the next `count` stages with `boxes` boxes of NAME. `EXISTS`, `OFFSET`
+// and `PLACE` name the box by `i`, and the stage by `turn`. A box that does not exist is left as
+// it is, since its results are never stored.
+//
+// A lone warp takes about 7 cycles an instruction, too long to place boxes between two stages. So
+// two warps alternate, and their lanes place the boxes of 32 stages at once.
+#define FILL_STAGES(count, NAME, boxes, room, EXISTS, OFFSET, PLACE) {                      \
+    ROLLED for (index_t first_turn = lag; first_turn < (count); first_turn += 64) {         \
+        const index_t turn = first_turn + thread % 32 * 2;                                  \
+        uint places[boxes][5], loading_lanes[boxes], zeroing_lanes[boxes], bytes = 0;       \
+        UNROLL for (uint i = 0; i < boxes; i++) {                                           \
+            const bool exists = EXISTS;                                                     \
+            bool holds_data;                                                                \
+            PLACE                                                                           \
+            loading_lanes[i] = ballot(exists && holds_data);                                \
+            zeroing_lanes[i] = NAME##_HAS_BORDER ? ballot(exists && !holds_data) : 0;       \
+            bytes += exists && holds_data ? NAME##_BOX_BYTES : 0;                           \
+        }                                                                                   \
+        const uint lanes = min((index_t)32, ((count) - first_turn + 1) / 2);                \
+        ROLLED for (uint lane = 0; lane < lanes; lane++, advance_by(&ring, 2)) {            \
+            uint at[boxes][5];                                                              \
+            UNROLL for (uint i = 0; i < boxes; i++) UNROLL for (uint dim = 0; dim < 5; dim++) \
+                at[i][dim] = dim < NAME##_RANK ? of_lane(places[i][dim], lane) : 0;         \
+            const uint expected = of_lane(bytes, lane);                                     \
+            await(EMPTY, ring.phase ^ 1);                                                   \
+            UNROLL for (uint i = 0; i < boxes; i++)                                         \
+                if (zeroing_lanes[i] >> lane & 1) zero_box(STAGE + (OFFSET), room);         \
+            if (elect()) {                                                                  \
+                arrive_expecting(FULL, expected);                                           \
+                UNROLL for (uint i = 0; i < boxes; i++)                                     \
+                    if (loading_lanes[i] >> lane & 1) LOAD_BOX_WITH(policy, MAP(MAP_##NAME), STAGE + (OFFSET), FULL, NAME##_RANK, at[i]); \
+            }                                                                               \
+        }                                                                                   \
+    }                                                                                       \
+    lag = (lag ^ (count)) & 1;                                                              \
 }
+#define SET_PLACE(at, rank, c0, c1, c2, c3, c4) at[0] = c0, at[1] = c1, at[2] = c2, at[3] = c3, at[4] = c4
 
 // Each of a step's multiplications takes 32 bytes of k: along a swizzle row, or 16 such rows.
 #define SLICE(address, offset, along_k, i) \
@@ -102,7 +122,7 @@ KERNEL hopper(PARAMETERS) {
     // ahead of it, so the stages are aligned by hand, and the barriers use what that leaves over.
     __local uchar pool[POOL_BYTES + 1008] __attribute__((aligned(16)));
     const uint start = (uint)(ulong)pool, stages = (start + 1023) & ~1023u, staging = stages + STAGES * STAGE_BYTES;
-    const uint full = stages - start >= 16 * STAGES + 4 ? start : stages + POOL_BYTES, empty = full + 8 * STAGES;
+    const uint full = stages - start >= 16 * STAGES ? start : stages + POOL_BYTES, empty = full + 8 * STAGES;
     const uint warp = uniform(get_local_id(0) / 32), thread = get_local_id(0) % 128;
     __global uchar *const maps = MAPS + 4 * MAP_BYTES * get_group_id(0);
 #define MAP(name) (maps + MAP_BYTES * name)
@@ -118,61 +138,44 @@ KERNEL hopper(PARAMETERS) {
     if (warp == MAP_RESIDUAL) PUBLISH_MAP(DRAFT_RESIDUAL, MAP(MAP_RESIDUAL), draft)
 #endif
     if (warp == 4 && thread < STAGES) {
-        barrier_init(full + 8 * thread, LOADERS_A + LOADERS_B);
+        barrier_init(full + 8 * thread, 2);
         barrier_init(empty + 8 * thread, 4 * SHARERS);
     }
-    if (warp <= 4) {
-        fence_for_copy_engine();
-        sync_threads(READY_BARRIER, 160);
-    } else {
-        // Memory would stand idle until the maps are out, so the spare warps send for the first rows.
-        const index_t number = get_group_id(0);
-        LOCATE_TILE;
-        // Tiles that share rows each send for some of them.
-        const uint spare = get_local_id(0) - 160, sharers_a = TILES_N < 4 ? 1 : 4, sharers_b = BAND < 8 ? 1 : 8;
-        ROLLED for (index_t step = first_step; step < min(first_step + (STAGES + 1) / 2, end_step); step += 2) {
-            ROLLED for (uint i = spare * sharers_b + (tile.m & (sharers_b - 1)); i < TILE_N; i += (GROUP_SIZE - 160) * sharers_b)
-                WARM_B(tile.batch, tile.n * BLOCKS_N + i / BLOCK_N, i % BLOCK_N, step)
-            ROLLED for (uint i = spare * sharers_a + (tile.n & (sharers_a - 1)); i < BLOCKS_M * 64; i += (GROUP_SIZE - 160) * sharers_a)
-                WARM_A(tile.batch, tile.m * BLOCKS_M + i / 64, i % 64, step)
-        }
-    }
-    if (warp >= 4) sync_threads(CONSUMERS_BARRIER, 128 * CONSUMERS);
+    fence_for_copy_engine();
+    barrier(CLK_LOCAL_MEM_FENCE);
 
     Ring ring = {0, 0};
     if (warp < 4) {
         if (CONSUMERS > 1) SET_REGISTERS("dec", PRODUCER_REGISTERS);
-        bool is_first = true;
-        if (warp % 2 == 0 && warp / 2 < LOADERS_A) {
-            acquire_map(MAP(MAP_A));
+        const ulong policy = cache_policy(warp % 2 ? IS_B_READ_ONCE : IS_A_READ_ONCE);
+        // The stages from the next to this warp's own.
+        uint lag = ring.stage = warp / 2;
+        acquire_map(MAP(warp % 2));
+        if (warp % 2 == MAP_A) {
             if (HAS_RESIDUAL) acquire_map(MAP(MAP_RESIDUAL));
             EACH_TILE {
                 LOCATE_TILE;
-                ROLLED for (index_t step = first_step; step < end_step; step++)
-                    FILL_STAGE(BLOCKS_M, tile.m, COUNT_M, UNROLL for (uint j = 0; j < HALVES; j++)
-                               LOAD_A(tile.batch, block, j, step, 0, STAGE + i * A_BLOCK_BYTES + j * BLOCK_BYTES / 2, bytes))
+                const index_t first = tile.m * BLOCKS_M;
+                FILL_STAGES(steps, A, BLOCKS_M * HALVES, A_BLOCK_BYTES / HALVES, first + i / HALVES < COUNT_M, i * A_BLOCK_BYTES / HALVES,
+                            PLACE_A(tile.batch, first + i / HALVES, i % HALVES, first_step + turn, 0, places[i]))
 #if HAS_RESIDUAL
-                ROLLED for (uint j = 0; j < CHUNKS_N; j++)
-                    FILL_STAGE(BLOCKS_M, tile.m, (BLOCK_N_AT(j) < COUNT_N ? COUNT_M : 0),
-                               LOAD_RESIDUAL(tile.batch, block, 0, BLOCK_N_AT(j), j % PIECES, STAGE + i * BLOCK_BYTES, bytes))
+                FILL_STAGES(CHUNKS_N, RESIDUAL, BLOCKS_M, 0, first + i < COUNT_M && BLOCK_N_AT(turn) < COUNT_N, i * BLOCK_BYTES,
+                            PLACE_RESIDUAL(tile.batch, first + i, 0, BLOCK_N_AT(turn), turn % PIECES, places[i]))
 #endif
             }
-        } else if (warp % 2 == 1 && warp / 2 < LOADERS_B) {
-            acquire_map(MAP(MAP_B));
+        } else {
             EACH_TILE {
                 LOCATE_TILE;
-                ROLLED for (index_t step = first_step; step < end_step; step++)
-                    FILL_STAGE(BLOCKS_N, tile.n, COUNT_N, UNROLL for (uint j = 0; j < TAPS; j++)
-                               LOAD_B(tile.batch, block, 0, step, j, STAGE + A_BYTES + j * B_TAP_BYTES + i * BLOCK_BYTES, bytes))
-#if HAS_RESIDUAL
-                ROLLED for (uint j = 0; j < CHUNKS_N; j++) FILL_STAGE(1, 0, 0, {})
-#endif
+                const index_t first = tile.n * BLOCKS_N;
+                // Its only part in the residual's stages is to arrive.
+                FILL_STAGES(steps + HAS_RESIDUAL * CHUNKS_N, B, BLOCKS_N * TAPS, BLOCK_N * 128, first + i % BLOCKS_N < COUNT_N && turn < steps,
+                            A_BYTES + i * BLOCK_N * 128, PLACE_B(tile.batch, first + i % BLOCKS_N, 0, first_step + turn, i / BLOCKS_N, places[i]))
             }
         }
     } else {
         if (CONSUMERS > 1) SET_REGISTERS("inc", CONSUMER_REGISTERS);
         const uint consumer = warp / 4 - 1, first_block = TAKE_TURNS ? 0 : consumer * OWN_BLOCKS;
-        const bool leads = warp % 4 == 0, leads_warp = thread % 32 == 0;
+        const bool leads_warp = thread % 32 == 0;
         // The sums of a work-item lie in rows `row` and `row + 8`, in every fourth pair of columns.
         const uint row = warp % 4 * 16 + thread % 32 / 4, first_pair = thread % 4;
         // For whole matrices, each work-item names one row of 16 bytes.
@@ -193,7 +196,7 @@ KERNEL hopper(PARAMETERS) {
 #define STORE_CHUNK(chunk) {                                                                          \
     const uint staged = staging + (consumer * STORE_BUFFERS + buffer) * CHUNK_BYTES;                  \
     buffer = (buffer + 1) % STORE_BUFFERS;                                                            \
-    if (leads && elect()) AWAIT_STORES(STORE_BUFFERS - 1);                                            \
+    if (thread == 0) AWAIT_STORES(STORE_BUFFERS - 1);                                                 \
     sync_threads(OWN_BARRIER + consumer, 128);                                                        \
     if (DST_BITS == 16)                                                                               \
         UNROLL for (uint i = 0; i < PAIRS / 4; i++) store_matrices(MATRIX_ROW(staged, i), results[chunk] + 4 * i); \
@@ -203,7 +206,7 @@ KERNEL hopper(PARAMETERS) {
     fence_for_copy_engine();                                                                          \
     sync_threads(OWN_BARRIER + consumer, 128);                                                        \
     const index_t block_m = BLOCK_M_OF(chunk), block_n = BLOCK_N_AT((chunk) / OWN_BLOCKS);            \
-    if (leads && elect()) {                                                                           \
+    if (thread == 0) {                                                                                \
         if (block_m < COUNT_M && block_n < COUNT_N)                                                   \
             STORE_DST(tile.part, tile.batch, block_m, 0, block_n, (chunk) / OWN_BLOCKS % PIECES, staged) \
         commit_stores();                                                                              \
@@ -222,7 +225,7 @@ KERNEL hopper(PARAMETERS) {
         COMPUTE_COLUMNS(tile.batch, tile.n * BLOCKS_N + thread / (BLOCK_N / 2), thread % (BLOCK_N / 2), own_columns) \
 }
 
-        if (STORE_BUFFERS && leads) acquire_map(MAP(MAP_DST));
+        if (STORE_BUFFERS && thread == 0) acquire_map(MAP(MAP_DST));
         if (TAKE_TURNS && consumer == 1) pass_threads(TURN_BARRIER, 256);
         EACH_TILE {
             const index_t first_step = HAS_PARTS ? PER_BATCHES(PER_MATRIX(number)) * PART_STEPS : 0;
@@ -320,15 +323,21 @@ KERNEL hopper(PARAMETERS) {
 #endif
                 UNROLL for (uint block = 0; block < OWN_BLOCKS; block++) {
                     const uint chunk = j * OWN_BLOCKS + block;
-                    UNROLL for (uint i = 0; i < PAIRS / GATES; i++)
-                        FINISH(tile.part, tile.batch, BLOCK_M_OF(chunk), ROW_OF(i), BLOCK_N_AT(j), j % PIECES * CHUNK_N / 2 + PAIR_OF(i),
-                               (j / PIECES), (sums[block] + 2 * (j * PAIRS + i)), (residuals[block] + i), ahead_of[i], (results[chunk] + PAIR_WORDS * i))
+#define FINISH_CHUNK(has_no_nan) UNROLL for (uint i = 0; i < PAIRS / GATES; i++)                                       \
+    FINISH(tile.part, tile.batch, BLOCK_M_OF(chunk), ROW_OF(i), BLOCK_N_AT(j), j % PIECES * CHUNK_N / 2 + PAIR_OF(i), (j / PIECES), \
+           (sums[block] + 2 * (j * PAIRS + i)), (residuals[block] + i), ahead_of[i], (results[chunk] + PAIR_WORDS * i), has_no_nan)
+#if TESTS_FOR_NAN
+                    float totals[4] = {0};
+                    UNROLL for (uint i = 0; i < 2 * PAIRS; i++) totals[i % 4] += sums[block][2 * j * PAIRS + i];
+                    if (isnan(totals[0] + totals[1] + (totals[2] + totals[3]))) FINISH_CHUNK(0) else
+#endif
+                    FINISH_CHUNK(TESTS_FOR_NAN)
                     if (chunk < EARLY_CHUNKS) STORE_CHUNK(chunk)
                 }
             }
             has_results = true;
         }
         STORE_LATE_CHUNKS
-        if (STORE_BUFFERS && leads && elect()) AWAIT_STORES(0);
+        if (STORE_BUFFERS && thread == 0) AWAIT_STORES(0);
     }
 }

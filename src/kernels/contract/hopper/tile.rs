@@ -90,7 +90,10 @@ impl Tile {
         let column_bytes = 4 * epilogue.columns.len() as i64 * self.columns();
         let free = LOCAL_BYTES - self.consumers * (staging_bytes + column_bytes);
         let rows = self.blocks_m() * boxed.box_rows() + self.columns() * boxed.taps().extent;
-        (free / (rows * 128)).min(MOST_STAGES)
+        let stages = (free / (rows * 128)).min(MOST_STAGES);
+        // Consumers that take turns free stages out of order. A barrier's phase is one bit, so each
+        // stage must then always be filled by the same one of the two warps that alternate.
+        if self.takes_turns { stages / 2 * 2 } else { stages }
     }
 
     /// A consumer's chunks: how many there are, how many its buffers hold, and how many of the
