@@ -62,16 +62,6 @@ INLINE bool elect(void) {
 
 INLINE void acquire_map(__global const uchar *map) { asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory"); }
 
-// What is read once need not push anything else out of the cache.
-INLINE ulong cache_policy(bool is_read_once) {
-    ulong first, normal;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
-    // Or the assembler would work it out again for every load.
-    const ulong policy = is_read_once ? first : normal;
-    return upsample(uniform(policy >> 32), uniform(policy));
-}
-
 // A bit for each lane of a whole warp.
 INLINE uint ballot(bool is_set) {
     uint lanes;
@@ -94,9 +84,11 @@ INLINE void sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
 // Reads outside the tensor give zeros, and writes outside it are dropped.
 #define LOAD_BOX(map, to, barrier, rank, c0, c1, c2, c3, c4) \
     asm volatile(LOAD_TEXT(rank, "") ";" ::BOX_OPERANDS(map, to, barrier, c0, c1, c2, c3, c4) : "memory")
-#define LOAD_BOX_WITH(policy, map, to, barrier, rank, at)  \
-    asm volatile(LOAD_TEXT(rank, ".L2::cache_hint") ", %8;" \
-        ::BOX_OPERANDS(map, to, barrier, at[0], at[1], at[2], at[3], at[4]), "l"(policy) : "memory")
+// What is read once need not push anything else out of the cache. But with any hint, even the
+// default one, compute units that load the same rows no longer share the cost.
+#define LOAD_BOX_ONCE(map, to, barrier, rank, c0, c1, c2, c3, c4)                                   \
+    asm volatile("{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;\n"        \
+        LOAD_TEXT(rank, ".L2::cache_hint") ", policy; }" ::BOX_OPERANDS(map, to, barrier, c0, c1, c2, c3, c4) : "memory")
 #define STORE_BOX(map, from, rank, c0, c1, c2, c3, c4)                                                                    \
     asm volatile("cp.async.bulk.tensor." #rank "d.global.shared::cta.tile.bulk_group [%0, " COORDINATES_##rank "], [%1];" \
         ::BOX_OPERANDS(map, from, 0, c0, c1, c2, c3, c4) : "memory")

@@ -180,6 +180,17 @@ impl Boxed {
         if grid.tiles_n <= 4 { Grid { band: 1, ..grid } } else { grid }
     }
 
+    /// How many of a work-group's tiles load `b`. If all have the same, and fill the ring evenly,
+    /// those after the first round find it there.
+    pub fn tiles_that_load_b(&self, tile: Tile, grid: &Grid, groups: i64) -> i64 {
+        let is_same = grid.part.extent * grid.batch.extent == 1
+            && grid.band == 1
+            && groups % grid.tiles_n == 0;
+        let stages = tile.stages(self);
+        let stays = is_same && self.epilogue.residual.is_none() && stages % grid.steps == 0;
+        if stays { stages / grid.steps } else { grid.tiles() }
+    }
+
     /// Which factors should leave the cache first: those read once, if that keeps dst in it.
     pub fn read_once(&self, grid: &Grid) -> [bool; 2] {
         let Contraction { stores, k, .. } = &self.contraction;

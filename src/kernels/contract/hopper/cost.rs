@@ -63,7 +63,8 @@ pub fn cycles(boxed: &Boxed, tile: Tile, parts: i64, device: &Device) -> f64 {
     };
     let loading_b = row_of_b * tile.columns() as f64 + ZERO_ROW_CYCLES * zero_rows;
     let loading_a = row_of_a * (tile.blocks_m() * block_rows) as f64;
-    let loading = loading_a + loading_b * boxed.taps().extent as f64;
+    let stays = boxed.tiles_that_load_b(tile, &grid, device.compute_units as i64) < waves as i64;
+    let loading = loading_a + if stays { 0.0 } else { loading_b * boxed.taps().extent as f64 };
 
     let main_loop = grid.part_steps as f64 * step_cycles(boxed, tile, loading);
     let storing = storing_cycles(boxed, tile);

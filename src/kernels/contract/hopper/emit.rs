@@ -71,6 +71,7 @@ pub fn launch(
     let [once_a, once_b] = boxed.read_once(grid).map(|it| it && !planner.is_repeating);
     source.number("IS_A_READ_ONCE", once_a.into());
     source.number("IS_B_READ_ONCE", once_b.into());
+    source.number("TILES_THAT_LOAD_B", boxed.tiles_that_load_b(tile, grid, groups));
     let counters = Counters {
         part: ("part", grid.part),
         batch: ("batch", grid.batch),

@@ -97,12 +97,16 @@ INLINE void skip(Ring *ring, uint count) {
                 if (zeroing_lanes[i] >> lane & 1) zero_box(STAGE + (OFFSET), room);         \
             if (elect()) {                                                                  \
                 arrive_expecting(FULL, expected);                                           \
-                UNROLL for (uint i = 0; i < boxes; i++)                                     \
-                    if (loading_lanes[i] >> lane & 1) LOAD_BOX_WITH(policy, MAP(MAP_##NAME), STAGE + (OFFSET), FULL, NAME##_RANK, at[i]); \
+                if (is_read_once) LOAD_BOXES(LOAD_BOX_ONCE, NAME, NAME##_RANK, boxes, OFFSET) \
+                else LOAD_BOXES(LOAD_BOX, NAME, NAME##_RANK, boxes, OFFSET)                 \
             }                                                                               \
         }                                                                                   \
     }                                                                                       \
     lag = (lag ^ (count)) & 1;                                                              \
+}
+#define LOAD_BOXES(LOAD, NAME, rank, boxes, OFFSET) {                       \
+    UNROLL for (uint i = 0; i < boxes; i++) if (loading_lanes[i] >> lane & 1) \
+        LOAD(MAP(MAP_##NAME), STAGE + (OFFSET), FULL, rank, at[i][0], at[i][1], at[i][2], at[i][3], at[i][4]); \
 }
 #define SET_PLACE(at, rank, c0, c1, c2, c3, c4) at[0] = c0, at[1] = c1, at[2] = c2, at[3] = c3, at[4] = c4
 
@@ -147,7 +151,7 @@ KERNEL hopper(PARAMETERS) {
     Ring ring = {0, 0};
     if (warp < 4) {
         if (CONSUMERS > 1) SET_REGISTERS("dec", PRODUCER_REGISTERS);
-        const ulong policy = cache_policy(warp % 2 ? IS_B_READ_ONCE : IS_A_READ_ONCE);
+        const bool is_read_once = warp % 2 ? IS_B_READ_ONCE : IS_A_READ_ONCE;
         // The stages from the next to this warp's own.
         uint lag = ring.stage = warp / 2;
         acquire_map(MAP(warp % 2));
@@ -164,12 +168,16 @@ KERNEL hopper(PARAMETERS) {
 #endif
             }
         } else {
+            // Later tiles may find their b still in its stages.
+            index_t tiles_left = TILES_THAT_LOAD_B;
             EACH_TILE {
                 LOCATE_TILE;
                 const index_t first = tile.n * BLOCKS_N;
                 // Its only part in the residual's stages is to arrive.
-                FILL_STAGES(steps + HAS_RESIDUAL * CHUNKS_N, B, BLOCKS_N * TAPS, BLOCK_N * 128, first + i % BLOCKS_N < COUNT_N && turn < steps,
+                FILL_STAGES(steps + HAS_RESIDUAL * CHUNKS_N, B, BLOCKS_N * TAPS, BLOCK_N * 128,
+                            first + i % BLOCKS_N < COUNT_N && turn < steps && tiles_left > 0,
                             A_BYTES + i * BLOCK_N * 128, PLACE_B(tile.batch, first + i % BLOCKS_N, 0, first_step + turn, i / BLOCKS_N, places[i]))
+                tiles_left -= tiles_left > 0;
             }
         }
     } else {
