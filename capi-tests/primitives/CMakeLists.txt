@@ -29,6 +29,9 @@ endfunction()
 
 foreach(shard RANGE 3)
   primitives_test(shard_${shard} "device;intel_only" --shards 4 --shard ${shard})
+  # Intel's runtime would spend half of the run on vectorizing across work-items.
+  set_tests_properties(primitives.shard_${shard} PROPERTIES
+    ENVIRONMENT CL_CONFIG_CPU_VECTORIZER_MODE=1)
 endforeach()
 primitives_test(cpu_engine "device;intel_only" --engine cpu --size small --percent 10)
 primitives_test(sample device --size small,fast --percent 8)

@@ -117,3 +117,31 @@ TEST(what_the_attributes_ask_for_is_needed_too) {
     RUN(job.primitive, gpu.stream, ARGS(tensor[0], tensor[1], tensor[2], scale, addend));
     HOLDS_ONLY(job.dst, 21);
 }
+
+/* Its descriptor says bytes, but it holds floats, and a GPU faults on one that is out of line. */
+TEST(an_rnn_workspace_must_be_aligned_for_floats) {
+    const Gpu gpu = open_gpu(dnnl_stream_in_order);
+    if (!has_storage(&gpu, DEVICE_USM)) return;
+    const Desc data = DESC(dnnl_f32, dnnl_tnc, 1, 1, 1);
+    const Desc weights = DESC(dnnl_f32, dnnl_ldigo, 1, 1, 1, 1, 1);
+    dnnl_primitive_desc_t pd;
+    OK(dnnl_vanilla_rnn_forward_primitive_desc_create(
+        &pd, gpu.engine, dnnl_forward_training, dnnl_eltwise_relu, dnnl_unidirectional_left2right,
+        data, NULL, weights, weights, NULL, data, NULL, 0, 0, 0, NULL));
+    const Desc bytes = dnnl_primitive_desc_query_md(pd, dnnl_query_workspace_md, 0);
+    char *const block = new_usm(&gpu, anydnn_usm_device, dnnl_memory_desc_get_size(bytes) + 4);
+    const dnnl_memory_t odd = usm_memory(&gpu, bytes, block + 1);
+    const dnnl_memory_t even = usm_memory(&gpu, bytes, block + 4);
+    const dnnl_memory_t src = new_memory(&gpu, data, LIBRARY_BUFFER);
+    const dnnl_memory_t dst = new_memory(&gpu, data, LIBRARY_BUFFER);
+    const dnnl_memory_t factor = new_memory(&gpu, weights, LIBRARY_BUFFER);
+    const dnnl_primitive_t rnn = new_primitive(pd);
+    fill(src, 2), fill(factor, 3);
+#define WITH(workspace)                                                                            \
+    ARGS({DNNL_ARG_SRC_LAYER, src}, {DNNL_ARG_WEIGHTS_LAYER, factor},                              \
+         {DNNL_ARG_WEIGHTS_ITER, factor}, {DNNL_ARG_DST_LAYER, dst},                               \
+         {DNNL_ARG_WORKSPACE, workspace})
+    REFUSED(IA, dnnl_primitive_execute(rnn, gpu.stream, WITH(odd)), "aligned");
+    RUN(rnn, gpu.stream, WITH(even));
+    HOLDS_ONLY(dst, 6);
+}

@@ -5,7 +5,7 @@ use super::{Engine, EngineKind, Memory, PrimitiveDesc};
 use crate::desc::{ArgId, DataType, MemoryDesc, arg};
 use crate::error::Result;
 use crate::opencl::{Address, KernelArg};
-use crate::ops::{Problem, Usage};
+use crate::ops::{Operation, Problem, Usage};
 use crate::plan::{ARGUMENT_ALIGNMENT, Plan, SCRATCH_ALIGNMENT};
 use crate::{invalid, require};
 
@@ -77,7 +77,10 @@ impl Signature {
         let mut ports = Vec::new();
         for (id, desc, is_output) in tensors.chain(extra) {
             ports.extend((0..desc.handle_count()).map(|handle| {
-                let data_type = desc.handle_type(handle).unwrap_or_default();
+                let data_type = match (id, &problem.operation) {
+                    (arg::WORKSPACE, Operation::Rnn(_)) => DataType::F32, // described as bytes
+                    _ => desc.handle_type(handle).unwrap_or_default(),
+                };
                 Port { id, handle, is_output, is_scalar: desc.is_host_scalar(), data_type }
             }));
         }

@@ -235,7 +235,8 @@ void execute(Case &c, const Device &device, PdRef pd, Bytes &workspace) {
     for (bool overwriting : {false, true})
         for (Tensor &t : c.tensors)
             if ((t.shares_with != 0) == overwriting) about(t.arg, [&] { execution.bind(t); });
-    const auto kept = execution.bind_opaque(DNNL_ARG_WORKSPACE, c.forward ? workspace : Bytes(), 0);
+    const auto kept =
+        execution.bind_opaque(DNNL_ARG_WORKSPACE, c.forward ? workspace : Bytes(), sizeof(float));
     const auto scratchpad = execution.bind_opaque(DNNL_ARG_SCRATCHPAD, {}, 1);
     execution.run();
     if (scratchpad) about(DNNL_ARG_SCRATCHPAD, [&] { scratchpad->read(); });
