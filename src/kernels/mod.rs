@@ -6,8 +6,11 @@
 //! | `reduce` | long folds along one set of axes, perhaps then applied to each term |
 //! | `contract` | one [`crate::codegen::Expr::dot`], perhaps read at several gates |
 //!
+//! `attention` is asked for by name, with [`Planner::attend`].
+//!
 //! `map` can run anything, and is all that the general tier uses.
 
+pub mod attention;
 mod contract;
 mod map;
 mod nibbles;

@@ -98,20 +98,28 @@ impl Lowering<'_> {
         let Some(dropout) = &self.problem.attr.dropout else { return Ok(value) };
         let position = Index::ravel(at, &self.problem.required(result_id(self.problem))?.dims);
         let offset = if dropout.has_offset { self.scalar(arg::DROPOUT_OFFSET)? } else { 0.into() };
-        let bits = random_bits(position, self.scalar(arg::DROPOUT_SEED)?, offset);
-        let probability = self.scalar(arg::DROPOUT_PROBABILITY)?.max(0.0);
-        let arguments = vec![bits, probability.clone()];
-        let is_kept = Expr::function(Some(RANDOM), "survives", Kind::Int, arguments);
+        let (seed, probability) = (arg::DROPOUT_SEED, arg::DROPOUT_PROBABILITY);
+        let settings = [self.scalar(seed)?, offset, self.scalar(probability)?];
+        let (value, is_kept) = self::dropout(&value, position, settings);
         if self.problem.argument(arg::DROPOUT_MASK).is_some_and(|mask| mask.usage == Usage::Output)
         {
             stores.push(self.view(arg::DROPOUT_MASK)?.at(at).store(&is_kept));
         }
-        Ok(is_kept.choose(value / (Expr::from(1.0) - probability), 0.0))
+        Ok(value)
     }
 
     fn scalar(&self, id: ArgId) -> Result<Expr> {
         Ok(self.view(id)?.at([0]).load())
     }
+}
+
+/// What dropout leaves of the `value` at a row-major `position`, and whether it is kept.
+pub fn dropout(value: &Expr, position: Index, settings: [Expr; 3]) -> (Expr, Expr) {
+    let [seed, offset, probability] = settings;
+    let probability = probability.max(0.0);
+    let arguments = vec![random_bits(position, seed, offset), probability.clone()];
+    let is_kept = Expr::function(Some(RANDOM), "survives", Kind::Int, arguments);
+    (is_kept.choose(value / (Expr::from(1.0) - probability), 0.0), is_kept)
 }
 
 /// A binary algorithm, for the primitive and the post-op. Only select has a `condition`.

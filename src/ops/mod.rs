@@ -14,6 +14,7 @@ mod query;
 mod resolve;
 mod window;
 
+pub mod attention;
 mod contraction;
 pub mod convolution;
 mod depthwise;

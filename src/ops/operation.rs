@@ -78,6 +78,7 @@ macro_rules! operations {
 
 // Each module is named as oneDNN spells its primitive.
 operations! {
+    attention::Attention,
     batch_normalization::BatchNormalization,
     binary::Binary,
     concat::Concat,

@@ -1,5 +1,6 @@
 //! Plans for GPUs that need not be present, and compiles what the plans hold.
 
+mod attention;
 mod compilers;
 mod problems;
 mod rnn;
