@@ -163,3 +163,24 @@ def test_the_cpu_engine():
     tensor, _, execution = relu_in_place(Stream(Engine("cpu")))
     execution()
     np.testing.assert_array_equal(tensor.numpy(), np.maximum(VALUES - 3, 0))
+
+
+def test_a_long_lstm_matches_numpy(stream):
+    steps, layers, size = 2001, 2, 3
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(steps, 1, size)).astype(np.float32)
+    of_layer, of_state = rng.uniform(-0.5, 0.5, (2, layers, 1, size, 4, size)).astype(np.float32)
+    src, first, second = (Tensor.from_numpy(stream, each) for each in (x, of_layer, of_state))
+    dst = Tensor(stream, src.desc)
+    lstm = primitives.lstm(stream.engine, src.desc, None, first.desc, second.desc, None, dst.desc, None)
+    lstm.bind(stream, src_layer=src, weights_layer=first, weights_iter=second, dst_layer=dst)()
+
+    want = x[:, 0].astype(np.float64)
+    for layer in range(layers):
+        state = memory = np.zeros(size)
+        for step in range(steps):
+            sums = np.tensordot(want[step], of_layer[layer, 0], 1) + np.tensordot(state, of_state[layer, 0], 1)
+            enter, keep, _, leave = 1 / (1 + np.exp(-sums))
+            memory = keep * memory + enter * np.tanh(sums[2])
+            want[step] = state = leave * np.tanh(memory)
+    np.testing.assert_allclose(dst.numpy()[:, 0], want, atol=1e-5)
