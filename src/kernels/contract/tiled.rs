@@ -18,7 +18,9 @@ struct Tile {
     item_n: i64,
 }
 
-const TILES: [Tile; 10] = [
+const TILES: [Tile; 12] = [
+    Tile { m: 128, n: 128, k: 16, item_m: 16, item_n: 8 },
+    Tile { m: 64, n: 128, k: 16, item_m: 8, item_n: 8 },
     Tile { m: 128, n: 128, k: 8, item_m: 8, item_n: 8 },
     Tile { m: 128, n: 128, k: 16, item_m: 8, item_n: 8 },
     Tile { m: 128, n: 128, k: 8, item_m: 16, item_n: 8 },
@@ -38,7 +40,8 @@ impl Tile {
 
     fn fits(self, device: &Device, sum_bytes: i64) -> bool {
         let local_bytes = 2 * self.k * (self.m + self.n + 8) * sum_bytes;
-        (sum_bytes == 4 || self.item_m * self.item_n <= 64)
+        let has_registers = sum_bytes == 4 && device.compute_capability.is_some();
+        (has_registers || self.item_m * self.item_n <= 64)
             && self.group_size() as usize <= device.max_group_size
             && local_bytes as usize <= device.local_bytes
     }

@@ -6,7 +6,7 @@ use crate::desc::DataType;
 use crate::device::{Target, Tier};
 use crate::error::Result;
 use crate::kernels::Planner;
-use crate::kernels::contract::mma::cost::{LOAD_LATENCY, Unit, adding};
+use crate::kernels::contract::mma::cost::{LOAD_LATENCY, MOST_LOCAL_BYTES, Unit, adding};
 use crate::kernels::contract::mma::stages::{self, Line, chunk};
 use crate::kernels::contract::pack::{self, has_rows_along};
 use crate::kernels::contract::{Contraction, Grid, cheapest, loaders, part_counts};
@@ -110,15 +110,15 @@ impl Streamed {
     }
 
     fn tiles(&self, target: Target) -> impl Iterator<Item = Tile> {
-        let most_bytes = if target.tier == Tier::Hopper { 226 << 10 } else { 47 << 10 };
+        let most_bytes = if target.tier == Tier::Hopper { 226 << 10 } else { MOST_LOCAL_BYTES };
         let rows = if self.product.m.is_empty() { 1 } else { TILE_ROWS };
-        let teams = [(4, 2), (4, 4), (4, 8), (8, 2), (8, 4), (8, 8), (16, 2), (16, 4)].into_iter();
+        let teams = [(4, 2), (4, 4), (4, 8), (8, 4), (8, 8)].into_iter();
         let tiles = teams.flat_map(move |(warps, own_chunks)| {
             (1..=4).flat_map(move |bands| {
-                [3, 4, 6].map(|stages| Tile { rows, bands, warps, own_chunks, stages })
+                [3, 4].map(|stages| Tile { rows, bands, warps, own_chunks, stages })
             })
         });
-        tiles.filter(move |&tile| self.local_bytes(tile) <= most_bytes)
+        tiles.filter(move |&tile| self.local_bytes(tile) < most_bytes)
     }
 
     /// Memory sets the pace, unless a compute unit is slower over its own tiles.
@@ -126,23 +126,24 @@ impl Streamed {
         let (grid, unit) = (self.grid(tile, parts), Unit::of(target.device));
         let units = target.device.compute_units as i64;
         let (bits, octets) = (self.weights.element.data_type.bits(), ceil_div(tile.rows, 8));
-        // For each word of weights that a work-item takes. Four warps work at once.
-        let word =
-            (if bits < 16 { 64 / bits } else { 2 }) as f64 + (8 * octets) as f64 / bits as f64;
+        // A warp widens and multiplies its words of weights, and copies its share of the stage.
+        let word = (if bits < 16 { 80 + 6 * octets } else { 6 * octets }) as f64 / bits as f64;
         let own = (2 * tile.bands * tile.own_chunks) as f64 * word
-            + self.stage_bytes(tile) as f64 / (100 * tile.warps) as f64
-            + 40.0;
-        let step = (own * tile.warps as f64 / 4.0).max(self.stage_bytes(tile) as f64 / 45.0);
-        let step_alone = (step + 200.0).max(LOAD_LATENCY / (tile.stages - 1) as f64);
+            + self.stage_bytes(tile) as f64 / (18 * tile.warps) as f64
+            + 25.0;
+        // Four warps work at once.
+        let (step, ends) = (own * tile.warps as f64 / 4.0, 75.0 * tile.warps as f64);
+        let step_alone = (step + 0.2 * own + 50.0).max(LOAD_LATENCY / (tile.stages - 1) as f64);
 
         let (tiles, steps) = (ceil_div(grid.tiles(), units), grid.part_steps as f64);
-        let rounds = ceil_div(tiles, unit.residents(self.local_bytes(tile), tile.warps, 96));
-        let waiting = rounds as f64 * (2.0 * LOAD_LATENCY + steps * step_alone);
-        let computing = waiting.max(tiles as f64 * steps * step);
+        let registers = 48 + 16 * tile.bands * octets;
+        let rounds = ceil_div(tiles, unit.residents(self.local_bytes(tile), tile.warps, registers));
+        let waiting = rounds as f64 * (LOAD_LATENCY + ends + steps * step_alone);
+        let computing = waiting.max(tiles as f64 * (ends + steps * step));
         let bytes = grid.batch.extent * Axis::volume(&self.product.n) * self.k.extent * bits / 8;
-        let moving = bytes as f64 / (unit.memory_bytes * units as f64) + LOAD_LATENCY + step;
+        let moving = bytes as f64 / (unit.memory_bytes * units as f64);
         let adding = adding(&self.product, parts, target.device);
-        computing.max(moving) + 0.3 * computing.min(moving) + adding
+        computing.max(moving) + 0.2 * computing.min(moving) + adding
     }
 
     fn launch(

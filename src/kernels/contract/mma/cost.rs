@@ -4,11 +4,15 @@ use super::Tile;
 use crate::codegen::Axis;
 use crate::device::Device;
 use crate::kernels::contract::Contraction;
+use crate::kernels::contract::operands::is_along_k;
 use crate::kernels::space::ceil_div;
+
+/// What one work-group can declare. More needs a target such as `sm_90a`, which Ampere and Ada lack.
+pub const MOST_LOCAL_BYTES: i64 = 48 << 10;
 
 const CACHE_BYTES_PER_CYCLE: f64 = 40.0;
 pub const LOAD_LATENCY: f64 = 1000.0;
-pub const LAUNCH_CYCLES: f64 = 5000.0;
+pub const LAUNCH_CYCLES: f64 = 8000.0;
 
 /// What one compute unit has.
 pub struct Unit {
@@ -36,31 +40,22 @@ impl Unit {
     }
 }
 
-pub(super) fn tiles() -> impl Iterator<Item = Tile> {
-    [
-        [128, 128, 64, 64, 64, 2],
-        [128, 128, 64, 64, 64, 3],
-        [128, 128, 64, 64, 64, 4],
-        [128, 128, 64, 64, 128, 3],
-        [128, 256, 64, 64, 64, 4],
-        [128, 256, 64, 64, 128, 2],
-        [128, 128, 64, 32, 64, 2],
-        [128, 64, 64, 32, 64, 3],
-        [64, 128, 32, 64, 64, 3],
-        [64, 64, 32, 32, 64, 4],
-        [128, 32, 32, 32, 64, 4],
-        [32, 128, 32, 32, 64, 4],
-        [32, 32, 16, 16, 128, 4],
-    ]
-    .into_iter()
-    .map(|[m, n, warp_m, warp_n, step_bytes, stages]| Tile {
-        m,
-        n,
-        warp_m,
-        warp_n,
-        step_bytes,
-        stages,
-    })
+/// Each has four warps, and leaves room for a second work-group on the smallest compute unit.
+const TILES: [Tile; 8] = [
+    Tile { m: 128, n: 128, warp_m: 64, warp_n: 64, step_bytes: 64, stages: 3 },
+    Tile { m: 96, n: 128, warp_m: 48, warp_n: 64, step_bytes: 64, stages: 3 },
+    Tile { m: 128, n: 64, warp_m: 64, warp_n: 32, step_bytes: 64, stages: 3 },
+    Tile { m: 64, n: 128, warp_m: 32, warp_n: 64, step_bytes: 64, stages: 3 },
+    Tile { m: 64, n: 64, warp_m: 32, warp_n: 32, step_bytes: 128, stages: 3 },
+    Tile { m: 128, n: 32, warp_m: 32, warp_n: 32, step_bytes: 64, stages: 4 },
+    Tile { m: 32, n: 128, warp_m: 32, warp_n: 32, step_bytes: 64, stages: 4 },
+    Tile { m: 32, n: 32, warp_m: 16, warp_n: 16, step_bytes: 128, stages: 4 },
+];
+
+pub(super) fn tiles(product: &Contraction) -> impl Iterator<Item = Tile> {
+    // The swizzle needs a power of two along memory.
+    let is_free = is_along_k(&product.a, product);
+    TILES.into_iter().filter(move |tile| is_free || tile.m.count_ones() == 1)
 }
 
 /// A compute unit is as slow as the work of all its tiles, or as the waits of those that follow
@@ -76,7 +71,7 @@ pub(super) fn cycles(product: &Contraction, tile: Tile, parts: i64, device: &Dev
     let (steps, storing) = (grid.part_steps as f64, (tile.m * tile.n) as f64 / 10.0);
 
     let tiles = ceil_div(grid.tiles(), device.compute_units as i64);
-    let registers = 96 + tile.warp_m * tile.warp_n / 32;
+    let registers = 56 + 3 * tile.warp_m * tile.warp_n / 64;
     let rounds =
         ceil_div(tiles, unit.residents(tile.stages * stage_bytes, tile.warps(), registers));
     let working = tiles as f64 * (steps * step + storing);

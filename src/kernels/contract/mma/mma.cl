@@ -54,11 +54,14 @@ INLINE void read_slice(uint (*words)[4], uint count, bool along_k, uint chunks, 
 }
 
 KERNEL mma(PARAMETERS) {
-    __local uint4 pool[MOST(STAGES * STAGE_BYTES, SUMS_BYTES) / 16] __attribute__((aligned(128)));
+    // Three stages of the largest tile are all the 48 KiB that can be declared, yet the driver counts
+    // a byte of its own, ahead of the array, that nothing reads. So the stages take in the vector
+    // with that byte. Without it they would end in the rounding of the allocation, to 128 bytes.
+    __local uint4 pool[MOST(STAGES * STAGE_BYTES - 16, SUMS_BYTES) / 16];
     Tile tile;
     LOCATE(tile, (index_t)get_group_id(0))
     const index_t first_step = tile.part * PART_STEPS, end_step = min(first_step + PART_STEPS, STEPS);
-    const uint stages = (uint)(ulong)pool, warp = get_local_id(0) / 32, thread = get_local_id(0) % 32;
+    const uint stages = (uint)(ulong)pool & ~127u, warp = get_local_id(0) / 32, thread = get_local_id(0) % 32;
     const uint warp_row = warp / WARPS_N * WARP_M, warp_column = warp % WARPS_N * WARP_N;
     const uint own_a = matrix_row(A_ALONG_K, CHUNKS(A_ALONG_K, TILE_M), warp_row, thread / 8 % 2, thread / 16);
     const uint own_b = matrix_row(B_ALONG_K, CHUNKS(B_ALONG_K, TILE_N), warp_column, thread / 16, thread / 8 % 2);

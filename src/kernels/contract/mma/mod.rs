@@ -52,7 +52,7 @@ pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
         product = product.transposed();
     }
     let (alike, mut priced) = (product.with_class_of_rows(), Vec::new());
-    for tile in cost::tiles() {
+    for tile in cost::tiles(&product) {
         let price =
             |parts| (cost::cycles(&alike, tile, parts, planner.target.device), (tile, parts));
         priced.extend(part_counts(tile.grid(&product, 1).steps).map(price));
@@ -106,8 +106,7 @@ fn launch(planner: &mut Planner, product: &Contraction, tile: Tile, grid: &Grid)
     define("B", &product.b, (n, grid.tiles_n * tile.n));
     define_finish(&mut source, product, tile, grid);
 
-    let Tile { m, n, step_bytes, stages, .. } = tile;
-    let label = format!("mma:{m}x{n}w{}:{step_bytes}x{stages}{}", tile.warps(), grid.suffix());
+    let label = format!("mma:{}x{}{}", tile.m, tile.n, grid.suffix());
     let (groups, group_size) = (grid.tiles(), 32 * tile.warps());
     let launch = Launch { entry: "mma", text: include_str!("mma.cl"), groups, group_size };
     planner.launch(&label, source, launch)
