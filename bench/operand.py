@@ -66,10 +66,10 @@ class Operand:
             stored = stored[0::2] & 0xF | stored[1::2] << 4
         return _staging(len(stored)).copy_(stored).numpy()
 
-    def upload(self, stream: Stream, values: Any) -> Tensor:
+    def upload(self, stream: Stream, values: Any, *, usm: bool = False) -> Tensor:
         if self.blocked:
-            return replace(self, blocked="").upload(stream, values).to(self.desc)
-        tensor = Tensor(stream, self.desc)
+            return replace(self, blocked="").upload(stream, values, usm=usm).to(self.desc)
+        tensor = Tensor(stream, self.desc, usm=usm)
         tensor.write_bytes(self.stored_bytes(values))
         return tensor
 

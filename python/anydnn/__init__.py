@@ -1,6 +1,7 @@
 """anyDNN from Python: `lib` is the C API itself, and the classes are a thin layer over it."""
 
-from . import primitives
+from . import graph, primitives
+from ._attention import Attention
 from ._attributes import Attributes
 from ._desc import Desc
 from ._engine import Engine, Stream
@@ -9,6 +10,7 @@ from ._primitive import Primitive
 from ._tensor import Tensor
 
 __all__ = [
+    "Attention",
     "Attributes",
     "Desc",
     "Engine",
@@ -16,6 +18,7 @@ __all__ = [
     "Primitive",
     "Stream",
     "Tensor",
+    "graph",
     "lib",
     "library_path",
     "primitives",

@@ -16,8 +16,8 @@ from ._primitive import Primitive
 class Tensor(Memory):
     """A tensor on a stream's engine. Its copies are ordered with that stream's work."""
 
-    def __init__(self, stream: Stream, desc: Desc) -> None:
-        super().__init__(stream.engine, desc)
+    def __init__(self, stream: Stream, desc: Desc, *, usm: bool = False) -> None:
+        super().__init__(stream.engine, desc, usm=usm)
         self.stream = stream
 
     @staticmethod
@@ -52,7 +52,7 @@ class Tensor(Memory):
 
     def to(self, desc: Desc) -> "Tensor":
         """A copy in the type and layout of `desc`."""
-        copy = Tensor(self.stream, desc)
+        copy = Tensor(self.stream, desc, usm=self.usm)
         self._reorder(self, copy)
         return copy
 

@@ -25,6 +25,7 @@ __all__ = [
     "inner_product",
     "inner_product_backward_data",
     "inner_product_backward_weights",
+    "layer_normalization",
     "lstm",
     "matmul",
     "pooling",
@@ -165,6 +166,12 @@ def binary(
 def softmax(engine: Engine, src: Desc, dst: Desc, *, axis: int, training: bool = False) -> Primitive:
     create = lib.dnnl_softmax_forward_primitive_desc_create
     return Primitive(create, engine, _forward(training), lib.dnnl_softmax_accurate, src, dst, axis, None)
+
+
+def layer_normalization(engine: Engine, src: Desc, dst: Desc, *, epsilon: float) -> Primitive:
+    """Over the last axis, for inference, with `scale` and `shift` in f32."""
+    create, flags = lib.dnnl_layer_normalization_forward_primitive_desc_create, lib.dnnl_use_scale | lib.dnnl_use_shift
+    return Primitive(create, engine, _forward(False), src, dst, None, epsilon, flags, None)
 
 
 def lstm(

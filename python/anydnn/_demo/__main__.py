@@ -1,4 +1,4 @@
-"""Classifies a photo with a pretrained ResNet-50 that runs on anyDNN."""
+"""Runs a pretrained model on anyDNN: ResNet-50 classifies a photo, or GPT-2 continues a text."""
 
 import argparse
 import statistics
@@ -11,6 +11,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from .. import Engine, Error, Stream
+from . import text
 from .model import FILES, REPOSITORY, load_model
 from .photo import network_input, open_photo
 from .resnet import ResNet50
@@ -23,9 +24,13 @@ TIMING_SECONDS = 1.0
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
     add = parser.add_argument
-    add("photo", nargs="?", type=Path, metavar="PHOTO", help="any image that Pillow opens (default: a cat)")
+    task = parser.add_mutually_exclusive_group().add_argument
+    task("photo", nargs="?", type=Path, metavar="PHOTO", help="any image that Pillow opens (default: a cat)")
+    task("--text", metavar="PROMPT", help="continue this text, with the likeliest token each time")
+    add("--tokens", type=int, default=64, metavar="COUNT", help="the most tokens to add to the text (default: 64)")
     add("--type", choices=("f32", "bf16", "f16"), default="f32", help="of weights and activations (default: f32)")
-    add("--model", type=Path, metavar="FOLDER", help=f"holds {', '.join(FILES)} (default: download {REPOSITORY})")
+    sources = f"{', '.join(FILES)} of {REPOSITORY}, or {', '.join(text.FILES)} of {text.REPOSITORY}"
+    add("--model", type=Path, metavar="FOLDER", help=f"holds {sources} (default: download them)")
     return parser.parse_args()
 
 
@@ -41,6 +46,8 @@ def _run_times(network: ResNet50, stream: Stream) -> list[float]:
 
 def main() -> None:
     options = _options()
+    if options.text is not None:
+        return text.continue_text(options.text, options.tokens, options.type, options.model)
     path = options.photo or Path(str(files("skimage") / "data" / "chelsea.png"))
     photo = open_photo(path)
     stream = Stream(Engine())

@@ -1,6 +1,7 @@
 """The pretrained model's files."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,7 @@ class Model:
 
 
 def load_model(folder: Path | None = None) -> Model:
-    """From a folder, or else from Hugging Face, which keeps the download for the next time."""
-    paths = [folder / name if folder else _download(name) for name in FILES]
+    paths = model_files(REPOSITORY, FILES, folder)
     try:
         config, preprocessing = (json.loads(path.read_bytes()) for path in paths[:2])
         if config["depths"] != [3, 4, 6, 3] or config["layer_type"] != "bottleneck":
@@ -39,8 +39,13 @@ def load_model(folder: Path | None = None) -> Model:
         raise ValueError(f"{paths[0].parent} does not hold a model like {REPOSITORY}: {cause}") from None
 
 
-def _download(name: str) -> Path:
+def model_files(repository: str, names: Sequence[str], folder: Path | None) -> list[Path]:
+    """From a folder, or else from Hugging Face, which keeps the download for the next time."""
+    return [folder / name if folder else _download(repository, name) for name in names]
+
+
+def _download(repository: str, name: str) -> Path:
     try:
-        return Path(hf_hub_download(REPOSITORY, name))
+        return Path(hf_hub_download(repository, name))
     except Exception as error:  # The client's errors have no common base.
-        raise OSError(f"cannot download {name} of {REPOSITORY} (--model takes a local folder): {error}") from error
+        raise OSError(f"cannot download {name} of {repository} (--model takes a local folder): {error}") from error

@@ -1,0 +1,178 @@
+"""The Graph API: add ops to a `Graph`, then compile its partitions and bind them to tensors."""
+
+import ctypes
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ._engine import Engine, Stream
+from ._handle import Handle, c_dims
+from ._library import check, constant, data_type, lib
+from ._memory import Memory
+
+__all__ = ["Edge", "Execution", "Graph", "Partition"]
+
+# A host scalar is a ctypes number, and is read again at every execution.
+Value = Memory | ctypes.c_float | ctypes.c_int32 | ctypes.c_int64
+
+
+@dataclass(frozen=True)
+class Edge:
+    """A logical tensor. With no `shape`, it is inferred. With no `strides`, it is row-major."""
+
+    id: int
+    dtype: str
+    shape: tuple[int, ...] | None = None
+    strides: tuple[int, ...] | None = None
+    is_host_scalar: bool = False
+
+    def _logical(self) -> Any:
+        logical, strided = lib.dnnl_graph_logical_tensor_t(), lib.dnnl_graph_layout_type_strided
+        kind = getattr(lib, f"dnnl_graph_tensor_property_{'host_scalar' if self.is_host_scalar else 'variable'}")
+        head = (logical, self.id, data_type(self.dtype), -1 if self.shape is None else len(self.shape))
+        if not self.shape:
+            check(lib.dnnl_graph_logical_tensor_init(*head, strided, kind))
+        elif self.strides:
+            check(
+                lib.dnnl_graph_logical_tensor_init_with_strides(*head, *map(c_dims, (self.shape, self.strides)), kind)
+            )
+        else:
+            check(lib.dnnl_graph_logical_tensor_init_with_dims(*head, c_dims(self.shape), strided, kind))
+        return logical
+
+
+class Graph(Handle):
+    """Op kinds and attributes are the C names without their prefix: "matmul" for `dnnl_graph_op_matmul`."""
+
+    def __init__(self, engine: Engine) -> None:
+        kind = getattr(lib, f"dnnl_{engine.kind}")
+        super().__init__(lib.dnnl_graph_graph_create, lib.dnnl_graph_graph_destroy, kind)
+        self.engine = engine
+        self._ids = itertools.count()
+
+    def edge(self, dtype: str, shape: Sequence[int] | None = None, strides: Sequence[int] | None = None) -> Edge:
+        return Edge(next(self._ids), dtype, None if shape is None else tuple(shape), strides and tuple(strides) or None)
+
+    def host_scalar(self, dtype: str) -> Edge:
+        return Edge(next(self._ids), dtype, (), is_host_scalar=True)
+
+    def add(self, kind: str, *inputs: Edge, to: str | Edge | Sequence[Edge] = "f32", **attributes: object) -> Edge:
+        """Adds an op and returns its first output. `to` is its outputs, or the type of a new one."""
+        outputs = [self.edge(to)] if isinstance(to, str) else [to] if isinstance(to, Edge) else to
+        value = constant("dnnl_graph_op_kind_t", "dnnl_graph_op_", kind, "a kind of op")
+        op = Handle(lib.dnnl_graph_op_create, lib.dnnl_graph_op_destroy, next(self._ids), value, kind.encode())
+        for append, edges in ((lib.dnnl_graph_op_add_input, inputs), (lib.dnnl_graph_op_add_output, outputs)):
+            for edge in edges:
+                check(append(op, edge._logical()))
+        for name, setting in attributes.items():
+            _set_attribute(op, name, setting)
+        check(lib.dnnl_graph_add_op(self, op))
+        return outputs[0] if outputs else inputs[0]
+
+    def partitions(self, *, fuse: bool = True) -> list["Partition"]:
+        """Ends the graph, and divides it: with `fuse`, into as few partitions as can be."""
+        check(lib.dnnl_graph_graph_finalize(self))
+        check(
+            lib.dnnl_graph_graph_filter(
+                self, getattr(lib, f"dnnl_graph_partition_policy_{'fusion' if fuse else 'debug'}")
+            )
+        )
+        count = ctypes.c_size_t()
+        check(lib.dnnl_graph_graph_get_partition_num(self, count))
+        handles = (ctypes.c_void_p * count.value)()
+        check(lib.dnnl_graph_graph_get_partitions(self, count, handles))
+        return [Partition(self.engine, handle) for handle in handles]
+
+
+class Partition(Handle):
+    """Ops that run as one. `inputs` and `outputs` are the ids of its edges."""
+
+    def __init__(self, engine: Engine, handle: int) -> None:
+        super().__init__(_adopt, lib.dnnl_graph_partition_destroy, handle)
+        self.engine = engine
+        self._ports = [self._logical_ports(side) for side in ("input", "output")]
+        self.inputs, self.outputs = ([port.id for port in ports] for ports in self._ports)
+
+    def _logical_ports(self, side: str) -> list[Any]:
+        count = ctypes.c_size_t()
+        check(getattr(lib, f"dnnl_graph_partition_get_{side}_ports_num")(self, count))
+        ports = (lib.dnnl_graph_logical_tensor_t * count.value)()
+        check(getattr(lib, f"dnnl_graph_partition_get_{side}_ports")(self, count, ports))
+        return list(ports)
+
+    def compile(self, *known: Edge) -> list[Edge]:
+        """Builds the kernels, and gives the outputs their shapes. `known` has those that the inputs still lack."""
+        given = {edge.id: edge._logical() for edge in known}
+        sides = [[given.get(port.id, port) for port in ports] for ports in self._ports]
+        self._compiled = Handle(
+            lib.dnnl_graph_compiled_partition_create, lib.dnnl_graph_compiled_partition_destroy, self
+        )
+        pointer = ctypes.POINTER(lib.dnnl_graph_logical_tensor_t)
+        inputs, outputs = ((pointer * len(ports))(*map(ctypes.pointer, ports)) for ports in sides)
+        check(
+            lib.dnnl_graph_partition_compile(
+                self, self._compiled, len(inputs), inputs, len(outputs), outputs, self.engine
+            )
+        )
+        return [_edge(self._compiled_port(port)) for port in self.outputs]
+
+    def _compiled_port(self, port: int) -> Any:
+        logical = lib.dnnl_graph_logical_tensor_t()
+        check(lib.dnnl_graph_compiled_partition_query_logical_tensor(self._compiled, port, logical))
+        return logical
+
+    def bind(self, stream: Stream, values: Mapping[Edge, Value]) -> "Execution":
+        """After `compile`. On a GPU engine, tensors must have been made with `usm`."""
+        return Execution(self, stream, {edge.id: value for edge, value in values.items()})
+
+
+class Execution:
+    """Each call queues one execution of a partition, at the cost of one C call."""
+
+    def __init__(self, partition: Partition, stream: Stream, values: Mapping[int, Value]) -> None:
+        self._tensors = {port: _tensor(partition, port, values[port]) for port in partition.inputs + partition.outputs}
+        inputs, outputs = (
+            (ctypes.c_void_p * len(ports))(*(self._tensors[port]._as_parameter_ for port in ports))
+            for ports in (partition.inputs, partition.outputs)
+        )
+        handles = (partition._compiled._as_parameter_, stream._as_parameter_)
+        self._arguments = (*handles, ctypes.c_size_t(len(inputs)), inputs, ctypes.c_size_t(len(outputs)), outputs)
+        self._execute: Callable[..., int] = lib._binary["dnnl_graph_compiled_partition_execute"]
+        self._keeps_alive = (partition._compiled, stream, values)
+
+    def __call__(self) -> None:
+        if status := self._execute(*self._arguments):
+            check(status)
+
+    def move(self, edge: Edge, address: int) -> None:
+        """Has later executions find `edge` at another address."""
+        check(lib.dnnl_graph_tensor_set_data_handle(self._tensors[edge.id], address))
+
+
+def _edge(logical: Any) -> Edge:
+    shape, strides = (tuple(each[: logical.ndims]) for each in (logical.dims, logical.layout.strides))
+    return Edge(logical.id, lib.dnnl_dt2str(logical.data_type).decode(), shape, strides)
+
+
+def _adopt(result: Any, handle: int) -> int:
+    result._obj.value = handle
+    return 0
+
+
+def _tensor(partition: Partition, port: int, value: Value) -> Handle:
+    logical, destroy = partition._compiled_port(port), lib.dnnl_graph_tensor_destroy
+    if not isinstance(value, Memory):
+        return Handle(lib.dnnl_graph_tensor_create_scalar, destroy, logical, ctypes.byref(value))
+    return Handle(lib.dnnl_graph_tensor_create, destroy, logical, partition.engine, value.address)
+
+
+def _set_attribute(op: Handle, name: str, value: object) -> None:
+    attribute = constant("dnnl_graph_op_attr_t", "dnnl_graph_op_attr_", name, "an attribute of an op")
+    if isinstance(value, str):
+        return check(lib.dnnl_graph_op_set_attr_str(op, attribute, value.encode(), len(value)))
+    values = value if isinstance(value, Sequence) else [value]
+    kinds = {bool: ("bool", ctypes.c_uint8), int: ("s64", ctypes.c_int64), float: ("f32", ctypes.c_float)}
+    suffix, c_type = kinds[type(values[0])]
+    setter = getattr(lib, f"dnnl_graph_op_set_attr_{suffix}")
+    check(setter(op, attribute, (c_type * len(values))(*values), len(values)))
