@@ -5,5 +5,6 @@
 
 pub mod boundary;
 pub mod desc;
+pub mod graph;
 pub mod ops;
 pub mod runtime;

@@ -1,15 +1,37 @@
 //! The Graph API: ops are checked, connected and divided into partitions, and each partition is
 //! compiled into one primitive.
+//!
+//! ```text
+//! Op ──> Graph ────> Partition ───────> Recipe ──────────> Compiled
+//! check  dag, fusion  rewrite, shapes   lower: a Problem   a Primitive
+//! ```
 
 mod attribute;
+pub mod caches;
 mod check;
+mod compiled;
 mod dag;
+pub mod dump;
+mod fusion;
+mod geometry;
+mod in_place;
 mod kind;
+mod lower;
 mod op;
+mod partition;
+mod rewrite;
+mod shapes;
+mod storage;
 mod tensor;
+mod whole;
 
 pub use attribute::{Attribute, Value};
+pub use compiled::{Arguments, Compiled};
 pub use dag::Dag;
 pub use kind::{Class, OpKind};
+pub use lower::Builder;
 pub use op::Op;
+pub use partition::Partition;
+pub use storage::Tensor;
 pub use tensor::{Layout, LogicalTensor, Property, shape_text};
+pub use whole::{Graph, Math};

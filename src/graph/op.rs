@@ -63,13 +63,12 @@ impl Op {
         }
     }
 
-    /// Names this op in the error's sentence. What was merely invalid becomes `malformed`.
+    /// Names this op in a sentence that names none yet. What was merely invalid becomes `malformed`.
     pub fn blame(&self, error: Error, malformed: fn(String) -> Error) -> Error {
         match error {
+            _ if error.to_string().starts_with("op ") => error,
             Error::Invalid(sentence) => malformed(format!("{self}: {sentence}")),
-            Error::Unimplemented(sentence) if !sentence.starts_with("op ") => {
-                Error::Unimplemented(format!("{self}: {sentence}"))
-            }
+            Error::Unimplemented(sentence) => Error::Unimplemented(format!("{self}: {sentence}")),
             other => other,
         }
     }

@@ -13,6 +13,10 @@ impl Lowering<'_> {
     /// The stores that make `value` the element `at` of dst, or in a backward pass of diff_src.
     pub fn result(&self, value: Expr, at: &[Index]) -> Result<Vec<Store>> {
         let (id, attr) = (result_id(self.problem), &self.problem.attr);
+        let dims = &self.problem.required(id)?.dims;
+        if let Some(stores) = self.staged.as_ref().and_then(|it| it.chained(&value, at, dims)) {
+            return Ok(stores);
+        }
         let (first, quantized) = match depthwise_position(attr) {
             Some(position) => (position + 1, arg::POST_OP_DW | id),
             None => (0, id),

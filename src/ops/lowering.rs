@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
+use super::partition::Staged;
 use super::{Problem, Usage, resolve::about};
 use crate::codegen::{Axis, Index, View};
 use crate::desc::{AccumulationMode, ArgId, DataType, FpmathMode, MemoryDesc, arg};
@@ -17,15 +18,16 @@ pub struct Lowering<'a> {
     planner: Planner<'a>,
     /// Where the result waits while its scales are computed from it.
     pub(super) unscaled: Option<View>,
+    /// Set where the problem is one stage of a graph's partition.
+    pub(super) staged: Option<Staged<'a>>,
 }
 
 /// Plans a resolved problem whose dims are all known. Pure.
 pub fn plan(problem: &Problem, target: Target) -> Result<Plan> {
     let name = problem.operation.name();
     require!(!problem.has_runtime_dims(), "{name}: run-time dims must be known to plan")?;
-    let mut lowering = Lowering { problem, planner: Planner::new(target), unscaled: None };
-    lowering.precision = precision(problem);
-    lowering.may_shorten_sums = may_shorten_sums(problem);
+    let mut lowering =
+        Lowering { problem, planner: Planner::new(target), unscaled: None, staged: None };
     lowering.lower().map_err(|error| about(name, error))?;
     Ok(lowering.planner.finish())
 }
@@ -58,14 +60,28 @@ pub fn indices(axes: &[Axis]) -> Vec<Index> {
     axes.iter().map(Index::from).collect()
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
     /// A tensor that resolving has required.
     pub fn view(&self, id: ArgId) -> Result<View> {
-        Ok(View::argument(id, self.problem.required(id)?))
+        Ok(self.argument(id, self.problem.required(id)?))
     }
 
     pub fn optional(&self, id: ArgId) -> Option<View> {
-        self.problem.desc(id).map(|desc| View::argument(id, desc))
+        self.problem.desc(id).map(|desc| self.argument(id, desc))
+    }
+
+    fn argument(&self, id: ArgId, desc: &MemoryDesc) -> View {
+        let moved = self.staged.as_ref().and_then(|staged| staged.argument(id, desc));
+        moved.unwrap_or_else(|| View::argument(id, desc))
+    }
+
+    /// Adds the steps of another problem, whose tensors are where `staged` says.
+    pub(super) fn lower_stage(&mut self, problem: &'a Problem, staged: Staged<'a>) -> Result<()> {
+        let whole = std::mem::replace(&mut self.problem, problem);
+        self.staged = Some(staged);
+        let lowered = self.lower();
+        (self.problem, self.staged) = (whole, None);
+        lowered
     }
 
     /// A temporary with the type and layout of `desc`, which has no offset and no gaps.
@@ -76,6 +92,8 @@ impl Lowering<'_> {
 
     fn lower(&mut self) -> Result<()> {
         let problem = self.problem;
+        self.precision = precision(problem);
+        self.may_shorten_sums = may_shorten_sums(problem);
         let written = problem.arguments.iter().filter(|argument| argument.usage == Usage::Output);
         let outputs: Vec<_> = written.filter(|output| !output.desc.has_zero_dim()).collect();
         if outputs.is_empty() {

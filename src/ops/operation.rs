@@ -89,6 +89,7 @@ operations! {
     layer_normalization::LayerNormalization,
     lrn::Lrn,
     matmul::Matmul,
+    partition::Partition,
     pooling::Pooling,
     prelu::Prelu,
     reduction::Reduction,

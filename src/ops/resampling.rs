@@ -27,42 +27,50 @@ pub struct Resampling {
     pub algorithm: ResamplingAlgorithm,
     /// For each spatial dim, dst's extent over src's. A caller's only size a dst that is left out.
     pub factors: Vec<Float>,
+    /// Whether the first and last centres coincide, and not the edges. Only a graph asks for that.
+    pub aligns_corners: bool,
 }
 
-/// One spatial dim, as a line `2 * inputs * outputs` long. The centre of input `i` is then at
-/// `(2 * i + 1) * outputs`, and that of output `o` at `(2 * o + 1) * inputs`.
+/// One spatial dim, as a line on which the centre of input `i` is at `2 * i * input_half`, and that
+/// of output `o` at `2 * o * output_half + origin`.
 struct Line {
     inputs: i64,
-    outputs: i64,
+    input_half: i64,
+    output_half: i64,
+    origin: i64,
     /// An input is linked to the outputs whose centres are in `reach`, counted from its own.
     reach: std::ops::Range<i64>,
 }
 
 impl Line {
-    fn new(algorithm: ResamplingAlgorithm, inputs: i64, outputs: i64) -> Self {
-        let reach = match algorithm {
-            ResamplingAlgorithm::Nearest => -outputs..outputs,
-            ResamplingAlgorithm::Linear => 1 - 2 * outputs..2 * outputs,
+    fn new(resampling: &Resampling, inputs: i64, outputs: i64) -> Self {
+        let (input_half, output_half, origin) = match resampling.aligns_corners && inputs > 1 {
+            true => ((outputs - 1).max(1), inputs - 1, 0),
+            false => (outputs, inputs, inputs - outputs),
         };
-        Self { inputs, outputs, reach }
+        let reach = match resampling.algorithm {
+            ResamplingAlgorithm::Nearest => -input_half..input_half,
+            ResamplingAlgorithm::Linear => 1 - 2 * input_half..2 * input_half,
+        };
+        Self { inputs, input_half, output_half, origin, reach }
     }
 
     /// Of an output's centre, from the first input's.
     fn position(&self, output: &Index) -> Index {
-        (output.clone() * 2 + 1) * self.inputs - self.outputs
+        output.clone() * (2 * self.output_half) + self.origin
     }
 
     /// The inputs that may be linked to an output, and the axis that runs through them.
     fn inputs_of(&self, output: &Index) -> (Index, Axis) {
-        let last = (self.position(output) - self.reach.start) / (2 * self.outputs);
-        let candidate = self.candidates(self.outputs);
+        let last = (self.position(output) - self.reach.start) / (2 * self.input_half);
+        let candidate = self.candidates(self.input_half);
         (last - candidate, candidate)
     }
 
     fn outputs_of(&self, input: &Index) -> (Index, Axis) {
-        let farthest = input.clone() * (2 * self.outputs) + (self.reach.end - 1);
-        let last = (farthest + self.outputs - self.inputs) / (2 * self.inputs);
-        let candidate = self.candidates(self.inputs);
+        let farthest = input.clone() * (2 * self.input_half) + (self.reach.end - 1);
+        let last = (farthest - self.origin) / (2 * self.output_half);
+        let candidate = self.candidates(self.output_half);
         (last - candidate, candidate)
     }
 
@@ -73,19 +81,23 @@ impl Line {
     }
 
     fn are_linked(&self, input: &Index, output: &Index) -> Bound {
-        let distance = self.position(output) - input.clone() * (2 * self.outputs);
+        let distance = self.position(output) - input.clone() * (2 * self.input_half);
         Bound::new(distance - self.reach.start, self.reach.end - self.reach.start)
     }
 
     /// Falls from 1 at an input's centre to 0 at the next. Outputs past the ends take all of one.
     fn weight(&self, input: &Index, output: &Index) -> Expr {
-        let step = 2 * self.outputs;
+        let step = 2 * self.input_half;
         let position = Expr::from(self.position(output)).max(0).min((self.inputs - 1) * step);
         Expr::from(1.0) - (position - input.clone() * step).abs() * (step as f64).recip()
     }
 }
 
 impl Resampling {
+    pub fn new(algorithm: ResamplingAlgorithm, factors: Vec<Float>) -> Self {
+        Self { algorithm, factors, aligns_corners: false }
+    }
+
     fn stretched(&self, src: &MemoryDesc) -> Result<MemoryDesc> {
         require!(!self.factors.is_empty(), "dst_desc and factors cannot both be null")?;
         let mut dims = src.dims;
@@ -134,7 +146,7 @@ impl Primitive for Resampling {
         let (mut from, mut candidates) = (at.clone(), Vec::new());
         let (mut links, mut weights) = (Vec::new(), Vec::new());
         for dim in (2..at.len()).filter(|&dim| src[dim] != dst[dim]) {
-            let line = Line::new(self.algorithm, src[dim], dst[dim]);
+            let line = Line::new(self, src[dim], dst[dim]);
             let candidate;
             (from[dim], candidate) =
                 if is_backward { line.outputs_of(&at[dim]) } else { line.inputs_of(&at[dim]) };

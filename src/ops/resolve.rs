@@ -18,7 +18,8 @@ pub fn resolve(problem: Problem, device: &Device) -> Result<Problem> {
     Ok(problem)
 }
 
-fn complete(mut problem: Problem) -> Result<Problem> {
+/// As [`resolve`], but for any device.
+pub fn complete(mut problem: Problem) -> Result<Problem> {
     let mut operation = problem.operation.clone();
     let mut steps = || {
         check_formats(&problem)?;

@@ -4,7 +4,7 @@ use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, ends, indice
 use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
 use crate::c_enum;
 use crate::codegen::{About, Axis, Combine, Expr};
-use crate::desc::{arg, dims_text};
+use crate::desc::{ArgId, arg, dims_text};
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,17 +22,31 @@ c_enum!(SoftmaxAlgorithm: dnnl_alg_kind_t, "a softmax algorithm" {
 pub struct Softmax {
     pub algorithm: SoftmaxAlgorithm,
     pub axis: i32,
+    /// Whether a row that is all -inf gives zeros, and not NaN. Only a graph asks for that.
+    pub inf_as_zero: bool,
 }
 
+/// For each row, the logarithm of the sum of its exponentials. Only a graph asks for them.
+pub const STATS: ArgId = arg::DST_1;
+
 impl Softmax {
-    fn forward(&self, src: Expr, row: &[Axis]) -> Expr {
+    pub fn new(algorithm: SoftmaxAlgorithm, axis: i32) -> Self {
+        Self { algorithm, axis, inf_as_zero: false }
+    }
+
+    /// The result, and the row's statistic.
+    fn forward(&self, src: Expr, row: &[Axis]) -> [Expr; 2] {
         let largest = src.fold(Combine::Max, row);
         let raised = About::Exp.term(&src, &largest);
         let total = raised.sum(row);
-        match self.algorithm {
-            SoftmaxAlgorithm::Accurate => raised * (Expr::from(1.0) / total),
-            SoftmaxAlgorithm::Log => src - largest - total.math("log"),
-        }
+        let result = match self.algorithm {
+            SoftmaxAlgorithm::Accurate => raised * (Expr::from(1.0) / &total),
+            SoftmaxAlgorithm::Log => src - &largest - total.math("log"),
+        };
+        [result, &largest + total.math("log")].map(|value| match self.inf_as_zero {
+            true => largest.equals(f32::NEG_INFINITY).choose(0.0, value),
+            false => value,
+        })
     }
 
     fn backward(&self, dst: Expr, diff: Expr, row: &[Axis]) -> Expr {
@@ -70,11 +84,14 @@ impl Primitive for Softmax {
         let axes = Axis::over(ends::dims(lowering.problem, arg::DST));
         let (row, at) = ([axes[self.axis as usize]], indices(&axes));
         let load = |id| lowering.read(id, &at);
-        let value = match lowering.problem.propagation.is_backward() {
-            true => self.backward(load(arg::DST)?, load(arg::DIFF_DST)?, &row),
-            false => lowering.times_src_scale(self.forward(load(arg::SRC)?, &row), &at),
-        };
-        lowering.run_result(value, &at)
+        if lowering.problem.propagation.is_backward() {
+            let value = self.backward(load(arg::DST)?, load(arg::DIFF_DST)?, &row);
+            return lowering.run_result(value, &at);
+        }
+        let [value, statistic] = self.forward(load(arg::SRC)?, &row);
+        let mut stores = lowering.result(lowering.times_src_scale(value, &at), &at)?;
+        stores.extend(lowering.optional(STATS).map(|it| it.broadcast_at(&at).store(statistic)));
+        lowering.run(stores)
     }
 
     fn query(&self, _problem: &Problem, what: dnnl_query_t) -> Option<Answer<'_>> {

@@ -7,12 +7,12 @@ use super::backend::{Backend, get_or_try};
 use super::blob::{self, Digest};
 use super::heap::Block;
 use super::settings::settings;
-use super::{devices, lock, verbose};
+use super::{Allocator, devices, lock, verbose};
 use crate::error::Result;
 use crate::opencl::{Address, Context, DeviceId, UsmKind};
 use crate::{invalid, require};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum EngineKind {
     /// Its memory is the host's. It needs OpenCL only once it computes.
     Cpu,
@@ -25,6 +25,8 @@ pub struct Engine {
     index: Option<usize>,
     backend: OnceLock<Arc<Backend>>,
     device_name: OnceLock<CString>,
+    /// The caller's, for the Graph API.
+    pub allocator: OnceLock<Box<dyn Allocator>>,
 }
 
 impl Engine {
@@ -65,7 +67,13 @@ impl Engine {
     }
 
     fn with(kind: EngineKind, index: Option<usize>, backend: OnceLock<Arc<Backend>>) -> Arc<Self> {
-        Arc::new(Self { kind, index, backend, device_name: OnceLock::new() })
+        Arc::new(Self {
+            kind,
+            index,
+            backend,
+            device_name: OnceLock::new(),
+            allocator: OnceLock::new(),
+        })
     }
 
     pub fn kind(&self) -> EngineKind {

@@ -63,6 +63,22 @@ impl Memory {
         Ok(memory)
     }
 
+    /// Memory of the engine's usual kind, or a host scalar, that starts with a copy of `bytes`.
+    pub fn holding(engine: &Arc<Engine>, desc: MemoryDesc, bytes: &[u8]) -> Result<Self> {
+        assert_eq!(bytes.len(), desc.size(), "the bytes fill the memory");
+        // SAFETY: the slice has every byte that is read, and outlives the call.
+        let from = unsafe { Address::new(bytes.as_ptr().cast()) };
+        if desc.is_host_scalar() {
+            return Self::host_scalar(desc, from);
+        }
+        let memory =
+            Self::new(engine.clone(), desc, Self::default_kind(engine), vec![Handle::Allocate])?;
+        let mapped = memory.map(0)?;
+        // SAFETY: the mapping has the descriptor's size until it is unmapped.
+        system::copy(unsafe { Address::new(mapped) }, from, bytes.len());
+        memory.unmap(0, mapped).map(|()| memory)
+    }
+
     pub fn desc(&self) -> &MemoryDesc {
         &self.desc
     }

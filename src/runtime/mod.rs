@@ -1,5 +1,6 @@
 //! Engines, streams, storage, programs, their caches, and the executor.
 
+mod allocator;
 mod backend;
 mod bind;
 pub mod blob;
@@ -28,6 +29,8 @@ pub mod verbose;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use allocator::{Allocator, Loan};
+pub(crate) use backend::get_or_try;
 pub use bind::ExecArg;
 pub use desc::PrimitiveDesc;
 pub use engine::{Engine, EngineKind};
@@ -37,6 +40,6 @@ pub use storage::{Handle, StorageKind};
 pub use stream::Stream;
 
 /// A panic is reported at the boundary, and must not fail every later call too.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

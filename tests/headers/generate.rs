@@ -66,6 +66,20 @@ const HEADERS: &[Header] = &[
         macros: include_str!("graph_macros.h"),
     },
     Header {
+        path: "oneapi/dnnl/dnnl_graph_ocl.h",
+        about: "Graphs on the caller's own OpenCL context, with its memory and events.",
+        includes: &["<CL/cl.h>", "dnnl_graph.h"],
+        names: "dnnl_graph_ocl_.*",
+        macros: "",
+    },
+    Header {
+        path: "oneapi/dnnl/dnnl_graph.h",
+        about: "Graphs of ops, their partitions, and the compiling and running of those.",
+        includes: &["dnnl_common.h", "dnnl_graph_types.h"],
+        names: "dnnl_graph_.*",
+        macros: "",
+    },
+    Header {
         path: "oneapi/dnnl/dnnl_types.h",
         about: "The types and constants of memory, attributes and primitives.",
         includes: &["dnnl_common_types.h"],

@@ -29,7 +29,7 @@ fn headers_are_current() {
 }
 
 #[test]
-fn each_header_compiles_alone_and_only_dnnl_ocl_needs_opencl() {
+fn each_header_compiles_alone_and_only_the_interop_ones_need_opencl() {
     let headers = our_headers();
     for (name, _) in generate::headers() {
         let source =
@@ -37,6 +37,6 @@ fn each_header_compiles_alone_and_only_dnnl_ocl_needs_opencl() {
         Compiler::c99(&headers).compile(&source, &["-fsyntax-only"]);
         Compiler::cxx11(&headers).compile(&source, &["-fsyntax-only"]);
         let included = Compiler::c99(&headers).compile(&source, &["-M"]);
-        assert_eq!(included.contains("CL/cl.h"), name.ends_with("dnnl_ocl.h"), "{name}");
+        assert_eq!(included.contains("CL/cl.h"), name.ends_with("_ocl.h"), "{name}");
     }
 }

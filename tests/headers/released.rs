@@ -11,14 +11,18 @@ use regex_lite::Regex;
 
 use crate::compiler::{Compiler, our_headers, run};
 
-/// Every header outside the Graph API that oneDNN's OpenCL and threadpool builds declare.
+/// Every header that oneDNN's OpenCL and threadpool builds declare.
 const INCLUDES: &str = "#include <oneapi/dnnl/dnnl.h>\n\
                         #include <oneapi/dnnl/dnnl_debug.h>\n\
+                        #include <oneapi/dnnl/dnnl_graph_ocl.h>\n\
                         #include <oneapi/dnnl/dnnl_ocl.h>\n\
                         #include <oneapi/dnnl/dnnl_threadpool.h>\n";
 
 /// Macros that describe one build, or that have no value.
 const OF_THE_BUILD: &str = "^DNNL_(API|DEPRECATED|HELPER_.*|EXPERIMENTAL_PROFILING|.PU_.*RUNTIME)$";
+
+/// Its union has a name only in our headers, so its fields are listed by hand.
+const LOGICAL_TENSOR: &str = "dnnl_graph_logical_tensor_t";
 
 /// Prints a type as C++ mangles it, which shows struct tags and tells one enum from another.
 const SHOW: &str = r#"
@@ -79,8 +83,16 @@ fn facts(headers: &Path) -> BTreeMap<String, String> {
     let types = captures(r"\b((?:const_)?dnnl_\w+_t)[;\[]", &code);
     probes.extend(types.iter().map(|name| format!("TYPE({name})")));
     for found in Regex::new(r"struct \{([^}]*)\} (dnnl_\w+)").unwrap().captures_iter(&code) {
+        if &found[2] == LOGICAL_TENSOR {
+            continue;
+        }
         let fields = captures(r"(\w+);", &found[1]);
         probes.extend(fields.iter().map(|field| format!("FIELD({}, {field})", &found[2])));
+    }
+    for field in
+        "id ndims dims data_type property layout_type layout.strides layout.layout_id".split(' ')
+    {
+        probes.push(format!("FIELD({LOGICAL_TENSOR}, {field})"));
     }
     probes.extend(functions(&code).iter().map(|name| format!("FUNCTION({name})")));
 

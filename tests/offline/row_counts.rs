@@ -62,7 +62,7 @@ fn check_rows_of(operation: impl Into<Operation> + Clone) {
 
 #[test]
 fn softmaxes_share_a_few_kernels() {
-    check_rows_of(Softmax { algorithm: SoftmaxAlgorithm::Accurate, axis: 1 });
+    check_rows_of(Softmax::new(SoftmaxAlgorithm::Accurate, 1));
 }
 
 #[test]

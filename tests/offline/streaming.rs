@@ -36,7 +36,7 @@ fn backward(operation: impl Into<Operation>, dims: &[i64], tag: &str) -> Problem
 
 fn softmax(dims: [i64; 2], data_type: DataType) -> Problem {
     let data = || desc(&dims, data_type, "ab");
-    between(Softmax { algorithm: SoftmaxAlgorithm::Accurate, axis: 1 }, data(), data())
+    between(Softmax::new(SoftmaxAlgorithm::Accurate, 1), data(), data())
 }
 
 fn max_pooling(tag: &str) -> Problem {
@@ -52,7 +52,7 @@ fn max_pooling(tag: &str) -> Problem {
 }
 
 fn upsampling(tag: &str) -> Problem {
-    let linear = Resampling { algorithm: ResamplingAlgorithm::Linear, factors: Vec::new() };
+    let linear = Resampling::new(ResamplingAlgorithm::Linear, Vec::new());
     between(linear, desc(&[32, 256, 64, 64], Bf16, tag), desc(&[32, 256, 128, 128], Bf16, tag))
 }
 

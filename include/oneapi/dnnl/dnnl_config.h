@@ -41,6 +41,9 @@
 #define DNNL_EXPERIMENTAL_PROFILING
 #endif
 
+/// The Graph API is there.
+#define ONEDNN_BUILD_GRAPH
+
 #define DNNL_EXPERIMENTAL_GROUPED_MEMORY 0
 
 /// Nothing is left out. In each of oneDNN's groups of switches, the others only pick a subset.

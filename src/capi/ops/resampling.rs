@@ -29,7 +29,7 @@ pub unsafe extern "C" fn dnnl_resampling_forward_primitive_desc_create(
             let src = tensor(src_desc, "src_desc")?;
             let count = if dst_desc.is_null() { src.rank().saturating_sub(2) } else { 0 };
             let factors = slice(factors, count, "factors")?.iter().copied().map(Float).collect();
-            let resampling = Resampling { algorithm: alg_kind.try_into()?, factors };
+            let resampling = Resampling::new(alg_kind.try_into()?, factors);
             Ok(Problem::new(resampling, forward(prop_kind)?)
                 .input(arg::SRC, src)
                 .output(arg::DST, optional(dst_desc)))
@@ -54,7 +54,7 @@ pub unsafe extern "C" fn dnnl_resampling_backward_primitive_desc_create(
     unsafe {
         create_backward(primitive_desc, engine, hint_fwd_pd, attr, || {
             let _ = factors;
-            let resampling = Resampling { algorithm: alg_kind.try_into()?, factors: Vec::new() };
+            let resampling = Resampling::new(alg_kind.try_into()?, Vec::new());
             pass(resampling, Propagation::BackwardData, diff_src_desc, diff_dst_desc)
         })
     }

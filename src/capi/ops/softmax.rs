@@ -26,7 +26,7 @@ pub unsafe extern "C" fn dnnl_softmax_forward_primitive_desc_create(
     // SAFETY: the module's contract.
     unsafe {
         create_forward(primitive_desc, engine, attr, || {
-            let softmax = Softmax { algorithm: alg_kind.try_into()?, axis: softmax_axis };
+            let softmax = Softmax::new(alg_kind.try_into()?, softmax_axis);
             pass(softmax, forward(prop_kind)?, src_desc, dst_desc)
         })
     }
@@ -48,7 +48,7 @@ pub unsafe extern "C" fn dnnl_softmax_backward_primitive_desc_create(
     // SAFETY: the module's contract.
     unsafe {
         create_backward(primitive_desc, engine, hint_fwd_pd, attr, || {
-            let softmax = Softmax { algorithm: alg_kind.try_into()?, axis: softmax_axis };
+            let softmax = Softmax::new(alg_kind.try_into()?, softmax_axis);
             Ok(pass(softmax, Propagation::BackwardData, diff_src_desc, diff_dst_desc)?
                 .input(arg::DST, tensor(dst_desc, "dst_desc")?))
         })

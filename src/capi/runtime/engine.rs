@@ -25,7 +25,7 @@ pub unsafe fn shared_engine(engine: dnnl_engine_t, name: &str) -> Result<Arc<Eng
 }
 
 /// The handle that the caller knows this engine by.
-pub(super) fn engine_handle(engine: &Arc<Engine>) -> dnnl_engine_t {
+pub fn engine_handle(engine: &Arc<Engine>) -> dnnl_engine_t {
     Arc::as_ptr(engine).cast_mut()
 }
 
@@ -33,7 +33,7 @@ pub(super) fn engine_handle(engine: &Arc<Engine>) -> dnnl_engine_t {
 ///
 /// # Safety
 /// `engine` is null or writable.
-pub(super) unsafe fn create_engine(
+pub unsafe fn create_engine(
     engine: *mut dnnl_engine_t,
     body: impl FnOnce() -> Result<Arc<Engine>>,
 ) -> dnnl_status_t {
@@ -45,11 +45,20 @@ pub(super) unsafe fn create_engine(
     })
 }
 
-fn engine_kind(kind: dnnl_engine_kind_t) -> Result<EngineKind> {
+pub fn engine_kind(kind: dnnl_engine_kind_t) -> Result<EngineKind> {
     match kind {
         dnnl_engine_kind_t::dnnl_cpu => Ok(EngineKind::Cpu),
         dnnl_engine_kind_t::dnnl_gpu => Ok(EngineKind::Gpu),
         _ => Err(invalid!("engine kind {} is neither dnnl_cpu nor dnnl_gpu", kind.0)),
+    }
+}
+
+impl From<EngineKind> for dnnl_engine_kind_t {
+    fn from(kind: EngineKind) -> Self {
+        match kind {
+            EngineKind::Cpu => Self::dnnl_cpu,
+            EngineKind::Gpu => Self::dnnl_gpu,
+        }
     }
 }
 
@@ -84,10 +93,7 @@ pub unsafe extern "C" fn dnnl_engine_get_kind(
     boundary(|| {
         // SAFETY: the module's contract.
         let (engine, kind) = unsafe { (arg(engine, "engine")?, out(kind, "kind")?) };
-        kind.write(match engine.kind() {
-            EngineKind::Cpu => dnnl_engine_kind_t::dnnl_cpu,
-            EngineKind::Gpu => dnnl_engine_kind_t::dnnl_gpu,
-        });
+        kind.write(engine.kind().into());
         Ok(())
     })
 }

@@ -17,7 +17,7 @@ pub type const_dnnl_memory_t = *const Memory;
 
 /// # Safety
 /// `raw` is `DNNL_MEMORY_NONE`, `DNNL_MEMORY_ALLOCATE`, or live storage of this kind.
-pub(super) unsafe fn handle_of(kind: StorageKind, raw: *mut c_void) -> Result<Handle> {
+pub unsafe fn handle_of(kind: StorageKind, raw: *mut c_void) -> Result<Handle> {
     Ok(match kind {
         _ if raw.is_null() => Handle::None,
         _ if raw == DNNL_MEMORY_ALLOCATE => Handle::Allocate,

@@ -1,0 +1,45 @@
+//! Memory that a caller's own allocator lends to the Graph API.
+
+use std::sync::Arc;
+
+use super::Engine;
+use crate::error::{Error, Result};
+use crate::opencl::{Address, Event};
+
+/// Gives host memory to a CPU engine, or USM to a GPU engine.
+pub trait Allocator: Send + Sync {
+    /// Null if it has none.
+    fn allocate(&self, engine: &Engine, bytes: usize) -> Address;
+
+    /// The memory is in use until `busy_until` ends.
+    fn free(&self, engine: &Engine, address: Address, busy_until: Option<&Event>);
+}
+
+/// Goes back when it is dropped.
+pub struct Loan {
+    pub address: Address,
+    pub busy_until: Option<Event>,
+    engine: Arc<Engine>,
+}
+
+impl Loan {
+    /// `None` where the engine has no allocator of the caller's, or nothing is needed.
+    pub fn new(engine: &Arc<Engine>, bytes: usize) -> Result<Option<Self>> {
+        let Some(allocator) = engine.allocator.get().filter(|_| bytes > 0) else { return Ok(None) };
+        let address = allocator.allocate(engine, bytes);
+        if address.is_null() {
+            return Err(Error::OutOfMemory(format!(
+                "the engine's allocator refused {bytes} bytes"
+            )));
+        }
+        Ok(Some(Self { address, busy_until: None, engine: engine.clone() }))
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        if let Some(allocator) = self.engine.allocator.get() {
+            allocator.free(&self.engine, self.address, self.busy_until.as_ref());
+        }
+    }
+}
