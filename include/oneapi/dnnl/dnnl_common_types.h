@@ -109,13 +109,13 @@ typedef struct {
 /// Where memory lives and primitives run. What is made on an engine keeps it alive.
 typedef struct dnnl_engine *dnnl_engine_t;
 
+/// One value for each dim. Entries past the rank are not read.
+typedef dnnl_dim_t dnnl_dims_t[DNNL_MAX_NDIMS];
+
 /// A queue of executions on one engine.
 typedef struct dnnl_stream *dnnl_stream_t;
 
 typedef const struct dnnl_stream *const_dnnl_stream_t;
-
-/// One value for each dim. Entries past the rank are not read.
-typedef dnnl_dim_t dnnl_dims_t[DNNL_MAX_NDIMS];
 
 /// As a memory's handle: no storage yet.
 #define DNNL_MEMORY_NONE (NULL)

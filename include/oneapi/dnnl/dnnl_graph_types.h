@@ -6,16 +6,6 @@
 
 #include "oneapi/dnnl/dnnl_common_types.h"
 
-/// How much is known of a tensor's layout.
-typedef enum {
-    dnnl_graph_layout_type_undef = 0,
-    /// The library chooses strides when it compiles.
-    dnnl_graph_layout_type_any = 1,
-    dnnl_graph_layout_type_strided = 2,
-    /// anyDNN never makes one, and takes none.
-    dnnl_graph_layout_type_opaque = 3,
-} dnnl_graph_layout_type_t;
-
 /// What may be assumed of a tensor's values.
 typedef enum {
     dnnl_graph_tensor_property_undef = 0,
@@ -26,21 +16,15 @@ typedef enum {
     dnnl_graph_tensor_property_host_scalar = 3,
 } dnnl_graph_tensor_property_t;
 
-/// How a graph is divided.
+/// How much is known of a tensor's layout.
 typedef enum {
-    dnnl_graph_partition_policy_fusion = 1,
-    /// A partition for each op.
-    dnnl_graph_partition_policy_debug = 2,
-} dnnl_graph_partition_policy_t;
-
-/// Bits that say what is written to JSON files in the working directory.
-typedef enum {
-    dnnl_graph_dump_mode_none = 0,
-    /// Each partition, as it is compiled.
-    dnnl_graph_dump_mode_subgraph = 1,
-    /// Each graph, as it is divided.
-    dnnl_graph_dump_mode_graph = 2,
-} dnnl_graph_dump_mode_t;
+    dnnl_graph_layout_type_undef = 0,
+    /// The library chooses strides when it compiles.
+    dnnl_graph_layout_type_any = 1,
+    dnnl_graph_layout_type_strided = 2,
+    /// anyDNN never makes one, and takes none.
+    dnnl_graph_layout_type_opaque = 3,
+} dnnl_graph_layout_type_t;
 
 /// What an op computes.
 typedef enum {
@@ -190,6 +174,38 @@ typedef enum {
     dnnl_graph_op_attr_end = 255,
 } dnnl_graph_op_attr_t;
 
+/// Bits that say what is written to JSON files in the working directory.
+typedef enum {
+    dnnl_graph_dump_mode_none = 0,
+    /// Each partition, as it is compiled.
+    dnnl_graph_dump_mode_subgraph = 1,
+    /// Each graph, as it is divided.
+    dnnl_graph_dump_mode_graph = 2,
+} dnnl_graph_dump_mode_t;
+
+/// How a graph is divided.
+typedef enum {
+    dnnl_graph_partition_policy_fusion = 1,
+    /// A partition for each op.
+    dnnl_graph_partition_policy_debug = 2,
+} dnnl_graph_partition_policy_t;
+
+/// Where an engine gets tensors that it allocates, and on a GPU each execution's scratch.
+typedef struct dnnl_graph_allocator *dnnl_graph_allocator_t;
+
+/// Gives host memory, or null.
+typedef void *(*dnnl_graph_host_allocate_f)(size_t size, size_t alignment);
+
+typedef void (*dnnl_graph_host_deallocate_f)(void *buf);
+
+typedef const struct dnnl_graph_allocator *const_dnnl_graph_allocator_t;
+
+/// A partition that is ready to run on one engine, from any number of threads.
+typedef struct dnnl_graph_compiled_partition *dnnl_graph_compiled_partition_t;
+
+/// Ops of a graph that are compiled together.
+typedef struct dnnl_graph_partition *dnnl_graph_partition_t;
+
 /// Which member holds depends on the layout's type.
 typedef union {
     dnnl_dims_t strides;
@@ -210,11 +226,30 @@ typedef struct {
     dnnl_graph_layout layout;
 } dnnl_graph_logical_tensor_t;
 
+typedef const struct dnnl_graph_compiled_partition *const_dnnl_graph_compiled_partition_t;
+
 /// An output that may be given the storage of an input.
 typedef struct {
     size_t input_id;
     size_t output_id;
 } dnnl_graph_inplace_pair_t;
+
+typedef const struct dnnl_graph_tensor *const_dnnl_graph_tensor_t;
+
+/// One node of a graph. It is checked when it is added to one.
+typedef struct dnnl_graph_op *dnnl_graph_op_t;
+
+typedef const struct dnnl_graph_op *const_dnnl_graph_op_t;
+
+typedef const struct dnnl_graph_partition *const_dnnl_graph_partition_t;
+
+/// A logical tensor with storage on an engine, or a host scalar with its value.
+typedef struct dnnl_graph_tensor *dnnl_graph_tensor_t;
+
+/// Ops that are added, finalized, and then divided into partitions.
+typedef struct dnnl_graph_graph *dnnl_graph_graph_t;
+
+typedef const struct dnnl_graph_graph *const_dnnl_graph_graph_t;
 
 /// As a logical tensor's `ndims`: the rank is not known yet.
 #define DNNL_GRAPH_UNKNOWN_NDIMS -1
