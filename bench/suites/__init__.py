@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable
 
 from ..case import Case
-from . import bandwidth, convolution, matmul, resnet, rnn
+from . import attention, bandwidth, convolution, gpt2, matmul, resnet, rnn
 
 SUITES: dict[str, Callable[[bool], Iterable[Case]]] = {
     **matmul.SUITES,
     **convolution.SUITES,
     "resnet50": resnet.cases,
     "lstm": rnn.cases,
+    "attention": attention.cases,
+    "gpt2": gpt2.cases,
     **bandwidth.SUITES,
 }

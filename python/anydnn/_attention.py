@@ -1,6 +1,5 @@
 """Attention, built from the Graph API's ops."""
 
-import ctypes
 import math
 from collections.abc import Sequence
 
@@ -14,7 +13,7 @@ class Attention:
 
     A shape ends in its rows and its head size. A head dim of 1 in `key_shape` is shared by the query's heads.
     `strides` are of the query, the key and value, and the result. With `causal`, query `i` sees the keys up to
-    `i + offset.value`, which may change between executions.
+    `i + offset`. The last query sees the last key, unless an execution rebinds `offset`.
     """
 
     def __init__(
@@ -30,17 +29,16 @@ class Attention:
         graph = Graph(engine)
         self.query, self._result = (graph.edge(dtype, query_shape, strides[side]) for side in (0, 2))
         self._key, self._value = (graph.edge(dtype, key_shape, strides[1]) for _ in range(2))
-        self.offset = ctypes.c_int32(key_shape[-2] - query_shape[-2])
-        scale, offset, hidden = (graph.host_scalar(each) for each in ("f32", "s32", "f32"))
+        scale, self.offset, hidden = (graph.host_scalar(each) for each in ("f32", "s32", "f32"))
         self._scalars = {
-            scale: ctypes.c_float(query_shape[-1] ** -0.5),
-            offset: self.offset,
-            hidden: ctypes.c_float(-math.inf),
+            scale: query_shape[-1] ** -0.5,
+            self.offset: key_shape[-2] - query_shape[-2],
+            hidden: -math.inf,
         }
         scores = graph.add("multiply", graph.add("matmul", self.query, self._key, transpose_b=True), scale)
         if causal:
             row, column = (graph.add("gen_index", scores, to="s32", axis=axis) for axis in (-2, -1))
-            is_seen = graph.add("greater_equal", graph.add("add", row, offset, to="s32"), column, to="boolean")
+            is_seen = graph.add("greater_equal", graph.add("add", row, self.offset, to="s32"), column, to="boolean")
             scores = graph.add("select", is_seen, scores, hidden)
         weights = graph.add("softmax", scores, to=dtype, axis=-1, mode="inf_as_zero")
         graph.add("matmul", weights, self._value, to=self._result)
@@ -49,4 +47,4 @@ class Attention:
 
     def bind(self, stream: Stream, query: Memory, key: Memory, value: Memory, result: Memory) -> Execution:
         tensors = {self.query: query, self._key: key, self._value: value, self._result: result}
-        return self._partition.bind(stream, {**tensors, **self._scalars})  # type: ignore[dict-item]
+        return self._partition.bind(stream, {**tensors, **self._scalars})

@@ -25,6 +25,7 @@ _DIRECTIVE = re.compile(r"^ *#.*$", re.MULTILINE)
 _QUALIFIER = re.compile(r"\b(?:const|struct|enum(?=\s+\w+\s*[\w*])|DNNL_API|(?<=unsigned )int)\b")
 _ENUM = re.compile(r"typedef enum\s*\w*\s*\{([^{}]*)\}\s*(\w+);")
 _STRUCT = re.compile(r"typedef\s*\w*\s*\{([^{}]*)\}\s*(\w+);")
+_UNION = re.compile(r"typedef union\s*\{[^{}]*\}\s*(\w+);")
 _ALIAS = re.compile(r"typedef\s+([^;{}()]+);")
 _CALLBACK = re.compile(r"typedef[^;{}()]+\(\s*\*\s*(\w+)\s*\)")
 _FUNCTION = re.compile(r"(\w+[\s*]+)((?:dnnl|anydnn)_\w+)\s*\(([^()]*)\)\s*;")
@@ -46,6 +47,7 @@ class Headers:
             self._types[name] = ctypes.c_int
             self._add_enumerators(name, body)
         self.structs = {name: body for body, name in _STRUCT.findall(text) if name not in self._types}
+        self._unions = set(_UNION.findall(text))
         self._aliases = {_parts(alias)[2]: alias for alias in _ALIAS.findall(text) if len(set(alias.split())) > 1}
         self.functions = {name: (result, parameters) for result, name, parameters in _FUNCTION.findall(text)}
 
@@ -75,7 +77,9 @@ class Headers:
             if name in self.structs:
                 members = filter(str.strip, self.structs[name].split(";"))
                 fields = [(_parts(member)[2], self._declared(member)) for member in members]
-                self._types[name] = type(name, (ctypes.Structure,), {"_fields_": fields})
+                self._types[name] = type(
+                    name, (ctypes.Union if name in self._unions else ctypes.Structure,), {"_fields_": fields}
+                )
             elif name in self._aliases:
                 self._types[name] = self._declared(self._aliases[name])
         return self._types.get(name)

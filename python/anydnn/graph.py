@@ -13,8 +13,7 @@ from ._memory import Memory
 
 __all__ = ["Edge", "Execution", "Graph", "Partition"]
 
-# A host scalar is a ctypes number, and is read again at every execution.
-Value = Memory | ctypes.c_float | ctypes.c_int32 | ctypes.c_int64
+_SCALAR_TYPES: dict[str, Any] = {"f32": ctypes.c_float, "s32": ctypes.c_int32, "s64": ctypes.c_int64}
 
 
 @dataclass(frozen=True)
@@ -117,37 +116,59 @@ class Partition(Handle):
         )
         return [_edge(self._compiled_port(port)) for port in self.outputs]
 
+    @property
+    def scratch_bytes(self) -> int:
+        """After `compile`: the memory that an execution needs beside its inputs and outputs."""
+        logical = lib.dnnl_graph_logical_tensor_t()
+        check(lib.dnnl_graph_compiled_partition_get_scratchpad_logical_tensor(self._compiled, logical))
+        return int(logical.dims[0])
+
     def _compiled_port(self, port: int) -> Any:
         logical = lib.dnnl_graph_logical_tensor_t()
         check(lib.dnnl_graph_compiled_partition_query_logical_tensor(self._compiled, port, logical))
         return logical
 
-    def bind(self, stream: Stream, values: Mapping[Edge, Value]) -> "Execution":
-        """After `compile`. On a GPU engine, tensors must have been made with `usm`."""
-        return Execution(self, stream, {edge.id: value for edge, value in values.items()})
+    def bind(self, stream: Stream, values: Mapping[Edge, Memory | float]) -> "Execution":
+        """After `compile`. On a GPU engine, tensors must have been made with `usm`. Host scalars are numbers."""
+        return Execution(self, stream, values)
 
 
 class Execution:
     """Each call queues one execution of a partition, at the cost of one C call."""
 
-    def __init__(self, partition: Partition, stream: Stream, values: Mapping[int, Value]) -> None:
-        self._tensors = {port: _tensor(partition, port, values[port]) for port in partition.inputs + partition.outputs}
-        inputs, outputs = (
-            (ctypes.c_void_p * len(ports))(*(self._tensors[port]._as_parameter_ for port in ports))
-            for ports in (partition.inputs, partition.outputs)
-        )
+    def __init__(self, partition: Partition, stream: Stream, values: Mapping[Edge, Memory | float]) -> None:
+        self._engine, self._keeps_alive = partition.engine, (partition._compiled, stream)
+        self._bound: dict[int, tuple[Handle, Memory | float]] = {}
+        sides = (partition.inputs, partition.outputs)
+        inputs, outputs = arrays = [(ctypes.c_void_p * len(ports))() for ports in sides]
+        self._places = {
+            port: (array, index, partition._compiled_port(port))
+            for array, ports in zip(arrays, sides, strict=True)
+            for index, port in enumerate(ports)
+        }
+        for edge in [edge for edge in values if edge.id in self._places]:
+            self.rebind(edge, values[edge])
         handles = (partition._compiled._as_parameter_, stream._as_parameter_)
         self._arguments = (*handles, ctypes.c_size_t(len(inputs)), inputs, ctypes.c_size_t(len(outputs)), outputs)
         self._execute: Callable[..., int] = lib._binary["dnnl_graph_compiled_partition_execute"]
-        self._keeps_alive = (partition._compiled, stream, values)
 
     def __call__(self) -> None:
         if status := self._execute(*self._arguments):
             check(status)
 
+    def rebind(self, edge: Edge, value: Memory | float) -> None:
+        """Gives later executions another value for `edge`."""
+        (array, index, logical), destroy = self._places[edge.id], lib.dnnl_graph_tensor_destroy
+        if isinstance(value, Memory):
+            tensor = Handle(lib.dnnl_graph_tensor_create, destroy, logical, self._engine, value.address)
+        else:
+            number = ctypes.byref(_SCALAR_TYPES[edge.dtype](value))
+            tensor = Handle(lib.dnnl_graph_tensor_create_scalar, destroy, logical, number)
+        array[index], self._bound[edge.id] = tensor._as_parameter_, (tensor, value)
+
     def move(self, edge: Edge, address: int) -> None:
-        """Has later executions find `edge` at another address."""
-        check(lib.dnnl_graph_tensor_set_data_handle(self._tensors[edge.id], address))
+        """Has later executions find `edge` in the caller's storage at `address`."""
+        check(lib.dnnl_graph_tensor_set_data_handle(self._bound[edge.id][0], address))
 
 
 def _edge(logical: Any) -> Edge:
@@ -158,13 +179,6 @@ def _edge(logical: Any) -> Edge:
 def _adopt(result: Any, handle: int) -> int:
     result._obj.value = handle
     return 0
-
-
-def _tensor(partition: Partition, port: int, value: Value) -> Handle:
-    logical, destroy = partition._compiled_port(port), lib.dnnl_graph_tensor_destroy
-    if not isinstance(value, Memory):
-        return Handle(lib.dnnl_graph_tensor_create_scalar, destroy, logical, ctypes.byref(value))
-    return Handle(lib.dnnl_graph_tensor_create, destroy, logical, partition.engine, value.address)
 
 
 def _set_attribute(op: Handle, name: str, value: object) -> None:

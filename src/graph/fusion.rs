@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
-use super::{Class, Dag, OpKind};
+use super::{Class, Dag, OpKind, attention};
 
 /// The most ops that follow one into its group. It bounds a kernel's parameters.
 const MAX_FOLLOWERS: usize = 20;
@@ -20,7 +20,8 @@ pub fn groups(dag: &Dag, fuses: bool) -> Vec<Vec<usize>> {
     let mut groups = Groups { dag, owner: vec![None; dag.ops.len()], members: Vec::new() };
     let positions = |class| (0..dag.ops.len()).filter(move |&it| dag.ops[it].kind.class() == class);
     if fuses {
-        // Attention claims its ops here.
+        let attention = positions(Class::Primitive).filter_map(|it| attention::find(dag, it));
+        attention.for_each(|ops| groups.claim(ops));
         positions(Class::Primitive).for_each(|seed| groups.grow(seed));
         positions(Class::Primitive).for_each(|seed| groups.join_gated_mlp(seed));
         let is_light =

@@ -6,6 +6,7 @@
 //! check  dag, fusion  rewrite, shapes   lower: a Problem   a Primitive
 //! ```
 
+mod attention;
 mod attribute;
 pub mod caches;
 mod check;

@@ -1,8 +1,10 @@
 //! Attention's kernels, and that a longer cache compiles none.
 
+use dnnl::desc::BinaryAlgorithm::{Add, Ge, Mul};
 use dnnl::desc::DataType::{self, *};
-use dnnl::desc::{BinaryAlgorithm, MemoryDesc, arg};
-use dnnl::ops::attention::{Attention, Factor, Softmax, Term};
+use dnnl::desc::{MemoryDesc, arg};
+use dnnl::ops::attention::{Attention, Matrices, Weights};
+use dnnl::ops::partition::{Call, Chain, Home, Operand, Partition, Stage, Term};
 use dnnl::ops::{Problem, Propagation};
 
 use super::problems::{h100, other_gpu, plan};
@@ -17,40 +19,43 @@ enum Mask {
 
 /// Eight key heads, with four query heads for each.
 fn attention([queries, keys, size]: [i64; 3], data_type: DataType, mask: Mask) -> Problem {
-    let [query, key, value, scale, other] = [0, 1, 2, 3, 4].map(arg::multiple_src);
-    let factor = |data| Factor { data, scale: None, zero_point: None };
-    let mut terms = vec![
-        Term::Product([factor(query), factor(key)]),
-        Term::Tensor(other),
-        Term::Tensor(scale),
-        Term::Binary(BinaryAlgorithm::Mul, [0, 2]),
-    ];
+    let desc = |dims: [i64; 4]| MemoryDesc::row_major(&dims, data_type).unwrap();
+    let (of_queries, of_keys) = ([8, 4, queries, size], [8, 1, keys, size]);
+    let of_mask = [1, 1, 1, if let Mask::Added = mask { keys } else { 1 }];
+    let inputs = [of_queries, of_keys, of_keys, [1; 4], of_mask].map(desc);
+    let load = |index: usize| {
+        let home = Home::Argument(arg::multiple_src(index));
+        Term::Load(Operand { home, desc: inputs[index].clone() })
+    };
+    let matrices = |dims, terms: Vec<Term>| {
+        let (term, chain) = (terms.len() - 1, Chain { dims, terms, ..Chain::default() });
+        Matrices { chain, term, is_transposed: false }
+    };
+    let [query, key, values] = [0, 1, 2].map(|it| matrices(inputs[it].dims, vec![load(it)]));
+    let mut terms = vec![Term::Result, load(3), load(4), Term::Binary(Mul, [0, 1])];
     match mask {
         Mask::None => {}
-        Mask::Added => terms.push(Term::Binary(BinaryAlgorithm::Add, [3, 1])),
+        Mask::Added => terms.push(Term::Binary(Add, [3, 2])),
         Mask::Causal => terms.extend([
-            Term::Position(2),
-            Term::Position(3),
-            Term::Binary(BinaryAlgorithm::Ge, [4, 5]),
-            Term::Select { condition: 6, then: 3, otherwise: 1 },
+            Term::Position([1, 0].into_iter().collect()),
+            Term::Position([0, 1].into_iter().collect()),
+            Term::Binary(Ge, [4, 5]),
+            Term::Select { condition: 6, then: 3, otherwise: 2 },
         ]),
     }
     let attention = Attention {
-        score: terms.len() - 1,
-        terms,
-        softmax: Some(Softmax { inf_as_zero: true, kept: None }),
-        is_transposed: false,
-        values: factor(value),
+        products: vec![[query, key]],
+        scores: matrices(desc([8, 4, queries, keys]).dims, terms),
+        weights: Weights::Softmax { inf_as_zero: true },
+        values,
         operand_type: data_type,
     };
-    let desc = |dims: [i64; 4]| MemoryDesc::row_major(&dims, data_type).unwrap();
-    Problem::new(attention, Propagation::ForwardInference)
-        .input(query, desc([8, 4, queries, size]))
-        .input(key, desc([8, 1, keys, size]))
-        .input(value, desc([8, 1, keys, size]))
-        .input(scale, desc([1; 4]))
-        .input(other, desc([1, 1, 1, if let Mask::Added = mask { keys } else { 1 }]))
-        .output(arg::DST, desc([8, 4, queries, size]))
+    let problem = Problem::new(attention, Propagation::Undef).output(arg::DST, desc(of_queries));
+    let call = Call { problem, homes: vec![(arg::DST, Home::Argument(arg::MULTIPLE_DST))] };
+    let stages = vec![Stage { call: Some(call), chain: None }];
+    let whole = Problem::new(Partition { stages, ..Partition::default() }, Propagation::Undef);
+    let whole = whole.output(arg::MULTIPLE_DST, desc(of_queries));
+    (arg::MULTIPLE_SRC..).zip(inputs).fold(whole, |whole, (id, desc)| whole.input(id, desc))
 }
 
 #[test]

@@ -109,10 +109,10 @@ class _Pass:
     def run(self, embedded: NDArray[Any], start: int) -> NDArray[np.float32]:
         stream, (state, logits) = self._model.stream, self._addresses
         check(lib.anydnn_usm_memcpy(stream, state, embedded.ctypes.data, embedded.nbytes))
-        self._attention.offset.value = start
         for first, new_rows, attention in self._moving:
             new_rows.move(address := first + start * self._row_bytes)
             attention.move(self._attention.query, address)
+            attention.rebind(self._attention.offset, start)
         for step in self._steps:
             step()
         check(lib.anydnn_usm_memcpy(stream, self._scores.ctypes.data, logits, self._scores.nbytes))

@@ -11,6 +11,8 @@ mod stages;
 
 use std::collections::HashMap;
 
+pub(super) use pointwise::data_count;
+
 use super::geometry::inverse;
 use super::{Class, Dag, Layout, LogicalTensor, Math, Op, OpKind, Property};
 use crate::desc::{ArgId, DataType, Dims, MemoryDesc, arg};
@@ -76,7 +78,7 @@ pub fn program(
         }
         builder.placed.insert(id, operand);
     }
-    // Attention adds its stages here.
+    super::attention::lower(&mut builder)?;
     // The last op first, so that its pass also stores what it can of the others.
     for op in dag.ops.iter().rev() {
         for output in op.outputs.iter().filter(|output| outputs.contains(&output.id)) {

@@ -53,7 +53,7 @@ fn function(op: &Op) -> Result<Eltwise> {
 
 impl Builder<'_> {
     /// A term for each output, given one for each input that is data.
-    pub(super) fn terms(
+    pub(in crate::graph) fn terms(
         &mut self,
         op: &Op,
         data: &[usize],

@@ -282,8 +282,6 @@ KERNEL attention(PARAMETERS) {
         PASS_TURN;
         AWAIT_MULTIPLYING(1);
         RAISE_SCORES
-        // It has long been full. But the assembler lifts no wait above this loop, and so not above the raising.
-        await(full + 8 * value_slot, phase ^ (slot == 0));
         AWAIT_MULTIPLYING(0);
         EACH_SUM PIN(sums[i]);
         RELEASE(value_slot);

@@ -31,24 +31,16 @@ impl Team {
     /// The one that would finish first. The count of keys has no say, so that a cache can grow.
     fn best(attention: &Attention, boxes: i64, units: i64) -> Self {
         let [batches, rows] = [attention.batch(), attention.rows()].map(|it| Axis::volume(&it));
-        // Consumers, their block, and the time that they take over a key, where 64 rows' products
-        // take 1. Short heads leave less to hide the softmax behind.
-        let teams: &[(i64, i64, f64)] = match boxes {
-            1 => &[(1, 128, 2.2), (2, 128, 2.8), (3, 128, 3.9)],
-            2 => &[(1, 128, 1.6), (2, 128, 2.3)],
-            _ => &[(1, 64, 1.0)],
+        // By the count of consumers, the time that a tile takes over a key. Those of a larger team
+        // hide more of each other's softmax. Longer heads leave registers and memory for fewer.
+        let times: &[i64] = match boxes {
+            1 => &[22, 28, 36],
+            2 => &[16, 23],
+            _ => &[1],
         };
-        let time = |&&(consumers, _, time): &&(i64, i64, f64)| {
-            (ceil_div(batches * ceil_div(rows, SIDE * consumers), units) as f64 * time * 10.0)
-                as i64
-        };
-        let &(consumers, block, _) = teams.iter().min_by_key(time).unwrap_or(&teams[0]);
-        let swept =
-            |name| std::env::var(name).ok().filter(|_| cfg!(feature = "sweep"))?.parse().ok();
-        Self {
-            consumers: swept("ANYDNN_SWEEP_CONSUMERS").unwrap_or(consumers),
-            block: swept("ANYDNN_SWEEP_BLOCK").unwrap_or(block),
-        }
+        let waves = |consumers| ceil_div(batches * ceil_div(rows, SIDE * consumers), units);
+        let best = (1..).zip(times).min_by_key(|&(consumers, time)| waves(consumers) * time);
+        Self { consumers: best.map_or(1, |it| it.0), block: if boxes <= 2 { 128 } else { 64 } }
     }
 
     /// Of a work-item that loads, and of one that multiplies. The warpgroups share 512.
@@ -59,13 +51,13 @@ impl Team {
 
 /// Makes the stores and returns true, if the types and the sizes of the heads allow.
 pub fn plan(planner: &mut Planner, attention: &Attention) -> Result<bool> {
-    let ([product], Some(softmax)) = (&attention.products[..], &attention.softmax) else {
+    let ([product], Some(_)) = (&attention.products[..], &attention.softmax) else {
         return Ok(false);
     };
     let (depth, channel, data_type) = (product.depth, attention.channel, attention.operand_type);
     let fits = |axis: Axis| axis.extent % CHUNK == 0 && axis.extent <= MOST_HEAD_SIZE;
     let is_narrow = matches!(data_type, DataType::F16 | DataType::Bf16);
-    if !(is_narrow && fits(depth) && fits(channel) && softmax.kept.is_none()) {
+    if !(is_narrow && fits(depth) && fits(channel)) {
         return Ok(false);
     }
     let boxes = ceil_div(depth.extent.max(channel.extent), SIDE);

@@ -26,8 +26,6 @@ pub struct Product {
 pub struct Softmax {
     /// Whether a row of nothing but -inf gives zeros. It gives NaN otherwise.
     pub inf_as_zero: bool,
-    /// Dropout's factor on each weight.
-    pub kept: Option<Expr>,
     /// Stands, in [`Attention::row_stores`], for the logarithm of a row's sum of raised scores.
     pub log_total: Expr,
 }
@@ -90,7 +88,8 @@ impl Attention {
         let loads = space::loads(&Expr::parts(factors.chain([&self.score, &self.value])));
         let depths = self.products.iter().map(|product| product.depth);
         let mut axes = depths.chain([self.key]).chain(self.rows()).chain(self.batch());
-        axes.all(|axis| axis.extent > 0)
+        !self.products.is_empty()
+            && axes.all(|axis| axis.extent > 0)
             && self.channel.extent > 0
             && self.store.element.data_type.bits() >= 8
             && loads.iter().chain([&self.store.element]).all(|it| it.data_type != DataType::F64)
@@ -109,7 +108,7 @@ impl Attention {
             rewrite = rewrite.replace(raw, stored(query.real().dot(key.real(), &[*depth]), &axes)?);
         }
         let mut weight = stored(rewrite.expr(&self.score), &axes)?;
-        if let Some(Softmax { inf_as_zero, kept, log_total }) = &self.softmax {
+        if let Some(Softmax { inf_as_zero, log_total }) = &self.softmax {
             let peak = stored(weight.fold(Combine::Max, &[self.key]), &rows)?;
             let raised = (weight - &peak).exp();
             let total = stored(raised.sum(&[self.key]), &rows)?;
@@ -119,7 +118,6 @@ impl Attention {
             };
             rewrite = rewrite.replace(log_total, unmasked(&peak + total.math("log")));
             weight = unmasked(raised / total);
-            weight = kept.iter().fold(weight, |weight, kept| weight * kept);
         }
         let mut rewrite = rewrite.replace(&self.result, weight.dot(self.value.real(), &[self.key]));
         planner.run(rewrite.stores(std::slice::from_ref(&self.store)))?;

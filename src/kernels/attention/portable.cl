@@ -89,10 +89,9 @@ KERNEL attention(PARAMETERS) {
             float peak = peaks[r];
             EACH_LANE(TEAM) peak = fmax(peak, shares[lane * TILE_ROWS + r]);
             const float fade = exp_real(peaks[r] - base_of(peak));
-            float weight = exp_real(scores[r] - base_of(peak));
+            const float weight = exp_real(scores[r] - base_of(peak));
             peaks[r] = peak, totals[r] = totals[r] * fade + weight;
             EACH_LANE(LANES) sums[r][lane] *= fade;
-            DROP_OUT(tile.batch, min(tile.row + r, ROWS - 1), key, weight)
             weights[item * TILE_ROWS + r] = weight;
         }
 #endif

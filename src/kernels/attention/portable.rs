@@ -70,10 +70,4 @@ fn define_loads(source: &mut Source, tiles: &Tiles) {
         define(&format!("KEY_{number}"), &product.key, tiles.key, product.depth, DEPTH_LANES);
     }
     define("VALUE", &attention.value, tiles.key, attention.channel, CHANNEL_LANES);
-    source.formula("DROP_OUT", &[tiles.batch, tiles.row, tiles.key], &["to"], None, |formula| {
-        if let Some(kept) = attention.softmax.as_ref().and_then(|it| it.kept.as_ref()) {
-            let kept = formula.value(&tiles.by_key().expr(kept));
-            formula.line(format!("to *= {kept};"));
-        }
-    });
 }

@@ -87,6 +87,21 @@ impl Chain {
         result: Option<&Expr>,
         at: &[Index],
     ) -> Vec<Store> {
+        let values = self.values(staged, result.cloned().as_slice(), at);
+        let store = |(term, to): &(usize, Operand)| {
+            staged.view(to.home, &to.desc).at(at).store(&values[*term])
+        };
+        self.stored.iter().map(store).collect()
+    }
+
+    /// Each term at one point. The terms that are results take `results` in turn.
+    pub(in crate::ops) fn values(
+        &self,
+        staged: &Staged,
+        results: &[Expr],
+        at: &[Index],
+    ) -> Vec<Expr> {
+        let mut results = results.iter();
         let position = |factors: &Dims| {
             let pairs = at[at.len() - factors.len()..].iter().zip(factors);
             pairs.fold(Index::default(), |sum, (index, &factor)| sum + index.clone() * factor)
@@ -95,7 +110,7 @@ impl Chain {
         for term in &self.terms {
             let real = |term: &usize| values[*term].real();
             values.push(match term {
-                Term::Result => result.expect("only a call's chain has this term").clone(),
+                Term::Result => results.next().expect("only a call's chain has this term").clone(),
                 Term::Load(operand) => self.shared(staged, operand, at).load(),
                 Term::Constant(value) => value.0.into(),
                 Term::Position(factors) => position(factors).into(),
@@ -119,10 +134,7 @@ impl Chain {
                 }
             });
         }
-        let store = |(term, to): &(usize, Operand)| {
-            staged.view(to.home, &to.desc).at(at).store(&values[*term])
-        };
-        self.stored.iter().map(store).collect()
+        values
     }
 
     fn shared(&self, staged: &Staged, operand: &Operand, at: &[Index]) -> Element {
