@@ -34,7 +34,8 @@ foreach(shard RANGE 3)
     ENVIRONMENT CL_CONFIG_CPU_VECTORIZER_MODE=1)
 endforeach()
 primitives_test(cpu_engine "device;intel_only" --engine cpu --size small --percent 10)
-primitives_test(sample device --size small,fast --percent 8)
+# PoCL builds a kernel five times as slowly.
+primitives_test(sample device --size small,fast --shards 40 --shard 7)
 
 # A CPU has a product kernel of its own, so the portable tier's are reached by posing as a GPU.
 primitives_test(as_gpu "device;intel_only" --size fast --kernel tiled --percent 15

@@ -118,7 +118,7 @@ fn storing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
     let block = match (&epilogue.dst, boxed.is_stored_along_n()) {
         (Some(_), _) if tile.takes_turns => 550.0 * width,
         (Some(_), _) => 175.0 * width,
-        (None, true) if has_whole_pairs => 2000.0 / epilogue.gates.len() as f64,
+        (None, true) if has_whole_pairs => 2000.0,
         (None, true) => 4500.0,
         // Eight rows fill a sector.
         (None, false) if boxed.has_a_in_registers() && epilogue.dst_bits == 32 => 2000.0,

@@ -91,7 +91,7 @@ impl Epilogue {
             residual: None,
             columns: Vec::new(),
             is_number: None,
-            operations: parts.iter().map(cost::operations).sum::<f64>() / gates.len() as f64,
+            operations: parts.iter().map(cost::operations).sum(),
             gates: gates.to_vec(),
             ahead,
         }

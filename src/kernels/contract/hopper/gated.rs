@@ -7,13 +7,20 @@ use super::epilogue::Epilogue;
 use super::tile::Tile;
 use super::{cost, emit};
 use crate::codegen::{Axis, Expr, Store};
+use crate::device::Device;
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::contract::{Contraction, cheapest, operands, pack};
 use crate::kernels::sm90::boxes::Blocks;
+use crate::kernels::space::ceil_div;
 
 /// The channels of a block. A work-item has the same place in every eight columns.
 const WIDTHS: [i64; 3] = [8, 16, 32];
+/// For a row of 128 bytes from the cache: to one compute unit, and to any of them.
+const OWN_ROW_CYCLES: f64 = 2.0;
+const ANY_ROW_CYCLES: f64 = 0.035;
+/// For a work-item's share of a cell, in each column of a tile.
+const COLUMN_CYCLES: f64 = 8.0;
 
 /// Makes `stores`, which read the gates of `product` as `sums`. Returns false unless that is
 /// quicker than storing the product first.
@@ -38,9 +45,11 @@ pub fn plan(
         boxed.contraction.stores = stores.to_vec();
         boxed.epilogue = Epilogue::gated(&boxed.contraction, &boxed.n, sums);
         // What is fetched ahead takes the registers of any larger tile.
-        let is_small = |tile: &Tile| tile.own_blocks * tile.blocks_n == 1 && tile.consumers < 3;
+        let is_small = |tile: &Tile| {
+            tile.own_blocks * tile.blocks_n == 1 && tile.consumers < 3 && !tile.takes_turns
+        };
         for tile in Tile::all(&boxed).filter(is_small) {
-            let cycles = cost::cycles(&boxed, tile, 1, planner.target.device);
+            let cycles = cycles(&boxed, tile, planner.target.device);
             priced.push((cycles, (cycles, boxed.clone(), tile)));
         }
     }
@@ -51,4 +60,16 @@ pub fn plan(
     }
     let label = format!("{}g", boxed.label(tile, 1));
     emit::launch(planner, &boxed, tile, &boxed.grid(tile, 1), &label).map(|()| true)
+}
+
+/// Every tile reads its rows afresh, and the cache as a whole is soon the limit. So a few wide
+/// tiles can beat one for each compute unit.
+fn cycles(boxed: &Boxed, tile: Tile, device: &Device) -> f64 {
+    let (grid, columns) = (boxed.grid(tile, 1), tile.columns() as f64);
+    let blocks = tile.blocks_m() as f64;
+    let waves = ceil_div(grid.tiles(), device.compute_units as i64) as f64;
+    let rows = blocks * boxed.m.volume() as f64 + columns;
+    let own = waves * (OWN_ROW_CYCLES * rows).max(blocks * boxed.slices() as f64 * columns / 2.0);
+    let step = own.max(ANY_ROW_CYCLES * rows * grid.tiles() as f64);
+    grid.steps as f64 * step + waves * COLUMN_CYCLES * blocks * columns
 }
