@@ -324,3 +324,35 @@ def test_the_offset_of_a_causal_mask_may_change_between_executions(stream):
         execute.rebind(attention.offset, offset)
         execute()
         np.testing.assert_allclose(result.numpy(), min(offset, 8) / 2, rtol=2**-22)
+
+
+GROWING_CACHE = """
+import os, sys
+os.environ["ANYDNN_DUMP"] = sys.argv[1]
+from anydnn import Attention, Engine
+engine = Engine()
+for keys in [2, 3, 31, 32, 33, 127, 128, 129, 5000]:
+    Attention(engine, (1, 4, 1, 64), (1, 1, keys, 64), "f16", causal=True)
+"""
+
+
+def test_a_growing_cache_has_one_kernel(python, tmp_path):
+    finished = python("-c", GROWING_CACHE, tmp_path)
+    assert finished.returncode == 0, finished.stderr
+    assert len(list(tmp_path.glob("*.cl"))) == 1
+
+
+def test_the_gradient_of_the_mask_is_an_output_where_an_end_marks_it(stream):
+    net = Net(stream, "f32")
+    query, diff, key, value = (net.random(2, rows, 16) for rows in (5, 5, 7, 7))
+    stats, shares = net.random(2, 5, 1), net.random(2, 5, 1)
+    weights = net.add("exp", net.add("subtract", net.scores(query, key, 4), stats))
+    of_weights = net.add("matmul", diff, value, transpose_b=True)
+    of_mask = net.add("multiply", weights, net.add("subtract", of_weights, shares))
+    net.add("end", of_mask, to=[])
+    got, of_query = net.run(of_mask, net.add("matmul", of_mask, key))
+    wanted = np.exp(net[query] @ turned(net[key]) / 4 - net[stats])
+    terms = wanted * (abs(net[diff]) @ turned(abs(net[value])) + abs(net[shares]))
+    wanted *= net[diff] @ turned(net[value]) - net[shares]
+    assert (abs(got - wanted) <= ROUNDING["f32"] * terms).all()
+    assert (abs(of_query - wanted @ net[key]) <= ROUNDING["f32"] * terms @ abs(net[key])).all()

@@ -168,7 +168,6 @@ fn define_products(source: &mut Source, tiles: &Tiles) {
     multiply(tiles.shape.block, false).define(source, "MULTIPLY_KEYS");
     multiply(tiles.shape.channels, true).define(source, "MULTIPLY_VALUES");
     source.define("ENCODE_WEIGHTS", format!("encode_two_{name}"));
-    tiles.define_for_row(source, "SCALE", Some(&tiles.shortcuts.scale));
 }
 
 /// The tensor map, and `LOAD_<name>(batch, block, box, to, barrier)`.

@@ -1,7 +1,9 @@
 //! Two products in a chain, with the matrix between them never written to memory: attention, and
 //! each of its gradients.
 
+mod cpu;
 mod hopper;
+mod loaders;
 mod portable;
 mod score;
 mod tiles;
@@ -60,11 +62,12 @@ impl Planner<'_> {
     /// Makes the stores of `attention`, after all earlier steps.
     pub fn attend(&mut self, attention: &Attention) -> Result<()> {
         let tier = self.target.tier;
+        let portable = if self.target.device.is_gpu { portable::plan } else { cpu::plan };
         let is_fused = tier < Tier::General
             && attention.suits_kernels()
             && (tier == Tier::Hopper
                 && self.attempt(|planner| hopper::plan(planner, attention))?
-                || self.attempt(|planner| portable::plan(planner, attention))?);
+                || self.attempt(|planner| portable(planner, attention))?);
         if is_fused { Ok(()) } else { self.scoped(|planner| attention.plan_in_steps(planner)) }
     }
 }

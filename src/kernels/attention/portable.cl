@@ -1,4 +1,4 @@
-// Attention in plain OpenCL C: a work-group makes one tile, and its scores never leave it.
+// Attention on any GPU: a work-group makes one tile, and its scores never leave it.
 //
 // The tile's queries stay in local memory. In each block, a work-item first owns one key, which it
 // reads straight from memory and scores for every row. Then it owns one run of channels and every
@@ -40,7 +40,7 @@
     }
 
 // Few rows wait on memory, so they ask for more of it at once.
-#if GPU && TILE_ROWS <= 4
+#if TILE_ROWS <= 4
 #define UNROLL_LOADS _Pragma("unroll 8")
 #else
 #define UNROLL_LOADS ROLLED

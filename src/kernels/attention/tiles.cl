@@ -1,4 +1,4 @@
-// What both kernels of attention know of their work: how it is dealt out, and how a row ends.
+// What the kernels of attention know of their work: how it is dealt out, and how a row ends.
 //
 // A tile is TILE_ROWS rows of one batch, with one part of the keys that those rows can see. Keys
 // come in blocks of BLOCK. With several parts, each leaves its sums in scratch, and a second launch

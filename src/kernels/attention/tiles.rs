@@ -1,4 +1,4 @@
-//! The macros that `tiles.cl` calls, and those that both kernels do.
+//! The macros that `tiles.cl` calls, and those that every kernel does.
 
 use super::score::Shortcuts;
 use super::{Attention, in_runs};
@@ -32,7 +32,7 @@ pub type Counter = (&'static str, Axis);
 
 pub struct Tiles<'a> {
     pub attention: &'a Attention,
-    pub shortcuts: Shortcuts,
+    shortcuts: Shortcuts,
     pub shape: Shape,
     pub batch: Counter,
     pub row: Counter,
@@ -77,7 +77,7 @@ impl<'a> Tiles<'a> {
     }
 
     /// Defines `name(batch, row, to)`, which sets `to` to `value`, or to the count of keys.
-    pub fn define_for_row(&self, source: &mut Source, name: &str, value: Option<&Expr>) {
+    fn define_for_row(&self, source: &mut Source, name: &str, value: Option<&Expr>) {
         source.formula(name, &[self.batch, self.row], &["to"], None, |formula| {
             let value = value.map_or("KEYS".into(), |it| formula.value(&self.by_row().expr(it)));
             formula.line(format!("to = {value};"));
@@ -114,6 +114,7 @@ impl<'a> Tiles<'a> {
             formula.line(format!("to = {score};"));
         });
         self.define_for_row(source, "REACH", self.shortcuts.reach.as_ref());
+        self.define_for_row(source, "SCALE", Some(&self.shortcuts.scale));
         self.define_ending(source, "STORE", &[], |formula, stores| formula.store(stores));
         source.formula("STORE_ROW", &axes[..2], &["peak", "total"], None, |formula| {
             let Some(softmax) = &attention.softmax else { return };
