@@ -71,3 +71,10 @@ pub struct Target<'a> {
     /// Otherwise only each element's own alignment is assumed.
     pub aligned: bool,
 }
+
+impl Target<'_> {
+    /// The local memory that a work-group may declare. Hopper's driver takes more than it reports.
+    pub fn most_local_bytes(&self) -> usize {
+        if self.tier == Tier::Hopper { 227 << 10 } else { self.device.local_bytes }
+    }
+}

@@ -211,10 +211,9 @@ impl Formula<'_, '_> {
             run.is_inside, run.address, run.words
         ));
         if run.may_be_cut {
-            let field = format!("FIELD({words}, lane, {})", element.data_type.bits());
-            let write = self.write_one(element, &field);
-            self.line("else".to_string());
-            self.each_lane(write);
+            let (bits, count) = (element.data_type.bits(), run.words);
+            let write = self.write_one(element, &format!("FIELD({words}, 0, {bits})"));
+            self.line(format!("else EACH_FIELD_IN_TURN({words}, {count}, {bits}) {write}"));
         }
     }
 

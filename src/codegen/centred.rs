@@ -3,7 +3,9 @@
 //! Such a sum can be taken about a centre of its own and moved to the true one afterwards, so a
 //! kernel need not read the values once for the centre and again for the sum.
 
-use super::{CENTRED, Combine, Expr, Fold, Node};
+use super::{Combine, Expr, Fold, Node};
+
+const CENTRED: &str = include_str!("centred.cl");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum About {
@@ -25,15 +27,7 @@ impl About {
         Expr::call(CENTRED, self.name(), [value.clone(), centre.clone()])
     }
 
-    /// The fold of the values that [`About::centre`] takes.
-    pub fn anchor(self) -> Combine {
-        match self {
-            About::Exp => Combine::Max,
-            About::Square => Combine::Sum,
-        }
-    }
-
-    /// The centre of `count` values that [`About::moved`] can start from.
+    /// The centre that [`About::moved`] starts from, of `count` values with this maximum or sum.
     pub fn centre(self, anchor: Expr, count: Expr) -> Expr {
         Expr::call(CENTRED, format!("{}_centre", self.name()), [anchor, count])
     }
@@ -55,11 +49,7 @@ pub struct Centred {
 
 impl Centred {
     pub fn of(fold: &Fold) -> Option<Self> {
-        let (mut term, mut guards) = (&fold.term, Vec::new());
-        while let Some((guard, inner)) = fold.combine.guard_of(term) {
-            guards.push(guard.clone());
-            term = inner;
-        }
+        let (term, guards) = fold.unguarded();
         let Node::Call(function, arguments) = term.node() else { return None };
         let about =
             [About::Exp, About::Square].into_iter().find(|it| it.name() == function.name)?;
@@ -67,15 +57,28 @@ impl Centred {
         let is_centred = fold.combine == Combine::Sum && !centre.varies_along(&fold.axes);
         is_centred.then_some(Self { about, value, centre, guards })
     }
+
+    /// Whether `fold` is the one of the values that [`About::centre`] takes.
+    pub fn is_anchored_by(&self, fold: &Fold) -> bool {
+        let combine = if self.about == About::Exp { Combine::Max } else { Combine::Sum };
+        fold.combine == combine && *fold.unguarded().0 == self.value
+    }
 }
 
-impl Combine {
-    /// The condition and the term, if `term` is one that adds nothing where the condition fails.
-    fn guard_of(self, term: &Expr) -> Option<(&Expr, &Expr)> {
-        let Node::Call(choose, arguments) = term.node() else { return None };
-        let [guard, inner, otherwise] = arguments.as_slice() else { return None };
-        let identity = format!("{}_identity", self.function(term.kind()));
-        let is_nothing = matches!(otherwise.node(), Node::Call(it, _) if it.name == identity);
-        (choose.name == "CHOOSE" && is_nothing).then_some((guard, inner))
+impl Fold {
+    /// Its term, without the guards that have it add nothing past the end of a walk, and those.
+    pub fn unguarded(&self) -> (&Expr, Vec<Expr>) {
+        let is_call =
+            |expr: &Expr, name: &str| matches!(expr.node(), Node::Call(it, _) if it.name == name);
+        let identity = format!("{}_identity", self.combine.function(self.term.kind()));
+        let (mut term, mut guards) = (&self.term, Vec::new());
+        while let Node::Call(_, arguments) = term.node()
+            && is_call(term, "CHOOSE")
+            && is_call(&arguments[2], &identity)
+        {
+            guards.push(arguments[0].clone());
+            term = &arguments[1];
+        }
+        (term, guards)
     }
 }

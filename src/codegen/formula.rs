@@ -59,6 +59,29 @@ impl Formula<'_, '_> {
         self.line(format!("EACH_LANE({count}) {statement}"));
     }
 
+    /// `statement` for each lane in which none of `guards` is zero.
+    pub fn each_lane_where(&mut self, guards: &[Expr], statement: String) {
+        let tests: String = guards.iter().map(|it| format!("{} && ", self.value(it))).collect();
+        let (test, lanes) = (format!("{tests}1"), self.lane.map_or(1, |lane| lane.extent));
+        let all = format!("EACH_LANE({lanes}) {statement}");
+        let some = format!("EACH_LANE({lanes}) if ({test}) {statement}");
+        let has_ends = |guard: &Expr| match (guard.node(), self.lane) {
+            (Node::Inside(bounds), Some(lane)) => {
+                bounds.iter().all(|it| it.index.step(lane).is_some())
+            }
+            _ => false,
+        };
+        self.line(if !guards.iter().any(|guard| self.varies(guard)) {
+            format!("if ({test}) {all}")
+        } else if guards.iter().all(has_ends) {
+            // Nearly every run is whole, which its two ends show.
+            format!("{{ bool is_whole = {test}; {{ const uint lane = {lanes} - 1; is_whole &= {test}; }}")
+                + &format!(" if (is_whole) {{ {all} }} else {{ {some} }} }}")
+        } else {
+            some
+        });
+    }
+
     /// The text of an `index_t` that is passed with the launch.
     pub fn number(&mut self, role: impl std::hash::Hash, value: i64) -> String {
         self.source.reach(value);

@@ -35,7 +35,5 @@ pub use view::{Bound, Element, Store, View};
 
 /// `eltwise_<algorithm>(x, alpha, beta)` and `eltwise_<algorithm>_backward(diff, x, alpha, beta)`.
 pub const ELTWISE: &str = include_str!("eltwise.cl");
-/// What [`About`] calls, and the sums that a kernel keeps running.
-pub const CENTRED: &str = include_str!("centred.cl");
 /// `random_bits`, and what dropout and stochastic rounding make of them.
 pub const RANDOM: &str = include_str!("random.cl");

@@ -62,14 +62,18 @@ impl Rewrite {
         // Without the guards that have come to hold, equal places are equal elements.
         let guards = bounds.split_off(element.tensor.dims.len());
         bounds.extend(guards.into_iter().filter(|guard| !guard.always_holds()));
+        let offset = self.index(&element.offset);
         for (axes, guard) in &self.guards {
             let mentions = |&axis| element.indices().any(|index| index.mentions(axis));
             // With no axes to walk, a store would otherwise be made at every position.
             if axes.iter().any(mentions) || (is_stored && axes.is_empty()) {
-                bounds.push(guard.clone());
+                // An element that is the same in every lane must not come to vary by its guard.
+                let adds_axis = |(atom, _): &(Atom, i64)| matches!(atom, Atom::Axis(it) if !offset.mentions(*it));
+                let is_finer = guard.index.terms().iter().any(adds_axis);
+                bounds.push(if is_finer { guard.clone().coarsened() } else { guard.clone() });
             }
         }
-        Element { offset: self.index(&element.offset), bounds, ..element.clone() }
+        Element { offset, bounds, ..element.clone() }
     }
 
     pub fn expr(&mut self, expr: &Expr) -> Expr {
@@ -101,17 +105,24 @@ impl Rewrite {
             && expr.node().children().iter().all(|child| self.expr(child) == *child)
     }
 
-    /// A fold over axes that are walked is left over the axes that walk them, and takes no
-    /// terms from past their end. It must fold all of them, or none. Its `free` axes stay so.
-    fn fold(&mut self, fold: &Fold, free: &[Axis]) -> Fold {
-        let mut axes = Vec::new();
-        for axis in &fold.axes {
+    /// The axes that take the place of `axes`.
+    fn walking(&mut self, axes: &[Axis]) -> Vec<Axis> {
+        let mut all = Vec::new();
+        for axis in axes {
             for new in Expr::from(self.index(&axis.into())).axes() {
-                if !axes.contains(new) && !free.contains(new) {
-                    axes.push(*new);
+                if !all.contains(new) {
+                    all.push(*new);
                 }
             }
         }
+        all
+    }
+
+    /// A fold over axes that are walked is left over the axes that walk them, and takes no
+    /// terms from past their end. It must fold all of them, or none. Its `free` axes stay so.
+    fn fold(&mut self, fold: &Fold, free: &[Axis]) -> Fold {
+        let (mut axes, free) = (self.walking(&fold.axes), self.walking(free));
+        axes.retain(|axis| !free.contains(axis));
         if fold.count.is_some() {
             axes.clone_from(&fold.axes);
         }

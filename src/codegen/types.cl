@@ -14,6 +14,14 @@
 #define SET_FIELD(words, lane, bits, value) \
     words[(lane) * bits / 32] |= ((uint)(value) & FIELD_MASK(bits)) << (lane) * bits % 32
 
+INLINE void drop_first_field(uint *words, const int count, const int bits) {
+    UNROLL for (int i = 0; i < count; i++) words[i] = ((ulong)(i + 1 < count ? words[i + 1] : 0) << 32 | words[i]) >> bits;
+}
+
+// Brings each lane's field to the front in turn: a small loop, for what is seldom run.
+#define EACH_FIELD_IN_TURN(words, count, bits) \
+    _Pragma("unroll 1") for (uint lane = 0; lane < count * 32 / bits; lane++, drop_first_field(words, count, bits))
+
 INLINE void load_words(uint *words, __global const uchar *from, const int count) {
     if (count == 1) words[0] = *(__global const uint *)from;
     if (count == 2) {

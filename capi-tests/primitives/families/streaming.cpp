@@ -14,7 +14,7 @@ void draw_as(Case &c, const std::string &name, const std::vector<Given> &shapes)
 
 void softmax(Case &c) {
     draw_as(c, "softmax",
-            {{{5, 197}, dnnl_ab, bf16},     // a head and a tail, in registers
+            {{{5, 2053}, dnnl_ab, bf16},    // a head and a tail, in registers
              {{3, 50257}, dnnl_ab, f16},    // the same, with a running sum
              {{2, 40000}, dnnl_ab, f32},    // whole chunks, some of them kept
              {{1, 140001}, dnnl_ab, f32}}); // in parts
@@ -29,7 +29,7 @@ void layer_backward(Case &c) {
 
 const std::vector<Given> groups{{{1, 96, 112, 112}, dnnl_acdb, bf16},  // interleaved rows; strips
                                 {{1, 160, 47, 47}, dnnl_aBcd16b, f32}, // groups across blocks
-                                {{2, 96, 25, 25}, dnnl_abcd, bf16}};   // odd planes
+                                {{1, 96, 47, 47}, dnnl_abcd, bf16}};   // odd planes
 const std::vector<Given> batches{{{5, 32, 29, 29}, dnnl_acdb, bf16},   // parts across rows
                                  {{7, 2, 75, 75}, dnnl_abcd, bf16},    // odd planes, running
                                  {{23, 1, 77, 77}, dnnl_abcd, f32},    // parts of whole planes
@@ -40,7 +40,23 @@ const std::vector<Given> images{{{2, 48, 56, 56}, dnnl_acdb, bf16},
                                 {{2, 48, 29, 29}, dnnl_abcd, f32},
                                 {{2, 48, 56, 56}, dnnl_aBcd16b, f16}};
 
+// Transposes with a short side, to and from channels-last: whole planes, and narrow tiles.
+void reorder(Case &c) {
+    const Dims dims =
+        std::vector<Dims>{{2, 72, 7, 7}, {3, 264, 3, 3}, {2, 16, 18, 18}}[c.number % 3];
+    const bool is_back = c.number / 3 % 2;
+    const Layout plain, last = Layout::channels_last(4);
+    const Tensor &src = c.input(SRC, dims, c.float_type(), is_back ? last : plain);
+    Tensor &dst = c.output(DST, dims, bf16, is_back ? plain : last);
+    c.reference = [&src, &dst] { dst.want.assign(src.values.begin(), src.values.end()); };
+    c.create = [](const Call &x) {
+        return dnnl_reorder_primitive_desc_create(x.pd, x.md(SRC), x.engine, x.md(DST), x.engine,
+                                                  x.attr);
+    };
+}
+
 const Family families[] = {
+    {"reorder_streaming", 0, 6, reorder},
     {"softmax_streaming", 0, 4, softmax},
     {"layer_normalization_backward_streaming", 0, 3, layer_backward},
     {"group_normalization_streaming", 0, 3,

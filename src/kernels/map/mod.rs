@@ -44,7 +44,8 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<()> {
         }
         formula.store(&walked);
     });
-    let group_size = planner.group_size(256);
+    // Strips take many registers, which smaller groups share out with less left over.
+    let group_size = planner.group_size(if walk.stores.len() > stores.len() { 128 } else { 256 });
     let groups = ceil_div(runs.run.extent, group_size);
     let launch = Launch { entry: "map", text: include_str!("map.cl"), groups, group_size };
     planner.launch("map", source, launch)

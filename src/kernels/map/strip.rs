@@ -35,7 +35,8 @@ pub fn stripped(walk: &Walk, target: Target) -> Option<Walk> {
         let walked = strip.at(0).element(lead);
         let keeps_lanes = space::lanes(&walked, &strip.axes(axes), *lanes, target) == *lanes;
         let count = strip.loads(&loads);
-        let shares = count < strip.length * loads.len() as i64;
+        // A small saving is not worth the registers.
+        let shares = 3 * count <= 2 * strip.length * loads.len() as i64;
         let price = (count + 1) as f64 * strip.outer.extent as f64 / axis.extent as f64;
         (keeps_lanes && count <= most && (shares || is_narrow)).then_some((price, strip))
     });

@@ -1,25 +1,31 @@
 //! Walks rows of odd lengths in whole words, with a head and a tail.
 
 use super::Reduction;
-use crate::codegen::{Axis, Element, Expr, Rewrite};
+use crate::codegen::{Axis, Bound, Element, Expr, Rewrite};
 use crate::device::Target;
 use crate::kernels::space::{self, ceil_div};
 
 /// With fewer runs than this, too many of them would be a head or a tail.
-const LEAST_RUNS: i64 = 16;
+const LEAST_RUNS: i64 = 256;
 
 /// `reduction`, with each contiguous piece of a row walked from the aligned address before it,
 /// if every tensor can then be moved in words that it could not be before.
 pub fn aligned(reduction: &Reduction, target: Target) -> Option<Reduction> {
+    let dense = reduction.dense(&reduction.terms);
+    (0..dense.len()).find_map(|first| in_pieces(reduction, &dense[first..], target))
+}
+
+fn in_pieces(reduction: &Reduction, piece: &[Axis], target: Target) -> Option<Reduction> {
     let Reduction { lead, terms, .. } = reduction;
-    let (piece, elements) = (reduction.dense(terms), space::elements(&reduction.stores()));
+    let elements = space::elements(&reduction.stores());
     let (lanes, length) = (space::most_lanes(&elements), Axis::volume(piece));
     if length < LEAST_RUNS * lanes || space::lanes(lead, terms, lanes, target) == lanes {
         return None;
     }
     let start = Rewrite::default().walk(piece, 0).index(&lead.offset);
     let widened = Axis::new(ceil_div(length + lanes - 1, lanes) * lanes);
-    let mut rewrite = Rewrite::default().walk(piece, widened - start % lanes);
+    let position = widened - start % lanes;
+    let mut rewrite = Rewrite::default().walk(piece, &position);
     let terms = [&terms[..terms.len() - piece.len()], &[widened]].concat();
     let is_in_words = |element: &Element| {
         !element.load().varies_along(piece)
@@ -27,6 +33,20 @@ pub fn aligned(reduction: &Reduction, target: Target) -> Option<Reduction> {
     };
     if !elements.iter().all(is_in_words) {
         return None;
+    }
+    // Nothing is made of what lies outside a piece, and NVIDIA's memory comes in whole words.
+    if target.device.compute_capability.is_some() {
+        let overlap = Bound::new(position - widened % lanes + (lanes - 1), length + lanes - 1);
+        let parts = Expr::parts(reduction.stores().iter().map(|store| &store.value));
+        for load in parts.iter().filter(|part| part.varies_along(piece)) {
+            let Some(element) = load.as_load().filter(|it| it.checks().count() == 0) else {
+                continue;
+            };
+            let mut run = rewrite.element(element);
+            run.bounds.truncate(element.tensor.dims.len());
+            run.bounds.push(overlap.clone());
+            rewrite = rewrite.replace(load, run.load());
+        }
     }
     let mut all = |folds: &Vec<Expr>| folds.iter().map(|fold| rewrite.expr(fold)).collect();
     Some(Reduction {

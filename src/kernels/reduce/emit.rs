@@ -1,7 +1,9 @@
 //! The macros that `reduce.cl` calls.
 
 use super::{Reduction, Teams, fold};
-use crate::codegen::{Axis, CENTRED, Centred, Element, Expr, Formula, Launch, Rewrite, Source};
+use crate::codegen::{
+    Axis, Centred, Element, Expr, Formula, Index, Launch, Rewrite, Source, Store,
+};
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::space::{self, Runs, ceil_div};
@@ -9,17 +11,21 @@ use crate::kernels::space::{self, Runs, ceil_div};
 /// A fold, and the name of the array that the kernel keeps it in.
 type Named = (Expr, String);
 
+/// Loads that are made ahead of their use, side by side in an array of words.
+struct Fetched {
+    /// With the first of each one's words.
+    elements: Vec<(Element, i64)>,
+    words: i64,
+}
+
 /// What the kernel keeps between its macros, and where it is at.
 struct Kept {
     teams: Teams,
     rows: Runs,
     terms: Runs,
     stages: Vec<Vec<Named>>,
-    /// Whether the second stage's sums run during the first stage's pass.
-    is_running: bool,
     columns: Vec<Named>,
-    /// With the first of each one's words.
-    held: Vec<(Element, i64)>,
+    held: Fetched,
 }
 
 pub fn launch(planner: &mut Planner, reduction: &Reduction, teams: Teams) -> Result<()> {
@@ -39,54 +45,42 @@ pub fn launch(planner: &mut Planner, reduction: &Reduction, teams: Teams) -> Res
         folds.iter().map(|fold| (rewrite.expr(fold), source.fresh_name())).collect()
     };
     let stages: Vec<_> = reduction.stages.iter().map(|stage| named(stage)).collect();
-    let column_folds = space::folds(&reduction.columns);
-    let columns = named(&column_folds);
-    let mut words = 0;
-    let mut place = |element: &Element| {
-        let first = words;
-        words += ceil_div(teams.lanes * element.data_type.bits(), 32);
-        (rewrite.element(element), first)
-    };
-    let held = reduction.held().iter().map(&mut place).collect();
-    let is_running = teams.chunks() > 1 && reduction.centred().is_some();
-    let kept = Kept { teams, rows, terms, stages, is_running, columns, held };
+    let columns = named(&space::folds(&reduction.columns));
+    let held = Fetched::new(&reduction.held(), teams.lanes, &mut rewrite);
+    let kept = Kept { teams, rows, terms, stages, columns, held };
+    kept.define_shape(&mut source, reduction);
+    kept.define_stages(&mut source, reduction.centred().map(|(_, anchor)| anchor));
+    kept.define_stores(&mut source, reduction, &mut rewrite);
+    let column_totals = kept.define_columns(planner, &mut source, reduction, &mut rewrite)?;
 
-    kept.define_shape(&mut source, words.max(1), !reduction.term_stores.is_empty());
-    kept.define_stages(&mut source);
-    source.formula("STORE_ROW", &kept.at_step()[..1], &[], Some(rows.lane), |formula| {
-        kept.bind_folds(formula);
-        formula.store(&rewrite.stores(&reduction.row_stores));
-    });
-    kept.formula(&mut source, "STORE_TERMS", |formula| {
-        add_terms(formula, &kept.columns, "[item][lane]");
-        formula.store(&rewrite.stores(&reduction.term_stores));
-    });
-
-    let group = Axis::new(teams.groups);
-    let (mut shares, mut rest) = (Vec::new(), Rewrite::default());
-    for whole in &column_folds {
-        let data_type = whole.kind().data_type(space::real_type(&reduction.stores()));
-        let place = planner.temporary(data_type, &[&[group], &reduction.terms[..]].concat())?;
-        shares.push(place.store(whole));
-        rest = rest.replace(whole, place.load().fold(fold(whole).combine, &[group]));
-    }
-    source.define("COLUMNS", u8::from(has_columns));
-    if has_columns {
-        source.number("ROWS", Axis::volume(&reduction.rows));
-        source.number("ALL_TEAMS", all_teams);
-        source.define("COLUMN_FOLDS(X)", listed(&kept.columns));
-        let at = [("group", group), ("step", terms.run)];
-        source.formula("STORE_COLUMNS", &at, &["item"], Some(terms.lane), |formula| {
-            for (expr, name) in &kept.columns {
-                formula.bind(expr, format!("{name}[item][lane]"));
-            }
-            formula.store(&rewrite.stores(&shares));
-        });
-    }
+    source.include(include_str!("share.cl"));
     let Teams { groups, group_size, .. } = teams;
     let launch = Launch { entry: "reduce", text: include_str!("reduce.cl"), groups, group_size };
     planner.launch("reduce", source, launch)?;
-    if has_columns { planner.dispatch(rest.stores(&reduction.columns)) } else { Ok(()) }
+    if has_columns { planner.dispatch(column_totals) } else { Ok(()) }
+}
+
+impl Fetched {
+    fn new(loads: &[Element], lanes: i64, rewrite: &mut Rewrite) -> Self {
+        let (mut elements, mut words) = (Vec::new(), 0);
+        for element in loads {
+            elements.push((rewrite.element(element), words));
+            words += ceil_div(lanes * element.data_type.bits(), 32);
+        }
+        Self { elements, words: words.max(1) }
+    }
+
+    fn fetch(&self, formula: &mut Formula, array: &str) {
+        for (element, first) in &self.elements {
+            formula.fetch(element, &format!("({array} + {first})"));
+        }
+    }
+
+    fn bind(&self, formula: &mut Formula, array: &str) {
+        for (element, first) in &self.elements {
+            formula.bind_fetched(element, format!("({array} + {first})"));
+        }
+    }
 }
 
 impl Kept {
@@ -105,32 +99,43 @@ impl Kept {
         }
     }
 
-    /// Defines a macro for one step that is held.
-    fn formula(&self, source: &mut Source, name: &str, write: impl FnOnce(&mut Formula)) {
-        source.formula(name, &self.at_step(), &["item"], Some(self.lane()), |formula| {
+    fn row_formula(&self, source: &mut Source, name: &str, write: impl FnOnce(&mut Formula)) {
+        source.formula(name, &self.at_step()[..1], &[], Some(self.rows.lane), |formula| {
             self.bind_folds(formula);
-            for (element, first) in &self.held {
-                formula.bind_fetched(element, format!("(held[item] + {first})"));
-            }
             write(formula);
         });
     }
 
-    fn define_shape(&self, source: &mut Source, words: i64, has_term_stores: bool) {
+    /// Defines a macro for one step that is held.
+    fn step_formula(&self, source: &mut Source, name: &str, write: impl FnOnce(&mut Formula)) {
+        source.formula(name, &self.at_step(), &["item"], Some(self.lane()), |formula| {
+            self.bind_folds(formula);
+            self.held.bind(formula, "held[item]");
+            write(formula);
+        });
+    }
+
+    fn define_shape(&self, source: &mut Source, reduction: &Reduction) {
         let Teams { along_row, lanes, size, group_size, held, .. } = self.teams;
-        let chunks = self.teams.chunks();
-        let spare_bytes = source.target.device.local_bytes as i64 - 8 * group_size;
-        let room = spare_bytes / (4 * held * words * group_size);
-        let kept = if has_term_stores && along_row { room.clamp(0, chunks - 1) } else { 0 };
+        let (chunks, words) = (self.teams.chunks(), self.held.words);
+        let (is_stored, exchange_bytes) =
+            (!reduction.term_stores.is_empty(), self.teams.exchange_bytes(reduction));
+        // Smaller groups would crowd each other out of their compute unit.
+        let is_large = group_size > 256;
+        // The rest is the cache that loads pass through.
+        let local_bytes = (source.target.most_local_bytes() as i64).min(208 << 10);
+        let room = (local_bytes - exchange_bytes) / (4 * held * words * group_size);
         for (name, value) in [
             ("ALONG_ROW", along_row.into()),
+            ("JOINED", Axis::volume(&reduction.joined)),
             ("LANES", lanes),
             ("TEAM", size),
             ("HELD", held),
             ("WORDS", words),
             ("RESIDENT", (chunks == 1).into()),
-            ("KEPT", kept),
-            ("HAS_TERM_STORES", has_term_stores.into()),
+            ("KEPT", if is_stored && is_large { room.clamp(0, chunks - 1) } else { 0 }),
+            ("EXCHANGE_BYTES", exchange_bytes),
+            ("HAS_TERM_STORES", is_stored.into()),
         ] {
             source.define(name, value);
         }
@@ -140,44 +145,106 @@ impl Kept {
             source.number("CHUNKS", chunks)
         }
         source.formula("HOLD", &self.at_step(), &["words"], Some(self.lane()), |formula| {
-            for (element, first) in &self.held {
-                formula.fetch(element, &format!("(words + {first})"));
-            }
+            self.held.fetch(formula, "words");
         });
     }
 
-    fn define_stages(&self, source: &mut Source) {
-        let running: &[Named] = if self.is_running { &self.stages[1] } else { &[] };
-        let running: Vec<(Centred, &String)> = running
-            .iter()
-            .map(|(expr, name)| (Centred::of(fold(expr)).expect("walking keeps its form"), name))
-            .collect();
-        let list = running.iter().map(|(it, name)| format!("X({}, {name}_own) ", it.about.name()));
-        if self.is_running {
-            source.include(CENTRED);
-        }
-        source.define("RUNNING_SUMS(X)", list.collect::<String>());
+    /// The second stage runs in the first one's pass if it has an `anchor` there, and that saves
+    /// reading the row again.
+    fn define_stages(&self, source: &mut Source, anchor: Option<usize>) {
+        let (along_row, lane) = (self.teams.along_row, self.lane());
+        let has_one_count =
+            |sum: &Centred| along_row || !sum.guards.iter().any(|it| it.varies_along(&[lane]));
+        let running = anchor
+            .filter(|_| self.teams.chunks() > 1)
+            .and_then(|anchor| Some((Centred::of(fold(&self.stages[1][0].0))?, anchor)))
+            .filter(|(sum, _)| has_one_count(sum));
+        // A sum for each lane makes shorter chains, but each would have a centre to keep up.
+        source.define("SUMS", if along_row && running.is_some() { 1 } else { lane.extent });
         for (number, stage) in self.stages.iter().enumerate() {
             source.define(&format!("FOLDS_{number}(X)"), listed(stage));
-            let (add, body) = (format!("ADD_{number}"), format!("ADD_TERMS_{number}"));
-            if number == 1 && self.is_running {
-                source.define(&add, format!("{body}(row)"));
-                source.formula(&body, &self.at_step()[..1], &[], Some(self.lane()), |formula| {
-                    self.bind_folds(formula);
-                    running.iter().for_each(|(sum, name)| move_running(formula, sum, name));
-                });
-                continue;
-            }
-            source.define(&add, format!("PASS({body})"));
-            self.formula(source, &body, |formula| {
-                add_terms(formula, stage, "[lane]");
-                for (sum, name) in running.iter().filter(|_| number == 0) {
-                    add_running(formula, sum, name, (!self.teams.along_row).then_some(self.lane()));
+            self.step_formula(source, &format!("ADD_TERMS_{number}"), |formula| {
+                match &running {
+                    Some((sum, _)) if number == 0 => {
+                        let is_counted = if along_row { "1" } else { "lane == 0" };
+                        formula.each_lane_where(&sum.guards, format!("count += {is_counted};"));
+                    }
+                    Some((sum, _)) => formula.bind(&sum.centre, "centre[lane % SUMS]"),
+                    None => {}
                 }
+                add_terms(formula, stage, "[lane % SUMS]");
             });
         }
-        let stages: String = (0..self.stages.len()).map(|number| format!("X({number}) ")).collect();
-        source.define("STAGES(X)", stages);
+        let Some((sum, anchor)) = running else {
+            let stages = (0..self.stages.len()).map(|number| format!("STAGE({number}) "));
+            return source.define("STAGES", stages.collect::<String>());
+        };
+        source.define("STAGES", "RUNNING_STAGES");
+        source.reach(self.terms.run.extent * self.terms.lane.extent);
+        source.define("ANCHOR", &self.stages[0][anchor].1);
+        source.define("TOTAL", &self.stages[1][0].1);
+        source.define("CENTRE", format!("{}_centre", sum.about.name()));
+        source.define("MOVED", format!("{}_moved", sum.about.name()));
+        self.row_formula(source, "MOVE_TO_ROW_CENTRE", |formula| {
+            let to = formula.value(&sum.centre);
+            formula
+                .each_lane(format!("TOTAL[lane] = MOVED(centre[lane], TOTAL[lane], count, {to});"));
+        });
+    }
+
+    fn define_stores(&self, source: &mut Source, reduction: &Reduction, rewrite: &mut Rewrite) {
+        // Of rows that are joined, the first stores for all.
+        let extents: Vec<i64> = reduction.joined.iter().map(|axis| axis.extent).collect();
+        let once = |store: &Store| {
+            let position = Index::ravel(&reduction.joined, &extents);
+            store.element.clone().guarded(position, 1).store(&store.value)
+        };
+        let row_stores: Vec<Store> = reduction.row_stores.iter().map(once).collect();
+        self.row_formula(source, "STORE_ROW", |formula| {
+            formula.store(&rewrite.stores(&row_stores))
+        });
+
+        let steady = Fetched::new(&reduction.steady(), self.rows.lane.extent, rewrite);
+        source.define("STEADY_WORDS", steady.words);
+        self.row_formula(source, "HOLD_STEADY", |formula| steady.fetch(formula, "steady"));
+        self.step_formula(source, "STORE_TERMS", |formula| {
+            steady.bind(formula, "steady");
+            add_terms(formula, &self.columns, "[item][lane]");
+            formula.store(&rewrite.stores(&reduction.term_stores));
+        });
+    }
+
+    /// Has each work-group store its share of the columns, and returns the stores that total them.
+    fn define_columns(
+        &self,
+        planner: &mut Planner,
+        source: &mut Source,
+        reduction: &Reduction,
+        rewrite: &mut Rewrite,
+    ) -> Result<Vec<Store>> {
+        source.define("COLUMNS", self.columns.len());
+        if self.columns.is_empty() {
+            return Ok(Vec::new());
+        }
+        let group = Axis::new(self.teams.groups);
+        let (mut shares, mut totals) = (Vec::new(), Rewrite::default());
+        for whole in &space::folds(&reduction.columns) {
+            let data_type = whole.kind().data_type(space::real_type(&reduction.stores()));
+            let place = planner.temporary(data_type, &[&[group], &reduction.terms[..]].concat())?;
+            shares.push(place.store(whole));
+            totals = totals.replace(whole, place.load().fold(fold(whole).combine, &[group]));
+        }
+        source.number("ROWS", Axis::volume(&reduction.rows));
+        source.number("ALL_TEAMS", group.extent * self.teams.in_group());
+        source.define("COLUMN_FOLDS(X)", listed(&self.columns));
+        let at = [("group", group), ("step", self.terms.run)];
+        source.formula("STORE_COLUMNS", &at, &["item"], Some(self.terms.lane), |formula| {
+            for (expr, name) in &self.columns {
+                formula.bind(expr, format!("{name}[item][lane]"));
+            }
+            formula.store(&rewrite.stores(&shares));
+        });
+        Ok(totals.stores(&reduction.columns))
     }
 }
 
@@ -193,28 +260,8 @@ fn listed(folds: &[Named]) -> String {
 
 fn add_terms(formula: &mut Formula, folds: &[Named], subscript: &str) {
     for (expr, name) in folds {
-        let (term, total) = (formula.value(&fold(expr).term), format!("{name}{subscript}"));
-        formula.each_lane(format!("{total} = {}({total}, {term});", combine(expr)));
+        let (term, guards) = fold(expr).unguarded();
+        let (term, total) = (formula.value(term), format!("{name}{subscript}"));
+        formula.each_lane_where(&guards, format!("{total} = {}({total}, {term});", combine(expr)));
     }
-}
-
-/// Lanes have sums of their own only if they run `across` rows.
-fn add_running(formula: &mut Formula, sum: &Centred, name: &str, across: Option<Axis>) {
-    let value = formula.value(&sum.value);
-    let own = format!("{name}_own[{}]", across.map_or("0", |_| "lane"));
-    let guards: String =
-        sum.guards.iter().map(|guard| format!("if ({}) ", formula.value(guard))).collect();
-    formula.each_lane(format!("{guards}{own} = {}_add({own}, {value});", sum.about.name()));
-    // Tells the compiler that one count, and one division by it, serves every lane.
-    if across.is_some_and(|lane| !sum.guards.iter().any(|guard| guard.varies_along(&[lane]))) {
-        formula.each_lane(format!("{own}.count = {name}_own[0].count;"));
-    }
-}
-
-fn move_running(formula: &mut Formula, sum: &Centred, name: &str) {
-    let (centre, own) = (formula.value(&sum.centre), format!("{name}_own[lane]"));
-    let about = sum.about.name();
-    formula.each_lane(format!(
-        "{name}[lane] = {about}_moved({own}.centre, {own}.total, {own}.count, {centre});"
-    ));
 }

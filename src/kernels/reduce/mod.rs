@@ -12,6 +12,8 @@ use teams::Teams;
 
 /// Up to this many terms, a work-item is better off folding alone.
 const SHORT_ROW: i64 = 32;
+/// A row in pieces shorter than this shares its cache lines with other rows.
+const LINE_BITS: i64 = 1024;
 
 /// Stores whose folds all run along the same axes, or else down the rows.
 #[derive(Clone)]
@@ -28,6 +30,8 @@ struct Reduction {
     lead: Element,
     rows: Vec<Axis>,
     terms: Vec<Axis>,
+    /// The last of `rows`, if the folds run along them too.
+    joined: Vec<Axis>,
 }
 
 /// Makes `stores` and returns true, if they are a reduction that is worth sharing.
@@ -41,6 +45,12 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
         let Some(teams) = Teams::with_columns(&reduction, planner) else { return Ok(false) };
         return emit::launch(planner, &reduction, teams).map(|()| true);
     }
+    let spread = reduction.spread();
+    if let Some(spread) = &spread
+        && let Some(teams) = Teams::with_joined_rows(spread, planner)
+    {
+        return emit::launch(planner, spread, teams).map(|()| true);
+    }
     let aligned = align::aligned(&reduction, planner.target);
     let whole = aligned.as_ref().unwrap_or(&reduction);
     let teams = Teams::new(whole, planner);
@@ -48,8 +58,10 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
     if is_short && reduction.term_stores.is_empty() {
         return Ok(false);
     }
-    if !split::plan(planner, &reduction, teams)? {
-        emit::launch(planner, whole, teams)?;
+    match spread {
+        Some(spread) => split::plan(planner, &spread)?,
+        None if split::is_needed(teams, planner) => split::plan(planner, &reduction)?,
+        None => emit::launch(planner, whole, teams)?,
     }
     Ok(true)
 }
@@ -82,7 +94,16 @@ impl Reduction {
                 .all(|it| same(&it.element.axes(), &terms) && column_folds.contains(&it.value));
         let lead = space::largest(&space::loads(&Expr::parts(&folds))).filter(|_| fits)?.clone();
         let (rows, terms) = (space::ordered(&rows, &lead), space::ordered(&terms, &lead));
-        Some(Self { row_stores, term_stores, columns, stages: stages(&folds), lead, rows, terms })
+        Some(Self {
+            row_stores,
+            term_stores,
+            columns,
+            stages: stages(&folds),
+            lead,
+            rows,
+            terms,
+            joined: Vec::new(),
+        })
     }
 
     fn stores(&self) -> Vec<Store> {
@@ -101,14 +122,38 @@ impl Reduction {
         loads
     }
 
-    /// The second stage, if it needs no pass of its own.
-    fn centred(&self) -> Option<Vec<Centred>> {
-        let is_ready = |sum: &Centred| {
-            Expr::parts([&sum.value].into_iter().chain(&sum.guards))
-                .iter()
-                .all(|it| it.as_fold().is_none())
-        };
-        self.stages.get(1)?.iter().map(|expr| Centred::of(fold(expr)).filter(is_ready)).collect()
+    /// The other loads that are the same for all terms of a row.
+    fn steady(&self) -> Vec<Element> {
+        let mut loads = space::loads(&Expr::parts(self.term_stores.iter().map(|it| &it.value)));
+        let held = self.held();
+        loads.retain(|it| {
+            it.data_type.bits() <= 32 && space::within(&it.axes(), &self.rows) && !held.contains(it)
+        });
+        loads
+    }
+
+    /// The second and last stage, if it needs no pass of its own, and its anchor in the first.
+    fn centred(&self) -> Option<(Centred, usize)> {
+        let [first, second] = self.stages.as_slice() else { return None };
+        let sum = Centred::of(fold(&second[0])).filter(|_| second.len() == 1)?;
+        let anchor = first.iter().position(|expr| sum.is_anchored_by(fold(expr)))?;
+        Some((sum, anchor))
+    }
+
+    /// With a row for each place within the pieces, if rows lie interleaved in many short ones.
+    /// Whole cache lines are then read across those rows, and their folds joined.
+    fn spread(&self) -> Option<Self> {
+        let joined = self.dense(&self.terms).to_vec();
+        let terms = space::without(&self.terms, &joined);
+        let is_interleaved = Axis::volume(&terms) > SHORT_ROW
+            && !joined.is_empty()
+            && Axis::volume(&joined) * self.lead.data_type.bits() < LINE_BITS
+            && self
+                .rows
+                .last()
+                .is_some_and(|&row| space::stride(&self.lead, row) == Axis::volume(&joined) as u64);
+        let rows = [&self.rows[..], &joined].concat();
+        is_interleaved.then(|| Self { rows, terms, joined, ..self.clone() })
     }
 
     /// The innermost of `axes` that lie without a gap in the lead's memory.

@@ -3,8 +3,9 @@
 //
 // A team of work-items shares a row, and each takes every TEAM-th step along it. Neighbouring
 // work-items read neighbouring memory: members of one team where the row is contiguous
-// (ALONG_ROW), else the same member of neighbouring teams. A member loads a chunk of HELD steps
-// before it uses any. A row of one chunk (RESIDENT) is read once and stays in registers.
+// (ALONG_ROW), else the same member of neighbouring teams. Then JOINED neighbouring rows may be
+// folded as one, like the channels of a group. A member loads a chunk of HELD steps before it uses
+// any. A row of one chunk (RESIDENT) is read once and stays in registers.
 //
 // With COLUMNS, there are also folds down the rows. A team then takes many rows in turn, and each
 // work-group stores its share of those folds.
@@ -19,84 +20,65 @@
 // The first KEPT chunks of a longer row wait in local memory.
 #define KEPT_WORD kept[chunk][item][word][get_local_id(0)]
 #if RESIDENT
-#define PASS(body) EACH_ITEM body(row, STEP, item)
+#define PASS(body) body
 #else
-#define PASS(body)                                                 \
-    for (chunk = 0; chunk < CHUNKS; chunk++) {                     \
-        LOAD_CHUNK(row, held)                                      \
-        EACH_ITEM body(row, STEP, item)                            \
+#define PASS(body)                                                        \
+    for (chunk = 0; chunk < CHUNKS; chunk++) {                            \
+        LOAD_CHUNK(row, held)                                             \
+        body                                                              \
         if (KEPT && chunk < KEPT) EACH_WORD KEPT_WORD = held[item][word]; \
     }
 #endif
 
-// NVIDIA's warps exchange 32-bit values without memory or barriers.
-#if PTX >= 70 && ALONG_ROW
-#define SHARE_AMONG_MEMBERS(T, combine, value)                                                \
-    if (sizeof(T) == 4) {                                                                     \
-        UNROLL for (uint distance = (TEAM < 32 ? TEAM : 32) / 2; distance > 0; distance /= 2) { \
-            union { T number; uint bits; } other = {value};                                   \
-            asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(other.bits) : "r"(distance)); \
-            value = combine(value, other.number);                                             \
-        }                                                                                     \
-        SHARE_ROUND(T, combine, value, member, 1, FAN, (TEAM / FAN))                          \
-    } else {                                                                                  \
-        SHARE(T, combine, value, member, 1, TEAM)                                             \
-    }
-#else
-#define SHARE_AMONG_MEMBERS(T, combine, value) SHARE(T, combine, value, member, (ALONG_ROW ? 1 : TEAMS), TEAM)
-#endif
-
-// Left alone, the compiler puts off a round's sum to its use, and keeps every term in a register.
-#if PTX
-#define SETTLE(T, value)                                \
-    union { T number; uint bits; } settled = {value};   \
-    asm volatile("" : : "r"(settled.bits));
-#else
-#define SETTLE(T, value)
-#endif
-
-// Leaves the total of `count` work-items, `stride` apart, in the `value` of each, with the same
-// bits. It takes at most two rounds of up to FAN, since barriers cost more than reads.
-#define FAN 32
-#define SHARE_ROUND(T, combine, value, rank, stride, spacing, count)                          \
-    if (count > 1) {                                                                          \
-        __local T *const values = (__local T *)exchange;                                      \
-        barrier(CLK_LOCAL_MEM_FENCE);                                                         \
-        values[get_local_id(0)] = value;                                                      \
-        barrier(CLK_LOCAL_MEM_FENCE);                                                         \
-        const uint first = get_local_id(0) - (rank & (spacing * count - 1)) * stride;         \
-        value = values[first];                                                                \
-        for (uint i = 1; i < count; i++) value = combine(value, values[first + i * spacing * stride]); \
-        SETTLE(T, value)                                                                      \
-    }
-#define SHARE(T, combine, value, rank, stride, count)                                         \
-    SHARE_ROUND(T, combine, value, rank, stride, 1, (count < FAN ? count : FAN))              \
-    SHARE_ROUND(T, combine, value, rank, stride, FAN, (count / FAN))
-
 #define START(T, combine, name) \
-    T name[LANES];              \
-    EACH_LANE(LANES) name[lane] = combine##_identity();
-#define START_RUNNING(about, name) \
-    Running name[LANES];           \
-    EACH_LANE(LANES) name[lane] = (Running)about##_start;
+    T name[SUMS];               \
+    EACH_LANE(SUMS) name[lane] = combine##_identity();
 #define START_COLUMN(T, combine, name) \
     T name[HELD][LANES];               \
     EACH_ITEM EACH_LANE(LANES) name[item][lane] = combine##_identity();
 
 #if ALONG_ROW
-#define FINISH(T, combine, name)                                           \
-    EACH_LANE(LANES - 1) name[0] = combine(name[0], name[lane + 1]);       \
-    SHARE_AMONG_MEMBERS(T, combine, name[0])
+#define FINISH(T, combine, name)                                                \
+    UNROLL for (uint i = 1; i < SUMS; i++) name[0] = combine(name[0], name[i]); \
+    SHARE_ONE(T, combine, name[0])
 #else
-#define FINISH(T, combine, name) EACH_LANE(LANES) { SHARE_AMONG_MEMBERS(T, combine, name[lane]) }
+#define FINISH(T, combine, name) SHARE_LANES(T, combine, name, member, TEAM, team, TEAMS, JOINED)
 #endif
 #define FINISH_COLUMN(T, combine, name) \
-    EACH_ITEM EACH_LANE(LANES) { SHARE(T, combine, name[item][lane], team, TEAM, TEAMS) }
+    EACH_ITEM SHARE_LANES(T, combine, name[item], team, TEAMS, member, TEAM, 1)
 
-#define STAGE(n) FOLDS_##n(START) ADD_##n FOLDS_##n(FINISH)
+#define STAGE(n) FOLDS_##n(START) PASS(EACH_ITEM ADD_TERMS_##n(row, STEP, item)) FOLDS_##n(FINISH)
 
+// Two stages in one pass, where the second is a TOTAL about a centre that comes from the first's
+// ANCHOR. Each member keeps its total about the centre of what it has read so far.
+// That moves after each step, or after each chunk where every lane has a centre of its own.
+#define BATCH (ALONG_ROW ? 1 : HELD)
+#define EACH_OF_BATCH UNROLL for (uint item = first; item < first + BATCH; item++)
+#define RUN_CHUNK                                                         \
+    UNROLL for (uint first = 0; first < HELD; first += BATCH) {           \
+        const index_t before = count;                                     \
+        EACH_OF_BATCH ADD_TERMS_0(row, STEP, item)                        \
+        EACH_LANE(SUMS) {                                                 \
+            const real next = CENTRE(ANCHOR[lane], count);                \
+            TOTAL[lane] = MOVED(centre[lane], TOTAL[lane], before, next); \
+            centre[lane] = next;                                          \
+        }                                                                 \
+        EACH_OF_BATCH ADD_TERMS_1(row, STEP, item)                        \
+    }
+#define RUNNING_STAGES                                          \
+    FOLDS_0(START) FOLDS_1(START)                               \
+    index_t count = 0;                                          \
+    real centre[SUMS];                                          \
+    EACH_LANE(SUMS) centre[lane] = CENTRE(ANCHOR[lane], count); \
+    PASS(RUN_CHUNK)                                             \
+    FOLDS_0(FINISH) MOVE_TO_ROW_CENTRE(row) FOLDS_1(FINISH)
+
+// Merging work-items into vectors gains a CPU little here, and takes its compiler four times as long.
+#if !GPU
+__attribute__((vec_type_hint(float4)))
+#endif
 KERNEL reduce(PARAMETERS) {
-    __local long exchange[GROUP_SIZE];
+    __local long exchange[EXCHANGE_BYTES / sizeof(long)];
     __local uint kept[KEPT ? KEPT : 1][HELD][WORDS][KEPT ? GROUP_SIZE : 1];
     const uint team = ALONG_ROW ? get_local_id(0) / TEAM : get_local_id(0) % TEAMS;
     const uint member = ALONG_ROW ? get_local_id(0) % TEAM : get_local_id(0) / TEAMS;
@@ -112,9 +94,10 @@ KERNEL reduce(PARAMETERS) {
         EACH_WORD ahead[item][word] = 0;
         LOAD_CHUNK(row + ALL_TEAMS, ahead)
 #endif
-        RUNNING_SUMS(START_RUNNING)
-        STAGES(STAGE)
+        STAGES
         if (member == 0) STORE_ROW(row);
+        uint steady[STEADY_WORDS];
+        HOLD_STEADY(row)
         // Backwards: the last chunk is still held, and those before it are the likeliest in the cache.
         for (chunk = CHUNKS - 1; HAS_TERM_STORES;) {
             EACH_ITEM STORE_TERMS(row, STEP, item);

@@ -1,7 +1,7 @@
 //! How work-items share the rows.
 
-use super::Reduction;
-use crate::codegen::Axis;
+use super::{LINE_BITS, Reduction};
+use crate::codegen::{Axis, gcd};
 use crate::kernels::Planner;
 use crate::kernels::space::{self, ceil_div, next_power_of_two};
 
@@ -28,13 +28,8 @@ pub struct Teams {
 
 impl Teams {
     pub fn new(reduction: &Reduction, planner: &Planner) -> Self {
-        let (along_row, lanes) = reduction.lanes(planner);
-        let (mut rows, mut steps) = (Axis::volume(&reduction.rows), Axis::volume(&reduction.terms));
-        let contiguous = if along_row { &mut steps } else { &mut rows };
-        *contiguous = ceil_div(*contiguous, lanes);
-
-        let step_bytes = ceil_div(lanes * reduction.lead.data_type.bits(), 8);
-        let most_held = (HELD_BYTES / step_bytes).clamp(2, 8);
+        let Extents { along_row, lanes, rows, steps, step_bytes, most_held } =
+            reduction.extents(planner);
         let (usual, units) = (planner.group_size(256), planner.target.device.compute_units as i64);
         let is_stored = !reduction.term_stores.is_empty();
         let largest = if along_row {
@@ -49,26 +44,51 @@ impl Teams {
             let dense = ceil_div(Axis::volume(reduction.dense(&reduction.rows)), lanes);
             let neighbours = next_power_of_two(dense.min(bytes / step_bytes).min(64));
             // Sharing a total costs more than a few steps, so teams are no larger than fills the device.
-            let filling = if is_stored { usual } else { ceil_div(4 * usual * units, rows) };
+            let filling =
+                if is_stored { usual } else { ceil_div(2 * usual * units, rows).max(steps / 32) };
             (usual / neighbours).clamp(1, next_power_of_two(filling))
         };
         let size = next_power_of_two(ceil_div(steps, most_held)).min(largest);
-        let (group_size, steps) = (usual.max(size), ceil_div(steps, size));
-        let groups = ceil_div(rows, group_size / size);
-        Self { along_row, lanes, size, group_size, groups, steps, held: steps.min(most_held) }
+        Self::sized(reduction, planner, size, usual.max(size))
+    }
+
+    fn sized(reduction: &Reduction, planner: &Planner, size: i64, group_size: i64) -> Self {
+        let Extents { along_row, lanes, rows, steps, most_held, .. } = reduction.extents(planner);
+        let (steps, groups) = (ceil_div(steps, size), ceil_div(rows, group_size / size));
+        let held = ceil_div(steps, ceil_div(steps, most_held));
+        Self { along_row, lanes, size, group_size, groups, steps, held }
+    }
+
+    /// Groups that span whole sets of joined rows, if there are enough of those for the device.
+    pub fn with_joined_rows(reduction: &Reduction, planner: &Planner) -> Option<Self> {
+        let Extents { lanes, steps, step_bytes, most_held, .. } = reduction.extents(planner);
+        let joined = Axis::volume(&reduction.joined);
+        let mut neighbours = joined / gcd(joined, lanes);
+        while neighbours * step_bytes < LINE_BITS / 8 {
+            neighbours *= 2;
+        }
+        let most = planner.group_size(1024).min(768 / reduction.held().len().max(1) as i64);
+        let size = next_power_of_two(ceil_div(steps, most_held))
+            .min(1 << (most / neighbours).checked_ilog2()?);
+        let (teams, device) =
+            (Self::sized(reduction, planner, size, size * neighbours), planner.target.device);
+        let fills = 2 * teams.groups >= device.compute_units as i64 || teams.chunks() <= 4;
+        // One work-item totals each set.
+        let fits =
+            size * joined >= lanes && teams.exchange_bytes(reduction) <= device.local_bytes as i64;
+        (fills && fits).then_some(teams)
     }
 
     /// Teams that take many rows each, if they can hold one and its columns' sums.
     pub fn with_columns(reduction: &Reduction, planner: &Planner) -> Option<Self> {
-        let (along_row, lanes) = reduction.lanes(planner);
+        let Extents { along_row, lanes, steps: runs, .. } = reduction.extents(planner);
         let sums = lanes * space::folds(&reduction.columns).len() as i64;
-        let runs = ceil_div(Axis::volume(&reduction.terms), lanes);
         let most_held = (MOST_COLUMN_SUMS / sums).clamp(1, 4);
         let size = next_power_of_two(ceil_div(runs, most_held));
         let (group_size, steps) = (planner.group_size(128).max(size), ceil_div(runs, size));
         // Two counts of groups only, since the kernel that adds up their shares depends on it.
         let units = planner.target.device.compute_units as i64;
-        let full = ceil_div(768 * units, group_size);
+        let full = ceil_div(384 * units, group_size);
         let few = full.min(64);
         let groups =
             if Axis::volume(&reduction.rows) * size > 8 * few * group_size { full } else { few };
@@ -81,19 +101,43 @@ impl Teams {
         self.group_size / self.size
     }
 
+    /// The local memory through which they share their totals.
+    pub fn exchange_bytes(self, reduction: &Reduction) -> i64 {
+        let real = space::real_type(&reduction.stores());
+        let bits = reduction.stages.iter().flatten().map(|it| it.kind().data_type(real).bits());
+        let lanes = if self.along_row && reduction.columns.is_empty() { 1 } else { self.lanes };
+        self.group_size * (lanes * bits.max().unwrap_or(32) / 8).max(8)
+    }
+
     pub fn chunks(self) -> i64 {
         ceil_div(self.steps, self.held)
     }
 }
 
+/// A reduction as one work-item would walk it.
+struct Extents {
+    along_row: bool,
+    lanes: i64,
+    rows: i64,
+    steps: i64,
+    step_bytes: i64,
+    most_held: i64,
+}
+
 impl Reduction {
-    /// Whether lanes run along a row, and how many there are.
-    pub(super) fn lanes(&self, planner: &Planner) -> (bool, i64) {
+    fn extents(&self, planner: &Planner) -> Extents {
         let innermost =
             |axes: &[Axis]| axes.last().map_or(u64::MAX, |&a| space::stride(&self.lead, a));
         let along_row = innermost(&self.terms) <= innermost(&self.rows);
-        let most = space::most_lanes(&space::elements(&self.stores()));
-        let contiguous = if along_row { &self.terms } else { &self.rows };
-        (along_row, space::lanes(&self.lead, contiguous, most, planner.target))
+        let (mut rows, mut steps) = (Axis::volume(&self.rows), Axis::volume(&self.terms));
+        // Across rows, every lane has totals of its own to keep and to share.
+        let (axes, count, most) =
+            if along_row { (&self.terms, &mut steps, 16) } else { (&self.rows, &mut rows, 8) };
+        let most = space::most_lanes(&space::elements(&self.stores())).min(most);
+        let lanes = space::lanes(&self.lead, axes, most, planner.target);
+        *count = ceil_div(*count, lanes);
+        let step_bytes = ceil_div(lanes * self.lead.data_type.bits(), 8);
+        let most_held = (HELD_BYTES / step_bytes).clamp(2, 8);
+        Extents { along_row, lanes, rows, steps, step_bytes, most_held }
     }
 }
