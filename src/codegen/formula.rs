@@ -5,8 +5,11 @@
 
 use std::collections::HashMap;
 
-use super::{Atom, Axis, Bound, Element, Expr, Fold, Index, Node, Source};
+use super::{Atom, Axis, Bound, Combine, Element, Expr, Fold, Index, Kind, Node, Source};
 use crate::device::Tier;
+
+/// A long sum takes its terms this many at a time, or its roundings would pile up.
+const BATCH: i64 = 128;
 
 pub struct Formula<'s, 'a> {
     pub(super) source: &'s mut Source<'a>,
@@ -161,6 +164,16 @@ impl Formula<'_, '_> {
         let mut is_counted = String::new();
         let identity = self.value(&fold.combine.identity(expr.kind()));
         let total = self.variable(expr, &identity);
+        let is_batched = fold.combine == Combine::Sum
+            && expr.kind() == Kind::Real
+            && Axis::volume(&fold.axes) > 4 * BATCH;
+        let (batch, taken) = match is_batched {
+            true => (self.variable(expr, &identity), self.source.fresh_name()),
+            false => (total.clone(), String::new()),
+        };
+        if is_batched {
+            self.line(format!("uint {taken} = 0;"));
+        }
         let outside = (self.axes.clone(), self.values.clone(), self.fetched.clone());
         // A fold's axis hides any outer use of the same axis.
         self.values.retain(|known, _| !known.varies_along(&fold.axes));
@@ -185,13 +198,14 @@ impl Formula<'_, '_> {
         }
         let term = self.value(&fold.term);
         let combine = fold.combine.function(expr.kind());
-        let update = format!("{is_counted}{total} = {combine}({total}, {term});");
-        if self.varies(expr) {
-            self.each_lane(update)
-        } else {
-            self.line(update)
-        }
-        self.line("}".repeat(fold.axes.len()));
+        let lanes = self.lane.filter(|_| self.varies(expr)).map_or(1, |lane| lane.extent);
+        self.line(format!("EACH_LANE({lanes}) {is_counted}{batch} = {combine}({batch}, {term});"));
+        let flush = format!("EACH_LANE({lanes}) {total} += {batch}, {batch} = 0;");
+        let close = "}".repeat(fold.axes.len());
+        self.line(match is_batched {
+            true => format!("if (++{taken} % {BATCH} == 0) {flush} {close} {flush}"),
+            false => close,
+        });
         (self.axes, self.values, self.fetched) = outside;
         total
     }
