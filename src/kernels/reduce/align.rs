@@ -34,12 +34,14 @@ fn in_pieces(reduction: &Reduction, piece: &[Axis], target: Target) -> Option<Re
     if !elements.iter().all(is_in_words) {
         return None;
     }
-    // Nothing is made of what lies outside a piece, and NVIDIA's memory comes in whole words.
+    // Nothing is made of what lies outside a piece, and on NVIDIA an aligned load of 16 bytes cannot
+    // fault if one of them is inside. Heads and tails are then read whole.
     if target.device.compute_capability.is_some() {
         let overlap = Bound::new(position - widened % lanes + (lanes - 1), length + lanes - 1);
+        let fits = |it: &&Element| it.checks().count() == 0 && lanes * it.data_type.bits() <= 128;
         let parts = Expr::parts(reduction.stores().iter().map(|store| &store.value));
         for load in parts.iter().filter(|part| part.varies_along(piece)) {
-            let Some(element) = load.as_load().filter(|it| it.checks().count() == 0) else {
+            let Some(element) = load.as_load().filter(fits) else {
                 continue;
             };
             let mut run = rewrite.element(element);
