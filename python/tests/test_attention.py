@@ -246,9 +246,9 @@ def test_a_softmax_along_the_queries_is_still_right(stream):
     assert_product(got, turned(softmax(turned(wanted))), net[value], "f32")
 
 
-@pytest.mark.parametrize(("dtype", "dropout"), [("f32", 0.25), ("bf16", 0)])
-def test_training_matches_float64_in_linear_memory(stream, dtype, dropout):
-    shape = (1, 2, 2, 270, 300)
+@pytest.mark.parametrize(("dtype", "dropout", "size"), [("f32", 0, 16), ("bf16", 0.25, 16)])
+def test_training_matches_float64_in_linear_memory(stream, dtype, dropout, size, groups=2):
+    shape = (1, groups, 2, 270, 300)
 
     def dropped(net, edge):
         settings = (net.scalar(7, "s64"), net.scalar(3, "s64"), net.scalar(dropout))
@@ -259,9 +259,11 @@ def test_training_matches_float64_in_linear_memory(stream, dtype, dropout):
 
     def start():
         net = Net(stream, dtype)
-        query, diff, key, value = (net.random(1, 2, *sides, 16) for sides in [(2, 270), (2, 270), (1, 300), (1, 300)])
+        query, diff, key, value = (
+            net.random(1, groups, *sides, size) for sides in [(2, 270), (2, 270), (1, 300), (1, 300)]
+        )
         mask = net.given(np.where(np.tri(*shape[-2:], -1), 0, -np.inf))
-        return net, query, key, value, diff, mask, net.add("add", net.scores(query, key, 4), mask)
+        return net, query, key, value, diff, mask, net.add("add", net.scores(query, key, size**0.5), mask)
 
     kept = np.ones(shape)
     if dropout:
@@ -273,20 +275,20 @@ def test_training_matches_float64_in_linear_memory(stream, dtype, dropout):
     stats = net.graph.edge("f32")
     weights = net.add("softmax", scores, to=[net.graph.edge("f32"), stats], axis=-1, mode="inf_as_zero")
     output, got_stats = net.run(net.add("matmul", narrowed(net, dropped(net, weights)), value, to=dtype), stats)
-    wanted_scores = net[query] @ turned(net[key]) / 4 + net[mask]
+    wanted_scores = net[query] @ turned(net[key]) / size**0.5 + net[mask]
     wanted = softmax(wanted_scores)
     assert_product(output, wanted * kept, net[value], dtype)
     # The first row is wholly masked.
     wanted_stats = np.logaddexp.reduce(wanted_scores, -1, keepdims=True)
     np.testing.assert_allclose(got_stats, np.nan_to_num(wanted_stats, neginf=0), rtol=0, atol=ROUNDING["f32"])
-    assert net.scratch_bytes < kept.size
+    assert net.scratch_bytes < kept.size * size / 16
 
     net, query, key, value, diff, mask, scores = start()
     weights = net.add("exp", net.add("subtract", scores, net.given(got_stats, "f32")))
     shares = net.add("reduce_sum", net.add("multiply", net.given(output), diff), axes=[4], keep_dims=True)
     of_weights = dropped(net, net.add("matmul", diff, value, transpose_b=True))
     of_scores = net.add("multiply", weights, net.add("subtract", of_weights, shares))
-    of_scores = narrowed(net, net.add("divide", of_scores, net.scalar(4)))
+    of_scores = narrowed(net, net.add("divide", of_scores, net.scalar(size**0.5)))
 
     def over_group(left, right):
         product = net.add("matmul", left, right, to=dtype, transpose_a=True)
@@ -297,20 +299,20 @@ def test_training_matches_float64_in_linear_memory(stream, dtype, dropout):
         over_group(of_scores, query),
         over_group(narrowed(net, dropped(net, weights)), diff),
     )
-    slopes = wanted * (net[diff] @ turned(net[value]) * kept - (output * net[diff]).sum(-1, keepdims=True)) / 4
+    slopes = wanted * (net[diff] @ turned(net[value]) * kept - (output * net[diff]).sum(-1, keepdims=True)) / size**0.5
 
     def joined(array):
-        return array.reshape(1, 2, 1, -1, array.shape[-1])
+        return array.reshape(1, groups, 1, -1, array.shape[-1])
 
     # A slope is a difference of two sums, so its error goes with their terms and not with itself.
-    terms = wanted * (abs(net[diff]) @ turned(abs(net[value])) * kept) / 4
+    terms = wanted * (abs(net[diff]) @ turned(abs(net[value])) * kept) / size**0.5
     for gradient, factor, bound, values in [
         (got[0], slopes, terms, net[key]),
         (got[1], turned(joined(slopes)), turned(joined(terms)), joined(net[query])),
         (got[2], turned(joined(wanted * kept)), turned(joined(wanted * kept)), joined(net[diff])),
     ]:
         assert (abs(gradient - factor @ values) <= 2 * ROUNDING[dtype] * (bound @ abs(values))).all()
-    assert net.scratch_bytes < kept.size
+    assert net.scratch_bytes < kept.size * size / 16
 
 
 def test_the_offset_of_a_causal_mask_may_change_between_executions(stream):

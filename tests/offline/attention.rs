@@ -11,17 +11,19 @@ use super::problems::{h100, other_gpu, plan};
 use super::{assemble, steps};
 
 #[derive(Clone, Copy)]
-enum Mask {
-    None,
+enum Score {
+    Scaled,
     Causal,
-    Added,
+    Masked,
+    /// Scores of two products, and no softmax.
+    Gradient,
 }
 
 /// Eight key heads, with four query heads for each.
-fn attention([queries, keys, size]: [i64; 3], data_type: DataType, mask: Mask) -> Problem {
+fn attention([queries, keys, size]: [i64; 3], data_type: DataType, score: Score) -> Problem {
     let desc = |dims: [i64; 4]| MemoryDesc::row_major(&dims, data_type).unwrap();
     let (of_queries, of_keys) = ([8, 4, queries, size], [8, 1, keys, size]);
-    let of_mask = [1, 1, 1, if let Mask::Added = mask { keys } else { 1 }];
+    let of_mask = [1, 1, 1, if let Score::Masked = score { keys } else { 1 }];
     let inputs = [of_queries, of_keys, of_keys, [1; 4], of_mask].map(desc);
     let load = |index: usize| {
         let home = Home::Argument(arg::multiple_src(index));
@@ -33,20 +35,22 @@ fn attention([queries, keys, size]: [i64; 3], data_type: DataType, mask: Mask) -
     };
     let [query, key, values] = [0, 1, 2].map(|it| matrices(inputs[it].dims, vec![load(it)]));
     let mut terms = vec![Term::Result, load(3), load(4), Term::Binary(Mul, [0, 1])];
-    match mask {
-        Mask::None => {}
-        Mask::Added => terms.push(Term::Binary(Add, [3, 2])),
-        Mask::Causal => terms.extend([
+    match score {
+        Score::Scaled => {}
+        Score::Masked => terms.push(Term::Binary(Add, [3, 2])),
+        Score::Gradient => terms.extend([Term::Result, Term::Binary(Mul, [3, 4])]),
+        Score::Causal => terms.extend([
             Term::Position([1, 0].into_iter().collect()),
             Term::Position([0, 1].into_iter().collect()),
             Term::Binary(Ge, [4, 5]),
             Term::Select { condition: 6, then: 3, otherwise: 2 },
         ]),
     }
+    let is_gradient = matches!(score, Score::Gradient);
     let attention = Attention {
-        products: vec![[query, key]],
+        products: vec![[query, key]; 1 + usize::from(is_gradient)],
         scores: matrices(desc([8, 4, queries, keys]).dims, terms),
-        weights: Weights::Softmax { inf_as_zero: true },
+        weights: if is_gradient { Weights::Scores } else { Weights::Softmax { inf_as_zero: true } },
         values,
         operand_type: data_type,
     };
@@ -61,22 +65,23 @@ fn attention([queries, keys, size]: [i64; 3], data_type: DataType, mask: Mask) -
 #[test]
 fn attention_assembles_without_spills() {
     let problems = [
-        ("a causal prefill", attention([4096, 4096, 128], Bf16, Mask::Causal)),
-        ("short heads", attention([1536, 1536, 64], F16, Mask::None)),
-        ("a decode with a mask", attention([1, 32768, 128], F16, Mask::Added)),
-        ("the longest heads", attention([512, 512, 256], Bf16, Mask::None)),
+        ("a causal prefill", attention([4096, 4096, 128], Bf16, Score::Causal)),
+        ("short heads", attention([1536, 1536, 64], F16, Score::Scaled)),
+        ("a decode with a mask", attention([1, 32768, 128], F16, Score::Masked)),
+        ("a gradient", attention([2048, 2048, 128], Bf16, Score::Gradient)),
+        ("the longest heads", attention([512, 512, 256], Bf16, Score::Scaled)),
     ];
     assemble(steps(problems, &h100(), "attention:hopper"), &h100());
-    let problems = [("f32", attention([512, 512, 64], F32, Mask::Causal))];
+    let problems = [("f32", attention([512, 512, 64], F32, Score::Causal))];
     assemble(steps(problems, &h100(), "attention:portable"), &h100());
 }
 
 #[test]
 fn a_growing_cache_compiles_nothing() {
     for device in [h100(), other_gpu()] {
-        for mask in [Mask::None, Mask::Causal, Mask::Added] {
+        for score in [Score::Scaled, Score::Causal, Score::Masked] {
             let lengths = (2..10).chain(127..130).chain([1023, 1024, 1025, 4096, 131_072]);
-            let problems = lengths.map(|keys| ("a cache", attention([1, keys, 128], F16, mask)));
+            let problems = lengths.map(|keys| ("a cache", attention([1, keys, 128], F16, score)));
             assert_eq!(steps(problems, &device, "attention:").len(), 1, "on {}", device.name);
         }
     }
@@ -86,7 +91,7 @@ fn a_growing_cache_compiles_nothing() {
 fn scratch_does_not_grow_with_the_scores() {
     for device in [h100(), other_gpu()] {
         for queries in [1, 131_072] {
-            let problem = attention([queries, 131_072, 128], F16, Mask::Causal);
+            let problem = attention([queries, 131_072, 128], F16, Score::Causal);
             let plan = plan(problem, &device, device.best_tier());
             assert!(plan.scratch_bytes < 4 << 20, "{}: {}", plan.name, plan.scratch_bytes);
         }

@@ -10,18 +10,19 @@
 //
 // Each warp copies its own 16 rows of queries, a tile ahead, into one of two buffers. Its results
 // leave through the same rows, so that they reach memory as whole lines.
-// Edges: the copy engine gives zeros past the keys, whose scores are then made -inf.
+// A gradient has no softmax, and may have two products: a slot or a buffer then holds both factors.
+// Edges: the copy engine gives zeros past the keys, whose weights are then made zero.
 
 #define BOX_BYTES (BLOCK * 128)
-#define SLOT_BYTES (BOXES * BOX_BYTES)
+#define SLOT_BYTES (PRODUCTS * BOXES * BOX_BYTES)
 #define ROWS_BOX_BYTES (64 * 128)
-#define BUFFER_BYTES (BOXES * ROWS_BOX_BYTES)
+#define BUFFER_BYTES (PRODUCTS * BOXES * ROWS_BOX_BYTES)
 #define POOL_BYTES (SLOTS * SLOT_BYTES + 2 * CONSUMERS * BUFFER_BYTES)
 // A peak is kept until a score passes it by this much, so that the sums seldom have to fade.
 // Weights then stay under 2^8, which f16 holds.
 #define SLACK 5.5f
 
-enum { MAP_KEYS, MAP_VALUES };
+enum { MAP_VALUES, MAP_KEYS_0, MAP_KEYS_1, MAP_COUNT };
 // Named barriers. Every consumer has one of each.
 enum { OWN_BARRIER = 1, TURN_BARRIER = 4 };
 
@@ -36,14 +37,25 @@ enum { OWN_BARRIER = 1, TURN_BARRIER = 4 };
     FIND_BLOCKS(tile, reach, block, end) \
     end = max(end, block + 1);       \
 }
-#define FILL(LOAD, boxes, batch, block) {                                                      \
-    await(empty + 8 * slot, phase ^ 1);                                                        \
-    if (elect()) {                                                                             \
-        arrive_expecting(full + 8 * slot, boxes * BOX_BYTES);                                  \
-        UNROLL for (uint box = 0; box < boxes; box++) LOAD(batch, block, box, SLOT + box * BOX_BYTES, full + 8 * slot) \
-    }                                                                                          \
-    ADVANCE;                                                                                   \
+#define FILL(boxes, LOADS) {                                  \
+    await(empty + 8 * slot, phase ^ 1);                       \
+    if (elect()) {                                            \
+        arrive_expecting(full + 8 * slot, (boxes) * BOX_BYTES); \
+        LOADS                                                 \
+    }                                                         \
+    ADVANCE;                                                  \
 }
+#define LOAD_BOXES(LOAD, first, count, batch, block) \
+    UNROLL for (uint box = 0; box < count; box++) LOAD(batch, block, box, SLOT + (first + box) * BOX_BYTES, full + 8 * slot)
+#define LOAD_KEYS(p) LOAD_BOXES(LOAD_KEYS_##p, p * BOXES, KEY_BOXES_##p, tile.batch, block)
+#define FILL_VALUES FILL(CHANNELS / 64, LOAD_BOXES(LOAD_VALUES, 0, CHANNELS / 64, last_batch, last_block))
+
+#if PRODUCTS == 2
+#define EACH_PRODUCT(DO) DO(0) DO(1)
+#else
+#define EACH_PRODUCT(DO) DO(0)
+#define KEY_BOXES_1 0
+#endif
 
 // A work-item's scores and sums lie in two rows, eight apart, and in every fourth pair of columns.
 #define SIDE(i) ((i) / 2 % 2)
@@ -57,18 +69,20 @@ enum { OWN_BARRIER = 1, TURN_BARRIER = 4 };
 
 // Whole lines of the warp's rows, as chunks of 16 bytes, between memory and a buffer.
 #define BUFFER(round) (buffers + (round) % 2 * BUFFER_BYTES)
-#define EACH_CHUNK(tile, round, boxes, DO)                                                    \
+#define EACH_CHUNK(tile, buffer, boxes, DO)                                                   \
     UNROLL for (uint i = 0; i < 4; i++) UNROLL for (uint box = 0; box < boxes; box++) {       \
         const index_t row = tile.row + warp_row + 4 * i + thread / 8;                         \
-        const uint place = BUFFER(round) + box * ROWS_BOX_BYTES + swizzled((warp % 4 * 16 + 4 * i) * 128 + thread * 16, 128); \
+        const uint place = buffer + box * ROWS_BOX_BYTES + swizzled((warp % 4 * 16 + 4 * i) * 128 + thread * 16, 128); \
         DO(tile.batch, min(row, ROWS - 1), 8 * box + thread % 8, place, (row < ROWS))         \
     }
-#define FETCH_QUERIES(round) {                                  \
-    if (NUMBER(round) < TILES) {                                \
-        Tile ahead;                                             \
-        LOCATE(ahead, NUMBER(round))                            \
-        EACH_CHUNK(ahead, round, KEY_BOXES, COPY_QUERY)         \
-    }                                                           \
+#define COPY_QUERIES(p) EACH_CHUNK(ahead, buffer + p * BOXES * ROWS_BOX_BYTES, KEY_BOXES_##p, COPY_QUERY_##p)
+#define FETCH_QUERIES(round) {                  \
+    if (NUMBER(round) < TILES) {                \
+        const uint buffer = BUFFER(round);      \
+        Tile ahead;                             \
+        LOCATE(ahead, NUMBER(round))            \
+        EACH_PRODUCT(COPY_QUERIES)              \
+    }                                           \
 }
 
 INLINE void copy_query(__global const uchar *from, uint to, bool is_inside) {
@@ -96,7 +110,7 @@ INLINE float top_of(const float *scores, const uint side) {
     START_TILE(round)                                                 \
     SCALE(tile.batch, 0, scale)                                       \
     REACH(tile.batch, tile.row, least_reach)                          \
-    EACH_SIDE peaks[side] = -INFINITY, totals[side] = 0;              \
+    EACH_SIDE peaks[side] = HAS_SOFTMAX ? -INFINITY : 0, totals[side] = 0; \
     asm volatile("cp.async.wait_all;" ::: "memory");                  \
     fence_for_copy_engine();                                          \
     sync_threads(OWN_BARRIER + consumer, 128);                        \
@@ -105,13 +119,15 @@ INLINE float top_of(const float *scores, const uint side) {
 #define PASS_TURN if (CONSUMERS > 1) pass_threads(TURN_BARRIER + (consumer + 1) % CONSUMERS, 256)
 #define RELEASE(held) if (thread == 0) arrive(empty + 8 * held)
 
+#define START_PRODUCT(p)                                                                               \
+    UNROLL for (uint i = 0; i < DEPTH_SLICES_##p; i++)                                                 \
+        MULTIPLY_KEYS((p ? seconds : scores), operand(BUFFER(round), (p * BOXES + i / 4) * ROWS_BOX_BYTES + i % 4 * 32, 16), \
+                      operand(SLOT, (p * BOXES + i / 4) * BOX_BYTES + i % 4 * 32, 16), (uint)(i > 0));
 #define START_SCORES {                                                                                 \
     await(full + 8 * slot, phase);                                                                     \
     TAKE_TURN;                                                                                         \
     begin_multiplying();                                                                               \
-    UNROLL for (uint i = 0; i < DEPTH_SLICES; i++)                                                     \
-        MULTIPLY_KEYS(scores, operand(BUFFER(round), i / 4 * ROWS_BOX_BYTES + i % 4 * 32, 16),         \
-                      operand(SLOT, i / 4 * BOX_BYTES + i % 4 * 32, 16), (uint)(i > 0));               \
+    EACH_PRODUCT(START_PRODUCT)                                                                        \
     commit_multiplying();                                                                              \
     key_slot = slot;                                                                                   \
     ADVANCE;                                                                                           \
@@ -126,6 +142,12 @@ INLINE float top_of(const float *scores, const uint side) {
     ADVANCE;                                                                                           \
 }
 
+#define TREAT_SCORES(past_keys) EACH_SCORE {                                                     \
+    const index_t key = block * BLOCK + thread % 4 * 2 + i / 4 * 8 + i % 2;                      \
+    const float raw[] = {scores[i], PRODUCTS == 2 ? seconds[i] : 0};                             \
+    SCORE(tile.batch, min(OWN_ROW(tile, SIDE(i)), ROWS - 1), min(key, KEYS - 1), raw, scores[i]) \
+    if (key >= KEYS) scores[i] = past_keys;                                                      \
+}
 #define RAISE_PEAK(top) {                                               \
     const float higher = top;                                           \
     const bool rises = higher > peaks[side] + SLACK;                    \
@@ -134,8 +156,6 @@ INLINE float top_of(const float *scores, const uint side) {
 }
 // Where a score is only scaled, that and taking off the peak are one instruction.
 #define RAISE_SCORES {                                                                           \
-    EACH_SCORE PIN(scores[i]);                                                                   \
-    RELEASE(key_slot);                                                                           \
     float factor = scale * M_LOG2E_F, offsets[2];                                                \
     if (scale > 0) {                                                                             \
         if ((block + 1) * BLOCK > least_reach) EACH_SIDE {                                       \
@@ -150,19 +170,22 @@ INLINE float top_of(const float *scores, const uint side) {
             offsets[side] = base_of(peaks[side]) * -M_LOG2E_F;                                   \
         }                                                                                        \
     } else {                                                                                     \
-        EACH_SCORE {                                                                             \
-            const index_t key = block * BLOCK + thread % 4 * 2 + i / 4 * 8 + i % 2;              \
-            SCORE(tile.batch, min(OWN_ROW(tile, SIDE(i)), ROWS - 1), min(key, KEYS - 1), (scores + i), scores[i]) \
-            if (key >= KEYS) scores[i] = -INFINITY;                                              \
-        }                                                                                        \
+        TREAT_SCORES(-INFINITY)                                                                  \
         EACH_SIDE RAISE_PEAK(top_of(scores, side))                                               \
         EACH_SCORE scores[i] -= base_of(peaks[SIDE(i)]);                                         \
         factor = M_LOG2E_F, offsets[0] = offsets[1] = 0;                                         \
     }                                                                                            \
     EACH_SIDE totals[side] *= fades[side];                                                       \
     EACH_SCORE totals[SIDE(i)] += scores[i] = exp2_real(fma(scores[i], factor, offsets[SIDE(i)])); \
-    EACH_SCORE PIN(scores[i]);                                                                   \
-    block++;                                                                                     \
+}
+#define WEIGH_SCORES {                                \
+    EACH_SCORE PIN(scores[i]);                        \
+    if (PRODUCTS == 2) EACH_SCORE PIN(seconds[i]);    \
+    RELEASE(key_slot);                                \
+    if (HAS_SOFTMAX) RAISE_SCORES                     \
+    else TREAT_SCORES(0)                              \
+    EACH_SCORE PIN(scores[i]);                        \
+    block++;                                          \
 }
 #define NARROW_SCORES {                                                                          \
     EACH_SCORE PIN(scores[i]);                                                                   \
@@ -190,7 +213,7 @@ INLINE float top_of(const float *scores, const uint side) {
                        + swizzled((warp % 4 * 16 + thread % 16) * 128 + i % 4 * 32 + thread / 16 * 16, 128), words); \
     }                                                                                                \
     sync_warp();                                                                                     \
-    EACH_CHUNK(done, round, CHANNELS / 64, WRITE_CHUNK)                                              \
+    EACH_CHUNK(done, BUFFER(round), CHANNELS / 64, WRITE_CHUNK)                                      \
     sync_warp();                                                                                     \
 }
 #else
@@ -216,12 +239,14 @@ KERNEL attention(PARAMETERS) {
     const uint consumer = warp / 4 - 1, warp_row = 16 * (warp - 4);
     const uint buffers = slots + SLOTS * SLOT_BYTES + 2 * consumer * BUFFER_BYTES;
     const index_t group = get_group_id(0), groups = get_num_groups(0);
-    __global uchar *const maps = MAPS + 2 * MAP_BYTES * group;
+    __global uchar *const maps = MAPS + MAP_COUNT * MAP_BYTES * group;
 #define MAP(name) (maps + MAP_BYTES * name)
+#define PUBLISH(name) if (warp == MAP_##name) PUBLISH_MAP(DRAFT_##name, MAP(MAP_##name), slots + MAP_BYTES * MAP_##name)
+#define PUBLISH_KEYS(p) PUBLISH(KEYS_##p)
 
-    if (warp == MAP_KEYS) PUBLISH_MAP(DRAFT_KEYS, MAP(MAP_KEYS), slots)
-    if (warp == MAP_VALUES) PUBLISH_MAP(DRAFT_VALUES, MAP(MAP_VALUES), slots + MAP_BYTES)
-    if (warp == 2 && thread < SLOTS) {
+    PUBLISH(VALUES)
+    EACH_PRODUCT(PUBLISH_KEYS)
+    if (warp == MAP_COUNT && thread < SLOTS) {
         barrier_init(full + 8 * thread, 1);
         barrier_init(empty + 8 * thread, 4 * CONSUMERS);
     }
@@ -235,20 +260,19 @@ KERNEL attention(PARAMETERS) {
     if (warp < 4) {
         if (CONSUMERS > 1) SET_REGISTERS("dec", PRODUCER_REGISTERS);
         if (warp > 0) return;
-        acquire_map(MAP(MAP_KEYS));
-        acquire_map(MAP(MAP_VALUES));
+        UNROLL for (uint map = 0; map <= PRODUCTS; map++) acquire_map(MAP(map));
         // Values are a step behind their keys.
         index_t last_batch = 0, last_block = 0;
         bool has_last = false;
         ROLLED for (; NUMBER(round) < TILES; round++) {
             START_TILE(round)
             ROLLED for (; block < end; block++) {
-                FILL(LOAD_KEYS, KEY_BOXES, tile.batch, block)
-                if (has_last) FILL(LOAD_VALUES, CHANNELS / 64, last_batch, last_block)
+                FILL(KEY_BOXES_0 + KEY_BOXES_1, EACH_PRODUCT(LOAD_KEYS))
+                if (has_last) FILL_VALUES
                 last_batch = tile.batch, last_block = block, has_last = true;
             }
         }
-        FILL(LOAD_VALUES, CHANNELS / 64, last_batch, last_block)
+        FILL_VALUES
         return;
     }
 
@@ -260,12 +284,12 @@ KERNEL attention(PARAMETERS) {
     bool has_sums = false;
     BEGIN_TILE
     {
-        float scores[BLOCK / 2];
+        float scores[BLOCK / 2], seconds[BLOCK / 2];
         START_SCORES
         PASS_TURN;
         FETCH_QUERIES(1)
         AWAIT_MULTIPLYING(0);
-        RAISE_SCORES
+        WEIGH_SCORES
         NARROW_SCORES
     }
     ROLLED while (true) {
@@ -276,12 +300,12 @@ KERNEL attention(PARAMETERS) {
             round++;
             BEGIN_TILE
         }
-        float scores[BLOCK / 2];
+        float scores[BLOCK / 2], seconds[BLOCK / 2];
         START_SCORES
         START_SUMS
         PASS_TURN;
         AWAIT_MULTIPLYING(1);
-        RAISE_SCORES
+        WEIGH_SCORES
         AWAIT_MULTIPLYING(0);
         EACH_SUM PIN(sums[i]);
         RELEASE(value_slot);
@@ -290,7 +314,7 @@ KERNEL attention(PARAMETERS) {
         if (is_new) {
             STORE_TILE(round - 1)
             FETCH_QUERIES(round + 1)
-        } else if (ballot(fades[0] != 1 || fades[1] != 1)) {
+        } else if (HAS_SOFTMAX && ballot(fades[0] != 1 || fades[1] != 1)) {
             EACH_SUM sums[i] *= fades[SIDE(i)];
         }
     }
