@@ -268,7 +268,7 @@ def test_training_matches_float64_in_linear_memory(stream, dtype, dropout, size,
     kept = np.ones(shape)
     if dropout:
         net = Net(stream, dtype)
-        (kept,) = net.run(dropped(net, net.given(kept)))
+        (kept,) = net.run(dropped(net, net.given(kept, "f32")))
         assert abs((kept == 0).mean() - dropout) < 0.01
 
     net, query, key, value, diff, mask, scores = start()
