@@ -22,12 +22,28 @@ typedef enum {
 extern "C" {
 #endif // __cplusplus
 
+/// As `dnnl_memory_desc_create_with_tag`, for a layout in the letters of a verbose line, such as
+/// "acdb" or "aBcd8b". It need not have a tag.
+DNNL_API
+dnnl_status_t anydnn_memory_desc_create_with_layout(dnnl_memory_desc_t *memory_desc,
+                                                    int ndims,
+                                                    const dnnl_dim_t *dims,
+                                                    dnnl_data_type_t data_type,
+                                                    const char *layout);
+
 /// Gives a sentence that names the cause of this thread's latest failed call. It is empty before
 /// the first, and valid until the next.
 DNNL_API const char *anydnn_last_error(void);
 
 /// Lends the name of the OpenCL device that the engine computes on.
 DNNL_API dnnl_status_t anydnn_engine_get_device_name(dnnl_engine_t engine, const char **name);
+
+/// Lends the version of that device's driver, with its platform's in brackets.
+DNNL_API dnnl_status_t anydnn_engine_get_driver_version(dnnl_engine_t engine, const char **version);
+
+/// Lends the name of the fastest class of kernels that the engine tries, in the words of
+/// `ANYDNN_TIER`.
+DNNL_API dnnl_status_t anydnn_engine_get_kernel_tier(dnnl_engine_t engine, const char **tier);
 
 /// Writes 1 if the engine can allocate this kind, and else 0. A CPU engine can allocate none.
 DNNL_API

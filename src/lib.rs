@@ -9,6 +9,7 @@ pub mod device;
 pub mod error;
 pub mod graph;
 pub mod kernels;
+pub mod logger;
 pub mod opencl;
 pub mod ops;
 pub mod plan;

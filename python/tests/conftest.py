@@ -17,12 +17,13 @@ def stream():
 
 @pytest.fixture(scope="session")
 def python():
-    """Runs another interpreter in the checkout, as a user would."""
+    """Runs another interpreter in the checkout, as a user would. Keywords in capitals go to its environment."""
 
-    def run(*arguments):
+    def run(*arguments, launcher=(), stdin=None, **settings):
         path = os.pathsep.join(filter(None, [str(CHECKOUT / "python"), os.environ.get("PYTHONPATH")]))
-        environment = {**os.environ, "PYTHONPATH": path}
-        command = [sys.executable, *map(str, arguments)]
-        return subprocess.run(command, cwd=CHECKOUT, env=environment, capture_output=True, text=True, check=False)
+        environment = {**os.environ, "PYTHONPATH": path, **{name: str(value) for name, value in settings.items()}}
+        command = [*launcher, sys.executable, *map(str, arguments)]
+        options = {"input": stdin, "capture_output": True, "text": True}
+        return subprocess.run(command, cwd=CHECKOUT, env=environment, check=False, **options)
 
     return run

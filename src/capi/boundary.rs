@@ -203,17 +203,15 @@ fn report(error: &Error) {
     let sentence = CString::new(error.to_string().replace('\0', "\\0")).ok();
     // The slot is gone when a call comes from a destructor at the thread's exit.
     _ = LAST_ERROR.try_with(|last| last.replace(sentence));
-    log::debug!("{error}");
+    crate::log!(Debug, "{error}");
     crate::runtime::verbose::report(error);
 }
 
 fn start() {
-    let level = env_logger::Env::new().filter_or("ANYDNN_LOG", "warn");
-    // A Rust host that links us statically keeps its logger, and its hook for its own panics.
-    _ = env_logger::Builder::from_env(level).try_init();
+    // A Rust host that links us statically keeps its hook for its own panics.
     let host_hook = panic::take_hook();
     panic::set_hook(Box::new(move |info| match INSIDE.get() {
-        true => log::debug!("{info}"),
+        true => crate::log!(Debug, "{info}"),
         false => host_hook(info),
     }));
 }

@@ -16,7 +16,10 @@ static DEFAULT_FPMATH: LazyLock<Mutex<FpmathMode>> = LazyLock::new(|| {
         let modes = [Strict, Bf16, F16, Tf32, Any];
         let mode = modes.into_iter().find(|mode| mode.name().eq_ignore_ascii_case(&value));
         if mode.is_none() {
-            log::warn!("ONEDNN_DEFAULT_FPMATH_MODE={value} is not strict, bf16, f16, tf32 or any");
+            crate::log!(
+                Warn,
+                "ONEDNN_DEFAULT_FPMATH_MODE={value} is not strict, bf16, f16, tf32 or any"
+            );
         }
         mode
     });

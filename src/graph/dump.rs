@@ -54,7 +54,7 @@ fn write(stem: &str, ops: &[Op], engine_kind: EngineKind, math: Math) {
     });
     let path = format!("{stem}-{}.json", COUNT.fetch_add(1, Relaxed));
     if let Err(error) = std::fs::write(&path, format!("{whole:#}\n")) {
-        log::warn!("{path} cannot be written: {error}");
+        crate::log!(Warn, "{path} cannot be written: {error}");
     }
 }
 

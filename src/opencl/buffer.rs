@@ -138,7 +138,7 @@ impl BufferMap {
 impl Drop for BufferMap {
     fn drop(&mut self) {
         if let Err(error) = self.unmap() {
-            log::warn!("a buffer stays mapped: {error}");
+            crate::log!(Warn, "a buffer stays mapped: {error}");
         }
     }
 }

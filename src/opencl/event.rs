@@ -1,5 +1,6 @@
 //! OpenCL events, and lists of them to wait for.
 
+use cl_sys::{CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_QUEUED, CL_PROFILING_COMMAND_START};
 use cl_sys::{cl_event, cl_uint};
 
 use super::api::cl;
@@ -31,9 +32,18 @@ impl Event {
 
     /// From the start of this command to the end of `last`, both finished on a profiling queue.
     pub fn nanoseconds_until(&self, last: &Event) -> Result<u64> {
-        let time = |event: &Event, what| info!(clGetEventProfilingInfo(event.0, what)).value();
-        let end: u64 = time(last, cl_sys::CL_PROFILING_COMMAND_END)?;
-        Ok(end.saturating_sub(time(self, cl_sys::CL_PROFILING_COMMAND_START)?))
+        let end = last.time(CL_PROFILING_COMMAND_END)?;
+        Ok(end.saturating_sub(self.time(CL_PROFILING_COMMAND_START)?))
+    }
+
+    /// When a finished command was queued, started and ended, in the device's nanoseconds.
+    pub fn device_times(&self) -> Result<[u64; 3]> {
+        let queued = self.time(CL_PROFILING_COMMAND_QUEUED)?;
+        Ok([queued, self.time(CL_PROFILING_COMMAND_START)?, self.time(CL_PROFILING_COMMAND_END)?])
+    }
+
+    fn time(&self, what: cl_uint) -> Result<u64> {
+        info!(clGetEventProfilingInfo(self.0, what)).value()
     }
 
     /// Hands our reference over.

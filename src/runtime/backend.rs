@@ -8,7 +8,8 @@ use super::heap::{Block, Heap};
 use super::lanes::LaneNumbers;
 use super::lock;
 use super::program::Programs;
-use crate::device::Device;
+use super::settings::settings;
+use crate::device::{Device, Tier};
 use crate::error::{Error, Result};
 use crate::opencl::{Address, Buffer, Context, DeviceId, Extent, Queue, QueueMode, Usm, UsmKind};
 use crate::{require, unsupported};
@@ -68,6 +69,11 @@ impl Backend {
 
     pub fn all() -> Vec<Arc<Self>> {
         lock(&BACKENDS).iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// The fastest that the device has and the settings allow.
+    pub fn tier(&self) -> Tier {
+        self.device.best_tier().max(settings().tier)
     }
 
     /// For maps, which belong to no stream.

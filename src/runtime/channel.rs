@@ -11,6 +11,7 @@ use super::profile::Profile;
 use super::program::Pattern;
 use super::scratch::ScratchPool;
 use super::system::HostBlock;
+use super::trace::{self, Track};
 use crate::error::Result;
 use crate::opencl::{Event, Events, KernelArg, Queue, QueueMode};
 use crate::plan::Step;
@@ -23,6 +24,7 @@ pub struct Channel {
     pub lane: usize,
     pub is_out_of_order: bool,
     is_callers: bool,
+    track: Option<Arc<Track>>,
     pub backend: Arc<Backend>,
 }
 
@@ -57,7 +59,9 @@ impl State {
 
 impl Channel {
     pub fn open(backend: &Arc<Backend>, mode: QueueMode) -> Result<Self> {
-        Ok(Self::new(backend, Queue::new(&backend.context, &backend.device_id, mode)?, mode, false))
+        let timed = QueueMode { profiling: mode.profiling || trace::is_on(), ..mode };
+        let queue = Queue::new(&backend.context, &backend.device_id, timed)?;
+        Ok(Self::new(backend, queue, mode, false))
     }
 
     pub fn adopt(backend: &Arc<Backend>, queue: Queue) -> Result<Self> {
@@ -71,12 +75,20 @@ impl Channel {
 
     fn new(backend: &Arc<Backend>, queue: Queue, mode: QueueMode, is_callers: bool) -> Self {
         let profile = (mode.profiling && !mode.out_of_order).then(Profile::default);
+        let has_times = mode.profiling || !is_callers;
+        if !has_times && trace::is_on() {
+            crate::log!(
+                Warn,
+                "the trace lacks the kernels of a queue without CL_QUEUE_PROFILING_ENABLE"
+            );
+        }
         Self {
             state: Mutex::new(State { profile, ..State::default() }),
             watched: backend.heap.watch(queue),
             lane: backend.lanes.take(),
             is_out_of_order: mode.out_of_order,
             is_callers,
+            track: has_times.then(|| Track::new(&backend.device.name)).flatten(),
             backend: backend.clone(),
         }
     }
@@ -88,6 +100,7 @@ impl Channel {
     pub fn wait(&self) -> Result<()> {
         self.watched.finish()?;
         self.backend.heap.collect();
+        trace::write_ended();
         let mut state = lock(&self.state);
         state.scratch.trim();
         state.drop_ended_loans();
@@ -147,7 +160,12 @@ impl Channel {
             let chain =
                 Events::default().or_later(previous.as_ref().filter(|_| self.is_out_of_order));
             let after = if is_first { after } else { chain };
-            previous = self.launch(state, step, scratch, after, wants_event)?;
+            previous =
+                self.launch(state, step, scratch, after, wants_event || self.track.is_some())?;
+            if let (Some(track), Some(event)) = (&self.track, &previous) {
+                track.launched(event.share()?, &step.0.kernel, variant);
+                previous = previous.filter(|_| wants_event);
+            }
             if is_first && is_profiling {
                 first = previous.as_ref().map(Event::share).transpose()?;
             }
@@ -209,6 +227,7 @@ impl Drop for Channel {
         if self.watched.has_work() || !state.lent.is_empty() || !self.is_callers && state.was_used {
             _ = self.watched.finish();
         }
+        trace::write_ended();
         self.backend.heap.forget(&self.watched);
         self.backend.lanes.give_back(self.lane);
     }

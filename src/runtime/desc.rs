@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::backend::Backend;
 use super::blob::{Digest, digest};
-use super::settings::settings;
 use super::{Engine, EngineKind};
 use crate::desc::{DataType, MemoryDesc, ScratchpadMode};
 use crate::device::{Target, Tier};
@@ -88,8 +87,7 @@ impl PrimitiveDesc {
     pub fn new(engine: Arc<Engine>, problem: Problem) -> Result<Self> {
         let backend = engine.backend()?;
         let choice = backend.cache.choice(problem, |problem| {
-            let tier = backend.device.best_tier().max(settings().tier);
-            Choice::new(backend, ops::resolve(problem, &backend.device)?.into(), tier)
+            Choice::new(backend, ops::resolve(problem, &backend.device)?.into(), backend.tier())
         })?;
         Ok(Self { engine, ends: None, choice, earlier: Vec::new(), is_clone: false })
     }

@@ -54,7 +54,9 @@ impl DiskCache {
             _ = file.set_modified(SystemTime::now());
             Ok(binary.to_vec())
         };
-        read().inspect_err(|error| log::debug!("{} is not used: {error}", path.display())).ok()
+        read()
+            .inspect_err(|error| crate::log!(Debug, "{} is not used: {error}", path.display()))
+            .ok()
     }
 
     /// Whether `store` has a chance: some drivers take seconds to give a binary.
@@ -116,7 +118,7 @@ impl DiskCache {
     }
 
     fn complain(&self, error: &io::Error) {
-        log::info!("kernels are not cached in {}: {error}", self.directory.display());
+        crate::log!(Info, "kernels are not cached in {}: {error}", self.directory.display());
     }
 }
 

@@ -27,6 +27,6 @@ pub(super) fn write(kernel: &Kernel) {
     let path = directory.join(format!("{}.cl", label(kernel)));
     let write = |()| std::fs::write(&path, &kernel.source);
     if let Err(error) = std::fs::create_dir_all(directory).and_then(write) {
-        log::warn!("{} cannot be written: {error}", path.display());
+        crate::log!(Warn, "{} cannot be written: {error}", path.display());
     }
 }

@@ -1,6 +1,6 @@
 //! An engine: where memory lives, and which device computes on it.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
 
 use super::backend::{Backend, get_or_try};
@@ -24,9 +24,16 @@ pub struct Engine {
     /// Its place among the GPU engines, where there are several.
     index: Option<usize>,
     backend: OnceLock<Arc<Backend>>,
-    device_name: OnceLock<CString>,
+    words: OnceLock<DeviceWords>,
     /// The caller's, for the Graph API.
     pub allocator: OnceLock<Box<dyn Allocator>>,
+}
+
+/// What a caller may be lent about the device.
+pub struct DeviceWords {
+    pub name: CString,
+    pub driver: CString,
+    pub tier: CString,
 }
 
 impl Engine {
@@ -67,13 +74,7 @@ impl Engine {
     }
 
     fn with(kind: EngineKind, index: Option<usize>, backend: OnceLock<Arc<Backend>>) -> Arc<Self> {
-        Arc::new(Self {
-            kind,
-            index,
-            backend,
-            device_name: OnceLock::new(),
-            allocator: OnceLock::new(),
-        })
+        Arc::new(Self { kind, index, backend, words: OnceLock::new(), allocator: OnceLock::new() })
     }
 
     pub fn kind(&self) -> EngineKind {
@@ -97,9 +98,13 @@ impl Engine {
         Ok(&self.gpu()?.device_id)
     }
 
-    pub fn device_name(&self) -> Result<&CStr> {
-        let name = &self.backend()?.device.name;
-        Ok(self.device_name.get_or_init(|| CString::new(name.as_str()).unwrap_or_default()))
+    pub fn device_words(&self) -> Result<&DeviceWords> {
+        let backend = self.backend()?;
+        Ok(self.words.get_or_init(|| {
+            let words = [&backend.device.name, &backend.device.driver, backend.tier().name()];
+            let [name, driver, tier] = words.map(|text| CString::new(text).unwrap_or_default());
+            DeviceWords { name, driver, tier }
+        }))
     }
 
     pub fn offers_usm(&self, kind: UsmKind) -> bool {

@@ -25,6 +25,7 @@ mod staging;
 mod storage;
 mod stream;
 mod system;
+mod trace;
 pub mod verbose;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

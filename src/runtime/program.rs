@@ -9,7 +9,7 @@ use super::blob::{Digest, digest};
 use super::disk::DiskCache;
 use super::dump::{self, label};
 use super::lanes::Lanes;
-use super::lock;
+use super::{lock, trace};
 use crate::codegen::ptx;
 use crate::error::{Error, Result};
 use crate::opencl::{self, BuildError};
@@ -81,14 +81,19 @@ impl Program {
         dump::write(kernel);
         let (disk, key) = (DiskCache::configured(), digest(&(backend.id, kernel.id)));
         let start = Instant::now();
-        let log = |how| log::info!("{how} {} in {:.1?}", label(kernel), start.elapsed());
+        let log = |how| {
+            crate::log!(Info, "{how} {} in {:.1?}", label(kernel), start.elapsed());
+            trace::built(how, kernel, start);
+        };
         if let Some(binary) = from_blob.map(<[u8]>::to_vec).or_else(|| disk?.load(&key)) {
             match Self::load(backend, kernel, binary) {
                 Ok(program) => {
                     log("loaded");
                     return Ok(program);
                 }
-                Err(error) => log::info!("a stored binary is passed over: {}", Error::from(error)),
+                Err(error) => {
+                    crate::log!(Info, "a stored binary is passed over: {}", Error::from(error))
+                }
             }
         }
         let program = Self::compile(backend, kernel)?;
@@ -96,7 +101,7 @@ impl Program {
         if let Some(disk) = disk.filter(|disk| disk.prepare()) {
             match program.binary(backend) {
                 Ok(binary) => disk.store(&key, binary),
-                Err(error) => log::info!("{} is not cached: {error}", label(kernel)),
+                Err(error) => crate::log!(Info, "{} is not cached: {error}", label(kernel)),
             }
         }
         Ok(program)

@@ -18,6 +18,7 @@ pub struct Settings {
     /// The fastest tier allowed.
     pub tier: Tier,
     pub dump_dir: Option<PathBuf>,
+    pub trace_file: Option<PathBuf>,
 }
 
 pub fn settings() -> &'static Settings {
@@ -50,6 +51,7 @@ impl Settings {
             cache_bytes: megabytes.saturating_mul(1 << 20),
             tier: tier.unwrap_or(Tier::Hopper),
             dump_dir: variable("ANYDNN_DUMP").and_then(path),
+            trace_file: variable("ANYDNN_TRACE").and_then(path),
         }
     }
 }
@@ -57,7 +59,7 @@ impl Settings {
 /// Passes `parsed` on, with a warning where there is none.
 pub fn understood<T>(name: &str, value: &str, parsed: Option<T>, expected: &str) -> Option<T> {
     if parsed.is_none() {
-        log::warn!("{name}={value} is ignored, since it is not {expected}");
+        crate::log!(Warn, "{name}={value} is ignored, since it is not {expected}");
     }
     parsed
 }
@@ -78,6 +80,7 @@ mod tests {
             ("ANYDNN_CACHE_MB", "3"),
             ("ANYDNN_TIER", "Portable"),
             ("ANYDNN_DUMP", "kernels"),
+            ("ANYDNN_TRACE", "/Trace.json"),
         ]);
         let want = Settings {
             device: Some("h100".into()),
@@ -85,6 +88,7 @@ mod tests {
             cache_bytes: 3 << 20,
             tier: Tier::Portable,
             dump_dir: Some(std::env::current_dir().unwrap().join("kernels")),
+            trace_file: Some("/Trace.json".into()),
         };
         assert_eq!(settings, want);
     }

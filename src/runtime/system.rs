@@ -1,4 +1,4 @@
-//! What the runtime needs of the host: its memory, its user and C's standard output.
+//! What the runtime needs of the host: its memory, its user, its exit and C's standard output.
 
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -59,6 +59,17 @@ pub fn copy(to: Address, from: Address, bytes: usize) {
 pub fn user_id() -> u32 {
     // SAFETY: the call has no preconditions.
     unsafe { libc::geteuid() }
+}
+
+pub fn thread_id() -> u32 {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+/// `handler` runs at the exit, or when the library is unloaded before that.
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the C library ties the handler to this shared object, so it cannot outlive its code.
+    unsafe { libc::atexit(handler) };
 }
 
 /// Goes through C's buffer, so that the text keeps its place among the host program's own.

@@ -117,7 +117,7 @@ pub fn report(error: &Error) {
 
 /// Goes to the log, and to the verbose output where that is asked for.
 pub(super) fn warn(sentence: &str) {
-    log::warn!("{sentence}");
+    crate::log!(Warn, "{sentence}");
     if is_on(WARN) {
         print(&format!("common,warn,runtime,{}", sentence.replace('\n', " ")));
     }

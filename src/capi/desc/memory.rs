@@ -1,6 +1,6 @@
 //! The functions that make, compare, measure and store memory descriptors.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_char, c_int};
 
 use crate::{
     abi::dnnl_status_t,
@@ -27,6 +27,26 @@ pub unsafe extern "C" fn dnnl_memory_desc_create_with_tag(
 ) -> dnnl_status_t {
     let make = |dims: Dims, data_type| MemoryDesc::from_tag(&dims, data_type, tag);
     let ndims = if tag == dnnl_format_tag_t::dnnl_format_tag_undef { 0 } else { ndims };
+    // SAFETY: the module's contract.
+    unsafe { create_tensor(memory_desc, ndims, dims, data_type, make) }
+}
+
+/// As `dnnl_memory_desc_create_with_tag`, for a layout in the letters of a verbose line, such as
+/// "acdb" or "aBcd8b". It need not have a tag.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn anydnn_memory_desc_create_with_layout(
+    memory_desc: *mut dnnl_memory_desc_t,
+    ndims: c_int,
+    dims: *const dnnl_dim_t,
+    data_type: dnnl_data_type_t,
+    layout: *const c_char,
+) -> dnnl_status_t {
+    let make = |dims: Dims, data_type| {
+        require!(!layout.is_null(), "layout is null")?;
+        // SAFETY: the module's contract.
+        let letters = unsafe { CStr::from_ptr(layout) }.to_string_lossy();
+        MemoryDesc::with_layout(&dims, data_type, &letters.parse()?)
+    };
     // SAFETY: the module's contract.
     unsafe { create_tensor(memory_desc, ndims, dims, data_type, make) }
 }

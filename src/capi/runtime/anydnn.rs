@@ -53,7 +53,36 @@ pub unsafe extern "C" fn anydnn_engine_get_device_name(
     boundary(|| {
         // SAFETY: the module's contract.
         let (engine, name) = unsafe { (arg(engine, "engine")?, out(name, "name")?) };
-        name.write(engine.device_name()?.as_ptr());
+        name.write(engine.device_words()?.name.as_ptr());
+        Ok(())
+    })
+}
+
+/// Lends the version of that device's driver, with its platform's in brackets.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn anydnn_engine_get_driver_version(
+    engine: dnnl_engine_t,
+    version: *mut *const c_char,
+) -> dnnl_status_t {
+    boundary(|| {
+        // SAFETY: the module's contract.
+        let (engine, version) = unsafe { (arg(engine, "engine")?, out(version, "version")?) };
+        version.write(engine.device_words()?.driver.as_ptr());
+        Ok(())
+    })
+}
+
+/// Lends the name of the fastest class of kernels that the engine tries, in the words of
+/// `ANYDNN_TIER`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn anydnn_engine_get_kernel_tier(
+    engine: dnnl_engine_t,
+    tier: *mut *const c_char,
+) -> dnnl_status_t {
+    boundary(|| {
+        // SAFETY: the module's contract.
+        let (engine, tier) = unsafe { (arg(engine, "engine")?, out(tier, "tier")?) };
+        tier.write(engine.device_words()?.tier.as_ptr());
         Ok(())
     })
 }

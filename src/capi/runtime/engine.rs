@@ -69,7 +69,7 @@ pub extern "C" fn dnnl_engine_get_count(kind: dnnl_engine_kind_t) -> usize {
     static WARNING: Once = Once::new();
     boundary_or(0, || {
         let count = Engine::count(engine_kind(kind)?);
-        count.inspect_err(|error| WARNING.call_once(|| log::warn!("no GPU engine: {error}")))
+        count.inspect_err(|error| WARNING.call_once(|| crate::log!(Warn, "no GPU engine: {error}")))
     })
 }
 
