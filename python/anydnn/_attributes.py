@@ -1,10 +1,13 @@
-"""What a primitive does beside its own operation: post-ops, scales and the precision of its math."""
+"""What a primitive does beside its own operation: post-ops, quantization and the precision of its math."""
 
+import re
 from collections.abc import Sequence
 
 from ._desc import Desc
 from ._handle import Handle, c_dims
 from ._library import algorithm_of, check, constant, data_type, lib
+
+_QUANTIZATION = re.compile(r"(\w+)_(scales|zero_points|precomputed_reductions)")
 
 
 class Attributes(Handle):
@@ -23,10 +26,17 @@ class Attributes(Handle):
         """Adds what dst held before, times `scale`."""
         return self._appended(lib.dnnl_post_ops_append_sum(self._post_ops, scale, 0, lib.dnnl_data_type_undef))
 
-    def then_binary(self, algorithm: str, operand: Desc) -> "Attributes":
-        """Combines the result with a tensor that is bound as `post_op_N`, where N counts all post-ops from 0."""
+    def then_binary(self, algorithm: str, operand: Desc, *, condition: Desc | None = None) -> "Attributes":
+        """Combines the result with a tensor that is bound as `post_op_N`, where N counts all post-ops from 0.
+
+        The condition of "select" is bound as `post_op_N_src_2`.
+        """
         kind = algorithm_of("binary", algorithm)
-        return self._appended(lib.dnnl_post_ops_append_binary(self._post_ops, kind, operand))
+        return self._appended(lib.dnnl_post_ops_append_binary_v2(self._post_ops, kind, operand, condition))
+
+    def then_prelu(self, *, mask: int = 0) -> "Attributes":
+        """Multiplies negative results by f32 slopes that are bound as `post_op_N_weights`, channels last."""
+        return self._appended(lib.dnnl_post_ops_append_prelu(self._post_ops, mask))
 
     def _appended(self, status: int) -> "Attributes":
         check(status)
@@ -37,6 +47,14 @@ class Attributes(Handle):
         """Scales an argument by a tensor that is bound as, say, `weights_scales`. Bit i of `mask` is axis i."""
         scaled = argument_id(argument)
         check(lib.dnnl_primitive_attr_set_scales(self, scaled, mask, len(groups), c_dims(groups), data_type(dtype)))
+        return self
+
+    def zero_points(
+        self, argument: str, *, mask: int = 0, groups: Sequence[int] = (), dtype: str = "s32"
+    ) -> "Attributes":
+        """As `scales`, for the integers that stand for zero. They are bound as, say, `src_zero_points`."""
+        shifted, kind = argument_id(argument), data_type(dtype)
+        check(lib.dnnl_primitive_attr_set_zero_points(self, shifted, mask, len(groups), c_dims(groups), kind))
         return self
 
     def fpmath(self, mode: str, *, apply_to_int: bool = False) -> "Attributes":
@@ -54,11 +72,17 @@ class Attributes(Handle):
 
 def argument_id(name: str) -> int:
     """The C id of an argument: "diff_dst", "weights_scales", "post_op_2", or "input_0" of a concat or a sum."""
-    stem, _, last = name.rpartition("_")
-    if last == "scales":
-        return int(lib.DNNL_ARG_ATTR_SCALES | argument_id(stem))
-    if stem == "post_op" and last.isdecimal():
-        return int(lib.DNNL_ARG_ATTR_MULTIPLE_POST_OP_BASE * (int(last) + 1) | lib.DNNL_ARG_SRC_1)
-    if stem == "input" and last.isdecimal():
-        return int(lib.DNNL_ARG_MULTIPLE_SRC + int(last))
+    if match := _QUANTIZATION.fullmatch(name):
+        return int(getattr(lib, f"DNNL_ARG_ATTR_{match[2].upper()}") | argument_id(match[1]))
+    if match := re.fullmatch(r"post_op_(\d+)(?:_(\w+))?", name):
+        return int(lib.DNNL_ARG_ATTR_MULTIPLE_POST_OP_BASE * (int(match[1]) + 1) | argument_id(match[2] or "src_1"))
+    if name.startswith("post_op_dw_"):
+        return int(lib.DNNL_ARG_ATTR_POST_OP_DW | argument_id(name.removeprefix("post_op_dw_")))
+    if match := re.fullmatch(r"input_(\d+)", name):
+        return int(lib.DNNL_ARG_MULTIPLE_SRC + int(match[1]))
     return constant(None, "DNNL_ARG_", name.upper(), "an argument")
+
+
+def has_no_desc(name: str) -> bool:
+    """Whether attributes describe this argument only by a mask or a type, so that any shape of its size will do."""
+    return bool(_QUANTIZATION.fullmatch(name) or re.fullmatch(r"post_op_\d+_weights|attr_\w+", name))

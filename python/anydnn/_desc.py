@@ -1,6 +1,7 @@
 """Memory descriptors: a tensor's shape, data type and layout."""
 
 import ctypes
+import re
 from collections.abc import Sequence
 from string import ascii_lowercase
 from typing import Any
@@ -23,19 +24,35 @@ NUMPY_TYPES: dict[str, np.dtype[Any]] = {
     "s8": np.dtype(np.int8),
     "u8": np.dtype(np.uint8),
 }
+# Axes by their letters, and then blocks. Such a layout needs no enumerator.
+_LETTERS = re.compile(r"(?=.*[aA])[a-lA-L]+(\d+[a-l])*")
 
 
 class Desc(Handle):
-    """`dtype` and `layout` are the C names without `dnnl_`: "bf16"; "nhwc", "any". The default layout is row-major."""
+    """`dtype` and `layout` are the C names without `dnnl_`: "bf16"; "nhwc", "aBcd8b", "any".
 
-    def __init__(self, shape: Sequence[int], dtype: str, layout: str | None = None) -> None:
+    The default layout is row-major. `strides`, in elements, stand in place of a layout.
+    """
+
+    def __init__(
+        self, shape: Sequence[int], dtype: str, layout: str | None = None, *, strides: Sequence[int] | None = None
+    ) -> None:
         dims = c_dims(shape)
         if not shape:
             raise ValueError("a tensor has at least one dimension: give a scalar the shape (1,)")
         word = "format_tag_any" if layout == "any" else layout or ascii_lowercase[: len(shape)]
-        tag = constant("dnnl_format_tag_t", "dnnl_", word, "a layout")
-        create = lib.dnnl_memory_desc_create_with_tag
-        super().__init__(create, lib.dnnl_memory_desc_destroy, len(shape), dims, data_type(dtype), tag)
+        if strides is not None:
+            if layout or len(strides) != len(shape):
+                raise ValueError(f"strides take the place of a layout, with one for each of the {len(shape)} axes")
+            create, order = lib.dnnl_memory_desc_create_with_strides, c_dims(strides)
+        elif _LETTERS.fullmatch(word) and not hasattr(lib, f"dnnl_{word}"):
+            create, order = lib.anydnn_memory_desc_create_with_layout, word.encode()
+        else:
+            create, order = (
+                lib.dnnl_memory_desc_create_with_tag,
+                constant("dnnl_format_tag_t", "dnnl_", word, "a layout"),
+            )
+        super().__init__(create, lib.dnnl_memory_desc_destroy, len(shape), dims, data_type(dtype), order)
 
     @classmethod
     def _copy_of(cls, borrowed: int) -> "Desc":

@@ -1,6 +1,7 @@
 """Devices and the queues of work on them."""
 
 import ctypes
+from collections.abc import Callable
 from typing import Literal
 
 from ._handle import Handle
@@ -11,15 +12,31 @@ class Engine(Handle):
     """A device. The "gpu" engines are OpenCL's GPUs, or its other devices where there is no GPU."""
 
     def __init__(self, kind: Literal["gpu", "cpu"] = "gpu", index: int = 0) -> None:
-        value = constant("dnnl_engine_kind_t", "dnnl_", kind, "a kind of engine")
-        super().__init__(lib.dnnl_engine_create, lib.dnnl_engine_destroy, value, index)
+        super().__init__(lib.dnnl_engine_create, lib.dnnl_engine_destroy, _engine_kind(kind), index)
         self.kind = kind
+
+    @staticmethod
+    def count(kind: Literal["gpu", "cpu"] = "gpu") -> int:
+        """How many indices there are."""
+        return int(lib.dnnl_engine_get_count(_engine_kind(kind)))
 
     @property
     def device_name(self) -> str:
-        name = ctypes.c_char_p()
-        check(lib.anydnn_engine_get_device_name(self, ctypes.byref(name)))
-        return (name.value or b"").decode(errors="replace")
+        return self._text(lib.anydnn_engine_get_device_name)
+
+    @property
+    def driver_version(self) -> str:
+        return self._text(lib.anydnn_engine_get_driver_version)
+
+    @property
+    def kernel_tier(self) -> str:
+        """The fastest class of kernels that the engine tries, in the words of `ANYDNN_TIER`."""
+        return self._text(lib.anydnn_engine_get_kernel_tier)
+
+    def _text(self, getter: Callable[..., int]) -> str:
+        text = ctypes.c_char_p()
+        check(getter(self, ctypes.byref(text)))
+        return (text.value or b"").decode(errors="replace")
 
 
 class Stream(Handle):
@@ -43,6 +60,10 @@ class Stream(Handle):
         check(lib.dnnl_query_profiling_data(self, kind, ctypes.byref(count), nanoseconds))
         check(lib.dnnl_reset_profiling(self))
         return [each * 1e-9 for each in nanoseconds]
+
+
+def _engine_kind(kind: str) -> int:
+    return constant("dnnl_engine_kind_t", "dnnl_", kind, "a kind of engine")
 
 
 def _finish_and_destroy(stream: ctypes.c_void_p) -> int:

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable
 
-from ._attributes import argument_id
+from ._attributes import argument_id, has_no_desc
 from ._desc import Desc
 from ._engine import Stream
 from ._handle import Handle
@@ -14,7 +14,7 @@ from ._memory import Memory
 class Primitive(Handle):
     """An operation with its layouts and kernel chosen. To `lib` it is a `dnnl_primitive_desc_t`.
 
-    `anydnn.primitives` makes the common ones. For any other, pass its `lib.dnnl_*_primitive_desc_create`
+    `anydnn.primitives` makes them. For a form that it lacks, pass the `lib.dnnl_*_primitive_desc_create`
     and that function's arguments from the second on.
     """
 
@@ -41,10 +41,13 @@ class Primitive(Handle):
 
     def desc(self, argument: str) -> Desc:
         """The descriptor that an argument must have, with the layout "any" resolved."""
-        borrowed = lib.dnnl_primitive_desc_query_md(self, lib.dnnl_query_exec_arg_md, argument_id(argument))
-        if not borrowed or not (desc := Desc._copy_of(borrowed)).shape:
+        if not (desc := self._desc_if_any(argument)):
             raise ValueError(f"the primitive has no argument {argument}")
         return desc
+
+    def _desc_if_any(self, argument: str) -> Desc | None:
+        borrowed = lib.dnnl_primitive_desc_query_md(self, lib.dnnl_query_exec_arg_md, argument_id(argument))
+        return desc if borrowed and (desc := Desc._copy_of(borrowed)).shape else None
 
     def compile(self) -> None:
         """Builds the kernels now and not at the first `bind`. Several threads can compile side by side."""
@@ -74,7 +77,7 @@ class Primitive(Handle):
     def _refuse_mismatches(self, arguments: dict[str, Memory]) -> None:
         # The C API reads a tensor as the primitive describes it, whatever the tensor's own descriptor says.
         for name, memory in arguments.items():
-            if name.endswith("_scales"):
+            if has_no_desc(name):
                 continue
             wanted = self.desc(name)
             if memory.desc != wanted and lib.DNNL_RUNTIME_DIM_VAL not in wanted.shape:

@@ -1,0 +1,101 @@
+"""Primitives that take each result from one element of each source."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+from .._attributes import Attributes
+from .._desc import Desc
+from .._engine import Engine
+from .._library import algorithm_of, lib
+from .._primitive import Primitive
+from ._parameters import (
+    algorithm_from,
+    floats_from,
+    forward_kind,
+    query,
+)
+
+
+def reorder(engine: Engine, src: Desc, dst: Desc, *, attributes: Attributes | None = None) -> Primitive:
+    return Primitive(lib.dnnl_reorder_primitive_desc_create, src, engine, dst, engine, attributes)
+
+
+def eltwise(
+    engine: Engine,
+    algorithm: str,
+    src: Desc,
+    dst: Desc,
+    *,
+    alpha: float = 0.0,
+    beta: float = 0.0,
+    training: bool = False,
+    attributes: Attributes | None = None,
+) -> Primitive:
+    create, kind = lib.dnnl_eltwise_forward_primitive_desc_create, algorithm_of("eltwise", algorithm)
+    return Primitive(create, engine, forward_kind(training), kind, src, dst, alpha, beta, attributes)
+
+
+def eltwise_backward(engine: Engine, forward: Primitive, diff_src: Desc, diff_dst: Desc, data: Desc) -> Primitive:
+    """`data` is the forward src, or its dst for the algorithms that end in `use_dst_for_bwd`."""
+    create, parameters = lib.dnnl_eltwise_backward_primitive_desc_create, floats_from(forward, "alpha", "beta")
+    return Primitive(create, engine, algorithm_from(forward), diff_src, diff_dst, data, *parameters, forward, None)
+
+
+def prelu(engine: Engine, src: Desc, weights: Desc, dst: Desc, *, training: bool = False) -> Primitive:
+    create = lib.dnnl_prelu_forward_primitive_desc_create
+    return Primitive(create, engine, forward_kind(training), src, weights, dst, None)
+
+
+def prelu_backward(
+    engine: Engine, forward: Primitive, src: Desc, weights: Desc, diff_src: Desc, diff_weights: Desc, diff_dst: Desc
+) -> Primitive:
+    create = lib.dnnl_prelu_backward_primitive_desc_create
+    return Primitive(create, engine, src, weights, diff_src, diff_weights, diff_dst, forward, None)
+
+
+def binary(
+    engine: Engine,
+    algorithm: str,
+    src_0: Desc,
+    src_1: Desc,
+    dst: Desc,
+    *,
+    src_2: Desc | None = None,
+    attributes: Attributes | None = None,
+) -> Primitive:
+    """`src_2` is the condition of "select", which takes `src_0` where that is not zero."""
+    kind = algorithm_of("binary", algorithm)
+    return Primitive(lib.dnnl_binary_primitive_desc_create_v2, engine, kind, src_0, src_1, src_2, dst, attributes)
+
+
+def sum(engine: Engine, inputs: Sequence[Desc], dst: Desc, *, scales: Sequence[float] | None = None) -> Primitive:
+    """The inputs are bound as `input_0`, `input_1` and so on."""
+    scales = [1.0] * len(inputs) if scales is None else scales
+    if len(scales) != len(inputs):
+        raise ValueError(f"there are {len(scales)} scales for {len(inputs)} inputs")
+    factors = (ctypes.c_float * len(scales))(*scales)
+    return Primitive(lib.dnnl_sum_primitive_desc_create, engine, dst, len(inputs), factors, _handles(inputs), None)
+
+
+def concat(
+    engine: Engine, inputs: Sequence[Desc], dst: Desc, *, axis: int, attributes: Attributes | None = None
+) -> Primitive:
+    """The inputs are bound as `input_0`, `input_1` and so on."""
+    create = lib.dnnl_concat_primitive_desc_create
+    return Primitive(create, engine, dst, len(inputs), axis, _handles(inputs), attributes)
+
+
+def shuffle(engine: Engine, src: Desc, dst: Desc, *, axis: int, group_size: int, training: bool = False) -> Primitive:
+    create = lib.dnnl_shuffle_forward_primitive_desc_create
+    return Primitive(create, engine, forward_kind(training), src, dst, axis, group_size, None)
+
+
+def shuffle_backward(engine: Engine, forward: Primitive, diff_src: Desc, diff_dst: Desc) -> Primitive:
+    create = lib.dnnl_shuffle_backward_primitive_desc_create
+    axis, group_size = query(forward, "axis_s32"), query(forward, "group_size_s64", ctypes.c_int64)
+    return Primitive(create, engine, diff_src, diff_dst, axis, group_size, forward, None)
+
+
+def _handles(descs: Sequence[Desc]) -> Any:
+    return (ctypes.c_void_p * len(descs))(*(desc._as_parameter_ for desc in descs))
