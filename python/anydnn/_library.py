@@ -8,8 +8,16 @@ from typing import Any
 
 from ._headers import Headers
 
-_CHECKOUT = Path(__file__).parents[2]
-_BUILDS = ("target/release/libdnnl.so", "target/debug/libdnnl.so")
+_PACKAGE = Path(__file__).parent
+_CHECKOUT = _PACKAGE.parent.parent
+# A wheel carries the headers and the library. Without them, this is a checkout.
+if (_PACKAGE / "include").is_dir():
+    _INCLUDE, _BUILDS = _PACKAGE / "include", [_PACKAGE / "libdnnl.so.3"]
+else:
+    _INCLUDE, _BUILDS = (
+        _CHECKOUT / "include",
+        [_CHECKOUT / "target" / each / "libdnnl.so" for each in ("release", "debug")],
+    )
 
 
 class Error(Exception):
@@ -24,11 +32,11 @@ class Error(Exception):
 
 
 def library_path() -> Path:
-    """The shared library's file: `ANYDNN_LIBRARY`, or else the checkout's build, release before debug."""
+    """The shared library's file: `ANYDNN_LIBRARY`, or else the wheel's, or a checkout's release or debug build."""
     chosen = os.environ.get("ANYDNN_LIBRARY")
     if chosen and not Path(chosen).is_file():
         raise FileNotFoundError(f"ANYDNN_LIBRARY is {chosen}, which is not a file")
-    for path in [Path(chosen)] if chosen else [_CHECKOUT / build for build in _BUILDS]:
+    for path in [Path(chosen)] if chosen else _BUILDS:
         if path.is_file():
             return path.absolute()
     raise FileNotFoundError(f"anyDNN is not built: run `cargo build --release` in {_CHECKOUT}, or set ANYDNN_LIBRARY")
@@ -39,9 +47,9 @@ class Library:
 
     @cached_property
     def _headers(self) -> Headers:
-        files = sorted((_CHECKOUT / "include").rglob("*.h"))
+        files = sorted(_INCLUDE.rglob("*.h"))
         if not files:
-            raise FileNotFoundError(f"anyDNN's C headers are not in {_CHECKOUT / 'include'}")
+            raise FileNotFoundError(f"anyDNN's C headers are not in {_INCLUDE}")
         return Headers(files)
 
     @cached_property

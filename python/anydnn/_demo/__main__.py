@@ -22,7 +22,7 @@ TIMING_SECONDS = 1.0
 
 
 def _options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
+    parser = argparse.ArgumentParser(prog="anydnn demo", description=__doc__)
     add = parser.add_argument
     task = parser.add_mutually_exclusive_group().add_argument
     task("photo", nargs="?", type=Path, metavar="PHOTO", help="any image that Pillow opens (default: a cat)")

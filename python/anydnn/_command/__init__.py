@@ -1,0 +1,49 @@
+"""The command `anydnn`."""
+
+import argparse
+import runpy
+import signal
+import sys
+
+from .._library import Error
+from .info import info
+from .replay import replay
+
+
+def main() -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # For `anydnn replay LOG | head`.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        _run(sys.argv[1:])
+    except (Error, OSError, ValueError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _run(arguments: list[str]) -> None:
+    if arguments[:1] == ["demo"]:
+        return _demo(arguments[1:])
+    parser = argparse.ArgumentParser(prog="anydnn", description="oneDNN's C API on any OpenCL device.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("info", help="list the devices", description="Lists the engines and their devices.")
+    commands.add_parser("demo", help="classify a photo, or continue a text")
+    about = "Runs each primitive of a log on anyDNN, and prints a table of their times. Exits with 1 if any cannot run."
+    add = commands.add_parser("replay", help="time the primitives of a log", description=about).add_argument
+    add("log", metavar="LOG", help="the output of a program run with ONEDNN_VERBOSE=1, or - for standard input")
+    add("--engine", type=int, default=0, metavar="INDEX", help="the GPU engine, as `anydnn info` counts (default: 0)")
+    options = parser.parse_args(arguments)
+    if options.command == "info":
+        info()
+    elif not replay(options.log, options.engine):
+        sys.exit(1)
+
+
+def _demo(arguments: list[str]) -> None:
+    """The demo reads its own options, and needs packages that the other commands do without."""
+    sys.argv[1:] = arguments
+    signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # A download that is cut off must end in an error.
+    try:
+        runpy.run_module("anydnn._demo", run_name="__main__")
+    except ModuleNotFoundError as error:
+        sys.exit(f"error: the demo needs {error.name}: install anydnn with its extra, as anydnn[demo]")
