@@ -214,6 +214,13 @@ def test_a_wholly_masked_row_follows_the_mode(stream, mode, masked):
     np.testing.assert_array_equal(got[:, :, 1:], 128)
 
 
+def test_the_result_may_be_wider_than_the_values(stream):
+    net = Net(stream, "f16")
+    scores, wanted, value = plain(net, 70, 129, 64, 40)
+    (got,) = net.run(net.add("matmul", net.add("softmax", scores, to="f16", axis=-1), value, to="f32"))
+    assert_product(got, softmax(wanted), net[value], "f16", roundings=1)
+
+
 def test_heads_are_grouped_and_joined_by_reshapes(stream):
     net = Net(stream, "f16")
     query, key, value = net.random(2, 6, 40, 16), net.random(2, 2, 200, 16), net.random(2, 2, 200, 16)
