@@ -1,15 +1,21 @@
 enable_language(CXX)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp harness/*.cpp reference/*.cpp families/*.cpp)
-add_executable(primitives ${sources})
-add_dependencies(primitives staged)
-target_include_directories(primitives PRIVATE .)
-target_compile_features(primitives PRIVATE cxx_std_17)
-target_compile_options(primitives PRIVATE -O1)
+# The tests of graphs use it too.
+file(GLOB sources CONFIGURE_DEPENDS harness/*.cpp reference/*.cpp)
+add_library(harness OBJECT ${sources})
+add_dependencies(harness staged)
+target_include_directories(harness PUBLIC .)
+target_compile_features(harness PUBLIC cxx_std_17)
+target_compile_options(harness PRIVATE -O1)
 set_source_files_properties(reference/contraction.cpp PROPERTIES COMPILE_OPTIONS -O3)
-target_link_libraries(primitives PRIVATE released_headers anydnn Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(harness PUBLIC released_headers anydnn Threads::Threads ${CMAKE_DL_LIBS})
 # Intel's OpenCL runtime fails to load beside the system's older libstdc++.
-target_link_options(primitives PRIVATE -static-libstdc++ -static-libgcc "LINKER:--exclude-libs,ALL")
+target_link_options(harness PUBLIC -static-libstdc++ -static-libgcc "LINKER:--exclude-libs,ALL")
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp families/*.cpp)
+add_executable(primitives ${sources})
+target_compile_options(primitives PRIVATE -O1)
+target_link_libraries(primitives PRIVATE harness)
 
 # The released library's answers are made with the build, so that they move with its folder.
 # Making them also holds that library against our references. The instruction set is fixed, since

@@ -23,7 +23,12 @@ struct Recipes {
 static RECIPES: LazyLock<Mutex<Recipes>> = LazyLock::new(|| {
     let name = "DNNL_GRAPH_COMPILED_PARTITION_CACHE_CAPACITY";
     let given = std::env::var(name).ok().and_then(|value| {
-        understood(name, &value, value.trim().parse::<u16>().ok().map(usize::from), "a count")
+        understood(
+            name,
+            &value,
+            value.trim().parse::<i32>().ok().and_then(|count| count.try_into().ok()),
+            "a count",
+        )
     });
     Mutex::new(Recipes { capacity: given.unwrap_or(1024), entries: LruCache::unbounded() })
 });

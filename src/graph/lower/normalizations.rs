@@ -14,7 +14,7 @@ use crate::ops::group_normalization::GroupNormalization;
 use crate::ops::layer_normalization::LayerNormalization;
 use crate::ops::normalization::{Normalization, RMS, SCALE, SHIFT};
 use crate::ops::partition::{Chain, Operand, Term};
-use crate::ops::{Operation, Problem, Propagation, Usage, layout};
+use crate::ops::{Operation, Problem, Propagation, layout};
 use crate::require;
 
 /// How a primitive sees an op's tensors.
@@ -54,10 +54,12 @@ impl Builder<'_> {
     pub(super) fn normalization(&mut self, op: &Op) -> Result<Head> {
         use arg::{DIFF_DST, DIFF_SCALE, DIFF_SHIFT, DIFF_SRC, MEAN, SRC, VARIANCE};
         let (gamma, beta, skipped) = (Some(arg::SCALE), Some(arg::SHIFT), None);
-        let is_affine = op.flag(UseAffine);
+        let is_affine =
+            op.flag(UseAffine) || op.kind == BatchNormTrainingBackward && op.outputs.len() > 1;
         require!(
-            !is_affine || op.inputs.len() > if op.kind == LayerNormBackward { 4 } else { 1 },
-            "use_affine needs gamma among its inputs"
+            !is_affine
+                || op.inputs.len() > if matches!(op.kind, GroupNorm | LayerNorm) { 1 } else { 4 },
+            "it is affine, so it needs gamma among its inputs"
         )?;
         let [src, diff, mean, variance] = [SRC, DIFF_DST, MEAN, VARIANCE].map(Some);
         let gradients = [DIFF_SRC, DIFF_SCALE, DIFF_SHIFT].map(Some);
@@ -66,8 +68,7 @@ impl Builder<'_> {
                 &[src, skipped, skipped, gamma, beta],
                 &[skipped, skipped, skipped, mean, variance],
             ),
-            BatchNormTrainingBackward => (&[src, diff, mean, variance, gamma], &gradients),
-            LayerNormBackward => {
+            BatchNormTrainingBackward | LayerNormBackward => {
                 (&[src, diff, mean, variance, gamma.filter(|_| is_affine)], &gradients)
             }
             _ if is_affine => (&[src, gamma, beta], &[skipped, mean, variance]),
@@ -116,12 +117,7 @@ impl Builder<'_> {
             (false, true) => chained(operation, Propagation::ForwardInference, op, &shapes.data)?,
             (false, false) => chained(operation, Propagation::ForwardTraining, op, &shapes.data)?,
         };
-        let mut call = self.call(problem, &inputs, &outputs)?;
-        // The op may have gamma, and not want its gradient.
-        if let Some(unwanted) = call.problem.desc(DIFF_SCALE).filter(|_| outputs.len() < 2) {
-            call.problem.set(DIFF_SCALE, unwanted.clone(), Usage::Unused);
-        }
-        Ok(Head { call, order: shapes.order, then })
+        Ok(Head { call: self.call(problem, &inputs, &outputs)?, order: shapes.order, then })
     }
 
     /// Moves the running statistic, which is input and output `index`, towards the batch's.

@@ -1,0 +1,26 @@
+enable_language(CXX)
+
+add_executable(graphs families.cpp main.cpp ops.cpp released.cpp run.cpp sketch.cpp)
+target_link_libraries(graphs PRIVATE harness)
+
+add_custom_command(OUTPUT released.record DEPENDS graphs
+  COMMAND ${CMAKE_COMMAND} -E env "LD_LIBRARY_PATH=${ONEDNN_PREFIX}/lib" ONEDNN_MAX_CPU_ISA=AVX2
+    OMP_NUM_THREADS=1 $<TARGET_FILE:graphs> --record released.record)
+add_custom_target(released_graphs ALL DEPENDS released.record)
+
+function(graphs_test name labels)
+  add_test(NAME graphs.${name} COMMAND ../bin/graphs --compare released.record ${ARGN})
+  set_tests_properties(graphs.${name} PROPERTIES LABELS "${labels}" TIMEOUT 900
+    FAIL_REGULAR_EXPRESSION "is passed over")
+endfunction()
+
+foreach(family single fusion tangle malformed)
+  graphs_test(${family} "device;intel_only" --family ${family})
+endforeach()
+graphs_test(cpu_engine "device;intel_only" --family fusion --engine cpu --rounds 1)
+
+add_library(graph_support STATIC support.c)
+target_link_libraries(graph_support PUBLIC runtime_support)
+capi_test(graph_building graph_building.c RELEASED_HEADERS NO_DEVICE LIBRARIES graph_support)
+capi_test(graph_running graph_running.c RELEASED_HEADERS LIBRARIES graph_support)
+capi_test(graph_values graph_values.c RELEASED_HEADERS LIBRARIES graph_support)

@@ -1,0 +1,137 @@
+// Seeded graphs, held against the released oneDNN, and fused against unfused.
+#include <cmath>
+#include <cstdio>
+#include <set>
+#include <stdexcept>
+
+#include "oneapi/dnnl/dnnl_debug.h"
+#include "run.hpp"
+
+namespace {
+
+const char *const usage = R"(usage: graphs (--record FILE | --compare FILE) [OPTION]...
+  --record FILE      save the answers: run it on the released oneDNN
+  --compare FILE     hold this library against them
+  --engine gpu|cpu   (gpu; a record is made on cpu)
+  --family NAME      single, fusion, tangle or malformed (all)
+  --rounds N         how often each kind of graph is drawn (2)
+  --case N           that case alone
+  --seed N           (1)
+)";
+
+struct Group {
+    std::string name;
+    int count; // in a round
+    void (*draw)(Sketch &);
+};
+const Group groups[] = {{"single", kind_count, draw_single},
+                        {"fusion", 2 * fusion_count, draw_fusion},
+                        {"tangle", 3, draw_tangle},
+                        {"malformed", fault_count, draw_malformed}};
+
+// Sums are exact on the drawn values, so error comes from each op's function and its rounding.
+// Both are relative to the largest result, since terms may cancel. A function is allowed the
+// 16 ulps that OpenCL gives its worst, in each library, and an integer may round the other way.
+void compare(const Sketch &s, const Answer &got, const Answer &want, const std::string &peer) {
+    if (got.results.size() != want.results.size())
+        throw std::runtime_error("the outputs differ from " + peer);
+    double step = 32 * epsilon(f32);
+    for (const Edge &edge : s.edges)
+        if (edge.type == bf16 || edge.type == f16) step = std::max(step, epsilon(edge.type));
+    for (const auto &[id, wanted] : want.results) {
+        const Type type = s.edges[id].type;
+        double largest = 1;
+        for (double value : wanted) largest = std::fmax(largest, std::fabs(value));
+        const bool is_exact = type == s32 || type == dnnl_boolean;
+        const double bound = is_exact ? 0 : is_integer(type) ? 1 : s.nodes.size() * step * largest;
+        for (size_t i = 0; i < wanted.size(); ++i)
+            if (const double value = got.results.at(id).at(i);
+                !(std::fabs(value - wanted[i]) <= bound))
+                throw std::runtime_error("#" + text(id) + "[" + text(i) + "] is " + text(value) +
+                                         ", but " + text(wanted[i]) + " " + peer);
+    }
+}
+
+void check_malformed(const Sketch &s, const Device &device, const Answer &released) {
+    const dnnl_status_t status = run(s, device, {}).status;
+    if (status == dnnl_success || status != released.status)
+        throw std::runtime_error(std::string("it gives ") + dnnl_status2str(status) +
+                                 ", and the released " + dnnl_status2str(released.status));
+    if (last_error().find("\"drawn\"") == std::string::npos)
+        throw std::runtime_error("no op is named in: " + last_error());
+}
+
+// Whether the released library had results to compare.
+bool check(const Sketch &s, const Device &device, const Answer &released) {
+    const auto results = [&](const Manner &manner) {
+        const Answer answer = run(s, device, manner);
+        require(answer.status, "the graph");
+        return answer;
+    };
+    const bool works_in_place = s.c.one_in(2);
+    const Answer fused = results({true, false, works_in_place, !works_in_place});
+    if (s.nodes.size() > 1) compare(s, fused, results({false, false, false, false}), "unfused");
+    if (released.status == dnnl_success) compare(s, fused, released, "in the released library");
+    return released.status == dnnl_success;
+}
+
+} // namespace
+
+int main(int argc, char **argv) try {
+    std::setvbuf(stdout, nullptr, _IOLBF, 0);
+    std::map<std::string, std::string> options{
+        {"--record", ""},  {"--compare", ""}, {"--engine", "gpu"}, {"--family", ""},
+        {"--rounds", "2"}, {"--case", "-1"},  {"--seed", "1"}};
+    for (int i = 1; i < argc; i += 2) {
+        if (!options.count(argv[i]) || i + 1 == argc) return std::fputs(usage, stderr), 2;
+        options[argv[i]] = argv[i + 1];
+    }
+    const bool records = !options["--record"].empty();
+    Record answers = records ? Record() : load_record(options["--compare"]);
+    const Device device(records || options["--engine"] == "cpu" ? dnnl_cpu : dnnl_gpu,
+                        StorageKind::usm);
+    const int only = std::stoi(options["--case"]);
+    int passed = 0, failed = 0;
+    // The released library has Dropout only inside attention: values.c checks it.
+    std::set<Kind> drawn, compared{OP(dropout)};
+    for (const Group &group : groups)
+        for (int number = 0; number < group.count * std::stoi(options["--rounds"]); ++number) {
+            if (group.name.find(options["--family"]) != 0 || (only >= 0 && number != only))
+                continue;
+            const std::string name = "--family " + group.name + " --case " + std::to_string(number);
+            Case c(group.name, Size::small, std::stoi(options["--seed"]), number);
+            Sketch s(c);
+            try {
+                group.draw(s);
+                if (records) answers[name] = released_answer(s, device);
+                if (records) continue;
+                const Answer &released = answers[name];
+                if (released.problem != s.describe())
+                    throw std::runtime_error("the record lacks it");
+                if (group.draw == draw_malformed) {
+                    check_malformed(s, device, released);
+                } else {
+                    const bool is_compared = check(s, device, released);
+                    if (!is_compared)
+                        std::printf("%s: not compared, as the released library gave %s\n",
+                                    name.c_str(), dnnl_status2str(released.status));
+                    for (const Node &node : s.nodes)
+                        (is_compared ? compared : drawn).insert(node.kind);
+                }
+                ++passed;
+            } catch (const Skip &) {
+            } catch (const std::exception &error) {
+                ++failed;
+                std::printf("FAILED %s: %s%s\n", name.c_str(), error.what(), s.describe().c_str());
+            }
+        }
+    if (records) return save_record(answers, options["--record"]), failed > 0;
+    for (Kind kind : drawn)
+        if (!compared.count(kind) && only < 0)
+            ++failed, std::printf("FAILED: op kind %d was never compared\n", kind);
+    std::printf("%d passed, %d failed\n", passed, failed);
+    return failed > 0 || passed == 0;
+} catch (const std::exception &error) {
+    std::fprintf(stderr, "graphs: %s\n", error.what());
+    return 2;
+}
