@@ -158,17 +158,17 @@ TEST(a_host_allocator_serves_a_cpu_engine) {
     dnnl_graph_allocator_t allocator;
     dnnl_engine_t engine;
     dnnl_graph_tensor_t tensor;
-    Logical logical = F32(0, 5);
+    Logical five = F32(0, 5);
     OK(dnnl_graph_allocator_create(&allocator, host_allocate, host_free));
     OK(dnnl_graph_make_engine_with_allocator(&engine, dnnl_cpu, 0, allocator));
     OK(dnnl_graph_allocator_destroy(allocator));
     REFUSED(IA, dnnl_graph_allocator_destroy(NULL), "null");
-    OK(dnnl_graph_tensor_create(&tensor, &logical, engine, DNNL_MEMORY_ALLOCATE));
+    OK(dnnl_graph_tensor_create(&tensor, &five, engine, DNNL_MEMORY_ALLOCATE));
     CHECK(loans == 1 && returns == 0);
     OK(dnnl_graph_tensor_destroy(tensor));
     is_out_of_memory = true;
     REFUSED(dnnl_out_of_memory,
-            dnnl_graph_tensor_create(&tensor, &logical, engine, DNNL_MEMORY_ALLOCATE),
+            dnnl_graph_tensor_create(&tensor, &five, engine, DNNL_MEMORY_ALLOCATE),
             "refused 20 bytes");
     EQUAL(returns, 1);
 }
