@@ -14,33 +14,33 @@
 #define LEAST_EXPONENT -87.0f
 
 // sums[i] += scalars[i * i_step + t * t_step] * vectors[t], over the terms t.
-#define MULTIPLY(sums, count, scalars, i_step, t_step, vectors, terms)                      \
-    ROLLED for (size_t first = 0; first < (count); first += STRIP) {                        \
-        vector_t held[STRIP][VECTORS];                                                      \
-        EACH_LANE(STRIP) EACH_VECTOR held[lane][v] = sums[first + lane][v];                 \
-        ROLLED for (size_t t = 0; t < (terms); t++) EACH_LANE(STRIP) EACH_VECTOR            \
+#define MULTIPLY(sums, count, scalars, i_step, t_step, vectors, terms)                          \
+    ROLLED for (size_t first = 0; first < (count); first += STRIP) {                            \
+        vector_t held[STRIP][VECTORS];                                                          \
+        EACH_LANE(STRIP) EACH_VECTOR held[lane][v] = sums[first + lane][v];                     \
+        ROLLED for (size_t t = 0; t < (terms); t++) EACH_LANE(STRIP) EACH_VECTOR                \
             held[lane][v] += scalars[(first + lane) * (i_step) + t * (t_step)] * vectors[t][v]; \
-        EACH_LANE(STRIP) EACH_VECTOR sums[first + lane][v] = held[lane][v];                 \
+        EACH_LANE(STRIP) EACH_VECTOR sums[first + lane][v] = held[lane][v];                     \
     }
 
-#define READ_QUERIES(number)                                                                   \
-    vector_t queries_##number[DEPTH(number)][VECTORS];                                         \
+#define READ_QUERIES(number)                                                                            \
+    vector_t queries_##number[DEPTH(number)][VECTORS];                                                  \
     ROLLED for (uint r = 0; r < TILE_ROWS; r++) ROLLED for (uint run = 0; run < RUNS_##number; run++) { \
-        float terms[DEPTH_LANES];                                                              \
-        QUERY_##number(tile.batch, tile.row + min(r, rows - 1), run, terms)                    \
-        EACH_LANE(DEPTH_LANES) OF_ROW(queries_##number[run * DEPTH_LANES + lane], r) = terms[lane]; \
+        float terms[DEPTH_LANES];                                                                       \
+        QUERY_##number(tile.batch, tile.row + min(r, rows - 1), run, terms)                             \
+        EACH_LANE(DEPTH_LANES) OF_ROW(queries_##number[run * DEPTH_LANES + lane], r) = terms[lane];     \
     }
 
-#define READ_BLOCK(LOAD, runs, lanes, to)                                                      \
-    float to[BLOCK * (runs) * lanes];                                                          \
-    ROLLED for (uint i = 0; i < (count + STRIP - 1) / STRIP * STRIP; i++)                      \
-        ROLLED for (uint run = 0; run < (runs); run++)                                         \
+#define READ_BLOCK(LOAD, runs, lanes, to)                                 \
+    float to[BLOCK * (runs) * lanes];                                     \
+    ROLLED for (uint i = 0; i < (count + STRIP - 1) / STRIP * STRIP; i++) \
+        ROLLED for (uint run = 0; run < (runs); run++)                    \
             LOAD(tile.batch, block * BLOCK + min(i, count - 1), run, (to + (i * (runs) + run) * lanes))
 
-#define MULTIPLY_KEYS(number) {                                                                \
-    READ_BLOCK(KEY_##number, RUNS_##number, DEPTH_LANES, keys)                                 \
-    for (uint i = 0; i < BLOCK; i++) EACH_VECTOR raw[number][i][v] = 0;                        \
-    MULTIPLY(raw[number], count, keys, DEPTH(number), 1, queries_##number, DEPTH(number))      \
+#define MULTIPLY_KEYS(number) {                                                           \
+    READ_BLOCK(KEY_##number, RUNS_##number, DEPTH_LANES, keys)                            \
+    for (uint i = 0; i < BLOCK; i++) EACH_VECTOR raw[number][i][v] = 0;                   \
+    MULTIPLY(raw[number], count, keys, DEPTH(number), 1, queries_##number, DEPTH(number)) \
 }
 
 // The hint keeps a compiler from making vectors of work-items.

@@ -14,15 +14,15 @@
 #define MOST(a, b) ((a) > (b) ? (a) : (b))
 
 // Combines each row of `weights` into TEAM values in `shares`.
-#define GATHER(combine) {                                                                     \
-    SYNC;                                                                                     \
-    if (item < TEAM * TILE_ROWS) {                                                            \
-        float share = weights[item];                                                          \
-        _Pragma("unroll 8") for (uint i = 1; i < BLOCK / TEAM; i++)                           \
-            share = combine(share, weights[item + i * TEAM * TILE_ROWS]);                     \
-        shares[item] = share;                                                                 \
-    }                                                                                         \
-    SYNC;                                                                                     \
+#define GATHER(combine) {                                                 \
+    SYNC;                                                                 \
+    if (item < TEAM * TILE_ROWS) {                                        \
+        float share = weights[item];                                      \
+        _Pragma("unroll 8") for (uint i = 1; i < BLOCK / TEAM; i++)       \
+            share = combine(share, weights[item + i * TEAM * TILE_ROWS]); \
+        shares[item] = share;                                             \
+    }                                                                     \
+    SYNC;                                                                 \
 }
 
 #define READ_QUERIES(LOAD, runs, to)                                                    \
@@ -32,10 +32,10 @@
         EACH_LANE(DEPTH_LANES) (to)[(i / TILE_ROWS * DEPTH_LANES + lane) * TILE_ROWS + i % TILE_ROWS] = terms[lane]; \
     }
 
-#define MULTIPLY(LOAD, runs, from, number)                                                       \
-    UNROLL_LOADS for (uint run = 0; run < runs; run++) {                                         \
-        float terms[DEPTH_LANES];                                                                \
-        LOAD(tile.batch, key, run, terms)                                                        \
+#define MULTIPLY(LOAD, runs, from, number)               \
+    UNROLL_LOADS for (uint run = 0; run < runs; run++) { \
+        float terms[DEPTH_LANES];                        \
+        LOAD(tile.batch, key, run, terms)                \
         EACH_LANE(DEPTH_LANES) EACH_ROW raw[r][number] += terms[lane] * (from)[(run * DEPTH_LANES + lane) * TILE_ROWS + r]; \
     }
 

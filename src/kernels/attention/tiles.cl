@@ -13,19 +13,19 @@ typedef struct { index_t batch, row, part; } Tile;
 
 // Under a causal mask the last rows take longest. The batches of a band, whose keys the cache
 // holds, go down their rows together, and the next band comes back up. The last goes down.
-#define LOCATE(tile, number) {                                                             \
-    const index_t whole = PER_PARTS(number), band = PER_BAND_TILES(whole);                 \
-    const index_t in_band = whole - band * BAND * ROW_TILES, step = PER_BAND(in_band);     \
-    tile.part = (number) - whole * PARTS;                                                  \
-    tile.batch = band * BAND + in_band - step * BAND;                                      \
-    tile.row = ((BANDS - band) % 2 ? ROW_TILES - 1 - step : step) * TILE_ROWS;             \
+#define LOCATE(tile, number) {                                                         \
+    const index_t whole = PER_PARTS(number), band = PER_BAND_TILES(whole);             \
+    const index_t in_band = whole - band * BAND * ROW_TILES, step = PER_BAND(in_band); \
+    tile.part = (number) - whole * PARTS;                                              \
+    tile.batch = band * BAND + in_band - step * BAND;                                  \
+    tile.row = ((BANDS - band) % 2 ? ROW_TILES - 1 - step : step) * TILE_ROWS;         \
 }
 
 // The keys that the tile can see, and its blocks of them: none if `end` is not past `first`.
-#define FIND_BLOCKS(tile, reach, first, end) {                                       \
-    REACH(tile.batch, LAST_ROW(tile), reach)                                         \
+#define FIND_BLOCKS(tile, reach, first, end) {                                                 \
+    REACH(tile.batch, LAST_ROW(tile), reach)                                                   \
     const index_t blocks = (reach + BLOCK - 1) / BLOCK, share = PER_PARTS(blocks + PARTS - 1); \
-    first = tile.part * share, end = min(first + share, blocks);                     \
+    first = tile.part * share, end = min(first + share, blocks);                               \
 }
 
 // What is taken off scores before they are raised. A row may have met only masked keys so far.
@@ -36,29 +36,29 @@ INLINE float base_of(float peak) { return peak == -INFINITY ? 0 : peak; }
 #define LOG_TOTAL(peak, total) ((total) != 0 ? (peak) + log(total) : INF_AS_ZERO ? 0 : NAN)
 
 // Ends one run of LANES channels of a row, or of a part of its keys.
-#define FINISH(batch, row, run, sums, peak, total) {     \
-    const float inverse = INVERSE(total);                \
-    STORE(batch, row, run, sums, inverse)                \
-    if ((run) == 0) STORE_ROW(batch, row, peak, total)   \
+#define FINISH(batch, row, run, sums, peak, total) {   \
+    const float inverse = INVERSE(total);              \
+    STORE(batch, row, run, sums, inverse)              \
+    if ((run) == 0) STORE_ROW(batch, row, peak, total) \
 }
-#define KEEP_PART(tile, row, run, sums, peak, total) {                      \
-    __global float *const partial = PARTIAL(tile.part, LINE(tile, row));    \
-    EACH_LANE(LANES) partial[(run) * LANES + lane] = (sums)[lane];          \
+#define KEEP_PART(tile, row, run, sums, peak, total) {                       \
+    __global float *const partial = PARTIAL(tile.part, LINE(tile, row));     \
+    EACH_LANE(LANES) partial[(run) * LANES + lane] = (sums)[lane];           \
     if ((run) == 0) partial[CHANNELS] = peak, partial[CHANNELS + 1] = total; \
 }
 
 // The second launch: a work-item for each run.
-#define MERGE_PARTS {                                                                           \
+#define MERGE_PARTS {                                                                                        \
     const index_t line = get_global_id(0) / (CHANNELS / LANES), run = get_global_id(0) % (CHANNELS / LANES); \
-    if (line >= LINES) return;                                                                  \
-    float merged[LANES] = {0}, top = -INFINITY, whole = 0;                                      \
-    _Pragma("unroll 8") for (index_t part = 0; part < PARTS; part++) {                          \
-        __global const float *const partial = PARTIAL(part, line);                              \
-        const float higher = fmax(top, partial[CHANNELS]), base = base_of(higher);              \
-        const float fade = exp_real(top - base), weight = exp_real(partial[CHANNELS] - base);   \
-        top = higher, whole = whole * fade + partial[CHANNELS + 1] * weight;                    \
-        EACH_LANE(LANES) merged[lane] = merged[lane] * fade + partial[run * LANES + lane] * weight; \
-    }                                                                                           \
-    FINISH(line / ROWS, line % ROWS, run, merged, top, whole)                                   \
-    return;                                                                                     \
+    if (line >= LINES) return;                                                                               \
+    float merged[LANES] = {0}, top = -INFINITY, whole = 0;                                                   \
+    _Pragma("unroll 8") for (index_t part = 0; part < PARTS; part++) {                                       \
+        __global const float *const partial = PARTIAL(part, line);                                           \
+        const float higher = fmax(top, partial[CHANNELS]), base = base_of(higher);                           \
+        const float fade = exp_real(top - base), weight = exp_real(partial[CHANNELS] - base);                \
+        top = higher, whole = whole * fade + partial[CHANNELS + 1] * weight;                                 \
+        EACH_LANE(LANES) merged[lane] = merged[lane] * fade + partial[run * LANES + lane] * weight;          \
+    }                                                                                                        \
+    FINISH(line / ROWS, line % ROWS, run, merged, top, whole)                                                \
+    return;                                                                                                  \
 }

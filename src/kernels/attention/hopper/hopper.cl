@@ -31,19 +31,19 @@ enum { OWN_BARRIER = 1, TURN_BARRIER = 4 };
 // Tiles are dealt out back and forth, which evens out their lengths.
 #define NUMBER(round) ((round) * groups + ((round) % 2 ? groups - 1 - group : group))
 // An empty part still takes one block, all of it masked.
-#define START_TILE(round) {          \
-    index_t reach;                   \
-    LOCATE(tile, NUMBER(round))      \
+#define START_TILE(round) {              \
+    index_t reach;                       \
+    LOCATE(tile, NUMBER(round))          \
     FIND_BLOCKS(tile, reach, block, end) \
-    end = max(end, block + 1);       \
+    end = max(end, block + 1);           \
 }
-#define FILL(boxes, LOADS) {                                  \
-    await(empty + 8 * slot, phase ^ 1);                       \
-    if (elect()) {                                            \
+#define FILL(boxes, LOADS) {                                    \
+    await(empty + 8 * slot, phase ^ 1);                         \
+    if (elect()) {                                              \
         arrive_expecting(full + 8 * slot, (boxes) * BOX_BYTES); \
-        LOADS                                                 \
-    }                                                         \
-    ADVANCE;                                                  \
+        LOADS                                                   \
+    }                                                           \
+    ADVANCE;                                                    \
 }
 #define LOAD_BOXES(LOAD, first, count, batch, block) \
     UNROLL for (uint box = 0; box < count; box++) LOAD(batch, block, box, SLOT + (first + box) * BOX_BYTES, full + 8 * slot)
@@ -69,20 +69,20 @@ enum { OWN_BARRIER = 1, TURN_BARRIER = 4 };
 
 // Whole lines of the warp's rows, as chunks of 16 bytes, between memory and a buffer.
 #define BUFFER(round) (buffers + (round) % 2 * BUFFER_BYTES)
-#define EACH_CHUNK(tile, buffer, boxes, DO)                                                   \
-    UNROLL for (uint i = 0; i < 4; i++) UNROLL for (uint box = 0; box < boxes; box++) {       \
-        const index_t row = tile.row + warp_row + 4 * i + thread / 8;                         \
+#define EACH_CHUNK(tile, buffer, boxes, DO)                                             \
+    UNROLL for (uint i = 0; i < 4; i++) UNROLL for (uint box = 0; box < boxes; box++) { \
+        const index_t row = tile.row + warp_row + 4 * i + thread / 8;                   \
         const uint place = buffer + box * ROWS_BOX_BYTES + swizzled((warp % 4 * 16 + 4 * i) * 128 + thread * 16, 128); \
-        DO(tile.batch, min(row, ROWS - 1), 8 * box + thread % 8, place, (row < ROWS))         \
+        DO(tile.batch, min(row, ROWS - 1), 8 * box + thread % 8, place, (row < ROWS))   \
     }
 #define COPY_QUERIES(p) EACH_CHUNK(ahead, buffer + p * BOXES * ROWS_BOX_BYTES, KEY_BOXES_##p, COPY_QUERY_##p)
-#define FETCH_QUERIES(round) {                  \
-    if (NUMBER(round) < TILES) {                \
-        const uint buffer = BUFFER(round);      \
-        Tile ahead;                             \
-        LOCATE(ahead, NUMBER(round))            \
-        EACH_PRODUCT(COPY_QUERIES)              \
-    }                                           \
+#define FETCH_QUERIES(round) {             \
+    if (NUMBER(round) < TILES) {           \
+        const uint buffer = BUFFER(round); \
+        Tile ahead;                        \
+        LOCATE(ahead, NUMBER(round))       \
+        EACH_PRODUCT(COPY_QUERIES)         \
+    }                                      \
 }
 
 INLINE void copy_query(__global const uchar *from, uint to, bool is_inside) {
@@ -106,40 +106,40 @@ INLINE float top_of(const float *scores, const uint side) {
     return max_real(top, neighbours(top, 2));
 }
 
-#define BEGIN_TILE {                                                  \
-    START_TILE(round)                                                 \
-    SCALE(tile.batch, 0, scale)                                       \
-    REACH(tile.batch, tile.row, least_reach)                          \
+#define BEGIN_TILE {                                                       \
+    START_TILE(round)                                                      \
+    SCALE(tile.batch, 0, scale)                                            \
+    REACH(tile.batch, tile.row, least_reach)                               \
     EACH_SIDE peaks[side] = HAS_SOFTMAX ? -INFINITY : 0, totals[side] = 0; \
-    asm volatile("cp.async.wait_all;" ::: "memory");                  \
-    fence_for_copy_engine();                                          \
-    sync_threads(OWN_BARRIER + consumer, 128);                        \
+    asm volatile("cp.async.wait_all;" ::: "memory");                       \
+    fence_for_copy_engine();                                               \
+    sync_threads(OWN_BARRIER + consumer, 128);                             \
 }
 #define TAKE_TURN if (CONSUMERS > 1) sync_threads(TURN_BARRIER + consumer, 256)
 #define PASS_TURN if (CONSUMERS > 1) pass_threads(TURN_BARRIER + (consumer + 1) % CONSUMERS, 256)
 #define RELEASE(held) if (thread == 0) arrive(empty + 8 * held)
 
-#define START_PRODUCT(p)                                                                               \
-    UNROLL for (uint i = 0; i < DEPTH_SLICES_##p; i++)                                                 \
+#define START_PRODUCT(p)                               \
+    UNROLL for (uint i = 0; i < DEPTH_SLICES_##p; i++) \
         MULTIPLY_KEYS((p ? seconds : scores), operand(BUFFER(round), (p * BOXES + i / 4) * ROWS_BOX_BYTES + i % 4 * 32, 16), \
                       operand(SLOT, (p * BOXES + i / 4) * BOX_BYTES + i % 4 * 32, 16), (uint)(i > 0));
-#define START_SCORES {                                                                                 \
-    await(full + 8 * slot, phase);                                                                     \
-    TAKE_TURN;                                                                                         \
-    begin_multiplying();                                                                               \
-    EACH_PRODUCT(START_PRODUCT)                                                                        \
-    commit_multiplying();                                                                              \
-    key_slot = slot;                                                                                   \
-    ADVANCE;                                                                                           \
+#define START_SCORES {             \
+    await(full + 8 * slot, phase); \
+    TAKE_TURN;                     \
+    begin_multiplying();           \
+    EACH_PRODUCT(START_PRODUCT)    \
+    commit_multiplying();          \
+    key_slot = slot;               \
+    ADVANCE;                       \
 }
-#define START_SUMS {                                                                                   \
-    await(full + 8 * slot, phase);                                                                     \
-    begin_multiplying();                                                                               \
-    UNROLL for (uint i = 0; i < BLOCK / 16; i++)                                                       \
+#define START_SUMS {                                                                                      \
+    await(full + 8 * slot, phase);                                                                        \
+    begin_multiplying();                                                                                  \
+    UNROLL for (uint i = 0; i < BLOCK / 16; i++)                                                          \
         MULTIPLY_VALUES(sums, weights[i], operand(SLOT, i * 2048, BOX_BYTES), (uint)(i > 0 || has_sums)); \
-    commit_multiplying();                                                                              \
-    value_slot = slot;                                                                                 \
-    ADVANCE;                                                                                           \
+    commit_multiplying();                                                                                 \
+    value_slot = slot;                                                                                    \
+    ADVANCE;                                                                                              \
 }
 
 #define TREAT_SCORES(past_keys) EACH_SCORE {                                                     \
@@ -148,47 +148,47 @@ INLINE float top_of(const float *scores, const uint side) {
     SCORE(tile.batch, min(OWN_ROW(tile, SIDE(i)), ROWS - 1), min(key, KEYS - 1), raw, scores[i]) \
     if (key >= KEYS) scores[i] = past_keys;                                                      \
 }
-#define RAISE_PEAK(top) {                                               \
-    const float higher = top;                                           \
-    const bool rises = higher > peaks[side] + SLACK;                    \
-    fades[side] = rises ? exp_real(peaks[side] - higher) : 1;           \
-    peaks[side] = rises ? higher : peaks[side];                         \
+#define RAISE_PEAK(top) {                                     \
+    const float higher = top;                                 \
+    const bool rises = higher > peaks[side] + SLACK;          \
+    fades[side] = rises ? exp_real(peaks[side] - higher) : 1; \
+    peaks[side] = rises ? higher : peaks[side];               \
 }
 // Where a score is only scaled, that and taking off the peak are one instruction.
-#define RAISE_SCORES {                                                                           \
-    float factor = scale * M_LOG2E_F, offsets[2];                                                \
-    if (scale > 0) {                                                                             \
-        if ((block + 1) * BLOCK > least_reach) EACH_SIDE {                                       \
-            index_t reach;                                                                       \
-            REACH(tile.batch, min(OWN_ROW(tile, side), ROWS - 1), reach)                         \
-            const int left = reach - block * BLOCK - thread % 4 * 2;                             \
-            UNROLL for (int i = 0; i < BLOCK / 8; i++) EACH_LANE(2)                              \
-                if (8 * i + (int)lane >= left) scores[4 * i + 2 * side + lane] = -INFINITY;      \
-        }                                                                                        \
-        EACH_SIDE {                                                                              \
-            RAISE_PEAK(top_of(scores, side) * scale)                                             \
-            offsets[side] = base_of(peaks[side]) * -M_LOG2E_F;                                   \
-        }                                                                                        \
-    } else {                                                                                     \
-        TREAT_SCORES(-INFINITY)                                                                  \
-        EACH_SIDE RAISE_PEAK(top_of(scores, side))                                               \
-        EACH_SCORE scores[i] -= base_of(peaks[SIDE(i)]);                                         \
-        factor = M_LOG2E_F, offsets[0] = offsets[1] = 0;                                         \
-    }                                                                                            \
-    EACH_SIDE totals[side] *= fades[side];                                                       \
+#define RAISE_SCORES {                                                                             \
+    float factor = scale * M_LOG2E_F, offsets[2];                                                  \
+    if (scale > 0) {                                                                               \
+        if ((block + 1) * BLOCK > least_reach) EACH_SIDE {                                         \
+            index_t reach;                                                                         \
+            REACH(tile.batch, min(OWN_ROW(tile, side), ROWS - 1), reach)                           \
+            const int left = reach - block * BLOCK - thread % 4 * 2;                               \
+            UNROLL for (int i = 0; i < BLOCK / 8; i++) EACH_LANE(2)                                \
+                if (8 * i + (int)lane >= left) scores[4 * i + 2 * side + lane] = -INFINITY;        \
+        }                                                                                          \
+        EACH_SIDE {                                                                                \
+            RAISE_PEAK(top_of(scores, side) * scale)                                               \
+            offsets[side] = base_of(peaks[side]) * -M_LOG2E_F;                                     \
+        }                                                                                          \
+    } else {                                                                                       \
+        TREAT_SCORES(-INFINITY)                                                                    \
+        EACH_SIDE RAISE_PEAK(top_of(scores, side))                                                 \
+        EACH_SCORE scores[i] -= base_of(peaks[SIDE(i)]);                                           \
+        factor = M_LOG2E_F, offsets[0] = offsets[1] = 0;                                           \
+    }                                                                                              \
+    EACH_SIDE totals[side] *= fades[side];                                                         \
     EACH_SCORE totals[SIDE(i)] += scores[i] = exp2_real(fma(scores[i], factor, offsets[SIDE(i)])); \
 }
-#define WEIGH_SCORES {                                \
-    EACH_SCORE PIN(scores[i]);                        \
-    if (PRODUCTS == 2) EACH_SCORE PIN(seconds[i]);    \
-    RELEASE(key_slot);                                \
-    if (HAS_SOFTMAX) RAISE_SCORES                     \
-    else TREAT_SCORES(0)                              \
-    EACH_SCORE PIN(scores[i]);                        \
-    block++;                                          \
+#define WEIGH_SCORES {                             \
+    EACH_SCORE PIN(scores[i]);                     \
+    if (PRODUCTS == 2) EACH_SCORE PIN(seconds[i]); \
+    RELEASE(key_slot);                             \
+    if (HAS_SOFTMAX) RAISE_SCORES                  \
+    else TREAT_SCORES(0)                           \
+    EACH_SCORE PIN(scores[i]);                     \
+    block++;                                       \
 }
-#define NARROW_SCORES {                                                                          \
-    EACH_SCORE PIN(scores[i]);                                                                   \
+#define NARROW_SCORES {        \
+    EACH_SCORE PIN(scores[i]); \
     UNROLL for (uint i = 0; i < BLOCK / 4; i++) weights[i / 4][i % 4] = ENCODE_WEIGHTS(scores[2 * i], scores[2 * i + 1]); \
 }
 
@@ -197,37 +197,37 @@ INLINE float top_of(const float *scores, const uint side) {
 #define KEEP_PAIR(row, pair, sums, peak, total) KEEP_PART(done, row, pair, sums, peak, total)
 #define FINISH_PAIR(row, pair, sums, peak, total) FINISH(done.batch, row, pair, sums, peak, total)
 #if HAS_LINES
-#define FINISH_TILE(round) {                                                                         \
-    float inverses[2];                                                                               \
-    EACH_SIDE {                                                                                      \
-        inverses[side] = INVERSE(done_totals[side]);                                                 \
-        if (thread % 4 == 0 && OWN_ROW(done, side) < ROWS)                                           \
-            STORE_ROW(done.batch, OWN_ROW(done, side), done_peaks[side], done_totals[side])          \
-    }                                                                                                \
-    UNROLL for (uint i = 0; i < CHANNELS / 16; i++) {                                                \
-        uint words[4];                                                                               \
-        UNROLL for (uint j = 0; j < 4; j++)                                                          \
-            PACK(done.batch, min(OWN_ROW(done, j % 2), ROWS - 1), 8 * i + j / 2 * 4 + thread % 4,    \
-                 (sums + 8 * i + 2 * j), inverses[j % 2], (words + j))                               \
-        store_matrices(BUFFER(round) + i / 4 * ROWS_BOX_BYTES                                        \
+#define FINISH_TILE(round) {                                                                      \
+    float inverses[2];                                                                            \
+    EACH_SIDE {                                                                                   \
+        inverses[side] = INVERSE(done_totals[side]);                                              \
+        if (thread % 4 == 0 && OWN_ROW(done, side) < ROWS)                                        \
+            STORE_ROW(done.batch, OWN_ROW(done, side), done_peaks[side], done_totals[side])       \
+    }                                                                                             \
+    UNROLL for (uint i = 0; i < CHANNELS / 16; i++) {                                             \
+        uint words[4];                                                                            \
+        UNROLL for (uint j = 0; j < 4; j++)                                                       \
+            PACK(done.batch, min(OWN_ROW(done, j % 2), ROWS - 1), 8 * i + j / 2 * 4 + thread % 4, \
+                 (sums + 8 * i + 2 * j), inverses[j % 2], (words + j))                            \
+        store_matrices(BUFFER(round) + i / 4 * ROWS_BOX_BYTES                                     \
                        + swizzled((warp % 4 * 16 + thread % 16) * 128 + i % 4 * 32 + thread / 16 * 16, 128), words); \
-    }                                                                                                \
-    sync_warp();                                                                                     \
-    EACH_CHUNK(done, BUFFER(round), CHANNELS / 64, WRITE_CHUNK)                                      \
-    sync_warp();                                                                                     \
+    }                                                                                             \
+    sync_warp();                                                                                  \
+    EACH_CHUNK(done, BUFFER(round), CHANNELS / 64, WRITE_CHUNK)                                   \
+    sync_warp();                                                                                  \
 }
 #else
 #define FINISH_TILE(round) EACH_PAIR(done, FINISH_PAIR)
 #endif
-#define STORE_TILE(round) {                                            \
-    Tile done;                                                         \
-    LOCATE(done, NUMBER(round))                                        \
-    EACH_SIDE {                                                        \
-        done_totals[side] += neighbours(done_totals[side], 1);         \
-        done_totals[side] += neighbours(done_totals[side], 2);         \
-    }                                                                  \
-    if (CONSUMERS == 1 && PARTS > 1) { EACH_PAIR(done, KEEP_PAIR) }    \
-    else { FINISH_TILE(round) }                                        \
+#define STORE_TILE(round) {                                         \
+    Tile done;                                                      \
+    LOCATE(done, NUMBER(round))                                     \
+    EACH_SIDE {                                                     \
+        done_totals[side] += neighbours(done_totals[side], 1);      \
+        done_totals[side] += neighbours(done_totals[side], 2);      \
+    }                                                               \
+    if (CONSUMERS == 1 && PARTS > 1) { EACH_PAIR(done, KEEP_PAIR) } \
+    else { FINISH_TILE(round) }                                     \
 }
 
 KERNEL attention(PARAMETERS) {
