@@ -8,7 +8,7 @@ use dnnl::ops::partition::{Call, Chain, Home, Operand, Partition, Stage, Term};
 use dnnl::ops::{Problem, Propagation};
 
 use super::problems::{h100, other_gpu, plan};
-use super::{assemble, steps};
+use super::{assemble, compilers, steps};
 
 #[derive(Clone, Copy)]
 enum Score {
@@ -74,6 +74,26 @@ fn attention_assembles_without_spills() {
     assemble(steps(problems, &h100(), "attention:hopper"), &h100());
     let problems = [("f32", attention([512, 512, 64], F32, Score::Causal))];
     assemble(steps(problems, &h100(), "attention:portable"), &h100());
+}
+
+#[test]
+fn attention_compiles_with_offsets_past_32_bits() {
+    let Some(compiler) = compilers::Nvidia::find() else { return };
+    let problems =
+        [F16, F32].map(|it| ("huge", attention([1 << 20, 1 << 20, 128], it, Score::Causal)));
+    for (_, step) in steps(problems, &h100(), "attention:") {
+        compiler.compile(&step, (9, 0));
+    }
+}
+
+#[test]
+fn portable_attention_compiles_for_other_gpus() {
+    let problems = [("a prefill", attention([512, 512, 64], F16, Score::Causal))];
+    for (_, step) in steps(problems, &other_gpu(), "attention:portable") {
+        compilers::Intel::find().inspect(|compiler| compiler.compile(&step, "dg2"));
+        let assembly = compilers::Amd::find().map(|compiler| compiler.compile(&step, "gfx90a"));
+        assert!(assembly.is_none_or(|it| it.contains("; ScratchSize: 0\n")), "it spills");
+    }
 }
 
 #[test]
