@@ -1,6 +1,6 @@
 enable_language(CXX)
 
-add_executable(graphs families.cpp main.cpp ops.cpp released.cpp run.cpp sketch.cpp)
+add_executable(graphs attention.cpp families.cpp main.cpp ops.cpp released.cpp run.cpp sketch.cpp)
 target_link_libraries(graphs PRIVATE harness)
 
 add_custom_command(OUTPUT released.record DEPENDS graphs
@@ -18,6 +18,10 @@ foreach(family single fusion tangle malformed)
   graphs_test(${family} "device;intel_only" --family ${family})
 endforeach()
 graphs_test(cpu_engine "device;intel_only" --family fusion --engine cpu --rounds 1)
+# A CPU has an attention kernel of its own, so the portable one is reached by posing as a GPU.
+graphs_test(attention "device;intel_only" --family attention --rounds 1)
+set_tests_properties(graphs.attention PROPERTIES
+  ENVIRONMENT "LD_PRELOAD=../lib/libposing.so;CL_CONFIG_CPU_VECTORIZER_MODE=1")
 
 add_library(graph_support STATIC support.c)
 target_link_libraries(graph_support PUBLIC runtime_support)

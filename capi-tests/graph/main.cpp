@@ -13,7 +13,7 @@ const char *const usage = R"(usage: graphs (--record FILE | --compare FILE) [OPT
   --record FILE      save the answers: run it on the released oneDNN
   --compare FILE     hold this library against them
   --engine gpu|cpu   (gpu; a record is made on cpu)
-  --family NAME      single, fusion, tangle or malformed (all)
+  --family NAME      single, fusion, tangle, attention or malformed (all)
   --rounds N         how often each kind of graph is drawn (2)
   --case N           that case alone
   --seed N           (1)
@@ -27,6 +27,7 @@ struct Group {
 const Group groups[] = {{"single", kind_count, draw_single},
                         {"fusion", 2 * fusion_count, draw_fusion},
                         {"tangle", 3, draw_tangle},
+                        {"attention", attention_count, draw_attention},
                         {"malformed", fault_count, draw_malformed}};
 
 // Sums are exact on the drawn values, so error comes from each op's function and its rounding.

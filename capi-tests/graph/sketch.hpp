@@ -85,5 +85,7 @@ Id draw_op(Sketch &s, Kind kind);
 void draw_single(Sketch &s);
 void draw_fusion(Sketch &s);
 void draw_tangle(Sketch &s);
+void draw_attention(Sketch &s);
 void draw_malformed(Sketch &s);
 constexpr int kind_count = dnnl_graph_op_last_symbol, fusion_count = 9, fault_count = 8;
+constexpr int attention_count = 7;
