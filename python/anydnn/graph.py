@@ -156,15 +156,17 @@ class Execution:
         if status := self._execute(*self._arguments):
             check(status)
 
-    def rebind(self, edge: Edge, value: Memory | float) -> None:
-        """Gives later executions another value for `edge`."""
-        (array, index, logical), destroy = self._places[edge.id], lib.dnnl_graph_tensor_destroy
+    def rebind(self, edge: Edge, value: Memory | float, *others: "Execution") -> None:
+        """Gives `edge` another value from now on, here and in any `others` of the same partition."""
+        logical, destroy = self._places[edge.id][2], lib.dnnl_graph_tensor_destroy
         if isinstance(value, Memory):
             tensor = Handle(lib.dnnl_graph_tensor_create, destroy, logical, self._engine, value.address)
         else:
             number = ctypes.byref(_SCALAR_TYPES[edge.dtype](value))
             tensor = Handle(lib.dnnl_graph_tensor_create_scalar, destroy, logical, number)
-        array[index], self._bound[edge.id] = tensor._as_parameter_, (tensor, value)
+        for execution in (self, *others):
+            array, index, _ = execution._places[edge.id]
+            array[index], execution._bound[edge.id] = tensor._as_parameter_, (tensor, value)
 
     def move(self, edge: Edge, address: int) -> None:
         """Has later executions find `edge` in the caller's storage at `address`."""

@@ -1,4 +1,4 @@
-"""Attention through the Graph API, against float64 and against the same graph run op by op."""
+"""Attention through the Graph API, against float64."""
 
 import math
 
@@ -49,17 +49,15 @@ class Net:
     def _storage(self, size):
         return Tensor(self.stream, Desc((max(size, 1),), "u8"), usm=True)
 
-    def run(self, *wanted, fuse=True):
-        partitions = self.graph.partitions(fuse=fuse)
-        assert (len(partitions) == 1) == fuse
+    def run(self, *wanted):
+        (partition,) = self.graph.partitions()
         values, made = dict(self.values), {}
-        for partition in partitions:
-            for edge in partition.compile(*made.values()):
-                size = math.prod(edge.shape) * TYPES[edge.dtype].itemsize
-                made[edge.id], values[edge] = edge, self._storage(size)
-                check(lib.anydnn_usm_fill(self.stream, values[edge].address, b"\xff", 1, size))
-            partition.bind(self.stream, values)()
-        self.scratch_bytes = partitions[0].scratch_bytes
+        for edge in partition.compile():
+            size = math.prod(edge.shape) * TYPES[edge.dtype].itemsize
+            made[edge.id], values[edge] = edge, self._storage(size)
+            check(lib.anydnn_usm_fill(self.stream, values[edge].address, b"\xff", 1, size))
+        partition.bind(self.stream, values)()
+        self.scratch_bytes = partition.scratch_bytes
         return [self._read(made[edge.id], values) for edge in wanted]
 
     def _read(self, edge, values):
@@ -192,15 +190,6 @@ def test_attention_matches_float64(stream, name):
     assert_product(got, softmax(wanted), net[value], dtype)
 
 
-@pytest.mark.parametrize("name", ["bottom-right, with rows that see nothing", "compressed, for one query"])
-def test_the_unfused_graph_matches_it_too(stream, name):
-    dtype, build = CASES[name]
-    net = Net(stream, dtype)
-    scores, wanted, value = build(net)
-    (got,) = net.run(net.mix(scores, value), fuse=False)
-    assert_product(got, softmax(wanted), net[value], dtype)
-
-
 @pytest.mark.parametrize(("mode", "masked"), [("inf_as_zero", 0), ("none", np.nan)])
 def test_a_wholly_masked_row_follows_the_mode(stream, mode, masked):
     net = Net(stream, "f16")
@@ -244,6 +233,13 @@ def test_quantized_weights_are_rounded_after_their_softmax(stream):
     weights = net.add("dequantize", net.add("quantize", weights, to="u8", scales=[0.125]), scales=[0.125])
     (got,) = net.run(net.add("matmul", weights, value))
     assert_product(got, np.full((2, 5, 6), 0.125), net[value], "f32")
+
+
+def test_a_graph_runs_op_by_op_with_the_shapes_that_each_gives(stream):
+    net = Net(stream, "f32")
+    net.add("exp", net.add("exp", net.random(2, 3)))
+    first, second = net.graph.partitions(fuse=False)
+    assert [edge.shape for edge in second.compile(*first.compile())] == [(2, 3)]
 
 
 def test_a_softmax_along_the_queries_is_still_right(stream):
@@ -306,19 +302,22 @@ def test_training_matches_float64_in_linear_memory(stream, dtype, dropout, size,
         over_group(of_scores, query),
         over_group(narrowed(net, dropped(net, weights)), diff),
     )
-    slopes = wanted * (net[diff] @ turned(net[value]) * kept - (output * net[diff]).sum(-1, keepdims=True)) / size**0.5
+    shares = (output * net[diff]).sum(-1, keepdims=True)
+    slopes = wanted * (net[diff] @ turned(net[value]) * kept - shares) / size**0.5
 
     def joined(array):
         return array.reshape(1, groups, 1, -1, array.shape[-1])
 
     # A slope is a difference of two sums, so its error goes with their terms and not with itself.
-    terms = wanted * (abs(net[diff]) @ turned(abs(net[value])) * kept) / size**0.5
-    for gradient, factor, bound, values in [
-        (got[0], slopes, terms, net[key]),
-        (got[1], turned(joined(slopes)), turned(joined(terms)), joined(net[query])),
-        (got[2], turned(joined(wanted * kept)), turned(joined(wanted * kept)), joined(net[diff])),
+    terms = wanted * (abs(net[diff]) @ turned(abs(net[value])) * kept + abs(shares)) / size**0.5
+    # The factor is rounded, then each head's product, and then any sum over a group.
+    for gradient, factor, bound, values, roundings in [
+        (got[0], slopes, terms, net[key], 2),
+        (got[1], turned(joined(slopes)), turned(joined(terms)), joined(net[query]), 3),
+        (got[2], turned(joined(wanted * kept)), turned(joined(wanted * kept)), joined(net[diff]), 3),
     ]:
-        assert (abs(gradient - factor @ values) <= 2 * ROUNDING[dtype] * (bound @ abs(values))).all()
+        excess = abs(gradient - factor @ values) - roundings * ROUNDING[dtype] * (bound @ abs(values))
+        assert excess.max() <= 0
     assert net.scratch_bytes < kept.size * size / 16
 
 

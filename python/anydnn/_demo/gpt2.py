@@ -112,7 +112,8 @@ class _Pass:
         for first, new_rows, attention in self._moving:
             new_rows.move(address := first + start * self._row_bytes)
             attention.move(self._attention.query, address)
-            attention.rebind(self._attention.offset, start)
+        attentions = [attention for _, _, attention in self._moving]
+        attentions[0].rebind(self._attention.offset, start, *attentions[1:])
         for step in self._steps:
             step()
         check(lib.anydnn_usm_memcpy(stream, self._scores.ctypes.data, logits, self._scores.nbytes))
