@@ -21,10 +21,13 @@ pub fn packed(
     product: &Contraction,
     types: [DataType; 2],
 ) -> Result<Option<Contraction>> {
-    let Some((image, windows)) = narrow_windows(product) else { return Ok(None) };
+    let (Some((image, windows)), Some(weights)) = (narrow_windows(product), product.b.as_load())
+    else {
+        return Ok(None);
+    };
     let (mut indices, across) = (image.dim_indices(), windows[windows.len() - 1]);
     let mut others = space::without(&product.k, &[across.tap]);
-    let (mut b, mut k, mut lines) = (product.b.clone(), Vec::new(), Rewrite::default());
+    let (mut b, mut k, mut lines) = (weights.clone(), Vec::new(), Rewrite::default());
 
     // A tall window would be copied many times over. So a line of the copy has one stride's taps,
     // and a result takes a row from each of a few lines.
@@ -36,7 +39,7 @@ pub fn packed(
             [(last - first) / stride + 1, ceil_div(tap.extent, stride), stride].map(Axis::new);
         lines = lines.walk(&[line], (indices[dim].clone() - tap - first) / stride + visit);
         indices[dim] = line * stride + phase + first;
-        b = Rewrite::default().walk(&[tap], visit * stride + phase).expr(&b);
+        b = Rewrite::default().walk(&[tap], visit * stride + phase).element(&b);
         others = [vec![phase], space::without(&others, &[tap])].concat();
         k.push(visit);
     }
@@ -60,7 +63,9 @@ pub fn packed(
     let column = aligning(place_in_line.range().1 + 1, term.extent);
 
     indices[across.dim] = column + first;
-    let value = Rewrite::default().walk(&others, term).expr(&image.tensor.at(indices).load());
+    // A walk guards nothing where there are no other axes, as with one channel and one window.
+    let pixel = image.tensor.at(indices).guarded(term, Axis::volume(&others));
+    let value = Rewrite::default().walk(&others, term).expr(&pixel.load());
     let outer = space::without(value.axes(), &[column, term]);
     let copy = planner.temporary(types[0], &[&outer[..], &[column, term]].concat())?;
     planner.dispatch(vec![copy.store(value)])?;
@@ -70,7 +75,8 @@ pub fn packed(
     let mut along_row =
         Rewrite::default().walk(&[across.tap], row / term.extent).walk(&others, row % term.extent);
     k.push(row);
-    let b = pack::packed(planner, &along_row.expr(&b), &k, types[1])?;
+    let weight = along_row.element(&b).guarded(row % term.extent, Axis::volume(&others));
+    let b = pack::packed(planner, &weight.load(), &k, types[1])?;
     let reads_past_window =
         row.extent > length || down.is_some_and(|it| it.tap.extent % it.stride != 0);
     let stores = if reads_past_window {
@@ -108,7 +114,6 @@ fn narrow_windows(product: &Contraction) -> Option<(&Element, Vec<Window>)> {
     let is_narrow = channels.iter().map(|pair| pair.1.extent).product::<i64>() <= FEW_CHANNELS
         && taps.iter().all(|pair| pair.1.extent <= FEW_CHANNELS);
     let is_plain = image.bounds.len() == indices.len()
-        && b.as_load().is_some()
         && batch.is_empty()
         && k.iter().all(|axis| a.axes().contains(axis) && b.axes().contains(axis));
     (is_narrow && is_plain).then(|| (image, taps.iter().filter_map(window).collect()))

@@ -177,7 +177,13 @@ impl Boxed {
             [ceil_div(self.m.count(), tile.blocks_m()), ceil_div(self.n.count(), tile.blocks_n)];
         let grid = Grid::new(&self.contraction, [tiles[0], tiles[1], self.k.count()], parts);
         // Short rows of tiles are walked whole, so that `a` comes and dst goes in memory's order.
-        if grid.tiles_n <= 4 { Grid { band: 1, ..grid } } else { grid }
+        let has_larger_a = tile.blocks_m() * self.box_rows() >= tile.columns() * self.taps().extent;
+        match grid.tiles_n {
+            ..=2 => Grid { band: 1, ..grid },
+            ..=4 if has_larger_a => Grid { band: 1, ..grid },
+            ..=24 => Grid { band: 4, ..grid },
+            _ => grid,
+        }
     }
 
     /// How many of a work-group's tiles load `b`. If all have the same, and fill the ring evenly,

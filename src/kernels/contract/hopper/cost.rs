@@ -7,17 +7,19 @@ use crate::kernels::contract::{Contraction, operands, pack};
 use crate::kernels::space::ceil_div;
 
 /// For the copy engine to bring a row of 128 bytes from the cache, and to make one of zeros.
-const ROW_CYCLES: f64 = 3.6;
+const ROW_CYCLES: f64 = 3.3;
 /// Neighbouring compute units that load the same row at the same time share the cost.
-const SHARED_ROW_CYCLES: f64 = 1.5;
+const SHARED_ROW_CYCLES: f64 = 1.4;
 const ZERO_ROW_CYCLES: f64 = 13.0;
 /// For the whole device.
 const MEMORY_BYTES_PER_CYCLE: f64 = 1750.0;
 const LOAD_LATENCY: f64 = 1400.0;
 const LEAST_STEP_CYCLES: f64 = 180.0;
-const LAUNCH_CYCLES: f64 = 5500.0;
+/// For one consumer to hand the tensor cores to the other.
+const TURN_CYCLES: f64 = 250.0;
+const LAUNCH_CYCLES: f64 = 5000.0;
 /// What a compute unit that is idle in the last wave gives the others, in power and bandwidth.
-const IDLE_SHARE: f64 = 0.4;
+const IDLE_SHARE: f64 = 0.2;
 
 /// The instructions that one part of an epilogue takes, about.
 pub fn operations(part: &Expr) -> f64 {
@@ -25,7 +27,7 @@ pub fn operations(part: &Expr) -> f64 {
         Node::Call(function, _)
             if function.library.is_some() && function.name != "eltwise_relu" =>
         {
-            14.0
+            18.0
         }
         Node::Call(..) | Node::Load(_) => 1.0,
         _ => 0.0,
@@ -55,14 +57,15 @@ pub fn cycles(boxed: &Boxed, tile: Tile, parts: i64, device: &Device) -> f64 {
     let ragged = boxed.n.count() * tile.block_n - Axis::volume(&product.n);
     let zero_rows = ragged as f64 / waves.min(grid.tiles_n as f64);
     let zero_rows = if operands::is_along_k(&product.b, product) { zero_rows } else { 0.0 };
-    // Neighbours differ in their rows, unless there is only one row of tiles.
-    let [row_of_a, row_of_b] = if grid.tiles_m > 1 {
-        [ROW_CYCLES, SHARED_ROW_CYCLES]
-    } else {
-        [SHARED_ROW_CYCLES, ROW_CYCLES]
+    let [row_of_a, row_of_b] = match (grid.tiles_m, grid.tiles_n, grid.band) {
+        (1, ..) => [SHARED_ROW_CYCLES, ROW_CYCLES],
+        // The nearest neighbours share a, and farther ones b.
+        (_, 2.., 1) => [0.7 * SHARED_ROW_CYCLES, 1.5 * SHARED_ROW_CYCLES],
+        _ => [ROW_CYCLES, SHARED_ROW_CYCLES],
     };
-    let loading_b = row_of_b * tile.columns() as f64 + ZERO_ROW_CYCLES * zero_rows;
-    let loading_a = row_of_a * (tile.blocks_m() * block_rows) as f64;
+    let loading_b =
+        row_of_b * lines_per_row(&product.b) * tile.columns() as f64 + ZERO_ROW_CYCLES * zero_rows;
+    let loading_a = row_of_a * lines_per_row(&product.a) * (tile.blocks_m() * block_rows) as f64;
     let stays = boxed.tiles_that_load_b(tile, &grid, device.compute_units as i64) < waves as i64;
     let loading = loading_a + if stays { 0.0 } else { loading_b * boxed.taps().extent as f64 };
 
@@ -71,8 +74,8 @@ pub fn cycles(boxed: &Boxed, tile: Tile, parts: i64, device: &Device) -> f64 {
     let [chunks, _, late_chunks] = tile.chunks(boxed);
     let next_tile = match tile.takes_turns {
         true if boxed.epilogue.dst.is_none() => main_loop.max(storing),
-        true => main_loop.max((main_loop + storing) / 2.0),
-        false => main_loop + storing * (1.0 - 0.35 * late_chunks as f64 / chunks as f64),
+        true => (main_loop + TURN_CYCLES).max((main_loop + storing) / 2.0),
+        false => main_loop + storing * (1.0 - 0.8 * late_chunks as f64 / chunks as f64),
     };
     let later_waves = waves - 1.0 - IDLE_SHARE * (waves - full_waves);
     let computing = main_loop + storing + later_waves * next_tile;
@@ -88,6 +91,14 @@ pub fn cycles(boxed: &Boxed, tile: Tile, parts: i64, device: &Device) -> f64 {
     computing.max(moving) + 0.15 * computing.min(moving) + adding
 }
 
+/// A row that does not start a cache line mostly takes two.
+fn lines_per_row(factor: &Expr) -> f64 {
+    let Some(element) = factor.as_load() else { return 1.0 };
+    let mut strides =
+        element.offset.terms().iter().map(|term| term.1).filter(|&stride| stride != 1);
+    if strides.all(|stride| stride % (1024 / element.data_type.bits()) == 0) { 1.0 } else { 1.8 }
+}
+
 /// For another kernel that moves `bytes`.
 pub fn pass_cycles(bytes: f64) -> f64 {
     LAUNCH_CYCLES + bytes / MEMORY_BYTES_PER_CYCLE
@@ -98,17 +109,17 @@ fn step_cycles(boxed: &Boxed, tile: Tile, loading: f64) -> f64 {
     let columns = tile.columns() as f64;
     // A narrow wgmma is bound by its reads of local memory.
     let slice =
-        (columns / 2.0).max(if boxed.has_a_in_registers() { 16.0 } else { 36.0 } + columns / 4.0);
+        (columns / 2.0).max(if boxed.has_a_in_registers() { 16.0 } else { 22.0 } + columns / 4.0);
     let adding = if boxed.sums_by_step() { 1.08 } else { 1.0 };
     let blocks = (tile.blocks_m() * boxed.taps().extent) as f64;
     let multiplying = blocks * boxed.slices() as f64 * slice * adding;
     let waiting = LOAD_LATENCY / (tile.stages(boxed) - 1) as f64;
-    let alone = if tile.consumers == 1 { 10.0 } else { 0.0 };
+    let alone = if tile.consumers == 1 { 5.0 } else { 0.0 };
     multiplying.max(loading).max(waiting).max(LEAST_STEP_CYCLES)
         + 0.05 * loading
-        + 50.0
+        + 12.0
         + alone
-        + 10.0 * blocks
+        + 23.0 * blocks
 }
 
 fn storing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
@@ -116,8 +127,7 @@ fn storing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
     let width = (epilogue.dst_bits as f64 / 16.0).max(1.0);
     let has_whole_pairs = n[n.len() - 1].extent % 2 == 0 || epilogue.dst_bits >= 32;
     let block = match (&epilogue.dst, boxed.is_stored_along_n()) {
-        (Some(_), _) if tile.takes_turns => 550.0 * width,
-        (Some(_), _) => 175.0 * width,
+        (Some(_), _) => 120.0 * width,
         (None, true) if has_whole_pairs => 2000.0,
         (None, true) => 4500.0,
         // Eight rows fill a sector.
@@ -126,5 +136,7 @@ fn storing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
     };
     // A work-item finishes 32 results of a block. Consumers that share a tile queue for memory.
     let blocks = (tile.blocks_m() * tile.columns()) as f64 / BLOCK as f64;
-    80.0 + blocks * (block + 32.0 * epilogue.operations)
+    // One that is alone at it cannot hide the latency of its arithmetic.
+    let latency = if tile.takes_turns { 1.6 } else { 1.0 };
+    80.0 + blocks * (block + 32.0 * latency * epilogue.operations)
 }
