@@ -58,9 +58,9 @@ pub fn cycles(boxed: &Boxed, tile: Tile, parts: i64, device: &Device) -> f64 {
     let zero_rows = ragged as f64 / waves.min(grid.tiles_n as f64);
     let zero_rows = if operands::is_along_k(&product.b, product) { zero_rows } else { 0.0 };
     let [row_of_a, row_of_b] = match (grid.tiles_m, grid.tiles_n, grid.band) {
-        (1, ..) => [SHARED_ROW_CYCLES, ROW_CYCLES],
         // The nearest neighbours share a, and farther ones b.
-        (_, 2.., 1) => [0.7 * SHARED_ROW_CYCLES, 1.5 * SHARED_ROW_CYCLES],
+        (16.., 2.., 1) => [0.7 * SHARED_ROW_CYCLES, 1.5 * SHARED_ROW_CYCLES],
+        (1, ..) | (_, 2.., 1) => [SHARED_ROW_CYCLES, ROW_CYCLES],
         _ => [ROW_CYCLES, SHARED_ROW_CYCLES],
     };
     let loading_b =
