@@ -13,7 +13,7 @@ const SHARED_ROW_CYCLES: f64 = 1.4;
 const ZERO_ROW_CYCLES: f64 = 13.0;
 /// For the whole device.
 const MEMORY_BYTES_PER_CYCLE: f64 = 1750.0;
-const LOAD_LATENCY: f64 = 1400.0;
+const LOAD_LATENCY: f64 = 2000.0;
 const LEAST_STEP_CYCLES: f64 = 180.0;
 /// For one consumer to hand the tensor cores to the other.
 const TURN_CYCLES: f64 = 250.0;

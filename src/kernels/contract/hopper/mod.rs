@@ -43,7 +43,9 @@ fn across_k_in_tf32(planner: &Planner, contraction: &Contraction) -> Option<Choi
     };
     let mut orientations = [product.clone(), product.transposed()].into_iter();
     let across = orientations.find(|it| has_rows(&it.a, &it.m) && has_rows(&it.b, &it.k))?;
-    Choice::best(planner, &across)
+    // Past the end of a window's axis a box would read real data, not zeros.
+    let (a, inner) = (across.a.as_load()?, across.k[across.k.len() - 1]);
+    a.checks().all(|bound| !bound.index.mentions(inner)).then(|| Choice::best(planner, &across))?
 }
 
 /// Packs the factors where they need it. Returns false unless the rest takes fewer than
