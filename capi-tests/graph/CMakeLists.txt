@@ -11,6 +11,7 @@ add_custom_target(released_graphs ALL DEPENDS released.record)
 function(graphs_test name labels)
   add_test(NAME graphs.${name} COMMAND ../bin/graphs --compare released.record ${ARGN})
   set_tests_properties(graphs.${name} PROPERTIES LABELS "${labels}" TIMEOUT 900
+    ENVIRONMENT CL_CONFIG_CPU_VECTORIZER_MODE=1
     FAIL_REGULAR_EXPRESSION "is passed over")
 endfunction()
 

@@ -55,10 +55,17 @@ void draw_quantized(Sketch &s, bool contracts) {
         if (s.c.one_in(2))
             value = s.map(OP(add), {value, draw_dequantized(s, s.dims(value), -1, s8)});
         value = s.map(OP(relu), {value});
-    } else if (s.c.one_in(3)) {
-        value = draw_view(s, OP(static_transpose), source(s.shape(2, 4), -1));
-    } else {
+    } else if (const int turn = s.c.number / fusion_count % 4; turn == 0) {
         value = draw_pooling(s, s.c.pick({OP(max_pool), OP(avg_pool)}), source);
+    } else if (turn == 1) {
+        value = draw_view(s, OP(static_transpose), source(s.shape(2, 4), -1));
+    } else if (turn == 2) {
+        const Ids sources{source({2, 3, 5}, -1), source({2, 4, 5}, 1), s.input({2, 1, 5})};
+        value = s.add(OP(concat), sources, {2, 8, 5}, {{ATTR(axis), 1.0}});
+    } else if (s.c.one_in(2)) {
+        value = s.add(s.c.pick({OP(reduce_mean), OP(reduce_min)}), {source({3, 40}, -1)}, {3}, {{ATTR(axes), Dims{1}}});
+    } else {
+        value = s.add(OP(interpolate), {source({1, 4, 3}, -1)}, {1, 8, 3}, {{ATTR(mode), "linear"}, {ATTR(sizes), Dims{8}}});
     }
     draw_quantization(s, OP(quantize), value, -1);
 }
@@ -124,7 +131,7 @@ void draw_tangle(Sketch &s) {
     };
     for (int count = s.c.range(4, 9); count > 0; --count) {
         const Id a = earlier(), b = earlier();
-        switch (s.c.range(0, 6)) {
+        switch (s.c.range(0, 7)) {
         case 0: made.push_back(s.map(OP(tanh), {s.map(OP(matmul), {a, b})})); break;
         case 1: made.push_back(s.map(OP(softmax), {a})); break;
         case 2: made.push_back(draw_view(s, OP(static_transpose), a)); break;
@@ -133,6 +140,7 @@ void draw_tangle(Sketch &s) {
                                  {b, s.add(OP(reduce_mean), {a}, {6}, {{ATTR(axes), Dims{0}}})}));
             break;
         case 4: made.push_back(s.map(OP(sigmoid), {a})); break;
+        case 5: s.add(OP(concat), {s.map(OP(relu), {a}), b}, {12, 6}, {{ATTR(axis), 0.0}}); break;
         default: made.push_back(s.map(s.c.pick({OP(add), OP(maximum), OP(subtract)}), {a, b}));
         }
     }

@@ -206,6 +206,19 @@ TEST(scratch_comes_from_the_caller_or_else_its_allocator) {
     }
 }
 
+TEST(a_pool_can_use_the_context_after_the_engine_is_gone) {
+    start_spying();
+    dnnl_graph_allocator_t allocator;
+    dnnl_engine_t engine;
+    OK(dnnl_graph_ocl_interop_allocator_create(&allocator, device_allocate, device_free));
+    OK(dnnl_graph_make_engine_with_allocator(&engine, dnnl_gpu, 0, allocator));
+    OK(dnnl_engine_destroy(engine));
+    OK(dnnl_graph_set_compiled_partition_cache_capacity(0));
+    EQUAL(spy.contexts, 1);
+    OK(dnnl_set_primitive_cache_capacity(0));
+    EQUAL(spy.contexts, 0);
+}
+
 TEST(an_execution_follows_its_events_and_outlives_its_objects) {
     Gpu gpu = open_own_context(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
     Compiled compiled = centring(gpu.engine);

@@ -5,8 +5,10 @@ use std::collections::{BTreeSet, BinaryHeap};
 
 use super::{Class, Dag, OpKind, attention};
 
-/// The most ops that follow one into its group. It bounds a kernel's parameters.
+/// The most ops that follow one into its group.
 const MAX_FOLLOWERS: usize = 20;
+/// The most inputs that those have in all, which keeps a kernel's parameters within any device's.
+const MAX_INPUTS: usize = 40;
 
 struct Groups<'a> {
     dag: &'a Dag,
@@ -61,6 +63,10 @@ impl Groups<'_> {
                 self.owner[op].is_none() && is_light && !kind.dequantizes()
             };
             let Some(follower) = readers.pop_first().filter(can_follow) else { break };
+            let followers = ops[1..].iter().chain([&follower]);
+            if followers.map(|&op| dag.ops[op].inputs.len()).sum::<usize>() > MAX_INPUTS {
+                break;
+            }
             ops.push(follower);
             if readers.is_empty() {
                 closed = ops.len();

@@ -1,24 +1,30 @@
 //! Changes to a partition's ops that leave its results alone.
 
+use std::collections::HashSet;
+
 use super::Attribute::*;
 use super::OpKind::*;
 use super::geometry::dim_of;
 use super::{LogicalTensor, Op, Value};
 
 /// `ops` are in order, and the tensors of `ports` must stay.
-pub fn rewrite(ops: &mut [Op], ports: &[usize]) {
-    for first in 0..ops.len() {
-        if ops[first].kind != Dequantize || ports.contains(&ops[first].output(0)) {
-            continue;
-        }
-        let reads = |op: &Op| op.inputs.iter().any(|input| input.id == ops[first].output(0));
-        let readers = Vec::from_iter((first..ops.len()).filter(|&position| reads(&ops[position])));
-        let [second] = readers[..] else { continue };
-        let [dequantize, reader] = ops.get_disjoint_mut([first, second]).expect("two ops");
-        if commutes(dequantize, reader) {
-            exchange(dequantize, reader);
-        } else if matches!(reader.kind, Convolution | ConvTranspose) {
-            aim_at_outputs(dequantize, reader);
+pub fn rewrite(ops: &mut Vec<Op>, ports: &[usize]) {
+    let mut next = 0;
+    while let Some(op) = ops.get(next) {
+        let (first, made) = (next, op.output(0));
+        next += 1;
+        let reads = |&position: &usize| ops[position].inputs.iter().any(|input| input.id == made);
+        let readers = Vec::from_iter((next..ops.len()).filter(reads));
+        let (&[second], false) = (&readers[..], ports.contains(&made)) else { continue };
+        let [maker, reader] = ops.get_disjoint_mut([first, second]).expect("two ops");
+        match (maker.kind, reader.kind) {
+            (Dequantize, Convolution | ConvTranspose) => aim_at_outputs(maker, reader),
+            (Dequantize, _) if commutes(maker, reader) => exchange(maker, reader),
+            (Concat, Quantize) if reader.text(Qtype) == "per_tensor" => {
+                let quantize = ops.remove(second);
+                quantize_sources(ops, first, quantize);
+            }
+            _ => {}
         }
     }
 }
@@ -27,17 +33,32 @@ pub fn rewrite(ops: &mut [Op], ports: &[usize]) {
 fn commutes(dequantize: &Op, reader: &Op) -> bool {
     let is_shifted = dequantize.ints(Zps).iter().any(|&zero_point| zero_point != 0);
     dequantize.text(Qtype) == "per_tensor"
+        && reader.inputs.len() == 1
         && match reader.kind {
-            StaticReshape | StaticTranspose => true,
-            MaxPool => dequantize.float(Scales) > 0.0,
+            Interpolate | ReduceMean | StaticReshape | StaticTranspose => true,
+            MaxPool | ReduceMax | ReduceMin => dequantize.float(Scales) > 0.0,
             AvgPool => reader.flag(ExcludePad) || !is_shifted,
             _ => false,
         }
 }
 
+/// Has each source of the Concat at `position` quantized on its way into the result.
+fn quantize_sources(ops: &mut Vec<Op>, position: usize, quantize: Op) {
+    let tensors = ops.iter().chain([&quantize]).flat_map(|op| op.inputs.iter().chain(&op.outputs));
+    let taken = HashSet::<usize>::from_iter(tensors.map(|tensor| tensor.id));
+    let (concat, unused) = (&mut ops[position], (0..).filter(|id| !taken.contains(id)));
+    concat.outputs.clone_from(&quantize.outputs);
+    let parts = Vec::from_iter(concat.inputs.iter_mut().zip(unused).map(|(source, id)| {
+        let part = LogicalTensor { id, dims: None, ..quantize.outputs[0].clone() };
+        let inputs = vec![std::mem::replace(source, part.clone())];
+        Op { inputs, outputs: vec![part], ..quantize.clone() }
+    }));
+    ops.splice(position..position, parts);
+}
+
 fn exchange(dequantize: &mut Op, reader: &mut Op) {
     let (src, mut between) = (dequantize.inputs[0].clone(), dequantize.outputs[0].clone());
-    if reader.kind != AvgPool {
+    if !matches!(reader.kind, AvgPool | Interpolate | ReduceMean) {
         between.data_type = src.data_type;
     }
     let between = LogicalTensor { dims: None, ..between };

@@ -14,6 +14,7 @@ use super::lock;
 use super::settings::understood;
 use crate::desc::environment_variable;
 use crate::error::Result;
+use crate::opencl::Context;
 use crate::ops::Problem;
 
 const DEFAULT_CAPACITY: usize = 1024;
@@ -26,6 +27,17 @@ static CAPACITY: LazyLock<AtomicUsize> = LazyLock::new(|| {
     given.unwrap_or(DEFAULT_CAPACITY).into()
 });
 
+/// By their handles.
+static CONTEXTS: LazyLock<Recent<usize, Arc<Context>>> = LazyLock::new(Recent::default);
+
+/// Keeps a context past its engine, as the kernels in oneDNN's cache do. Callers' pools rely on
+/// that to free what they allocated in it.
+pub fn keep_context(context: &Context) -> Result<()> {
+    let shared = Arc::new(context.share()?);
+    CONTEXTS.get_or_insert(context.raw() as usize, || shared);
+    Ok(())
+}
+
 /// How many primitives each backend keeps.
 pub fn capacity() -> usize {
     CAPACITY.load(SeqCst)
@@ -33,6 +45,7 @@ pub fn capacity() -> usize {
 
 pub fn set_capacity(capacity: usize) {
     CAPACITY.store(capacity, SeqCst);
+    CONTEXTS.trim();
     for backend in Backend::all() {
         backend.cache.choices.trim();
         backend.cache.executables.trim();

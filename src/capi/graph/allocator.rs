@@ -13,7 +13,7 @@ use crate::capi::boundary::{arg, boundary, create, destroy, slice};
 use crate::capi::runtime::{create_engine, dnnl_engine_t, engine_kind};
 use crate::error::Result;
 use crate::opencl::{Address, Context, DeviceId, Event};
-use crate::runtime::{Allocator, Engine, EngineKind};
+use crate::runtime::{Allocator, Engine, EngineKind, cache};
 
 /// Gives USM of the context, or null. An alignment of 0 asks for the usual one.
 pub type dnnl_graph_ocl_allocate_f = Option<
@@ -46,6 +46,16 @@ pub enum Callbacks {
 /// Where an engine gets tensors that it allocates, and on a GPU each execution's scratch.
 pub type dnnl_graph_allocator_t = *mut Callbacks;
 pub type const_dnnl_graph_allocator_t = *const Callbacks;
+
+impl Callbacks {
+    fn serves(self, kind: EngineKind) -> bool {
+        match self {
+            Self::Host(Some(_), Some(_)) => kind == EngineKind::Cpu,
+            Self::Device(Some(_), Some(_)) => kind == EngineKind::Gpu,
+            _ => false,
+        }
+    }
+}
 
 impl Allocator for Callbacks {
     fn allocate(&self, engine: &Engine, bytes: usize) -> Address {
@@ -89,9 +99,7 @@ unsafe fn create_with(
     unsafe {
         create_engine(engine, || {
             let (callbacks, engine) = (*arg(allocator, "alloc")?, make()?);
-            if let (Callbacks::Host(Some(_), Some(_)), EngineKind::Cpu)
-            | (Callbacks::Device(Some(_), Some(_)), EngineKind::Gpu) = (callbacks, engine.kind())
-            {
+            if callbacks.serves(engine.kind()) {
                 engine.allocator.get_or_init(|| Box::new(callbacks));
             }
             Ok(engine)
@@ -135,7 +143,8 @@ pub unsafe extern "C" fn dnnl_graph_allocator_destroy(
     }
 }
 
-/// As `dnnl_engine_create`, with an allocator.
+/// As `dnnl_engine_create`, with an allocator. So that a pool can free its USM later, the engine's
+/// context stays in the primitive cache.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dnnl_graph_make_engine_with_allocator(
     engine: *mut dnnl_engine_t,
@@ -144,7 +153,15 @@ pub unsafe extern "C" fn dnnl_graph_make_engine_with_allocator(
     alloc: const_dnnl_graph_allocator_t,
 ) -> dnnl_status_t {
     // SAFETY: the module's contract.
-    unsafe { create_with(engine, alloc, || Engine::new(engine_kind(kind)?, index)) }
+    unsafe {
+        create_with(engine, alloc, || {
+            let engine = Engine::new(engine_kind(kind)?, index)?;
+            if arg(alloc, "alloc")?.serves(EngineKind::Gpu) {
+                engine.context().map_or(Ok(()), cache::keep_context)?;
+            }
+            Ok(engine)
+        })
+    }
 }
 
 /// As `dnnl_ocl_interop_engine_create`, with an allocator.

@@ -13,7 +13,7 @@ use crate::ops::pooling::{Pooling, PoolingAlgorithm};
 use crate::ops::reduction::{Reduction, ReductionAlgorithm};
 use crate::ops::resampling::{Resampling, ResamplingAlgorithm};
 use crate::ops::softmax::{self, Softmax, SoftmaxAlgorithm};
-use crate::ops::{self, Operation, Problem, Propagation, Usage, concat, layout, prelu};
+use crate::ops::{self, Operation, Problem, Propagation, Usage, layout, prelu};
 use crate::require;
 
 /// A call that is not yet a stage.
@@ -134,7 +134,6 @@ impl Builder<'_> {
             ReduceMin => self.reduction(op, By::Min, 0.0),
             ReduceProd => self.reduction(op, By::Mul, 0.0),
             ReduceSum | BiasAddBackward => self.reduction(op, By::Sum, 0.0),
-            Concat => self.concat(op),
             PReLUBackward => self.prelu_backward(op),
             _ => self.convolution(op),
         }
@@ -260,14 +259,6 @@ impl Builder<'_> {
         let reduction = Reduction { algorithm, p: Float(p), epsilon: Float(0.0) };
         let problem = chained(reduction, Propagation::Undef, op, &dims)?;
         Ok(Head::new(self.call(problem, &[(arg::SRC, src)], &[])?, Vec::new()))
-    }
-
-    fn concat(&mut self, op: &Op) -> Result<Head> {
-        let inputs = self.placed_as(op, arg::MULTIPLE_SRC..)?;
-        let dst = self.output_in_order(op.output(0), layout::order(&inputs[0].1.desc))?;
-        let axis = dim_of(op.int(Axis), dst.desc.rank())? as i32;
-        let problem = Problem::new(concat::Concat { axis }, Propagation::Undef);
-        Ok(Head::new(self.call(problem, &inputs, &[(arg::DST, dst)])?, Vec::new()))
     }
 
     fn prelu_backward(&mut self, op: &Op) -> Result<Head> {

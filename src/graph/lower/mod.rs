@@ -13,8 +13,8 @@ use std::collections::HashMap;
 
 pub(super) use pointwise::data_count;
 
-use super::geometry::inverse;
-use super::{Class, Dag, Layout, LogicalTensor, Math, Op, OpKind, Property};
+use super::geometry::{dim_of, inverse};
+use super::{Attribute, Class, Dag, Layout, LogicalTensor, Math, Op, OpKind, Property};
 use crate::desc::{ArgId, DataType, Dims, MemoryDesc, arg};
 use crate::error::{Error, Result};
 use crate::ops::partition::{Call, Chain, Home, Operand, Partition, Stage};
@@ -44,6 +44,8 @@ pub struct Builder<'a> {
     outputs: &'a [usize],
     /// Tensors that are in memory once the stages so far have run.
     placed: HashMap<usize, Operand>,
+    /// For sources of a Concat, their part of its output.
+    parts: HashMap<usize, Operand>,
     partition: Partition,
     inputs: Vec<MemoryDesc>,
     literals: Vec<Literal>,
@@ -58,12 +60,13 @@ pub fn program(
     math: Math,
     may_prepare: bool,
 ) -> Result<Program> {
-    let (placed, partition, literals, constants, preparation) = Default::default();
+    let (placed, parts, partition, literals, constants, preparation) = Default::default();
     let mut builder = Builder {
         dag,
         math,
         outputs,
         placed,
+        parts,
         partition,
         inputs: Vec::new(),
         literals,
@@ -110,6 +113,7 @@ impl<'a> Builder<'a> {
         if let Some(op) = self.maker(id) {
             let made = match op.kind.class() {
                 Class::View => self.view(op),
+                _ if op.kind == OpKind::Concat => self.concat(op),
                 Class::Primitive if !calls::has_chain(op.kind) => self.unchained(op),
                 Class::Primitive => self.chained(op.output(0)),
                 _ => self.chained(id),
@@ -140,7 +144,7 @@ impl<'a> Builder<'a> {
                     self.placed.extend(operands);
                     return Ok(self.placed[&id].clone());
                 }
-                None => self.temporary(chosen),
+                None => self.parts.remove(&id).unwrap_or_else(|| self.temporary(chosen)),
             },
         };
         self.placed.insert(id, operand.clone());
@@ -199,6 +203,26 @@ impl<'a> Builder<'a> {
             self.push(None, Some(Chain::copy(view, dst)));
         } else {
             self.placed.insert(id, view);
+        }
+        Ok(())
+    }
+
+    /// A source that is still to be made is written straight into its part of the output.
+    fn concat(&mut self, op: &Op) -> Result<()> {
+        let model = self.placed.get(&op.input(0)).map(|first| layout::order(&first.desc));
+        let rank = op.dims(0).len();
+        let dst =
+            self.output_in_order(op.output(0), model.unwrap_or_else(|| (0..rank).collect()))?;
+        let (dim, mut start) = (dim_of(op.int(Attribute::Axis), rank)?, vec![0; rank]);
+        for source in op.inputs.iter().map(|input| input.id) {
+            let dims = self.dims(source);
+            let part = Operand { desc: dst.desc.submemory(&dims, &start)?, ..dst };
+            start[dim] += dims[dim];
+            self.parts.insert(source, part.clone());
+            let placed = self.place(source)?;
+            if placed != part {
+                self.push(None, Some(Chain::copy(placed, part)));
+            }
         }
         Ok(())
     }
