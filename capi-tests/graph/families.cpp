@@ -63,9 +63,11 @@ void draw_quantized(Sketch &s, bool contracts) {
         const Ids sources{source({2, 3, 5}, -1), source({2, 4, 5}, 1), s.input({2, 1, 5})};
         value = s.add(OP(concat), sources, {2, 8, 5}, {{ATTR(axis), 1.0}});
     } else if (s.c.one_in(2)) {
-        value = s.add(s.c.pick({OP(reduce_mean), OP(reduce_min)}), {source({3, 40}, -1)}, {3}, {{ATTR(axes), Dims{1}}});
+        value = s.add(s.c.pick({OP(reduce_mean), OP(reduce_min)}), {source({3, 40}, -1)}, {3},
+                      {{ATTR(axes), Dims{1}}});
     } else {
-        value = s.add(OP(interpolate), {source({1, 4, 3}, -1)}, {1, 8, 3}, {{ATTR(mode), "linear"}, {ATTR(sizes), Dims{8}}});
+        value = s.add(OP(interpolate), {source({1, 4, 3}, -1)}, {1, 8, 3},
+                      {{ATTR(mode), "linear"}, {ATTR(sizes), Dims{8}}});
     }
     draw_quantization(s, OP(quantize), value, -1);
 }

@@ -16,6 +16,8 @@ const char *const usage = R"(usage: graphs (--record FILE | --compare FILE) [OPT
   --family NAME      single, fusion, tangle, attention or malformed (all)
   --rounds N         how often each kind of graph is drawn (2)
   --case N           that case alone
+  --shards N --shard I
+                     every Nth case of a family, from the Ith
   --seed N           (1)
 )";
 
@@ -81,8 +83,9 @@ bool check(const Sketch &s, const Device &device, const Answer &released) {
 int main(int argc, char **argv) try {
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
     std::map<std::string, std::string> options{
-        {"--record", ""},  {"--compare", ""}, {"--engine", "gpu"}, {"--family", ""},
-        {"--rounds", "2"}, {"--case", "-1"},  {"--seed", "1"}};
+        {"--record", ""}, {"--compare", ""}, {"--engine", "gpu"},
+        {"--family", ""}, {"--rounds", "2"}, {"--case", "-1"},
+        {"--seed", "1"},  {"--shards", "1"}, {"--shard", "0"}};
     for (int i = 1; i < argc; i += 2) {
         if (!options.count(argv[i]) || i + 1 == argc) return std::fputs(usage, stderr), 2;
         options[argv[i]] = argv[i + 1];
@@ -93,11 +96,13 @@ int main(int argc, char **argv) try {
                         StorageKind::usm);
     const int only = std::stoi(options["--case"]);
     int passed = 0, failed = 0;
-    // The released library has Dropout only inside attention: values.c checks it.
+    // The released library has Dropout only inside attention: graph_values.c checks it.
     std::set<Kind> drawn, compared{OP(dropout)};
     for (const Group &group : groups)
         for (int number = 0; number < group.count * std::stoi(options["--rounds"]); ++number) {
             if (group.name.find(options["--family"]) != 0 || (only >= 0 && number != only))
+                continue;
+            if (number % std::stoul(options["--shards"]) != std::stoul(options["--shard"]))
                 continue;
             const std::string name = "--family " + group.name + " --case " + std::to_string(number);
             Case c(group.name, Size::small, std::stoi(options["--seed"]), number);
