@@ -51,7 +51,8 @@ class Graph(Handle):
         self._ids = itertools.count()
 
     def edge(self, dtype: str, shape: Sequence[int] | None = None, strides: Sequence[int] | None = None) -> Edge:
-        return Edge(next(self._ids), dtype, None if shape is None else tuple(shape), strides and tuple(strides) or None)
+        dims, steps = (None if each is None else tuple(each) for each in (shape, strides))
+        return Edge(next(self._ids), dtype, dims, steps)
 
     def host_scalar(self, dtype: str) -> Edge:
         return Edge(next(self._ids), dtype, (), is_host_scalar=True)
@@ -87,7 +88,7 @@ class Graph(Handle):
 class Partition(Handle):
     """Ops that run as one. `inputs` and `outputs` are the ids of its edges."""
 
-    def __init__(self, engine: Engine, handle: int) -> None:
+    def __init__(self, engine: Engine, handle: int | None) -> None:
         super().__init__(_adopt, lib.dnnl_graph_partition_destroy, handle)
         self.engine = engine
         self._ports = [self._logical_ports(side) for side in ("input", "output")]
@@ -188,7 +189,11 @@ def _set_attribute(op: Handle, name: str, value: object) -> None:
     if isinstance(value, str):
         return check(lib.dnnl_graph_op_set_attr_str(op, attribute, value.encode(), len(value)))
     values = value if isinstance(value, Sequence) else [value]
-    kinds = {bool: ("bool", ctypes.c_uint8), int: ("s64", ctypes.c_int64), float: ("f32", ctypes.c_float)}
+    kinds: dict[type, tuple[str, Any]] = {
+        bool: ("bool", ctypes.c_uint8),
+        int: ("s64", ctypes.c_int64),
+        float: ("f32", ctypes.c_float),
+    }
     suffix, c_type = kinds[type(values[0])]
     setter = getattr(lib, f"dnnl_graph_op_set_attr_{suffix}")
     check(setter(op, attribute, (c_type * len(values))(*values), len(values)))
