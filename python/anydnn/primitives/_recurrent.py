@@ -119,7 +119,7 @@ def rnn_backward(
     flags = lib.dnnl_rnn_flags_diff_weights_overwrite if overwrite else 0
     arguments = [query(forward, "direction"), *tensors, flags]
     if stem == "vanilla_rnn":
-        arguments = [query(forward, "activation_kind"), *arguments, *floats_from(forward, "alpha", "beta")]
+        arguments = [query(forward, "activation_kind"), *arguments, *floats_from(forward, "alpha"), 0.0]
     create = getattr(lib, f"dnnl_{stem}_backward_primitive_desc_create")
     return Primitive(create, engine, lib.dnnl_backward, *arguments, forward, attributes)
 

@@ -1,0 +1,96 @@
+import re
+
+import pytest
+
+from anydnn._command.replay import replay
+from anydnn._command.replay.log import read_log
+
+MATMUL = "cpu,matmul,brg:avx2,undef,src:f32::blocked:ab::f0 wei:f32:a:blocked:BA16a64b::f0 dst:f32::blocked:ab::f0,,,"
+GOOD = f"onednn_verbose,v1,primitive,exec,{MATMUL}64x32:32x16,0.5"
+
+
+def table(output):
+    """The rows, each as a dictionary by heading."""
+    headings, *rows = (re.split(r" {2,}", line.strip()) for line in output.split("\n\n")[1].splitlines())
+    return [dict(zip(headings, row, strict=True)) for row in rows]
+
+
+def replayed(capsys, tmp_path, *lines):
+    (tmp_path / "log").write_text("\n".join(lines))
+    return replay(str(tmp_path / "log"), 0), *capsys.readouterr()
+
+
+def test_a_replay_of_every_primitive_logs_what_it_was_given(python):
+    program = python("-m", "pytest", "-qs", "-pno:cacheprovider", "python/tests/test_primitives.py", ONEDNN_VERBOSE=1)
+    assert program.returncode == 0
+    finished = python("-m", "anydnn", "replay", "-", stdin=program.stdout, ONEDNN_VERBOSE=1)
+    assert finished.returncode == 0, finished.stderr
+    given, again = (read_log(each.stdout.splitlines()).problems for each in (program, finished))
+    assert len({problem.kind for problem in given}) == 18
+    assert set(again) == set(given)
+    count = program.stdout.count(",exec,")
+    assert f"Replayed {count} of {count} executions" in finished.stdout
+
+
+def test_the_table_counts_calls_and_is_sorted_by_time(capsys, tmp_path):
+    once = GOOD.replace("ab::f0,,,", "ab::f0,attr-scratchpad:user,,").replace(",0.5", ",2")
+    is_whole, output, _ = replayed(capsys, tmp_path, "Epoch 1", once, *[GOOD] * 1000)
+    assert is_whole
+    many, one = table(output)
+    assert [many[key] for key in ("Calls", "Line", "Logged ms")] == ["1000", "3", "0.5000"]
+    assert [one[key] for key in ("Calls", "Line", "Primitive")] == ["1", "2", "matmul f32 64x32:32x16"]
+    assert many["Kernel"].startswith("ocl:")
+    total = float(many["Total ms"])
+    assert total == pytest.approx(1000 * float(many["Each ms"]), abs=0.06)
+    assert float(many["Rate"].removesuffix(" GFLOP/s")) == pytest.approx(2 * 64 * 32 * 16 / total / 1e3, 1e-3, 0.06)
+    assert output.endswith("502.000 ms in the log\n")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        GOOD.replace("v1,", "v1,1700000000000.123456,"),
+        GOOD.replace("v1,", ""),
+        GOOD.replace("v1,primitive,", "1700000000000.123456,"),
+        f"[1,0]<stdout>: 40%|####  | {GOOD}\r",
+        f"\ufeff\x1b[0m{GOOD}  ",
+    ],
+)
+def test_the_forms_of_a_line(line):
+    assert read_log([line]) == read_log([GOOD])
+
+
+def test_the_tensors_of_older_releases():
+    (new,) = read_log([GOOD]).problems
+    for older in (GOOD.replace(":f32", "_f32"), GOOD.replace(":f32", "_f32").replace("::f0", ":f0")):
+        (problem,) = read_log([older]).problems
+        assert problem.tensors() == new.tensors()
+
+
+def test_a_line_that_cannot_run_is_reported_and_the_others_run(capsys, tmp_path):
+    faults = [
+        (GOOD[:-8], "cut short"),
+        (GOOD.replace(",", ";"), "plain commas"),
+        (GOOD.replace("primitive", "graph"), "graph API"),
+        (GOOD.replace("matmul", "sdpa"), "'sdpa' is not a primitive"),
+        (GOOD.replace(":32x16", ""), "2 shapes"),
+        (GOOD.replace("64x32", "64y32"), "'64y32' is not a shape"),
+        (GOOD.replace("64x32", "64x31"), "matmul: .*31"),
+        (GOOD.replace("64x32", f"{2**70}x32"), "64-bit"),
+        (GOOD.replace("64x32", f"{2**40}x32"), "bytes"),
+        (GOOD.replace("src:f32", "src:f33"), "'f33' is not a data type"),
+        (GOOD.replace("src:f32::blocked:ab", "src:f32::sparse:csr"), "src is sparse"),
+        (GOOD.replace("dst:", "out:"), "no tensor dst"),
+        (GOOD.replace(",,,", ",attr-magic:1,,"), "attr-magic:1: it is not known"),
+        (GOOD.replace(",,,", ",attr-post-ops:binary_add,,"), "binary_add: it has too few"),
+    ]
+    is_whole, output, errors = replayed(capsys, tmp_path, *(line for line, _ in faults), GOOD)
+    assert not is_whole
+    assert f"Replayed 1 of {len(faults) + 1} executions" in output
+    for number, (error, (_, cause)) in enumerate(zip(errors.splitlines(), faults, strict=True), 1):
+        assert re.match(f"line {number}: .*{cause}", error)
+
+
+def test_a_log_without_executions_is_refused(capsys, tmp_path):
+    with pytest.raises(ValueError, match="ONEDNN_VERBOSE=1"):
+        replayed(capsys, tmp_path, GOOD.replace("exec", "create:cache_miss"))
