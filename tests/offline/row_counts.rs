@@ -49,7 +49,7 @@ fn matmuls_share_a_few_kernels() {
 
 fn check_rows_of(operation: impl Into<Operation> + Clone) {
     let mut lines = String::new();
-    for (data_type, width) in [(F32, 1000), (Bf16, 4096), (Bf16, 50257)] {
+    for (data_type, width) in [(F32, 1000), (Bf16, 4096), (Bf16, 50257), (F32, 151936)] {
         let problem = |rows| {
             let data = desc(&[rows, width], data_type, "ab");
             let problem = Problem::new(operation.clone(), Propagation::ForwardInference);

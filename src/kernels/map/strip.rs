@@ -26,12 +26,13 @@ pub fn stripped(walk: &Walk, target: Target) -> Option<Walk> {
     if !walk.has_items_for(lanes * usual, target) {
         return None;
     }
+    let has_windows = *is_sliding || !space::folds(&walk.stores).is_empty();
     let stores = window::unrolled(&walk.stores, None)?;
     let loads = space::loads(&Expr::parts(stores.iter().map(|store| &store.value)));
     // The loads of sliding windows are single elements, several of which are fetched together.
     let most = if *is_sliding { MOST_LOADS * (lanes / 2).min(3) } else { MOST_LOADS };
     let priced = axes[..axes.len() - 1].iter().filter(|axis| axis.extent > 1).filter_map(|&axis| {
-        let strip = Strip::along(axis, usual);
+        let strip = Strip::along(axis, usual, has_windows);
         let walked = strip.at(0).element(lead);
         let keeps_lanes = space::lanes(&walked, &strip.axes(axes), *lanes, target) == *lanes;
         let count = strip.loads(&loads);
@@ -46,9 +47,10 @@ pub fn stripped(walk: &Walk, target: Target) -> Option<Walk> {
 }
 
 impl Strip {
-    /// A length that divides the axis needs no guards, which would tell shared loads apart.
-    fn along(axis: Axis, usual: i64) -> Self {
-        let dividing = (2..=8).filter(|length| axis.extent % length == 0);
+    /// Windows get a length that divides the axis, since guards would tell their shared loads apart.
+    /// Other strips keep one length, so that a new shape compiles nothing.
+    fn along(axis: Axis, usual: i64, has_windows: bool) -> Self {
+        let dividing = (2..=8).filter(|length| has_windows && axis.extent % length == 0);
         let nearest = dividing.min_by_key(|&length| 8 * length.max(usual) / length.min(usual));
         let length = nearest.unwrap_or(usual);
         Self { axis, outer: Axis::new(ceil_div(axis.extent, length)), length }

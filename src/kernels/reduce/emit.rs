@@ -121,7 +121,7 @@ impl Kept {
         let (is_stored, exchange_bytes) =
             (!reduction.term_stores.is_empty(), self.teams.exchange_bytes(reduction));
         // Smaller groups would crowd each other out of their compute unit.
-        let is_large = group_size > 256;
+        let is_large = self.teams.is_large();
         // The rest is the cache that loads pass through.
         let local_bytes = (source.target.most_local_bytes() as i64).min(208 << 10);
         let room = (local_bytes - exchange_bytes) / (4 * held * words * group_size);

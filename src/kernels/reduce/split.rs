@@ -17,7 +17,12 @@ fn wanted_items(planner: &Planner) -> i64 {
 }
 
 pub fn is_needed(teams: Teams, planner: &Planner) -> bool {
-    3 * teams.groups * teams.group_size <= wanted_items(planner) && teams.steps >= 2 * LEAST_STEPS
+    let is_few = 3 * teams.groups * teams.group_size <= wanted_items(planner);
+    // Large groups run one to a compute unit, in waves, and a part-filled wave costs a whole one.
+    let units = planner.target.device.compute_units as i64;
+    let is_ragged =
+        teams.is_large() && 5 * teams.groups < 4 * ceil_div(teams.groups, units) * units;
+    (is_few || is_ragged) && teams.steps >= 2 * LEAST_STEPS
 }
 
 pub fn plan(planner: &mut Planner, reduction: &Reduction) -> Result<()> {
@@ -37,12 +42,18 @@ pub fn plan(planner: &mut Planner, reduction: &Reduction) -> Result<()> {
         false => (&reduction.terms, teams.size * teams.held),
     };
     let length = ceil_div(Axis::volume(cut), parts * granule) * granule;
-    in_parts(planner, reduction, cut, length)
+    in_parts(planner, reduction, teams.along_row, cut, length)
 }
 
 /// Folds the rows, with the axes `cut` in parts of `length`, into scratch. The rest is left to the
 /// planner.
-fn in_parts(planner: &mut Planner, whole: &Reduction, cut: &[Axis], length: i64) -> Result<()> {
+fn in_parts(
+    planner: &mut Planner,
+    whole: &Reduction,
+    along_row: bool,
+    cut: &[Axis],
+    length: i64,
+) -> Result<()> {
     let (stores, volume) = (whole.stores(), Axis::volume(cut));
     let [part, term] = [ceil_div(volume, length), length].map(Axis::new);
     let mut walk = Rewrite::default().walk(cut, part * length + term);
@@ -50,7 +61,8 @@ fn in_parts(planner: &mut Planner, whole: &Reduction, cut: &[Axis], length: i64)
     let count =
         Expr::from(-(part * length) + volume).min(length).real() * Axis::volume(&uncut) as f64;
     let within_part = [&[term], &uncut[..]].concat();
-    let axes = [&[part], &whole.rows[..]].concat();
+    let mut axes = whole.rows.clone();
+    axes.insert(if along_row { axes.len() } else { 0 }, part);
     let among_parts = [&[part], &whole.joined[..]].concat();
 
     let mut partials = Vec::new();

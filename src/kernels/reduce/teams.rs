@@ -5,6 +5,7 @@ use crate::codegen::{Axis, gcd};
 use crate::kernels::Planner;
 use crate::kernels::space::{self, ceil_div, next_power_of_two};
 
+const USUAL_GROUP: i64 = 256;
 /// What a member loads of each tensor before it uses any, where its steps are wide enough.
 const HELD_BYTES: i64 = 64;
 /// What neighbouring teams read together, where a row is not contiguous.
@@ -30,12 +31,15 @@ impl Teams {
     pub fn new(reduction: &Reduction, planner: &Planner) -> Self {
         let Extents { along_row, lanes, rows, steps, step_bytes, most_held } =
             reduction.extents(planner);
-        let (usual, units) = (planner.group_size(256), planner.target.device.compute_units as i64);
+        let (usual, units) =
+            (planner.group_size(USUAL_GROUP), planner.target.device.compute_units as i64);
         let is_stored = !reduction.term_stores.is_empty();
         let largest = if along_row {
             // A larger group pays only where it saves reading the row again. The largest has
-            // registers for one tensor's chunk.
-            let most = if reduction.held().len() > 1 { 512 } else { 1024 };
+            // registers for one tensor's chunk, and a compute unit to itself: where two rows fit
+            // in one, it is better that they take turns at loading.
+            let is_paired = ceil_div(steps, 1024 * most_held) == 2;
+            let most = if is_paired || reduction.held().len() > 1 { 512 } else { 1024 };
             if is_stored { planner.group_size(most) } else { usual }
         } else {
             // With work for one wave only, short chains of loads matter more than whole lines.
@@ -95,6 +99,10 @@ impl Teams {
         let fits =
             along_row && size <= planner.group_size(if steps * sums > 32 { 256 } else { 512 });
         fits.then_some(Self { along_row, lanes, size, group_size, groups, steps, held: steps })
+    }
+
+    pub fn is_large(self) -> bool {
+        self.group_size > USUAL_GROUP
     }
 
     pub fn in_group(self) -> i64 {
