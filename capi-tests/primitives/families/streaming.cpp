@@ -27,8 +27,8 @@ void layer_backward(Case &c) {
              {{70, 101}, dnnl_ab, f16}}); // single elements
 }
 
-const std::vector<Given> groups{{{1, 96, 112, 112}, dnnl_acdb, bf16},  // interleaved rows; strips
-                                {{1, 160, 47, 47}, dnnl_aBcd16b, f32}, // groups across blocks
+const std::vector<Given> groups{{{1, 96, 112, 112}, dnnl_acdb, bf16},  // interleaved, in parts
+                                {{1, 160, 47, 47}, dnnl_aBcd16b, f32}, // joined across blocks
                                 {{1, 96, 47, 47}, dnnl_abcd, bf16}};   // odd planes
 const std::vector<Given> batches{{{5, 32, 29, 29}, dnnl_acdb, bf16},   // parts across rows
                                  {{7, 2, 75, 75}, dnnl_abcd, bf16},    // odd planes, running

@@ -16,16 +16,16 @@
 #endif
 
 // Goes through the tile in runs along the side `a`, and across the side `b`.
-#define EACH_RUN(body, a, A, b, B)                                                                  \
-    UNROLL for (uint item = 0; item < SIDE_X * SIDE_Y / LANES_##A / GROUP_SIZE; item++) {           \
-        const uint run = own + item * GROUP_SIZE, runs = SIDE_##A / LANES_##A;                      \
-        const uint a = run % runs * LANES_##A, b = run / runs, flat_runs = SIDE_##B / LANES_##A * SHORT; \
-        if (FLAT_##A) {                                                                             \
+#define EACH_RUN(body, a, A, b, B)                                                                         \
+    UNROLL for (uint item = 0; item < SIDE_X * SIDE_Y / LANES_##A / GROUP_SIZE; item++) {                  \
+        const uint run = own + item * GROUP_SIZE, runs = SIDE_##A / LANES_##A;                             \
+        const uint a = run % runs * LANES_##A, b = run / runs, flat_runs = SIDE_##B / LANES_##A * SHORT;   \
+        if (FLAT_##A) {                                                                                    \
             if (run < flat_runs) body(outer, 0, tile_##b * flat_runs + run, tile[run * LANES_##A + lane]); \
-        } else if (!FLAT_##B || b < SHORT) {                                                        \
-            __local value_t *const first = tile + x * STEP_X + y * STEP_Y + GAPS(x, y);             \
-            body(outer, tile_##b * SIDE_##B + b, tile_##a * runs + run % runs, first[lane * STEP_##A]); \
-        }                                                                                           \
+        } else if (!FLAT_##B || b < SHORT) {                                                               \
+            __local value_t *const first = tile + x * STEP_X + y * STEP_Y + GAPS(x, y);                    \
+            body(outer, tile_##b * SIDE_##B + b, tile_##a * runs + run % runs, first[lane * STEP_##A]);    \
+        }                                                                                                  \
     }
 
 KERNEL transpose(PARAMETERS) {

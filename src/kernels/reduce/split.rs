@@ -18,10 +18,7 @@ fn wanted_items(planner: &Planner) -> i64 {
 
 pub fn is_needed(teams: Teams, planner: &Planner) -> bool {
     let is_few = 3 * teams.groups * teams.group_size <= wanted_items(planner);
-    // Large groups run one to a compute unit, in waves, and a part-filled wave costs a whole one.
-    let units = planner.target.device.compute_units as i64;
-    let is_ragged =
-        teams.is_large() && 5 * teams.groups < 4 * ceil_div(teams.groups, units) * units;
+    let is_ragged = teams.is_large() && !teams.fill_their_waves(planner);
     (is_few || is_ragged) && teams.steps >= 2 * LEAST_STEPS
 }
 

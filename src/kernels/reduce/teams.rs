@@ -76,7 +76,7 @@ impl Teams {
             .min(1 << (most / neighbours).checked_ilog2()?);
         let (teams, device) =
             (Self::sized(reduction, planner, size, size * neighbours), planner.target.device);
-        let fills = 2 * teams.groups >= device.compute_units as i64 || teams.chunks() <= 4;
+        let fills = teams.fill_their_waves(planner) || teams.chunks() <= 4;
         // One work-item totals each set.
         let fits =
             size * joined >= lanes && teams.exchange_bytes(reduction) <= device.local_bytes as i64;
@@ -103,6 +103,12 @@ impl Teams {
 
     pub fn is_large(self) -> bool {
         self.group_size > USUAL_GROUP
+    }
+
+    /// Large groups run one to a compute unit, in waves, and a part-filled wave costs a whole one.
+    pub fn fill_their_waves(self, planner: &Planner) -> bool {
+        let units = planner.target.device.compute_units as i64;
+        5 * self.groups >= 4 * ceil_div(self.groups, units) * units
     }
 
     pub fn in_group(self) -> i64 {
