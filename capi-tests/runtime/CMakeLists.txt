@@ -4,7 +4,7 @@ add_compile_definitions(DNNL_EXPERIMENTAL_PROFILING CL_USE_DEPRECATED_OPENCL_1_2
 add_library(runtime_support STATIC support/gpu.c support/process.c support/spy.c support/work.c)
 set_target_properties(runtime_support PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(runtime_support PUBLIC support)
-target_link_libraries(runtime_support PUBLIC released_headers PRIVATE OpenCL::OpenCL)
+target_link_libraries(runtime_support PUBLIC released_headers PRIVATE OpenCL::OpenCL m)
 
 foreach(part
     allocations arguments blobs cpu_engine discovery disk_cache driver_failures engines errors events

@@ -161,8 +161,8 @@ impl Op {
             padding_left: self.spatial(PadsBegin, count, 0, Some(0))?,
             padding_right: self.spatial(PadsEnd, count, 0, Some(0))?,
         };
-        for dim in 0..count {
-            let span = (kernel[dim] - 1) * (window.dilations[dim] + 1) + 1;
+        for (dim, taps) in kernel.iter().enumerate() {
+            let span = (taps - 1) * (window.dilations[dim] + 1) + 1;
             let total = (span - covered(dim, window.strides[dim])).max(0);
             (window.padding_left[dim], window.padding_right[dim]) = match self.text(AutoPad) {
                 "SAME_UPPER" => (total / 2, total - total / 2),

@@ -26,8 +26,8 @@ pub(super) unsafe fn logical(tensor: *const dnnl_graph_logical_tensor_t) -> Resu
     let layout = match tensor.layout_type {
         Type::dnnl_graph_layout_type_undef => Layout::Undef,
         Type::dnnl_graph_layout_type_any => Layout::Any,
-        // SAFETY: the layout's type says which member holds.
         Type::dnnl_graph_layout_type_strided => {
+            // SAFETY: the layout's type says which member holds.
             Layout::Strided(first(unsafe { &tensor.layout.strides }))
         }
         // SAFETY: as above.

@@ -48,7 +48,7 @@ impl<'a> Builder<'a> {
                 cone.data.iter().copied().filter(can_lead).max_by_key(|&it| self.dag.producer(it));
             let others = cone.data.iter().filter(|&&tensor| Some(tensor) != lead);
             match others.chain(&cone.parameters).next() {
-                Some(&other) => drop(self.place(other)?),
+                Some(&other) => _ = self.place(other)?,
                 None => return Ok((cone, lead.and_then(|lead| self.maker(lead)))),
             }
         }

@@ -19,6 +19,7 @@ pub struct Chain {
 
 /// A value for each point of a chain. A `usize` is the number of an earlier term.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(clippy::large_enum_variant, reason = "a chain has few terms, and many are loads")]
 pub enum Term {
     /// Of the call that the chain follows.
     Result,
