@@ -111,8 +111,7 @@ Memory make_sparse(const Device &device, Md md, const std::vector<Bytes> &buffer
     CALL(dnnl_memory_create_v2, &memory, md, device.engine, handles.size(), handles.data());
     const Memory owner(memory, dnnl_memory_destroy);
     for (size_t i = 0; i < buffers.size(); ++i)
-        with_mapped(memory, i,
-                    [&](uint8_t *data) {
+        with_mapped(memory, i, [&](uint8_t *data) {
             // An empty matrix has no storage, not even for its one row start.
             if (data) std::copy(buffers[i].begin(), buffers[i].end(), data);
         });
