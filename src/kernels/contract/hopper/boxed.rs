@@ -179,9 +179,9 @@ impl Boxed {
         // Short rows of tiles are walked whole, so that `a` comes and dst goes in memory's order.
         let has_larger_a = tile.blocks_m() * self.box_rows() >= tile.columns() * self.taps().extent;
         match grid.tiles_n {
-            ..=2 => Grid { band: 1, ..grid },
-            ..=4 if has_larger_a => Grid { band: 1, ..grid },
-            ..=24 => Grid { band: 4, ..grid },
+            1..=2 => Grid { band: 1, ..grid },
+            3..=4 if has_larger_a => Grid { band: 1, ..grid },
+            3..=24 => Grid { band: 4, ..grid },
             _ => grid,
         }
     }
