@@ -18,15 +18,10 @@ struct Tile {
     item_n: i64,
 }
 
-const TILES: [Tile; 12] = [
-    Tile { m: 128, n: 128, k: 16, item_m: 16, item_n: 8 },
-    Tile { m: 64, n: 128, k: 16, item_m: 8, item_n: 8 },
-    Tile { m: 128, n: 128, k: 8, item_m: 8, item_n: 8 },
-    Tile { m: 128, n: 128, k: 16, item_m: 8, item_n: 8 },
+const TILES: [Tile; 7] = [
     Tile { m: 128, n: 128, k: 8, item_m: 16, item_n: 8 },
-    Tile { m: 128, n: 128, k: 8, item_m: 8, item_n: 16 },
+    Tile { m: 128, n: 128, k: 8, item_m: 8, item_n: 8 },
     Tile { m: 128, n: 64, k: 8, item_m: 8, item_n: 8 },
-    Tile { m: 128, n: 64, k: 16, item_m: 8, item_n: 8 },
     Tile { m: 64, n: 128, k: 8, item_m: 8, item_n: 8 },
     Tile { m: 64, n: 64, k: 16, item_m: 8, item_n: 4 },
     Tile { m: 32, n: 32, k: 16, item_m: 4, item_n: 4 },
@@ -40,6 +35,7 @@ impl Tile {
 
     fn fits(self, device: &Device, sum_bytes: i64) -> bool {
         let local_bytes = 2 * self.k * (self.m + self.n + 8) * sum_bytes;
+        // Other makers' GPUs would spill so many sums.
         let has_registers = sum_bytes == 4 && device.compute_capability.is_some();
         (has_registers || self.item_m * self.item_n <= 64)
             && self.group_size() as usize <= device.max_group_size
@@ -59,12 +55,14 @@ impl Tile {
         // Each operand is fetched from memory, and read from local memory by every work-item.
         let reads = outputs * (1.0 / self.item_m as f64 + 1.0 / self.item_n as f64);
         let step =
-            self.k as f64 * (outputs + reads + 12.0 * loads) + 8.0 * self.group_size() as f64;
+            self.k as f64 * (outputs + 0.5 * reads + 6.0 * loads) + 8.0 * self.group_size() as f64;
         let tile = grid.part_steps as f64 * step + 16.0 * outputs;
         let groups = ceil_div(grid.tiles(), device.compute_units as i64);
         // A GPU's compute unit needs this many work-items to hide its latencies.
         let busy = 256;
-        let adding = if parts > 1 { 1e6 + 64.0 * outputs * groups as f64 } else { 0.0 };
+        // Parts take scratch, so they must also gain a twentieth.
+        let adding =
+            if parts > 1 { 5e5 + (64.0 * outputs + 0.05 * tile) * groups as f64 } else { 0.0 };
         groups.max(ceil_div(busy, self.group_size())) as f64 * tile + adding
     }
 }

@@ -21,7 +21,12 @@ pub fn plan(planner: &mut Planner, product: &Contraction) -> Result<bool> {
         [1, 4].into_iter().find(|&rows| Axis::volume(&product.m) <= rows).unwrap_or(MOST_ROWS);
     let [mut a, b] = Loader::both(product);
     a.along_k = true;
-    let (item_n, item_k) = if b.along_k { (4, lanes) } else { (lanes.min(MOST_VALUES / rows), 4) };
+    // Such a product is a plain reduction of each column, which has a faster kernel.
+    if rows == 1 && b.along_k && product.b.as_load().is_some() {
+        return Ok(false);
+    }
+    let (item_n, item_k) =
+        if b.along_k { (rows.clamp(2, 4), lanes) } else { (lanes.min(MOST_VALUES / rows), 4) };
     let group_size = planner.group_size(128);
     let items_k = if b.along_k { group_size.min(32) } else { ceil_div(group_size, 8) };
     let items_n = group_size / items_k;
@@ -34,7 +39,7 @@ pub fn plan(planner: &mut Planner, product: &Contraction) -> Result<bool> {
         (Runs::new(&product.n, item_n, items_n), Runs::new(&product.k, item_k, items_k));
     let counts = [1, columns.run.extent / items_n, depths.run.extent / items_k];
     // A GPU needs several work-groups on each compute unit to keep memory busy.
-    let wanted = 3 * device.compute_units as i64 / 2;
+    let wanted = 3 * device.compute_units as i64;
     let grids = part_counts(counts[2]).map(|parts| Grid::new(product, counts, parts));
     let grid = grids.min_by_key(|grid| ((wanted - grid.tiles()).max(0), grid.tiles()));
     let Some(grid) = grid else { return Ok(false) };

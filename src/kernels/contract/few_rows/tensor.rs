@@ -112,9 +112,13 @@ impl Streamed {
     fn tiles(&self, target: Target) -> impl Iterator<Item = Tile> {
         let most_bytes = if target.tier == Tier::Hopper { 226 << 10 } else { MOST_LOCAL_BYTES };
         let rows = if self.product.m.is_empty() { 1 } else { TILE_ROWS };
+        // Bands share the reads of a, which matter less beside wide weights, and small tiles end
+        // more evenly.
+        let most_bands =
+            if self.weights.element.data_type.bits() < 16 { 4 } else { ceil_div(rows, 8) };
         let teams = [(4, 2), (4, 4), (4, 8), (8, 4), (8, 8)].into_iter();
         let tiles = teams.flat_map(move |(warps, own_chunks)| {
-            (1..=4).flat_map(move |bands| {
+            (1..=most_bands).flat_map(move |bands| {
                 [3, 4].map(|stages| Tile { rows, bands, warps, own_chunks, stages })
             })
         });

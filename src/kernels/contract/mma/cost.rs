@@ -72,9 +72,10 @@ pub(super) fn cycles(product: &Contraction, tile: Tile, parts: i64, device: &Dev
 
     let tiles = ceil_div(grid.tiles(), device.compute_units as i64);
     let registers = 56 + 3 * tile.warp_m * tile.warp_n / 64;
-    let rounds =
-        ceil_div(tiles, unit.residents(tile.stages * stage_bytes, tile.warps(), registers));
-    let working = tiles as f64 * (steps * step + storing);
+    let residents = unit.residents(tile.stages * stage_bytes, tile.warps(), registers).min(tiles);
+    let rounds = ceil_div(tiles, residents);
+    // The last tiles go wherever there is room, so some compute unit has a full last round.
+    let working = (rounds * residents) as f64 * (steps * step + storing);
     let step_alone = (step + 100.0).max(LOAD_LATENCY / (tile.stages - 1) as f64);
     let waiting = rounds as f64 * (2.0 * LOAD_LATENCY + steps * step_alone + storing);
     working.max(waiting) + 0.2 * working.min(waiting) + adding(product, parts, device)
