@@ -1,6 +1,8 @@
 //! Runs the system's C and C++ compilers over a set of headers.
 
 use std::{
+    env,
+    ffi::OsString,
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -11,25 +13,30 @@ pub fn our_headers() -> PathBuf {
 }
 
 pub struct Compiler<'a> {
-    program: &'static str,
+    program: OsString,
     language: [&'static str; 2],
     headers: &'a Path,
 }
 
 impl<'a> Compiler<'a> {
     pub fn c99(headers: &'a Path) -> Self {
-        Self { program: "cc", language: ["-xc", "-std=c99"], headers }
+        Self { program: "cc".into(), language: ["-xc", "-std=c99"], headers }
     }
 
     pub fn cxx11(headers: &'a Path) -> Self {
-        Self { program: "c++", language: ["-xc++", "-std=c++11"], headers }
+        Self { program: "c++".into(), language: ["-xc++", "-std=c++11"], headers }
+    }
+
+    /// C++11, by the clang that `CLANG` names.
+    pub fn clang(headers: &'a Path) -> Self {
+        Self { program: env::var_os("CLANG").unwrap_or("clang".into()), ..Self::cxx11(headers) }
     }
 
     /// Returns what the compiler prints. A warning is a failure.
     pub fn compile(&self, source: &str, options: &[&str]) -> String {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, source).unwrap();
-        run(Command::new(self.program)
+        run(Command::new(&self.program)
             .args(self.language)
             .args(["-Wall", "-Wextra", "-pedantic", "-Werror"])
             .args(["-DCL_TARGET_OPENCL_VERSION=120", "-DDNNL_EXPERIMENTAL_PROFILING"])

@@ -57,7 +57,7 @@ fn declarations_are_the_released_ones() {
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
-fn released_headers() -> Option<PathBuf> {
+pub fn released_headers() -> Option<PathBuf> {
     let prefix = env::var_os("ONEDNN_PREFIX");
     if prefix.is_none() {
         // Past the harness, which hides what a passing test prints.

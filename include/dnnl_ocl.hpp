@@ -1,0 +1,1 @@
+#include "oneapi/dnnl/dnnl_ocl.hpp"

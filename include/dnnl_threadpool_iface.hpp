@@ -1,0 +1,1 @@
+#include "oneapi/dnnl/dnnl_threadpool_iface.hpp"
