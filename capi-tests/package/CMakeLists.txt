@@ -1,26 +1,43 @@
-# A caller's project of its own, which finds an installed anyDNN in both ways.
-#
-#   cmake -S capi-tests/package -B B -DCMAKE_PREFIX_PATH=P && cmake --build B && ctest --test-dir B
+# A caller's project of its own. check.sh builds it with each HOW, beside the README's program.
 cmake_minimum_required(VERSION 3.20)
-project(caller C)
+project(caller C CXX)
 enable_testing()
 
-find_package(dnnl 3 CONFIG REQUIRED)
-if(NOT DNNL_GPU_RUNTIME STREQUAL "OCL" OR NOT DNNL_CPU_RUNTIME STREQUAL "SEQ")
-  message(FATAL_ERROR "${dnnl_DIR} has the runtimes ${DNNL_GPU_RUNTIME} and ${DNNL_CPU_RUNTIME}")
-endif()
-add_executable(by_cmake caller.c)
-target_link_libraries(by_cmake PRIVATE DNNL::dnnl)
-target_compile_definitions(by_cmake PRIVATE PACKAGE_VERSION="${dnnl_VERSION}")
-add_test(NAME by_cmake COMMAND by_cmake)
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_CXX_STANDARD 11)
+add_compile_options(-Wall -Wextra -pedantic -Werror)
 
-find_package(PkgConfig)
-if(PKG_CONFIG_FOUND)
-  pkg_check_modules(pc REQUIRED IMPORTED_TARGET dnnl)
-  add_executable(by_pkg_config caller.c)
-  target_link_libraries(by_pkg_config PRIVATE PkgConfig::pc)
-  target_compile_definitions(by_pkg_config PRIVATE PACKAGE_VERSION="${pc_VERSION}")
-  add_test(NAME by_pkg_config COMMAND by_pkg_config)
+# caller(NAME SOURCE TARGET)
+function(caller name source target)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${target})
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+if(HOW STREQUAL "add_subdirectory")
+  add_subdirectory("${CHECKOUT}" dnnl EXCLUDE_FROM_ALL)
+  caller(by_plain_name readme.c dnnl)
+elseif(HOW STREQUAL "FetchContent")
+  include(FetchContent)
+  FetchContent_Declare(dnnl SOURCE_DIR "${CHECKOUT}")
+  FetchContent_MakeAvailable(dnnl)
 else()
-  message(NOTICE "skipped: dnnl.pc, since pkg-config is not installed")
+  find_package(dnnl 3 CONFIG REQUIRED)
+  set(variables ${DNNL_CPU_RUNTIME} ${DNNL_CPU_THREADING_RUNTIME} ${DNNL_GPU_RUNTIME}
+    ${DNNL_GPU_VENDOR} ${DNNL_BLAS_VENDOR})
+  if(NOT variables STREQUAL "SEQ;SEQ;OCL;INTEL;NONE")
+    message(FATAL_ERROR "${dnnl_DIR} sets oneDNN's variables to ${variables}")
+  endif()
+  caller(by_cmake version.c DNNL::dnnl)
+  target_compile_definitions(by_cmake PRIVATE PACKAGE_VERSION="${dnnl_VERSION}")
+
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(pc REQUIRED IMPORTED_TARGET dnnl)
+  caller(by_pkg_config version.c PkgConfig::pc)
+  target_compile_definitions(by_pkg_config PRIVATE PACKAGE_VERSION="${pc_VERSION}")
+
+  caller(in_cpp caller.cpp DNNL::dnnl)
 endif()
+
+caller(readme readme.c DNNL::dnnl)
+set_tests_properties(readme PROPERTIES PASS_REGULAR_EXPRESSION "7 10 15 22\n")
