@@ -51,10 +51,14 @@ impl Tier {
     }
 }
 
+/// Before CUDA 12.5, a tensor map that is written on the device takes its strides in other units.
+const FIRST_HOPPER_DRIVER: u32 = 555;
+
 impl Device {
     pub fn best_tier(&self) -> Tier {
+        let driver = self.driver.split('.').next().and_then(|major| major.parse::<u32>().ok());
         match self.compute_capability {
-            Some((9, 0)) => Tier::Hopper,
+            Some((9, 0)) if driver >= Some(FIRST_HOPPER_DRIVER) => Tier::Hopper,
             Some((8.., _)) => Tier::Mma,
             _ => Tier::Portable,
         }

@@ -14,7 +14,7 @@ use dnnl::plan::Plan;
 pub fn h100() -> Device {
     Device {
         name: "NVIDIA H100".into(),
-        driver: String::new(),
+        driver: "580.178.04 (OpenCL 3.0 CUDA 13.0.100)".into(),
         is_gpu: true,
         compute_units: 132,
         vector_bytes: 4,
