@@ -14,16 +14,15 @@ several_devices = pytest.mark.skipif(Engine.count() < 2, reason="there is only o
 def test_each_device_computes_its_share_side_by_side():
     streams = [Stream(Engine("gpu", index)) for index in range(Engine.count())]
     shares = np.arange(len(streams) * 32, dtype=np.float32).reshape(-1, 4, 8)
-    weights = np.arange(-12, 12, dtype=np.float32).reshape(8, 3)
+    weights = np.arange(-16, 16, dtype=np.float32).reshape(4, 8)
 
     def product(stream, share):
         x, w = (Tensor.from_numpy(stream, array) for array in (share, weights))
-        y = Tensor(stream, Desc((4, 3), "f32"))
-        primitives.matmul(stream.engine, x.desc, w.desc, None, y.desc).bind(stream, src=x, weights=w, dst=y)()
-        return y.numpy()
+        primitives.binary(stream.engine, "mul", x.desc, w.desc, x.desc).bind(stream, src_0=x, src_1=w, dst=x)()
+        return x.numpy()
 
     with ThreadPoolExecutor() as threads:
-        np.testing.assert_array_equal(list(threads.map(product, streams, shares)), shares @ weights)
+        np.testing.assert_array_equal(list(threads.map(product, streams, shares)), shares * weights)
 
 
 @several_devices

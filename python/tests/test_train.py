@@ -5,7 +5,6 @@ import shutil
 import numpy as np
 import pytest
 
-
 # Lets Open MPI run in a container, on few cores, and keeps it to this machine.
 OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": 1,

@@ -164,7 +164,7 @@ fn post_op(problem: &Problem, position: usize, post_op: &PostOp) -> String {
             let mask = mask(&src1.dims, |dim| dim != 1);
             let words = format!("{algorithm}:{}:{mask}", src1.data_type.name());
             match asked_tag(problem, arg::post_op(position) | arg::SRC_1) {
-                tag if tag != "any" && mask.count_ones() == 1 => words,
+                tag if tag != "any" && mask.count_ones() <= 1 => words,
                 tag => format!("{words}:{tag}"),
             }
         }

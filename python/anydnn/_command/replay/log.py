@@ -31,6 +31,8 @@ class LoggedTensor:
         """Where the program left the layout to the library, so does the replay, unless it may not choose."""
         if self.format == "sparse":
             raise ValueError(f"{self.label} is sparse, and a log does not say how many entries it has")
+        if self.format == "blocked" and (rank := len(re.split(r"\d", self.layout)[0])) != len(dims):
+            raise ValueError(f"the layout of {self.label} has {rank} dims, but the line gives {len(dims)}")
         if self.was_any and may_choose:
             return Desc(dims, self.dtype, "any")
         if self.format != "blocked":  # One of oneDNN's opaque formats.
