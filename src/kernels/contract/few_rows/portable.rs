@@ -9,7 +9,7 @@ use crate::kernels::space::{self, Runs, ceil_div};
 
 /// Past this, arithmetic sets the pace, and tiles do it better.
 pub const MOST_ROWS: i64 = 16;
-/// The most sums, and the most values of b, that a work-item keeps.
+/// The most sums that a work-item keeps. It may read twice as many values of a in a step.
 const MOST_VALUES: i64 = 64;
 
 /// Makes the product's stores and returns true, if the device has room for a work-group.
@@ -25,8 +25,11 @@ pub fn plan(planner: &mut Planner, product: &Contraction) -> Result<bool> {
     if rows == 1 && b.along_k && product.b.as_load().is_some() {
         return Ok(false);
     }
-    let (item_n, item_k) =
-        if b.along_k { (rows.clamp(2, 4), lanes) } else { (lanes.min(MOST_VALUES / rows), 4) };
+    let (item_n, item_k) = if b.along_k {
+        (rows.clamp(2, 4), lanes.min(2 * MOST_VALUES / rows))
+    } else {
+        (lanes.min(MOST_VALUES / rows), 4)
+    };
     let group_size = planner.group_size(128);
     let items_k = if b.along_k { group_size.min(32) } else { ceil_div(group_size, 8) };
     let items_n = group_size / items_k;
