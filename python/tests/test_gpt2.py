@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from anydnn._demo.gpt2 import Gpt2
-from anydnn._demo.text import REPOSITORY, load_gpt2
+from anydnn._demo.text import REPOSITORY, continue_text, load_gpt2
 
 PROMPT = "The capital of France is"
 TOKENS = 32
@@ -81,3 +81,11 @@ def test_the_demo_prints_the_text_and_its_speed(python, pretrained, generated):
     assert finished.returncode == 0, finished.stderr
     assert f"\n{PROMPT}{pretrained[0].decode(generated[:4])}\n" in finished.stdout
     assert re.search(r"Speed: +[\d.]+ tokens a second in f32", finished.stdout)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("a\udcff", "not UTF-8"), (" word" * 1000, "the prompt's 1000 tokens and --tokens 64")]
+)
+def test_the_demo_names_what_is_wrong_with_a_prompt(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        continue_text(text, 64, "f32", None)

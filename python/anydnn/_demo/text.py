@@ -32,13 +32,22 @@ def continue_text(prompt: str, most_tokens: int, dtype: str, folder: Path | None
     """Prints each token as it comes, then the speed."""
     if most_tokens < 1:
         raise ValueError(f"--tokens is {most_tokens}, but must be at least 1")
+    try:
+        prompt.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(f"the prompt is not UTF-8 text, from its character {error.start + 1}") from None
     stream = Stream(Engine())
     print(f"Device: {stream.engine.device_name}", flush=True)
     tokenizer, weights = load_gpt2(folder)
     # GPT-2 was trained to start a new text after the end of another.
     given = tokenizer.encode(prompt or END_OF_TEXT).ids
+    capacity = len(given) + most_tokens - 1
+    if capacity > (context := len(weights.get("wpe.weight", ()))) > 0:
+        raise ValueError(
+            f"the prompt's {len(given)} tokens and --tokens {most_tokens} pass the {context} that the model can see"
+        )
     print("Uploading the weights and compiling kernels", file=sys.stderr)
-    model = Gpt2(stream, weights, dtype, len(given) + most_tokens - 1)
+    model = Gpt2(stream, weights, dtype, capacity)
     model.prepare(len(given))
 
     print(f"\n{prompt}", end="", flush=True)
