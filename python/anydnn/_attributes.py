@@ -13,6 +13,8 @@ _QUANTIZATION = re.compile(r"(\w+)_(scales|zero_points|precomputed_reductions)")
 class Attributes(Handle):
     """Each method returns the attributes, so that calls chain. Post-ops apply in the order they are added."""
 
+    _c_type = "dnnl_primitive_attr_t"
+
     def __init__(self) -> None:
         super().__init__(lib.dnnl_primitive_attr_create, lib.dnnl_primitive_attr_destroy)
         self._post_ops = Handle(lib.dnnl_post_ops_create, lib.dnnl_post_ops_destroy)

@@ -34,11 +34,13 @@ class Desc(Handle):
     The default layout is row-major. `strides`, in elements, stand in place of a layout.
     """
 
+    _c_type = "dnnl_memory_desc_t"
+
     def __init__(
         self, shape: Sequence[int], dtype: str, layout: str | None = None, *, strides: Sequence[int] | None = None
     ) -> None:
         dims = c_dims(shape)
-        if not shape:
+        if len(shape) == 0:
             raise ValueError("a tensor has at least one dimension: give a scalar the shape (1,)")
         word = "format_tag_any" if layout == "any" else layout or ascii_lowercase[: len(shape)]
         if strides is not None:

@@ -11,7 +11,11 @@ from ._library import check, constant, lib
 class Engine(Handle):
     """A device. The "gpu" engines are OpenCL's GPUs, or its other devices where there is no GPU."""
 
+    _c_type = "dnnl_engine_t"
+
     def __init__(self, kind: Literal["gpu", "cpu"] = "gpu", index: int = 0) -> None:
+        if not 0 <= index < 2**64:
+            raise ValueError(f"{index} is not an engine's index")
         super().__init__(lib.dnnl_engine_create, lib.dnnl_engine_destroy, _engine_kind(kind), index)
         self.kind = kind
 
@@ -41,6 +45,8 @@ class Engine(Handle):
 
 class Stream(Handle):
     """An in-order queue of work on an engine."""
+
+    _c_type = "dnnl_stream_t"
 
     def __init__(self, engine: Engine, *, profiling: bool = False) -> None:
         flags = lib.dnnl_stream_in_order | (lib.dnnl_stream_profiling if profiling else 0)

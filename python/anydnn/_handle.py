@@ -3,7 +3,7 @@
 import ctypes
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from ._library import check, lib
 
@@ -17,6 +17,17 @@ class Handle:
         self._as_parameter_ = handle
         # The finalizer holds the arguments, so what this was made from is destroyed after it, even in a cycle.
         weakref.finalize(self, lambda _made_from: destroy(handle), arguments)
+
+    def __reduce__(self) -> NoReturn:
+        # A copy would hold the same handle, and outlive it.
+        raise TypeError(f"a {type(self).__name__} owns a handle, so it cannot be copied or pickled")
+
+
+def require(kind: type, **values: object) -> None:
+    """For values that are used before a signature of `lib` sees them, or without one."""
+    for name, value in values.items():
+        if not isinstance(value, kind):
+            raise TypeError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
 
 
 def c_dims(values: Sequence[int]) -> Any:

@@ -3,6 +3,7 @@
 import ctypes
 import re
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -87,9 +88,14 @@ class Headers:
     def signature(self, name: str) -> tuple[Any, list[Any]]:
         """A function's result type and parameter types."""
         result, parameters = self.functions[name]
-        types = [self._declared(each) for each in parameters.split(",") if each.strip() not in ("", "void")]
-        decayed = [ctypes.POINTER(each._type_) if issubclass(each, ctypes.Array) else each for each in types]
-        return self._declared(result), decayed
+        types = [self._parameter(each) for each in parameters.split(",") if each.strip() not in ("", "void")]
+        return self._declared(result), types
+
+    def _parameter(self, declaration: str) -> Any:
+        declared, (base, stars, _, _) = self._declared(declaration), _parts(declaration)
+        if declared is ctypes.c_void_p and base in self._aliases and "*" not in stars:
+            return handle_parameter(base.removeprefix("const_"))
+        return ctypes.POINTER(declared._type_) if issubclass(declared, ctypes.Array) else declared
 
     def _declared(self, declaration: str) -> Any:
         base, stars, _, length = _parts(declaration)
@@ -97,6 +103,18 @@ class Headers:
         for _ in range(stars.count("*")):
             declared = {None: ctypes.c_void_p, ctypes.c_char: ctypes.c_char_p}.get(declared) or ctypes.POINTER(declared)
         return declared if length is None else declared * self._evaluate(length or "0")
+
+
+@cache
+def handle_parameter(c_type: str) -> Any:
+    """A `void *` that refuses an object whose `_c_type` is another handle's, which the library would crash on."""
+
+    def from_param(value: Any) -> Any:
+        if (given := getattr(value, "_c_type", None)) and given != c_type:
+            raise TypeError(f"a {c_type} is needed, but this {type(value).__name__} is a {given}")
+        return ctypes.c_void_p.from_param(value)
+
+    return type(c_type, (ctypes.c_void_p,), {"from_param": staticmethod(from_param)})
 
 
 def _parts(declaration: str) -> tuple[str, ...]:

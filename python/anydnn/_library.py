@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import threading
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,9 @@ def library_path() -> Path:
 class Library:
     """The C API under its C names: functions with their signatures, enumerators, integer macros and structs."""
 
+    # Two threads that each made a struct's class would get types that ctypes tells apart.
+    _lock = threading.RLock()
+
     @cached_property
     def _headers(self) -> Headers:
         files = sorted(_INCLUDE.rglob("*.h"))
@@ -62,6 +66,10 @@ class Library:
         return self._binary["dnnl_primitive_execute"]
 
     def __getattr__(self, name: str) -> Any:
+        with self._lock:
+            return vars(self).setdefault(name, self._look_up(name))
+
+    def _look_up(self, name: str) -> Any:
         value: Any
         if name in self._headers.functions:
             value = getattr(self._binary, name)
@@ -73,7 +81,6 @@ class Library:
                 value = self._headers.constant(name)
             except KeyError:
                 raise AttributeError(f"anyDNN's headers have no function, struct or integer named {name}") from None
-        setattr(self, name, value)
         return value
 
 
@@ -88,8 +95,8 @@ def check(status: int) -> None:
 
 def constant(enum: str | None, prefix: str, word: str, meaning: str) -> int:
     """The enumerator, or with no `enum` the macro, that a caller's word stands for: `dnnl_nhwc` for "nhwc"."""
-    name = prefix + word
-    if lib._headers.enum_of.get(name) != enum or not hasattr(lib, name):
+    name = f"{prefix}{word}"
+    if not hasattr(lib, name) or lib._headers.enum_of.get(name) != enum:
         raise ValueError(f"{word!r} is not {meaning}")
     return int(getattr(lib, name))
 

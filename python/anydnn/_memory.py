@@ -14,6 +14,8 @@ class Memory(Handle):
     On a GPU engine, only storage with `usm` has an address, which the Graph API needs.
     """
 
+    _c_type = "dnnl_memory_t"
+
     def __init__(self, engine: Engine, desc: Desc, address: int | None = None, *, usm: bool = False) -> None:
         handle = lib.DNNL_MEMORY_ALLOCATE if address is None else address
         self.usm = usm and engine.kind == "gpu"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from ._attributes import argument_id, has_no_desc
 from ._desc import Desc
 from ._engine import Stream
-from ._handle import Handle
+from ._handle import Handle, require
 from ._library import check, lib
 from ._memory import Memory
 
@@ -17,6 +17,8 @@ class Primitive(Handle):
     `anydnn.primitives` makes them. For a form that it lacks, pass the `lib.dnnl_*_primitive_desc_create`
     and that function's arguments from the second on.
     """
+
+    _c_type = "dnnl_primitive_desc_t"
 
     def __init__(self, create: Callable[..., int], *arguments: object) -> None:
         super().__init__(create, lib.dnnl_primitive_desc_destroy, *arguments)
@@ -60,6 +62,8 @@ class Primitive(Handle):
 
         The keywords are the C argument names in lower case, without `DNNL_ARG_`; `Attributes` names its own.
         """
+        require(Stream, stream=stream)
+        require(Memory, **arguments)
         self.compile()
         self._refuse_mismatches(arguments)
         entries = [(argument_id(name), memory._as_parameter_) for name, memory in arguments.items()]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ._desc import NUMPY_TYPES, Desc
 from ._engine import Engine, Stream
+from ._handle import require
 from ._library import lib
 from ._memory import Memory
 from ._primitive import Primitive
@@ -17,18 +18,19 @@ class Tensor(Memory):
     """A tensor on a stream's engine. Its copies are ordered with that stream's work."""
 
     def __init__(self, stream: Stream, desc: Desc, *, usm: bool = False) -> None:
+        require(Stream, stream=stream)
         super().__init__(stream.engine, desc, usm=usm)
         self.stream = stream
 
     @staticmethod
-    def from_numpy(stream: Stream, array: NDArray[Any], desc: Desc | None = None) -> "Tensor":
+    def from_numpy(stream: Stream, array: NDArray[Any], desc: Desc | None = None, *, usm: bool = False) -> "Tensor":
         """A copy of `array` in the type and layout of `desc`; by default row-major in the array's own type."""
-        tensor = Tensor(stream, desc or _row_major(array))
+        tensor = Tensor(stream, desc or _row_major(array), usm=usm)
         tensor.write(array)
         return tensor
 
     def write(self, array: NDArray[Any]) -> None:
-        """Replaces the values with those of `array`, which has the same shape and any type and strides."""
+        """Replaces the values with those of `array`, which has the same shape, any strides, and any type that anyDNN has."""
         array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
         if array.shape != self.desc.shape:
             raise ValueError(f"an array of shape {array.shape} cannot fill a tensor of shape {self.desc.shape}")

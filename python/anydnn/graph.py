@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._engine import Engine, Stream
-from ._handle import Handle, c_dims
+from ._handle import Handle, c_dims, require
 from ._library import check, constant, data_type, lib
 from ._memory import Memory
 
@@ -43,6 +43,8 @@ class Edge:
 
 class Graph(Handle):
     """Op kinds and attributes are the C names without their prefix: "matmul" for `dnnl_graph_op_matmul`."""
+
+    _c_type = "dnnl_graph_graph_t"
 
     def __init__(self, engine: Engine) -> None:
         kind = getattr(lib, f"dnnl_{engine.kind}")
@@ -87,6 +89,8 @@ class Graph(Handle):
 
 class Partition(Handle):
     """Ops that run as one. `inputs` and `outputs` are the ids of its edges."""
+
+    _c_type = "dnnl_graph_partition_t"
 
     def __init__(self, engine: Engine, handle: int | None) -> None:
         super().__init__(_adopt, lib.dnnl_graph_partition_destroy, handle)
@@ -138,6 +142,7 @@ class Execution:
     """Each call queues one execution of a partition, at the cost of one C call."""
 
     def __init__(self, partition: Partition, stream: Stream, values: Mapping[Edge, Memory | float]) -> None:
+        require(Stream, stream=stream)
         self._engine, self._keeps_alive = partition.engine, (partition._compiled, stream)
         self._bound: dict[int, tuple[Handle, Memory | float]] = {}
         sides = (partition.inputs, partition.outputs)

@@ -1,3 +1,5 @@
+import copy
+import ctypes
 import gc
 import itertools
 import re
@@ -8,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from anydnn import Attributes, Desc, Engine, Error, Stream, Tensor, lib, primitives
+from anydnn import Attention, Attributes, Desc, Engine, Error, Stream, Tensor, lib, primitives
 
 # Small integers: exact in every type, and so are their sums of products in f32.
 VALUES = (np.arange(2 * 3 * 4 * 5, dtype=np.float32) % 7).reshape(2, 3, 4, 5)
@@ -139,8 +141,10 @@ def test_bad_input_is_refused_by_name(stream):
         (lambda: Desc((2,), "a"), ValueError, "'a' is not a data type"),
         (lambda: Desc((2,), "f32", "rows"), ValueError, "'rows' is not a layout"),
         (lambda: Desc((2,), "f32", "f32"), ValueError, "'f32' is not a layout"),
+        (lambda: Desc((2,), np.float32), ValueError, "float32.* is not a data type"),
         (lambda: Desc((1,) * 13, "f32"), ValueError, "13 dimensions"),
         (lambda: Desc((2**64 + 1,), "f32"), OverflowError, "64-bit"),
+        (lambda: Engine(index=-1), ValueError, "-1 is not"),
         (lambda: Engine(index=999), Error, "999"),
         (lambda: tensor.write(VALUES.T), ValueError, r"shape \(5, 4, 3, 2\)"),
         (lambda: tensor.write_bytes(VALUES[0]), ValueError, "480 bytes"),
@@ -151,6 +155,43 @@ def test_bad_input_is_refused_by_name(stream):
     ]:
         with pytest.raises(kind, match=cause):
             call()
+
+
+def test_a_handle_of_another_kind_is_refused(stream):
+    tensor, relu, _ = relu_in_place(stream)
+    engine, desc = stream.engine, tensor.desc
+    for call, cause in [
+        (lambda: primitives.eltwise(stream, "relu", desc, desc), "dnnl_engine_t is needed, but this Stream"),
+        (lambda: primitives.eltwise(engine, "relu", tensor, desc), "dnnl_memory_desc_t is needed, but this Tensor"),
+        (lambda: lib.dnnl_stream_wait(engine), "dnnl_stream_t is needed, but this Engine"),
+        (lambda: Tensor(engine, desc), "stream must be of type Stream, not Engine"),
+        (lambda: relu.bind(engine, src=tensor, dst=tensor), "stream must be of type Stream, not Engine"),
+        (lambda: relu.bind(stream, src=VALUES, dst=tensor), "src must be of type Memory, not ndarray"),
+        (lambda: copy.copy(tensor), "cannot be copied"),
+    ]:
+        with pytest.raises((TypeError, ctypes.ArgumentError), match=cause):
+            call()
+
+
+def test_a_shape_may_be_an_array():
+    assert Desc(np.array([2, 3]), "f32") == Desc((2, 3), "f32")
+
+
+def test_attention_refuses_what_it_would_misread(stream):
+    shape = (2, 4, 8)
+    attention = Attention(stream.engine, shape, shape, "f32")
+    ones = Tensor.from_numpy(stream, np.ones(shape, np.float32), usm=True)
+    for other in (Desc(shape, "s32"), Desc((4, 2, 8), "f32"), Desc(shape, "f32", "acb")):
+        with pytest.raises(ValueError, match="key is .* differs"):
+            attention.bind(stream, ones, Tensor(stream, other, usm=True), ones, ones)
+    with pytest.raises(TypeError, match="stream must be of type Stream"):
+        attention.bind(stream.engine, ones, ones, ones, ones)
+    for bad in [(8,), (4, 0)]:
+        with pytest.raises(ValueError, match="head size"):
+            Attention(stream.engine, bad, bad, "f32")
+    result = Tensor(stream, ones.desc, usm=True)
+    attention.bind(stream, ones, ones, ones, result)()
+    np.testing.assert_array_equal(result.numpy(), 1)
 
 
 def test_the_readmes_example_prints_what_it_says(python):

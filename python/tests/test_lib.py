@@ -1,10 +1,13 @@
 import ctypes
 import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from anydnn import lib, library_path
+from anydnn._library import Library
 
 HEADERS = "\n".join(path.read_text() for path in (Path(__file__).parents[2] / "include").rglob("*.h"))
 CODE = re.sub(r"/\*.*?\*/|//[^\n]*", "", HEADERS, flags=re.DOTALL)
@@ -49,6 +52,18 @@ def test_signatures_and_structs():
     assert lib.dnnl_exec_arg_t._fields_ == [("arg", ctypes.c_int), ("memory", handle)]
     version = lib.dnnl_version().contents
     assert (version.major, version.minor, version.patch) == (3, 13, 4)
+
+
+def test_threads_that_ask_at_once_get_the_same_struct():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        for _ in range(5):
+            fresh = Library()
+            with ThreadPoolExecutor(8) as pool:
+                assert len(set(pool.map(getattr, [fresh] * 8, ["dnnl_graph_logical_tensor_t"] * 8))) == 1
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def test_an_unknown_name_is_an_attribute_error():
