@@ -19,11 +19,11 @@ def stream():
 def python():
     """Runs another interpreter in the checkout, as a user would. Keywords in capitals go to its environment."""
 
-    def run(*arguments, launcher=(), stdin=None, **settings):
+    def run(*arguments, launcher=(), stdin=None, cwd=CHECKOUT, **settings):
         path = os.pathsep.join(filter(None, [str(CHECKOUT / "python"), os.environ.get("PYTHONPATH")]))
         environment = {**os.environ, "PYTHONPATH": path, **{name: str(value) for name, value in settings.items()}}
         command = [*launcher, sys.executable, *map(str, arguments)]
         options = {"input": stdin, "capture_output": True, "text": True}
-        return subprocess.run(command, cwd=CHECKOUT, env=environment, check=False, **options)
+        return subprocess.run(command, cwd=cwd, env=environment, check=False, **options)
 
     return run

@@ -384,8 +384,9 @@ def main(names):
 
 
 @pytest.mark.parametrize("names", [list(lib._headers.functions), list(OPS)], ids=["functions", "graph ops"])
-def test_bad_arguments_end_in_a_status_and_a_sentence(python, names):
-    child = python(__file__, *names)
+def test_bad_arguments_end_in_a_status_and_a_sentence(python, names, tmp_path):
+    # Some calls turn on dumps, which go to the working directory.
+    child = python(__file__, *names, cwd=tmp_path)
     lines = child.stdout.splitlines()
     assert child.returncode == 0, f"{lines[-1:]}\n{child.stderr}"
     assert [line for line in lines if line.startswith("fault")] == []
