@@ -131,6 +131,11 @@ impl Element {
         }
     }
 
+    /// Whether `axis` has a part in deciding if the element is inside its tensor.
+    pub fn is_checked_along(&self, axis: Axis) -> bool {
+        self.checks().any(|bound| bound.index.mentions(axis))
+    }
+
     /// 1 where the element is inside its tensor, else 0.
     pub fn inside(&self) -> Expr {
         Expr::inside(self.checks().cloned().collect())

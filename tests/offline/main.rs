@@ -90,7 +90,7 @@ fn portable_kernels_compile_for_amd_without_spills() {
 #[test]
 fn hopper_kernels_need_a_recent_driver() {
     for (driver, tier) in [("550.54.15", Tier::Mma), ("555.42.02", Tier::Hopper), ("", Tier::Mma)] {
-        let device = dnnl::device::Device { driver: driver.into(), ..h100() };
+        let device = Device { driver: driver.into(), ..h100() };
         assert_eq!(device.best_tier(), tier, "{driver}");
     }
 }

@@ -148,11 +148,10 @@ impl Contraction {
         elements.extend([&self.a, &self.b].into_iter().filter_map(Expr::as_load).cloned());
         let are_one = |&&[outer, inner]: &&[Axis; 2]| {
             elements.iter().all(|element| {
-                let is_checked = |axis| element.checks().any(|bound| bound.index.mentions(axis));
                 let steps = element.offset.step(outer).zip(element.offset.step(inner));
                 steps.is_some_and(|(far, near)| far == near * inner.extent)
-                    && !is_checked(outer)
-                    && !is_checked(inner)
+                    && !element.is_checked_along(outer)
+                    && !element.is_checked_along(inner)
             })
         };
         let lists = [&self.batch, &self.m, &self.n, &self.k];

@@ -50,8 +50,7 @@ pub fn prepared_as(
     let to_pack = |inner: Axis| {
         [0, 1].map(|i| {
             let (factor, _, data_type) = factors[i];
-            let is_checked =
-                factor.as_load().is_some_and(|e| e.checks().any(|b| b.index.mentions(inner)));
+            let is_checked = factor.as_load().is_some_and(|e| e.is_checked_along(inner));
             is_checked || !(along_side[i] || has_rows(planner, factor, data_type, inner))
         })
     };

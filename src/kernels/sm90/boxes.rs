@@ -46,8 +46,7 @@ impl Blocks {
         }
         let all = shapes.into_iter().map(|sizes| Self { axes: axes.to_vec(), sizes });
         let straddles = |(axis, _): (Axis, i64)| {
-            let mut checks = loads.iter().flat_map(|load| load.checks());
-            axis.extent <= SHORT_AXIS && checks.any(|bound| bound.index.mentions(axis))
+            axis.extent <= SHORT_AXIS && loads.iter().any(|load| load.is_checked_along(axis))
         };
         all.filter(accepts).min_by_key(|blocks| (blocks.count(), blocks.spanned().any(straddles)))
     }

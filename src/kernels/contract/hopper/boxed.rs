@@ -96,7 +96,7 @@ fn row_and_step_blocks(product: &Contraction) -> Option<[Blocks; 2]> {
     }
     // Past the end of a window's axis a box would read real data, not zeros.
     let allows = |axis: Axis, size: i64| {
-        let is_checked = [a, b].iter().any(|e| e.checks().any(|bound| bound.index.mentions(axis)));
+        let is_checked = a.is_checked_along(axis) || b.is_checked_along(axis);
         size.count_ones() == 1
             && [a, b].iter().all(|element| can_span(element, axis, size))
             && (!is_checked || axis.extent % size == 0)

@@ -45,7 +45,7 @@ fn across_k_in_tf32(planner: &Planner, contraction: &Contraction) -> Option<Choi
     let across = orientations.find(|it| has_rows(&it.a, &it.m) && has_rows(&it.b, &it.k))?;
     // Past the end of a window's axis a box would read real data, not zeros.
     let (a, inner) = (across.a.as_load()?, across.k[across.k.len() - 1]);
-    a.checks().all(|bound| !bound.index.mentions(inner)).then(|| Choice::best(planner, &across))?
+    (!a.is_checked_along(inner)).then(|| Choice::best(planner, &across))?
 }
 
 /// Packs the factors where they need it. Returns false unless the rest takes fewer than
