@@ -19,6 +19,8 @@ pub struct Device {
     pub max_parameter_bytes: usize,
     pub max_allocation_bytes: u64,
     pub has_fp64: bool,
+    /// Whether its compiler can be asked to round f32 division and square roots correctly.
+    pub has_exact_division: bool,
     /// Major and minor, on NVIDIA's own driver only.
     pub compute_capability: Option<(u32, u32)>,
 }
@@ -58,6 +60,19 @@ impl Tier {
 const FIRST_HOPPER_DRIVER: u32 = 555;
 
 impl Device {
+    /// What every kernel is built with.
+    pub fn build_options(&self) -> Vec<&'static str> {
+        let mut options = vec!["-cl-std=CL1.2", "-w"];
+        options.extend(self.has_exact_division.then_some("-cl-fp32-correctly-rounded-divide-sqrt"));
+        options.extend(self.describes_parameters().then_some("-cl-kernel-arg-info"));
+        options
+    }
+
+    /// NVIDIA's binary is PTX that we edit, so nothing is added to it that can be done without.
+    pub fn describes_parameters(&self) -> bool {
+        self.compute_capability.is_none()
+    }
+
     pub fn best_tier(&self) -> Tier {
         let driver = self.driver.split('.').next().and_then(|major| major.parse::<u32>().ok());
         match self.compute_capability {

@@ -153,9 +153,7 @@ TEST(damaged_or_foreign_blobs_are_refused) {
     check_damage_is_refused(load_engine, &saved->engine);
 }
 
-TEST(another_driver_has_other_ids_and_refuses_the_blobs) {
-    save_elsewhere(LINEAR + 1);
-    spy.driver_version = "0.1";
+static void check_saved_blobs_are_foreign(void) {
     aim_at_linear();
     Blob *id = new_blob();
     FETCH(id, dnnl_ocl_interop_engine_get_cache_blob_id, target.device);
@@ -165,6 +163,19 @@ TEST(another_driver_has_other_ids_and_refuses_the_blobs) {
             "blob");
     REFUSED(IA, load_engine(saved->engine.data, saved->engine.size), "blob");
     EQUAL(spy.binaries, 0);
+}
+
+TEST(another_driver_has_other_ids_and_refuses_the_blobs) {
+    save_elsewhere(LINEAR + 1);
+    spy.driver_version = "0.1";
+    check_saved_blobs_are_foreign();
+}
+
+TEST(other_build_options_have_other_ids_and_refuse_the_blobs) {
+    save_elsewhere(LINEAR + 1);
+    need_exact_division(first_device());
+    spy.lacks_exact_division = true;
+    check_saved_blobs_are_foreign();
 }
 
 TEST(getters_refuse_a_buffer_of_the_wrong_size) {

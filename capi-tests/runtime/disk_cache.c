@@ -73,6 +73,20 @@ TEST(another_driver_version_compiles_again) {
     EQUAL(upgraded.binaries, cold.binaries);
 }
 
+TEST(exact_division_is_asked_for_and_an_entry_built_without_it_is_not_served) {
+    use_new_folder();
+    workload_count = 1;
+    spy.lacks_exact_division = true;
+    Spy approximate = new_process();
+    CHECK(approximate.sources > 0);
+    EQUAL(approximate.exact_builds, 0);
+    spy.lacks_exact_division = false;
+    Spy exact = new_process();
+    need_exact_division(first_device());
+    EQUAL(exact.sources, approximate.sources);
+    EQUAL(exact.exact_builds, exact.sources);
+}
+
 static void flip_byte(const char *path, long at) {
     FILE *file = fopen(path, "r+");
     fseek(file, at, SEEK_SET);

@@ -100,6 +100,7 @@ impl DeviceId {
         let item_limits: Vec<usize> =
             info!(clGetDeviceInfo(self.0, cl_sys::CL_DEVICE_MAX_WORK_ITEM_SIZES)).list()?;
         let group_limit: usize = self.value(cl_sys::CL_DEVICE_MAX_WORK_GROUP_SIZE)?;
+        let fp32: u64 = self.value(cl_sys::CL_DEVICE_SINGLE_FP_CONFIG)?;
         Ok(Device {
             name: self.name()?,
             driver: format!("{} ({platform})", self.text(cl_sys::CL_DRIVER_VERSION)?),
@@ -112,6 +113,7 @@ impl DeviceId {
             max_parameter_bytes: self.value(cl_sys::CL_DEVICE_MAX_PARAMETER_SIZE)?,
             max_allocation_bytes: self.value(cl_sys::CL_DEVICE_MAX_MEM_ALLOC_SIZE)?,
             has_fp64: self.has_extension("cl_khr_fp64")?,
+            has_exact_division: fp32 & cl_sys::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
             compute_capability,
         })
     }

@@ -40,13 +40,14 @@ impl Program {
         context: &Context,
         device: &DeviceId,
         source: &str,
-        options: &CStr,
+        options: &[&str],
     ) -> std::result::Result<Self, BuildError> {
+        let options = CString::new(options.join(" ")).expect("options are text");
         // SAFETY: one string is passed with its length.
         let make = |status| unsafe {
             (cl().clCreateProgramWithSource)(context.0, 1, &source.as_ptr(), &source.len(), status)
         };
-        Self(create("clCreateProgramWithSource", make)?).build(device, Some(options))
+        Self(create("clCreateProgramWithSource", make)?).build(device, Some(&options))
     }
 
     /// Drivers crash on damaged binaries: pass only one that a checksum vouches for.

@@ -84,7 +84,8 @@ pub fn split_binaries(mut payload: &[u8]) -> Result<Vec<(&Digest, &[u8])>> {
 
 /// Covers all that a binary depends on besides its source.
 pub fn device_id(device: &Device) -> Digest {
-    digest(&(VERSION, env!("CARGO_PKG_VERSION"), &device.name, &device.driver))
+    let library = (VERSION, env!("CARGO_PKG_VERSION"));
+    digest(&(library, &device.name, &device.driver, device.build_options()))
 }
 
 /// The same in every process that runs this build of the library.

@@ -122,11 +122,8 @@ impl Program {
 
     fn compile(backend: &Backend, kernel: &Kernel) -> Built<Self> {
         let Backend { context, device_id, device, .. } = backend;
-        // NVIDIA's binary is PTX that we edit, so nothing is added to it that can be done without.
-        let tells_kinds = device.compute_capability.is_none();
-        let options =
-            if tells_kinds { c"-cl-std=CL1.2 -w -cl-kernel-arg-info" } else { c"-cl-std=CL1.2 -w" };
-        let built = opencl::Program::from_source(context, device_id, &kernel.source, options)?;
+        let (options, tells_kinds) = (device.build_options(), device.describes_parameters());
+        let built = opencl::Program::from_source(context, device_id, &kernel.source, &options)?;
         match kernel.build {
             Build::Source => Self::wrap(backend, kernel, built, OnceLock::new(), tells_kinds),
             Build::HopperPtx => {

@@ -20,6 +20,7 @@ fn device(draw: &Draw) -> Device {
         vector_bytes: 64,
         max_group_size: 8192,
         has_fp64: true,
+        has_exact_division: true,
         ..other_gpu()
     };
     let least = Device { compute_units: 1, local_bytes: 32 << 10, ..other_gpu() };

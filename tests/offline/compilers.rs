@@ -54,9 +54,6 @@ impl Nvidia {
         let text = fs::read_to_string(&assembly).unwrap();
         let version = text.lines().find(|line| line.starts_with(".version")).unwrap();
         let mut text = text.replace(version, ".version 8.7").replace("sm_80", &target);
-        // It also fuses across statements, and divides only as exactly as OpenCL asks.
-        text = text.replace("div.rn.f32", "div.full.f32").replace("rcp.rn.f32", "rcp.approx.f32");
-        text = text.replace("sqrt.rn.f32", "sqrt.approx.f32");
         if !text.contains(".reqntid") {
             let entry = text.find(".entry").unwrap();
             let body = entry + text[entry..].find('{').unwrap();

@@ -24,6 +24,7 @@ pub fn h100() -> Device {
         max_parameter_bytes: 4096,
         max_allocation_bytes: 19 << 30,
         has_fp64: true,
+        has_exact_division: true,
         compute_capability: Some((9, 0)),
     }
 }

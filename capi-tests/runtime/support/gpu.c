@@ -115,6 +115,14 @@ bool has_intel_usm(cl_device_id device) {
     return strstr(extensions, "cl_intel_unified_shared_memory");
 }
 
+void need_exact_division(cl_device_id device) {
+    cl_device_fp_config offered;
+    CL(clGetDeviceInfo(device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof offered, &offered, NULL));
+    if (!(offered & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT)) {
+        check_skip("the driver does not offer correctly rounded division");
+    }
+}
+
 void *extension_function(cl_device_id device, const char *name) {
     void *function = clGetExtensionFunctionAddressForPlatform(platform_of(device), name);
     CHECK(function);

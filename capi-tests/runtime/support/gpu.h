@@ -46,6 +46,8 @@ cl_mem new_buffer(cl_context context, size_t size);
 /* Waits a while for a driver's own threads to let go of the buffer, and releases the last of it. */
 void release_last(cl_mem buffer);
 bool has_intel_usm(cl_device_id device);
+/* Skips the case unless the device offers correctly rounded division. */
+void need_exact_division(cl_device_id device);
 void *extension_function(cl_device_id device, const char *name);
 
 /* A user event, which holds back whatever depends on it until it is opened. A case that is still

@@ -30,6 +30,9 @@ static cl_int hook_clGetDeviceInfo(cl_device_id device, cl_device_info what, siz
                       poses_as_gpu(device) ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU);
     }
     if (what == CL_DRIVER_VERSION && spy.driver_version) return ANSWER_TEXT(spy.driver_version);
+    if (what == CL_DEVICE_SINGLE_FP_CONFIG && spy.lacks_exact_division) {
+        return ANSWER(cl_device_fp_config, CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN);
+    }
     if (spy.nvidia_major) {
         const char *extensions = "cl_khr_fp64 cl_nv_device_attribute_query";
         if (what == CL_DEVICE_EXTENSIONS) return ANSWER_TEXT(extensions);

@@ -210,6 +210,7 @@ static cl_mem hook_clCreateBuffer(cl_context context, cl_mem_flags flags, size_t
 static cl_int hook_clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices,
                                   const char *options, void (*notify)(cl_program, void *),
                                   void *data) {
+    spy.exact_builds += options && strstr(options, "-cl-fp32-correctly-rounded-divide-sqrt");
     cl_int status = spy.before_build ? spy.before_build() : intercept("clBuildProgram");
     return status ?: BELOW(program).clBuildProgram(program, count, devices, options, notify, data);
 }

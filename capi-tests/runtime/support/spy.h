@@ -9,6 +9,8 @@
 typedef struct {
     /* Programs created from source, and from a binary. */
     atomic_int sources, binaries;
+    /* Builds that asked for correctly rounded division. */
+    atomic_int exact_builds;
     /* Kernels enqueued, and those of them on a queue other than `expected_queue`. */
     atomic_int launches, stray_launches;
     /* References taken less references given back, by the test and the library together. */
@@ -23,6 +25,8 @@ typedef struct {
     /* Every device is a CPU; every device is NVIDIA's, of this major compute capability. */
     bool posing_as_cpu;
     cl_uint nvidia_major;
+    /* No device offers correctly rounded division. */
+    bool lacks_exact_division;
     /* Added to every kernel's count of parameters. */
     cl_uint extra_parameters;
     /* Unless 0, no kernel takes a larger work-group. Added to every kernel's local memory. */
