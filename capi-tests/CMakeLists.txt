@@ -3,8 +3,8 @@
 #   cmake -S capi-tests -B B -DANYDNN_LIBRARY=P/lib/libdnnl.so -DONEDNN_PREFIX=RELEASED
 #   cmake --build B && ctest --test-dir B
 #
-# B holds a copy of the library and no absolute path that a test needs, so it can be moved to a
-# machine with a GPU and run there with the same ctest command.
+# `scripts/test gpu` runs every test with the label "device" from a copy of B, maybe on another
+# machine. So such a test names no absolute path.
 cmake_minimum_required(VERSION 3.20)
 project(anydnn_capi_tests C)
 enable_testing()
@@ -58,6 +58,19 @@ add_library(check OBJECT check.c $<$<BOOL:${ANYDNN_SANITIZE}>:sanitize/settings.
 set_target_properties(check PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(check PRIVATE released_headers)
 
+# A fast kernel that fails to build is replaced by a slower one, which would pass.
+set(passed_over "is passed over")
+
+# gpu_test(NAME COMMAND... [TIER TIER] [AFTER TEST]): a test that only `ctest -C gpu` has. AFTER
+# names one whose kernels it finds in the disk cache.
+function(gpu_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIER;AFTER" "")
+  add_test(NAME ${name} CONFIGURATIONS gpu COMMAND ${arg_UNPARSED_ARGUMENTS})
+  list(TRANSFORM arg_TIER PREPEND ANYDNN_TIER=)
+  set_tests_properties(${name} PROPERTIES LABELS device TIMEOUT 900 ENVIRONMENT "${arg_TIER}"
+    DEPENDS "${arg_AFTER}" FAIL_REGULAR_EXPRESSION "${passed_over}")
+endfunction()
+
 # The programs of capi_test, which are all that a sanitized build is for.
 add_custom_target(c_callers)
 
@@ -96,7 +109,8 @@ function(capi_test name)
     add_test(NAME ${name} COMMAND "./${program}")
     set(tests ${name})
   endif()
-  set_tests_properties(${tests} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+  set_tests_properties(${tests} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600
+    FAIL_REGULAR_EXPRESSION "${passed_over}")
   if(NOT arg_NO_DEVICE)
     set_tests_properties(${tests} PROPERTIES LABELS device)
   endif()

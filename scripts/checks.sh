@@ -12,6 +12,8 @@ CALLERS=$WORK/callers SANITIZE=OFF
 JOBS=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
 provision() {
+    [[ -z ${is_provisioned:-} ]] || return 0
+    is_provisioned=1
     need_build_tools fmt clippy
     need_apt g++ ocl-icd-opencl-dev oclgrind openmpi-bin pkg-config
     need_pocl
@@ -125,11 +127,12 @@ start() {
         [[ $step == -h || $step == --help ]] && exit 0
         fail "there is no step '$step'"
     done
-    provision
+    # A GPU's machine may have nothing to install from.
+    [[ $* == gpu ]] || provision
     isolate
 }
 
 finish() {
     ((${#failures[@]} == 0)) || fail "these checks failed:$(printf '\n  %s' "${failures[@]}")"
-    say "Everything passed in $SECONDS s"
+    say "Nothing failed, in $SECONDS s"
 }

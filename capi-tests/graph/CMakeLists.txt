@@ -23,6 +23,7 @@ graphs_test(cpu_engine "device;intel_only" --family fusion --engine cpu --rounds
 graphs_test(attention "device;intel_only" --family attention --rounds 1)
 set_tests_properties(graphs.attention PROPERTIES
   ENVIRONMENT "LD_PRELOAD=../lib/libposing.so;CL_CONFIG_CPU_VECTORIZER_MODE=1")
+gpu_test(graphs.attention_on_gpu ../bin/graphs --compare released.record --family attention)
 
 add_library(graph_support STATIC support.c)
 target_link_libraries(graph_support PUBLIC runtime_support)

@@ -4,6 +4,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "harness/queue.hpp"
 #include "oneapi/dnnl/dnnl_debug.h"
 #include "run.hpp"
 
@@ -18,6 +19,7 @@ const char *const usage = R"(usage: graphs (--record FILE | --compare FILE) [OPT
   --case N           that case alone
   --shards N --shard I
                      every Nth case of a family, from the Ith
+  --queue FILE       share the cases with the other processes that name this new file
   --seed N           (1)
 )";
 
@@ -83,9 +85,9 @@ bool check(const Sketch &s, const Device &device, const Answer &released) {
 int main(int argc, char **argv) try {
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
     std::map<std::string, std::string> options{
-        {"--record", ""}, {"--compare", ""}, {"--engine", "gpu"},
-        {"--family", ""}, {"--rounds", "2"}, {"--case", "-1"},
-        {"--seed", "1"},  {"--shards", "1"}, {"--shard", "0"}};
+        {"--record", ""},  {"--compare", ""}, {"--engine", "gpu"}, {"--family", ""},
+        {"--rounds", "2"}, {"--case", "-1"},  {"--seed", "1"},     {"--shards", "1"},
+        {"--shard", "0"},  {"--queue", ""}};
     for (int i = 1; i < argc; i += 2) {
         if (!options.count(argv[i]) || i + 1 == argc) return std::fputs(usage, stderr), 2;
         options[argv[i]] = argv[i + 1];
@@ -95,6 +97,7 @@ int main(int argc, char **argv) try {
     const Device device(records || options["--engine"] == "cpu" ? dnnl_cpu : dnnl_gpu,
                         StorageKind::usm);
     const int only = std::stoi(options["--case"]);
+    CaseQueue queue(options["--queue"]);
     int passed = 0, failed = 0;
     // The released library has Dropout only inside attention: graph_values.c checks it.
     std::set<Kind> drawn, compared{OP(dropout)};
@@ -104,6 +107,7 @@ int main(int argc, char **argv) try {
                 continue;
             if (number % std::stoul(options["--shards"]) != std::stoul(options["--shard"]))
                 continue;
+            if (!queue.takes_next(failed)) continue;
             const std::string name = "--family " + group.name + " --case " + std::to_string(number);
             Case c(group.name, Size::small, std::stoi(options["--seed"]), number);
             Sketch s(c);
@@ -133,10 +137,10 @@ int main(int argc, char **argv) try {
         }
     if (records) return save_record(answers, options["--record"]), failed > 0;
     for (Kind kind : drawn)
-        if (!compared.count(kind) && only < 0)
+        if (!compared.count(kind) && only < 0 && !queue.is_shared())
             ++failed, std::printf("FAILED: op kind %d was never compared\n", kind);
     std::printf("%d passed, %d failed\n", passed, failed);
-    return failed > 0 || passed == 0;
+    return failed > 0 || (passed == 0 && !queue.is_shared());
 } catch (const std::exception &error) {
     std::fprintf(stderr, "graphs: %s\n", error.what());
     return 2;

@@ -86,6 +86,24 @@ set_property(TEST primitives.packing_non_finite APPEND PROPERTY DEPENDS primitiv
 primitives_twist(whole_words nvidia_cpu ${non_finite} --size fast --kernel reduce --count 2
   --primitive softmax_streaming)
 
+# A real GPU also gets problems that fill it, and harder runs of its own kernels.
+gpu_test(primitives.large ../bin/primitives --size large)
+gpu_test(primitives.non_finite_fast ../bin/primitives ${non_finite} --size fast --kernel -ref
+  AFTER primitives.shard_0)
+gpu_test(primitives.repeats ../bin/primitives --repeats 100 --size large --kernel -ref
+  --primitive *_waves AFTER primitives.large)
+# Other cases walk down the tiers by themselves, but a partition has one implementation.
+foreach(tier mma portable general)
+  gpu_test(primitives.attention_${tier} ../bin/primitives --primitive attention*
+    --size fixed,small,fast TIER ${tier})
+endforeach()
+foreach(tier mma portable)
+  gpu_test(primitives.attention_non_finite_${tier} ../bin/primitives ${non_finite}
+    --primitive attention --size small,fast TIER ${tier} AFTER primitives.attention_${tier})
+endforeach()
+gpu_test(primitives.attention_repeats_mma ../bin/primitives --repeats 100 --size large
+  --primitive attention_waves TIER mma)
+
 configure_file(oclgrind.sh oclgrind.sh COPYONLY)
 function(oclgrind_test name kernels)
   add_test(NAME oclgrind.${name} COMMAND ./oclgrind.sh ${kernels} ${ARGN})

@@ -30,6 +30,7 @@ const char *const usage = R"(usage: primitives [OPTION]...
   --first N                the number of the first case (0)
   --case N                 that case alone
   --shards N --shard I     every Nth case, starting from the Ith
+  --queue FILE             share the cases with the other processes that name this new file
   --record FILE            save statuses, queries and results: run it on the released oneDNN
   --compare FILE           hold this library against such a record
   --build                  only fill the disk cache, as many shards can do at once
@@ -89,6 +90,8 @@ void set_option(Options &o, const std::string &name, const std::string &value) {
         o.shard = count_from(value);
     else if (name == "--shards")
         o.shards = std::max(count_from(value), 1);
+    else if (name == "--queue")
+        o.queue_path = value;
     else if (name == "--record")
         o.record_path = value;
     else if (name == "--compare")

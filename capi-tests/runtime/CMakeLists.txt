@@ -1,5 +1,7 @@
 # Compiled against the released oneDNN's headers, to show that such a binary runs unchanged.
 add_compile_definitions(DNNL_EXPERIMENTAL_PROFILING CL_USE_DEPRECATED_OPENCL_1_2_APIS)
+# These tests have the driver refuse kernels on purpose.
+unset(passed_over)
 
 add_library(runtime_support STATIC support/gpu.c support/hold.c support/layer.c support/lies.c
   support/process.c support/spy.c support/work.c)

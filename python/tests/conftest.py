@@ -9,6 +9,31 @@ import pytest
 import anydnn
 
 CHECKOUT = Path(__file__).parents[2]
+# The slower kernel would give the right result, and hide that a fast one does not build.
+PASSED_OVER = "is passed over for a slower kernel"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.when == "call" and report.passed and PASSED_OVER in report.capstderr:
+        report.outcome, report.longrepr = "failed", report.capstderr
+    return report
+
+
+@pytest.fixture(scope="session")
+def downloaded():
+    """Calls a function that loads a model. Offline, a test that needs one is skipped unless it is in the cache."""
+
+    def load(function):
+        try:
+            return function()
+        except OSError:
+            if os.environ.get("HF_HUB_OFFLINE"):
+                pytest.skip("it needs a model to be downloaded")
+            raise
+
+    return load
 
 
 @pytest.fixture(scope="session")
@@ -36,6 +61,8 @@ def python():
         environment = {**os.environ, "PYTHONPATH": path, **{name: str(value) for name, value in settings.items()}}
         command = [*launcher, sys.executable, *map(str, arguments)]
         options = {"input": stdin, "capture_output": True, "text": True}
-        return subprocess.run(command, cwd=cwd, env=environment, check=False, **options)
+        finished = subprocess.run(command, cwd=cwd, env=environment, check=False, **options)
+        assert PASSED_OVER not in finished.stderr
+        return finished
 
     return run

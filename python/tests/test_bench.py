@@ -28,10 +28,15 @@ def test_results_come_back_from_their_file(tmp_path):
         report.read(path)
 
 
-def test_every_suite_agrees_with_its_peer_at_tiny_sizes(python):
+# In parts, since one process compiles one kernel at a time on NVIDIA's driver.
+PARTS = ["matmul-bf16/", "matmul-(?!bf16/)", "conv-backward", "conv-(?!backward)", ".*bandwidth/", "resnet50/"]
+
+
+@pytest.mark.parametrize("rows", [*PARTS, f"(?!{'|'.join(PARTS)})"])
+def test_every_suite_agrees_with_its_peer_at_tiny_sizes(python, rows):
     pytest.importorskip("torch")
     pytest.importorskip("transformers")
-    finished = python("-m", "bench", "--tiny", "--skip-peer", "--timeout", 600)
+    finished = python("-m", "bench", f"^{rows}", "--tiny", "--skip-peer", "--timeout", 600)
     assert finished.returncode == 0, finished.stdout + finished.stderr
 
 

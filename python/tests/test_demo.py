@@ -12,8 +12,8 @@ from anydnn._demo.resnet import ResNet50
 
 
 @pytest.fixture(scope="module")
-def model():
-    return load_model()
+def model(downloaded):
+    return downloaded(load_model)
 
 
 @pytest.fixture(scope="module")

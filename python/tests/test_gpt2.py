@@ -11,8 +11,8 @@ TOKENS = 32
 
 
 @pytest.fixture(scope="module")
-def pretrained():
-    return load_gpt2()
+def pretrained(downloaded):
+    return downloaded(load_gpt2)
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +86,6 @@ def test_the_demo_prints_the_text_and_its_speed(python, pretrained, generated):
 @pytest.mark.parametrize(
     ("text", "cause"), [("a\udcff", "not UTF-8"), (" word" * 1000, "the prompt's 1000 tokens and --tokens 64")]
 )
-def test_the_demo_names_what_is_wrong_with_a_prompt(text, cause):
+def test_the_demo_names_what_is_wrong_with_a_prompt(pretrained, text, cause):
     with pytest.raises(ValueError, match=cause):
         continue_text(text, 64, "f32", None)

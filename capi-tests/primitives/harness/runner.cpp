@@ -53,7 +53,7 @@ void check_given_descriptors(Case &c, PdRef pd) {
 } // namespace
 
 Runner::Runner(const Options &options)
-    : options_(options), device_(options.engine, options.storage) {
+    : options_(options), device_(options.engine, options.storage), queue_(options.queue_path) {
     if (!options.compare_path.empty()) released_ = load_record(options.compare_path);
     for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(signal, report_crash);
 }
@@ -71,7 +71,8 @@ void Runner::run_family(const Family &family) {
         else if (options_.count < 0)
             end = options_.first + (usual * options_.percent + 99) / 100;
         for (int number = options_.first; usual > 0 && number < end; ++number)
-            if (dealt_++ % options_.shards == options_.shard) run_one(family, size, number);
+            if (dealt_++ % options_.shards == options_.shard && queue_.takes_next(failed_))
+                run_one(family, size, number);
     }
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
     if (passed_ + failed_ > passed + failed)
@@ -277,5 +278,5 @@ int Runner::finish() {
         std::printf("%6d results and %d other answers compared with the released oneDNN\n",
                     results_compared_, statuses_compared_);
     std::printf("%d passed, %d failed, %d skipped\n", passed_, failed_, skipped);
-    return failed_ > 0 || (passed_ == 0 && !options_.only_builds);
+    return failed_ > 0 || (passed_ == 0 && !options_.only_builds && !queue_.is_shared());
 }

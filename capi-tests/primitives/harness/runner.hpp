@@ -1,6 +1,7 @@
 // Runs cases and counts what became of them.
 #pragma once
 
+#include "harness/queue.hpp"
 #include "harness/record.hpp"
 
 enum class Twist { none, non_finite, empty };
@@ -17,7 +18,7 @@ struct Options {
     int first = 0, count = -1, percent = 100;
     int shard = 0, shards = 1;
     bool verbose = false, only_builds = false;
-    std::string record_path, compare_path;
+    std::string record_path, compare_path, queue_path;
 };
 
 class Runner {
@@ -38,6 +39,7 @@ private:
 
     Options options_;
     Device device_;
+    CaseQueue queue_;
     Record recorded_, released_;
     std::string implementation_;
     bool case_failed_ = false;
