@@ -349,6 +349,23 @@ def test_a_growing_cache_has_one_kernel(python, tmp_path):
     assert len(list(tmp_path.glob("*.cl"))) == 1
 
 
+def test_an_unseen_key_has_no_gradients(stream):
+    net = Net(stream, "f32")
+    is_seen = np.arange(7) != 4
+    query, diff, shares = (net.given(np.full((2, 5, size), fill)) for size, fill in [(16, 0.0), (16, 1.0), (1, 15.0)])
+    key, value = (net.given(np.where(is_seen[:, None], np.ones((2, 7, 16)), np.nan)) for _ in range(2))
+    scores = net.add("add", net.scores(query, key, 4), net.given(np.where(is_seen, 0, -np.inf)))
+    weights = net.add("exp", net.add("subtract", scores, net.given(np.zeros((2, 5, 1)))))
+    of_mask = net.add(
+        "multiply", weights, net.add("subtract", net.add("matmul", diff, value, transpose_b=True), shares)
+    )
+    net.add("end", of_mask, to=[])
+    of_keys, of_values = (net.add("matmul", *pair, transpose_a=True) for pair in [(of_mask, query), (weights, diff)])
+    got = net.run(of_mask, net.add("matmul", of_mask, key), of_keys, of_values)
+    for gradient, wanted in zip(got, [is_seen, 6, 0, 5 * is_seen[:, None]], strict=True):
+        np.testing.assert_array_equal(gradient, np.broadcast_to(wanted, gradient.shape))
+
+
 def test_the_gradient_of_the_mask_is_an_output_where_an_end_marks_it(stream):
     net = Net(stream, "f32")
     query, diff, key, value = (net.random(2, rows, 16) for rows in (5, 5, 7, 7))

@@ -6,9 +6,14 @@ use super::softmax::STATS;
 use super::{Fields, Lowering, Primitive, Problem, ends, indices};
 use crate::abi::dnnl_primitive_kind_t;
 use crate::codegen::{Axis, Expr};
-use crate::desc::{DataType, arg, dims_text};
+use crate::desc::{ArgId, DataType, arg, dims_text};
 use crate::error::Result;
 use crate::kernels::attention::{self, Product, Softmax, stand_in};
+
+/// A softmax's weight is `exp(score - ROW_MAX) * ROW_SCALE`. The one number of [`STATS`] loses the
+/// second to rounding, where the first is vast.
+pub const ROW_MAX: ArgId = arg::DST_2;
+pub const ROW_SCALE: ArgId = arg::WORKSPACE;
 
 /// One term of a chain, as matrices. Its other dims are dst's, or 1.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,7 +26,7 @@ pub struct Matrices {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Weights {
     Scores,
-    /// Along each row of scores. It also writes [`STATS`], if that is listed.
+    /// Along each row of scores. It also writes [`STATS`], [`ROW_MAX`] and [`ROW_SCALE`], if listed.
     Softmax {
         inf_as_zero: bool,
     },
@@ -84,8 +89,14 @@ impl Primitive for Attention {
         };
         let products: Vec<Product> = self.products.iter().map(product).collect();
         let raw: Vec<Expr> = products.iter().map(|product| product.raw.clone()).collect();
-        let (result, log_total) = (stand_in(&axes), stand_in(rows));
-        let stats = lowering.optional(STATS).map(|it| it.broadcast_at(&axes).store(&log_total));
+        let (result, statistics) = (stand_in(&axes), [(); 3].map(|()| stand_in(rows)));
+        let row_store = |(id, statistic): (ArgId, &Expr)| {
+            let view = lowering.optional(id)?;
+            Some(view.broadcast_at(&axes[axes.len() - view.dims.len()..]).store(statistic))
+        };
+        let row_stores = [STATS, ROW_MAX, ROW_SCALE].into_iter().zip(&statistics);
+        let row_stores = row_stores.filter_map(row_store).collect();
+        let [log_total, row_max, row_scale] = statistics;
         let attention = attention::Attention {
             heads: heads.to_vec(),
             query,
@@ -95,13 +106,15 @@ impl Primitive for Attention {
             score: self.scores.at(staged, &raw, heads, [query, key]),
             softmax: match self.weights {
                 Weights::Scores => None,
-                Weights::Softmax { inf_as_zero } => Some(Softmax { inf_as_zero, log_total }),
+                Weights::Softmax { inf_as_zero } => {
+                    Some(Softmax { inf_as_zero, log_total, row_max, row_scale })
+                }
             },
             value: self.values.at(staged, &[], heads, [key, channel]),
             operand_type: self.operand_type,
             store: dst.at(&axes).store(&result),
             result,
-            row_stores: stats.into_iter().collect(),
+            row_stores,
         };
         lowering.attend(&attention)
     }

@@ -1,8 +1,8 @@
 //! Attention's kernels, and that a longer cache compiles none.
 
-use dnnl::desc::BinaryAlgorithm::{Add, Ge, Mul};
+use dnnl::desc::BinaryAlgorithm::{Add, Eq, Ge, Mul};
 use dnnl::desc::DataType::{self, *};
-use dnnl::desc::{MemoryDesc, arg};
+use dnnl::desc::{Float, MemoryDesc, arg};
 use dnnl::ops::attention::{Attention, Matrices, Weights};
 use dnnl::ops::partition::{Call, Chain, Home, Operand, Partition, Stage, Term};
 use dnnl::ops::{Problem, Propagation};
@@ -15,7 +15,7 @@ enum Score {
     Scaled,
     Causal,
     Masked,
-    /// Scores of two products, and no softmax.
+    /// Masked scores of two products, and no softmax.
     Gradient,
 }
 
@@ -23,7 +23,9 @@ enum Score {
 fn attention([queries, keys, size]: [i64; 3], data_type: DataType, score: Score) -> Problem {
     let desc = |dims: [i64; 4]| MemoryDesc::row_major(&dims, data_type).unwrap();
     let (of_queries, of_keys) = ([8, 4, queries, size], [8, 1, keys, size]);
-    let of_mask = [1, 1, 1, if let Score::Masked = score { keys } else { 1 }];
+    let is_gradient = matches!(score, Score::Gradient);
+    let adds_mask = is_gradient || matches!(score, Score::Masked);
+    let of_mask = if adds_mask { [1, 1, queries, keys] } else { [1; 4] };
     let inputs = [of_queries, of_keys, of_keys, [1; 4], of_mask].map(desc);
     let load = |index: usize| {
         let home = Home::Argument(arg::multiple_src(index));
@@ -35,10 +37,22 @@ fn attention([queries, keys, size]: [i64; 3], data_type: DataType, score: Score)
     };
     let [query, key, values] = [0, 1, 2].map(|it| matrices(inputs[it].dims, vec![load(it)]));
     let mut terms = vec![Term::Result, load(3), load(4), Term::Binary(Mul, [0, 1])];
+    // The term `plain`, but `element` where the term `of` is that. It makes three terms from `at` on.
+    let guarded = |at: usize, plain: usize, of: usize, element: f32| {
+        let select = Term::Select { condition: at + 1, then: at, otherwise: plain };
+        [Term::Constant(Float(element)), Term::Binary(Eq, [of, at]), select]
+    };
+    if adds_mask {
+        terms.push(Term::Binary(Add, [3, 2]));
+        terms.extend(guarded(5, 4, 2, f32::NEG_INFINITY));
+    }
     match score {
-        Score::Scaled => {}
-        Score::Masked => terms.push(Term::Binary(Add, [3, 2])),
-        Score::Gradient => terms.extend([Term::Result, Term::Binary(Mul, [3, 4])]),
+        Score::Scaled | Score::Masked => {}
+        Score::Gradient => {
+            terms.extend([Term::Result, Term::Binary(Mul, [7, 8])]);
+            terms.extend(guarded(10, 9, 7, 0.0));
+            terms.push(Term::Rounded(data_type, 12));
+        }
         Score::Causal => terms.extend([
             Term::Position([1, 0].into_iter().collect()),
             Term::Position([0, 1].into_iter().collect()),
@@ -46,7 +60,6 @@ fn attention([queries, keys, size]: [i64; 3], data_type: DataType, score: Score)
             Term::Select { condition: 6, then: 3, otherwise: 2 },
         ]),
     }
-    let is_gradient = matches!(score, Score::Gradient);
     let attention = Attention {
         products: vec![[query, key]; 1 + usize::from(is_gradient)],
         scores: matrices(desc([8, 4, queries, keys]).dims, terms),
@@ -67,6 +80,8 @@ fn attention_assembles_without_spills() {
     let problems = [
         ("a causal prefill", attention([4096, 4096, 128], Bf16, Score::Causal)),
         ("short heads", attention([1536, 1536, 64], F16, Score::Scaled)),
+        ("short causal heads", attention([1536, 1536, 64], Bf16, Score::Causal)),
+        ("a prefill with a mask", attention([2048, 2048, 128], Bf16, Score::Masked)),
         ("a decode with a mask", attention([1, 32768, 128], F16, Score::Masked)),
         ("a gradient", attention([2048, 2048, 128], Bf16, Score::Gradient)),
         ("the longest heads", attention([512, 512, 256], Bf16, Score::Scaled)),

@@ -4,6 +4,39 @@
 
 namespace {
 
+// An operand's values, dequantized.
+Tensor operand(Case &c, int arg) {
+    Tensor t = c[arg];
+    if (!is_integer(t.type)) return t;
+    const Values scales = spread(c[ROW_SCALES], t.dims);
+    for (size_t i = 0; i < scales.size(); ++i) t.values[i] *= scales[i];
+    return t;
+}
+
+Dims score_dims(Case &c) {
+    Dims dims = c[QUERIES].dims;
+    dims.back() = c[KEYS].dims[dims.size() - 2];
+    return dims;
+}
+
+Values spread_or_zeros(Case &c, int arg) {
+    return c.find(arg) ? spread(c[arg], score_dims(c)) : Values(volume(score_dims(c)));
+}
+
+// For each score, whether no Select replaces it.
+std::vector<bool> chosen_scores(Case &c, Attention attention) {
+    const Dims dims = score_dims(c);
+    const int64_t keys = dims.back(), queries = dims[dims.size() - 2];
+    const Values offsets = spread_or_zeros(c, OFFSETS), is_seen = spread_or_zeros(c, IS_SEEN);
+    std::vector<bool> is_chosen;
+    for (int64_t i = 0; i < volume(dims); ++i) {
+        const int64_t last = i / keys % queries + offsets[i] + attention.host_offset.value_or(0);
+        is_chosen.push_back(attention.is_causal ? i % keys <= last
+                                                : !c.find(IS_SEEN) || is_seen[i]);
+    }
+    return is_chosen;
+}
+
 // The products of each row of `left` with those of `right`, in the order of the scores.
 Nums products(Case &c, const Tensor &left, const Tensor &right) {
     const size_t heads = left.rank() - 2;
@@ -37,22 +70,26 @@ void softmax_in_place(Num *row, int64_t keys, bool inf_as_zero) {
     for (int64_t i = 0; i < keys; ++i) row[i] = row[i] / total.total();
 }
 
-Nums weights_of(Case &c, Attention attention, const Dims &dims) {
-    const int64_t keys = dims.back(), queries = dims[dims.size() - 2];
-    Nums scores = products(c, c[QUERIES], c[KEYS]);
-    const Values mask = c.find(MASK) ? spread(c[MASK], dims) : Values(scores.size());
-    for (int64_t i = 0; i < int64_t(scores.size()); ++i) {
+Nums weights_of(Case &c, Attention attention, const std::vector<bool> &is_hidden) {
+    const int64_t keys = score_dims(c).back();
+    Nums scores = products(c, c[QUERIES], operand(c, KEYS));
+    const Values mask = spread_or_zeros(c, MASK);
+    const std::vector<bool> is_chosen = chosen_scores(c, attention);
+    const bool adds = !attention.is_causal && !c.find(IS_SEEN);
+    for (size_t i = 0; i < scores.size(); ++i) {
         if (const Tensor *factor = c.find(FACTOR)) scores[i] = scores[i] * factor->values[0];
-        if (!attention.is_causal)
-            scores[i] = scores[i] + mask[i];
-        else if (i % keys > i / keys % queries)
+        if (is_hidden[i] || !is_chosen[i])
             scores[i] = mask[i];
+        else if (adds)
+            scores[i] = scores[i] + mask[i];
     }
     if (c.find(DIFF_DST)) {
-        const Nums slopes = products(c, c[DIFF_DST], c[VALUES]);
-        for (size_t i = 0; i < scores.size(); ++i)
-            scores[i] = exp(scores[i] - c[LOG_TOTALS].values[i / keys]) *
-                        (slopes[i] - c[SHARES].values[i / keys]);
+        const Nums slopes = products(c, c[DIFF_DST], operand(c, VALUES));
+        for (size_t i = 0; i < scores.size(); ++i) {
+            scores[i] = exp(scores[i] - c[LOG_TOTALS].values[i / keys]);
+            if (scores[i].value != 0 || !c.find(MASK))
+                scores[i] = scores[i] * (slopes[i] - c[SHARES].values[i / keys]);
+        }
     } else {
         for (size_t i = 0; i < scores.size(); i += keys)
             softmax_in_place(&scores[i], keys, attention.inf_as_zero);
@@ -61,31 +98,44 @@ Nums weights_of(Case &c, Attention attention, const Dims &dims) {
 }
 
 void compute(Case &c, Attention attention) {
-    const Tensor &values = c[mixed_arg(c)];
+    const Tensor values = operand(c, attention.mixed_arg(c));
     Tensor &dst = c[DST];
     const Dims rows(dst.dims.begin(), dst.dims.end() - 1);
-    const int64_t keys = values.dims[rows.size() - 1], channels = dst.dims.back();
-    const Nums weights = weights_of(c, attention, joined(rows, {keys}));
+    const int64_t terms = values.dims[rows.size() - 1], channels = dst.dims.back();
+    const std::vector<bool> is_hidden = hidden_scores(c, attention);
+    const Nums weights = weights_of(c, attention, is_hidden);
+    const auto score_at = [&](int64_t row, int64_t term) {
+        const int64_t within = row % rows.back();
+        return attention.gradient_of == QUERIES
+                   ? row * terms + term
+                   : (row - within) * terms + term * rows.back() + within;
+    };
     const Dims heads =
         covering(joined(Dims(values.dims.begin(), values.dims.end() - 2), {1}), rows);
-    // Weights are rounded to the values' type, in which the least are subnormal.
-    const double step = epsilon(values.type), least = values.type == f16 ? 0x1p-24 : 0;
+    std::vector<bool> is_seen(volume(values.dims, 0, rows.size()));
+    for (int64_t row = 0; row < volume(rows); ++row)
+        for (int64_t term = 0; term < terms; ++term)
+            if (!is_hidden[score_at(row, term)]) is_seen[heads[row] * terms + term] = true;
+    // Weights are rounded to the queries' type, in which the least are subnormal.
+    const Type type = c[QUERIES].type;
+    const double step = epsilon(type), least = type == f16 ? 0x1p-24 : 0;
     dst.want.clear();
     for (int64_t row = 0; row < volume(rows); ++row)
         for (int64_t channel = 0; channel < channels; ++channel) {
             double sum = 0, error = 0, magnitude = 0;
-            for (int64_t key = 0; key < keys; ++key) {
-                const Num weight = weights[row * keys + key];
-                const double value = values.values[(heads[row] * keys + key) * channels + channel];
-                // A hidden key's zero turns an infinite value to NaN, unless the key is skipped.
-                if (weight.value == 0 && !std::isfinite(value) && attention.is_causal) {
+            for (int64_t term = 0; term < terms; ++term) {
+                const Num weight = weights[score_at(row, term)];
+                const int64_t line = heads[row] * terms + term;
+                const double value = is_seen[line] ? values.values[line * channels + channel] : 0;
+                // A key that another query sees may turn this one's zero to NaN, or be skipped.
+                if (weight.value == 0 && !std::isfinite(value) && c.find(MASK)) {
                     error = INFINITY;
                     continue;
                 }
                 sum += weight.value * value, magnitude += std::fabs(weight.value * value);
                 error += (weight.error + least) * std::fabs(value);
             }
-            error += step * magnitude + summation_error(keys, magnitude, 0, ulp());
+            error += step * magnitude + summation_error(terms, magnitude, 0, ulp());
             dst.want.emplace_back(sum, error);
         }
 }
@@ -146,6 +196,15 @@ void draw(Case &c) {
 const Family family("attention", 10, 5, draw);
 
 } // namespace
+
+std::vector<bool> hidden_scores(Case &c, Attention attention) {
+    const Values mask = spread_or_zeros(c, MASK);
+    const bool selects = attention.is_causal || c.find(IS_SEEN);
+    std::vector<bool> is_hidden = chosen_scores(c, attention);
+    for (size_t i = 0; i < mask.size(); ++i)
+        is_hidden[i] = mask[i] == -INFINITY && !(selects && is_hidden[i]);
+    return is_hidden;
+}
 
 void set_attention_reference(Case &c, Attention attention) {
     c.reference = [&c, attention] { compute(c, attention); };

@@ -72,10 +72,63 @@ void no_keys(Case &c) {
     set_attention_graph(c, {});
 }
 
+// The mask has heads that the scores lack. Head h sees key h.
+void mask_with_more_heads(Case &c) {
+    for (int arg : {QUERIES, KEYS}) given(c, arg, {1, 1, 3, 8}, {1}, f16);
+    given(c, VALUES, {1, 1, 3, 8}, {1, 2, 3, 4, 5, 6, 7, 8}, f16);
+    std::fill_n(&c[VALUES].values[16], 8, NAN);
+    given(c, MASK, {1, 2, 3, 3}, mask(6, 3, [](int i, int j) { return j == i / 3; }), f16);
+    expected(c, DST, {1, 2, 3, 8}, {1, 2, 3, 4, 5, 6, 7, 8}, f16);
+    set_attention_graph(c, {});
+}
+
+// Three equal keys, with values of 1. Each weight is a third, which bf16 rounds up to 171 / 512.
+void add_thirds(Case &c, double factors) {
+    given(c, QUERIES, {1, 2, 17, 64}, {factors}, bf16);
+    given(c, KEYS, {1, 2, 3, 64}, {factors}, bf16);
+    given(c, VALUES, {1, 2, 3, 64}, {1}, bf16);
+}
+
+// The second case has scores so vast that adding log 3 does not change them.
+void cast_weights(Case &c) {
+    add_thirds(c, c.number ? 0x1p12 : 1);
+    expected(c, DST, {1, 2, 17, 64}, {513. / 512});
+    Attention attention;
+    attention.casts_weights = true;
+    set_attention_graph(c, attention);
+}
+
+// Each weight is 1 and each slope 64 - 63 + 2^-9, which the cast makes 1.
+void cast_gradient(Case &c) {
+    add_thirds(c, 1);
+    given(c, DIFF_DST, {1, 2, 17, 64}, {1}, bf16);
+    given(c, LOG_TOTALS, {1, 2, 17, 1}, {64});
+    given(c, SHARES, {1, 2, 17, 1}, {63 - 0x1p-9});
+    expected(c, DST, {1, 2, 17, 64}, {3});
+    set_attention_graph(c, {});
+}
+
+// The scores are 256, 256 and 257, which bf16 makes equal. A third is then 85.5 steps, and rounds
+// to 86, where it would round to 85 from f32.
+void quantized_weights(Case &c) {
+    add_thirds(c, 2);
+    for (int head : {0, 1}) c[KEYS].values[(3 * head + 2) * 64] = 2.5;
+    expected(c, DST, {1, 2, 17, 64}, {3 * 86. / 256});
+    Attention attention;
+    attention.weight_step = 1. / 256;
+    set_attention_graph(c, attention);
+}
+
 const Family families[] = {
-    {"attention_past_a_tile_edge", 2, past_a_tile_edge}, {"attention_masked_rows", 2, masked_rows},
-    {"attention_grouped_heads", 2, grouped_heads},       {"attention_empty_sum", 1, no_keys},
+    {"attention_past_a_tile_edge", 2, past_a_tile_edge},
+    {"attention_masked_rows", 2, masked_rows},
+    {"attention_grouped_heads", 2, grouped_heads},
+    {"attention_empty_sum", 1, no_keys},
     {"attention_vast_scores", 3, vast_scores},
+    {"attention_mask_with_more_heads", 1, mask_with_more_heads},
+    {"attention_cast_weights", 2, cast_weights},
+    {"attention_cast_gradient", 1, cast_gradient},
+    {"attention_quantized_weights", 1, quantized_weights},
 };
 
 } // namespace

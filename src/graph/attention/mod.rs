@@ -1,9 +1,11 @@
 //! Attention and its backward pass: one partition each, whose scores are never stored.
 
+mod masking;
 mod pattern;
 
 use std::collections::HashMap;
 
+use masking::{Role, Value, guarded};
 use pattern::Pattern;
 
 use super::geometry::dim_of;
@@ -11,7 +13,7 @@ use super::lower::{Builder, data_count};
 use super::{Attribute, Class, Dag, Op, OpKind};
 use crate::desc::{BinaryAlgorithm, DataType, EltwiseAlgorithm, Float, MemoryDesc, arg};
 use crate::error::{Error, Result};
-use crate::ops::attention::{Attention, Matrices, Weights};
+use crate::ops::attention::{Attention, Matrices, ROW_MAX, ROW_SCALE, Weights};
 use crate::ops::eltwise::Eltwise;
 use crate::ops::partition::{Chain, Operand, Term};
 use crate::ops::softmax::STATS;
@@ -31,37 +33,41 @@ pub fn lower(builder: &mut Builder) -> Result<()> {
     if !has_plain_shapes(builder, &pattern) {
         return Ok(());
     }
-    let mut fusion = Fusion { builder, pattern: &pattern, stats: None };
-    pattern.mixers.iter().try_for_each(|&mixer| {
-        let mixer = &dag.ops[mixer];
-        fusion.make(mixer).map_err(|error| mixer.blame(error, Error::InvalidShape))
-    })
+    let mut fusion = Fusion { builder, pattern: &pattern, normalizers: None };
+    for mixer in pattern.mixers.iter().map(|&it| &dag.ops[it]) {
+        fusion.make(mixer).map_err(|error| mixer.blame(error, Error::InvalidShape))?;
+    }
+    for op in pattern.scores.iter().map(|&it| &dag.ops[it]) {
+        if op.kind != OpKind::MatMul && fusion.builder.outputs.contains(&op.output(0)) {
+            fusion.store(op.output(0)).map_err(|error| op.blame(error, Error::InvalidShape))?;
+        }
+    }
+    Ok(())
 }
 
-/// Whether every product is of matrices, nothing broadcasts scores or weights, and any softmax
-/// runs along the keys.
+/// Whether every product is of matrices, scores and weights are broadcast over heads alone, and
+/// any softmax runs along the keys.
 fn has_plain_shapes(builder: &Builder, pattern: &Pattern) -> bool {
     let ops = &builder.dag.ops;
-    let dims = builder.dims(ops[pattern.mixers[0]].input(0));
-    let rank = dims.len();
+    let sides = |id| builder.dims(id).last_chunk::<2>().copied();
     let inner = || pattern.scores.iter().chain(&pattern.weights).map(|&it| &ops[it]);
     let mixers = || pattern.mixers.iter().map(|&it| &ops[it]);
     let mut products = inner().filter(|op| op.kind == OpKind::MatMul).chain(mixers());
-    let keeps_heads = |op: &Op| {
-        builder.dims(op.output(0)).split_last_chunk::<2>().map(|it| it.0) == Some(&dims[..rank - 2])
+    let is_along_keys = |op: &Op| {
+        let rank = op.dims(0).len();
+        dim_of(op.int(Attribute::Axis), rank) == Ok(rank - 1)
     };
-    let is_along_keys = |op: &Op| dim_of(op.int(Attribute::Axis), rank) == Ok(rank - 1);
-    products.all(|op| op.inputs.iter().all(|input| builder.dims(input.id).len() >= 2))
-        && inner().all(|op| builder.dims(op.output(0)) == dims)
+    products.all(|op| op.inputs.iter().all(|input| sides(input.id).is_some()))
+        && inner().all(|op| sides(op.output(0)) == sides(ops[pattern.mixers[0]].input(0)))
         && inner().filter(|op| op.kind == OpKind::SoftMax).all(is_along_keys)
-        && mixers().all(|op| keeps_heads(op) && !builder.dims(op.output(0)).contains(&0))
+        && mixers().all(|op| !builder.dims(op.output(0)).contains(&0))
 }
 
 struct Fusion<'a, 'b> {
     builder: &'a mut Builder<'b>,
     pattern: &'a Pattern,
-    /// The softmax's, once they are made.
-    stats: Option<Operand>,
+    /// The softmax's [`ROW_MAX`] and [`ROW_SCALE`], once a first pass has made them.
+    normalizers: Option<[Operand; 2]>,
 }
 
 /// A chain on its way.
@@ -69,9 +75,11 @@ struct Fusion<'a, 'b> {
 struct Draft {
     chain: Chain,
     /// By the ids of their tensors.
-    terms: HashMap<usize, usize>,
+    values: HashMap<usize, Value>,
     /// The positions of the products whose results it reads.
     products: Vec<usize>,
+    /// Whether it reads them from memory.
+    loads_products: bool,
 }
 
 impl Fusion<'_, '_> {
@@ -83,34 +91,38 @@ impl Fusion<'_, '_> {
             let inf_as_zero = softmax.text(Attribute::Mode) == "inf_as_zero";
             let problem =
                 self.problem(mixer, softmax.input(0), Weights::Softmax { inf_as_zero })?;
-            self.stats = softmax.outputs.get(1).map(|it| self.builder.output(it.id)).transpose()?;
-            // Dropout and quantization need whole weights, so a first pass finds what divides them.
-            let is_last = after.iter().all(|&it| ops[it].kind == OpKind::TypeCast);
-            let dst = match is_last {
-                true => self.builder.output(mixer.output(0))?,
-                false => self.temporaries(mixer)?,
-            };
-            let stats = self.stats.clone().map(|stats| (STATS, stats));
-            let outputs = Vec::from_iter([(arg::DST, dst)].into_iter().chain(stats));
-            self.builder.run(problem, &[], &outputs)?;
-            if is_last {
-                return Ok(());
+            let mut outputs = Vec::new();
+            if let Some(stats) = softmax.outputs.get(1) {
+                outputs.push((STATS, self.builder.output(stats.id)?));
             }
+            if after.is_empty() {
+                outputs.push((arg::DST, self.builder.output(mixer.output(0))?));
+                return self.builder.run(problem, &[], &outputs);
+            }
+            // The ops after the softmax need whole weights, so a first pass finds what divides them.
+            let (dims, mut rows) = (self.builder.dims(mixer.output(0)), softmax.dims(0));
+            let unused = MemoryDesc::row_major(&dims, mixer.outputs[0].data_type)?;
+            rows[softmax.dims(0).len() - 1] = 1;
+            let of_rows = MemoryDesc::row_major(&rows, DataType::F32)?;
+            let [unused, row_max, row_scale] =
+                [unused, of_rows.clone(), of_rows].map(|desc| self.builder.temporary(desc));
+            self.normalizers = Some([row_max.clone(), row_scale.clone()]);
+            outputs.extend([(arg::DST, unused), (ROW_MAX, row_max), (ROW_SCALE, row_scale)]);
+            self.builder.run(problem, &[], &outputs)?;
         }
         let problem = self.problem(mixer, mixer.input(0), Weights::Scores)?;
         let dst = self.builder.output(mixer.output(0))?;
         self.builder.run(problem, &[], &[(arg::DST, dst)])
     }
 
-    /// A place for the output of a first pass, and one for its statistics if they have none.
-    fn temporaries(&mut self, mixer: &Op) -> Result<Operand> {
-        let mut dims = self.builder.dims(mixer.output(0));
-        let dst = self.builder.temporary(MemoryDesc::row_major(&dims, mixer.outputs[0].data_type)?);
-        if self.stats.is_none() {
-            dims[dst.desc.rank() - 1] = 1;
-            self.stats = Some(self.builder.temporary(MemoryDesc::row_major(&dims, DataType::F32)?));
-        }
-        Ok(dst)
+    /// Adds the stages that store a tensor among the scores, as the products with values saw it.
+    fn store(&mut self, id: usize) -> Result<()> {
+        let mut draft = Draft { loads_products: true, ..Draft::default() };
+        draft.chain.dims = self.builder.dims(id);
+        let term = self.value(id, &mut draft)?.term;
+        draft.chain.stored.push((term, self.builder.output(id)?));
+        self.builder.push(None, Some(draft.chain));
+        Ok(())
     }
 
     fn problem(&mut self, mixer: &Op, scores: usize, weights: Weights) -> Result<Problem> {
@@ -133,42 +145,74 @@ impl Fusion<'_, '_> {
     fn matrices(&mut self, id: usize, is_transposed: bool) -> Result<(Matrices, Vec<usize>)> {
         let mut draft = Draft::default();
         draft.chain.dims = self.builder.dims(id);
-        let term = self.term(id, &mut draft)?;
+        let term = self.value(id, &mut draft)?.term;
         Ok((Matrices { chain: draft.chain, term, is_transposed }, draft.products))
     }
 
-    fn term(&mut self, id: usize, draft: &mut Draft) -> Result<usize> {
-        if let Some(&known) = draft.terms.get(&id) {
+    fn value(&mut self, id: usize, draft: &mut Draft) -> Result<Value> {
+        if let Some(&known) = draft.values.get(&id) {
             return Ok(known);
         }
-        let dag = self.builder.dag;
-        let is_inner = self.pattern.makes(dag, id);
-        let term = match (dag.producer(id).map(|it| (it, &dag.ops[it])), self.stats.clone()) {
-            (Some((position, op)), _) if is_inner && op.kind == OpKind::MatMul => {
-                draft.products.push(position);
-                draft.chain.push(Term::Result)
+        let value = match self.computed(id, draft)? {
+            Some(value) if self.is_rounded(id) => {
+                let rounded = Term::Rounded(self.builder.dag.tensor(id).data_type, value.term);
+                Value { term: draft.chain.push(rounded), ..value }
             }
-            (Some((_, op)), Some(stats)) if is_inner && op.kind == OpKind::SoftMax => {
-                let (score, stats) = (self.term(op.input(0), draft)?, Term::Load(stats));
-                let stats = draft.chain.push(stats);
-                let lowered = draft.chain.binary(BinaryAlgorithm::Sub, score, stats);
+            Some(value) => value,
+            None => Value {
+                term: draft.chain.push(Term::Load(self.builder.place(id)?)),
+                role: if self.pattern.makes(self.builder.dag, id) {
+                    Role::Score
+                } else {
+                    Role::Given
+                },
+            },
+        };
+        draft.values.insert(id, value);
+        Ok(value)
+    }
+
+    /// A tensor as its op gives it, unless it is to be read from memory.
+    fn computed(&mut self, id: usize, draft: &mut Draft) -> Result<Option<Value>> {
+        let dag = self.builder.dag;
+        let Some(position) = dag.producer(id) else { return Ok(None) };
+        let (op, is_inner) = (&dag.ops[position], self.pattern.makes(dag, id));
+        Ok(Some(match (op.kind, self.normalizers.clone()) {
+            (OpKind::MatMul, _) if is_inner && !draft.loads_products => {
+                draft.products.push(position);
+                Value { term: draft.chain.push(Term::Result), role: Role::Score }
+            }
+            (OpKind::SoftMax, Some(normalizers)) if is_inner => {
+                let (score, chain) = (self.value(op.input(0), draft)?, &mut draft.chain);
+                let [row_max, row_scale] = normalizers.map(|it| chain.push(Term::Load(it)));
+                let lowered = chain.binary(BinaryAlgorithm::Sub, score.term, row_max);
                 let [alpha, beta] = [Float(0.0); 2];
                 let exp = Eltwise { algorithm: EltwiseAlgorithm::Exp, alpha, beta };
-                draft.chain.push(Term::Eltwise(exp, lowered))
+                let exp = chain.push(Term::Eltwise(exp, lowered));
+                let term = chain.binary(BinaryAlgorithm::Mul, exp, row_scale);
+                Value { term, role: score.role.after_exp() }
             }
-            (Some((_, op)), _) if op.kind.class() == Class::Pointwise && op.output(0) == id => {
-                let data = op.inputs[..data_count(op)].iter().map(|it| self.term(it.id, draft));
-                let data = data.collect::<Result<Vec<_>>>()?;
+            (kind, _) if kind.class() == Class::Pointwise && op.output(0) == id => {
+                let inputs = op.inputs[..data_count(op)].iter().map(|it| self.value(it.id, draft));
+                let inputs = inputs.collect::<Result<Vec<_>>>()?;
+                let data = Vec::from_iter(inputs.iter().map(|input| input.term));
                 let term = self.builder.terms(op, &data, &mut draft.chain)?[0];
-                // Other results keep all of f32's bits.
-                match op.kind.quantizes() {
-                    true => draft.chain.push(Term::Rounded(op.outputs[0].data_type, term)),
-                    false => term,
-                }
+                guarded(op, &inputs, term, &mut draft.chain)
             }
-            _ => draft.chain.push(Term::Load(self.builder.place(id)?)),
-        };
-        draft.terms.insert(id, term);
-        Ok(term)
+            _ => return Ok(None),
+        }))
+    }
+
+    /// Whether a tensor is rounded to its type. It is on either side of a cast, and wherever scores
+    /// or weights are quantized, since a last bit then moves a whole step. Others keep f32's bits.
+    fn is_rounded(&self, id: usize) -> bool {
+        let dag = self.builder.dag;
+        let kind = |&position: &usize| dag.ops[position].kind;
+        let ends = Vec::from_iter(dag.producer(id).iter().chain(dag.consumers(id)).map(kind));
+        let mut inner = self.pattern.scores.iter().chain(&self.pattern.weights).map(kind);
+        dag.tensor(id).data_type.bits() < 32
+            && dag.tensor(id).data_type != DataType::Boolean
+            && (ends.iter().any(|&it| it == OpKind::TypeCast || it.quantizes())
+                || inner.any(OpKind::quantizes))
     }
 }

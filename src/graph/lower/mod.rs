@@ -41,7 +41,7 @@ pub struct Builder<'a> {
     pub dag: &'a Dag,
     pub math: Math,
     /// The ids of the output ports.
-    outputs: &'a [usize],
+    pub outputs: &'a [usize],
     /// Tensors that are in memory once the stages so far have run.
     placed: HashMap<usize, Operand>,
     /// For sources of a Concat, their part of its output.
@@ -269,7 +269,7 @@ impl<'a> Builder<'a> {
         Ok(copy)
     }
 
-    fn push(&mut self, call: Option<Call>, chain: Option<Chain>) {
+    pub fn push(&mut self, call: Option<Call>, chain: Option<Chain>) {
         self.partition.stages.push(Stage { call, chain });
     }
 

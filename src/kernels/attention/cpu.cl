@@ -69,13 +69,16 @@ __attribute__((vec_type_hint(vector_t))) KERNEL attention(PARAMETERS) {
 #if RUNS_1
         MULTIPLY_KEYS(1)
 #endif
+        bool is_seen[BLOCK];
         ROLLED for (uint i = 0; i < count; i++) {
             const index_t key = block * BLOCK + i;
+            is_seen[i] = !MASKS_WITHIN_REACH;
             if (scale > 0 && key < least_reach) EACH_VECTOR weights[i][v] *= scale;
             else for (uint r = 0; r < rows; r++) {
                 const float own[] = {OF_ROW(raw[0][i], r), RUNS_1 ? OF_ROW(raw[1][i], r) : 0};
                 SCORE(tile.batch, tile.row + r, key, own, OF_ROW(weights[i], r))
             }
+            for (uint r = 0; r < rows && !is_seen[i]; r++) is_seen[i] = HAS_WEIGHT(OF_ROW(weights[i], r));
         }
         if (HAS_SOFTMAX) ROLLED for (uint v = 0; v < VECTORS; v++) {
             vector_t peak = peaks[v];
@@ -92,6 +95,8 @@ __attribute__((vec_type_hint(vector_t))) KERNEL attention(PARAMETERS) {
             peaks[v] = peak, totals[v] = total;
         }
         READ_BLOCK(VALUE, CHANNELS / LANES, LANES, values)
+        if (MASKS_WITHIN_REACH) ROLLED for (uint i = 0; i < count; i++)
+            if (!is_seen[i]) for (uint channel = 0; channel < CHANNELS; channel++) values[i * CHANNELS + channel] = 0;
         MULTIPLY(sums, CHANNELS, values, 1, CHANNELS, weights, count)
     }
 

@@ -4,6 +4,7 @@
 mod cpu;
 mod hopper;
 mod loaders;
+mod mask;
 mod portable;
 mod score;
 mod tiles;
@@ -30,9 +31,14 @@ pub struct Softmax {
     pub inf_as_zero: bool,
     /// Stands, in [`Attention::row_stores`], for the logarithm of a row's sum of raised scores.
     pub log_total: Expr,
+    /// These two stand there for what makes a score its weight: `exp(score - row_max) * row_scale`.
+    pub row_max: Expr,
+    pub row_scale: Expr,
 }
 
 /// The sum over `key` of a weight times `value`. The weight is `score`, or its softmax.
+///
+/// A key that is masked for every row adds nothing, even if its value is not finite.
 #[derive(Clone)]
 pub struct Attention {
     /// With `query` and `channel`, the axes of the result.
@@ -115,7 +121,13 @@ impl Attention {
             rewrite = rewrite.replace(raw, stored(query.real().dot(key.real(), &[*depth]), &axes)?);
         }
         let mut weight = stored(rewrite.expr(&self.score), &axes)?;
-        if let Some(Softmax { inf_as_zero, log_total }) = &self.softmax {
+        let mut value = self.value.real();
+        if self.is_masked(&self.score).is_some() {
+            let is_seen = self.has_weight(&weight).real().fold(Combine::Max, &self.rows());
+            let keys = [self.batch(), vec![self.key]].concat();
+            value = stored(is_seen, &keys)?.choose(value, 0.0);
+        }
+        if let Some(Softmax { inf_as_zero, log_total, row_max, row_scale }) = &self.softmax {
             let peak = stored(weight.fold(Combine::Max, &[self.key]), &rows)?;
             let raised = (weight - &peak).exp();
             let total = stored(raised.sum(&[self.key]), &rows)?;
@@ -123,10 +135,13 @@ impl Attention {
                 true => peak.equals(f64::NEG_INFINITY).choose(0.0, value),
                 false => value,
             };
-            rewrite = rewrite.replace(log_total, unmasked(&peak + total.math("log")));
+            rewrite = rewrite
+                .replace(log_total, unmasked(&peak + total.math("log")))
+                .replace(row_max, unmasked(peak.clone()))
+                .replace(row_scale, unmasked(Expr::from(1.0) / &total));
             weight = unmasked(raised / total);
         }
-        let mut rewrite = rewrite.replace(&self.result, weight.dot(self.value.real(), &[self.key]));
+        let mut rewrite = rewrite.replace(&self.result, weight.dot(value, &[self.key]));
         planner.run(rewrite.stores(std::slice::from_ref(&self.store)))?;
         planner.run(rewrite.stores(&self.row_stores))
     }

@@ -50,6 +50,7 @@ KERNEL attention(PARAMETERS) {
     // The queries, and at the end the results.
     __local float pool[TILE_ROWS * MOST((RUNS_0 + RUNS_1) * DEPTH_LANES, CHANNELS)] __attribute__((aligned(16)));
     __local float weights[BLOCK * TILE_ROWS] __attribute__((aligned(16))), shares[TEAM * TILE_ROWS], last_peaks[TILE_ROWS];
+    __local uchar is_seen[BLOCK];
     if (MERGES) MERGE_PARTS
     const uint item = get_local_id(0), slice = item / RUN_ITEMS, own_run = item % RUN_ITEMS;
     const bool has_run = own_run < CHANNELS / LANES;
@@ -78,11 +79,14 @@ KERNEL attention(PARAMETERS) {
 #if RUNS_1
         MULTIPLY(KEY_1, RUNS_1, second, 1)
 #endif
+        bool has_weight = false;
         EACH_ROW {
             SCORE(tile.batch, min(tile.row + r, ROWS - 1), key, raw[r], scores[r])
             if (item >= count) scores[r] = -INFINITY;
             weights[item * TILE_ROWS + r] = scores[r];
+            has_weight |= HAS_WEIGHT(scores[r]);
         }
+        if (MASKS_WITHIN_REACH) is_seen[item] = has_weight;
 #if HAS_SOFTMAX
         GATHER(fmax)
         EACH_ROW {
@@ -99,6 +103,7 @@ KERNEL attention(PARAMETERS) {
         if (has_run) UNROLL_LOADS for (uint i = slice; i < count; i += SLICES) {
             float terms[LANES];
             VALUE(tile.batch, block * BLOCK + i, own_run, terms)
+            if (MASKS_WITHIN_REACH) EACH_LANE(LANES) terms[lane] = is_seen[i] ? terms[lane] : 0;
             EACH_ROW EACH_LANE(LANES) sums[r][lane] += weights[i * TILE_ROWS + r] * terms[lane];
         }
         SYNC;

@@ -9,6 +9,8 @@ pub struct Shortcuts {
     /// Where it is positive, the scores within reach are their raw sums times this. It is the same
     /// for a whole batch.
     pub scale: Expr,
+    /// Whether a score may be masked for any other reason than `reach`.
+    pub masks_within_reach: bool,
 }
 
 impl Shortcuts {
@@ -21,6 +23,7 @@ impl Shortcuts {
             }
             _ => 0.0.into(),
         };
+        let may_mask = |score: &Expr| attention.is_masked(score).is_some();
         if let Some([condition, then, otherwise]) = arguments(&attention.score, "CHOOSE")
             && let Some([key, last]) = arguments(condition, "less_or_equal_int")
             && is_position(key, attention.key)
@@ -33,13 +36,14 @@ impl Shortcuts {
             // What stands in for a masked score is known only to the device.
             let hides = otherwise.equals(f64::NEG_INFINITY);
             let (reach, scale) = (hides.choose(seen, keys), hides.choose(scale(then), 0.0));
-            return Self { reach: Some(reach), scale };
+            return Self { reach: Some(reach), scale, masks_within_reach: may_mask(then) };
         }
-        Self { reach: None, scale: scale(&attention.score) }
+        let score = &attention.score;
+        Self { reach: None, scale: scale(score), masks_within_reach: may_mask(score) }
     }
 }
 
-fn arguments<'a>(expr: &'a Expr, name: &str) -> Option<&'a [Expr]> {
+pub fn arguments<'a>(expr: &'a Expr, name: &str) -> Option<&'a [Expr]> {
     match expr.node() {
         Node::Call(function, arguments) if function.name == name => Some(arguments),
         _ => None,

@@ -28,6 +28,10 @@ typedef struct { index_t batch, row, part; } Tile;
     first = tile.part * share, end = min(first + share, blocks);                               \
 }
 
+// A key with no weight in any row of a tile is unseen. Zeros take the place of its value, since a
+// weight of zero would not cancel a NaN or an infinity there.
+#define HAS_WEIGHT(score) (HAS_SOFTMAX ? (score) > -INFINITY : fabs(score) > 0)
+
 // What is taken off scores before they are raised. A row may have met only masked keys so far.
 INLINE float base_of(float peak) { return peak == -INFINITY ? 0 : peak; }
 

@@ -120,6 +120,8 @@ impl<'a> Tiles<'a> {
             let Some(softmax) = &attention.softmax else { return };
             let mut rewrite = self.by_row();
             formula.bind(&rewrite.expr(&softmax.log_total), "LOG_TOTAL(peak, total)");
+            formula.bind(&rewrite.expr(&softmax.row_max), "base_of(peak)");
+            formula.bind(&rewrite.expr(&softmax.row_scale), "INVERSE(total)");
             formula.store(&rewrite.stores(&attention.row_stores));
         });
     }
@@ -134,6 +136,7 @@ impl<'a> Tiles<'a> {
             ("LANES", lanes),
             ("HAS_SOFTMAX", softmax.is_some().into()),
             ("INF_AS_ZERO", softmax.as_ref().is_some_and(|it| it.inf_as_zero).into()),
+            ("MASKS_WITHIN_REACH", self.shortcuts.masks_within_reach.into()),
         ] {
             source.define(name, value);
         }

@@ -11,6 +11,7 @@
 // Each warp copies its own 16 rows of queries, a tile ahead, into one of two buffers. Its results
 // leave through the same rows, so that they reach memory as whole lines.
 // A gradient has no softmax, and may have two products: a slot or a buffer then holds both factors.
+// A block of values that may have unseen keys passes through scrub.cl before consumers get it.
 // Edges: the copy engine gives zeros past the keys, whose weights are then made zero.
 
 #define BOX_BYTES (BLOCK * 128)
@@ -25,8 +26,8 @@
 #define VAST 0x1p20f
 
 enum { MAP_VALUES, MAP_KEYS_0, MAP_KEYS_1, MAP_COUNT };
-// Named barriers. Every consumer has one of each.
-enum { OWN_BARRIER = 1, TURN_BARRIER = 4 };
+// Named barriers. Every consumer has one of each of the first two.
+enum { OWN_BARRIER = 1, TURN_BARRIER = 4, SCRUB_BARRIER = 7 };
 
 #define SLOT (slots + slot * SLOT_BYTES)
 #define ADVANCE if (++slot == SLOTS) slot = 0, phase ^= 1
@@ -39,18 +40,52 @@ enum { OWN_BARRIER = 1, TURN_BARRIER = 4 };
     FIND_BLOCKS(tile, reach, block, end) \
     end = max(end, block + 1);           \
 }
-#define FILL(boxes, LOADS) {                                    \
-    await(empty + 8 * slot, phase ^ 1);                         \
-    if (elect()) {                                              \
-        arrive_expecting(full + 8 * slot, (boxes) * BOX_BYTES); \
-        LOADS                                                   \
-    }                                                           \
-    ADVANCE;                                                    \
+#define FILL(barriers, boxes, LOADS) {                        \
+    await(empty + 8 * slot, phase ^ 1);                       \
+    if (elect()) {                                            \
+        const uint filled = (barriers) + 8 * slot;            \
+        arrive_expecting(filled, (boxes) * BOX_BYTES);        \
+        LOADS                                                 \
+    }                                                         \
 }
 #define LOAD_BOXES(LOAD, first, count, batch, block) \
-    UNROLL for (uint box = 0; box < count; box++) LOAD(batch, block, box, SLOT + (first + box) * BOX_BYTES, full + 8 * slot)
+    UNROLL for (uint box = 0; box < count; box++) LOAD(batch, block, box, SLOT + (first + box) * BOX_BYTES, filled)
 #define LOAD_KEYS(p) LOAD_BOXES(LOAD_KEYS_##p, p * BOXES, KEY_BOXES_##p, tile.batch, block)
-#define FILL_VALUES FILL(CHANNELS / 64, LOAD_BOXES(LOAD_VALUES, 0, CHANNELS / 64, last_batch, last_block))
+
+// Runs KEYS_STEP and VALUES_STEP in the order of the ring's slots. Values are a step behind their
+// keys: they are those of `last_block` of the tile `last`.
+#define EACH_FILL(KEYS_STEP, VALUES_STEP) {                                                        \
+    Tile last = {0};                                                                               \
+    index_t last_block = 0;                                                                        \
+    bool has_last = false, may_be_unseen = false;                                                  \
+    ROLLED for (; NUMBER(round) < TILES; round++) {                                                \
+        START_TILE(round)                                                                          \
+        index_t surely_seen = 0;                                                                   \
+        if (!MASKS_WITHIN_REACH) REACH(tile.batch, ROWS - 1, surely_seen)                          \
+        ROLLED for (; block < end; block++) {                                                      \
+            KEYS_STEP                                                                              \
+            ADVANCE;                                                                               \
+            if (has_last) {                                                                        \
+                VALUES_STEP                                                                        \
+                ADVANCE;                                                                           \
+            }                                                                                      \
+            last = tile, last_block = block, has_last = true;                                      \
+            may_be_unseen = MAY_MASK && min((block + 1) * BLOCK, (index_t)KEYS) > surely_seen;     \
+        }                                                                                          \
+    }                                                                                              \
+    VALUES_STEP                                                                                    \
+}
+#define FILL_KEYS FILL(full, KEY_BOXES_0 + KEY_BOXES_1, EACH_PRODUCT(LOAD_KEYS))
+#define FILL_VALUES \
+    FILL(may_be_unseen ? landed : full, CHANNELS / 64, LOAD_BOXES(LOAD_VALUES, 0, CHANNELS / 64, last.batch, last_block))
+// A slot's `landed` is used in only some rounds of the ring, so it has a phase of its own. It cannot
+// move on twice: the slot is filled again only after all scrubbers are done with it.
+#define SCRUB_VALUES if (may_be_unseen) {                \
+    await(landed + 8 * slot, landed_phases >> slot & 1); \
+    landed_phases ^= 1u << slot;                         \
+    SCRUB(SLOT, last, last_block, warp, SCRUB_BARRIER)   \
+    if (warp == 1 && elect()) arrive(full + 8 * slot);   \
+}
 
 #if PRODUCTS == 2
 #define EACH_PRODUCT(DO) DO(0) DO(1)
@@ -241,9 +276,10 @@ INLINE float top_of(const float *scores, const uint side) {
 
 KERNEL attention(PARAMETERS) {
     // Aligned by hand, as in the product's kernel.
-    __local uchar pool[POOL_BYTES + 1008 + 16 * SLOTS] __attribute__((aligned(16)));
+    __local uchar pool[POOL_BYTES + 1008 + 24 * SLOTS] __attribute__((aligned(16)));
     if (CONSUMERS == 1 && MERGES) MERGE_PARTS
     const uint slots = ((uint)(ulong)pool + 1023) & ~1023u, full = slots + POOL_BYTES, empty = full + 8 * SLOTS;
+    const uint landed = empty + 8 * SLOTS;
     const uint warp = uniform(get_local_id(0) / 32), thread = get_local_id(0) % 32;
     const uint consumer = warp / 4 - 1, warp_row = 16 * (warp - 4);
     const uint buffers = slots + SLOTS * SLOT_BYTES + 2 * consumer * BUFFER_BYTES;
@@ -258,6 +294,7 @@ KERNEL attention(PARAMETERS) {
     if (warp == MAP_COUNT && thread < SLOTS) {
         barrier_init(full + 8 * thread, 1);
         barrier_init(empty + 8 * thread, 4 * CONSUMERS);
+        if (MAY_MASK) barrier_init(landed + 8 * thread, 1);
     }
     if (warp >= 4) FETCH_QUERIES(0)
     else fence_for_copy_engine();
@@ -268,20 +305,13 @@ KERNEL attention(PARAMETERS) {
     uint slot = 0, phase = 0;
     if (warp < 4) {
         if (CONSUMERS > 1) SET_REGISTERS("dec", PRODUCER_REGISTERS);
-        if (warp > 0) return;
-        UNROLL for (uint map = 0; map <= PRODUCTS; map++) acquire_map(MAP(map));
-        // Values are a step behind their keys.
-        index_t last_batch = 0, last_block = 0;
-        bool has_last = false;
-        ROLLED for (; NUMBER(round) < TILES; round++) {
-            START_TILE(round)
-            ROLLED for (; block < end; block++) {
-                FILL(KEY_BOXES_0 + KEY_BOXES_1, EACH_PRODUCT(LOAD_KEYS))
-                if (has_last) FILL_VALUES
-                last_batch = tile.batch, last_block = block, has_last = true;
-            }
+        if (warp == 0) {
+            UNROLL for (uint map = 0; map <= PRODUCTS; map++) acquire_map(MAP(map));
+            EACH_FILL(FILL_KEYS, FILL_VALUES)
+        } else if (MAY_MASK) {
+            uint landed_phases = 0;
+            EACH_FILL({}, SCRUB_VALUES)
         }
-        FILL_VALUES
         return;
     }
 

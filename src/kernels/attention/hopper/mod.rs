@@ -5,6 +5,7 @@ mod operands;
 use operands::{Operands, define_chunk, in_chunks};
 
 use super::Attention;
+use super::score::arguments;
 use super::tiles::{Shape, Tiles};
 use crate::codegen::{Axis, Launch, Source};
 use crate::desc::DataType;
@@ -13,6 +14,7 @@ use crate::kernels::Planner;
 use crate::kernels::sm90::{self, Multiply};
 use crate::kernels::space::ceil_div;
 
+const SOURCE: &str = concat!(include_str!("scrub.cl"), include_str!("hopper.cl"));
 /// The rows of a consumer, and the elements across a box.
 const SIDE: i64 = 64;
 /// The elements in 16 bytes.
@@ -57,6 +59,7 @@ impl Team {
 
 /// Makes the stores and returns true, if the types and the sizes of the heads allow.
 pub fn plan(planner: &mut Planner, attention: &Attention) -> Result<bool> {
+    let attention = &without_last_rounding(attention);
     let (products, channel) = (&attention.products, attention.channel);
     let sizes = || products.iter().map(|product| product.depth.extent).chain([channel.extent]);
     let boxes = ceil_div(sizes().max().unwrap_or(0), SIDE);
@@ -86,7 +89,7 @@ pub fn plan(planner: &mut Planner, attention: &Attention) -> Result<bool> {
         && in_chunks(planner, &dst.load(), channel, dst.data_type).is_some();
     let [producer_registers, consumer_registers] = team.registers();
     let free_bytes = LOCAL_BYTES - 2 * shape.tile_rows * row_bytes;
-    let (text, group_size) = (include_str!("hopper.cl"), 128 * (1 + team.consumers));
+    let (text, group_size) = (SOURCE, 128 * (1 + team.consumers));
     let label = format!("attention:hopper:{}x{}", shape.tile_rows, shape.block);
     tiles.launch(
         planner,
@@ -108,6 +111,7 @@ pub fn plan(planner: &mut Planner, attention: &Attention) -> Result<bool> {
                 source.define(name, value);
             }
             define_products(source, &tiles);
+            define_scrub(source, &tiles);
             operands.define(source, &tiles);
             define_chunk(source, &tiles, "WRITE_CHUNK", "write_chunk", dst, channel);
             tiles.define_ending(source, "PACK", &["words"], |formula, stores| {
@@ -116,6 +120,26 @@ pub fn plan(planner: &mut Planner, attention: &Attention) -> Result<bool> {
         },
     )?;
     Ok(true)
+}
+
+/// The kernel rounds its weights to the operands' type itself.
+fn without_last_rounding(attention: &Attention) -> Attention {
+    let name = attention.operand_type.name();
+    let unrounded = arguments(&attention.score, &format!("decode_{name}"))
+        .and_then(|bits| arguments(&bits[0], &format!("encode_{name}")))
+        .filter(|_| attention.softmax.is_none());
+    Attention { score: unrounded.map_or(&attention.score, |it| &it[0]).real(), ..attention.clone() }
+}
+
+fn define_scrub(source: &mut Source, tiles: &Tiles) {
+    let attention = tiles.attention;
+    let is_masked = attention.is_masked(&attention.score);
+    source.define("MAY_MASK", u8::from(is_masked.is_some()));
+    source.formula("IS_MASKED", &[tiles.batch, tiles.row, tiles.key], &["to"], None, |formula| {
+        let test = is_masked.map_or("0".into(), |it| formula.value(&tiles.by_key().expr(&it)));
+        formula.line(format!("to = {test};"));
+    });
+    source.define("FMA_PAIR", format!("\"fma.rn.{}x2\"", attention.operand_type.name()));
 }
 
 fn define_products(source: &mut Source, tiles: &Tiles) {
