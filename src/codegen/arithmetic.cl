@@ -45,10 +45,24 @@ OPERATIONS(int, uint, INT_MIN, INT_MAX)
 OPERATIONS(long, ulong, LONG_MIN, LONG_MAX)
 OPERATIONS(real, real, -INFINITY, INFINITY)
 
-INLINE int max_int(int a, int b) { return max(a, b); }
-INLINE int min_int(int a, int b) { return min(a, b); }
-INLINE long max_long(long a, long b) { return max(a, b); }
-INLINE long min_long(long a, long b) { return min(a, b); }
+#if GPU
+#define EXTREMES(T, Ring)                               \
+    INLINE T max_##T(T a, T b) { return max(a, b); }    \
+    INLINE T min_##T(T a, T b) { return min(a, b); }
+#else
+// Intel's CPU compiler moves chains of integer max and min into vector registers, and crashes where
+// they share a value that a branch chose. These it does not take for max and min.
+#define EXTREMES(T, Ring)                                                            \
+    INLINE Ring shortfall_##T(T a, T b) {                                            \
+        const T gap = sub_##T(a, b), sign = gap ^ ((a ^ b) & (gap ^ a));             \
+        return gap & sign >> (8 * sizeof(T) - 1);                                    \
+    }                                                                                \
+    INLINE T max_##T(T a, T b) { return a - shortfall_##T(a, b); }                   \
+    INLINE T min_##T(T a, T b) { return b + shortfall_##T(a, b); }
+#endif
+EXTREMES(int, uint)
+EXTREMES(long, ulong)
+
 INLINE real div_real(real a, real b) { return a / b; }
 
 #if PTX >= 80 && !DOUBLE
