@@ -13,7 +13,8 @@ pub struct Device {
     /// The width of its vector registers.
     pub vector_bytes: usize,
     pub max_group_size: usize,
-    /// Local memory that one work-group may use, as the driver reports it.
+    /// Local memory that one work-group may use, as the driver reports it. Kernels are sized by
+    /// [`Target::most_local_bytes`].
     pub local_bytes: usize,
     /// The limit on the total size of a kernel's arguments.
     pub max_parameter_bytes: usize,
@@ -58,6 +59,10 @@ impl Tier {
 
 /// Before CUDA 12.5, a tensor map that is written on the device takes its strides in other units.
 const FIRST_HOPPER_DRIVER: u32 = 555;
+
+/// The local memory that a driver may add to what a kernel declares. NVIDIA's takes a byte, ahead
+/// of the first array.
+pub const DRIVER_LOCAL_BYTES: usize = 16;
 
 impl Device {
     /// What every kernel is built with.
@@ -106,6 +111,9 @@ impl Target<'_> {
 
     /// The local memory that a work-group may declare. Hopper's driver takes more than it reports.
     pub fn most_local_bytes(&self) -> usize {
-        if self.tier == Tier::Hopper { 227 << 10 } else { self.device.local_bytes }
+        match self.tier {
+            Tier::Hopper => 227 << 10,
+            _ => self.device.local_bytes.saturating_sub(DRIVER_LOCAL_BYTES),
+        }
     }
 }

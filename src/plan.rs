@@ -26,6 +26,21 @@ pub struct Plan {
     pub repeats: Vec<Repeat>,
     /// Its contents are junk when the first step starts.
     pub scratch_bytes: usize,
+    /// The part of that which holds copies of unaligned arguments, in a deterministic plan.
+    pub realigned_bytes: usize,
+    /// What that part would be if no argument were aligned.
+    pub most_realigned_bytes: usize,
+}
+
+// Neither depends on a deterministic plan's addresses, so they may choose its tier.
+impl Plan {
+    pub fn least_scratch_bytes(&self) -> usize {
+        self.scratch_bytes - self.realigned_bytes
+    }
+
+    pub fn most_scratch_bytes(&self) -> usize {
+        self.least_scratch_bytes().saturating_add(self.most_realigned_bytes)
+    }
 }
 
 /// Steps that run, in order, for several rounds.

@@ -3,7 +3,9 @@
 use super::{Axis, Bound, Element, Expr, Formula, Kind, Rewrite, Store};
 use crate::desc::DataType;
 use crate::device::Target;
-use crate::plan::Slot;
+use crate::plan::{ARGUMENT_ALIGNMENT, Slot};
+
+const NIBBLES: &str = include_str!("nibbles.cl");
 
 impl Element {
     /// Whether its slot starts on a multiple of [`crate::plan::ARGUMENT_ALIGNMENT`].
@@ -60,16 +62,23 @@ impl Formula<'_, '_> {
             let last = at_lane(lane.extent - 1).bounds;
             bounds.extend(last.into_iter().filter(|bound| !first.bounds.contains(bound)));
         }
-        Some(Run {
-            words,
-            address: self.address(&first),
-            is_inside: self.condition(&bounds),
-            may_be_cut,
-        })
+        let (address, is_inside) = (self.any_address(&first), self.condition(&bounds));
+        if self.source.tests_addresses && !matches!(element.slot, Slot::Scratch { .. }) {
+            let data = self.source.data(element.slot, element.data_type);
+            let is_inside = format!("({is_inside} & ((size_t){data} % {ARGUMENT_ALIGNMENT} == 0))");
+            return Some(Run { words, address, is_inside, may_be_cut: true });
+        }
+        Some(Run { words, address, is_inside, may_be_cut })
+    }
+
+    /// As [`Formula::any_address`], for an instruction that needs the element's slot aligned.
+    pub fn address(&mut self, element: &Element) -> String {
+        self.source.aligned_slots.push(element.slot);
+        self.any_address(element)
     }
 
     /// The text of a pointer to the byte that holds `element`.
-    pub fn address(&mut self, element: &Element) -> String {
+    pub fn any_address(&mut self, element: &Element) -> String {
         let data = self.source.data(element.slot, element.data_type);
         format!("ADDRESS({data}, {}, {})", self.index(&element.offset), element.data_type.bits())
     }
@@ -133,6 +142,7 @@ impl Formula<'_, '_> {
             let (words, bits) = (self.source.fresh_name(), run.data_type.bits());
             self.line(format!("uint {words}[{}];", lane.extent * bits / 32));
             let own = self.lane.replace(lane);
+            self.axes.insert(lane, "lane".to_string());
             self.fetch(&run, &words);
             self.lane = own;
             for (load, field) in loads {
@@ -196,6 +206,9 @@ impl Formula<'_, '_> {
         self.source.result_bits = self.source.result_bits.max(element.data_type.bits());
         let Some(run) = self.run(element) else {
             let value = self.value(&store.value.encoded(element.data_type));
+            if element.data_type.bits() == 4 {
+                return self.write_nibbles(element, &value);
+            }
             let write = self.write_one(element, &value);
             return self.each_lane(write);
         };
@@ -216,6 +229,25 @@ impl Formula<'_, '_> {
     fn write_one(&mut self, element: &Element, bits: &str) -> String {
         let data = self.source.data(element.slot, element.data_type);
         let (is_inside, offset) = (self.condition(&element.bounds), self.index(&element.offset));
-        format!("if ({is_inside}) AT_{}({data}, {offset}) = {bits};", element.data_type.bits())
+        match element.data_type.bits() {
+            4 => {
+                self.source.include(NIBBLES);
+                format!("if ({is_inside}) store_nibble({data}, {offset}, {bits});")
+            }
+            width => format!("if ({is_inside}) AT_{width}({data}, {offset}) = {bits};"),
+        }
+    }
+
+    /// Writes all lanes of a 4-bit element together, so that neighbours can share a byte.
+    fn write_nibbles(&mut self, element: &Element, bits: &str) {
+        self.source.include(NIBBLES);
+        let data = self.source.data(element.slot, element.data_type);
+        let (is_inside, offset) = (self.condition(&element.bounds), self.index(&element.offset));
+        let (all, lanes) = (self.source.fresh_name(), self.lane.map_or(1, |lane| lane.extent));
+        self.line(format!("Nibble {all}[{lanes}];"));
+        self.each_lane(format!(
+            "{all}[lane].offset = {offset}, {all}[lane].value = {bits}, {all}[lane].is_inside = {is_inside};"
+        ));
+        self.line(format!("store_nibbles({data}, {all}, {lanes});"));
     }
 }

@@ -18,7 +18,7 @@ pub struct Formula<'s, 'a> {
     pub(super) fetched: HashMap<Element, String>,
     /// A test that is settled when the kernel is compiled, and a narrower walk that it implies.
     narrowing: Option<(&'static str, Rewrite)>,
-    axes: HashMap<Axis, String>,
+    pub(super) axes: HashMap<Axis, String>,
     values: HashMap<Expr, String>,
     lines: Vec<String>,
 }

@@ -31,6 +31,10 @@ pub struct Launch {
 pub struct Source<'a> {
     pub target: Target<'a>,
     pub build: Build,
+    /// Whether runs in arguments must be tested for the alignment that the target gives them.
+    pub tests_addresses: bool,
+    /// What the kernel reads or writes without that test.
+    pub aligned_slots: Vec<Slot>,
     is_double: bool,
     is_wide: bool,
     /// Of the widest type stored so far.
@@ -48,6 +52,8 @@ impl<'a> Source<'a> {
         Self {
             target,
             build: Build::Source,
+            tests_addresses: false,
+            aligned_slots: Vec::new(),
             is_double: false,
             is_wide: false,
             result_bits: 0,

@@ -6,17 +6,18 @@
 //! | `reduce` | long folds along one set of axes, perhaps then applied to each term |
 //! | `contract` | one [`crate::codegen::Expr::dot`], perhaps read at several gates |
 //!
-//! `attention` is asked for by name, with [`Planner::attend`].
+//! `attention` and `sort` are asked for by name, with [`Planner::attend`] and [`Planner::sort`].
 //!
 //! `map` can run anything, and is all that the general tier uses.
 
 pub mod attention;
 mod contract;
 mod map;
-mod nibbles;
 mod planner;
+mod realign;
 mod reduce;
 mod sm90;
+mod sort;
 mod space;
 
 pub use planner::{Planner, Precision};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{contract, map, nibbles, reduce, space};
+use super::{contract, map, reduce, space};
 use crate::codegen::{Axis, Element, Expr, Launch, Rewrite, Source, Store, View};
 use crate::desc::DataType;
 use crate::device::{Target, Tier};
@@ -25,13 +25,18 @@ pub struct Planner<'a> {
     pub precision: Precision,
     /// Whether a dot's partial sums may have fewer bits than f32, where that is faster.
     pub may_shorten_sums: bool,
+    /// Whether arguments may lie anywhere, though the target has them aligned. The plan must then
+    /// end with [`Planner::realign`].
+    pub tests_addresses: bool,
     /// Whether the steps being planned will run again, and so read their weights again.
     pub(super) is_repeating: bool,
-    plan: Plan,
+    pub(super) plan: Plan,
+    /// What the steps so far cannot read or write unless it is aligned.
+    pub(super) aligned_slots: Vec<Slot>,
     /// Thousands of steps may have one source, which is kept once.
     kernels: HashMap<[u8; 32], Arc<Kernel>>,
     labels: Vec<String>,
-    scratch_in_use: usize,
+    pub(super) scratch_in_use: usize,
 }
 
 impl<'a> Planner<'a> {
@@ -41,8 +46,10 @@ impl<'a> Planner<'a> {
             target,
             precision: Precision::Exact,
             may_shorten_sums: false,
+            tests_addresses: false,
             is_repeating: false,
             plan,
+            aligned_slots: Vec::new(),
             kernels: HashMap::new(),
             labels,
             scratch_in_use: 0,
@@ -109,11 +116,13 @@ impl<'a> Planner<'a> {
         steps: impl FnOnce(&mut Self) -> Result<bool>,
     ) -> Result<bool> {
         let before = (self.plan.steps.len(), self.plan.scratch_bytes, self.labels.len());
+        let aligned_slots = self.aligned_slots.len();
         let is_made = self.scoped(steps)?;
         if !is_made {
             self.plan.steps.truncate(before.0);
             self.plan.scratch_bytes = before.1;
             self.labels.truncate(before.2);
+            self.aligned_slots.truncate(aligned_slots);
         }
         Ok(is_made)
     }
@@ -128,7 +137,7 @@ impl<'a> Planner<'a> {
             let whole = expr.as_fold().filter(|fold| fold.count.is_none());
             whole.map_or(Ok(()), |fold| check_terms(&[expr.axes(), &fold.axes].concat()))?;
         }
-        self.scoped(|planner| nibbles::through_bytes(planner, stores, Self::dispatch))
+        self.scoped(|planner| planner.dispatch(stores))
     }
 
     /// Makes the stores that `finish` gives for the values of `product` at each `gate`. They all
@@ -189,8 +198,15 @@ impl<'a> Planner<'a> {
         wanted.min(1 << self.target.device.max_group_size.ilog2())
     }
 
+    pub(super) fn source(&self) -> Source<'a> {
+        let mut source = Source::new(self.target);
+        source.tests_addresses = self.tests_addresses;
+        source
+    }
+
     /// Appends a step. `label` goes into the plan's name.
     pub(super) fn launch(&mut self, label: &str, source: Source, launch: Launch) -> Result<()> {
+        self.aligned_slots.extend(&source.aligned_slots);
         let step = source.finish(launch)?;
         let kernel = self.kernels.entry(step.kernel.id).or_insert(step.kernel).clone();
         self.plan.steps.push(Step { kernel, ..step });

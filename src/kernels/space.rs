@@ -141,6 +141,20 @@ pub fn lanes(element: &Element, axes: &[Axis], most: i64, target: Target) -> i64
     [16, 8, 4, 2].into_iter().filter(|&lanes| lanes <= most).find(moves_as_words).unwrap_or(1)
 }
 
+/// As [`lanes`], for an element that is stored.
+pub fn store_lanes(element: &Element, axes: &[Axis], most: i64, target: Target) -> i64 {
+    match lanes(element, axes, most, target) {
+        1 => lanes_without_words(element, most),
+        lanes => lanes,
+    }
+}
+
+/// The run in which to store what cannot be moved as words. 4-bit elements still gain by a long
+/// one, since only its ends can share their bytes with other work-items.
+pub fn lanes_without_words(element: &Element, most: i64) -> i64 {
+    if element.data_type.bits() == 4 { most } else { 1 }
+}
+
 pub fn ceil_div(count: i64, size: i64) -> i64 {
     count / size + i64::from(count % size > 0)
 }

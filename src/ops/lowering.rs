@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use super::partition::Staged;
-use super::{Problem, Usage, limits, resolve::about};
+use super::{Argument, Problem, Usage, limits, resolve::about};
 use crate::codegen::{Axis, Index, View};
 use crate::desc::{AccumulationMode, ArgId, DataType, FpmathMode, MemoryDesc, arg};
 use crate::device::Target;
@@ -26,9 +26,17 @@ pub struct Lowering<'a> {
 pub fn plan(problem: &Problem, target: Target) -> Result<Plan> {
     let name = problem.operation.name();
     require!(!problem.has_runtime_dims(), "{name}: run-time dims must be known to plan")?;
-    let mut lowering =
-        Lowering { problem, planner: Planner::new(target), unscaled: None, staged: None };
+    // Alignment chooses kernels, and so the order of sums: a deterministic plan must not see it.
+    let is_deterministic = problem.attr.deterministic;
+    let unaligned = if is_deterministic { &[] } else { target.unaligned };
+    let mut planner = Planner::new(Target { unaligned, ..target });
+    planner.tests_addresses = is_deterministic;
+    let mut lowering = Lowering { problem, planner, unscaled: None, staged: None };
     lowering.lower().map_err(|error| about(name, error))?;
+    for Argument { id, desc, usage, .. } in problem.arguments.iter().filter(|_| is_deterministic) {
+        let is_aligned = !target.unaligned.contains(id);
+        lowering.realign((*id, desc), *usage == Usage::Output, is_aligned)?;
+    }
     Ok(lowering.planner.finish())
 }
 

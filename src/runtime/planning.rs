@@ -18,7 +18,7 @@ const SAMPLE_DIM: i64 = 256;
 /// The plan of the first tier, from the target's on, whose scratch the device can allocate.
 pub fn within_limits(problem: &Problem, target: Target) -> Result<(Tier, Plan)> {
     let plan = ops::plan(problem, target)?;
-    let bytes = plan.scratch_bytes;
+    let bytes = plan.most_scratch_bytes();
     match target.tier.next() {
         _ if bytes <= most_scratch(target) => Ok((target.tier, plan)),
         Some(tier) => within_limits(problem, Target { tier, ..target }),
@@ -33,7 +33,8 @@ pub fn within_limits(problem: &Problem, target: Target) -> Result<(Tier, Plan)> 
 
 /// The scratch that any execution of a problem may take, where `main` is its plan for `target`.
 pub fn allowance(problem: &Problem, target: Target, main: Option<&Plan>) -> usize {
-    let scratch = |problem, target| ops::plan(problem, target).map_or(0, |plan| plan.scratch_bytes);
+    let scratch =
+        |problem, target| ops::plan(problem, target).map_or(0, |plan| plan.most_scratch_bytes());
     let bytes = match main {
         Some(main) => {
             let (unaligned, mut least) = (&all_arguments(problem), usize::MAX);
@@ -41,11 +42,11 @@ pub fn allowance(problem: &Problem, target: Target, main: Option<&Plan>) -> usiz
             let tiers = target.tier..=target.tier.max(Tier::Portable);
             for tier in Tier::ALL.into_iter().rev().filter(|tier| tiers.contains(tier)) {
                 least = least.min(scratch(problem, Target { tier, unaligned, ..target }));
-                if least <= main.scratch_bytes {
+                if least <= main.most_scratch_bytes() {
                     break;
                 }
             }
-            least.max(main.scratch_bytes)
+            least.max(main.most_scratch_bytes())
         }
         None => {
             let is_matmul = matches!(problem.operation, Operation::Matmul(_));
@@ -67,7 +68,8 @@ pub fn within_allowance(
         // A plan for no alignment at all is what the allowance was made to cover.
         for unaligned in [target.unaligned, &all] {
             let plan = ops::plan(problem, Target { tier, unaligned, ..target })?;
-            if plan.scratch_bytes <= allowance {
+            let can_be_had = plan.most_scratch_bytes() <= most_scratch(target);
+            if can_be_had && plan.least_scratch_bytes() <= allowance {
                 return Ok((tier, plan));
             }
         }

@@ -7,24 +7,15 @@ use dnnl::error::Result;
 use dnnl::ops::{self, Argument, Problem};
 
 use crate::draw::Draw;
-use crate::problems::{h100, nvidia, other_gpu};
+use crate::problems::{cpu, h100, nvidia, other_gpu};
 
 /// Drivers take minutes over much more.
 const MOST_SOURCE_BYTES: usize = 1 << 20;
 
 /// One for each case.
 fn device(draw: &Draw) -> Device {
-    let cpu = Device {
-        is_gpu: false,
-        compute_units: 8,
-        vector_bytes: 64,
-        max_group_size: 8192,
-        has_fp64: true,
-        has_exact_division: true,
-        ..other_gpu()
-    };
     let least = Device { compute_units: 1, local_bytes: 32 << 10, ..other_gpu() };
-    let all = [h100(), h100(), h100(), nvidia((8, 6), 82), other_gpu(), cpu, least];
+    let all = [h100(), h100(), h100(), nvidia((8, 6), 82), other_gpu(), cpu(), least];
     all[draw.seed as usize % all.len()].clone()
 }
 

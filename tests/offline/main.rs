@@ -2,6 +2,8 @@
 
 mod attention;
 mod compilers;
+mod determinism;
+mod local_memory;
 mod problems;
 mod rnn;
 mod row_counts;
@@ -37,6 +39,7 @@ fn assemble(steps: Vec<(String, Step)>, device: &Device) {
     for (why, step) in steps {
         let report = compiler.compile(&step, device.compute_capability.unwrap());
         assert!(report.contains(" 0 bytes spill stores"), "{why}: {report}");
+        local_memory::check_report(&why, &report, device);
         assert!(!report.contains("Potential Performance Loss"), "{why}: {report}");
     }
 }

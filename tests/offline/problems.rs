@@ -48,6 +48,19 @@ pub fn other_gpu() -> Device {
     }
 }
 
+pub fn cpu() -> Device {
+    Device {
+        name: "a CPU".into(),
+        is_gpu: false,
+        compute_units: 8,
+        vector_bytes: 64,
+        max_group_size: 8192,
+        has_fp64: true,
+        has_exact_division: true,
+        ..other_gpu()
+    }
+}
+
 pub fn plan(problem: Problem, device: &Device, tier: Tier) -> Plan {
     let problem = ops::resolve(problem, device).unwrap();
     ops::plan(&problem, Target { device, tier, unaligned: &[] }).unwrap()

@@ -16,18 +16,18 @@ use dnnl::ops::{Operation, Problem, Propagation, Window};
 use crate::compilers::Nvidia;
 use crate::problems::{convolution, copy, desc, h100, plan};
 
-const AFFINE: Normalization = Normalization { epsilon: Float(1e-5), flags: SCALE | SHIFT };
+pub const AFFINE: Normalization = Normalization { epsilon: Float(1e-5), flags: SCALE | SHIFT };
 
-fn between(operation: impl Into<Operation>, src: MemoryDesc, dst: MemoryDesc) -> Problem {
+pub fn between(operation: impl Into<Operation>, src: MemoryDesc, dst: MemoryDesc) -> Problem {
     let problem = Problem::new(operation, Propagation::ForwardInference);
     problem.input(arg::SRC, src).output(arg::DST, dst)
 }
 
-fn forward(operation: impl Into<Operation>, dims: &[i64], tag: &str) -> Problem {
+pub fn forward(operation: impl Into<Operation>, dims: &[i64], tag: &str) -> Problem {
     between(operation, desc(dims, Bf16, tag), desc(dims, Bf16, tag))
 }
 
-fn backward(operation: impl Into<Operation>, dims: &[i64], tag: &str) -> Problem {
+pub fn backward(operation: impl Into<Operation>, dims: &[i64], tag: &str) -> Problem {
     let data = || desc(dims, Bf16, tag);
     let problem = Problem::new(operation, Propagation::Backward).input(arg::SRC, data());
     problem.input(arg::DIFF_DST, data()).output(arg::DIFF_SRC, data())
@@ -68,7 +68,7 @@ fn depthwise(channels: i64, size: i64, stride: i64) -> Problem {
 }
 
 /// Each with why it is here, and its count of launches.
-fn problems() -> Vec<(&'static str, usize, Problem)> {
+pub fn problems() -> Vec<(&'static str, usize, Problem)> {
     let gelu = Eltwise { algorithm: EltwiseAlgorithm::GeluErf, alpha: Float(0.), beta: Float(0.) };
     let layer =
         || LayerNormalization { normalization: AFFINE, weights_type: F32, diff_weights_type: F32 };

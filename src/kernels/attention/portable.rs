@@ -22,7 +22,7 @@ pub fn plan(planner: &mut Planner, attention: &Attention) -> Result<bool> {
     let channels = runs * CHANNEL_LANES;
     let pool = channels.max(loaders::depth(attention));
     let row_bytes = 4 * (pool + group_size + TEAM + 1);
-    let most_rows = ((device.local_bytes as i64 - group_size) / row_bytes)
+    let most_rows = ((planner.target.most_local_bytes() as i64 - group_size) / row_bytes)
         .min(group_size / TEAM)
         .min(if device.compute_capability.is_some() { 16 } else { 8 });
     if most_rows == 0 || run_items > group_size {

@@ -2,7 +2,7 @@
 
 use super::loaders::{self, Loader};
 use super::{Contraction, Grid, operands, part_counts};
-use crate::codegen::{Axis, Launch, Source};
+use crate::codegen::{Axis, Launch};
 use crate::device::Tier;
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -64,7 +64,7 @@ fn choices(product: &Contraction, cores: i64) -> Vec<(f64, (Grid, [i64; 2]))> {
 }
 
 fn launch(planner: &mut Planner, product: &Contraction, tile: [i64; 2], grid: &Grid) -> Result<()> {
-    let (mut source, target) = (Source::new(planner.target), planner.target);
+    let (mut source, target) = (planner.source(), planner.target);
     grid.declare(&mut source);
     let sum = loaders::sum_type(product);
     let width = (8 * target.device.vector_bytes as i64 / product.sum_type.bits()).clamp(2, 16);
@@ -82,7 +82,7 @@ fn launch(planner: &mut Planner, product: &Contraction, tile: [i64; 2], grid: &G
         loader.define(&mut source, name, grid.batch, [sides, Runs::new(&product.k, k_lanes, 1)]);
         source.define(&format!("{name}_LANES"), lanes);
     }
-    let lanes = space::lanes(&product.stores[0].element, &product.n, 8, target);
+    let lanes = space::store_lanes(&product.stores[0].element, &product.n, 8, target);
     loaders::define_store(&mut source, product, grid, tile, lanes);
     for (name, value) in [
         ("MOST_M", MOST_M),

@@ -2,8 +2,8 @@
 
 use super::loaders::{self, Loader};
 use super::{Contraction, Grid, part_counts};
-use crate::codegen::{Axis, Launch, Source};
-use crate::device::Device;
+use crate::codegen::{Axis, Launch};
+use crate::device::{Device, Target};
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::space::{Runs, ceil_div};
@@ -33,13 +33,14 @@ impl Tile {
         self.m / self.item_m * (self.n / self.item_n)
     }
 
-    fn fits(self, device: &Device, sum_bytes: i64) -> bool {
+    fn fits(self, target: Target, sum_bytes: i64) -> bool {
+        let device = target.device;
         let local_bytes = 2 * self.k * (self.m + self.n + 8) * sum_bytes;
         // Other makers' GPUs would spill so many sums.
         let has_registers = sum_bytes == 4 && device.compute_capability.is_some();
         (has_registers || self.item_m * self.item_n <= 64)
             && self.group_size() as usize <= device.max_group_size
-            && local_bytes as usize <= device.local_bytes
+            && local_bytes as usize <= target.most_local_bytes()
     }
 
     fn grid(self, contraction: &Contraction, parts: i64) -> Grid {
@@ -72,7 +73,8 @@ impl Tile {
 /// Makes the product's stores and returns true, if the device has room for a tile.
 pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
     let device = planner.target.device;
-    let tiles = TILES.into_iter().filter(|tile| tile.fits(device, contraction.sum_type.bits() / 8));
+    let tiles =
+        TILES.into_iter().filter(|tile| tile.fits(planner.target, contraction.sum_type.bits() / 8));
     let alike = &contraction.with_class_of_rows();
     let choices = tiles.flat_map(|tile| {
         let counts = part_counts(tile.grid(contraction, 1).steps);
@@ -89,7 +91,7 @@ pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
 }
 
 fn launch(planner: &mut Planner, contraction: &Contraction, tile: Tile, grid: &Grid) -> Result<()> {
-    let mut source = Source::new(planner.target);
+    let mut source = planner.source();
     grid.declare(&mut source);
     let sum = loaders::sum_type(contraction);
     source.define("sum_t", sum);

@@ -6,7 +6,7 @@ mod window;
 
 use super::Planner;
 use super::space::{self, Runs, ceil_div};
-use crate::codegen::{Axis, Expr, Launch, Rewrite, Source, Store, gcd};
+use crate::codegen::{Axis, Expr, Launch, Rewrite, Store, gcd};
 use crate::device::{Target, Tier};
 use crate::error::Result;
 
@@ -36,7 +36,7 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<()> {
     let runs = Runs::new(&walk.axes, walk.lanes, 1);
     let walked = runs.walk(Rewrite::default(), &walk.axes).stores(&walk.stores);
 
-    let mut source = Source::new(target);
+    let mut source = planner.source();
     source.number("RUNS", runs.run.extent);
     source.formula("STORE", &[("run", runs.run)], &[], Some(runs.lane), |formula| {
         if walk.is_sliding {
@@ -61,7 +61,7 @@ impl Walk {
     fn in_runs(stores: Vec<Store>, target: Target) -> Self {
         let most = space::most_lanes(&space::elements(&stores));
         let mut walk = Self::plain(stores);
-        walk.lanes = space::lanes(&walk.stores[0].element, &walk.axes, most, target);
+        walk.lanes = space::store_lanes(&walk.stores[0].element, &walk.axes, most, target);
         let in_folds = space::loads(&Expr::parts(&space::folds(&walk.stores)));
         let Some(window) = space::largest(&in_folds) else { return walk };
         match space::lanes(window, &walk.axes, walk.lanes, target) {

@@ -43,11 +43,11 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
     let side_y = Side::new(&src, &y, length_y, (!side_x.is_flat).then_some(&x), target);
     let pitch = (length_y + length_y / 32) | 1;
     let value_bits = load.kind().data_type(space::real_type(stores)).bits();
-    if (length_x * (pitch + 1) * value_bits / 8) as usize > target.device.local_bytes {
+    if (length_x * (pitch + 1) * value_bits / 8) as usize > target.most_local_bytes() {
         return Ok(false);
     }
 
-    let mut source = Source::new(target);
+    let mut source = planner.source();
     side_y.define(&mut source, ["Y", "LOAD"], &side_x, &others, |formula, rewrite| {
         let value = formula.value(&rewrite.expr(&load));
         formula.each_lane(format!("shared = {value};"));
@@ -90,7 +90,7 @@ impl<'a> Side<'a> {
                 && extent % 2 == 1
                 && space::lanes(element, &[beyond, axes].concat(), most, target) == most
         });
-        let lanes = if is_flat { most } else { space::lanes(element, axes, most, target) };
+        let lanes = if is_flat { most } else { space::store_lanes(element, axes, most, target) };
         Self { axes, length, lanes, is_flat }
     }
 

@@ -2,7 +2,7 @@
 
 use super::Reduction;
 use crate::codegen::{Axis, Bound, Element, Expr, Rewrite};
-use crate::device::Target;
+use crate::kernels::Planner;
 use crate::kernels::space::{self, ceil_div};
 
 /// With fewer runs than this, too many of them would be a head or a tail.
@@ -10,13 +10,13 @@ const LEAST_RUNS: i64 = 256;
 
 /// `reduction`, with each contiguous piece of a row walked from the aligned address before it,
 /// if every tensor can then be moved in words that it could not be before.
-pub fn aligned(reduction: &Reduction, target: Target) -> Option<Reduction> {
+pub fn aligned(reduction: &Reduction, planner: &Planner) -> Option<Reduction> {
     let dense = reduction.dense(&reduction.terms);
-    (0..dense.len()).find_map(|first| in_pieces(reduction, &dense[first..], target))
+    (0..dense.len()).find_map(|first| in_pieces(reduction, &dense[first..], planner))
 }
 
-fn in_pieces(reduction: &Reduction, piece: &[Axis], target: Target) -> Option<Reduction> {
-    let Reduction { lead, terms, .. } = reduction;
+fn in_pieces(reduction: &Reduction, piece: &[Axis], planner: &Planner) -> Option<Reduction> {
+    let (Reduction { lead, terms, .. }, target) = (reduction, planner.target);
     let elements = space::elements(&reduction.stores());
     let (lanes, length) = (space::most_lanes(&elements), Axis::volume(piece));
     if length < LEAST_RUNS * lanes || space::lanes(lead, terms, lanes, target) == lanes {
@@ -36,7 +36,7 @@ fn in_pieces(reduction: &Reduction, piece: &[Axis], target: Target) -> Option<Re
     }
     // Nothing is made of what lies outside a piece, and on NVIDIA an aligned load of 16 bytes cannot
     // fault if one of them is inside. Heads and tails are then read whole.
-    if target.device.compute_capability.is_some() {
+    if target.device.compute_capability.is_some() && !planner.tests_addresses {
         let overlap = Bound::new(position - widened % lanes + (lanes - 1), length + lanes - 1);
         let fits = |it: &&Element| it.checks().count() == 0 && lanes * it.data_type.bits() <= 128;
         let parts = Expr::parts(reduction.stores().iter().map(|store| &store.value));

@@ -40,7 +40,7 @@ pub fn launch(planner: &mut Planner, reduction: &Reduction, teams: Teams) -> Res
     let rewrite = rows.walk(Rewrite::default(), &reduction.rows);
     let mut rewrite = terms.walk(rewrite, &reduction.terms);
 
-    let mut source = Source::new(planner.target);
+    let mut source = planner.source();
     let mut named = |folds: &[Expr]| -> Vec<Named> {
         folds.iter().map(|fold| (rewrite.expr(fold), source.fresh_name())).collect()
     };
@@ -239,7 +239,7 @@ impl Kept {
             for Store { element, .. } in reduction.term_stores.iter().filter(|_| twins > 1) {
                 for read in reads.iter().filter(|read| read.axes() == element.axes()) {
                     let [from, to] =
-                        [read, element].map(|it| formula.address(&rewrite.element(it)));
+                        [read, element].map(|it| formula.any_address(&rewrite.element(it)));
                     formula.line(format!("flag |= {from} == {to};"));
                 }
             }

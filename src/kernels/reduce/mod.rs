@@ -51,7 +51,7 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
     {
         return emit::launch(planner, spread, teams).map(|()| true);
     }
-    let aligned = align::aligned(&reduction, planner.target);
+    let aligned = align::aligned(&reduction, planner);
     let whole = aligned.as_ref().unwrap_or(&reduction);
     let teams = Teams::new(whole, planner);
     let is_short = Axis::volume(&reduction.terms) <= SHORT_ROW || teams.size == 1;

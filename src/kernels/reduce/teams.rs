@@ -81,12 +81,11 @@ impl Teams {
         let most = planner.group_size(1024).min(768 / reduction.held().len().max(1) as i64);
         let size = next_power_of_two(ceil_div(steps, most_held))
             .min(1 << (most / neighbours).checked_ilog2()?);
-        let (teams, device) =
-            (Self::sized(reduction, planner, size, size * neighbours), planner.target.device);
+        let teams = Self::sized(reduction, planner, size, size * neighbours);
+        let local_bytes = planner.target.most_local_bytes() as i64;
         let fills = teams.fill_their_waves(planner) || teams.chunks() <= 4;
         // One work-item totals each set.
-        let fits =
-            size * joined >= lanes && teams.exchange_bytes(reduction) <= device.local_bytes as i64;
+        let fits = size * joined >= lanes && teams.exchange_bytes(reduction) <= local_bytes;
         (fills && fits).then_some(teams)
     }
 

@@ -1,6 +1,6 @@
 //! Few rows on any GPU.
 
-use crate::codegen::{Axis, Expr, Launch, Source};
+use crate::codegen::{Axis, Expr, Launch};
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::contract::loaders::{self, Loader};
@@ -34,7 +34,7 @@ pub fn plan(planner: &mut Planner, product: &Contraction) -> Result<bool> {
     let items_k = if b.along_k { group_size.min(32) } else { ceil_div(group_size, 8) };
     let items_n = group_size / items_k;
     let local_bytes = items_k * (items_n * item_n + 1) * product.sum_type.bits() / 8;
-    if local_bytes as usize > device.local_bytes {
+    if local_bytes as usize > planner.target.most_local_bytes() {
         return Ok(false);
     }
 
@@ -48,7 +48,7 @@ pub fn plan(planner: &mut Planner, product: &Contraction) -> Result<bool> {
     let Some(grid) = grid else { return Ok(false) };
 
     product.in_parts(planner, grid.part, |planner, product| {
-        let mut source = Source::new(planner.target);
+        let mut source = planner.source();
         grid.declare(&mut source);
         source.define("sum_t", loaders::sum_type(product));
         for (name, value) in

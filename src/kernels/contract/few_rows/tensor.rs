@@ -3,10 +3,10 @@
 use super::weights::Weights;
 use crate::codegen::{Axis, Element, Expr, Formula, Launch, Rewrite, Source, gcd};
 use crate::desc::DataType;
-use crate::device::{Target, Tier};
+use crate::device::Target;
 use crate::error::Result;
 use crate::kernels::Planner;
-use crate::kernels::contract::mma::cost::{LOAD_LATENCY, MOST_LOCAL_BYTES, Unit, adding};
+use crate::kernels::contract::mma::cost::{LOAD_LATENCY, Unit, adding};
 use crate::kernels::contract::mma::stages::{self, Line, chunk};
 use crate::kernels::contract::pack::{self, has_rows_along};
 use crate::kernels::contract::{Contraction, Grid, cheapest, loaders, part_counts};
@@ -116,7 +116,8 @@ impl Streamed {
     }
 
     fn tiles(&self, target: Target) -> impl Iterator<Item = Tile> {
-        let most_bytes = if target.tier == Tier::Hopper { 226 << 10 } else { MOST_LOCAL_BYTES };
+        // The pool's alignment may take 128 bytes.
+        let most_bytes = (target.most_local_bytes() as i64).min(226 << 10) - 128;
         let rows = if self.product.m.is_empty() { 1 } else { TILE_ROWS };
         // Bands share the reads of a, which matter less beside wide weights, and small tiles end
         // more evenly.
@@ -128,7 +129,7 @@ impl Streamed {
                 [3, 4].map(|stages| Tile { rows, bands, warps, own_chunks, stages })
             })
         });
-        tiles.filter(move |&tile| self.local_bytes(tile) < most_bytes)
+        tiles.filter(move |&tile| self.local_bytes(tile) <= most_bytes)
     }
 
     /// Memory sets the pace, unless a compute unit is slower over its own tiles.
@@ -163,7 +164,7 @@ impl Streamed {
         tile: Tile,
         grid: &Grid,
     ) -> Result<()> {
-        let (mut source, own) = (Source::new(planner.target), self.weights.element.data_type);
+        let (mut source, own) = (planner.source(), self.weights.element.data_type);
         grid.declare(&mut source);
         stages::declare_multiply(&mut source, [self.wide; 2]);
         source.define("DECODE_B", format!("decode_{}", own.name()));

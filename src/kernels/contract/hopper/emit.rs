@@ -34,7 +34,7 @@ pub fn launch(
     let [chunks, buffers, late_chunks] = tile.chunks(boxed);
     let [producer_registers, consumer_registers] = tile.registers();
 
-    let mut source = Source::new(planner.target);
+    let mut source = planner.source();
     sm90::declare(&mut source);
     grid.declare(&mut source);
     let maps = source.data(maps.slot, maps.data_type);

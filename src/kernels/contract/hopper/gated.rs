@@ -94,7 +94,7 @@ impl Gated<'_> {
 
     fn launch(&self, planner: &mut Planner, width: i64) -> Result<()> {
         let (grid, gates) = (self.grid(width), self.n[0].extent);
-        let mut source = Source::new(planner.target);
+        let mut source = planner.source();
         sm90::declare(&mut source);
         grid.declare(&mut source);
         for (name, value) in [

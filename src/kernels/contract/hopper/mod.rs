@@ -82,9 +82,11 @@ fn through_scratch(planner: &mut Planner, product: &Contraction, most_cycles: f6
     let [store] = &product.stores[..] else { return Ok(false) };
     // A convolution's channels make the rows.
     let product = if product.n.len() > 1 { product.clone().transposed() } else { product.clone() };
-    // An epilogue that reads tensors of dst's shape is better made along with the move.
+    // An epilogue that reads tensors of dst's shape is better made along with the move. So is
+    // one of 4 bits, which TMA does not write.
     let loads = space::loads(&Expr::parts([&store.value]));
-    let (part, data_type) = match loads.iter().any(|load| load.axes() == store.element.axes()) {
+    let reads_like_dst = loads.iter().any(|load| load.axes() == store.element.axes());
+    let (part, data_type) = match reads_like_dst || store.element.data_type.bits() == 4 {
         true => (&product.dot, product.sum_type),
         false => (&store.value, store.element.data_type),
     };

@@ -7,9 +7,6 @@ use crate::kernels::contract::Contraction;
 use crate::kernels::contract::operands::is_along_k;
 use crate::kernels::space::ceil_div;
 
-/// What one work-group can declare. More needs a target such as `sm_90a`, which Ampere and Ada lack.
-pub const MOST_LOCAL_BYTES: i64 = 48 << 10;
-
 const CACHE_BYTES_PER_CYCLE: f64 = 40.0;
 pub const LOAD_LATENCY: f64 = 1000.0;
 pub const LAUNCH_CYCLES: f64 = 8000.0;

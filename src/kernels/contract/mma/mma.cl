@@ -58,7 +58,7 @@ KERNEL mma(PARAMETERS) {
     // Three stages of the largest tile are all the 48 KiB that can be declared, yet the driver counts
     // a byte of its own, ahead of the array, that nothing reads. So the stages take in the vector
     // with that byte. Without it they would end in the rounding of the allocation, to 128 bytes.
-    __local uint4 pool[MOST(STAGES * STAGE_BYTES - 16, SUMS_BYTES) / 16];
+    __local uint4 pool[MOST(STAGES * STAGE_BYTES - DRIVER_BYTES, SUMS_BYTES) / 16];
     Tile tile;
     LOCATE(tile, (index_t)get_group_id(0))
     const index_t first_step = tile.part * PART_STEPS, end_step = min(first_step + PART_STEPS, STEPS);

@@ -9,6 +9,7 @@ use super::operands::{self, data_type, is_along_k};
 use super::{Contraction, Grid, part_counts};
 use crate::codegen::{Axis, Expr, Launch, Rewrite, Source};
 use crate::desc::DataType;
+use crate::device::DRIVER_LOCAL_BYTES;
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::space::{self, ceil_div};
@@ -74,7 +75,7 @@ fn lines(product: &Contraction) -> [Line<'_>; 3] {
 }
 
 fn launch(planner: &mut Planner, product: &Contraction, tile: Tile, grid: &Grid) -> Result<()> {
-    let mut source = Source::new(planner.target);
+    let mut source = planner.source();
     let types = [&product.a, &product.b].map(data_type);
     grid.declare(&mut source);
     stages::declare_multiply(&mut source, types);
@@ -85,6 +86,7 @@ fn launch(planner: &mut Planner, product: &Contraction, tile: Tile, grid: &Grid)
         ("WARP_N", tile.warp_n),
         ("STEP_BYTES", tile.step_bytes),
         ("STAGES", tile.stages),
+        ("DRIVER_BYTES", DRIVER_LOCAL_BYTES as i64),
         ("IS_TF32", (types[0] == DataType::F32).into()),
     ] {
         source.define(name, value);
@@ -122,7 +124,8 @@ fn define_finish(source: &mut Source, product: &Contraction, tile: Tile, grid: &
         let walked = n.walk(Rewrite::default(), run * lanes + lane).element(dst);
         walked.run_words(lane, source.target).is_some_and(|words| words <= 4)
     };
-    let lanes = [8, 4, 2].into_iter().find(moves_as_words).unwrap_or(1);
+    let lanes = [8, 4, 2].into_iter().find(moves_as_words);
+    let lanes = lanes.unwrap_or(space::lanes_without_words(dst, 8));
     let at_once = (BAND * tile.warp_n / lanes / 32).min(4);
     source.define("LANES", lanes);
     source.define("ROWS_AT_ONCE", at_once);

@@ -1,0 +1,37 @@
+/* Kernels that a CPU's compiler must survive with its vectorizer on, which most tests turn off. */
+#include "work.h"
+
+static void check_max_pooling(const Gpu *gpu, dnnl_prop_kind_t propagation) {
+    Desc src = DESC(dnnl_s32, dnnl_ABcd16a16b, 16, 16, 103, 9);
+    Desc dst = DESC(dnnl_s32, dnnl_ABcd16a16b, 16, 16, 52, 7);
+    const dnnl_dims_t strides = {2, 1}, window = {3, 3}, dilation = {0}, padding = {1, 0};
+    dnnl_primitive_desc_t pd;
+    OK(dnnl_pooling_forward_primitive_desc_create(&pd, gpu->engine, propagation, dnnl_pooling_max,
+                                                  src, dst, strides, window, dilation, padding,
+                                                  padding, NULL));
+    Desc taps = dnnl_primitive_desc_query_md(pd, dnnl_query_workspace_md, 0);
+    dnnl_memory_t workspace =
+        propagation == dnnl_forward_training ? new_memory(gpu, taps, LIBRARY_BUFFER) : NULL;
+    dnnl_memory_t in = new_memory(gpu, src, LIBRARY_BUFFER);
+    dnnl_memory_t out = new_memory(gpu, dst, LIBRARY_BUFFER);
+    /* Each element holds its offset, so a window's largest is its last. */
+    int32_t *values;
+    OK(dnnl_memory_map_data(in, (void **)&values));
+    for (int i = 0; i < 103 * 9 * 256; i++) values[i] = i;
+    OK(dnnl_memory_unmap_data(in, values));
+    RUN(new_primitive(pd), gpu->stream,
+        ARGS({DNNL_ARG_SRC, in}, {DNNL_ARG_DST, out}, {DNNL_ARG_WORKSPACE, workspace}));
+    OK(dnnl_memory_map_data(out, (void **)&values));
+    for (int i = 0; i < 52 * 7 * 256; i++) {
+        const int y = i / 256 / 7, x = i / 256 % 7, last_y = y == 51 ? 102 : 2 * y + 1;
+        EQUAL(values[i], (last_y * 9 + x + 2) * 256 + i % 256);
+    }
+    OK(dnnl_memory_unmap_data(out, values));
+}
+
+TEST(max_pooling_of_integers_in_blocks) {
+    unsetenv("CL_CONFIG_CPU_VECTORIZER_MODE");
+    Gpu gpu = open_gpu(dnnl_stream_in_order);
+    check_max_pooling(&gpu, dnnl_forward_inference);
+    check_max_pooling(&gpu, dnnl_forward_training);
+}
