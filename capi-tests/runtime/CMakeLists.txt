@@ -11,12 +11,12 @@ target_include_directories(runtime_support PUBLIC support)
 target_link_libraries(runtime_support PUBLIC released_headers PRIVATE OpenCL::OpenCL m)
 
 foreach(part
-    arguments blobs cpu_engine discovery disk_cache driver_failures engines errors events
-    exit lifetimes memory pointers primitive_cache profiling runtime_shapes scratchpad settings
-    specification streams threads usm verbose)
+    arguments blobs contexts cpu_engine descriptors discovery disk_cache driver_failures engines
+    errors events exit host_memory lifetimes memory null_handles pointers primitive_cache profiling
+    runtime_shapes scratchpad settings specification streams threads two_engines usm verbose)
   capi_test(${part} ${part}.c RELEASED_HEADERS LIBRARIES runtime_support)
 endforeach()
-foreach(part destruction endurance every_failure)
+foreach(part destruction endurance every_failure forking small_stack)
   capi_test(${part} ${part}.c RELEASED_HEADERS LIBRARIES graph_support)
 endforeach()
 if(NOT ANYDNN_SANITIZE)

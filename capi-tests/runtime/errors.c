@@ -52,7 +52,6 @@ TEST(null_pointers_are_named_and_harm_nothing) {
     NULL_IS_REFUSED(
         dnnl_query_profiling_data(gpu.stream, dnnl_profiling_data_kind_time, NULL, NULL));
     NULL_IS_REFUSED(dnnl_memory_create(NULL, desc, gpu.engine, NULL));
-    NULL_IS_REFUSED(dnnl_memory_create(out, NULL, gpu.engine, NULL));
     NULL_IS_REFUSED(dnnl_memory_create(out, desc, NULL, NULL));
     NULL_IS_REFUSED(dnnl_memory_create_v2(out, desc, gpu.engine, 1, NULL));
     NULL_IS_REFUSED(dnnl_memory_get_memory_desc(NULL, out));

@@ -126,7 +126,7 @@ TEST(a_callers_usm_is_never_freed) {
     }
 }
 
-TEST(the_last_destroy_gives_everything_back_with_the_caches_full) {
+TEST(the_last_destroy_leaves_only_what_the_primitive_cache_holds) {
     start_spying();
     for (cl_command_queue_properties order = 0; order <= 1; order++) {
         Gpu gpu = open_own_context(order ? CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE : 0);
@@ -141,6 +141,7 @@ TEST(the_last_destroy_gives_everything_back_with_the_caches_full) {
         }
         CHECK(spy.programs > 0);
         close_gpu(&gpu);
+        CHECK(spy.buffers == 0 && spy.svm_allocations == 0 && spy.events == 0 && spy.queues == 1);
         ONLY_HELD(1, 1);
         release_own_context(&gpu);
     }

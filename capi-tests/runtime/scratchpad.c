@@ -196,6 +196,60 @@ TEST(a_callers_scratchpad_has_any_alignment) {
     CHECKF(bytes_written, "no scratchpad was used");
 }
 
+/* A driver may keep an aligned copy of such a buffer, so no offset into it is known to be aligned.
+ */
+static void on_a_host_pointer(const Gpu *gpu, Job job, size_t size, float result) {
+    uint8_t *block = aligned_alloc(4096, (size + 8191) / 4096 * 4096), *mapped;
+    memset(block + 4, 0xff, size);
+    cl_mem buffer = clCreateBuffer(gpu->context, CL_MEM_USE_HOST_PTR, size, block + 4, NULL);
+    dnnl_memory_t scratchpad;
+    OK(dnnl_memory_create(&scratchpad, bytes(size), gpu->engine, buffer));
+    add_argument(&job, DNNL_ARG_SCRATCHPAD, scratchpad);
+    GIVES(&job, gpu->stream, result);
+    OK(dnnl_memory_map_data(scratchpad, (void **)&mapped));
+    for (size_t at = 0; at < size; at++) CHECKF(mapped[at] == 0xff, "byte %zu was written", at);
+    OK(dnnl_memory_unmap_data(scratchpad, mapped));
+}
+
+TEST(a_scratchpad_whose_alignment_is_unknown_is_passed_over) {
+    for_each_user_of_scratch(on_a_host_pointer);
+}
+
+/* Each scale of an int8 RNN's weights goes through scratch. */
+TEST(a_reorder_takes_a_scratchpad_of_the_engine_that_the_query_names) {
+    const Gpu gpu = open_gpu(dnnl_stream_in_order), cpu = {.engine = cpu_engine()};
+    Desc reals = DESC(dnnl_f32, dnnl_ldigo, 1, 1, 1, 1, 4),
+         whole = DESC(dnnl_s8, dnnl_ldigo, 1, 1, 1, 1, 4);
+    dnnl_primitive_attr_t attr = user_scratchpad();
+    OK(dnnl_primitive_attr_set_rnn_weights_qparams(attr, 4, 24, (float[]){2, 3, 4, 5}));
+    for (int ends = 0; ends < 4; ends++) {
+        const Gpu *from = ends & 1 ? &gpu : &cpu, *to = ends & 2 ? &gpu : &cpu;
+        dnnl_primitive_desc_t pd;
+        Gpu named = {0};
+        dnnl_stream_t stream;
+        OK(dnnl_reorder_primitive_desc_create(&pd, reals, from->engine, whole, to->engine, attr));
+        OK(dnnl_primitive_desc_query(pd, dnnl_query_scratchpad_engine, 0, &named.engine));
+        OK(dnnl_stream_create(&stream, named.engine, dnnl_stream_in_order));
+        const size_t size = scratchpad_size(pd);
+        CHECK(size > 0);
+        dnnl_primitive_t reorder = new_primitive(pd);
+        /* benchdnn gives a GPU's even to a reorder between CPU engines. */
+        const Gpu *owners[] = {&named, &gpu};
+        for (size_t i = 0; i < COUNT(owners); i++) {
+            dnnl_memory_t src = new_memory(from, reals, LIBRARY_BUFFER);
+            dnnl_memory_t dst = new_memory(to, whole, LIBRARY_BUFFER);
+            char *got;
+            fill(src, 2);
+            RUN(reorder, stream,
+                ARGS({DNNL_ARG_SRC, src}, {DNNL_ARG_DST, dst},
+                     {DNNL_ARG_SCRATCHPAD, new_memory(owners[i], bytes(size), LIBRARY_BUFFER)}));
+            OK(dnnl_memory_map_data(dst, (void **)&got));
+            CHECK(!memcmp(got, (char[]){4, 6, 8, 10}, 4));
+            OK(dnnl_memory_unmap_data(dst, got));
+        }
+    }
+}
+
 static void missing_or_short(const Gpu *gpu, Job job, size_t size, float result) {
     (void)result;
     REFUSED(IA, dnnl_primitive_execute(job.primitive, gpu->stream, job.count, job.args), "scratch");

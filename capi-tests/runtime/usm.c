@@ -1,6 +1,7 @@
 /* The anydnn_usm_ functions. */
 #include <stdint.h>
 
+#include "spy.h"
 #include "work.h"
 
 static bool is_supported(const Gpu *gpu, anydnn_usm_kind_t kind) {
@@ -78,15 +79,15 @@ TEST(the_host_reads_and_writes_host_and_shared_usm_directly) {
 TEST(memcpy_goes_between_all_kinds_at_any_byte) {
     Gpu gpu = open_usm_gpu(dnnl_stream_in_order);
     FOR_EACH_KIND(from, &gpu)
-        FOR_EACH_KIND(to, &gpu) {
-            char *first = new_usm(&gpu, from, 16), *second = new_usm(&gpu, to, 16), read[16];
-            OK(anydnn_usm_memcpy(gpu.stream, first, "0123456789abcde", 16));
-            OK(anydnn_usm_memcpy(gpu.stream, second, "...............", 16));
-            OK(anydnn_usm_memcpy(gpu.stream, second + 3, first + 1, 5));
-            OK(anydnn_usm_memcpy(gpu.stream, second, first, 0));
-            OK(anydnn_usm_memcpy(gpu.stream, read, second, 16));
-            CHECKF(!strcmp(read, "...12345......."), "kind %d to %d gave %s", from, to, read);
-        }
+    FOR_EACH_KIND(to, &gpu) {
+        char *first = new_usm(&gpu, from, 16), *second = new_usm(&gpu, to, 16), read[16];
+        OK(anydnn_usm_memcpy(gpu.stream, first, "0123456789abcde", 16));
+        OK(anydnn_usm_memcpy(gpu.stream, second, "...............", 16));
+        OK(anydnn_usm_memcpy(gpu.stream, second + 3, first + 1, 5));
+        OK(anydnn_usm_memcpy(gpu.stream, second, first, 0));
+        OK(anydnn_usm_memcpy(gpu.stream, read, second, 16));
+        CHECKF(!strcmp(read, "...12345......."), "kind %d to %d gave %s", from, to, read);
+    }
 }
 
 TEST(fill_repeats_a_pattern) {
@@ -145,4 +146,25 @@ TEST(bad_requests_are_refused) {
     OK(anydnn_usm_free(gpu.engine, NULL));
     OK(anydnn_usm_free(gpu.engine, pointer));
     REFUSED(IA, anydnn_usm_free(gpu.engine, pointer), "alloc");
+}
+
+/* NVIDIA's driver can hang on a fill of 2 GiB, so this stays below that, and looks at the pieces.
+ */
+TEST(a_large_fill_or_copy_goes_in_pieces) {
+    start_spying();
+    Gpu gpu = open_gpu(dnnl_stream_in_order);
+    need_storage(&gpu, DEVICE_USM);
+    const size_t piece = 1 << 30, size = piece + 4096;
+    void *block;
+    if (anydnn_usm_alloc(&block, gpu.engine, anydnn_usm_device, size + 8) == dnnl_out_of_memory) {
+        check_skip("the device has no room for %zu bytes", size);
+    }
+    OK(anydnn_usm_fill(gpu.stream, (char *)block + size, "guarded!", 8, 8));
+    OK(anydnn_usm_fill(gpu.stream, block, "01234567", 8, size));
+    char *copy = malloc(size + 8);
+    OK(anydnn_usm_memcpy(gpu.stream, copy, block, size + 8));
+    EQUAL(spy.largest_transfer, piece);
+    CHECK(!memcmp(copy, "01234567", 8) && !memcmp(copy, copy + 8, size - 8));
+    CHECK(!memcmp(copy + size, "guarded!", 8));
+    free(copy);
 }

@@ -184,6 +184,10 @@ fn null(name: &str) -> Error {
 }
 
 fn guarded<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
+    crate::runtime::stack::with_room(|| caught(body))
+}
+
+fn caught<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
     static START: Once = Once::new();
     // The hook cannot be changed during a panic, as when a Rust host's destructor calls us.
     if !START.is_completed() && !std::thread::panicking() {

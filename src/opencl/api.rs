@@ -9,6 +9,7 @@ use cl_sys::{
 };
 use libloading::Library;
 
+use super::fork;
 use crate::error::{Error, Result};
 
 const LOADER: &str = "libOpenCL.so.1";
@@ -88,6 +89,8 @@ functions!(Core {
     clWaitForEvents(cl_uint, Waits) -> cl_int;
     clGetEventInfo(cl_event, cl_uint, usize, Pointer, *mut usize) -> cl_int;
     clGetEventProfilingInfo(cl_event, cl_uint, usize, Pointer, *mut usize) -> cl_int;
+    clCreateUserEvent(cl_context, Status) -> cl_event;
+    clSetUserEventStatus(cl_event, cl_int) -> cl_int;
     clRetainEvent(cl_event) -> cl_int;
     clReleaseEvent(cl_event) -> cl_int;
     clEnqueueNDRangeKernel(
@@ -139,13 +142,19 @@ pub struct Api {
 }
 
 pub fn api() -> Result<&'static Api> {
+    fork::refuse_if_forked()?;
+    fork::watch();
+    loaded()
+}
+
+fn loaded() -> Result<&'static Api> {
     static API: OnceLock<Result<Api>> = OnceLock::new();
     API.get_or_init(open).as_ref().map_err(Error::clone)
 }
 
 /// For those that hold a handle, which proves that the loader is open.
 pub fn cl() -> &'static Core {
-    &api().expect("a handle exists only once OpenCL is loaded").core
+    &loaded().expect("a handle exists only once OpenCL is loaded").core
 }
 
 fn open() -> Result<Api> {

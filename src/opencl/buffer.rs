@@ -1,14 +1,16 @@
 //! An OpenCL buffer, with its transfers and maps.
 
+use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::{null, null_mut};
 
-use cl_sys::{CL_FALSE, CL_MAP_READ, CL_MAP_WRITE, CL_TRUE};
+use cl_sys::{CL_FALSE, CL_MAP_READ, CL_MAP_WRITE, CL_TRUE, cl_event};
 
 use super::api::cl;
 use super::handle::handle;
 use super::info::info;
-use super::status::{check, create};
+use super::pieces::pieces;
+use super::status::{check, create, insist};
 use super::{Address, Context, Event, Events, Queue};
 use crate::error::Result;
 use crate::require;
@@ -28,7 +30,8 @@ impl Buffer {
         self.value(cl_sys::CL_MEM_SIZE)
     }
 
-    /// The caller's memory that backs the buffer, or 0. A CPU runtime uses it however it is aligned.
+    /// The caller's memory that backs the buffer, or 0. A driver may use it however it is aligned,
+    /// or keep an aligned copy, and does not say which.
     pub fn host_address(&self) -> Result<usize> {
         self.value(cl_sys::CL_MEM_HOST_PTR)
     }
@@ -47,20 +50,10 @@ impl Buffer {
         from: Address,
         after: Events,
     ) -> Result<Event> {
-        let ((count, list), write) = (after.parts(), cl().clEnqueueWriteBuffer);
-        // SAFETY: the address is valid for these bytes, for as long as stated above.
-        Event::of("clEnqueueWriteBuffer", |done| unsafe {
-            write(
-                queue.0,
-                self.0,
-                CL_FALSE,
-                range.start,
-                range.len(),
-                from.raw(),
-                count,
-                list,
-                done,
-            )
+        in_pieces("clEnqueueWriteBuffer", range, from, after, |piece, from, (count, list), done| {
+            let (write, bytes) = (cl().clEnqueueWriteBuffer, piece.len());
+            // SAFETY: the address is valid for these bytes, for as long as stated above.
+            unsafe { write(queue.0, self.0, CL_FALSE, piece.start, bytes, from, count, list, done) }
         })
     }
 
@@ -72,11 +65,21 @@ impl Buffer {
         to: Address,
         after: Events,
     ) -> Result<Event> {
-        let ((count, list), read) = (after.parts(), cl().clEnqueueReadBuffer);
-        // SAFETY: the address is valid for these bytes, for as long as stated above.
-        Event::of("clEnqueueReadBuffer", |done| unsafe {
-            read(queue.0, self.0, CL_FALSE, range.start, range.len(), to.raw(), count, list, done)
+        in_pieces("clEnqueueReadBuffer", range, to, after, |piece, to, (count, list), done| {
+            let (read, bytes) = (cl().clEnqueueReadBuffer, piece.len());
+            // SAFETY: the address is valid for these bytes, for as long as stated above.
+            unsafe { read(queue.0, self.0, CL_FALSE, piece.start, bytes, to, count, list, done) }
         })
+    }
+
+    /// As `write`, but done on return, well or badly. `queue` holds nothing else.
+    pub fn write_now(&self, queue: &Queue, range: Range<usize>, from: Address) -> Result<()> {
+        finished(queue, self.write(queue, range, from, Events::default()))
+    }
+
+    /// As `read`, in the same way.
+    pub fn read_now(&self, queue: &Queue, range: Range<usize>, to: Address) -> Result<()> {
+        finished(queue, self.read(queue, range, to, Events::default()))
     }
 
     /// Maps the whole buffer, with all the access that its flags give the host.
@@ -107,4 +110,26 @@ impl Buffer {
     fn value<T: Copy + Default>(&self, what: u32) -> Result<T> {
         info!(clGetMemObjectInfo(self.0, what)).value()
     }
+}
+
+/// Queues a transfer between `range` and `host`, each piece after the one before it.
+fn in_pieces(
+    call: &str,
+    range: Range<usize>,
+    host: Address,
+    after: Events,
+    enqueue: impl Fn(Range<usize>, *mut c_void, (u32, *const cl_event), *mut cl_event) -> i32,
+) -> Result<Event> {
+    let mut last = None;
+    for Range { start, end } in pieces(range.len()) {
+        let (piece, host) = (range.start + start..range.start + end, host.plus(start).raw());
+        let after = after.or_later(last.as_ref()).parts();
+        last = Some(Event::of(call, |done| enqueue(piece, host, after, done))?);
+    }
+    Ok(last.expect("there is a piece"))
+}
+
+/// After a failure, earlier pieces may still be under way.
+fn finished(queue: &Queue, end: Result<Event>) -> Result<()> {
+    end.and_then(|end| end.settle()).inspect_err(|_| _ = insist(|| queue.finish()))
 }

@@ -6,8 +6,28 @@ use cl_sys::{cl_event, cl_uint};
 use super::api::cl;
 use super::handle::handle;
 use super::info::info;
-use super::status::check;
+use super::status::{check, create, insist};
+use super::{Context, is_forked};
 use crate::error::Result;
+
+const CL_COMMAND_MEMFILL_INTEL: cl_uint = 0x4204;
+const CL_COMMAND_MEMCPY_INTEL: cl_uint = 0x4205;
+
+/// The commands that may write any memory of the host's. A user event stands for the host itself.
+const HOST_WRITERS: [cl_uint; 12] = [
+    cl_sys::CL_COMMAND_USER,
+    cl_sys::CL_COMMAND_NATIVE_KERNEL,
+    cl_sys::CL_COMMAND_READ_BUFFER,
+    cl_sys::CL_COMMAND_READ_BUFFER_RECT,
+    cl_sys::CL_COMMAND_READ_IMAGE,
+    cl_sys::CL_COMMAND_MAP_BUFFER,
+    cl_sys::CL_COMMAND_MAP_IMAGE,
+    cl_sys::CL_COMMAND_SVM_MAP,
+    cl_sys::CL_COMMAND_SVM_MEMCPY,
+    cl_sys::CL_COMMAND_SVM_MEMFILL,
+    CL_COMMAND_MEMCPY_INTEL,
+    CL_COMMAND_MEMFILL_INTEL,
+];
 
 handle!(Event, clReleaseEvent, clRetainEvent, "event");
 
@@ -19,9 +39,29 @@ impl Event {
         Ok(Self(event))
     }
 
+    /// One that has ended already.
+    pub fn complete(context: &Context) -> Result<Self> {
+        // SAFETY: the context is live.
+        let make = |status| unsafe { (cl().clCreateUserEvent)(context.0, status) };
+        let event = Self(create("clCreateUserEvent", make)?);
+        // SAFETY: the event is live, and has no status yet.
+        let status = unsafe { (cl().clSetUserEventStatus)(event.0, cl_sys::CL_COMPLETE) };
+        check("clSetUserEventStatus", status).map(|()| event)
+    }
+
     pub fn wait(&self) -> Result<()> {
         // SAFETY: the list holds one live event.
         check("clWaitForEvents", unsafe { (cl().clWaitForEvents)(1, &self.0) })
+    }
+
+    /// As `wait`, for when memory is about to go.
+    pub fn settle(&self) -> Result<()> {
+        insist(|| self.wait())
+    }
+
+    pub fn may_write_host_memory(&self) -> Result<bool> {
+        let command = info!(clGetEventInfo(self.0, cl_sys::CL_EVENT_COMMAND_TYPE)).value()?;
+        Ok(HOST_WRITERS.contains(&command))
     }
 
     /// Whether the command has ended, well or badly.
@@ -31,6 +71,9 @@ impl Event {
 
     /// Whether the command ended well, or `None` while it may still run. It does not block.
     pub fn outcome(&self) -> Option<bool> {
+        if is_forked() {
+            return None;
+        }
         let status = info!(clGetEventInfo(self.0, cl_sys::CL_EVENT_COMMAND_EXECUTION_STATUS));
         match status.value::<i32>().ok()? {
             // Only a wait orders what the command wrote before what we queue next.
@@ -80,6 +123,15 @@ impl<'a> Events<'a> {
     /// `later`, which follows these events, where there is one.
     pub fn or_later(self, later: Option<&'a Event>) -> Self {
         later.map_or(self, |event| Self::of(std::slice::from_ref(event)))
+    }
+
+    pub fn as_slice(self) -> &'a [Event] {
+        // SAFETY: an event is laid out as its handle, and one that is borrowed releases nothing.
+        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len()) }
+    }
+
+    pub fn wait(self) -> Result<()> {
+        self.as_slice().iter().try_for_each(Event::wait)
     }
 
     pub fn is_empty(self) -> bool {

@@ -14,6 +14,9 @@ macro_rules! handle {
 
         impl Drop for $name {
             fn drop(&mut self) {
+                if super::is_forked() {
+                    return;
+                }
                 // SAFETY: this reference is ours and is released only here. OpenCL keeps the
                 // object until the queued commands that use it have finished.
                 unsafe { (super::api::cl().$release)(self.0) };

@@ -7,6 +7,7 @@ use cl_sys::{CL_TRUE, cl_uint};
 
 use super::api::{IntelUsm, Svm, api};
 use super::info::Info;
+use super::pieces::pieces;
 use super::status::{check, create, insist};
 use super::{Context, DeviceId, Event, Kernel, Queue};
 use crate::error::{Error, Result};
@@ -201,12 +202,14 @@ impl Usm {
             Functions::Svm(f) => f.clEnqueueSVMMemcpy,
             Functions::Absent => return Err(absent()),
         };
-        // SAFETY: both addresses are valid for these bytes, until the wait. A blocking call alone
-        // may return once the source is read, before other queues can see the bytes.
-        let end = Event::of("copying USM", |done| unsafe {
-            copy(queue.0, CL_TRUE, to.raw(), from.raw(), bytes, 0, null(), done)
-        })?;
-        insist(|| end.wait())
+        pieces(bytes).try_for_each(|piece| {
+            let (to, from) = (to.plus(piece.start).raw(), from.plus(piece.start).raw());
+            // SAFETY: both addresses are valid for these bytes, until the wait. A blocking call
+            // alone may return once the source is read, before other queues can see the bytes.
+            let enqueue =
+                |done| unsafe { copy(queue.0, CL_TRUE, to, from, piece.len(), 0, null(), done) };
+            Event::of("copying USM", enqueue)?.settle()
+        })
     }
 
     /// Blocks until the fill is done.
@@ -216,11 +219,14 @@ impl Usm {
             Functions::Svm(f) => f.clEnqueueSVMMemFill,
             Functions::Absent => return Err(absent()),
         };
-        // SAFETY: the address is valid for these bytes, and the driver copies the pattern.
-        let end = Event::of("filling USM", |done| unsafe {
-            fill(queue.0, to.raw(), pattern.as_ptr().cast(), pattern.len(), bytes, 0, null(), done)
-        })?;
-        insist(|| end.wait())
+        pieces(bytes).try_for_each(|piece| {
+            let (to, unit) = (to.plus(piece.start).raw(), pattern.len());
+            // SAFETY: the address is valid for these bytes, and the driver copies the pattern.
+            let enqueue = |done| unsafe {
+                fill(queue.0, to, pattern.as_ptr().cast(), unit, piece.len(), 0, null(), done)
+            };
+            Event::of("filling USM", enqueue)?.settle()
+        })
     }
 
     pub(super) fn set_argument(&self, kernel: &mut Kernel, index: u32, to: Address) -> Result<()> {

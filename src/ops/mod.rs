@@ -9,6 +9,7 @@ pub mod layout;
 mod limits;
 mod lowering;
 mod operation;
+mod optional;
 mod problem;
 mod quantization;
 mod query;

@@ -3,12 +3,13 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use super::blob::{self, Digest};
-use super::cache::PrimitiveCache;
+use super::contexts::{self, Lease, Origin};
+use super::downloads::Downloads;
 use super::heap::{Block, Heap};
 use super::lanes::LaneNumbers;
 use super::lock;
 use super::maps::Maps;
-use super::program::{self, Programs};
+use super::program;
 use super::settings::settings;
 use super::spent::SpentQueues;
 use crate::device::{Device, Tier};
@@ -17,12 +18,11 @@ use crate::opencl::{Address, Buffer, Context, DeviceId, Event, Events, Extent, Q
 use crate::opencl::{Usm, UsmKind, insist};
 use crate::{require, unsupported};
 
-/// Weak, so that nothing of OpenCL's is left to be destroyed at exit.
+/// Weak, so that a context's allocations and queues go with its last engine.
 static BACKENDS: Mutex<Vec<Weak<Backend>>> = Mutex::new(Vec::new());
 
 pub struct Backend {
-    pub cache: PrimitiveCache,
-    pub programs: Programs,
+    pub cache: Lease,
     pub lanes: LaneNumbers,
     pub device: Device,
     /// What cache blobs and disk entries are tied to.
@@ -30,6 +30,8 @@ pub struct Backend {
     pub usm: Arc<Usm>,
     /// Shared by the devices of a context.
     pub heap: Arc<Heap>,
+    /// Likewise.
+    pub downloads: Arc<Downloads>,
     pub spent_queues: SpentQueues,
     maps: OnceLock<Mutex<Maps>>,
     joining_queue: OnceLock<Queue>,
@@ -38,15 +40,24 @@ pub struct Backend {
 }
 
 impl Backend {
-    pub fn in_new_context(device_id: DeviceId) -> Result<Arc<Self>> {
-        let context = Context::new(&device_id)?;
-        Self::get(device_id, context)
+    /// On the library's one context for this device.
+    pub fn shared(device_id: DeviceId) -> Result<Arc<Self>> {
+        static MAKING: Mutex<()> = Mutex::new(());
+        let _alone = lock(&MAKING);
+        let context = contexts::of_library(&device_id)?;
+        let context = context.map_or_else(|| Context::new(&device_id), Ok)?;
+        Self::get(device_id, context, Origin::Library)
     }
 
-    pub fn get(device_id: DeviceId, context: Context) -> Result<Arc<Self>> {
+    pub fn in_context(device_id: DeviceId, context: Context) -> Result<Arc<Self>> {
         require!(context.has(&device_id)?, "the device is not in the context")?;
+        Self::get(device_id, context, Origin::Caller)
+    }
+
+    fn get(device_id: DeviceId, context: Context, origin: Origin) -> Result<Arc<Self>> {
         let (device, usm) = (device_id.describe()?, Usm::of(&device_id)?.into());
-        let own_heap = Heap::new(context.share()?);
+        let (own_heap, cache) =
+            (Heap::new(context.share()?), Lease::new(&device_id, &context, origin)?);
         // Declared before the guard, so that a last reference is dropped outside the lock.
         let live: Vec<_>;
         let mut backends = lock(&BACKENDS);
@@ -56,12 +67,13 @@ impl Backend {
         if let Some(same) = siblings.clone().find(|backend| backend.device_id == device_id) {
             return Ok(same.clone());
         }
+        let sibling = siblings.next();
         let backend = Arc::new(Self {
-            cache: PrimitiveCache::default(),
-            programs: Programs::default(),
+            cache,
             lanes: LaneNumbers::default(),
             id: blob::device_id(&device),
-            heap: siblings.next().map_or_else(|| own_heap.into(), |sibling| sibling.heap.clone()),
+            heap: sibling.map_or_else(|| own_heap.into(), |sibling| sibling.heap.clone()),
+            downloads: sibling.map_or_else(Arc::default, |sibling| sibling.downloads.clone()),
             spent_queues: SpentQueues::default(),
             maps: OnceLock::new(),
             joining_queue: OnceLock::new(),
@@ -76,7 +88,7 @@ impl Backend {
         Ok(backend)
     }
 
-    pub fn all() -> Vec<Arc<Self>> {
+    fn all() -> Vec<Arc<Self>> {
         lock(&BACKENDS).iter().filter_map(Weak::upgrade).collect()
     }
 
@@ -99,10 +111,10 @@ impl Backend {
         // On any other queue, the marker would hold later commands back.
         let queue = || get_or_try(&self.joining_queue, || self.new_queue());
         let join = || queue()?.submitted_marker(Events::of(&ends));
-        insist(join).inspect_err(|_| ends.iter().for_each(|end| _ = insist(|| end.wait()))).ok()
+        insist(join).inspect_err(|_| ends.iter().for_each(|end| _ = end.settle())).ok()
     }
 
-    fn new_queue(&self) -> Result<Queue> {
+    pub fn new_queue(&self) -> Result<Queue> {
         Queue::new(&self.context, &self.device_id, QueueMode::default())
     }
 

@@ -1,7 +1,9 @@
 //! Checks an execution's arguments against its primitive, and finds their values for the kernels.
 
+use super::executable::Variant;
+use super::memory::room;
 use super::storage::Place;
-use super::{Engine, EngineKind, Memory, PrimitiveDesc};
+use super::{Engine, EngineKind, Memory, PrimitiveDesc, agreement};
 use crate::desc::{ArgId, DataType, MemoryDesc, arg};
 use crate::error::Result;
 use crate::opencl::{Address, KernelArg};
@@ -31,6 +33,10 @@ pub struct Port {
     pub handle: usize,
     pub is_output: bool,
     is_scalar: bool,
+    /// Whether a null handle means that there is no such tensor.
+    is_optional: bool,
+    /// Whether its memory is only bytes, whatever that memory's descriptor says.
+    is_opaque: bool,
     data_type: DataType,
 }
 
@@ -50,8 +56,10 @@ pub struct Binding {
     pub value: Value,
     /// Set for the memory of a CPU engine.
     pub host: Option<Address>,
-    /// As much of it as is known, which is enough to tell the alignment.
+    /// As much of it as is known. On the device it is aligned at least as well as this.
     address: usize,
+    /// Whether the device can reach it, and it is known how far off an aligned address is.
+    can_be_scratch: bool,
     /// `None` without storage.
     bytes: Option<usize>,
 }
@@ -65,8 +73,14 @@ impl Value {
 }
 
 impl Binding {
-    const EMPTY: Self =
-        Self { entry: None, value: Value::NULL, host: None, address: 0, bytes: None };
+    const EMPTY: Self = Self {
+        entry: None,
+        value: Value::NULL,
+        host: None,
+        address: 0,
+        can_be_scratch: false,
+        bytes: None,
+    };
 }
 
 impl Signature {
@@ -81,7 +95,11 @@ impl Signature {
                     (arg::WORKSPACE, Operation::Rnn(_)) => DataType::F32, // described as bytes
                     _ => desc.handle_type(handle).unwrap_or_default(),
                 };
-                Port { id, handle, is_output, is_scalar: desc.is_host_scalar(), data_type }
+                let (is_scalar, is_optional) = (desc.is_host_scalar(), problem.is_optional(id));
+                // A graph's tensors are laid out as its ports are.
+                let is_opaque = matches!(id, arg::WORKSPACE | arg::SCRATCHPAD)
+                    || matches!(problem.operation, Operation::Partition(_));
+                Port { id, handle, is_output, is_scalar, is_optional, is_opaque, data_type }
             }));
         }
         ports.sort_by_key(|port| (port.id, port.handle));
@@ -98,9 +116,16 @@ impl Signature {
         let need = |port: &Port| match problem.desc(port.id) {
             _ if port.is_scalar || plan.steps.is_empty() => 0,
             Some(desc) => desc.extent(port.handle),
-            None => self.scratchpad_bytes,
+            None if port.id == arg::SCRATCHPAD => self.scratchpad_bytes,
+            None => 0,
         };
         self.ports.iter().map(need).collect()
+    }
+
+    /// For each port, the place among `problem`'s arguments of the one that its memory must agree with.
+    pub fn described(&self, problem: &Problem) -> Vec<Option<usize>> {
+        let place = |port: &Port| problem.arguments.iter().position(|it| it.id == port.id);
+        self.ports.iter().map(|port| place(port).filter(|_| !port.is_opaque)).collect()
     }
 
     /// Fills `bindings`, one for each port.
@@ -134,27 +159,46 @@ impl Signature {
         self.ports.iter().zip(bindings).filter(is_off).map(|(port, _)| port.id)
     }
 
-    pub fn check_sizes(&self, bindings: &[Binding], needs: &[usize]) -> Result<()> {
-        for ((port, binding), &need) in self.ports.iter().zip(bindings).zip(needs) {
+    /// The optional arguments that have no storage.
+    pub fn absent(&self, bindings: &[Binding]) -> impl Iterator<Item = ArgId> {
+        let is_absent = |(port, binding): &(&Port, &Binding)| {
+            port.is_optional && !port.is_scalar && binding.bytes.is_none()
+        };
+        self.ports.iter().zip(bindings).filter(is_absent).map(|(port, _)| port.id)
+    }
+
+    /// Holds each argument's memory against what the variant's kernels will do with it.
+    pub fn check(&self, bindings: &[Binding], args: &[ExecArg], variant: &Variant) -> Result<()> {
+        let used = variant.needs.iter().enumerate().filter(|(_, need)| **need > 0);
+        for (at, &need) in used {
+            let (port, binding) = (&self.ports[at], &bindings[at]);
             let name = || arg::name(port.id);
-            match binding.bytes {
-                None => require!(need == 0, "{} has no storage: its handle is null", name()),
-                Some(bytes) => require!(
-                    bytes >= need,
-                    "{} is too small: it has {bytes} bytes, but {need} are needed",
-                    name()
-                ),
-            }?;
+            let mut bytes = binding
+                .bytes
+                .ok_or_else(|| invalid!("{} has no storage: its handle is null", name()))?;
+            let memory = binding.entry.and_then(|entry| args[entry].memory);
+            if let Some((memory, place)) = memory.zip(variant.described[at]) {
+                let wanted = &variant.problem.arguments[place].desc;
+                if memory.desc() != wanted {
+                    agreement::check(port.id, memory, wanted, &variant.problem, args)?;
+                    bytes = bytes.min(room(memory.desc(), port.handle));
+                }
+            }
+            require!(
+                bytes >= need,
+                "{} is too small: it has {bytes} bytes, but {need} are needed",
+                name()
+            )?;
         }
         Ok(())
     }
 
-    /// The aligned start of the caller's scratchpad, if it is on the device and has the room.
+    /// The aligned start of the caller's scratchpad, if it can serve and has the room.
     pub fn scratchpad(&self, bindings: &[Binding], plan: &Plan) -> Option<Value> {
         let fits = plan.scratch_bytes <= self.scratchpad_bytes.checked_sub(SCRATCH_ALIGNMENT)?;
         let binding = &bindings[self.port(arg::SCRATCHPAD, 0, false)?];
         let word = (binding.address.wrapping_neg() % SCRATCH_ALIGNMENT) as u64;
-        (fits && binding.host.is_none()).then_some(Value { word, ..binding.value })
+        (fits && binding.can_be_scratch).then_some(Value { word, ..binding.value })
     }
 }
 
@@ -175,7 +219,7 @@ impl Port {
             return Ok(Binding { value, ..Binding::EMPTY });
         };
         require!(!self.is_scalar, "{} must be a host scalar", name())?;
-        require!(self.reaches(desc, engine), "{} is memory of another engine", name())?;
+        require!(self.accepts_memory_of(desc, engine), "{} is memory of another engine", name())?;
         let (storage, bytes) = memory
             .storage(self.handle)
             .ok_or_else(|| invalid!("{} must be sparse, but has too few handles", name()))?;
@@ -189,13 +233,25 @@ impl Port {
         let element = (self.data_type.bits() as usize / 8).max(1);
         let is_in_line = address.is_multiple_of(element);
         require!(is_in_line, "{} is not aligned to its {element}-byte elements", name())?;
-        Ok(Binding { entry: None, value: Value::at(pointer), host, address, bytes: Some(bytes) })
+        // A buffer on the caller's memory is either at that address or at an aligned one.
+        let is_uncertain = matches!(storage.place, Place::Buffer(..))
+            && !address.is_multiple_of(SCRATCH_ALIGNMENT);
+        let can_be_scratch = self.id == arg::SCRATCHPAD
+            && host.is_none()
+            && !is_uncertain
+            && engine.shares_memory_with(desc.engine());
+        let value = Value::at(pointer);
+        Ok(Binding { entry: None, value, host, address, can_be_scratch, bytes: Some(bytes) })
     }
 
-    fn reaches(&self, desc: &PrimitiveDesc, engine: &Engine) -> bool {
+    fn accepts_memory_of(&self, desc: &PrimitiveDesc, engine: &Engine) -> bool {
         let is_on = |home: &Engine| std::ptr::eq(engine, home) || engine.shares_memory_with(home);
         match (desc.reorder_engines(), self.id) {
-            (Some([src, _]), arg::SRC) => is_on(src),
+            // A CPU engine uses no scratchpad, and benchdnn gives its reorders a GPU engine's.
+            (_, arg::SCRATCHPAD) if desc.engine().kind() == EngineKind::Cpu => true,
+            (Some(ends), arg::SCRATCHPAD) => ends.iter().any(|end| is_on(end)),
+            // Inputs from another context have been copied by now.
+            (Some([src, _]), arg::SRC) if desc.remote_engine().is_none() => is_on(src),
             (Some([_, dst]), arg::DST) => is_on(dst),
             // Scales and their like may be at either end.
             (Some(ends), _) if engine.kind() == EngineKind::Cpu => {

@@ -6,15 +6,14 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use lru::LruCache;
 
-use super::backend::Backend;
 use super::blob::Digest;
 use super::desc::Choice;
 use super::executable::Executable;
-use super::lock;
+use super::program::Programs;
 use super::settings::understood;
+use super::{contexts, lock};
 use crate::desc::environment_variable;
 use crate::error::Result;
-use crate::opencl::Context;
 use crate::ops::Problem;
 
 const DEFAULT_CAPACITY: usize = 1024;
@@ -27,17 +26,6 @@ static CAPACITY: LazyLock<AtomicUsize> = LazyLock::new(|| {
     given.unwrap_or(DEFAULT_CAPACITY).into()
 });
 
-/// By their handles.
-static CONTEXTS: LazyLock<Recent<usize, Arc<Context>>> = LazyLock::new(Recent::default);
-
-/// Keeps a context past its engine, as the kernels in oneDNN's cache do. Callers' pools rely on
-/// that to free what they allocated in it.
-pub fn keep_context(context: &Context) -> Result<()> {
-    let shared = Arc::new(context.share()?);
-    CONTEXTS.get_or_insert(context.raw() as usize, || shared);
-    Ok(())
-}
-
 /// How many primitives each backend keeps.
 pub fn capacity() -> usize {
     CAPACITY.load(SeqCst)
@@ -45,15 +33,12 @@ pub fn capacity() -> usize {
 
 pub fn set_capacity(capacity: usize) {
     CAPACITY.store(capacity, SeqCst);
-    CONTEXTS.trim();
-    for backend in Backend::all() {
-        backend.cache.choices.trim();
-        backend.cache.executables.trim();
-    }
+    contexts::trim();
 }
 
 #[derive(Default)]
-pub(super) struct PrimitiveCache {
+pub struct PrimitiveCache {
+    pub(super) programs: Programs,
     /// By the problem as the caller put it, so that a hit skips resolving and planning.
     choices: Recent<Problem, Arc<Choice>>,
     /// By the choice's id. A slot is locked while it is filled.
@@ -61,7 +46,16 @@ pub(super) struct PrimitiveCache {
 }
 
 impl PrimitiveCache {
-    pub fn choice(
+    pub(super) fn trim(&self) {
+        self.choices.trim();
+        self.executables.trim();
+    }
+
+    pub(super) fn has_executables(&self) -> bool {
+        !lock(&self.executables.0).is_empty()
+    }
+
+    pub(super) fn choice(
         &self,
         problem: Problem,
         choose: impl FnOnce(Problem) -> Result<Choice>,
@@ -75,12 +69,12 @@ impl PrimitiveCache {
     }
 
     /// For when the tier that they chose turns out not to build.
-    pub fn forget_choices(&self) {
+    pub(super) fn forget_choices(&self) {
         lock(&self.choices.0).clear();
     }
 
     /// The executable, and whether it was already there.
-    pub fn executable(
+    pub(super) fn executable(
         &self,
         id: Digest,
         build: impl FnOnce() -> Result<Executable>,

@@ -1,8 +1,8 @@
 //! A stream's OpenCL side: it puts the steps of a plan in a queue, one after another.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use super::backend::Backend;
+use super::backend::{Backend, get_or_try};
 use super::bind::{Binding, Value};
 use super::executable::{Launch, Source, Variant};
 use super::heap::WatchedQueue;
@@ -13,7 +13,7 @@ use super::scratch::ScratchPool;
 use super::system::HostBlock;
 use super::trace::{self, Track};
 use crate::error::Result;
-use crate::opencl::{Event, Events, KernelArg, Queue, QueueMode, insist};
+use crate::opencl::{Event, Events, KernelArg, Queue, QueueMode, insist, is_forked};
 use crate::plan::Step;
 use crate::require;
 
@@ -25,6 +25,7 @@ pub struct Channel {
     pub is_out_of_order: bool,
     is_callers: bool,
     track: Option<Arc<Track>>,
+    side_queue: OnceLock<Queue>,
     pub backend: Arc<Backend>,
 }
 
@@ -47,7 +48,7 @@ pub struct Order<'a> {
     pub after: Events<'a>,
     /// Honoured on an out-of-order queue only.
     pub wants_event: bool,
-    /// Whether to return while host memory is still in use, as a caller with events expects.
+    /// Whether to return before outputs on the host are written, as a caller with events expects.
     pub is_asynchronous: bool,
 }
 
@@ -89,6 +90,7 @@ impl Channel {
             is_out_of_order: mode.out_of_order,
             is_callers,
             track: has_times.then(|| Track::new(&backend.device.name)).flatten(),
+            side_queue: OnceLock::new(),
             backend: backend.clone(),
         }
     }
@@ -97,9 +99,15 @@ impl Channel {
         &self.watched.queue
     }
 
+    /// For a transfer that must not wait for the work in the stream's own queue.
+    pub fn side_queue(&self) -> Result<&Queue> {
+        get_or_try(&self.side_queue, || self.backend.new_queue())
+    }
+
     pub fn wait(&self) -> Result<()> {
         self.watched.finish()?;
         self.backend.heap.collect();
+        self.backend.downloads.forget_ended();
         trace::write_ended();
         let mut state = lock(&self.state);
         state.scratch.trim();
@@ -226,6 +234,9 @@ impl Channel {
 
 impl Drop for Channel {
     fn drop(&mut self) {
+        if is_forked() {
+            return;
+        }
         // Once the queue is forgotten, nothing holds back the freeing of the pointers that it
         // uses. And nobody could wait for a queue of our own, though drivers crash at an exit
         // with work in flight.
@@ -238,6 +249,7 @@ impl Drop for Channel {
             _ = self.queue().share().map(|queue| self.backend.spent_queues.keep(queue));
         }
         trace::write_ended();
+        self.backend.downloads.forget_ended();
         self.backend.heap.forget(&self.watched);
         self.backend.lanes.give_back(self.lane);
     }

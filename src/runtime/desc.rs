@@ -11,7 +11,6 @@ use crate::device::{Target, Tier};
 use crate::error::{Error, Result};
 use crate::ops::{self, Problem};
 use crate::plan::{Plan, SCRATCH_ALIGNMENT};
-use crate::unsupported;
 
 #[derive(Clone)]
 pub struct PrimitiveDesc {
@@ -48,7 +47,7 @@ impl Choice {
         let (tier, plan) =
             planned.transpose()?.map_or((tier, None), |(tier, plan)| (tier, Some(plan)));
         let kernels = || plan.iter().flat_map(|plan| &plan.steps).map(|step| &step.kernel);
-        let is_refused = kernels().any(|kernel| backend.programs.refusal(kernel).is_some());
+        let is_refused = kernels().any(|kernel| backend.cache.programs.refusal(kernel).is_some());
         if let Some(next) = tier.next().filter(|_| is_refused) {
             return Self::new(backend, problem, next);
         }
@@ -89,15 +88,11 @@ impl PrimitiveDesc {
         Ok(Self { engine, ends: None, choice, earlier: Vec::new(), is_clone: false })
     }
 
-    /// A reorder runs on the GPU engine, where one of its ends is one.
+    /// A reorder runs on the GPU engine, where one of its ends is one. Between two contexts it runs
+    /// in dst's, so that only inputs have to cross.
     pub fn reorder(src: Arc<Engine>, dst: Arc<Engine>, problem: Problem) -> Result<Self> {
-        if src.kind() == dst.kind() && !src.shares_memory_with(&dst) {
-            return Err(unsupported!(
-                "reorder: the GPU engines have different contexts, so go through a CPU engine"
-            ));
-        }
-        let is_upload = (src.kind(), dst.kind()) == (EngineKind::Cpu, EngineKind::Gpu);
-        let engine = if is_upload { dst.clone() } else { src.clone() };
+        let runs_on_dst = dst.kind() == EngineKind::Gpu && !src.shares_memory_with(&dst);
+        let engine = if runs_on_dst { dst.clone() } else { src.clone() };
         Ok(Self { ends: Some([src, dst]), ..Self::new(engine, problem)? })
     }
 
@@ -124,8 +119,22 @@ impl PrimitiveDesc {
         &self.choice.problem
     }
 
+    /// The engine that computes.
     pub fn engine(&self) -> &Arc<Engine> {
         &self.engine
+    }
+
+    /// The src engine of a reorder from another context.
+    pub fn remote_engine(&self) -> Option<&Arc<Engine>> {
+        let [src, _] = self.ends.as_ref()?;
+        (src.kind() == self.engine.kind() && !src.shares_memory_with(&self.engine)).then_some(src)
+    }
+
+    /// Whether a stream of `engine` may execute it. Either end of a reorder will do, unless one is a
+    /// GPU engine and the other is not.
+    pub(super) fn takes_streams_of(&self, engine: &Arc<Engine>) -> bool {
+        let mut engines = std::iter::once(&self.engine).chain(self.ends.iter().flatten());
+        engine.kind() == self.engine.kind() && engines.any(|it| Arc::ptr_eq(it, engine))
     }
 
     pub fn reorder_engines(&self) -> Option<&[Arc<Engine>; 2]> {

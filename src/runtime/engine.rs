@@ -1,15 +1,15 @@
 //! An engine: where memory lives, and which device computes on it.
 
 use std::ffi::CString;
-use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
+use std::sync::{Arc, Once, OnceLock};
 
 use super::backend::{Backend, get_or_try};
 use super::blob::{self, Digest};
 use super::heap::Block;
 use super::settings::settings;
-use super::{Allocator, devices, lock, verbose};
+use super::{Allocator, devices, verbose};
 use crate::error::Result;
-use crate::opencl::{Address, Context, DeviceId, UsmKind};
+use crate::opencl::{Address, Context, DeviceId, UsmKind, refuse_if_forked};
 use crate::{invalid, require};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,7 +53,7 @@ impl Engine {
         let mut devices = devices::for_gpu_engines()?;
         let count = devices.len();
         require!(index < count, "index {index} is out of range for {count} GPU engines")?;
-        let backend = Backend::in_new_context(devices.swap_remove(index))?;
+        let backend = Backend::shared(devices.swap_remove(index))?;
         if !backend.device.is_gpu && settings().device.is_none() {
             static WARNING: Once = Once::new();
             let sentence = format!("there is no OpenCL GPU, so {} stands in", backend.device.name);
@@ -65,7 +65,7 @@ impl Engine {
     pub fn in_context(device: DeviceId, context: Context) -> Result<Arc<Self>> {
         let listed = devices::for_gpu_engines().unwrap_or_default();
         let index = listed.iter().position(|other| *other == device).filter(|_| listed.len() > 1);
-        Ok(Self::with(EngineKind::Gpu, index, Backend::get(device, context)?.into()))
+        Ok(Self::with(EngineKind::Gpu, index, Backend::in_context(device, context)?.into()))
     }
 
     pub fn from_cache_blob(device: DeviceId, context: Context, blob: &[u8]) -> Result<Arc<Self>> {
@@ -129,14 +129,8 @@ impl Engine {
     }
 
     pub(super) fn backend(&self) -> Result<&Arc<Backend>> {
-        get_or_try(&self.backend, || {
-            static SHARED: Mutex<Weak<Backend>> = Mutex::new(Weak::new());
-            let mut shared = lock(&SHARED);
-            let start = || Backend::in_new_context(devices::for_cpu_engine()?);
-            let backend = shared.upgrade().map_or_else(start, Ok)?;
-            *shared = Arc::downgrade(&backend);
-            Ok(backend)
-        })
+        refuse_if_forked()?;
+        get_or_try(&self.backend, || Backend::shared(devices::for_cpu_engine()?))
     }
 
     /// The backend, for calls that make no sense on host memory.

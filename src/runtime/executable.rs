@@ -23,7 +23,7 @@ const VARIANTS: usize = 8;
 
 pub struct Executable {
     pub signature: Signature,
-    /// For aligned arguments. `None` where there are run-time dims.
+    /// For aligned arguments, none of them absent. `None` where there are run-time dims.
     pub main: Option<Variant>,
     choice: Arc<Choice>,
     /// The most recently used first.
@@ -41,7 +41,11 @@ pub struct Variant {
     pub launches: Vec<Launch>,
     /// For each port, the bytes that its storage must have.
     pub needs: Vec<usize>,
+    /// For each port, as [`Signature::described`].
+    pub described: Vec<Option<usize>>,
     unaligned: Vec<ArgId>,
+    /// The optional arguments that `problem` lacks.
+    absent: Vec<ArgId>,
     /// The descriptors that gave the run-time dims.
     given: Vec<(ArgId, MemoryDesc)>,
 }
@@ -90,18 +94,25 @@ impl Executable {
         body: impl FnOnce(&mut State, &Variant) -> Result<T>,
     ) -> Result<T> {
         let unaligned = || self.signature.unaligned(&state.bindings);
-        if let Some(main) = self.main.as_ref().filter(|_| unaligned().next().is_none()) {
+        let absent = || self.signature.absent(&state.bindings);
+        let is_usual = unaligned().chain(absent()).next().is_none();
+        if let Some(main) = self.main.as_ref().filter(|_| is_usual) {
             return body(state, main);
         }
         let mut others = self.others.lock(*lane);
         let fits = |variant: &Variant| {
             unaligned().eq(variant.unaligned.iter().copied())
+                && absent().eq(variant.absent.iter().copied())
                 && variant.given.iter().all(|(id, d)| d == given(*id))
         };
         match others.iter().position(fits) {
             Some(at) => others[..=at].rotate_right(1),
             None => {
                 let (mut problem, mut asked) = (self.choice.problem.clone(), Vec::new());
+                let absent: Vec<_> = absent().collect();
+                if !absent.is_empty() {
+                    problem = problem.without(&absent).into();
+                }
                 if self.main.is_none() {
                     let ask = |id| {
                         asked.push((id, given(id).clone()));
@@ -111,7 +122,7 @@ impl Executable {
                 }
                 let variant = self.build(backend, problem, unaligned().collect(), None, &[])?;
                 others.truncate(VARIANTS - 1);
-                others.insert(0, Variant { given: asked, ..variant });
+                others.insert(0, Variant { absent, given: asked, ..variant });
             }
         }
         body(state, &others[0])
@@ -149,8 +160,19 @@ impl Executable {
             let limits = launches.iter().map(|it| (it.program.max_group_size, it.step));
             let exceeded = limits.filter(|&(most, at)| most < plan.steps[at].group_size);
             let Some((most, _)) = exceeded.min() else {
-                let (needs, given) = (self.signature.needs(&problem, &plan), Vec::new());
-                return Ok(Variant { problem, plan, launches, needs, unaligned, given });
+                let needs = self.signature.needs(&problem, &plan);
+                let described = self.signature.described(&problem);
+                let (absent, given) = Default::default();
+                return Ok(Variant {
+                    problem,
+                    plan,
+                    launches,
+                    needs,
+                    described,
+                    unaligned,
+                    absent,
+                    given,
+                });
             };
             if (1..device.max_group_size).contains(&most) {
                 device.max_group_size = most;
@@ -176,9 +198,9 @@ impl Executable {
                 Programs::get(backend, kernel, binary).inspect_err(|error| match error {
                     // The last tier has no substitute, so it is tried again each time.
                     BuildError::Refused(_) if tier.next().is_none() => {
-                        backend.programs.pardon(kernel)
+                        backend.cache.programs.pardon(kernel)
                     }
-                    BuildError::Refused(error) if backend.programs.refuse(kernel, error) => {
+                    BuildError::Refused(error) if backend.cache.programs.refuse(kernel, error) => {
                         backend.cache.forget_choices();
                         let name = &plan.name;
                         verbose::warn(&format!(

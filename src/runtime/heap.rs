@@ -11,7 +11,8 @@ use std::sync::{Arc, Mutex};
 
 use super::lock;
 use crate::error::{Error, Result};
-use crate::opencl::{Address, Context, Event, Events, Extent, Queue, Usm, UsmKind, insist};
+use crate::opencl::{Address, Context, Event, Events, Extent, Queue, Usm, UsmKind};
+use crate::opencl::{insist, is_forked};
 
 pub struct Heap {
     context: Context,
@@ -145,6 +146,9 @@ impl Heap {
     /// Frees the allocation that starts at `address`, after `ends_of_work(is_known)`. False if
     /// there is none whose `is_owned` is as given.
     pub fn free(&self, address: Address, is_owned: bool, is_known: bool) -> bool {
+        if is_forked() {
+            return true;
+        }
         let (block, usm) = match lock(&self.state).live.entry(address) {
             Entry::Occupied(found) if found.get().0.is_owned == is_owned => found.remove(),
             _ => return false,
@@ -180,7 +184,7 @@ impl Heap {
     fn drain(&self) {
         while let Some(old) = self.oldest_if(|_| true) {
             // A marker that failed has ended too.
-            old.after.iter().for_each(|marker| _ = insist(|| marker.wait()));
+            old.after.iter().for_each(|marker| _ = marker.settle());
             old.usm.free(&self.context, old.address);
         }
     }
@@ -194,6 +198,9 @@ impl Heap {
 
 impl Drop for Heap {
     fn drop(&mut self) {
+        if is_forked() {
+            return;
+        }
         self.drain();
         // Without an engine, nobody could free these.
         for (&address, (_, usm)) in &lock(&self.state).live {

@@ -8,7 +8,7 @@ use super::system::{self, HostBlock, HostWord};
 use super::{Engine, EngineKind, lock};
 use crate::desc::{Encoding, Format, MemoryDesc};
 use crate::error::Result;
-use crate::opencl::{Address, insist};
+use crate::opencl::{Address, insist, is_forked};
 use crate::{invalid, require, unsupported};
 
 pub struct Memory {
@@ -77,6 +77,17 @@ impl Memory {
         // SAFETY: the mapping has the descriptor's size until it is unmapped.
         system::copy(unsafe { Address::new(mapped) }, from, bytes.len());
         memory.unmap(0, mapped).map(|()| memory)
+    }
+
+    /// The same bytes in a buffer of another GPU engine. As a map, it waits for no stream.
+    pub(super) fn copy_to(&self, engine: &Arc<Engine>) -> Result<Self> {
+        let (source, desc) = (self.locate(0)?.0, self.desc.clone());
+        let copy = |(index, storage): (usize, &Storage)| {
+            storage.copy_between(source, engine, room(&desc, index))
+        };
+        let storage = self.storage.iter().enumerate().map(copy).collect::<Result<_>>()?;
+        let ((scalar, mappings), engine) = (Default::default(), Some(engine.clone()));
+        Ok(Self { desc, kind: StorageKind::Buffer, scalar, mappings, storage, engine })
     }
 
     pub fn desc(&self) -> &MemoryDesc {
@@ -178,6 +189,9 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
+        if is_forked() {
+            return;
+        }
         let (Some(engine), mappings) = (&self.engine, lock(&self.mappings)) else { return };
         for mapping in mappings.iter().filter(|mapping| matches!(mapping, Mapping::Buffer(..))) {
             if let Err(error) = insist(|| mapping.finish(engine)) {
@@ -188,6 +202,6 @@ impl Drop for Memory {
 }
 
 /// The size leaves the offset out, and the extent the gap after the last row. Callers use both.
-fn room(desc: &MemoryDesc, handle: usize) -> usize {
+pub(super) fn room(desc: &MemoryDesc, handle: usize) -> usize {
     desc.handle_size(handle).max(desc.extent(handle))
 }

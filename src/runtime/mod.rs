@@ -1,14 +1,17 @@
 //! Engines, streams, storage, programs, their caches, and the executor.
 
+mod agreement;
 mod allocator;
 mod backend;
 mod bind;
 pub mod blob;
 pub mod cache;
 mod channel;
+mod contexts;
 mod desc;
 mod devices;
 pub mod disk;
+mod downloads;
 pub mod dump;
 mod engine;
 mod executable;
@@ -20,10 +23,12 @@ mod planning;
 mod primitive;
 mod profile;
 mod program;
+mod relay;
 mod runs;
 mod scratch;
 pub mod settings;
 mod spent;
+pub mod stack;
 mod staging;
 mod storage;
 mod stream;

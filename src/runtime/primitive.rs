@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use super::backend::get_or_try;
 use super::bind::{self, ExecArg};
-use super::channel::Order;
+use super::channel::{Channel, Order};
 use super::executable::{Binaries, Executable};
 use super::staging::Staging;
 use super::{Engine, EngineKind, Handle, Memory, PrimitiveDesc, StorageKind, Stream};
-use super::{blob, lock, verbose};
+use super::{blob, lock, relay, verbose};
 use crate::desc::ArgId;
 use crate::error::Result;
 use crate::opencl::{Address, Event, Events, QueueMode};
@@ -80,14 +80,42 @@ impl Primitive {
     }
 
     fn run(&self, stream: &Stream, args: &[ExecArg], order: Order) -> Result<Option<Event>> {
-        let is_ours = Arc::ptr_eq(stream.engine(), self.desc.engine());
+        let is_ours = self.desc.takes_streams_of(stream.engine());
         require!(is_ours, "the stream belongs to another engine than the primitive")?;
-        let (channel, signature) = (stream.channel()?, &self.executable.signature);
+        let (channel, backend) = (stream.channel()?, self.desc.engine().backend()?);
+        if Arc::ptr_eq(&channel.backend, backend) {
+            return self.run_with_remote_inputs(channel, args, order);
+        }
+        relay::in_turn(channel, order, || {
+            let own = Channel::open(backend, QueueMode::default())?;
+            self.run_with_remote_inputs(&own, args, Order::default())?;
+            own.wait()
+        })
+    }
+
+    fn run_with_remote_inputs(
+        &self,
+        channel: &Channel,
+        args: &[ExecArg],
+        order: Order,
+    ) -> Result<Option<Event>> {
+        if self.desc.remote_engine().is_none() {
+            return self.run_on(channel, args, order);
+        }
+        order.after.wait()?;
+        let copies = relay::fetch_inputs(&self.desc, &self.executable.signature, args)?;
+        let entries = args.iter().zip(&copies);
+        let args = entries.map(|(it, copy)| ExecArg { memory: copy.as_ref().or(it.memory), ..*it });
+        self.run_on(channel, &args.collect::<Vec<_>>(), order)
+    }
+
+    fn run_on(&self, channel: &Channel, args: &[ExecArg], order: Order) -> Result<Option<Event>> {
+        let signature = &self.executable.signature;
         let state = &mut *lock(&channel.state);
         signature.bind(&self.desc, args, &mut state.bindings)?;
         let given = |id| bind::given(args, id);
         self.executable.with_variant(channel, state, given, |state, variant| {
-            signature.check_sizes(&state.bindings, &variant.needs)?;
+            signature.check(&state.bindings, args, variant)?;
             let is_shown = verbose::shows_execution(&variant.problem);
             let start =
                 is_shown.then(|| channel.watched.finish().map(|()| Instant::now())).transpose()?;

@@ -42,12 +42,12 @@ pub struct Programs {
 impl Programs {
     /// `binary` comes from a cache blob whose checksum and id are checked.
     pub fn get(backend: &Backend, kernel: &Kernel, binary: Option<&[u8]>) -> Built<Arc<Program>> {
-        let slot = backend.programs.slot(&kernel.id);
+        let slot = backend.cache.programs.slot(&kernel.id);
         let mut slot = lock(&slot);
         if let Some(program) = slot.upgrade() {
             return Ok(program);
         }
-        if let Some(error) = backend.programs.refusal(kernel) {
+        if let Some(error) = backend.cache.programs.refusal(kernel) {
             return Err(BuildError::Refused(error));
         }
         let program = Arc::new(Program::new(backend, kernel, binary)?);

@@ -1,17 +1,17 @@
-//! Which bytes of its storage are a tensor's own.
+//! Which bits of its storage are a tensor's own.
 
 use std::ops::Range;
 
 use crate::desc::MemoryDesc;
 use crate::error::Result;
 
-/// Visits the bytes of each run of neighbouring elements, padding included.
+/// Visits the bits of each run of neighbouring elements, padding included.
 pub fn for_each_run(
     desc: &MemoryDesc,
     handle: usize,
     mut visit: impl FnMut(Range<usize>) -> Result<()>,
 ) -> Result<()> {
-    let Some(blocking) = desc.blocking() else { return visit(0..desc.extent(handle)) };
+    let Some(blocking) = desc.blocking() else { return visit(0..8 * desc.extent(handle)) };
     let dims = &desc.padded_dims;
     // A view that is narrower than a block shares it with its parent.
     if dims.iter().enumerate().any(|(dim, extent)| extent % blocking.block_of(dim) != 0) {
@@ -20,7 +20,7 @@ pub fn for_each_run(
             for (place, extent) in index.iter_mut().zip(dims).rev() {
                 (*place, rest) = (rest % extent, rest / extent);
             }
-            visit(byte_range(desc, desc.offset + blocking.offset_of(&index), 1))?;
+            visit(bit_range(desc, desc.offset + blocking.offset_of(&index), 1))?;
         }
         return Ok(());
     }
@@ -36,15 +36,31 @@ pub fn for_each_run(
             (start + rest % count * stride, rest / count)
         };
         let (start, _): (i64, i64) = loops.iter().rev().fold((desc.offset, run), step);
-        visit(byte_range(desc, start, length))?;
+        visit(bit_range(desc, start, length))?;
     }
     Ok(())
 }
 
-/// The bytes that hold any part of these elements.
-fn byte_range(desc: &MemoryDesc, first: i64, count: i64) -> Range<usize> {
-    let bit = |element: i64| element as u128 * desc.data_type.bits() as u128;
-    (bit(first) / 8) as usize..bit(first + count).div_ceil(8) as usize
+/// The bytes that hold any of these bits.
+pub fn bytes_of(bits: Range<usize>) -> Range<usize> {
+    bits.start / 8..bits.end.div_ceil(8)
+}
+
+/// Whether any byte is only partly the tensor's.
+pub fn shares_bytes(desc: &MemoryDesc, handle: usize) -> Result<bool> {
+    let mut shares = false;
+    if desc.data_type.bits() < 8 {
+        for_each_run(desc, handle, |run| {
+            shares |= run.start % 8 != 0 || run.end % 8 != 0;
+            Ok(())
+        })?;
+    }
+    Ok(shares)
+}
+
+fn bit_range(desc: &MemoryDesc, first: i64, count: i64) -> Range<usize> {
+    let bit = |element: i64| (element * desc.data_type.bits()) as usize;
+    bit(first)..bit(first + count)
 }
 
 #[cfg(test)]
@@ -55,7 +71,7 @@ mod tests {
     fn runs(desc: MemoryDesc) -> Vec<Range<usize>> {
         let mut runs = Vec::new();
         let visit = |run| {
-            runs.push(run);
+            runs.push(bytes_of(run));
             Ok(())
         };
         for_each_run(&desc, 0, visit).unwrap();

@@ -1,14 +1,26 @@
 //! An execution with host memory: brings that to the device, and the results back.
+//!
+//! An execution that returns before its turn still reads its inputs during the call, since the caller
+//! may then reuse them. It cannot wait for that turn, which a user event may be holding back. Only
+//! what earlier work has yet to write is read in turn.
+
+use std::ops::Range;
+use std::sync::Mutex;
 
 use super::bind::{Binding, ExecArg, Port, Value};
 use super::channel::{Channel, Order, State};
 use super::executable::Variant;
-use super::runs::for_each_run;
+use super::lock;
+use super::runs::{bytes_of, for_each_run, shares_bytes};
 use super::system::{self, HostBlock};
-use crate::desc::arg;
+use crate::desc::{PostOp, arg};
 use crate::error::Result;
 use crate::opencl::{Address, Buffer, Event, Events, KernelArg};
 use crate::plan::ARGUMENT_ALIGNMENT;
+
+/// A queued download rewrites whole bytes, so those that share one must follow each other. This is
+/// held from the search for the earlier ones until the new one is listed.
+static SHARED_BYTES: Mutex<()> = Mutex::new(());
 
 pub struct Staging<'a> {
     pub channel: &'a Channel,
@@ -30,6 +42,10 @@ impl Region {
     fn offset_of(&self, address: Address) -> usize {
         self.start.value() % ARGUMENT_ALIGNMENT + (address.value() - self.start.value())
     }
+
+    fn addresses(&self) -> Range<usize> {
+        self.start.value()..self.start.value() + self.bytes
+    }
 }
 
 impl Staging<'_> {
@@ -40,15 +56,26 @@ impl Staging<'_> {
         scratchpad: Option<Value>,
         args: &[ExecArg],
     ) -> Result<Option<Event>> {
-        let channel = self.channel;
-        let end = self.enqueue(state, scratchpad).and_then(|end| {
+        let (channel, regions) = (self.channel, self.regions(&state.bindings));
+        let downloads = &channel.backend.downloads;
+        let shared = self.regions_that_share_bytes(&regions)?;
+        let _alone =
+            (self.order.is_asynchronous && !shared.is_empty()).then(|| lock(&SHARED_BYTES));
+        downloads.forget_ended();
+        let first = self.after_downloads_into(&shared)?;
+        let end = self.enqueue(state, &regions, first, scratchpad).and_then(|end| {
             let returned = self.order.wants_event && channel.is_out_of_order;
             let returned = returned.then(|| end.share()).transpose()?;
             if !self.order.is_asynchronous {
                 return end.wait().map(|()| returned);
             }
-            if returned.is_some() {
+            let mut written = regions.iter().filter(|region| self.is_written(region)).peekable();
+            // Another queue may wait only for work that has been submitted.
+            if returned.is_some() || written.peek().is_some() {
                 channel.queue().flush()?;
+            }
+            for region in written {
+                downloads.add(region.addresses(), end.share()?);
             }
             state.drop_ended_loans();
             let memories = args.iter().filter_map(|entry| entry.memory);
@@ -62,39 +89,103 @@ impl Staging<'_> {
         end.inspect_err(|_| channel.watched.settle())
     }
 
-    /// Gives the event of the last command. Each command follows the one before it.
-    fn enqueue(&self, state: &mut State, scratchpad: Option<Value>) -> Result<Event> {
+    /// Gives the event of the last command. Each command follows the one before it, and the first
+    /// follows `last` where that stands in for the order's events.
+    fn enqueue(
+        &self,
+        state: &mut State,
+        regions: &[Region],
+        mut last: Option<Event>,
+        scratchpad: Option<Value>,
+    ) -> Result<Event> {
         let (backend, queue) = (&self.channel.backend, self.channel.queue());
-        let mut regions = self.regions(&state.bindings);
-        if backend.usm.reaches_system() && !backend.device.is_gpu {
-            for (port, address) in regions.drain(..).flat_map(|region| region.members) {
-                state.bindings[port].value = Value::at(KernelArg::Pointer(address));
+        let works_in_place = backend.usm.reaches_system() && !backend.device.is_gpu;
+        let mut staged = Vec::new();
+        for region in regions {
+            let is_read_now =
+                self.order.is_asynchronous && self.is_read(region) && !self.is_awaited(region)?;
+            if works_in_place && !is_read_now {
+                for &(port, address) in &region.members {
+                    state.bindings[port].value = Value::at(KernelArg::Pointer(address));
+                }
+                continue;
             }
-        }
-        let (mut buffers, mut last) = (Vec::new(), None);
-        for region in &regions {
             let first = region.offset_of(region.start);
-            let buffer = backend.allocate_buffer(first + region.bytes)?;
-            if !matches!(region.members[..], [(port, _)] if self.is_overwritten(port)) {
+            let range = first..first + region.bytes;
+            let buffer = backend.allocate_buffer(range.end)?;
+            if is_read_now {
+                buffer.write_now(self.channel.side_queue()?, range, region.start)?;
+            } else if !matches!(region.members[..], [(port, _)] if self.is_overwritten(port)) {
                 let after = self.order.after.or_later(last.as_ref());
-                last =
-                    Some(buffer.write(queue, first..first + region.bytes, region.start, after)?);
+                last = Some(buffer.write(queue, range, region.start, after)?);
             }
             for &(port, address) in &region.members {
                 let word = region.offset_of(address) as u64;
                 state.bindings[port].value = Value { pointer: KernelArg::buffer(&buffer), word };
             }
-            buffers.push(buffer);
+            staged.push((region, buffer));
         }
         let after = self.order.after.or_later(last.as_ref());
         let order = Order { after, wants_event: true, ..self.order };
         let mut last = self.channel.run(state, self.variant, scratchpad, order)?;
-        for (region, buffer) in regions.iter().zip(&buffers) {
+        for (region, buffer) in &staged {
             for &(port, address) in &region.members {
                 self.download(port, buffer, region.offset_of(address), address, &mut last)?;
             }
         }
         last.map_or_else(|| queue.marker(Events::default()), Ok)
+    }
+
+    fn is_written(&self, region: &Region) -> bool {
+        region.members.iter().any(|&(port, _)| self.ports[port].is_output)
+    }
+
+    /// Whether a result depends on what it holds.
+    fn is_read(&self, region: &Region) -> bool {
+        let post_ops = &self.variant.problem.attr.post_ops.0;
+        post_ops.iter().any(|post_op| matches!(post_op, PostOp::Sum { .. }))
+            || region.members.iter().any(|&(port, _)| !self.ports[port].is_output)
+    }
+
+    /// Whether work that has not ended may be what fills it: a download, or one of the order's events.
+    fn is_awaited(&self, region: &Region) -> Result<bool> {
+        let backend = &self.channel.backend;
+        for event in self.order.after.as_slice().iter().filter(|event| !event.has_ended()) {
+            // Any kernel can write USM.
+            if event.may_write_host_memory()? || backend.extent(region.start)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(!backend.downloads.overlapping(&region.addresses())?.is_empty())
+    }
+
+    fn regions_that_share_bytes<'r>(&self, regions: &'r [Region]) -> Result<Vec<&'r Region>> {
+        let mut found = Vec::new();
+        for region in regions {
+            for &(port, _) in &region.members {
+                let Port { id, handle, is_output, .. } = self.ports[port];
+                let desc = self.variant.problem.desc(id).filter(|_| is_output);
+                if desc.map_or(Ok(false), |desc| shares_bytes(desc, handle))? {
+                    found.push(region);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// An event that follows the order's and the queued downloads into `regions`, if there are any.
+    fn after_downloads_into(&self, regions: &[&Region]) -> Result<Option<Event>> {
+        let mut events = Vec::new();
+        for region in regions {
+            events.extend(self.channel.backend.downloads.overlapping(&region.addresses())?);
+        }
+        if events.is_empty() {
+            return Ok(None);
+        }
+        for event in self.order.after.as_slice() {
+            events.push(event.share()?);
+        }
+        self.channel.queue().marker(Events::of(&events)).map(Some)
     }
 
     fn regions(&self, bindings: &[Binding]) -> Vec<Region> {
@@ -143,8 +234,9 @@ impl Staging<'_> {
             let after = Events::default().or_later(last.as_ref());
             buffer.read(self.channel.queue(), offset + start..offset + start + bytes, to, after)
         };
-        if desc.is_dense() || self.order.is_asynchronous {
-            return for_each_run(desc, handle, |run| {
+        if self.order.is_asynchronous || desc.is_dense() && !shares_bytes(desc, handle)? {
+            return for_each_run(desc, handle, |bits| {
+                let run = bytes_of(bits);
                 *last = Some(read(run.start, run.len(), host.plus(run.start), last)?);
                 Ok(())
             });
@@ -152,10 +244,10 @@ impl Staging<'_> {
         // One transfer is far cheaper than one for each run.
         let bytes = self.variant.needs[port];
         let copy = HostBlock::new(bytes)?;
-        let arrived = last.insert(read(0, bytes, copy.address(), last)?).wait();
+        let arrived = read(0, bytes, copy.address(), last).and_then(|end| last.insert(end).wait());
         arrived.inspect_err(|_| self.channel.watched.settle())?;
-        for_each_run(desc, handle, |run| {
-            system::copy(host.plus(run.start), copy.address().plus(run.start), run.len());
+        for_each_run(desc, handle, |bits| {
+            system::copy_bits(host, copy.address(), bits);
             Ok(())
         })
     }

@@ -37,7 +37,7 @@ pub(super) struct Storage {
 pub(super) enum Place {
     None,
     Host(Address),
-    /// With the address that it is known to have, or 0.
+    /// With the address of the caller's memory that backs it, or 0.
     Buffer(Buffer, usize),
     /// With whether the host can use the pointer as it is.
     Usm(Address, bool),
@@ -105,6 +105,27 @@ impl Storage {
                 borrowed(Place::Usm(address, is_direct), extent.map(|extent| extent.bytes_left))
             }
         })
+    }
+
+    /// A new buffer on the GPU engine `to`, with up to `bytes` of this storage, which is on `from`.
+    pub fn copy_between(&self, from: &Engine, to: &Engine, bytes: usize) -> Result<Self> {
+        let (backend, bytes) = (from.gpu()?, bytes.min(self.bytes.unwrap_or(bytes)));
+        let handle =
+            if matches!(self.place, Place::None) { Handle::None } else { Handle::Allocate };
+        let copy = Self::new(to, StorageKind::Buffer, handle, bytes)?;
+        let Place::Buffer(target, _) = &copy.place else { return Ok(copy) };
+        let host = HostBlock::new(bytes)?;
+        match &self.place {
+            Place::Buffer(buffer, _) => {
+                buffer.read_now(&backend.maps()?.queue, 0..bytes, host.address())?
+            }
+            Place::Usm(address, _) => {
+                backend.usm.copy(&backend.maps()?.queue, host.address(), *address, bytes)?
+            }
+            Place::None | Place::Host(_) => unreachable!("the storage is on a GPU engine"),
+        }
+        target.write_now(&to.gpu()?.maps()?.queue, 0..bytes, host.address())?;
+        Ok(copy)
     }
 
     pub fn replace(&mut self, other: Self) {

@@ -62,7 +62,7 @@ impl Stream {
     }
 
     pub fn wait(&self) -> Result<()> {
-        self.channel.get().map_or(Ok(()), Channel::wait)
+        self.channel.get().map_or(Ok(()), |_| self.channel()?.wait())
     }
 
     pub fn reset_profile(&self) -> Result<()> {
@@ -125,7 +125,8 @@ impl Stream {
     }
 
     pub(super) fn channel(&self) -> Result<&Channel> {
-        get_or_try(&self.channel, || Channel::open(self.engine.backend()?, QueueMode::default()))
+        let backend = self.engine.backend()?;
+        get_or_try(&self.channel, || Channel::open(backend, QueueMode::default()))
     }
 
     fn gpu_channel(&self) -> Result<&Channel> {

@@ -1,7 +1,9 @@
-//! What the runtime needs of the host: its memory, its user, its exit and C's standard output.
+//! What the runtime needs of the host: its memory, its stack, its user, its exit and C's standard output.
 
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 use crate::error::{Error, Result};
 use crate::opencl::Address;
@@ -54,6 +56,38 @@ impl HostWord {
 pub fn copy(to: Address, from: Address, bytes: usize) {
     // SAFETY: an address is valid for the bytes that are reached through it.
     unsafe { std::ptr::copy(from.raw().cast::<u8>(), to.raw().cast(), bytes) };
+}
+
+/// Copies these bits from one block to the same place in another. The rest of a byte that they
+/// share may be another thread's to write.
+pub fn copy_bits(to: Address, from: Address, bits: Range<usize>) {
+    let whole = bits.start.div_ceil(8)..bits.end / 8;
+    copy(to.plus(whole.start), from.plus(whole.start), whole.len());
+    for edge in [bits.start, bits.end].into_iter().filter(|edge| edge % 8 != 0) {
+        let at = edge / 8;
+        let own = (0..8).filter(|bit| bits.contains(&(8 * at + bit)));
+        let mask = own.fold(0u8, |mask, bit| mask | 1 << bit);
+        // SAFETY: an address is valid for the bytes that are reached through it.
+        let (byte, new) = unsafe {
+            (AtomicU8::from_ptr(to.plus(at).raw().cast()), from.plus(at).raw().cast::<u8>().read())
+        };
+        let merged = |old| Some(old & !mask | new & mask);
+        _ = byte.fetch_update(Ordering::Relaxed, Ordering::Relaxed, merged);
+    }
+}
+
+/// The addresses of this thread's stack.
+pub fn stack_bounds() -> Option<Range<usize>> {
+    let (mut attributes, mut start, mut bytes) = (MaybeUninit::uninit(), std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are read and destroyed only once they have been filled in.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) != 0 {
+            return None;
+        }
+        libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut bytes);
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+    }
+    Some(start.addr()..start.addr() + bytes)
 }
 
 pub fn user_id() -> u32 {

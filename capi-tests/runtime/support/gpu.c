@@ -70,7 +70,15 @@ void close_gpu(const Gpu *gpu) {
 
 void release_last(cl_mem buffer) { RELEASE_LAST(MemObject, buffer, CL_MEM_REFERENCE_COUNT); }
 
+void empty_primitive_cache(void) {
+    int capacity;
+    OK(dnnl_get_primitive_cache_capacity(&capacity));
+    OK(dnnl_set_primitive_cache_capacity(0));
+    OK(dnnl_set_primitive_cache_capacity(capacity));
+}
+
 void release_own_context(const Gpu *gpu) {
+    empty_primitive_cache();
     RELEASE_LAST(CommandQueue, gpu->queue, CL_QUEUE_REFERENCE_COUNT);
     RELEASE_LAST(Context, gpu->context, CL_CONTEXT_REFERENCE_COUNT);
 }

@@ -35,7 +35,9 @@ Gpu with_stream(dnnl_engine_t engine, unsigned stream_flags);
 Gpu open_own_context(cl_command_queue_properties properties);
 /* Destroys the stream and the engine. */
 void close_gpu(const Gpu *gpu);
-/* Releases what `open_own_context` made, which must by then have no other reference. */
+/* Lets go of the contexts that have no engine, too. */
+void empty_primitive_cache(void);
+/* Releases what `open_own_context` made, to which only the primitive cache may still refer. */
 void release_own_context(const Gpu *gpu);
 dnnl_engine_t cpu_engine(void);
 

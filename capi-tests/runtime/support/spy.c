@@ -66,7 +66,7 @@ typedef const cl_event *Waits;
     X(cl_event, clCreateUserEvent, spy.events++, 1, cl_context a)                                  \
     X(void *, clEnqueueMapBuffer, EVENT(i); spy.maps++, 9, Queue a, cl_mem b, cl_bool c,           \
                                             cl_bitfield d, size_t e, size_t f, cl_uint g, Waits h, \
-                                            cl_event *i)
+                                            cl_event * i)
 
 #define COUNTED(X)                                                                                 \
     X(Context, cl_context, contexts)                                                               \
@@ -89,6 +89,9 @@ typedef const cl_event *Waits;
     ALLOCATOR(X, clSharedMemAllocINTEL)
 
 #define EVENT(wanted) spy.events += wanted != NULL
+#define TRANSFERRED(wanted, size)                                                                  \
+    EVENT(wanted);                                                                                 \
+    if (size > spy.largest_transfer) spy.largest_transfer = size
 #define QUERY(X, name, type) X(name, , 5, type a, cl_uint b, size_t c, void *d, size_t *e)
 #define QUERY_OF(X, name, type, part)                                                              \
     X(name, , 6, type a, part b, cl_uint c, size_t d, void *e, size_t *f)
@@ -96,11 +99,11 @@ typedef const cl_event *Waits;
     X(name, EVENT(i), 9, Queue a, cl_mem b, cl_bool c, size_t d, size_t e, host *f, cl_uint g,     \
       Waits h, cl_event *i)
 #define COPY(X, name)                                                                              \
-    X(name, EVENT(h), 8, Queue a, cl_bool b, void *c, const void *d, size_t e, cl_uint f, Waits g, \
-      cl_event *h)
+    X(name, TRANSFERRED(h, e), 8, Queue a, cl_bool b, void *c, const void *d, size_t e, cl_uint f, \
+      Waits g, cl_event *h)
 #define FILL(X, name)                                                                              \
-    X(name, EVENT(h), 8, Queue a, void *b, const void *c, size_t d, size_t e, cl_uint f, Waits g,  \
-      cl_event *h)
+    X(name, TRANSFERRED(h, e), 8, Queue a, void *b, const void *c, size_t d, size_t e, cl_uint f,  \
+      Waits g, cl_event *h)
 #define ALLOCATOR(X, name)                                                                         \
     X(void *, name, spy.svm_allocations++, 5, cl_context a, cl_device_id b, const cl_ulong *c,     \
       size_t d, cl_uint e)

@@ -13,6 +13,8 @@ typedef struct {
     atomic_int exact_builds;
     /* Kernels enqueued, and those of them on a queue other than `expected_queue`. */
     atomic_int launches, stray_launches;
+    /* The bytes of the largest copy or fill of USM or SVM. */
+    atomic_size_t largest_transfer;
     /* References taken less references given back, by the test and the library together. */
     atomic_int contexts, queues, buffers, programs, kernels, events, maps;
     /* Of SVM, or of Intel's USM. */
@@ -46,8 +48,10 @@ void start_spying(void);
 /* The part of that which only lies. */
 void start_lying(void);
 
-/* Nothing of OpenCL's is held, but for this many references to contexts and to queues. */
-#define ONLY_HELD(contexts, queues) check_held(__FILE__, __LINE__, contexts, queues)
+/* Once the primitive cache is emptied, nothing of OpenCL's is held, but for this many references to
+   contexts and to queues. */
+#define ONLY_HELD(contexts, queues)                                                                \
+    (empty_primitive_cache(), check_held(__FILE__, __LINE__, contexts, queues))
 void check_held(const char *file, int line, int contexts, int queues);
 
 #endif

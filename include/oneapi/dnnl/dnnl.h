@@ -948,8 +948,8 @@ dnnl_status_t dnnl_reduction_primitive_desc_create(dnnl_primitive_desc_t *primit
                                                    float eps,
                                                    const_dnnl_primitive_attr_t attr);
 
-/// Describes a copy into another layout or type, which may also cross between a CPU and a GPU
-/// engine. Values saturate, and round to nearest even. Dims and strides may be left to run time.
+/// Describes a copy into another layout or type, which may also cross between any two engines.
+/// Values saturate, and round to nearest even. Dims and strides may be left to run time.
 DNNL_API
 dnnl_status_t dnnl_reorder_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
                                                  const_dnnl_memory_desc_t src_desc,
@@ -1337,7 +1337,8 @@ DNNL_API dnnl_status_t dnnl_set_jit_profiling_flags(unsigned int flags);
 DNNL_API dnnl_status_t dnnl_set_jit_profiling_jitdumpdir(const char *dir);
 
 /// Makes a memory object. `handle` is `DNNL_MEMORY_ALLOCATE`, `DNNL_MEMORY_NONE`, a pointer on a
-/// CPU engine, or a `cl_mem` on a GPU engine, which is retained. Padding is left as it is.
+/// CPU engine, or a `cl_mem` on a GPU engine, which is retained. Padding is left as it is. A null
+/// descriptor gives empty memory.
 DNNL_API
 dnnl_status_t dnnl_memory_create(dnnl_memory_t *memory,
                                  const_dnnl_memory_desc_t memory_desc,
@@ -1427,8 +1428,9 @@ dnnl_status_t dnnl_primitive_create_from_cache_blob(dnnl_primitive_t *primitive,
                                                     const uint8_t *cache_blob);
 
 /// Queues an execution. It returns at once, unless an argument is a CPU engine's memory. Ids that
-/// the primitive does not use are ignored. An argument that is missing, given twice, too small or
-/// on another engine is `dnnl_invalid_arguments`.
+/// the primitive does not use are ignored. An argument that is missing, given twice, too small, on
+/// another engine, or in another type or layout than the primitive's is `dnnl_invalid_arguments`. A
+/// bias, or another optional tensor, whose memory has a null handle is left out.
 DNNL_API
 dnnl_status_t dnnl_primitive_execute(const_dnnl_primitive_t primitive,
                                      dnnl_stream_t stream,

@@ -25,7 +25,7 @@ DNNL_API const dnnl_version_t *dnnl_version(void);
 /// the other OpenCL devices count as GPUs. After a count of 0, `anydnn_last_error` says why.
 DNNL_API size_t dnnl_engine_get_count(dnnl_engine_kind_t kind);
 
-/// Makes the engine with this index. Each GPU engine gets an OpenCL context of its own.
+/// Makes the engine with this index. All such engines of one device share an OpenCL context.
 DNNL_API
 dnnl_status_t dnnl_engine_create(dnnl_engine_t *engine,
                                  dnnl_engine_kind_t kind,

@@ -20,8 +20,7 @@ dnnl_status_t dnnl_graph_allocator_create(dnnl_graph_allocator_t *allocator,
 /// Destroys an allocator, which cannot be null. An engine has its own copy.
 DNNL_API dnnl_status_t dnnl_graph_allocator_destroy(dnnl_graph_allocator_t allocator);
 
-/// As `dnnl_engine_create`, with an allocator. So that a pool can free its USM later, the engine's
-/// context stays in the primitive cache.
+/// As `dnnl_engine_create`, with an allocator.
 DNNL_API
 dnnl_status_t dnnl_graph_make_engine_with_allocator(dnnl_engine_t *engine,
                                                     dnnl_engine_kind_t kind,

@@ -94,8 +94,8 @@ dnnl_status_t dnnl_ocl_interop_stream_get_command_queue(dnnl_stream_t stream,
 
 /// As `dnnl_primitive_execute`, but the execution starts after `deps`. Where `return_event` is not
 /// null, it gets the event of the execution's end, for the caller to release, or null on a stream
-/// that is in order. It does not wait for a reorder between engines either, so the host's memory
-/// must be left alone until the execution has ended.
+/// that is in order. It does not wait for a reorder to or from a CPU engine either. Inputs on the
+/// host are read during the call, unless a download or one of `deps` has yet to write them.
 DNNL_API
 dnnl_status_t dnnl_ocl_interop_primitive_execute(const_dnnl_primitive_t primitive,
                                                  dnnl_stream_t stream,

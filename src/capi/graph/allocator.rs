@@ -13,7 +13,7 @@ use crate::capi::boundary::{arg, boundary, create, destroy, slice};
 use crate::capi::runtime::{create_engine, dnnl_engine_t, engine_kind};
 use crate::error::Result;
 use crate::opencl::{Address, Context, DeviceId, Event};
-use crate::runtime::{Allocator, Engine, EngineKind, cache};
+use crate::runtime::{Allocator, Engine, EngineKind};
 
 /// Gives USM of the context, or null. An alignment of 0 asks for the usual one.
 pub type dnnl_graph_ocl_allocate_f = Option<
@@ -143,8 +143,7 @@ pub unsafe extern "C" fn dnnl_graph_allocator_destroy(
     }
 }
 
-/// As `dnnl_engine_create`, with an allocator. So that a pool can free its USM later, the engine's
-/// context stays in the primitive cache.
+/// As `dnnl_engine_create`, with an allocator.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dnnl_graph_make_engine_with_allocator(
     engine: *mut dnnl_engine_t,
@@ -153,15 +152,7 @@ pub unsafe extern "C" fn dnnl_graph_make_engine_with_allocator(
     alloc: const_dnnl_graph_allocator_t,
 ) -> dnnl_status_t {
     // SAFETY: the module's contract.
-    unsafe {
-        create_with(engine, alloc, || {
-            let engine = Engine::new(engine_kind(kind)?, index)?;
-            if arg(alloc, "alloc")?.serves(EngineKind::Gpu) {
-                engine.context().map_or(Ok(()), cache::keep_context)?;
-            }
-            Ok(engine)
-        })
-    }
+    unsafe { create_with(engine, alloc, || Engine::new(engine_kind(kind)?, index)) }
 }
 
 /// As `dnnl_ocl_interop_engine_create`, with an allocator.

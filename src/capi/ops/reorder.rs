@@ -9,8 +9,8 @@ use crate::ops::reorder::Reorder;
 use crate::ops::{Problem, Propagation};
 use crate::runtime::PrimitiveDesc;
 
-/// Describes a copy into another layout or type, which may also cross between a CPU and a GPU
-/// engine. Values saturate, and round to nearest even. Dims and strides may be left to run time.
+/// Describes a copy into another layout or type, which may also cross between any two engines.
+/// Values saturate, and round to nearest even. Dims and strides may be left to run time.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dnnl_reorder_primitive_desc_create(
     primitive_desc: *mut dnnl_primitive_desc_t,

@@ -73,7 +73,7 @@ pub extern "C" fn dnnl_engine_get_count(kind: dnnl_engine_kind_t) -> usize {
     })
 }
 
-/// Makes the engine with this index. Each GPU engine gets an OpenCL context of its own.
+/// Makes the engine with this index. All such engines of one device share an OpenCL context.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dnnl_engine_create(
     engine: *mut dnnl_engine_t,

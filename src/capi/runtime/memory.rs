@@ -6,6 +6,7 @@ use super::{dnnl_engine_t, engine_handle, shared_engine};
 use crate::abi::{DNNL_MEMORY_ALLOCATE, dnnl_status_t};
 use crate::capi::boundary::{arg, arg_mut, boundary, create, destroy, out, slice};
 use crate::capi::desc::const_dnnl_memory_desc_t;
+use crate::desc::MemoryDesc;
 use crate::error::Result;
 use crate::opencl::{Address, Buffer};
 use crate::require;
@@ -53,7 +54,8 @@ pub(super) unsafe fn create_memory(
 }
 
 /// Makes a memory object. `handle` is `DNNL_MEMORY_ALLOCATE`, `DNNL_MEMORY_NONE`, a pointer on a
-/// CPU engine, or a `cl_mem` on a GPU engine, which is retained. Padding is left as it is.
+/// CPU engine, or a `cl_mem` on a GPU engine, which is retained. Padding is left as it is. A null
+/// descriptor gives empty memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dnnl_memory_create(
     memory: *mut dnnl_memory_t,
@@ -75,6 +77,7 @@ pub unsafe extern "C" fn dnnl_memory_create_v2(
     handles: *mut *mut c_void,
 ) -> dnnl_status_t {
     let kind = |engine: &Engine| Ok(Memory::default_kind(engine));
+    let memory_desc = if memory_desc.is_null() { MemoryDesc::zero() } else { memory_desc };
     // SAFETY: the module's contract.
     unsafe { create_memory(memory, memory_desc, engine, (nhandles, handles), kind) }
 }

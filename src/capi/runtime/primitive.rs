@@ -62,8 +62,9 @@ pub unsafe extern "C" fn dnnl_primitive_create_from_cache_blob(
 }
 
 /// Queues an execution. It returns at once, unless an argument is a CPU engine's memory. Ids that
-/// the primitive does not use are ignored. An argument that is missing, given twice, too small or
-/// on another engine is `dnnl_invalid_arguments`.
+/// the primitive does not use are ignored. An argument that is missing, given twice, too small, on
+/// another engine, or in another type or layout than the primitive's is `dnnl_invalid_arguments`. A
+/// bias, or another optional tensor, whose memory has a null handle is left out.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dnnl_primitive_execute(
     primitive: const_dnnl_primitive_t,

@@ -95,7 +95,8 @@ fn reply(desc: &PrimitiveDesc, what: dnnl_query_t, index: c_int) -> Result<Reply
     let engine = |engine| Reply::Lent(engine_handle(engine).cast());
     let ends = || desc.reorder_engines().ok_or_else(|| unsupported!("this is not a reorder"));
     Ok(match what {
-        Query::dnnl_query_engine | Query::dnnl_query_scratchpad_engine => engine(desc.engine()),
+        Query::dnnl_query_engine => engine(desc.remote_engine().unwrap_or(desc.engine())),
+        Query::dnnl_query_scratchpad_engine => engine(desc.engine()),
         Query::dnnl_query_reorder_src_engine => engine(&ends()?[0]),
         Query::dnnl_query_reorder_dst_engine => engine(&ends()?[1]),
         Query::dnnl_query_impl_info_str => Reply::Lent(desc.name().as_ptr().cast()),
