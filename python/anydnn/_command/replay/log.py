@@ -11,7 +11,9 @@ Dims = Sequence[int]
 # The format's version, the timestamp and the component came one after another. Launchers add prefixes of their own.
 _EXECUTION = re.compile(r"onednn_verbose,(?:v\d+,)?(?:[\d.]+,)?(?:(\w+),)?exec(?::\w+)?,(.*?)(?=onednn_verbose,|$)")
 _LOOKS_LIKE_ONE = re.compile(r"onednn_verbose\W.*\bexec\b", re.IGNORECASE)
-_MILLISECONDS = re.compile(r"\d+\.?\d*(?:e[-+]?\d+)?")
+# A program that has set its locale may print a decimal comma. Other output may follow, but not more of a number.
+_MILLISECONDS = re.compile(r"[0-9]+(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]+)?(?![.,]?\d|[eE][-+]?\d)")
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _TYPE = r"undef|[fsu]\d+|bf16|f\d_e\dm\d|e8m0|boolean"
 _TENSOR = re.compile(rf"(\w+?)[:_]({_TYPE}):(\w*):(\w*):([\w*]*)(?::([\dx]*))?:(?:f\d+)?.*?(?:_mask(\d+))?")
 _FIELDS = 8
@@ -127,7 +129,7 @@ class Log:
 
 def read_log(lines: Iterable[str]) -> Log:
     log = Log()
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate((_COLOUR.sub("", line) for line in lines), 1):
         executions = _EXECUTION.findall(line)
         if not executions and _LOOKS_LIKE_ONE.search(line):
             log.unreadable.setdefault("it is not in oneDNN's form, with plain commas", []).append(number)
@@ -146,10 +148,11 @@ def read_log(lines: Iterable[str]) -> Log:
 def _execution(component: str, fields: list[str]) -> tuple[Problem, float]:
     if component not in ("", "primitive"):
         raise ValueError(f"only primitives are replayed, and this is an execution of oneDNN's {component} API")
-    if len(fields) <= _FIELDS or not (time := _MILLISECONDS.match(fields[_FIELDS].strip())):
+    if not (time := _MILLISECONDS.match(",".join(fields[_FIELDS:]).strip())):
         raise ValueError("it is cut short or has other output in it, since no time follows the shape")
-    engine, kind, _, *others = (each.strip() for each in fields[:_FIELDS])
-    return Problem(engine if engine in ("cpu2gpu", "gpu2cpu") else "", kind, *others), float(time[0]) / 1e3
+    engine, kind, _, *others = (" ".join(each.split()) for each in fields[:_FIELDS])
+    seconds = float(time[0].replace(",", ".")) / 1e3
+    return Problem(engine if engine in ("cpu2gpu", "gpu2cpu") else "", kind, *others), seconds
 
 
 def dims_of(text: str | None) -> Dims:
