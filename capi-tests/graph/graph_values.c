@@ -131,3 +131,19 @@ TEST(a_fusion_is_one_pass) {
         EQUAL(spy.launches, 1);
     }
 }
+
+TEST(a_cl_mem_in_place_of_a_pointer_is_refused) {
+    Gpu gpu = open_gpu(dnnl_stream_in_order);
+    need_storage(&gpu, LIBRARY_USM);
+    Logical row = F32(0, 64);
+    dnnl_graph_tensor_t tensor;
+    dnnl_memory_t memory;
+    cl_mem buffer = new_buffer(gpu.context, 64 * sizeof(float));
+    REFUSED(IA, dnnl_graph_tensor_create(&tensor, &row, gpu.engine, buffer), "is a cl_mem");
+    OK(dnnl_graph_tensor_create(&tensor, &row, gpu.engine, driver_usm(&gpu, 64 * sizeof(float))));
+    REFUSED(IA, dnnl_graph_tensor_set_data_handle(tensor, buffer), "is a cl_mem");
+    REFUSED(IA,
+            dnnl_ocl_interop_memory_create(&memory, VECTOR(64), gpu.engine, dnnl_ocl_interop_usm,
+                                           buffer),
+            "is a cl_mem");
+}

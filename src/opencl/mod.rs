@@ -11,6 +11,7 @@ mod info;
 mod pieces;
 mod program;
 mod queue;
+mod recognize;
 mod status;
 mod usm;
 

@@ -159,6 +159,8 @@ impl Backend {
             let pointer = address.raw();
             let is_foreign = Self::all().iter().any(|other| other.heap.extent(address).is_some());
             require!(!is_foreign, "{pointer:?} is USM of another engine's context")?;
+            let is_buffer = self.context.has_buffer_at(address);
+            require!(!is_buffer, "{pointer:?} is a cl_mem, but a USM pointer is needed")?;
             let is_trusted = self.usm.reaches_system() || !self.usm.knows_extents();
             require!(is_trusted, "{pointer:?} is not USM of the engine's context")?;
         }
