@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ._desc import Desc
+from ._eltwise import eltwise_function
 from ._handle import Handle, c_dims
 from ._library import algorithm_of, check, constant, data_type, lib
 
@@ -19,10 +20,10 @@ class Attributes(Handle):
         super().__init__(lib.dnnl_primitive_attr_create, lib.dnnl_primitive_attr_destroy)
         self._post_ops = Handle(lib.dnnl_post_ops_create, lib.dnnl_post_ops_destroy)
 
-    def then_eltwise(self, algorithm: str, alpha: float = 0.0, beta: float = 0.0) -> "Attributes":
-        """Applies a function such as "relu" to the result."""
-        kind = algorithm_of("eltwise", algorithm)
-        return self._appended(lib.dnnl_post_ops_append_eltwise(self._post_ops, kind, alpha, beta))
+    def then_eltwise(self, algorithm: str, alpha: float | None = None, beta: float | None = None) -> "Attributes":
+        """Applies a function such as "relu" to the result, with the defaults of `primitives.eltwise`."""
+        function = eltwise_function(algorithm, alpha, beta)
+        return self._appended(lib.dnnl_post_ops_append_eltwise(self._post_ops, *function))
 
     def then_sum(self, scale: float = 1.0) -> "Attributes":
         """Adds what dst held before, times `scale`."""

@@ -2,8 +2,10 @@
 
 import ctypes
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
+from ._exit import gate
 from ._handle import Handle
 from ._library import check, constant, lib
 
@@ -17,7 +19,7 @@ class Engine(Handle):
         if not 0 <= index < 2**64:
             raise ValueError(f"{index} is not an engine's index")
         super().__init__(lib.dnnl_engine_create, lib.dnnl_engine_destroy, _engine_kind(kind), index)
-        self.kind = kind
+        self.kind, self.index = kind, index
 
     @staticmethod
     def count(kind: Literal["gpu", "cpu"] = "gpu") -> int:
@@ -52,6 +54,7 @@ class Stream(Handle):
         flags = lib.dnnl_stream_in_order | (lib.dnnl_stream_profiling if profiling else 0)
         super().__init__(lib.dnnl_stream_create, _finish_and_destroy, engine, flags)
         self.engine = engine
+        gate.waits[self._as_parameter_.value] = partial(lib._bare("dnnl_stream_wait"), self._as_parameter_)
 
     def wait(self) -> None:
         """Returns when all the work queued so far has finished."""
@@ -73,6 +76,7 @@ def _engine_kind(kind: str) -> int:
 
 
 def _finish_and_destroy(stream: ctypes.c_void_p) -> int:
-    # Some OpenCL runtimes crash when the process exits with work in flight.
+    # In this order, the exit may stop the thread at either call.
     lib.dnnl_stream_wait(stream)
+    del gate.waits[stream.value]
     return int(lib.dnnl_stream_destroy(stream))

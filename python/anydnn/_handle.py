@@ -1,11 +1,20 @@
 """Ownership of the C API's handles."""
 
 import ctypes
+import os
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
+from ._exit import gate
 from ._library import check, lib
+
+# For each handle that is yet to be destroyed, the weak reference whose callback will do it.
+_watches: dict[int, object] = {}
+# What a child inherits is its parent's to destroy.
+os.register_at_fork(after_in_child=_watches.clear)
 
 
 class Handle:
@@ -15,12 +24,27 @@ class Handle:
         handle = ctypes.c_void_p()
         check(create(ctypes.byref(handle), *arguments))
         self._as_parameter_ = handle
-        # The finalizer holds the arguments, so what this was made from is destroyed after it, even in a cycle.
-        weakref.finalize(self, lambda _made_from: destroy(handle), arguments)
+        # In a cycle, the collector calls weak references back before any `__del__`, which may yet use this handle.
+        # It does not track arrays, so one of them dies only when this object is really gone.
+        self._life = np.empty(0)
+        _destroy_after(self._life, destroy, handle, [each._life for each in arguments if isinstance(each, Handle)])
 
     def __reduce__(self) -> NoReturn:
         # A copy would hold the same handle, and outlive it.
         raise TypeError(f"a {type(self).__name__} owns a handle, so it cannot be copied or pickled")
+
+
+def _destroy_after(life: object, destroy: Callable[..., int], handle: ctypes.c_void_p, parents: object) -> None:
+    """`parents` are kept until then, so that what a handle was made from is destroyed after it."""
+
+    # The defaults also outlast this module's globals, which the exit may clear.
+    def end(watch: object, _parents: object = parents, gate: Any = gate, watches: Any = _watches) -> None:
+        if not gate.is_closed:
+            destroy(handle)
+            watches.pop(id(watch), None)
+
+    watch = weakref.ref(life, end)
+    _watches[id(watch)] = watch
 
 
 def require(kind: type, **values: object) -> None:

@@ -67,7 +67,8 @@ class Headers:
         return _C_LIMITS[name] if name in _C_LIMITS else self._evaluate(self._expressions[name])
 
     def _evaluate(self, expression: str) -> int:
-        python = _INTEGER_SUFFIX.sub(r"\1", _CAST.sub("", expression))
+        # A template in place of the lambda would import `re`, which fails in a finalizer at exit.
+        python = _INTEGER_SUFFIX.sub(lambda match: match[1], _CAST.sub("", expression))
         names = {name: self.constant(name) for name in re.findall(r"\b[A-Za-z_]\w*", python)}
         value: int = eval(python, {"__builtins__": {}}, names)
         return ctypes.c_size_t(value).value if _CAST.search(expression) else value
@@ -78,9 +79,9 @@ class Headers:
             if name in self.structs:
                 members = filter(str.strip, self.structs[name].split(";"))
                 fields = [(_parts(member)[2], self._declared(member)) for member in members]
-                self._types[name] = type(
-                    name, (ctypes.Union if name in self._unions else ctypes.Structure,), {"_fields_": fields}
-                )
+                base = ctypes.Union if name in self._unions else ctypes.Structure
+                # Threads that each kept their own class would get types that ctypes tells apart.
+                self._types.setdefault(name, type(name, (base,), {"_fields_": fields}))
             elif name in self._aliases:
                 self._types[name] = self._declared(self._aliases[name])
         return self._types.get(name)

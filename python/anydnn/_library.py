@@ -2,11 +2,12 @@
 
 import ctypes
 import os
-import threading
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from ._exit import gate
 from ._headers import Headers
 
 _PACKAGE = Path(__file__).parent
@@ -43,36 +44,41 @@ def library_path() -> Path:
     raise FileNotFoundError(f"anyDNN is not built: run `cargo build --release` in {_CHECKOUT}, or set ANYDNN_LIBRARY")
 
 
+class _Function(ctypes._CFuncPtr):  # type: ignore[name-defined,misc]
+    _flags_ = ctypes.CDLL._func_flags_
+    _restype_ = ctypes.c_int
+
+    def __call__(self, *arguments: object) -> Any:
+        return gate.call(super().__call__, arguments)
+
+
 class Library:
     """The C API under its C names: functions with their signatures, enumerators, integer macros and structs."""
 
-    # Two threads that each made a struct's class would get types that ctypes tells apart.
-    _lock = threading.RLock()
+    # Of threads that race here, the first wins. A lock could be left held by a fork, or by a daemon at exit.
 
     @cached_property
     def _headers(self) -> Headers:
         files = sorted(_INCLUDE.rglob("*.h"))
         if not files:
             raise FileNotFoundError(f"anyDNN's C headers are not in {_INCLUDE}")
-        return Headers(files)
+        return cast(Headers, vars(self).setdefault("_headers", Headers(files)))
 
     @cached_property
     def _binary(self) -> ctypes.CDLL:
         return ctypes.CDLL(str(library_path()))
 
-    @cached_property
-    def _bare_execute(self) -> Any:
-        """`dnnl_primitive_execute` without its signature, whose conversions cost a fifth of a launch."""
-        return self._binary["dnnl_primitive_execute"]
+    def _bare(self, name: str) -> Callable[..., int]:
+        """A function for `gate.call`, without its signature, whose conversions cost a fifth of a launch."""
+        return cast(Callable[..., int], getattr(self._binary, name))
 
     def __getattr__(self, name: str) -> Any:
-        with self._lock:
-            return vars(self).setdefault(name, self._look_up(name))
+        return vars(self).setdefault(name, self._look_up(name))
 
     def _look_up(self, name: str) -> Any:
         value: Any
         if name in self._headers.functions:
-            value = getattr(self._binary, name)
+            value = _Function((name, self._binary))
             value.restype, value.argtypes = self._headers.signature(name)
         elif name in self._headers.structs:
             value = self._headers.type(name)

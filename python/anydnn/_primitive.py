@@ -6,6 +6,7 @@ from collections.abc import Callable
 from ._attributes import argument_id, has_no_desc
 from ._desc import Desc
 from ._engine import Stream
+from ._exit import gate
 from ._handle import Handle, require
 from ._library import check, lib
 from ._memory import Memory
@@ -22,7 +23,6 @@ class Primitive(Handle):
 
     def __init__(self, create: Callable[..., int], *arguments: object) -> None:
         super().__init__(create, lib.dnnl_primitive_desc_destroy, *arguments)
-        self._arguments = arguments
         self._compiled: Handle | None = None
 
     @property
@@ -54,8 +54,7 @@ class Primitive(Handle):
     def compile(self) -> None:
         """Builds the kernels now and not at the first `bind`. Several threads can compile side by side."""
         if self._compiled is None:
-            # A handle made from `self` would keep it alive for good, so pass the bare pointer, with the engine behind it.
-            self._compiled = Handle(_create, lib.dnnl_primitive_destroy, self._as_parameter_, self._arguments)
+            self._compiled = Handle(lib.dnnl_primitive_create, lib.dnnl_primitive_destroy, self)
 
     def bind(self, stream: Stream, **arguments: Memory) -> Callable[[], None]:
         """Returns a function that queues one execution on these tensors, at the cost of one C call.
@@ -69,11 +68,11 @@ class Primitive(Handle):
         entries = [(argument_id(name), memory._as_parameter_) for name, memory in arguments.items()]
         array = (lib.dnnl_exec_arg_t * len(entries))(*entries)
         assert self._compiled
-        execute = lib._bare_execute
+        execute = lib._bare("dnnl_primitive_execute")
         call = (self._compiled._as_parameter_, stream._as_parameter_, len(entries), array)
 
         def execution(_keeps_alive: object = (self._compiled, stream, arguments)) -> None:
-            if status := execute(*call):
+            if status := gate.call(execute, call):
                 check(status)
 
         return execution
@@ -89,7 +88,3 @@ class Primitive(Handle):
                     f"{name} is {memory.desc}, which differs in shape, type or layout from the primitive's {wanted}:"
                     f" convert it with .to(primitive.desc({name!r}))"
                 )
-
-
-def _create(primitive: object, described: ctypes.c_void_p, _made_from: object) -> int:
-    return int(lib.dnnl_primitive_create(primitive, described))

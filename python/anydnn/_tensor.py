@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._desc import NUMPY_TYPES, Desc
 from ._engine import Engine, Stream
@@ -23,14 +23,16 @@ class Tensor(Memory):
         self.stream = stream
 
     @staticmethod
-    def from_numpy(stream: Stream, array: NDArray[Any], desc: Desc | None = None, *, usm: bool = False) -> "Tensor":
+    def from_numpy(stream: Stream, array: ArrayLike, desc: Desc | None = None, *, usm: bool = False) -> "Tensor":
         """A copy of `array` in the type and layout of `desc`; by default row-major in the array's own type."""
+        array = np.asarray(array)
         tensor = Tensor(stream, desc or _row_major(array), usm=usm)
         tensor.write(array)
         return tensor
 
-    def write(self, array: NDArray[Any]) -> None:
+    def write(self, array: ArrayLike) -> None:
         """Replaces the values with those of `array`, which has the same shape, any strides, and any type that anyDNN has."""
+        array = np.asarray(array)
         array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
         if array.shape != self.desc.shape:
             raise ValueError(f"an array of shape {array.shape} cannot fill a tensor of shape {self.desc.shape}")
@@ -41,6 +43,11 @@ class Tensor(Memory):
         array = np.empty(self.desc.shape, NUMPY_TYPES.get(self.desc.dtype, np.float32))
         self._transfer(self, self._on_host(array, _row_major(array)))
         return array
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a tensor's values cannot be had without a copy")
+        return np.asarray(self.numpy(), dtype)
 
     def write_bytes(self, source: NDArray[Any]) -> None:
         """Fills the storage from a contiguous array of the same size, with no change of type or layout."""
@@ -70,7 +77,9 @@ class Tensor(Memory):
     def _on_host(self, array: NDArray[Any], desc: Desc) -> Memory:
         if not array.flags.c_contiguous or array.nbytes != desc.nbytes:
             raise ValueError(f"{desc} needs a contiguous array of {desc.nbytes} bytes")
-        return Memory(self.engine if self.engine.kind == "cpu" else _host(), desc, array.ctypes.data)
+        # Not `array.ctypes`, whose import fails in a finalizer at exit.
+        address, _ = array.__array_interface__["data"]
+        return Memory(self.engine if self.engine.kind == "cpu" else _host(), desc, address)
 
 
 @cache

@@ -3,12 +3,14 @@
 import ctypes
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+import operator
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ._desc import Desc
 from ._engine import Engine, Stream
+from ._exit import gate
 from ._handle import Handle, c_dims, require
 from ._library import check, constant, data_type, lib
 from ._memory import Memory
@@ -28,6 +30,8 @@ class Edge:
     strides: tuple[int, ...] | None = None
     is_host_scalar: bool = False
     name: str = field(default="", compare=False)
+    # Whether `strides` only tell what `compile` made of it, and not how the caller wants a tensor read.
+    _is_compiled: bool = field(default=False, compare=False, repr=False)
 
     def _logical(self) -> Any:
         logical, strided = lib.dnnl_graph_logical_tensor_t(), lib.dnnl_graph_layout_type_strided
@@ -142,7 +146,7 @@ class Partition(Handle):
         """After `compile`. On a GPU engine, tensors must have been made with `usm`. Host scalars are numbers.
 
         A tensor has its edge's type, and either its shape and strides, or else room for all that those reach. The
-        second is for a tensor of one dim, and for an edge whose strides are not row-major.
+        second is for a tensor of one dim, and for an edge that was given strides.
         """
         return Execution(self, stream, values)
 
@@ -165,10 +169,10 @@ class Execution:
             self.rebind(edge, values[edge])
         handles = (partition._compiled._as_parameter_, stream._as_parameter_)
         self._arguments = (*handles, ctypes.c_size_t(len(inputs)), inputs, ctypes.c_size_t(len(outputs)), outputs)
-        self._execute: Callable[..., int] = lib._binary["dnnl_graph_compiled_partition_execute"]
+        self._execute = lib._bare("dnnl_graph_compiled_partition_execute")
 
     def __call__(self) -> None:
-        if status := self._execute(*self._arguments):
+        if status := gate.call(self._execute, self._arguments):
             check(status)
 
     def rebind(self, edge: Edge, value: Memory | float, *others: "Execution") -> None:
@@ -178,6 +182,8 @@ class Execution:
             wanted = "a number" if edge.is_host_scalar else "a tensor"
             raise TypeError(f"{_name(edge)} must be {wanted}, not {type(value).__name__}")
         if isinstance(value, Memory):
+            if (value.engine.kind, value.engine.index) != (self._engine.kind, self._engine.index):
+                raise ValueError(f"{_name(edge)} is on another engine than the partition")
             _refuse_mismatch(edge, _edge(logical), value.desc)
             tensor = Handle(lib.dnnl_graph_tensor_create, destroy, logical, self._engine, value.address)
         else:
@@ -202,7 +208,8 @@ def _refuse_mismatch(edge: Edge, compiled: Edge, given: Desc) -> None:
     # The Graph API is given only an address, so it would read any storage as the tensor that it was compiled for.
     shape, strides = compiled.shape or (1,), compiled.strides or (1,)
     dtype = "u8" if compiled.dtype == "boolean" else compiled.dtype
-    is_own_layout = edge.strides and edge.strides != tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
+    row_major = tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
+    is_own_layout = edge.strides and not (edge._is_compiled and edge.strides == row_major)
     if given.dtype == dtype:
         if is_own_layout or len(given.shape) == 1:
             reach = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
@@ -218,7 +225,7 @@ def _refuse_mismatch(edge: Edge, compiled: Edge, given: Desc) -> None:
 
 def _edge(logical: Any) -> Edge:
     shape, strides = (tuple(each[: logical.ndims]) for each in (logical.dims, logical.layout.strides))
-    return Edge(logical.id, lib.dnnl_dt2str(logical.data_type).decode(), shape, strides)
+    return Edge(logical.id, lib.dnnl_dt2str(logical.data_type).decode(), shape, strides, _is_compiled=True)
 
 
 def _adopt(result: Any, handle: int) -> int:
@@ -226,16 +233,21 @@ def _adopt(result: Any, handle: int) -> int:
     return 0
 
 
-def _set_attribute(op: Handle, name: str, value: object) -> None:
+def _set_attribute(op: Handle, name: str, value: Any) -> None:
     attribute = constant("dnnl_graph_op_attr_t", "dnnl_graph_op_attr_", name, "an attribute of an op")
-    if isinstance(value, str):
-        return check(lib.dnnl_graph_op_set_attr_str(op, attribute, value.encode(), len(value)))
-    values = value if isinstance(value, Sequence) else [value]
-    kinds: dict[type, tuple[str, Any]] = {
-        bool: ("bool", ctypes.c_uint8),
-        int: ("s64", ctypes.c_int64),
-        float: ("f32", ctypes.c_float),
-    }
-    suffix, c_type = kinds[type(values[0])]
-    setter = getattr(lib, f"dnnl_graph_op_set_attr_{suffix}")
-    check(setter(op, attribute, (c_type * len(values))(*values), len(values)))
+    # The enumerators are grouped by the type of their values, so 1 will do for 1.0.
+    try:
+        if attribute >= lib.dnnl_graph_op_attr_auto_broadcast:
+            text = str.encode(value)
+            return check(lib.dnnl_graph_op_set_attr_str(op, attribute, text, len(text)))
+        values = list(value) if isinstance(value, Iterable) else [value]
+        array: Any
+        if attribute >= lib.dnnl_graph_op_attr_exclude_pad:
+            suffix, array = "bool", (ctypes.c_uint8 * len(values))(*map(bool, values))
+        elif attribute >= lib.dnnl_graph_op_attr_axis:
+            suffix, array = "s64", (ctypes.c_int64 * len(values))(*map(operator.index, values))
+        else:
+            suffix, array = "f32", (ctypes.c_float * len(values))(*values)
+    except TypeError:
+        raise TypeError(f"{value!r} is not of the type of the attribute {name}") from None
+    check(getattr(lib, f"dnnl_graph_op_set_attr_{suffix}")(op, attribute, array, len(array)))

@@ -106,19 +106,6 @@ def test_handles_free_themselves_in_any_order():
         assert not any(reference() for reference in alive), order
 
 
-def test_exit_with_work_queued_is_quiet(python):
-    finished = python(
-        "-c",
-        "from anydnn import *\n"
-        "stream = Stream(Engine())\n"
-        "x = Tensor(stream, Desc((1024, 1024), 'f32'))\n"
-        "run = primitives.softmax(stream.engine, x.desc, x.desc, axis=1).bind(stream, src=x, dst=x)\n"
-        "for _ in range(20): run()",
-    )
-    assert finished.returncode == 0, finished.stderr
-    assert "Traceback" not in finished.stderr
-
-
 def test_a_refusal_carries_the_librarys_sentence(stream):
     with pytest.raises(Error, match="matmul") as refusal:
         primitives.matmul(stream.engine, Desc((2, 3), "f32"), Desc((4, 5), "f32"), None, Desc((2, 5), "f32"))

@@ -80,10 +80,27 @@ def test_the_table_counts_calls_and_is_sorted_by_time(capsys, tmp_path):
         GOOD.replace("v1,primitive,", "1700000000000.123456,"),
         f"[1,0]<stdout>: 40%|####  | {GOOD}\r",
         f"\ufeff\x1b[0m{GOOD}  ",
+        GOOD.replace("exec", "\x1b[01;31m\x1b[Kexec\x1b[m\x1b[K"),
+        GOOD.replace(" ", "\xa0"),
+        GOOD.replace("0.5", "0,5"),
+        GOOD.replace("0.5", "5.0E-01"),
     ],
 )
 def test_the_forms_of_a_line(line):
     assert read_log([line]) == read_log([GOOD])
+
+
+@pytest.mark.parametrize("time", ["1,234.5", "0.\uff15"])
+def test_a_time_is_not_read_in_part(time):
+    log = read_log([GOOD.replace("0.5", time)])
+    assert not log.problems and list(log.unreadable.values()) == [[1]]
+
+
+def test_the_zeros_that_a_log_leaves_out_are_not_given_defaults(python):
+    line = GOOD.replace(",,,", ",attr-post-ops:eltwise_swish+eltwise_hardswish:0.25,,")
+    finished = python("-m", "anydnn", "replay", "-", stdin=line, ONEDNN_VERBOSE=1)
+    (again,) = read_log(finished.stdout.splitlines()).problems
+    assert again.attributes == "attr-post-ops:eltwise_swish+eltwise_hardswish:0.25"
 
 
 def test_the_tensors_of_older_releases():

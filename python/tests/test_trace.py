@@ -11,8 +11,9 @@ from anydnn import *
 stream = Stream(Engine())
 x = Tensor(stream, Desc((64, 64), "f32"))
 run = primitives.eltwise(stream.engine, "relu", x.desc, x.desc).bind(stream, src=x, dst=x)
-# As in a C program that frees nothing.
-import weakref; weakref.finalize._registry.clear()
+# As in a C program that frees nothing, and waits for nothing.
+import atexit; atexit._clear()
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(run))
 for _ in range(300): run()
 """
 FINISH_BEHIND_THE_LIBRARY = """

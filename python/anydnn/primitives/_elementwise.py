@@ -6,6 +6,7 @@ from typing import Any
 
 from .._attributes import Attributes
 from .._desc import Desc
+from .._eltwise import eltwise_function
 from .._engine import Engine
 from .._library import algorithm_of, lib
 from .._primitive import Primitive
@@ -27,12 +28,17 @@ def eltwise(
     src: Desc,
     dst: Desc,
     *,
-    alpha: float = 0.0,
-    beta: float = 0.0,
+    alpha: float | None = None,
+    beta: float | None = None,
     training: bool = False,
     attributes: Attributes | None = None,
 ) -> Primitive:
-    create, kind = lib.dnnl_eltwise_forward_primitive_desc_create, algorithm_of("eltwise", algorithm)
+    """`alpha` and `beta` default to the function's usual form: "swish" is x * sigmoid(x).
+
+    "pow" needs its exponent, `beta`. "clip" needs its upper bound, `beta`, and starts at 0 unless `alpha` is given.
+    """
+    create = lib.dnnl_eltwise_forward_primitive_desc_create
+    kind, alpha, beta = eltwise_function(algorithm, alpha, beta)
     return Primitive(create, engine, forward_kind(training), kind, src, dst, alpha, beta, attributes)
 
 

@@ -1,7 +1,7 @@
 """Parameters on their way into the C API, and back out of a forward primitive."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._desc import Desc
@@ -18,7 +18,7 @@ def forward_kind(training: bool) -> int:
 
 def spatial(src: Desc, value: PerAxis, *, offset: int = 0) -> Any:
     axes = len(src.shape) - 2
-    values = [value] * axes if isinstance(value, int) else value
+    values = list(value) if isinstance(value, Iterable) else [value] * axes
     if len(values) != axes:
         raise ValueError(f"{value} does not give one number for each of the {axes} spatial axes of {src}")
     return c_dims([each + offset for each in values])

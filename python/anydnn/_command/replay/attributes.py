@@ -87,7 +87,8 @@ class LoggedAttributes(Attributes):
     def _add_post_op(self, position: int, name: str, *parameters: str) -> None:
         family, _, algorithm = name.partition("_")
         if family == "eltwise":
-            self.then_eltwise(algorithm, *map(float, parameters[:2]))
+            # A log leaves out the zeros at the end.
+            self.then_eltwise(algorithm, *map(float, (*parameters, "0", "0")[:2]))
         elif family == "binary":
             self._then_binary(algorithm, *parameters)
         elif family == "sum":
