@@ -89,6 +89,10 @@ TEST(an_execution_checks_its_tensors) {
     REFUSED(IA, EXECUTE(0, NULL), "input 0 is missing");
     REFUSED(IA, EXECUTE(TENSORS(late)), "no storage");
     REFUSED(IA, EXECUTE(TENSORS(NEW(&gpu, F32(0, 4)))), "too small");
+    REFUSED(IA, EXECUTE(TENSORS(NEW(&gpu, TYPED(0, dnnl_s32, 64)))), "s32.*f32.*another type");
+    Logical spread = src;
+    spread.layout.strides[0] = 2;
+    REFUSED(IA, EXECUTE(TENSORS(NEW(&gpu, spread))), "has the strides .*2.* passed for tensor 0");
     OK(dnnl_graph_tensor_get_data_handle(ramp(&gpu, src, 1, 1), &handle));
     OK(dnnl_graph_tensor_set_data_handle(late, handle));
     run(&gpu, compiled, TENSORS(late), TENSORS(result));

@@ -147,3 +147,37 @@ TEST(a_cl_mem_in_place_of_a_pointer_is_refused) {
                                            buffer),
             "is a cl_mem");
 }
+
+static Logical narrow(size_t id) {
+    Logical made = unknown(id);
+    return made.data_type = dnnl_bf16, made;
+}
+
+/* Both factors are ones, dequantized to `scale` and cast to bf16, in which 257 is 256. */
+TEST(a_product_sees_the_cast_after_a_dequantize) {
+    start_spying();
+    gpu = open_gpu(dnnl_stream_in_order);
+    Logical src = TYPED(0, dnnl_u8, 4, 16), weights = TYPED(3, dnnl_s8, 16, 16), dst = F32(6, 4, 16);
+    weights.layout.strides[0] = 1, weights.layout.strides[1] = 16;
+    Tensor ones[] = {ramp(&gpu, src, 0, 0), ramp(&gpu, weights, 0, 0)};
+    for (int i = 0; i < 2; i++) {
+        void *handle;
+        OK(dnnl_graph_tensor_get_data_handle(ones[i], &handle));
+        OK(anydnn_usm_fill(gpu.stream, handle, &(uint8_t){1}, 1, i ? 256 : 64));
+    }
+    for (int steps = 256; steps <= 257; steps++) {
+        check_row("a scale of %d / 256", steps);
+        Compiled compiled = compile(
+            gpu.engine,
+            FUSED(scaled(OP(dequantize, PORTS(src), PORTS(unknown(1))), steps / 256.f),
+                  OP(type_cast, PORTS(unknown(1)), PORTS(narrow(2))),
+                  scaled(OP(dequantize, PORTS(weights), PORTS(unknown(4))), steps / 256.f),
+                  OP(type_cast, PORTS(unknown(4)), PORTS(narrow(5))),
+                  OP(matmul, PORTS(narrow(2), narrow(5)), PORTS(dst))));
+        Tensor result = ramp(&gpu, dst, NAN, 0);
+        spy.launches = 0;
+        run(&gpu, compiled, COUNT(ones), ones, TENSORS(result));
+        if (steps == 256) EQUAL(spy.launches, 1);
+        HOLDS_ONLY(contents(&gpu, result), 16);
+    }
+}

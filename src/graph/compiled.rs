@@ -106,13 +106,14 @@ impl Compiled {
         wants_event: bool,
     ) -> Result<Option<Event>> {
         let mut args = Vec::from_iter(entries(&self.literals));
-        for (role, first, tensors, places) in [
-            ("input", arg::MULTIPLE_SRC, inputs, &self.places[0]),
-            ("output", arg::MULTIPLE_DST, outputs, &self.places[1]),
+        for (role, first, tensors, places, ports) in [
+            ("input", arg::MULTIPLE_SRC, inputs, &self.places[0], &self.recipe.inputs),
+            ("output", arg::MULTIPLE_DST, outputs, &self.places[1], &self.recipe.outputs),
         ] {
-            for (id, &place) in (first..).zip(places) {
+            for ((id, &place), port) in (first..).zip(places).zip(ports) {
                 let tensor = tensors.get(place).copied().flatten();
                 let tensor = tensor.ok_or_else(|| invalid!("{role} {place} is missing"))?;
+                tensor.logical.check_agreement(port)?;
                 args.push(ExecArg { id, memory: Some(&tensor.memory) });
             }
         }

@@ -6,6 +6,7 @@ use crate::abi::DNNL_GRAPH_UNKNOWN_DIM;
 use crate::c_enum;
 use crate::desc::{DataType, Dims, MemoryDesc};
 use crate::error::Result;
+use crate::require;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct LogicalTensor {
@@ -81,6 +82,25 @@ impl LogicalTensor {
             .try_fold(1, |count: i64, (dim, stride)| Some(count.max(dim.checked_mul(*stride)?)))?;
         let bits = if dims.contains(&0) { 0 } else { count.checked_mul(self.data_type.bits())? };
         Some((bits as usize).div_ceil(8))
+    }
+
+    /// Refuses this tensor in the place of `port`, if it has the same dims but describes them in
+    /// another type or in other places. With other dims it is plain storage, such as a pool's.
+    pub fn check_agreement(&self, port: &Self) -> Result<()> {
+        let Some(dims) = self.dims.filter(|_| self.dims == port.dims) else { return Ok(()) };
+        let types = [self.data_type, port.data_type];
+        let are_truths =
+            types.contains(&DataType::Boolean) && types.iter().all(|it| it.bits() == 8);
+        let has_type = types[0] == types[1] || types[0] == DataType::Undef || are_truths;
+        require!(has_type, "{self} is passed for {port}, which has another type")?;
+        let Some((given, wanted)) = self.known_strides().zip(port.known_strides()) else {
+            return Ok(());
+        };
+        let is_alike = |dim: usize| dims[dim] == 1 || given[dim] == wanted[dim];
+        require!(
+            dims.contains(&0) || (0..dims.len()).all(is_alike),
+            "{self} has the strides {given}, but is passed for {port}, which has {wanted}"
+        )
     }
 
     /// As primitives see it: a scalar has one dim, and a truth value is a byte. Row-major where

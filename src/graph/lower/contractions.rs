@@ -3,7 +3,7 @@
 use super::Builder;
 use super::calls::{Head, chained};
 use crate::desc::{
-    AccumulationMode, ArgId, DataType, FpmathMode, Quantization, QuantizationMode, arg,
+    AccumulationMode, ArgId, DataType, Float, FpmathMode, Quantization, QuantizationMode, arg,
 };
 use crate::error::Result;
 use crate::graph::OpKind::*;
@@ -24,7 +24,10 @@ impl Builder<'_> {
         arrange: impl Fn(Operand) -> Result<Operand>,
     ) -> Result<Vec<(ArgId, Operand)>> {
         let cast = self.maker(of).filter(|op| op.kind == TypeCast);
-        let maker = self.maker(cast.map_or(of, |cast| cast.input(0)));
+        let maker = match cast {
+            Some(cast) => self.maker(cast.input(0)).filter(|op| survives_cast(op)),
+            None => self.maker(of),
+        };
         let is_forward = !problem.propagation.is_backward();
         let Some(op) = maker.filter(|op| op.kind.dequantizes() && is_forward) else {
             return Ok(vec![(id, arrange(self.place(of)?)?)]);
@@ -139,6 +142,21 @@ impl Builder<'_> {
         }
         Ok(Head::new(self.call(problem, &inputs, &[])?, order))
     }
+}
+
+/// Whether `op` dequantizes to values that both 16-bit types hold: at most 8 significant bits, times
+/// a power of two in f16's range. Only then may a product skip the TypeCast after it.
+fn survives_cast(op: &Op) -> bool {
+    let (zero_points, exponents) = match op.inputs[0].data_type {
+        DataType::S8 => (-128..=127, -24..=7),
+        DataType::U8 => (0..=255, -24..=7),
+        DataType::F8E4m3 | DataType::F8E5m2 => (0..=0, -8..=0),
+        _ => return false,
+    };
+    let is_power = |scale: &Float| exponents.clone().any(|it| scale.0 == 2_f32.powi(it));
+    op.kind == Dequantize
+        && op.floats(Attribute::Scales).iter().all(is_power)
+        && op.ints(Attribute::Zps).iter().all(|it| zero_points.contains(it))
 }
 
 /// Weights, or their scales, with the groups as a first dim. They run along the inputs of a
