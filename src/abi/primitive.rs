@@ -129,6 +129,9 @@ pub enum dnnl_alg_kind_t {
     dnnl_reduction_norm_lp_power_p_sum = 0x2fffa,
     dnnl_softmax_accurate = 0x30000,
     dnnl_softmax_log = 0x30001,
+    /// A row that is all -inf gives zeros, not NaN. oneDNN takes this value, but does not name it
+    /// in its headers.
+    dnnl_softmax_accurate_inf_as_zero = 0x1002,
 }
 
 /// Bits that select the options of a normalization.

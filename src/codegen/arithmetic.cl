@@ -63,8 +63,6 @@ OPERATIONS(real, real, -INFINITY, INFINITY)
 EXTREMES(int, uint)
 EXTREMES(long, ulong)
 
-INLINE real div_real(real a, real b) { return a / b; }
-
 #if PTX >= 80 && !DOUBLE
 INLINE real max_real(real a, real b) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
 INLINE real min_real(real a, real b) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
@@ -74,7 +72,7 @@ INLINE real min_real(real a, real b) { return a < b || a != a ? a : b; }
 #endif
 
 // One instruction each on NVIDIA, within two ulp. The built-ins spend several more on subnormal
-// numbers, which these flush.
+// numbers, which these flush. They are for activations, never for a statistic or a quotient.
 #if PTX && !DOUBLE
 INLINE real reciprocal(real x) { asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
 INLINE real exp2_real(real x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
@@ -84,3 +82,27 @@ INLINE real reciprocal(real x) { return 1 / x; }
 INLINE real exp2_real(real x) { return exp2(x); }
 INLINE real exp_real(real x) { return exp(x); }
 #endif
+
+#if GPU && NARROW_RESULTS && !DOUBLE
+// A GPU's own division branches to a slow routine for tiny and zero dividends, which a ReLU makes
+// common. This one has no branch, and rounds correctly too (Markstein, 1990), except for the last
+// bit of a quotient below 2^-100, which no narrow result keeps.
+INLINE real div_real(real a, real b) {
+    // A power of two that takes b to about 1, so that no step leaves the range of floats.
+    const real unit = copysign(as_float(max(0x7e800000 - (as_int(b) & 0x7f800000), 0x00800000)), b);
+    const real dividend = a * unit, divisor = b * unit, guess = reciprocal(divisor);
+    const real inverse = fma(guess, fma(-divisor, guess, 1), guess), rough = dividend * inverse;
+    const real quotient = fma(-fma(divisor, rough, -dividend), inverse, rough);
+    return isnan(quotient) ? dividend * guess : quotient;
+}
+#else
+INLINE real div_real(real a, real b) { return a / b; }
+#endif
+
+// The built-in may be two ulp off, whatever the build options. A step of Newton's method leaves
+// half an ulp, which is closer than 1 / sqrt(x), and takes no branch.
+INLINE real rsqrt_real(real x) {
+    const real guess = rsqrt(x), root = x * guess;
+    const real miss = fma(-fma(x, guess, -root), guess, fma(-root, guess, 1));
+    return isnan(miss) ? guess : fma(guess * REAL(0.5), miss, guess);
+}

@@ -65,7 +65,7 @@ impl Expr {
     }
 
     pub fn rsqrt(&self) -> Expr {
-        self.math("rsqrt")
+        self.math("rsqrt_real")
     }
 
     pub fn pow(&self, exponent: impl Into<Expr>) -> Expr {

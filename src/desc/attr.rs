@@ -88,6 +88,15 @@ impl Attr {
     }
 }
 
+impl Attr {
+    /// Values that equal the defaults, scales of 1 and a shift of 0, count as unset.
+    pub fn has_rnn_quantization(&self) -> bool {
+        let weights = self.rnn_weights.iter().chain(&self.rnn_projection_weights);
+        self.rnn_data.is_some_and(|data| !data.is_default())
+            || weights.flat_map(|weights| &weights.scales).any(|scale| scale.0 != 1.0)
+    }
+}
+
 /// The arguments that can have both scales and zero points.
 const QUANTIZABLE: [ArgId; 6] =
     [arg::SRC, arg::SRC_2, arg::DST, arg::WEIGHTS, arg::WEIGHTS_ITER, arg::WEIGHTS_PEEPHOLE];
@@ -129,6 +138,12 @@ pub struct Dropout {
 pub struct RnnDataQuantization {
     pub scale: Float,
     pub shift: Float,
+}
+
+impl RnnDataQuantization {
+    pub fn is_default(self) -> bool {
+        (self.scale.0, self.shift.0) == (1.0, 0.0)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

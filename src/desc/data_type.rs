@@ -60,4 +60,34 @@ impl DataType {
         use DataType::*;
         matches!(self, S64 | S32 | S8 | U8 | S4 | U4 | Boolean)
     }
+
+    /// The most significant bits that a value has.
+    pub fn digits(self) -> u32 {
+        match self {
+            Self::F64 => f64::MANTISSA_DIGITS,
+            Self::F32 => f32::MANTISSA_DIGITS,
+            Self::F16 => 11,
+            Self::Bf16 => 8,
+            Self::F8E4m3 => 4,
+            Self::F8E5m2 => 3,
+            Self::F4E2m1 => 2,
+            Self::F4E3m0 | Self::E8m0 => 1,
+            _ => self.bits() as u32,
+        }
+    }
+
+    /// The smallest normal value and the largest finite one, of a real type that has a sign.
+    pub fn normal_range(self) -> Option<[f64; 2]> {
+        Some(match self {
+            Self::F64 => [f64::MIN_POSITIVE, f64::MAX],
+            Self::F32 => [f32::MIN_POSITIVE, f32::MAX].map(f64::from),
+            Self::F16 => [half::f16::MIN_POSITIVE, half::f16::MAX].map(f64::from),
+            Self::Bf16 => [half::bf16::MIN_POSITIVE, half::bf16::MAX].map(f64::from),
+            Self::F8E5m2 => [1.0 / 16384.0, 57344.0],
+            Self::F8E4m3 => [1.0 / 64.0, 448.0],
+            Self::F4E2m1 => [1.0, 6.0],
+            Self::F4E3m0 => [0.25, 16.0],
+            _ => return None,
+        })
+    }
 }

@@ -84,14 +84,11 @@ fn refuse_others(problem: &Problem, accepted: &Accepted) -> Result<()> {
     only("stochastic rounding", &attr.rounding, &accepted.stochastic_rounding)?;
 
     let is_dynamic = |scales: &Quantization| scales.mode != QuantizationMode::Static;
-    let has_rnn = attr.rnn_data.is_some()
-        || attr.rnn_weights.is_some()
-        || attr.rnn_projection_weights.is_some();
     for (what, is_set, is_accepted) in [
         ("a post-op", !attr.post_ops.0.is_empty(), accepted.post_ops),
         ("the depthwise post-op", depthwise_position(attr).is_some(), accepted.depthwise),
         ("dropout", attr.dropout.is_some(), accepted.dropout),
-        ("RNN quantization", has_rnn, accepted.rnn_quantization),
+        ("RNN quantization", attr.has_rnn_quantization(), accepted.rnn_quantization),
         (
             "dynamic quantization",
             attr.scales.get(&arg::DST).is_some_and(is_dynamic),

@@ -90,7 +90,7 @@ fn attributes(problem: &Problem) -> String {
     );
     let post_ops = attr.post_ops.0.iter().enumerate().map(|(at, it)| post_op(problem, at, it));
     add("attr-post-ops", true, post_ops.collect::<Vec<_>>().join("+"));
-    if let Some(data) = attr.rnn_data {
+    if let Some(data) = attr.rnn_data.filter(|data| !data.is_default()) {
         add(
             "rnn_data_qparams",
             true,

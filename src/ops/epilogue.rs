@@ -4,8 +4,8 @@
 use std::ops::Range;
 
 use super::attributes::{depthwise_position, result_id};
-use super::{Lowering, Usage};
-use crate::codegen::{ELTWISE, Element, Expr, Index, Kind, RANDOM, Store};
+use super::{Lowering, Usage, random};
+use crate::codegen::{ELTWISE, Element, Expr, Index, Kind, Store};
 use crate::desc::{ArgId, BinaryAlgorithm, DataType, PostOp, arg};
 use crate::error::Result;
 
@@ -22,8 +22,8 @@ impl Lowering<'_> {
             None => (0, id),
         };
         let mut stores = Vec::new();
-        let value = self.dropped_out(value, at, &mut stores)?;
         let place = self.view(id)?.at(at);
+        let value = self.dropped_out(value, at, &place, &mut stores)?;
         let value = self.post_ops(first..attr.post_ops.0.len(), value, at, &place)?;
         stores.push(match &self.unscaled {
             Some(unscaled) => unscaled.at(at).store(value),
@@ -40,14 +40,12 @@ impl Lowering<'_> {
 
     /// The store of `value` into an output, in that output's rounding mode.
     pub fn rounded(&self, id: ArgId, at: &[Index], value: Expr) -> Result<Store> {
-        let output = self.view(id)?;
-        let steps =
-            steps(output.data_type).filter(|_| self.problem.attr.rounding.contains_key(&id));
-        let Some((mantissa, min_exponent)) = steps else { return Ok(output.at(at).store(value)) };
-        let position = Index::ravel(at, &output.dims);
-        let bits = random_bits(position, self.scalar(arg::ROUNDING_SEED)?, 0.into());
-        let arguments = [value.real(), bits, mantissa.into(), min_exponent.into()];
-        Ok(output.at(at).store(Expr::call(RANDOM, "round_at_random", arguments)))
+        let place = self.view(id)?.at(at);
+        if !self.problem.attr.rounding.contains_key(&id) {
+            return Ok(place.store(value));
+        }
+        let seed = self.scalar(arg::ROUNDING_SEED)?;
+        Ok(place.store(random::rounded(value, &place, seed)))
     }
 
     pub(super) fn quantized(&self, id: ArgId, mut value: Expr, at: &[Index]) -> Expr {
@@ -99,14 +97,19 @@ impl Lowering<'_> {
         Ok(value)
     }
 
-    /// What is drawn depends on an element's row-major position, and so not on the layout.
-    fn dropped_out(&self, value: Expr, at: &[Index], stores: &mut Vec<Store>) -> Result<Expr> {
+    /// What is drawn depends on the element's `place` in memory.
+    fn dropped_out(
+        &self,
+        value: Expr,
+        at: &[Index],
+        place: &Element,
+        stores: &mut Vec<Store>,
+    ) -> Result<Expr> {
         let Some(dropout) = &self.problem.attr.dropout else { return Ok(value) };
-        let position = Index::ravel(at, &self.problem.required(result_id(self.problem))?.dims);
         let offset = if dropout.has_offset { self.scalar(arg::DROPOUT_OFFSET)? } else { 0.into() };
         let (seed, probability) = (arg::DROPOUT_SEED, arg::DROPOUT_PROBABILITY);
         let settings = [self.scalar(seed)?, offset, self.scalar(probability)?];
-        let (value, is_kept) = self::dropout(&value, position, settings);
+        let (value, is_kept) = random::dropout(&value, place.offset.clone(), settings);
         if self.problem.argument(arg::DROPOUT_MASK).is_some_and(|mask| mask.usage == Usage::Output)
         {
             stores.push(self.view(arg::DROPOUT_MASK)?.at(at).store(&is_kept));
@@ -117,15 +120,6 @@ impl Lowering<'_> {
     fn scalar(&self, id: ArgId) -> Result<Expr> {
         Ok(self.view(id)?.at([0]).load())
     }
-}
-
-/// What dropout leaves of the `value` at a row-major `position`, and whether it is kept.
-pub fn dropout(value: &Expr, position: Index, settings: [Expr; 3]) -> (Expr, Expr) {
-    let [seed, offset, probability] = settings;
-    let probability = probability.max(0.0);
-    let arguments = vec![random_bits(position, seed, offset), probability.clone()];
-    let is_kept = Expr::function(Some(RANDOM), "survives", Kind::Int, arguments);
-    (is_kept.choose(value / (Expr::from(1.0) - probability), 0.0), is_kept)
 }
 
 /// A binary algorithm, for the primitive and the post-op. Only select has a `condition`.
@@ -150,22 +144,4 @@ pub fn binary(algorithm: BinaryAlgorithm, a: &Expr, b: &Expr, condition: Option<
 /// An integer in 64 bits, so that adding to it is exact and saturates only when it is stored.
 pub fn widened(value: &Expr) -> Expr {
     value.to(value.kind().max(Kind::Long))
-}
-
-fn random_bits(position: Index, seed: Expr, offset: Expr) -> Expr {
-    Expr::function(Some(RANDOM), "random_bits", Kind::Int, vec![position.into(), seed, offset])
-}
-
-/// The bits of a type's mantissa, and the exponent below which its values are evenly spaced.
-/// `None` for a type that holds a result as it is.
-fn steps(data_type: DataType) -> Option<(i32, i32)> {
-    match data_type {
-        DataType::F16 => Some((10, -14)),
-        DataType::Bf16 => Some((7, -126)),
-        DataType::F8E5m2 => Some((2, -14)),
-        DataType::F8E4m3 => Some((3, -6)),
-        DataType::F4E2m1 => Some((1, 0)),
-        DataType::F4E3m0 => Some((0, -2)),
-        _ => data_type.is_integer().then_some((63, 63)),
-    }
 }

@@ -13,6 +13,7 @@ mod optional;
 mod problem;
 mod quantization;
 mod query;
+mod random;
 mod resolve;
 mod window;
 

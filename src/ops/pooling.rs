@@ -118,7 +118,8 @@ impl Pooling {
         let largest = inside.choose(&value, nothing).fold(Combine::Max, &taps);
         let mut result = largest.clone();
         if (0..taps.len()).any(|dim| self.may_miss_src(dim, src.dims[2 + dim])) {
-            result = inside.fold(Combine::Max, &taps).choose(result, lowest(src.data_type));
+            let lowest = lowest(problem.required(arg::DST)?.data_type);
+            result = inside.fold(Combine::Max, &taps).choose(result, lowest);
         }
         let mut stores = lowering.result(result, &outputs)?;
         if problem.desc(arg::WORKSPACE).is_some() {
@@ -178,22 +179,17 @@ impl Pooling {
             PoolingAlgorithm::Max => {
                 covering(arg::WORKSPACE)?.equals(Index::ravel(taps, &self.kernel)).choose(diff, 0.0)
             }
-            _ => diff * (Expr::from(1.0) / self.divisor(&src[2..], &outputs[2..])),
+            _ => diff / self.divisor(&src[2..], &outputs[2..]),
         };
         lowering.run_result(share.sum(&candidates), &indices(&axes))
     }
 }
 
-/// The result of a window that holds only padding: the type's lowest finite value.
+/// The result of a window that holds only padding: the lowest finite value of dst's type.
 fn lowest(data_type: DataType) -> Expr {
-    match data_type {
-        DataType::F64 => f64::MIN.into(),
-        DataType::F32 => f32::MIN.into(),
-        DataType::Bf16 => half::bf16::MIN.to_f32().into(),
-        DataType::F16 => half::f16::MIN.to_f32().into(),
-        DataType::F8E5m2 => (-57344.0).into(),
-        DataType::F8E4m3 => (-448.0).into(),
-        _ => Expr::from(f32::MIN).rounded_to(data_type),
+    match data_type.normal_range() {
+        Some([_, largest]) => (-largest).into(),
+        None => Expr::from(f32::MIN).rounded_to(data_type),
     }
 }
 

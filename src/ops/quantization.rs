@@ -89,16 +89,11 @@ impl Lowering<'_> {
 
 /// The largest finite value of a type that values are scaled into, or that holds their scales.
 fn largest(data_type: DataType) -> Result<f64> {
-    Ok(match data_type {
-        DataType::F4E2m1 => 6.0,
-        DataType::S4 => 7.0,
-        DataType::F4E3m0 => 16.0,
-        DataType::S8 => 127.0,
-        DataType::F8E4m3 => 448.0,
-        DataType::F8E5m2 => 57344.0,
-        DataType::F16 => half::f16::MAX.into(),
-        DataType::Bf16 => half::bf16::MAX.into(),
-        DataType::F32 | DataType::E8m0 => f32::MAX.into(),
-        _ => return Err(unsupported!("dynamic quantization does not work with {data_type}")),
-    })
+    match (data_type, data_type.normal_range()) {
+        (DataType::S4, _) => Ok(7.0),
+        (DataType::S8, _) => Ok(127.0),
+        (DataType::E8m0, _) => Ok(f32::MAX.into()),
+        (_, Some([_, largest])) if data_type != DataType::F64 => Ok(largest),
+        _ => Err(unsupported!("dynamic quantization does not work with {data_type}")),
+    }
 }

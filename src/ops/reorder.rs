@@ -17,7 +17,7 @@ impl Primitive for Reorder {
     }
 
     fn accepts(&self, problem: &Problem) -> Accepted {
-        if rnn::is_set(&problem.attr) {
+        if problem.attr.has_rnn_quantization() {
             return Accepted { rnn_quantization: true, ..Accepted::default() };
         }
         Accepted {
@@ -42,11 +42,11 @@ impl Primitive for Reorder {
                 arg::name(id)
             )?;
         }
-        if rnn::is_set(&problem.attr) { rnn::check_reorder(problem) } else { Ok(()) }
+        if problem.attr.has_rnn_quantization() { rnn::check_reorder(problem) } else { Ok(()) }
     }
 
     fn lower(&self, lowering: &mut Lowering) -> Result<()> {
-        if rnn::is_set(&lowering.problem.attr) {
+        if lowering.problem.attr.has_rnn_quantization() {
             return rnn::lower_reorder(lowering);
         }
         let (problem, at) = (lowering.problem, lowering.everywhere_in(arg::DST));

@@ -10,11 +10,14 @@ use crate::error::Result;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SoftmaxAlgorithm {
     Accurate,
+    /// A row that is all -inf gives zeros, and not NaN.
+    InfAsZero,
     Log,
 }
 
 c_enum!(SoftmaxAlgorithm: dnnl_alg_kind_t, "a softmax algorithm" {
     Accurate = dnnl_softmax_accurate,
+    InfAsZero = dnnl_softmax_accurate_inf_as_zero,
     Log = dnnl_softmax_log,
 });
 
@@ -22,8 +25,6 @@ c_enum!(SoftmaxAlgorithm: dnnl_alg_kind_t, "a softmax algorithm" {
 pub struct Softmax {
     pub algorithm: SoftmaxAlgorithm,
     pub axis: i32,
-    /// Whether a row that is all -inf gives zeros, and not NaN. Only a graph asks for that.
-    pub inf_as_zero: bool,
 }
 
 /// For each row, the logarithm of the sum of its exponentials. Only a graph asks for them.
@@ -31,7 +32,7 @@ pub const STATS: ArgId = arg::DST_1;
 
 impl Softmax {
     pub fn new(algorithm: SoftmaxAlgorithm, axis: i32) -> Self {
-        Self { algorithm, axis, inf_as_zero: false }
+        Self { algorithm, axis }
     }
 
     /// The result, and the row's statistic.
@@ -40,19 +41,19 @@ impl Softmax {
         let raised = About::Exp.term(&src, &largest);
         let total = raised.sum(row);
         let result = match self.algorithm {
-            SoftmaxAlgorithm::Accurate => raised * (Expr::from(1.0) / &total),
             SoftmaxAlgorithm::Log => src - &largest - total.math("log"),
+            _ => raised * (Expr::from(1.0) / &total),
         };
-        [result, &largest + total.math("log")].map(|value| match self.inf_as_zero {
-            true => largest.equals(f32::NEG_INFINITY).choose(0.0, value),
-            false => value,
+        [result, &largest + total.math("log")].map(|value| match self.algorithm {
+            SoftmaxAlgorithm::InfAsZero => largest.equals(f32::NEG_INFINITY).choose(0.0, value),
+            _ => value,
         })
     }
 
     fn backward(&self, dst: Expr, diff: Expr, row: &[Axis]) -> Expr {
         match self.algorithm {
-            SoftmaxAlgorithm::Accurate => &dst * (&diff - (&diff * &dst).sum(row)),
             SoftmaxAlgorithm::Log => &diff - dst.exp() * diff.sum(row),
+            _ => &dst * (&diff - (&diff * &dst).sum(row)),
         }
     }
 }

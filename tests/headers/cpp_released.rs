@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use crate::{
     compiler::{Compiler, our_headers},
     cpp_api::{Declaration, Function, INCLUDES, Item, declarations},
+    released::UNLISTED,
     released::released_headers,
 };
 
@@ -64,7 +65,8 @@ fn enumerators(declarations: &[Declaration]) -> BTreeSet<String> {
         Item::Enumerator { name, .. } => Some(format!("{}::{name}", path(declaration))),
         _ => None,
     };
-    declarations.iter().filter_map(name).filter(|name| !name.contains("format_tag")).collect()
+    let is_shared = |name: &String| !name.contains("format_tag") && !name.ends_with(UNLISTED);
+    declarations.iter().filter_map(name).filter(is_shared).collect()
 }
 
 fn path(declaration: &Declaration) -> String {

@@ -21,6 +21,9 @@ const INCLUDES: &str = "#include <oneapi/dnnl/dnnl.h>\n\
 /// Macros that describe one build, or that have no value.
 const OF_THE_BUILD: &str = "^DNNL_(API|DEPRECATED|HELPER_.*|EXPERIMENTAL_PROFILING|.PU_.*RUNTIME)$";
 
+/// The one enumerator that we add: oneDNN takes its value, and prints its name in logs.
+pub const UNLISTED: &str = "softmax_accurate_inf_as_zero";
+
 /// Its union has a name only in our headers, so its fields are listed by hand.
 const LOGICAL_TENSOR: &str = "dnnl_graph_logical_tensor_t";
 
@@ -50,6 +53,7 @@ fn declarations_are_the_released_ones() {
     let names: BTreeSet<_> = ours.keys().chain(theirs.keys()).collect();
     let differences: Vec<_> = names
         .into_iter()
+        .filter(|name| !name.ends_with(UNLISTED))
         .map(|name| (name, ours.get(name), theirs.get(name)))
         .filter(|(_, ours, theirs)| ours != theirs)
         .map(|(name, ours, theirs)| format!("{name}: ours {ours:?}, released {theirs:?}"))

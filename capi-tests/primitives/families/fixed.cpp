@@ -1,6 +1,8 @@
 // Faults that libraries of this kind have had, each with its exact right result.
 #include "families/fixed.hpp"
 
+#include <array>
+
 #include "families/convolution.hpp"
 #include "families/matmul.hpp"
 #include "families/reorder.hpp"
@@ -133,6 +135,13 @@ void empty_reorder(Case &c) {
     set_plain_reorder(c);
 }
 
+void set_softmax_call(Case &c) {
+    c.create = [](const Call &x) {
+        return dnnl_softmax_forward_primitive_desc_create(x.pd, x.engine, dnnl_forward_inference,
+                                                          x.alg, x.md(SRC), x.md(DST), 1, x.attr);
+    };
+}
+
 void softmax_underflow(Case &c) {
     c.alg = c.number ? dnnl_softmax_log : dnnl_softmax_accurate;
     given(c, SRC, {1, 4}, {-1000, -1001, -1200, -INFINITY});
@@ -140,9 +149,26 @@ void softmax_underflow(Case &c) {
              c.number ? Values{-0.313262, -1.313262, -200.3133, -INFINITY}
                       : Values{0.731059, 0.268941, 0, 0},
              f32, fraction);
+    set_softmax_call(c);
+}
+
+void softmax_masked_row(Case &c) {
+    // The released headers, which this is compiled against, do not name the algorithm.
+    c.alg = dnnl_alg_kind_t(0x1002);
+    given(c, SRC, {2, 2}, {-INFINITY, -INFINITY, -INFINITY, 3});
+    expected(c, DST, {2, 2}, {0, 0, 0, 1});
+    set_softmax_call(c);
+}
+
+void pooling_only_padding(Case &c) {
+    const Type from = c.number < 3 ? s8 : f32, to = std::array{f32, f16, u8, s8}[c.number];
+    given(c, SRC, {1, 1, 2}, {5, 6}, from);
+    expected(c, DST, {1, 1, 3}, {lowest(to), 5, 6}, to);
     c.create = [](const Call &x) {
-        return dnnl_softmax_forward_primitive_desc_create(x.pd, x.engine, dnnl_forward_inference,
-                                                          x.alg, x.md(SRC), x.md(DST), 1, x.attr);
+        const dnnl_dims_t one{1}, none{0};
+        return dnnl_pooling_forward_primitive_desc_create(x.pd, x.engine, dnnl_forward_inference,
+                                                          dnnl_pooling_max, x.md(SRC), x.md(DST),
+                                                          one, one, none, one, none, x.attr);
     };
 }
 
@@ -254,6 +280,8 @@ const Family families[] = {
     {"matmul_reproducible", 2, reproducible},
     {"reorder_empty", 1, empty_reorder},
     {"softmax_underflow", 2, softmax_underflow},
+    {"softmax_masked_row", 1, softmax_masked_row},
+    {"pooling_only_padding", 4, pooling_only_padding},
     {"eltwise_extremes", 12, activation_extremes},
     {"eltwise_hardswish_gradient", 1, hardswish_gradient},
     {"group_normalization_gradient", 2, group_normalization_gradient},

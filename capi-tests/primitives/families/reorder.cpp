@@ -1,5 +1,7 @@
 #include "families/reorder.hpp"
 
+#include <array>
+
 #include "reference/epilogue.hpp"
 
 namespace {
@@ -55,7 +57,10 @@ void draw_extension(Case &c) {
     Tensor &dst =
         c.output(DST, dims, kind == post_ops ? c.float_type() : c.pick({e4m3, e5m2, e2m1}), no_any);
     if (kind == post_ops) draw_post_ops(c, with_all);
-    if (kind == stochastic_rounding) add_stochastic_rounding(c, dst);
+    if (kind == stochastic_rounding) {
+        dst.type = std::array{e4m3, e5m2, e2m1, f16, bf16, s8}[c.number / 3 % 6];
+        add_stochastic_rounding(c, dst);
+    }
     if (kind == dynamic_scales)
         add_dynamic_scales(c, 3, c.pick({e8m0, e4m3}), {1, c.pick({16, 32})});
 }
@@ -116,7 +121,7 @@ void with_extension(Case &c) {
 }
 
 const Family families[] = {{"reorder", 72, 12, reorder},
-                           {"reorder_attributes", 6, 0, with_extension}};
+                           {"reorder_attributes", 18, 0, with_extension}};
 
 } // namespace
 

@@ -114,6 +114,14 @@ void set_dropout(Case &c, dnnl_primitive_attr_t attr) {
          c.find(DNNL_ARG_ATTR_DROPOUT_OFFSET) != nullptr, seed.layout.kind == Layout::host_scalar);
 }
 
+// Every primitive must take these, as it takes the other attributes' defaults.
+void set_default_rnn_quantization(dnnl_primitive_attr_t attr) {
+    const float one = 1;
+    CALL(dnnl_primitive_attr_set_rnn_data_qparams, attr, 1, 0);
+    CALL(dnnl_primitive_attr_set_rnn_weights_qparams, attr, 1, 0, &one);
+    CALL(dnnl_primitive_attr_set_rnn_weights_projection_qparams, attr, 1, 0, &one);
+}
+
 } // namespace
 
 const Quantization *Attributes::find(int arg) const {
@@ -250,6 +258,7 @@ Attr make_packing_attr(const Case &c) {
     dnnl_primitive_attr_t attr = nullptr;
     CALL(dnnl_primitive_attr_create, &attr);
     const Attr owner(attr, dnnl_primitive_attr_destroy);
+    if (c.number % 3 == 1) set_default_rnn_quantization(attr);
     c.attributes.set_rnn_quantization(attr);
     return owner;
 }

@@ -38,6 +38,7 @@ struct Tensor {
     Values values; // an input's; for an output, what it holds at first (none: poison)
     Nums want;     // an output's reference, before attributes apply
     Values got;    // an output's result from the last execution
+    Dims offsets;  // where each element of that lay, which decides its random bits
 
     int rank() const { return dims.size(); }
     int64_t size() const { return volume(dims); }

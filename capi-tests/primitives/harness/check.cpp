@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "reference/epilogue.hpp"
+#include "reference/random.hpp"
 
 namespace {
 
@@ -14,22 +15,15 @@ std::string position(int64_t index, const Dims &dims) {
     return "[" + result + "]";
 }
 
-// Each element must round up about as often as its distance from the value below says.
-void check_unbiased(const Tensor &t, const Nums &want) {
-    double count = 0, farther = 0, expected = 0;
-    for (size_t i = 0; i < want.size(); ++i) {
-        const double x = want[i].value, below = round_to(t.type, x, Round::down);
-        const double gap = round_to(t.type, x, Round::up) - below;
-        if (!(gap > 100 * want[i].error && std::isfinite(gap))) continue;
-        const double nearest = round_to(t.type, x);
-        count += 1;
-        expected += std::fabs(x - nearest) / gap;
-        farther += t.got[i] != nearest;
-    }
-    if (std::fabs(farther - expected) > 6 * std::sqrt(expected) + 3 + count / 100)
-        throw std::runtime_error(arg_name(t.arg) + ": " + text(farther) + " of " + text(count) +
-                                 " took the farther neighbour; stochastic rounding takes about " +
-                                 text(std::round(expected)));
+// Rounding keeps the order of values, so the ends of an error's range give those of the result.
+Num rounded_at_random(Case &c, const Tensor &t, size_t i, Num want) {
+    if (!std::isfinite(want.value) || !std::isfinite(want.error)) return want;
+    const int32_t seed = c[DNNL_ARG_ATTR_ROUNDING_SEED].values[0];
+    const auto end = [&](double x, Round outwards) {
+        return round_at_random(t.type, round_to(f32, x, outwards), t.offsets[i], seed);
+    };
+    return between(end(want.value - want.error, Round::down),
+                   end(want.value + want.error, Round::up));
 }
 
 bool is_right(const Case &c, const Tensor &t, Num want, double got) {
@@ -42,20 +36,20 @@ bool is_right(const Case &c, const Tensor &t, Num want, double got) {
     return allowed(t, want).contains(got);
 }
 
-void check_output(const Case &c, const Tensor &t, const Nums &want) {
+void check_output(Case &c, const Tensor &t, const Nums &want) {
     if (want.size() != t.got.size() || int64_t(want.size()) != t.size())
         throw std::logic_error("the reference gives no " + arg_name(t.arg));
     int64_t wrong = 0;
     std::string examples;
     for (size_t i = 0; i < want.size(); ++i) {
-        if (is_right(c, t, want[i], t.got[i]) || ++wrong > 4) continue;
+        const Num right = t.stochastic ? rounded_at_random(c, t, i, want[i]) : want[i];
+        if (is_right(c, t, right, t.got[i]) || ++wrong > 4) continue;
         examples += "\n      " + position(i, t.dims) + " = " + text(t.got[i]) + ", want " +
-                    text(want[i].value) + " +- " + text(float(want[i].error));
+                    text(right.value) + " +- " + text(float(right.error));
     }
     if (wrong)
         throw std::runtime_error(arg_name(t.arg) + ": " + std::to_string(wrong) + " of " +
                                  std::to_string(want.size()) + " elements are wrong" + examples);
-    if (t.stochastic) check_unbiased(t, want);
 }
 
 int primal_of(int gradient) {
@@ -117,10 +111,8 @@ Interval allowed(const Tensor &t, Num want) {
     if (t.type == e3m0) want = inexact(want);
     const double low = want.value - want.error, high = want.value + want.error;
     // Past its range, e4m3 has only NaN.
-    const double overflow = t.stochastic ? 448 : 464;
-    return {round_to(t.type, low, t.stochastic ? Round::down : Round::nearest),
-            round_to(t.type, high, t.stochastic ? Round::up : Round::nearest),
-            t.type == e4m3 && std::max(-low, high) > overflow};
+    return {round_to(t.type, low), round_to(t.type, high),
+            t.type == e4m3 && std::max(-low, high) > 464};
 }
 
 Checker::Checker(Case &c) : case_(c) {

@@ -84,6 +84,7 @@ Bytes initial_bytes(const Tensor &t, size_t size, const Placement &placement, bo
 void read_output(Tensor &t, const Bound &bound, const Bytes &after) {
     Bytes untouched = bound.before;
     t.got.clear();
+    t.offsets = bound.placement.elements;
     for (int64_t offset : bound.placement.elements) {
         t.got.push_back(load(t.type, after.data(), offset));
         copy_element(t.type, untouched.data(), after.data(), offset);

@@ -183,8 +183,8 @@ void compare_queries(const Answer &released, const std::string &queries) {
 }
 
 void compare_results(const Answer &released, Case &c, const Checker &checker) {
-    // Random masks are each library's own, and a dynamic scale on a tie may fall either way.
-    if (dst_follows_results(c)) return;
+    // Random bits follow each library's own layout, and a dynamic scale on a tie may fall either way.
+    if (dst_follows_results(c) || c.find(DNNL_ARG_ATTR_ROUNDING_SEED)) return;
     for (const auto &[arg, theirs] : released.results) {
         const Tensor &t = c[arg];
         for (size_t i = 0; i < theirs.size(); ++i) {

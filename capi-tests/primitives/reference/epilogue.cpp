@@ -1,8 +1,7 @@
 #include "reference/epilogue.hpp"
 
-#include <stdexcept>
-
 #include "reference/functions.hpp"
+#include "reference/random.hpp"
 
 namespace {
 
@@ -60,39 +59,18 @@ Nums after_dropout(Case &c, Nums values) {
     return values;
 }
 
-// The documentation fixes no generator, so the mask is held to its distribution alone.
-Nums with_dropout(Case &c, double probability) {
-    const Tensor &dst = c[DST];
-    Nums kept = dst.want;
-    for (Num &value : kept) value = probability == 1 ? Num(0) : value / (1 - Num(probability));
-    kept = after_dropout(c, kept);
-    Nums result = after_dropout(c, Nums(kept.size(), 0));
-
-    Tensor *mask = c.find(DNNL_ARG_ATTR_DROPOUT_MASK);
-    if (mask) mask->want.assign(kept.size(), between(0, 1));
-    double told = 0, dropped = 0;
-    for (size_t i = 0; i < kept.size(); ++i) {
-        const auto fits = [&](Num want) {
-            // Such a value's bound is NaN, which any result would pass.
-            if (!std::isfinite(want.value) && !std::isfinite(round_to(dst.type, want.value)))
-                return !std::isfinite(dst.got[i]);
-            return !(dst.got[i] < round_to(dst.type, want.value - want.error, Round::down) ||
-                     dst.got[i] > round_to(dst.type, want.value + want.error, Round::up));
-        };
-        const bool keeps = mask ? mask->got[i] != 0 : fits(kept[i]);
-        if (!mask && keeps && fits(result[i])) {
-            result[i] = choose(Num(1, 1), kept[i], result[i]);
-            continue;
-        }
-        told += 1;
-        dropped += !keeps;
-        if (keeps) result[i] = kept[i];
+Nums dropped_out(Case &c, double probability) {
+    const Tensor &dst = c[DST], *offset = c.find(DNNL_ARG_ATTR_DROPOUT_OFFSET);
+    const int64_t seed = c[DNNL_ARG_ATTR_DROPOUT_SEED].values[0];
+    Nums values, mask;
+    for (size_t i = 0; i < dst.want.size(); ++i) {
+        const bool keeps =
+            is_kept(dst.offsets[i], seed, offset ? offset->values[0] : 0, probability);
+        mask.push_back(keeps);
+        values.push_back(keeps ? dst.want[i] * (1 / (1 - Num(probability))) : 0);
     }
-    const double deviation = std::sqrt(told * probability * (1 - probability));
-    if (std::fabs(dropped - told * probability) > (deviation > 0 ? 6 * deviation + 3 : 0))
-        throw std::runtime_error("dropout with probability " + text(probability) + " dropped " +
-                                 text(dropped) + " of " + text(told));
-    return result;
+    if (Tensor *written = c.find(DNNL_ARG_ATTR_DROPOUT_MASK)) written->want = mask;
+    return values;
 }
 
 } // namespace
@@ -149,5 +127,5 @@ bool dst_follows_results(Case &c) {
 
 Nums finish_dst(Case &c) {
     const Tensor *probability = c.find(DNNL_ARG_ATTR_DROPOUT_PROBABILITY);
-    return probability ? with_dropout(c, probability->values[0]) : after_dropout(c, c[DST].want);
+    return after_dropout(c, probability ? dropped_out(c, probability->values[0]) : c[DST].want);
 }

@@ -10,8 +10,8 @@ Nums dequantized(Case &c, int arg);
 // Applies the post-ops [first, end) to a tensor of these dims.
 void apply_post_ops(Case &c, Nums &values, const Dims &dims, size_t first, size_t end);
 
-// Dropout and dynamic scales are the library's to choose, so dst's reference follows `got`.
+// Dynamic scales are the library's to choose, and so is the layout that dropout follows.
 bool dst_follows_results(Case &c);
 // dst's `want` after dropout, post-ops, scales and zero points. Sets `want` of the outputs that
-// attributes add, and throws if dropout keeps an unlikely share.
+// attributes add.
 Nums finish_dst(Case &c);

@@ -2001,6 +2001,9 @@ typedef enum {
     dnnl_reduction_norm_lp_power_p_sum = 196602,
     dnnl_softmax_accurate = 196608,
     dnnl_softmax_log = 196609,
+    /// A row that is all -inf gives zeros, not NaN. oneDNN takes this value, but does not name it
+    /// in its headers.
+    dnnl_softmax_accurate_inf_as_zero = 4098,
 } dnnl_alg_kind_t;
 
 /// Bits that select the options of an RNN.

@@ -233,12 +233,12 @@ impl Builder<'_> {
 
     fn softmax(&mut self, op: &Op) -> Result<Head> {
         let (dims, is_backward) = (op.dims(0), op.inputs.len() > 1);
-        let is_log = matches!(op.kind, LogSoftmax | LogSoftmaxBackward);
-        let softmax = Softmax {
-            algorithm: if is_log { SoftmaxAlgorithm::Log } else { SoftmaxAlgorithm::Accurate },
-            axis: dim_of(op.int(Axis), dims.len())? as i32,
-            inf_as_zero: op.text(Mode) == "inf_as_zero",
+        let algorithm = match op.kind {
+            LogSoftmax | LogSoftmaxBackward => SoftmaxAlgorithm::Log,
+            _ if op.text(Mode) == "inf_as_zero" => SoftmaxAlgorithm::InfAsZero,
+            _ => SoftmaxAlgorithm::Accurate,
         };
+        let softmax = Softmax::new(algorithm, dim_of(op.int(Axis), dims.len())? as i32);
         let ids: &[ArgId] = if is_backward { &[arg::DIFF_DST, arg::DST] } else { &[arg::SRC] };
         let inputs = self.placed_as(op, ids.iter().copied())?;
         let stats = op.outputs.get(1).map(|stats| self.output(stats.id)).transpose()?;

@@ -1,8 +1,8 @@
 //! The arithmetic of normalization, forward and backward.
 
 use super::{ADD_RELU, GLOBAL_STATS, Normalization, RELU, RMS, SCALE, SHIFT};
-use crate::codegen::{About, Axis, Expr, Index, Store};
-use crate::desc::{ArgId, arg};
+use crate::codegen::{About, Axis, Combine, Expr, Index, Store};
+use crate::desc::{ArgId, DataType, arg};
 use crate::error::Result;
 use crate::ops::{Lowering, Usage, indices};
 
@@ -35,6 +35,27 @@ impl Grouping {
     fn averaged(&self, sum: Expr) -> Expr {
         sum / Axis::volume(&self.shared).max(1) as f64
     }
+
+    fn mean(&self, term: &Expr) -> Expr {
+        self.averaged(term.sum(&self.shared))
+    }
+
+    /// The mean and the variance of `src`, whose values are of `data_type`.
+    ///
+    /// Where a sum of equal values can round, their mean would miss them by an ulp, and with no
+    /// deviation to speak of that is normalized to 1. So such a set is told by its extremes.
+    fn moments(&self, src: &Expr, data_type: DataType) -> [Expr; 2] {
+        let variance = |mean: &Expr| self.mean(&About::Square.term(src, mean));
+        let spare_bits = f32::MANTISSA_DIGITS.saturating_sub(data_type.digits());
+        if Axis::volume(&self.shared) <= 1 << spare_bits {
+            let mean = self.mean(src);
+            return [mean.clone(), variance(&mean)];
+        }
+        let [low, high] = [Combine::Min, Combine::Max].map(|end| src.fold(end, &self.shared));
+        let is_constant = (&high - low).equals(0);
+        let mean = is_constant.choose(high, self.mean(src));
+        [mean.clone(), is_constant.choose(0.0, variance(&mean))]
+    }
 }
 
 impl Normalization {
@@ -47,24 +68,20 @@ impl Normalization {
 
     fn forward(&self, lowering: &mut Lowering, grouping: &Grouping) -> Result<()> {
         let (data, statistic, channel) = (&grouping.data, grouping.statistic(), grouping.channel());
-        let mut stores = Vec::new();
-        // Reads a statistic, or computes it as the mean of `term`.
-        let mut statistic_of = |id, term: Expr| {
-            if self.has(GLOBAL_STATS) {
-                return lowering.read(id, &statistic);
-            }
-            let mean = grouping.averaged(term.sum(&grouping.shared));
-            stores.extend(output(lowering, id, &statistic, &mean));
-            Ok(mean)
-        };
         let src = lowering.read(arg::SRC, data)?;
-        let (centred, square) = if self.has(RMS) {
-            (src.clone(), &src * &src)
+        let (mean, variance) = if self.has(GLOBAL_STATS) {
+            let mean = (!self.has(RMS)).then(|| lowering.read(arg::MEAN, &statistic));
+            (mean.transpose()?, lowering.read(arg::VARIANCE, &statistic)?)
+        } else if self.has(RMS) {
+            (None, grouping.mean(&(&src * &src)))
         } else {
-            let mean = statistic_of(arg::MEAN, src.clone())?;
-            (&src - &mean, About::Square.term(&src, &mean))
+            let [mean, variance] = grouping.moments(&src, lowering.view(arg::SRC)?.data_type);
+            (Some(mean), variance)
         };
-        let variance = statistic_of(arg::VARIANCE, square)?;
+        let mut stores = Vec::new();
+        stores.extend(mean.as_ref().and_then(|it| output(lowering, arg::MEAN, &statistic, it)));
+        stores.extend(output(lowering, arg::VARIANCE, &statistic, &variance));
+        let centred = mean.into_iter().fold(src, |src, mean| src - mean);
         let inverse_deviation = (variance + self.epsilon.0).rsqrt();
 
         let mut value = centred * self.weighted(lowering, inverse_deviation, grouping)?;

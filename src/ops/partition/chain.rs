@@ -4,7 +4,8 @@ use super::{Operand, Staged};
 use crate::codegen::{ELTWISE, Element, Expr, Index, Store};
 use crate::desc::{BinaryAlgorithm, DataType, Dims, Float};
 use crate::ops::eltwise::Eltwise;
-use crate::ops::epilogue::{binary, dropout};
+use crate::ops::epilogue::binary;
+use crate::ops::random::dropout;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Chain {

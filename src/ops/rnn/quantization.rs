@@ -134,11 +134,6 @@ fn upload(lowering: &mut Lowering, values: &[Float]) -> Result<View> {
     Ok(table)
 }
 
-/// Whether a reorder makes one of an RNN's tensors.
-pub fn is_set(attr: &Attr) -> bool {
-    attr.rnn_data.is_some() || attr.rnn_weights.is_some() || attr.rnn_projection_weights.is_some()
-}
-
 /// One set of attributes serves all of an RNN's reorders, so dst tells which part applies. Of
 /// the tensors of four dims, a projection's weights are the one whose `any` has dim 2 innermost.
 fn is_weights(attr: &Attr, dst: &MemoryDesc) -> bool {

@@ -117,6 +117,7 @@ enum class algorithm {
     reduction_norm_lp_power_p_sum = dnnl_reduction_norm_lp_power_p_sum,
     softmax_accurate = dnnl_softmax_accurate,
     softmax_log = dnnl_softmax_log,
+    softmax_accurate_inf_as_zero = dnnl_softmax_accurate_inf_as_zero,
 };
 inline dnnl_alg_kind_t convert_to_c(algorithm value) {
     return static_cast<dnnl_alg_kind_t>(value);
