@@ -52,9 +52,12 @@ struct Run {
 }
 
 impl Formula<'_, '_> {
+    fn run_words(&self, element: &Element) -> Option<i64> {
+        element.run_words(self.lane?, self.source.target).filter(|_| self.source.moves_words)
+    }
+
     fn run(&mut self, element: &Element) -> Option<Run> {
-        let lane = self.lane?;
-        let words = element.run_words(lane, self.source.target)?;
+        let (lane, words) = (self.lane?, self.run_words(element)?);
         let at_lane = |number: i64| Rewrite::default().walk(&[lane], number).element(element);
         let (first, may_be_cut) = (at_lane(0), !element.has_whole_runs(lane));
         let mut bounds = first.bounds.clone();
@@ -153,7 +156,7 @@ impl Formula<'_, '_> {
     }
 
     pub(super) fn load(&mut self, element: &Element) -> String {
-        let run = self.lane.and_then(|lane| element.run_words(lane, self.source.target));
+        let run = self.run_words(element);
         if let Some(count) = run.filter(|_| !self.fetched.contains_key(element)) {
             let words = self.source.fresh_name();
             self.line(format!("uint {words}[{count}];"));

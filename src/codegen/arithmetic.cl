@@ -83,26 +83,42 @@ INLINE real exp2_real(real x) { return exp2(x); }
 INLINE real exp_real(real x) { return exp(x); }
 #endif
 
-#if GPU && NARROW_RESULTS && !DOUBLE
+#if GPU && !DOUBLE
 // A GPU's own division branches to a slow routine for tiny and zero dividends, which a ReLU makes
-// common. This one has no branch, and rounds correctly too (Markstein, 1990), except for the last
-// bit of a quotient below 2^-100, which no narrow result keeps.
+// common, and that takes registers. This one has no branch, and rounds correctly too (Markstein,
+// 1990) while its remainder is exact. That holds for a count, whatever the sum.
+INLINE real per_count(real sum, real count) {
+    const real guess = reciprocal(count);
+    const real inverse = fma(guess, fma(-count, guess, 1), guess), rough = sum * inverse;
+    // Intel's CPU compiler gets -fma(count, rough, -sum) wrong, which would keep the sign of a zero.
+    const real quotient = copysign(fma(fma(-count, rough, sum), inverse, rough), rough);
+    return isnan(quotient) ? sum * guess : quotient;
+}
+#else
+INLINE real per_count(real sum, real count) { return sum / count; }
+#endif
+
+#if GPU && NARROW_RESULTS && !DOUBLE
+// With any divisor, only the last bit of a quotient below 2^-100 may be off, which no narrow result
+// keeps. A power of two takes b to about 1, so that no step leaves the range of floats.
 INLINE real div_real(real a, real b) {
-    // A power of two that takes b to about 1, so that no step leaves the range of floats.
     const real unit = copysign(as_float(max(0x7e800000 - (as_int(b) & 0x7f800000), 0x00800000)), b);
-    const real dividend = a * unit, divisor = b * unit, guess = reciprocal(divisor);
-    const real inverse = fma(guess, fma(-divisor, guess, 1), guess), rough = dividend * inverse;
-    const real quotient = fma(-fma(divisor, rough, -dividend), inverse, rough);
-    return isnan(quotient) ? dividend * guess : quotient;
+    return per_count(a * unit, b * unit);
 }
 #else
 INLINE real div_real(real a, real b) { return a / b; }
 #endif
 
-// The built-in may be two ulp off, whatever the build options. A step of Newton's method leaves
-// half an ulp, which is closer than 1 / sqrt(x), and takes no branch.
+#if PTX && !DOUBLE
+INLINE real rough_rsqrt(real x) { asm("rsqrt.approx.f32 %0, %0;" : "+f"(x)); return x; }
+#else
+INLINE real rough_rsqrt(real x) { return rsqrt(x); }
+#endif
+
+// That may be two ulp off, whatever the build options. A step of Newton's method leaves half an
+// ulp, which is closer than 1 / sqrt(x), and takes no branch.
 INLINE real rsqrt_real(real x) {
-    const real guess = rsqrt(x), root = x * guess;
-    const real miss = fma(-fma(x, guess, -root), guess, fma(-root, guess, 1));
+    const real guess = rough_rsqrt(x), root = x * guess;
+    const real miss = fma(fma(-x, guess, root), guess, fma(-root, guess, 1));
     return isnan(miss) ? guess : fma(guess * REAL(0.5), miss, guess);
 }

@@ -76,7 +76,7 @@ pub struct Fold {
 impl Fold {
     /// Whether it is worth writing out term by term: up to a 3 x 3 x 3 window.
     pub fn is_short(&self) -> bool {
-        self.count.is_none() && Axis::volume(&self.axes) <= 27
+        self.count.is_none() && !Axis::any_open(&self.axes) && Axis::volume(&self.axes) <= 27
     }
 }
 

@@ -230,13 +230,22 @@ impl Formula<'_, '_> {
             1 => parts.push("1u".to_string()),
             constant => parts.push(self.source.integer(index, constant)),
         }
-        // The lane comes last, so that the compiler shares the rest among lanes.
+        // The lane comes last, so that the compiler shares the rest among lanes. Among open axes,
+        // the way in which the sum was built must leave no trace.
+        let is_open = index.terms().iter().any(|term| term.0.is_open());
         let mut terms: Vec<_> = index.terms().iter().enumerate().collect();
-        terms.sort_by_key(|(_, (atom, _))| self.lane.is_some_and(|lane| atom.mentions(lane)));
+        terms.sort_by_key(|(_, (atom, _))| {
+            let axis = match atom {
+                Atom::Axis(axis) if is_open => Some(*axis),
+                _ => None,
+            };
+            (self.lane.is_some_and(|lane| atom.mentions(lane)), axis.is_none(), axis)
+        });
         for (position, (atom, factor)) in terms {
-            let atom = self.atom(atom);
+            // An open axis may have a stride of 1 just because an inner dim is 1.
+            let (is_open, atom) = (atom.is_open(), self.atom(atom));
             parts.push(match factor {
-                1 => atom,
+                1 if !is_open => atom,
                 _ => {
                     format!("{atom} * {}", self.source.integer((index.terms(), position), *factor))
                 }

@@ -68,6 +68,11 @@ impl Expr {
         self.math("rsqrt_real")
     }
 
+    /// This sum over its count of terms, which is at least 1.
+    pub fn per(&self, count: i64) -> Expr {
+        Expr::prelude("per_count", Kind::Real, vec![self.real(), (count as f64).into()])
+    }
+
     pub fn pow(&self, exponent: impl Into<Expr>) -> Expr {
         Expr::prelude("pow", Kind::Real, vec![self.real(), exponent.into().real()])
     }
@@ -145,7 +150,7 @@ impl From<Fold> for Expr {
             return fold.combine.identity(fold.term.kind());
         }
         if fold.count.is_none() {
-            fold.axes.retain(|axis| axis.extent > 1);
+            fold.axes.retain(|axis| axis.extent > 1 || axis.is_open);
         }
         if fold.axes.is_empty() { fold.term } else { Expr::new(Node::Fold(fold)) }
     }

@@ -33,6 +33,8 @@ pub struct Source<'a> {
     pub build: Build,
     /// Whether runs in arguments must be tested for the alignment that the target gives them.
     pub tests_addresses: bool,
+    /// Whether runs are moved as words where their layout allows that.
+    pub moves_words: bool,
     /// What the kernel reads or writes without that test.
     pub aligned_slots: Vec<Slot>,
     is_double: bool,
@@ -53,6 +55,7 @@ impl<'a> Source<'a> {
             target,
             build: Build::Source,
             tests_addresses: false,
+            moves_words: true,
             aligned_slots: Vec::new(),
             is_double: false,
             is_wide: false,

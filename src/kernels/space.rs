@@ -123,7 +123,13 @@ impl Runs {
     /// As many runs as cover `axes`, rounded up to a multiple of `multiple`.
     pub fn new(axes: &[Axis], lanes: i64, multiple: i64) -> Self {
         let runs = ceil_div(Axis::volume(axes), lanes * multiple) * multiple;
-        Self { run: Axis::new(runs), lane: Axis::new(lanes) }
+        // Open axes are walked far past their end, so that every guard and quotient is written out.
+        let run = if Axis::any_open(axes) { Axis::open(2 * runs + 1) } else { Axis::new(runs) };
+        Self { run, lane: Axis::new(lanes) }
+    }
+
+    pub fn count(self) -> i64 {
+        if self.run.is_open { self.run.extent / 2 } else { self.run.extent }
     }
 
     pub fn walk(self, rewrite: Rewrite, axes: &[Axis]) -> Rewrite {
@@ -141,9 +147,20 @@ pub fn lanes(element: &Element, axes: &[Axis], most: i64, target: Target) -> i64
     [16, 8, 4, 2].into_iter().filter(|&lanes| lanes <= most).find(moves_as_words).unwrap_or(1)
 }
 
-/// As [`lanes`], for an element that is stored.
+/// The run of `element` that fills 16 bytes, or the longest that a kernel makes.
+pub fn widest_lanes(element: &Element) -> i64 {
+    (128 / element.data_type.bits()).min(16)
+}
+
+/// As [`lanes`], but along open axes there is no run between the longest and none.
+pub fn shared_lanes(element: &Element, axes: &[Axis], most: i64, target: Target) -> i64 {
+    let lanes = lanes(element, axes, most, target);
+    if lanes < most && Axis::any_open(axes) { 1 } else { lanes }
+}
+
+/// As [`shared_lanes`], for an element that is stored.
 pub fn store_lanes(element: &Element, axes: &[Axis], most: i64, target: Target) -> i64 {
-    match lanes(element, axes, most, target) {
+    match shared_lanes(element, axes, most, target) {
         1 => lanes_without_words(element, most),
         lanes => lanes,
     }

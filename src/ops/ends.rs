@@ -61,7 +61,14 @@ impl Ends {
 impl Lowering<'_> {
     /// Indices that run over the whole of an argument.
     pub(super) fn everywhere_in(&self, id: ArgId) -> Vec<Index> {
-        indices(&Axis::over(dims(self.problem, id)))
+        indices(&self.axes_of(id))
+    }
+
+    /// An axis for each dim of an argument. Those of run-time dims are open.
+    pub(super) fn axes_of(&self, id: ArgId) -> Vec<Axis> {
+        let open_dims = self.problem.argument(id).map_or(0, |argument| argument.open_dims);
+        let dims = dims(self.problem, id).iter().enumerate();
+        dims.map(|(dim, &extent)| Axis::open_if(open_dims >> dim & 1 == 1, extent)).collect()
     }
 
     /// An argument's element, as a real.

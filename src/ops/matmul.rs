@@ -39,12 +39,18 @@ impl Primitive for Matmul {
     fn lower(&self, lowering: &mut Lowering) -> Result<()> {
         let problem = lowering.problem;
         let [src, _, dst] = Tensors::of(problem).descs(problem)?;
-        let (at, depth) = (indices(&Axis::over(&dst.dims)), src.dims[src.rank() - 1]);
+        let depth = src.dims[src.rank() - 1];
+        // Where the weights' shape is fixed, classes of row counts keep the kernels few, and fitted.
+        let matrix = lowering.axes_of(arg::WEIGHTS).split_off(src.rank() - 2);
+        let at = match Axis::any_open(&matrix) {
+            true => lowering.everywhere_in(arg::DST),
+            false => indices(&Axis::over(&dst.dims)),
+        };
         let sum = match problem.attr.precomputed_reductions.get(&arg::SRC) {
             _ if sparse::operand(problem).is_some() => sparse::multiply(lowering, &at)?,
             Some(reductions) => with_reductions(lowering, &at, depth, reductions)?,
             None => {
-                let inner = Axis::new(depth);
+                let inner = Axis::open_if(matrix[0].is_open, depth);
                 let [src, weights] = factors(lowering, &at, inner.into())?;
                 product(lowering, src, weights, &[inner])?
             }
@@ -105,7 +111,7 @@ fn places(problem: &Problem, at: &[Index], inner: Index) -> Result<[Vec<Index>; 
     let place = |id: ArgId, summed: usize| -> Result<Vec<Index>> {
         let index = |(dim, &extent): (usize, &i64)| match extent {
             _ if dim == summed => inner.clone(),
-            1 => Index::default(),
+            1 if at[dim].range().1 > 0 => Index::default(),
             _ => at[dim].clone(),
         };
         Ok(problem.required(id)?.dims.iter().enumerate().map(index).collect())

@@ -25,6 +25,8 @@ pub struct Argument {
     pub usage: Usage,
     /// Whether the caller left the layout to the library.
     pub was_any: bool,
+    /// A bit for each dim that an execution has filled in.
+    pub open_dims: u16,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -85,7 +87,7 @@ impl Problem {
         match self.arguments.iter_mut().find(|argument| argument.id == id) {
             Some(listed) => (listed.desc, listed.usage) = (desc, usage),
             None if desc.dims.is_empty() => {}
-            None => self.arguments.push(Argument { id, desc, usage, was_any }),
+            None => self.arguments.push(Argument { id, desc, usage, was_any, open_dims: 0 }),
         }
     }
 

@@ -88,6 +88,9 @@ impl Problem {
                     self.operation.name(),
                     arg::name(argument.id)
                 )?;
+                let dims = argument.desc.dims.iter().rev();
+                argument.open_dims =
+                    dims.fold(0, |mask, &dim| mask << 1 | u16::from(dim == RUNTIME_DIM));
                 argument.desc = given.clone();
             }
         }

@@ -7,6 +7,7 @@ mod local_memory;
 mod problems;
 mod rnn;
 mod row_counts;
+mod shapes;
 mod streaming;
 
 use std::collections::HashSet;

@@ -15,13 +15,28 @@ use super::Expr;
 pub struct Axis {
     id: u64,
     pub extent: i64,
+    /// Whether other plans will differ from this one in the extent alone. Kernels then assume as
+    /// little of it as they can, so that one source serves them all.
+    pub is_open: bool,
 }
 
 impl Axis {
     pub fn new(extent: i64) -> Self {
         // Only the order of ids reaches a kernel's source, so planning stays repeatable.
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self { id: NEXT.fetch_add(1, Ordering::Relaxed), extent }
+        Self { id: NEXT.fetch_add(1, Ordering::Relaxed), extent, is_open: false }
+    }
+
+    pub fn open(extent: i64) -> Self {
+        Self::open_if(true, extent)
+    }
+
+    pub fn open_if(is_open: bool, extent: i64) -> Self {
+        Self { is_open, ..Self::new(extent) }
+    }
+
+    pub fn any_open(axes: &[Axis]) -> bool {
+        axes.iter().any(|axis| axis.is_open)
     }
 
     /// An axis for each dim.
@@ -50,6 +65,15 @@ impl Atom {
             Atom::Axis(axis) => (0, (axis.extent - 1).max(0)),
             Atom::Quotient(dividend, divisor) => (dividend.min / divisor, dividend.max / divisor),
             Atom::Value(_) => (i32::MIN.into(), i32::MAX.into()),
+        }
+    }
+
+    /// Whether it is an open axis, or a quotient of one.
+    pub fn is_open(&self) -> bool {
+        match self {
+            Atom::Axis(axis) => axis.is_open,
+            Atom::Quotient(dividend, _) => dividend.terms.iter().any(|term| term.0.is_open()),
+            Atom::Value(_) => false,
         }
     }
 
@@ -84,6 +108,7 @@ impl Index {
 
     fn atom(atom: Atom) -> Self {
         match atom.range() {
+            _ if matches!(atom, Atom::Axis(axis) if axis.is_open) => Self::new(0, vec![(atom, 1)]),
             (min, max) if min == max => min.into(),
             _ => Self::new(0, vec![(atom, 1)]),
         }

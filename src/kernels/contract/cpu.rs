@@ -51,7 +51,9 @@ fn choices(product: &Contraction, cores: i64) -> Vec<(f64, (Grid, [i64; 2]))> {
             let rows = tile_m.min(ceil_div(m, BLOCK_M) * BLOCK_M);
             let columns = tile_n.min(ceil_div(n, GRANULES[1]) * GRANULES[1]);
             let step = TILE_K.min(k) * (rows * columns + COPYING * rows + loading_b * columns);
-            for parts in part_counts(counts[2]).filter(|&parts| parts <= cores) {
+            for parts in part_counts(counts[2])
+                .filter(|&parts| parts <= cores && product.allows_parts(parts, true))
+            {
                 let grid = Grid::new(product, counts, parts);
                 let tile = grid.part_steps as f64 * step as f64 + (storing * rows * columns) as f64;
                 let adding = if parts > 1 { 1e6 + 128.0 * m as f64 * n as f64 } else { 0.0 };
@@ -75,14 +77,20 @@ fn launch(planner: &mut Planner, product: &Contraction, tile: [i64; 2], grid: &G
     }
     source.number("TILE_M", tile[0]);
     source.number("TILE_N", tile[1]);
+    let most = match product.is_open() {
+        true if product.moves_words(target) => 4,
+        true => 1,
+        false => (2 * width).min(16),
+    };
     for (loader, (name, size)) in Loader::both(product).iter().zip(["A", "B"].iter().zip(tile)) {
-        let lanes = loader.lanes((2 * width).min(16), target);
+        let lanes = loader.lanes(most, target);
         let (side_lanes, k_lanes) = if loader.along_k { (1, lanes) } else { (lanes, 1) };
         let sides = loader.sides(side_lanes, size);
         loader.define(&mut source, name, grid.batch, [sides, Runs::new(&product.k, k_lanes, 1)]);
         source.define(&format!("{name}_LANES"), lanes);
     }
-    let lanes = space::store_lanes(&product.stores[0].element, &product.n, 8, target);
+    let most = if product.is_open() { most } else { 8 };
+    let lanes = space::store_lanes(&product.stores[0].element, &product.n, most, target);
     loaders::define_store(&mut source, product, grid, tile, lanes);
     for (name, value) in [
         ("MOST_M", MOST_M),

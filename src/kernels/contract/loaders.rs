@@ -18,7 +18,10 @@ pub fn sum_type(product: &Contraction) -> &'static str {
 /// Runs of `lanes` rows, for tiles of `tile` rows.
 fn row_runs(product: &Contraction, lanes: i64, tile: i64) -> Runs {
     let Runs { run, lane } = Runs::new(&product.m, lanes, tile / lanes);
-    Runs { run: Axis::new(run.extent + product.spare_tiles() * tile / lanes), lane }
+    Runs {
+        run: Axis::open_if(run.is_open, run.extent + product.spare_tiles() * tile / lanes),
+        lane,
+    }
 }
 
 /// One factor, and the way that it lies in memory.
@@ -36,7 +39,11 @@ impl<'a> Loader<'a> {
             let loads = space::loads(&Expr::parts([factor]));
             let stride =
                 |axes: &[Axis]| Some(space::stride(space::largest(&loads)?, *axes.last()?));
-            let along_k = side.is_empty() || stride(&product.k) <= stride(side);
+            // An open side of one element has the layout that a longer one would have.
+            let is_column =
+                Axis::any_open(side) && Axis::volume(side) == 1 && stride(side) == Some(1);
+            let is_tie = stride(&product.k) == stride(side) && !(is_column && factor == &product.b);
+            let along_k = side.is_empty() || stride(&product.k) < stride(side) || is_tie;
             Self { product, factor, side, along_k }
         })
     }
@@ -47,6 +54,10 @@ impl<'a> Loader<'a> {
             true => row_runs(self.product, lanes, tile),
             false => Runs::new(self.side, lanes, tile / lanes),
         }
+    }
+
+    pub fn widest_lanes(&self) -> i64 {
+        space::largest(&space::loads(&Expr::parts([self.factor]))).map_or(4, space::widest_lanes)
     }
 
     /// The longest run, up to `most`, that it can read as whole words.

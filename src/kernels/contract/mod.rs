@@ -8,6 +8,7 @@ mod groups;
 mod hopper;
 mod loaders;
 mod mma;
+mod open;
 mod operands;
 mod pack;
 mod tiled;
@@ -49,14 +50,12 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
     if !planner.target.device.is_gpu {
         return cpu::plan(planner, &contraction).map(|()| true);
     }
-    if planner.target.tier == Tier::Hopper
-        && planner.attempt(|planner| hopper::plan(planner, &contraction))?
-    {
+    let tier =
+        if contraction.is_worth_tensor_cores() { planner.target.tier } else { Tier::Portable };
+    if tier == Tier::Hopper && planner.attempt(|planner| hopper::plan(planner, &contraction))? {
         return Ok(true);
     }
-    if planner.target.tier <= Tier::Mma
-        && planner.attempt(|planner| mma::plan(planner, &contraction))?
-    {
+    if tier <= Tier::Mma && planner.attempt(|planner| mma::plan(planner, &contraction))? {
         return Ok(true);
     }
     tiled::plan(planner, &contraction)
@@ -125,7 +124,7 @@ impl Contraction {
     }
 
     fn class_of_rows(&self) -> Option<i64> {
-        ROW_CLASSES.into_iter().find(|&class| Axis::volume(&self.m) <= class)
+        ROW_CLASSES.into_iter().find(|&class| Axis::volume(&self.m) <= class && !self.is_open())
     }
 
     /// The product to price in this one's place. A model meets every small count of rows, and
@@ -140,7 +139,7 @@ impl Contraction {
     /// How far past its last tile a kernel is told that rows may go. Small counts of rows then
     /// share one source, whether or not they fill their tiles.
     fn spare_tiles(&self) -> i64 {
-        self.class_of_rows().is_some().into()
+        (self.class_of_rows().is_some() || self.is_open()).into()
     }
 
     /// The same product over as few axes as its tensors' layouts allow.
@@ -167,7 +166,7 @@ impl Contraction {
 
     /// The same product, with the neighbours `outer` and `inner` of one list as one axis.
     fn merged(&self, outer: Axis, inner: Axis) -> Self {
-        let both = Axis::new(outer.extent * inner.extent);
+        let both = Axis::open_if(outer.is_open || inner.is_open, outer.extent * inner.extent);
         self.rewritten(&[outer, inner], both, 0)
     }
 
@@ -227,7 +226,7 @@ impl Contraction {
         part: Axis,
         launch: impl FnOnce(&mut Planner, &Self) -> Result<()>,
     ) -> Result<()> {
-        if part.extent == 1 {
+        if part.extent == 1 && !part.is_open {
             return launch(planner, self);
         }
         let partial = planner.temporary(self.sum_type, &self.part_axes(part))?;
@@ -271,7 +270,9 @@ struct Grid {
 
 impl Grid {
     fn new(contraction: &Contraction, [tiles_m, tiles_n, steps]: [i64; 3], parts: i64) -> Self {
-        let [part, batch] = [parts, Axis::volume(&contraction.batch)].map(Axis::new);
+        let part = Axis::open_if(parts > 1 && contraction.is_open(), parts);
+        let batch =
+            Axis::open_if(Axis::any_open(&contraction.batch), Axis::volume(&contraction.batch));
         let part_steps = space::ceil_div(steps, parts);
         Self { part, batch, tiles_m, tiles_n, steps, part_steps, band: 16 }
     }

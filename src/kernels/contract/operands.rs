@@ -39,6 +39,9 @@ pub fn prepared_as(
         }
     }
     let mut product = contraction.simplified();
+    if product.is_open() {
+        align_sides(planner, &mut product, types)?;
+    }
     let factors = [(&product.a, &product.m, types[0]), (&product.b, &product.n, types[1])];
     let along_side = factors.map(|(factor, side, data_type)| {
         data_type.bits() == 16 && has_rows(planner, factor, data_type, side[side.len() - 1])
@@ -76,6 +79,28 @@ pub fn prepared_as(
         }
     }
     Ok(Some(product.simplified()))
+}
+
+/// Packs the 16-bit factors that lie along their sides in that same order, so that one kernel
+/// multiplies them whether or not they were aligned.
+fn align_sides(
+    planner: &mut Planner,
+    product: &mut Contraction,
+    types: [DataType; 2],
+) -> Result<()> {
+    let factors = [(&mut product.a, &product.m), (&mut product.b, &product.n)];
+    for ((factor, side), data_type) in factors.into_iter().zip(types) {
+        let inner = side[side.len() - 1];
+        let is_along_side = factor.as_load().is_some_and(|it| space::stride(it, inner) == 1);
+        if data_type.bits() == 16
+            && is_along_side
+            && can_pack(factor, inner)
+            && !has_rows(planner, factor, data_type, inner)
+        {
+            *factor = pack::packed(planner, factor, side, data_type)?;
+        }
+    }
+    Ok(())
 }
 
 /// Whether `factor` is a load of `data_type` that lies in aligned rows along `axis`.

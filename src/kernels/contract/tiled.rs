@@ -1,9 +1,9 @@
 //! The product on any GPU: tiles in registers and local memory.
 
 use super::loaders::{self, Loader};
-use super::{Contraction, Grid, part_counts};
+use super::{Contraction, Grid, pack, part_counts};
 use crate::codegen::{Axis, Launch};
-use crate::device::{Device, Target};
+use crate::device::{Device, Target, Tier};
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::space::{Runs, ceil_div};
@@ -29,6 +29,11 @@ const TILES: [Tile; 7] = [
 ];
 
 impl Tile {
+    /// The smallest tile of an open product has one form, for any shape, unless it splits K.
+    fn is_smallest_open(self) -> bool {
+        self.m == 32
+    }
+
     fn group_size(self) -> i64 {
         self.m / self.item_m * (self.n / self.item_n)
     }
@@ -73,11 +78,22 @@ impl Tile {
 /// Makes the product's stores and returns true, if the device has room for a tile.
 pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
     let device = planner.target.device;
-    let tiles =
-        TILES.into_iter().filter(|tile| tile.fits(planner.target, contraction.sum_type.bits() / 8));
-    let alike = &contraction.with_class_of_rows();
-    let choices = tiles.flat_map(|tile| {
+    let mut tiles = Vec::from(TILES);
+    tiles.retain(|tile| tile.fits(planner.target, contraction.sum_type.bits() / 8));
+    let (alike, moves_words) =
+        (&contraction.with_class_of_rows(), contraction.moves_words(planner.target));
+    if contraction.is_open() {
+        // Tensor cores leave only thin products here, and guards on every load take registers.
+        let has_tensor_cores = planner.target.tier <= Tier::Mma
+            && pack::operand_types(contraction, planner.precision).is_some();
+        let largest = if has_tensor_cores { 64 } else { 128 };
+        tiles.retain(|it| it.m == it.n && it.m <= largest && (moves_words || it.item_m <= 8));
+        tiles.dedup_by_key(|tile| tile.m);
+    }
+    let choices = tiles.into_iter().flat_map(|tile| {
+        let splits = tile.is_smallest_open() || tile.m == 64 && moves_words;
         let counts = part_counts(tile.grid(contraction, 1).steps);
+        let counts = counts.filter(move |&parts| contraction.allows_parts(parts, splits));
         counts.map(move |parts| (tile.cost(alike, parts, device), (tile, parts)))
     });
     let Some((tile, parts)) = super::cheapest(choices.collect()) else {
@@ -92,6 +108,8 @@ pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
 
 fn launch(planner: &mut Planner, contraction: &Contraction, tile: Tile, grid: &Grid) -> Result<()> {
     let mut source = planner.source();
+    let has_one_form = contraction.is_open() && tile.is_smallest_open() && grid.part.extent == 1;
+    source.moves_words = !has_one_form && contraction.moves_words(planner.target);
     grid.declare(&mut source);
     let sum = loaders::sum_type(contraction);
     source.define("sum_t", sum);

@@ -37,7 +37,7 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<()> {
     let walked = runs.walk(Rewrite::default(), &walk.axes).stores(&walk.stores);
 
     let mut source = planner.source();
-    source.number("RUNS", runs.run.extent);
+    source.number("RUNS", runs.count());
     source.formula("STORE", &[("run", runs.run)], &[], Some(runs.lane), |formula| {
         if walk.is_sliding {
             formula.fetch_neighbours(&Expr::parts(walked.iter().map(|store| &store.value)));
@@ -46,7 +46,7 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<()> {
     });
     // Strips take many registers, which smaller groups share out with less left over.
     let group_size = planner.group_size(if walk.stores.len() > stores.len() { 128 } else { 256 });
-    let groups = ceil_div(runs.run.extent, group_size);
+    let groups = ceil_div(runs.count(), group_size);
     let launch = Launch { entry: "map", text: include_str!("map.cl"), groups, group_size };
     planner.launch("map", source, launch)
 }
@@ -64,6 +64,9 @@ impl Walk {
         walk.lanes = space::store_lanes(&walk.stores[0].element, &walk.axes, most, target);
         let in_folds = space::loads(&Expr::parts(&space::folds(&walk.stores)));
         let Some(window) = space::largest(&in_folds) else { return walk };
+        if Axis::any_open(&window.axes()) {
+            return Self { lanes: 1, ..walk };
+        }
         match space::lanes(window, &walk.axes, walk.lanes, target) {
             1 => walk.sliding(target).unwrap_or(Self { lanes: 1, ..walk }),
             lanes => Self { lanes, ..walk },

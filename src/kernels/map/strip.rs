@@ -23,7 +23,9 @@ pub fn stripped(walk: &Walk, target: Target) -> Option<Walk> {
     let (Walk { axes, lanes, is_sliding, .. }, lead) = (walk, &walk.stores[0].element);
     let is_narrow = lanes * lead.data_type.bits() < 64;
     let usual = if is_narrow { 8 } else { 4 };
-    if !walk.has_items_for(lanes * usual, target) {
+    let pays =
+        if Axis::any_open(axes) { is_narrow } else { walk.has_items_for(lanes * usual, target) };
+    if !pays {
         return None;
     }
     let has_windows = *is_sliding || !space::folds(&walk.stores).is_empty();
@@ -31,7 +33,8 @@ pub fn stripped(walk: &Walk, target: Target) -> Option<Walk> {
     let loads = space::loads(&Expr::parts(stores.iter().map(|store| &store.value)));
     // The loads of sliding windows are single elements, several of which are fetched together.
     let most = if *is_sliding { MOST_LOADS * (lanes / 2).min(3) } else { MOST_LOADS };
-    let priced = axes[..axes.len() - 1].iter().filter(|axis| axis.extent > 1).filter_map(|&axis| {
+    let is_long = |axis: &&Axis| axis.extent > 1 || axis.is_open;
+    let priced = axes[..axes.len() - 1].iter().filter(is_long).filter_map(|&axis| {
         let strip = Strip::along(axis, usual, has_windows);
         let walked = strip.at(0).element(lead);
         let keeps_lanes = space::lanes(&walked, &strip.axes(axes), *lanes, target) == *lanes;
@@ -53,7 +56,9 @@ impl Strip {
         let dividing = (2..=8).filter(|length| has_windows && axis.extent % length == 0);
         let nearest = dividing.min_by_key(|&length| 8 * length.max(usual) / length.min(usual));
         let length = nearest.unwrap_or(usual);
-        Self { axis, outer: Axis::new(ceil_div(axis.extent, length)), length }
+        // With a spare strip, every result has a guard, whatever the last strip holds.
+        let count = ceil_div(axis.extent, length) + i64::from(axis.is_open);
+        Self { axis, outer: Axis::open_if(axis.is_open, count), length }
     }
 
     fn at(&self, number: i64) -> Rewrite {

@@ -36,7 +36,10 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
     };
     let Some((load, src, x, y)) = parts.iter().find_map(crossing) else { return Ok(false) };
     let others = space::without(&space::without(&axes, &x), &y);
-    let [short_x, short_y] = [&x, &y].map(|axes| next_power_of_two(Axis::volume(axes)).min(SIDE));
+    let [short_x, short_y] = [&x, &y].map(|axes| match Axis::any_open(axes) {
+        true => SIDE,
+        false => next_power_of_two(Axis::volume(axes)).min(SIDE),
+    });
     let length_x = if short_x < SIDE { short_x } else { SIDE * SIDE / short_y };
     let side_x = Side::new(dst, &x, length_x, Some(&y), target);
     let length_y = SIDE * SIDE / length_x;
@@ -83,10 +86,11 @@ impl<'a> Side<'a> {
         beyond: Option<&[Axis]>,
         target: Target,
     ) -> Self {
-        let most = (128 / element.data_type.bits()).min(16);
+        let most = space::widest_lanes(element);
         let is_flat = beyond.is_some_and(|beyond| {
             let extent = Axis::volume(axes);
             extent < length
+                && !Axis::any_open(axes)
                 && extent % 2 == 1
                 && space::lanes(element, &[beyond, axes].concat(), most, target) == most
         });
@@ -95,7 +99,8 @@ impl<'a> Side<'a> {
     }
 
     fn tiles(&self) -> i64 {
-        ceil_div(Axis::volume(self.axes), self.length)
+        // A count of one would vanish from the source.
+        ceil_div(Axis::volume(self.axes), self.length).max(1 + i64::from(Axis::any_open(self.axes)))
     }
 
     /// Defines this side's constants, and the macro `body` for one run along it.

@@ -23,7 +23,7 @@ fn in_pieces(reduction: &Reduction, piece: &[Axis], planner: &Planner) -> Option
         return None;
     }
     let start = Rewrite::default().walk(piece, 0).index(&lead.offset);
-    let widened = Axis::new(ceil_div(length + lanes - 1, lanes) * lanes);
+    let widened = Axis::open_if(reduction.is_open(), ceil_div(length + lanes - 1, lanes) * lanes);
     let position = widened - start % lanes;
     let mut rewrite = Rewrite::default().walk(piece, &position);
     let terms = [&terms[..terms.len() - piece.len()], &[widened]].concat();

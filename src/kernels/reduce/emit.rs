@@ -57,7 +57,7 @@ pub fn launch(planner: &mut Planner, reduction: &Reduction, teams: Teams) -> Res
     kept.define_twins(&mut source, reduction, &mut rewrite, twins);
 
     source.include(include_str!("share.cl"));
-    if teams.chunks() > 1 && !reduction.term_stores.is_empty() {
+    if !teams.is_resident() && !reduction.term_stores.is_empty() {
         source.include(include_str!("cache_hints.cl"));
     }
     let (groups, group_size) = (twins * teams.groups, teams.group_size);
@@ -125,7 +125,7 @@ impl Kept {
     /// Of a resident row's steps, only a member's last may lie past the end.
     fn promise_early_steps(&self, formula: &mut Formula) {
         let Teams { size, held, .. } = self.teams;
-        if self.teams.chunks() == 1 && held > 1 {
+        if self.teams.has_whole_early_steps() {
             formula.promise("item < HELD - 1", self.terms.run, (held - 1) * size);
         }
     }
@@ -139,17 +139,23 @@ impl Kept {
             ("ALONG_ROW", along_row.into()),
             ("JOINED", Axis::volume(&reduction.joined)),
             ("LANES", lanes),
-            ("TEAM", size),
             ("HELD", held),
             ("WORDS", words),
-            ("RESIDENT", (chunks == 1).into()),
+            ("RESIDENT", self.teams.is_resident().into()),
             ("KEPT", self.teams.kept(reduction, words, source.target)),
             ("EXCHANGE_BYTES", exchange_bytes),
             ("HAS_TERM_STORES", is_stored.into()),
         ] {
             source.define(name, value);
         }
-        if chunks == 1 {
+        source.define("OPEN_TEAM", u8::from(self.teams.has_open_size()));
+        if self.teams.has_open_size() {
+            source.number("TEAM_LOG2", size.ilog2().into());
+            source.define("TEAM", "(1u << TEAM_LOG2)");
+        } else {
+            source.define("TEAM", size);
+        }
+        if self.teams.is_resident() {
             source.define("CHUNKS", 1)
         } else {
             source.number("CHUNKS", chunks)
@@ -167,7 +173,7 @@ impl Kept {
         let has_one_count =
             |sum: &Centred| along_row || !sum.guards.iter().any(|it| it.varies_along(&[lane]));
         let running = anchor
-            .filter(|_| self.teams.chunks() > 1)
+            .filter(|_| !self.teams.is_resident())
             .and_then(|anchor| Some((Centred::of(fold(&self.stages[1][0].0))?, anchor)))
             .filter(|(sum, _)| has_one_count(sum));
         // A sum for each lane makes shorter chains, but each would have a centre to keep up.

@@ -2,6 +2,7 @@
 
 mod align;
 mod emit;
+mod open;
 mod split;
 mod teams;
 
@@ -41,6 +42,16 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
     else {
         return Ok(false);
     };
+    if let Some(opened) = reduction.opened() {
+        return planner.dispatch(opened).map(|()| true);
+    }
+    if !reduction.columns.is_empty() && reduction.is_open() {
+        // The columns come first, since the other stores may overwrite what they read.
+        planner.dispatch(reduction.columns)?;
+        return planner
+            .dispatch([reduction.row_stores, reduction.term_stores].concat())
+            .map(|()| true);
+    }
     if !reduction.columns.is_empty() {
         let Some(teams) = Teams::with_columns(&reduction, planner) else { return Ok(false) };
         return emit::launch(planner, &reduction, teams).map(|()| true);
@@ -55,7 +66,8 @@ pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
     let whole = aligned.as_ref().unwrap_or(&reduction);
     let teams = Teams::new(whole, planner);
     let is_short = Axis::volume(&reduction.terms) <= SHORT_ROW || teams.size == 1;
-    if is_short && reduction.term_stores.is_empty() {
+    let shares_long_rows_kernel = teams.has_open_size() && !reduction.adds_partial_sums();
+    if is_short && reduction.term_stores.is_empty() && !shares_long_rows_kernel {
         return Ok(false);
     }
     match spread {

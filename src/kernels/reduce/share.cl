@@ -9,10 +9,11 @@
 #endif
 
 // One value, among the TEAM neighbours of which this one is `member`. It takes at most two rounds
-// of up to FAN, since barriers cost more than reads.
+// of up to FAN, since barriers cost more than reads. An OPEN_TEAM, whose size comes with the launch,
+// takes both, since CPUs compile a barrier under a condition badly.
 #define FAN 32
 #define SHARE_ROUND(T, combine, value, spacing, count)                                              \
-    if (count > 1) {                                                                                \
+    if (OPEN_TEAM || count > 1) {                                                                   \
         __local T *const values = (__local T *)exchange;                                            \
         barrier(CLK_LOCAL_MEM_FENCE);                                                               \
         values[get_local_id(0)] = value;                                                            \
@@ -28,7 +29,7 @@
 // NVIDIA's warps exchange 32-bit values without memory or barriers.
 #if PTX >= 70
 #define SHUFFLE(T, combine, value, count)                                                          \
-    UNROLL for (uint distance = (count) / 2; distance > 0; distance /= 2) {                        \
+    UNROLL for (uint distance = 16; distance > 0; distance /= 2) if (distance < (count)) {         \
         union { T number; uint bits; } other = {value};                                            \
         asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(other.bits) : "r"(distance)); \
         value = combine(value, other.number);                                                      \

@@ -52,7 +52,8 @@ fn in_parts(
     length: i64,
 ) -> Result<()> {
     let (stores, volume) = (whole.stores(), Axis::volume(cut));
-    let [part, term] = [ceil_div(volume, length), length].map(Axis::new);
+    let [part, term] =
+        [ceil_div(volume, length), length].map(|it| Axis::open_if(whole.is_open(), it));
     let mut walk = Rewrite::default().walk(cut, part * length + term);
     let uncut = space::without(&whole.terms, cut);
     let count =

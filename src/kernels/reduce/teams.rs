@@ -13,6 +13,8 @@ const HELD_BYTES: i64 = 64;
 const ACROSS_BYTES: i64 = 256;
 /// The most sums down the columns that a member has registers for.
 const MOST_COLUMN_SUMS: i64 = 48;
+/// The one larger group of open reductions.
+const LARGE_OPEN_GROUP: i64 = 512;
 
 #[derive(Clone, Copy)]
 pub struct Teams {
@@ -26,6 +28,8 @@ pub struct Teams {
     pub steps: i64,
     /// The steps of a chunk.
     pub held: i64,
+    /// Whether the reduction is open: its kernel then assumes nothing of the length of a row.
+    is_open: bool,
 }
 
 impl Teams {
@@ -54,6 +58,9 @@ impl Teams {
             (usual / neighbours).clamp(1, next_power_of_two(filling))
         };
         let size = next_power_of_two(ceil_div(steps, most_held)).min(largest);
+        if reduction.is_open() {
+            return Self::open(reduction, planner, along_row, size);
+        }
         let teams = Self::sized(reduction, planner, size, usual.max(size));
         // Far past what it can keep, a group of several tensors does better with single steps.
         let is_streamed = teams.is_large() && reduction.held().len() > 1 && teams.chunks() > 8;
@@ -63,11 +70,24 @@ impl Teams {
         teams
     }
 
+    /// Teams of about `size`. Across rows, their size shapes local memory, so it has few classes.
+    fn open(reduction: &Reduction, planner: &Planner, along_row: bool, size: i64) -> Self {
+        let size = match (along_row, size) {
+            (true, _) => size.min(LARGE_OPEN_GROUP),
+            (false, ..4) => 1,
+            (false, ..32) => 8,
+            (false, _) => 64,
+        };
+        let size = planner.group_size(size);
+        Self::sized(reduction, planner, size, planner.group_size(USUAL_GROUP).max(size))
+    }
+
     fn sized(reduction: &Reduction, planner: &Planner, size: i64, group_size: i64) -> Self {
         let Extents { along_row, lanes, rows, steps, most_held, .. } = reduction.extents(planner);
         let (steps, groups) = (ceil_div(steps, size), ceil_div(rows, group_size / size));
-        let held = ceil_div(steps, ceil_div(steps, most_held));
-        Self { along_row, lanes, size, group_size, groups, steps, held }
+        let is_open = reduction.is_open();
+        let held = if is_open { most_held } else { ceil_div(steps, ceil_div(steps, most_held)) };
+        Self { along_row, lanes, size, group_size, groups, steps, held, is_open }
     }
 
     /// Groups that span whole sets of joined rows, if there are enough of those for the device.
@@ -79,8 +99,12 @@ impl Teams {
             neighbours *= 2;
         }
         let most = planner.group_size(1024).min(768 / reduction.held().len().max(1) as i64);
-        let size = next_power_of_two(ceil_div(steps, most_held))
-            .min(1 << (most / neighbours).checked_ilog2()?);
+        let largest = 1 << (most / neighbours).checked_ilog2()?;
+        let size = match next_power_of_two(ceil_div(steps, most_held)) {
+            size if reduction.is_open() && 8 * size <= largest => largest / 8,
+            _ if reduction.is_open() => largest,
+            size => size.min(largest),
+        };
         let teams = Self::sized(reduction, planner, size, size * neighbours);
         let local_bytes = planner.target.most_local_bytes() as i64;
         let fills = teams.fill_their_waves(planner) || teams.chunks() <= 4;
@@ -104,7 +128,31 @@ impl Teams {
             if Axis::volume(&reduction.rows) * size > 8 * few * group_size { full } else { few };
         let fits =
             along_row && size <= planner.group_size(if steps * sums > 32 { 256 } else { 512 });
-        fits.then_some(Self { along_row, lanes, size, group_size, groups, steps, held: steps })
+        fits.then_some(Self {
+            along_row,
+            lanes,
+            size,
+            group_size,
+            groups,
+            steps,
+            held: steps,
+            is_open: false,
+        })
+    }
+
+    /// Whether their size is passed with the launch.
+    pub fn has_open_size(self) -> bool {
+        self.is_open && self.along_row
+    }
+
+    /// Whether the kernel is made for rows of one chunk.
+    pub fn is_resident(self) -> bool {
+        self.chunks() == 1 && (!self.is_open || self.along_row && !self.is_large())
+    }
+
+    /// Whether the kernel is made for rows in which only a member's last step may lie past the end.
+    pub fn has_whole_early_steps(self) -> bool {
+        self.is_resident() && self.held > 1 && !self.is_open
     }
 
     pub fn is_large(self) -> bool {
@@ -136,7 +184,7 @@ impl Teams {
         let chunk_bytes = 4 * self.held * words * self.group_size;
         let room = (local_bytes - self.exchange_bytes(reduction)) / chunk_bytes;
         // Smaller groups would crowd each other out of their compute unit.
-        let keeps = self.is_large() && !reduction.term_stores.is_empty();
+        let keeps = self.is_large() && !self.is_open && !reduction.term_stores.is_empty();
         if keeps { room.clamp(0, self.chunks() - 1) } else { 0 }
     }
 
@@ -173,10 +221,11 @@ impl Reduction {
         let (axes, count, most) =
             if along_row { (&self.terms, &mut steps, 16) } else { (&self.rows, &mut rows, 8) };
         let most = space::most_lanes(&space::elements(&self.stores())).min(most);
-        let lanes = space::lanes(&self.lead, axes, most, planner.target);
+        let lanes = space::shared_lanes(&self.lead, axes, most, planner.target);
         *count = ceil_div(*count, lanes);
         let step_bytes = ceil_div(lanes * self.lead.data_type.bits(), 8);
-        let most_held = (HELD_BYTES / step_bytes).clamp(2, if along_row { 8 } else { 16 });
+        let most_held =
+            (HELD_BYTES / step_bytes).clamp(2, if along_row || self.is_open() { 8 } else { 16 });
         Extents { along_row, lanes, rows, steps, step_bytes, most_held }
     }
 }

@@ -33,7 +33,7 @@ impl Grouping {
 
     /// From a sum over the shared axes to the mean. That of nothing is zero.
     fn averaged(&self, sum: Expr) -> Expr {
-        sum / Axis::volume(&self.shared).max(1) as f64
+        sum.per(Axis::volume(&self.shared).max(1))
     }
 
     fn mean(&self, term: &Expr) -> Expr {

@@ -5,7 +5,7 @@ mod portable;
 mod tensor;
 mod weights;
 
-use super::{Contraction, cpu, operands, pack};
+use super::{Contraction, Grid, cpu, operands, pack};
 use crate::codegen::Axis;
 use crate::device::Tier;
 use crate::error::Result;
@@ -15,10 +15,15 @@ use crate::kernels::Planner;
 const FEWEST_COLUMNS: i64 = 16;
 const FEWEST_TERMS: i64 = 256;
 
+/// An open product's sums always go through scratch, so that one kernel serves any count of parts.
+fn grid(product: &Contraction, counts: [i64; 3], parts: i64) -> Grid {
+    Grid { part: Axis::open_if(product.is_open(), parts), ..Grid::new(product, counts, parts) }
+}
+
 /// Makes the product's stores and returns true, if it is of this kind.
 pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
     let mut product = contraction.simplified();
-    if Axis::volume(&product.m) > Axis::volume(&product.n) {
+    if Axis::volume(&product.m) > Axis::volume(&product.n) && !product.is_open() {
         product = product.transposed();
     }
     let [rows, columns, terms] = [&product.m, &product.n, &product.k].map(|it| Axis::volume(it));
@@ -35,6 +40,7 @@ pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
     }
     let types = pack::operand_types(&product, planner.precision);
     let suits_tiles = has_tensor_cores
+        && product.is_worth_tensor_cores()
         && rows > 1
         && types.is_some_and(|[_, b]| b == operands::data_type(&product.b));
     Ok(rows <= portable::MOST_ROWS && !suits_tiles && portable::plan(planner, &product)?)

@@ -1,11 +1,12 @@
 //! Few rows on any GPU.
 
-use crate::codegen::{Axis, Expr, Launch};
+use super::grid;
+use crate::codegen::{Axis, Launch};
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::contract::loaders::{self, Loader};
-use crate::kernels::contract::{Contraction, Grid, part_counts};
-use crate::kernels::space::{self, Runs, ceil_div};
+use crate::kernels::contract::{Contraction, part_counts};
+use crate::kernels::space::{Runs, ceil_div};
 
 /// Past this, arithmetic sets the pace, and tiles do it better.
 pub const MOST_ROWS: i64 = 16;
@@ -15,11 +16,13 @@ const MOST_VALUES: i64 = 64;
 /// Makes the product's stores and returns true, if the device has room for a work-group.
 pub fn plan(planner: &mut Planner, product: &Contraction) -> Result<bool> {
     let device = planner.target.device;
-    let loads = space::loads(&Expr::parts([&product.b]));
-    let lanes = space::largest(&loads).map_or(4, |b| (128 / b.data_type.bits()).min(16));
-    let rows =
-        [1, 4].into_iter().find(|&rows| Axis::volume(&product.m) <= rows).unwrap_or(MOST_ROWS);
     let [mut a, b] = Loader::both(product);
+    let (lanes, is_open) = (b.widest_lanes(), product.is_open());
+    let holds = |&rows: &i64| Axis::volume(&product.m) <= rows && !(is_open && rows == 1);
+    let rows = [1, 4].into_iter().find(holds).unwrap_or(MOST_ROWS);
+    if is_open && rows == MOST_ROWS && product.b.as_load().is_some() {
+        return Ok(false);
+    }
     a.along_k = true;
     // Such a product is a plain reduction of each column, which has a faster kernel.
     if rows == 1 && b.along_k && product.b.as_load().is_some() {
@@ -40,15 +43,18 @@ pub fn plan(planner: &mut Planner, product: &Contraction) -> Result<bool> {
 
     let (columns, depths) =
         (Runs::new(&product.n, item_n, items_n), Runs::new(&product.k, item_k, items_k));
-    let counts = [1, columns.run.extent / items_n, depths.run.extent / items_k];
+    let counts = [1, columns.count() / items_n, depths.count() / items_k];
     // A GPU needs several work-groups on each compute unit to keep memory busy.
     let wanted = 3 * device.compute_units as i64;
-    let grids = part_counts(counts[2]).map(|parts| Grid::new(product, counts, parts));
+    let allowed = part_counts(counts[2]).filter(|&parts| product.allows_parts(parts, true));
+    let grids = allowed.map(|parts| grid(product, counts, parts));
     let grid = grids.min_by_key(|grid| ((wanted - grid.tiles()).max(0), grid.tiles()));
     let Some(grid) = grid else { return Ok(false) };
 
+    let moves_words = product.moves_words(planner.target);
     product.in_parts(planner, grid.part, |planner, product| {
         let mut source = planner.source();
+        source.moves_words = moves_words;
         grid.declare(&mut source);
         source.define("sum_t", loaders::sum_type(product));
         for (name, value) in

@@ -50,6 +50,7 @@ pub fn plan(planner: &mut Planner, product: &Contraction) -> Result<bool> {
     let (streamed, target) = (&streamed, planner.target);
     let priced = streamed.tiles(target).flat_map(|tile| {
         let counts = part_counts(streamed.grid(tile, 1).steps);
+        let counts = counts.filter(|&parts| streamed.product.allows_parts(parts, true));
         counts.map(move |parts| (streamed.cycles(tile, parts, target), (tile, parts)))
     });
     let Some((tile, parts)) = cheapest(priced.collect()) else { return Ok(false) };
@@ -97,7 +98,7 @@ impl Streamed {
     fn grid(&self, tile: Tile, parts: i64) -> Grid {
         let Contraction { m, n, k, .. } = &self.product;
         let sizes = [(m, tile.rows), (n, 16 * tile.bands), (k, tile.warps * self.own_terms(tile))];
-        Grid::new(
+        super::grid(
             &self.product,
             sizes.map(|(axes, size)| ceil_div(Axis::volume(axes), size)),
             parts,
@@ -129,6 +130,10 @@ impl Streamed {
                 [3, 4].map(|stages| Tile { rows, bands, warps, own_chunks, stages })
             })
         });
+        let is_shared = move |tile: &Tile| {
+            (tile.warps, tile.own_chunks, tile.bands, tile.stages) == (4, 4, most_bands.min(2), 3)
+        };
+        let tiles = tiles.filter(move |tile| !self.product.is_open() || is_shared(tile));
         tiles.filter(move |&tile| self.local_bytes(tile) <= most_bytes)
     }
 
@@ -184,8 +189,9 @@ impl Streamed {
         ] {
             source.define(name, value);
         }
-        let (rows, columns) =
-            ((grid.tiles_m + product.spare_tiles()) * tile.rows, grid.tiles_n * 16 * tile.bands);
+        let (rows, spare) =
+            ((grid.tiles_m + product.spare_tiles()) * tile.rows, product.open_spare());
+        let columns = (grid.tiles_n + spare) * 16 * tile.bands;
         let step = tile.warps * self.own_terms(tile);
         let line = |axes| Line { axes, granule: 1 };
         let a = product.a.as_load().expect("a packed factor is a load");
@@ -193,7 +199,7 @@ impl Streamed {
             ("COPY_A", a, (line(&product.m), rows)),
             ("COPY_B", &self.weights.element, (line(&product.n), columns)),
         ] {
-            let lines = [side, (line(&product.k), grid.steps * step)];
+            let lines = [side, (line(&product.k), (grid.steps + spare) * step)];
             stages::define_copy(&mut source, name, element, (&product.batch, grid.batch), lines);
         }
         let groups = Axis::new((grid.steps + 2 * tile.stages) * step / self.group_terms(tile));

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::boxed::{Boxed, cuts};
 use super::tile::{BLOCK_WIDTHS, Tile};
-use super::{cost, emit};
+use super::{BLOCK, cost, emit};
 use crate::codegen::{Axis, View};
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -37,14 +37,19 @@ impl Choice {
         for product in [product.clone(), product.clone().transposed()] {
             let prices = cost::Prices::new(&product, units);
             let stand_in = stand_in_for_parts(&product);
-            let widths = |cut| BLOCK_WIDTHS.map(|n| Boxed::new(planner, &product, &cut, n));
+            let is_open = product.is_open();
+            let widths = |cut| {
+                let widths = BLOCK_WIDTHS.iter().filter(|&&n| n == BLOCK || !is_open);
+                Vec::from_iter(widths.map(|&n| Boxed::new(planner, &product, &cut, n)))
+            };
             for whole in cuts(&product).flat_map(widths).flatten().map(Rc::new) {
                 let in_parts = LazyCell::new(|| whole.storing(planner, stand_in.clone()));
                 let mut add = |boxed: &Boxed, tile, parts| {
                     let cycles = prices.cycles(boxed, tile, parts);
                     choices.push(Self { cycles, boxed: whole.clone(), tile, parts });
                 };
-                for tile in Tile::all(&whole) {
+                for tile in if is_open { Tile::shared(&whole) } else { Tile::all(&whole).collect() }
+                {
                     if tile.fits(&whole) {
                         add(&whole, tile, 1);
                     }
@@ -54,11 +59,13 @@ impl Choice {
                     if least <= most && tile.fits(&in_parts) {
                         let counts =
                             part_counts(whole.k.count()).filter(|it| (least..=most).contains(it));
+                        let splits = tile.consumers == 1 || whole.waits_each_step();
+                        let counts = counts.filter(|&parts| product.allows_parts(parts, splits));
                         counts.for_each(|parts| add(&in_parts, tile, parts));
                     }
                 }
             }
-            if cost::class_of_rows(&product).is_some() && !choices.is_empty() {
+            if (is_open || cost::class_of_rows(&product).is_some()) && !choices.is_empty() {
                 break;
             }
         }

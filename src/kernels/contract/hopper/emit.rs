@@ -35,6 +35,7 @@ pub fn launch(
     let [producer_registers, consumer_registers] = tile.registers();
 
     let mut source = planner.source();
+    source.moves_words = !product.is_open() || epilogue.dst.is_some();
     sm90::declare(&mut source);
     grid.declare(&mut source);
     let maps = source.data(maps.slot, maps.data_type);
@@ -82,11 +83,12 @@ pub fn launch(
     source.number("IS_B_READ_ONCE", once_b.into());
     source.number("TILES_THAT_LOAD_B", boxed.tiles_that_load_b(tile, grid, groups));
     source.number("PREFETCHED_STEPS", Boxed::prefetched_steps(tile, grid, groups));
+    let spare = product.open_spare();
     let counters = Counters {
         part: ("part", grid.part),
         batch: ("batch", grid.batch),
-        block_m: ("block_m", Axis::new(grid.tiles_m * tile.blocks_m())),
-        block_n: ("block_n", Axis::new(grid.tiles_n * tile.blocks_n)),
+        block_m: ("block_m", Axis::new((grid.tiles_m + spare) * tile.blocks_m())),
+        block_n: ("block_n", Axis::new((grid.tiles_n + spare) * tile.blocks_n)),
     };
     define_multiply(&mut source, product, tile.columns(), boxed.has_a_in_registers());
     define_copies(&mut source, boxed, &counters);
@@ -163,7 +165,8 @@ fn define_copies(source: &mut Source, boxed: &Boxed, counters: &Counters) {
 /// `PREFETCH_B` asks the cache for one line of a block's box.
 fn define_prefetch(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     let (product, &Counters { batch, block_n, .. }) = (&boxed.contraction, counters);
-    let [line, step] = [boxed.n.volume(), boxed.k.count()].map(Axis::new);
+    let line = Axis::new(boxed.n.volume());
+    let step = Axis::open_if(product.is_open(), boxed.k.count() + product.open_spare());
     let terms = boxed.k.volume();
     let (column, term) = match is_along_k(&product.b, product) {
         true => (line.into(), Index::from(0)),
@@ -183,7 +186,8 @@ fn define_prefetch(source: &mut Source, boxed: &Boxed, counters: &Counters) {
 fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     let (product, epilogue) = (&boxed.contraction, &boxed.epilogue);
     let &Counters { part, batch, block_m, block_n } = counters;
-    let [row, pair, lane] = [BLOCK, boxed.n.volume() / 2, 2].map(Axis::new);
+    // A spare row keeps the test that a block of fewer rows needs.
+    let [row, pair, lane] = [BLOCK + product.open_spare(), boxed.n.volume() / 2, 2].map(Axis::new);
     let at = |row: Index, column: Index| {
         let rewrite = Rewrite::default().walk(&product.batch, batch.1);
         boxed.n.walk(boxed.m.walk(rewrite, block_m.1, row), block_n.1, column)

@@ -8,6 +8,7 @@ use crate::kernels::contract::Contraction;
 use crate::kernels::contract::pack::has_rows_along;
 use crate::kernels::sm90::boxes::{Blocks, TensorMap};
 use crate::kernels::space;
+use crate::plan::Slot;
 
 /// The most values that are kept in local memory for each column.
 const MOST_COLUMN_VALUES: usize = 4;
@@ -80,7 +81,9 @@ impl Epilogue {
             _ => false,
         };
         let is_number = parts.iter().find(tests_for_nan).cloned();
-        let can_stage = product.stores.len() == 1 && (8..=32).contains(&dst_bits);
+        // An open product's partial sums have one kernel, for any length of row.
+        let is_shared = product.is_open() && matches!(dst.slot, Slot::Scratch { .. });
+        let can_stage = product.stores.len() == 1 && (8..=32).contains(&dst_bits) && !is_shared;
         let dst = can_stage.then(|| map(dst)).flatten();
         Self { chunk_n, dst_bits, is_turned, dst, residual, columns, is_number, operations }
     }

@@ -24,7 +24,8 @@ const BLOCK: i64 = 64;
 
 /// Makes the product's stores and returns true, if its types and layouts allow.
 pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
-    let Some(unpacked) = across_k_in_tf32(planner, contraction) else {
+    let unpacked = (!contraction.is_open()).then(|| across_k_in_tf32(planner, contraction));
+    let Some(unpacked) = unpacked.flatten() else {
         return prepare_and_launch(planner, contraction, f64::INFINITY);
     };
     let packing = cost::pass_cycles(8.0 * pack::size(&unpacked.boxed.contraction.a) as f64);
@@ -64,6 +65,9 @@ fn prepare_and_launch(
     let choices = Choice::all(planner, &product);
     let best = Choice::best_of(&choices);
     let Some(direct) = best.filter(|it| it.cycles < most_cycles) else { return Ok(false) };
+    if product.is_open() {
+        return direct.launch(planner).map(|()| true);
+    }
     let is_scattered = direct.boxed.epilogue.dst.is_none();
     if is_scattered
         && planner.attempt(|planner| through_scratch(planner, &product, direct.cycles))?

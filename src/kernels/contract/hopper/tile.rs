@@ -45,6 +45,19 @@ impl Tile {
         })
     }
 
+    /// For an open product: the largest of the usual tiles that fits, and a small one.
+    pub fn shared(boxed: &Boxed) -> Vec<Tile> {
+        let tile = |consumers, blocks_n| Tile {
+            consumers,
+            takes_turns: false,
+            own_blocks: 1,
+            blocks_n,
+            block_n: BLOCK,
+        };
+        let large = [tile(2, 4), tile(2, 2)].into_iter().find(|tile| tile.fits(boxed));
+        large.into_iter().chain([tile(1, 2)]).collect()
+    }
+
     pub fn fits(self, boxed: &Boxed) -> bool {
         let (epilogue, stages) = (&boxed.epilogue, self.stages(boxed));
         let waits_ahead = self.takes_turns && epilogue.residual.is_some();

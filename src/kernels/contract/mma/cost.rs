@@ -52,7 +52,9 @@ const TILES: [Tile; 8] = [
 pub(super) fn tiles(product: &Contraction) -> impl Iterator<Item = Tile> {
     // The swizzle needs a power of two along memory.
     let is_free = is_along_k(&product.a, product);
-    TILES.into_iter().filter(move |tile| is_free || tile.m.count_ones() == 1)
+    let is_open = product.is_open();
+    let tiles = TILES.into_iter().filter(move |tile| is_free || tile.m.count_ones() == 1);
+    tiles.filter(move |tile| !is_open || tile.m == tile.n && tile.m >= 64)
 }
 
 /// A compute unit is as slow as the work of all its tiles, or as the waits of those that follow

@@ -56,7 +56,8 @@ pub fn plan(planner: &mut Planner, contraction: &Contraction) -> Result<bool> {
     for tile in cost::tiles(&product) {
         let price =
             |parts| (cost::cycles(&alike, tile, parts, planner.target.device), (tile, parts));
-        priced.extend(part_counts(tile.grid(&product, 1).steps).map(price));
+        let counts = part_counts(tile.grid(&product, 1).steps);
+        priced.extend(counts.filter(|&it| product.allows_parts(it, tile.m <= 64)).map(price));
     }
     let Some((tile, parts)) = super::cheapest(priced) else { return Ok(false) };
     let grid = tile.grid(&product, parts);
@@ -105,7 +106,7 @@ fn launch(planner: &mut Planner, product: &Contraction, tile: Tile, grid: &Grid)
         );
     };
     define("A", &product.a, (m, (grid.tiles_m + product.spare_tiles()) * tile.m));
-    define("B", &product.b, (n, grid.tiles_n * tile.n));
+    define("B", &product.b, (n, (grid.tiles_n + product.open_spare()) * tile.n));
     define_finish(&mut source, product, tile, grid);
 
     let label = format!("mma:{}x{}{}", tile.m, tile.n, grid.suffix());
@@ -118,13 +119,15 @@ fn launch(planner: &mut Planner, product: &Contraction, tile: Tile, grid: &Grid)
 fn define_finish(source: &mut Source, product: &Contraction, tile: Tile, grid: &Grid) {
     let [m, n, _] = lines(product);
     let dst = &product.stores[0].element;
-    let runs = |lanes: i64| [grid.tiles_n * tile.n / lanes, lanes].map(Axis::new);
+    let columns = (grid.tiles_n + product.open_spare()) * tile.n;
+    let runs = |lanes: i64| [columns / lanes, lanes].map(Axis::new);
     let moves_as_words = |&lanes: &i64| {
         let [run, lane] = runs(lanes);
         let walked = n.walk(Rewrite::default(), run * lanes + lane).element(dst);
         walked.run_words(lane, source.target).is_some_and(|words| words <= 4)
     };
-    let lanes = [8, 4, 2].into_iter().find(moves_as_words);
+    let is_shared = |&lanes: &i64| !product.is_open() || lanes == space::widest_lanes(dst).min(8);
+    let lanes = [8, 4, 2].into_iter().filter(is_shared).find(moves_as_words);
     let lanes = lanes.unwrap_or(space::lanes_without_words(dst, 8));
     let at_once = (BAND * tile.warp_n / lanes / 32).min(4);
     source.define("LANES", lanes);

@@ -68,7 +68,7 @@ pub fn define_copy(
     let axes = [("batch", batch), ("row", row), ("chunk", number)];
     source.formula(name, &axes, &["to"], None, |formula| {
         let (from, is_inside) = (formula.address(&first), formula.condition(&first.bounds));
-        if last.extent % lanes == 0 {
+        if last.extent % lanes == 0 && !last.is_open {
             return formula.line(format!("copy_chunk(to, {from}, {is_inside});"));
         }
         let left = formula.index(&rewrite.index(&(Index::from(last.extent) - last)));
