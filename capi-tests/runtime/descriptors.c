@@ -136,3 +136,23 @@ TEST(one_memory_object_may_change_its_type_in_place) {
     OK(dnnl_memory_create(&reals, VECTOR(2), gpu.engine, handle_of(memory)));
     HOLDS(reals, 3, -4);
 }
+
+/* Weights 1 2 / 3 4 in row-major memory, which the primitive takes column by column. */
+TEST(a_square_matrix_is_a_transposed_view_only_if_the_caller_chose_the_layout) {
+    gpu = open_gpu(dnnl_stream_in_order);
+    for (int is_any = 0; is_any < 2; is_any++) {
+        Desc row = MATRIX(1, 2);
+        Desc weights = DESC(dnnl_f32, is_any ? dnnl_format_tag_any : dnnl_ba, 2, 2);
+        job = (Job){.primitive = new_primitive(matmul_pd(gpu.engine, row, weights, row, NULL))};
+        job.dst = holding(row, "", 1);
+        add_argument(&job, DNNL_ARG_SRC, holding(row, (float[]){1, 10}, 8));
+        add_argument(&job, DNNL_ARG_WEIGHTS, holding(MATRIX(2, 2), (float[]){1, 2, 3, 4}, 16));
+        add_argument(&job, DNNL_ARG_DST, job.dst);
+        if (is_any) {
+            REFUSED(dnnl_invalid_arguments, run_as(0, NULL), "WEIGHTS.*layout");
+        } else {
+            OK(run_as(0, NULL));
+            HOLDS(job.dst, 21, 43);
+        }
+    }
+}

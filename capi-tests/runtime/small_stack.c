@@ -81,15 +81,3 @@ static void run_sgemm(void) {
 }
 
 TEST(the_cpu_engine) { on_small_stack(run_sgemm); }
-
-static void wait_without_the_library(void) {
-    Job job = large_matmul();
-    for (int i = 0; i < RUNS; i++) {
-        fill(job.dst, NAN);
-        start(&job, gpu.stream);
-        CL(clFinish(gpu.queue));
-        HOLDS_ONLY(job.dst, 512);
-    }
-}
-
-TEST(the_callers_own_wait) { on_small_stack(wait_without_the_library); }

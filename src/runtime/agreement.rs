@@ -48,6 +48,7 @@ pub fn check(
     let fault = match has_type {
         false => "type",
         true if has_layout(id, given, wanted) => return Ok(()),
+        true if is_callers_layout(id, problem) && is_square_view(given, wanted) => return Ok(()),
         true => "layout",
     };
     let [given, wanted] = [given, wanted].map(with_places);
@@ -112,6 +113,22 @@ fn has_layout(id: ArgId, given: &MemoryDesc, wanted: &MemoryDesc) -> bool {
     let is_room =
         is_one_run(if is_other_tensor { in_storage_order(given_loops) } else { given_loops });
     is_reshaped || is_room && given.offset == 0
+}
+
+/// Whether the caller chose the layout in which the primitive takes `id`.
+fn is_callers_layout(id: ArgId, problem: &Problem) -> bool {
+    id & (arg::SCALES | arg::ZERO_POINTS) == 0 && problem.argument(id).is_some_and(|it| !it.was_any)
+}
+
+/// Whether `wanted` is a transposed view of row-major memory, in which the swapped dims are equal. A
+/// program that takes such views must not fail at the one shape that is square.
+fn is_square_view(given: &MemoryDesc, wanted: &MemoryDesc) -> bool {
+    let loops = |desc: &MemoryDesc| desc.blocking().map(|blocking| loops(desc, blocking));
+    loops(given).zip(loops(wanted)).is_some_and(|(given_loops, wanted_loops)| {
+        given.offset == wanted.offset
+            && is_one_run(given_loops)
+            && in_storage_order(given_loops) == in_storage_order(wanted_loops)
+    })
 }
 
 /// Whether `part` is laid out as a sub-memory of `whole`.
