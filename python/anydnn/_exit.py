@@ -33,7 +33,7 @@ class _Gate:
             threading.Event().wait()
         # A finalizer's call, which may be the process's last.
         result = function(*arguments)
-        self._wait_for_streams()
+        self.wait_for_streams()
         return result
 
     def close(self) -> None:
@@ -41,14 +41,14 @@ class _Gate:
         self.is_closed = True
         while self._is_in_use():
             time.sleep(0.001)
-        self._wait_for_streams()
+        self.wait_for_streams()
 
     def _is_in_use(self) -> bool:
         # Read from the stacks, since a count would cost each launch time.
         tops = [top for thread, top in sys._current_frames().items() if thread not in self._stopped_threads]
         return any(frame.f_code is _Gate.call.__code__ for top in tops for frame, _ in traceback.walk_stack(top))
 
-    def _wait_for_streams(self) -> None:
+    def wait_for_streams(self) -> None:
         for wait in list(self.waits.values()):
             wait()
 
@@ -64,4 +64,5 @@ class _AfterTheHooks:
 
 gate = _Gate()
 atexit.register(id, _AfterTheHooks())
-os.register_at_fork(after_in_child=gate.waits.clear)
+# A driver waits at a child's exit for the work that it inherits, which no thread is left to do.
+os.register_at_fork(before=gate.wait_for_streams, after_in_child=gate.waits.clear)

@@ -103,6 +103,16 @@ def test_the_zeros_that_a_log_leaves_out_are_not_given_defaults(python):
     assert again.attributes == "attr-post-ops:eltwise_swish+eltwise_hardswish:0.25"
 
 
+def test_the_softmax_of_onednns_own_attention(python):
+    line = (
+        "onednn_verbose,v1,primitive,exec,gpu:0,softmax,ocl:ref,forward_inference,"
+        "src:f32::blocked:ab::f0 dst:f32::blocked:ab::f0,,alg:softmax_accurate_inf_as_zero axis:1,4x8,0.5"
+    )
+    finished = python("-m", "anydnn", "replay", "-", stdin=line, ONEDNN_VERBOSE=1)
+    (again,) = read_log(finished.stdout.splitlines()).problems
+    assert again.word("alg") == "softmax_accurate_inf_as_zero"
+
+
 def test_the_tensors_of_older_releases():
     (new,) = read_log([GOOD]).problems
     for older in (GOOD.replace(":f32", "_f32"), GOOD.replace(":f32", "_f32").replace("::f0", ":f0")):

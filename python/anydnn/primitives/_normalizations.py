@@ -30,7 +30,7 @@ def softmax(
     training: bool = False,
     attributes: Attributes | None = None,
 ) -> Primitive:
-    """The algorithm "log" gives its logarithm."""
+    """The algorithm "log" gives its logarithm, and "accurate_inf_as_zero" zeros for a row that is all -inf."""
     create, kind = lib.dnnl_softmax_forward_primitive_desc_create, algorithm_of("softmax", algorithm)
     return Primitive(create, engine, forward_kind(training), kind, src, dst, axis, attributes)
 
