@@ -8,7 +8,8 @@ static const unsigned PROFILING = dnnl_stream_in_order | dnnl_stream_profiling;
 static int entry_count(dnnl_stream_t stream) {
     int count = -1;
     OK(dnnl_stream_wait(stream));
-    OK(dnnl_query_profiling_data(stream, dnnl_profiling_data_kind_time, &count, NULL));
+    /* The count does not depend on the kind. */
+    OK(dnnl_query_profiling_data(stream, dnnl_profiling_data_kind_undef, &count, NULL));
     return count;
 }
 

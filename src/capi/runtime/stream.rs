@@ -89,9 +89,9 @@ pub unsafe extern "C" fn dnnl_query_profiling_data(
         let (stream, entries) =
             unsafe { (arg(stream, "stream")?, out(num_entries, "num_entries")?) };
         let mut count = stream.profiled_count()?;
-        let is_time = data_kind == dnnl_profiling_data_kind_t::dnnl_profiling_data_kind_time;
-        require!(is_time, "profiling data of kind {} is not recorded", data_kind.0)?;
         if !data.is_null() {
+            let is_time = data_kind == dnnl_profiling_data_kind_t::dnnl_profiling_data_kind_time;
+            require!(is_time, "profiling data of kind {} is not recorded", data_kind.0)?;
             let times = stream.profiled_nanoseconds()?;
             count = times.len();
             // SAFETY: the module's contract: there is room for every entry.
