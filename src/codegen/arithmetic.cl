@@ -86,16 +86,24 @@ INLINE real exp_real(real x) { return exp(x); }
 #if GPU && !DOUBLE
 // A GPU's own division branches to a slow routine for tiny and zero dividends, which a ReLU makes
 // common, and that takes registers. This one has no branch, and rounds correctly too (Markstein,
-// 1990) while its remainder is exact. That holds for a count, whatever the sum.
-INLINE real per_count(real sum, real count) {
-    const real guess = reciprocal(count);
-    const real inverse = fma(guess, fma(-count, guess, 1), guess), rough = sum * inverse;
-    // Intel's CPU compiler gets -fma(count, rough, -sum) wrong, which would keep the sign of a zero.
-    const real quotient = copysign(fma(fma(-count, rough, sum), inverse, rough), rough);
-    return isnan(quotient) ? sum * guess : quotient;
+// 1990) while its remainder is exact. That holds for a count, whatever the finite sum.
+INLINE real finite_quotient(real a, real b, real inverse) {
+    const real rough = a * inverse;
+    return fma(fma(-b, rough, a), inverse, rough);
 }
+INLINE real inverse_of(real b) {
+    const real guess = reciprocal(b);
+    return fma(guess, fma(-b, guess, 1), guess);
+}
+INLINE real per_count(real sum, real count, real inverse) {
+    // Work inside a conditional's arm would become a branch, and not be shared among callers.
+    const real quotient = finite_quotient(sum, count, inverse);
+    return isnan(quotient) ? sum : quotient;
+}
+INLINE real mean_so_far(real sum, real count) { return finite_quotient(sum, count, inverse_of(count)); }
 #else
-INLINE real per_count(real sum, real count) { return sum / count; }
+INLINE real per_count(real sum, real count, real inverse) { return sum / count; }
+INLINE real mean_so_far(real sum, real count) { return sum / count; }
 #endif
 
 #if GPU && NARROW_RESULTS && !DOUBLE
@@ -103,7 +111,12 @@ INLINE real per_count(real sum, real count) { return sum / count; }
 // keeps. A power of two takes b to about 1, so that no step leaves the range of floats.
 INLINE real div_real(real a, real b) {
     const real unit = copysign(as_float(max(0x7e800000 - (as_int(b) & 0x7f800000), 0x00800000)), b);
-    return per_count(a * unit, b * unit);
+    const real dividend = a * unit, divisor = b * unit;
+    const real guess = reciprocal(divisor), refined = inverse_of(divisor);
+    const real inverse = isnan(refined) ? guess : refined, rough = dividend * inverse;
+    // Written so, it keeps the sign of a zero. Intel's CPU compiler gets -fma(b, c, -a) wrong.
+    const real quotient = fma(fma(divisor, rough, -dividend), -inverse, rough);
+    return isnan(quotient) ? rough : quotient;
 }
 #else
 INLINE real div_real(real a, real b) { return a / b; }
@@ -120,5 +133,6 @@ INLINE real rough_rsqrt(real x) { return rsqrt(x); }
 INLINE real rsqrt_real(real x) {
     const real guess = rough_rsqrt(x), root = x * guess;
     const real miss = fma(fma(-x, guess, root), guess, fma(-root, guess, 1));
-    return isnan(miss) ? guess : fma(guess * REAL(0.5), miss, guess);
+    const real refined = fma(guess * REAL(0.5), miss, guess);
+    return isnan(refined) ? guess : refined;
 }

@@ -7,7 +7,7 @@ INLINE real exp_about_centre(real fold, real count) { return max_real(fold, -REA
 INLINE real exp_about_moved(real from, real total, real count, real to) { return total * exp_real(from - to); }
 
 INLINE real square_about(real x, real centre) { return (x - centre) * (x - centre); }
-INLINE real square_about_centre(real fold, real count) { return per_count(fold, max_real(count, 1)); }
+INLINE real square_about_centre(real fold, real count) { return mean_so_far(fold, max_real(count, 1)); }
 INLINE real square_about_moved(real from, real total, real count, real to) {
     return total + count * (from - to) * (from - to);
 }

@@ -68,9 +68,19 @@ impl Expr {
         self.math("rsqrt_real")
     }
 
+    /// Within two ulp, and in fewer registers.
+    pub fn rough_rsqrt(&self) -> Expr {
+        self.math("rough_rsqrt")
+    }
+
     /// This sum over its count of terms, which is at least 1.
     pub fn per(&self, count: i64) -> Expr {
-        Expr::prelude("per_count", Kind::Real, vec![self.real(), (count as f64).into()])
+        let count = count as f64;
+        Expr::prelude(
+            "per_count",
+            Kind::Real,
+            vec![self.real(), count.into(), count.recip().into()],
+        )
     }
 
     pub fn pow(&self, exponent: impl Into<Expr>) -> Expr {

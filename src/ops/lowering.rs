@@ -6,7 +6,7 @@ use super::partition::Staged;
 use super::{Argument, Problem, Usage, limits, resolve::about};
 use crate::codegen::{Axis, Index, View};
 use crate::desc::{AccumulationMode, ArgId, DataType, FpmathMode, MemoryDesc, arg};
-use crate::device::Target;
+use crate::device::{Target, Tier};
 use crate::error::Result;
 use crate::kernels::{Planner, Precision};
 use crate::plan::Plan;
@@ -69,6 +69,10 @@ pub fn indices(axes: &[Axis]) -> Vec<Index> {
 }
 
 impl<'a> Lowering<'a> {
+    pub(super) fn tier(&self) -> Tier {
+        self.planner.target.tier
+    }
+
     /// A tensor that resolving has required.
     pub fn view(&self, id: ArgId) -> Result<View> {
         Ok(self.argument(id, self.problem.required(id)?))

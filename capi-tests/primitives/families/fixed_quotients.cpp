@@ -90,8 +90,9 @@ void whole_roots(Case &c) {
 void constant_sets(Case &c) {
     enum { layer, group, batch };
     const int kind = c.number % 3, variant = c.number / 3;
-    const int64_t length = Dims{300, 300, 20001, 300007}[variant], sets = variant < 2 ? 64 : 2;
-    const Type type = variant == 3 ? f16 : f32;
+    const int64_t length = Dims{300, 300, 20001, 300007, 30001, 300007}[variant];
+    const int64_t sets = variant < 2 ? 64 : 2;
+    const Type type = variant == 5 ? bf16 : variant > 2 ? f16 : f32;
     const Values levels = table(sets, [&](int64_t) {
         return round_to(type, variant ? c.uniform(1000, 1200) : c.range(1000, 1200));
     });
@@ -117,6 +118,18 @@ void constant_sets(Case &c) {
     };
 }
 
+// One value is an ulp off, and is normalized to 447. With no variance, that would be 4,000,000.
+void nearly_constant_set(Case &c) {
+    const Dims dims{1, 200000};
+    given(c, SRC, dims, table(dims[1], [](int64_t i) { return i == 777 ? 1020 : 1024; }), bf16);
+    expected(c, DST, dims, {1}, bf16);
+    add_binary(c, dnnl_binary_gt, {1, 1}, f32, {}).assign(Values{-500});
+    c.create = [](const Call &x) {
+        return dnnl_layer_normalization_forward_primitive_desc_create(
+            x.pd, x.engine, dnnl_forward_inference, x.md(SRC), x.md(DST), nullptr, 1e-12, 0, x.attr);
+    };
+}
+
 // With the variance n^2, a src of 1 gives the float that is nearest to 1 / n.
 void inverse_deviations(Case &c) {
     const int64_t count = 4000;
@@ -137,7 +150,8 @@ const Family families[] = {
     {"binary_extreme_quotients", 2, extreme_quotients},
     {"quantized_ties", 6, quantized_ties},
     {"eltwise_whole_roots", 1, whole_roots},
-    {"normalization_constant_sets", 12, constant_sets},
+    {"normalization_constant_sets", 18, constant_sets},
+    {"normalization_nearly_constant_set", 1, nearly_constant_set},
     {"normalization_inverse_deviations", 1, inverse_deviations},
 };
 

@@ -2,7 +2,7 @@
 
 use super::{Reduction, Teams, fold};
 use crate::codegen::{
-    Axis, Centred, Element, Expr, Formula, Index, Launch, Rewrite, Source, Store,
+    About, Axis, Centred, Element, Expr, Formula, Index, Launch, Rewrite, Source, Store,
 };
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -98,8 +98,13 @@ impl Kept {
         if self.teams.along_row { self.terms.lane } else { self.rows.lane }
     }
 
+    /// The subscript of what is kept for each row.
+    fn row_lane(&self) -> &'static str {
+        if self.teams.along_row { "0" } else { "lane" }
+    }
+
     fn bind_folds(&self, formula: &mut Formula) {
-        let lane = if self.teams.along_row { "0" } else { "lane" };
+        let lane = self.row_lane();
         for (fold, name) in self.stages.iter().flatten() {
             formula.bind(fold, format!("{name}[{lane}]"));
         }
@@ -175,7 +180,10 @@ impl Kept {
         let running = anchor
             .filter(|_| !self.teams.is_resident())
             .and_then(|anchor| Some((Centred::of(fold(&self.stages[1][0].0))?, anchor)))
-            .filter(|(sum, _)| has_one_count(sum));
+            // Open rows are small enough to read again, which leaves a variance one rounding fewer.
+            .filter(|(sum, _)| {
+                has_one_count(sum) && !(self.teams.is_open && sum.about == About::Square)
+            });
         // A sum for each lane makes shorter chains, but each would have a centre to keep up.
         source.define("SUMS", if along_row && running.is_some() { 1 } else { lane.extent });
         for (number, stage) in self.stages.iter().enumerate() {
@@ -223,9 +231,23 @@ impl Kept {
 
         let steady = Fetched::new(&reduction.steady(), self.rows.lane.extent, rewrite);
         source.define("STEADY_WORDS", steady.words);
-        self.row_formula(source, "HOLD_STEADY", |formula| steady.fetch(formula, "steady"));
+        let named = |value: &Expr| (rewrite.expr(value), source.fresh_name());
+        let of_row: Vec<Named> = reduction.row_values().iter().map(named).collect();
+        let (lanes, lane) = (self.rows.lane.extent, self.row_lane());
+        let declared =
+            |(value, name): &Named| format!("{} {name}[{lanes}];", value.kind().c_type());
+        source.define("ROW_VALUES", of_row.iter().map(declared).collect::<String>());
+        self.row_formula(source, "HOLD_STEADY", |formula| {
+            steady.fetch(formula, "steady");
+            steady.bind(formula, "steady");
+            for (value, name) in &of_row {
+                let text = formula.value(value);
+                formula.each_lane(format!("{name}[lane] = {text};"));
+            }
+        });
         self.step_formula(source, "STORE_TERMS", |formula| {
             steady.bind(formula, "steady");
+            of_row.iter().for_each(|(value, name)| formula.bind(value, format!("{name}[{lane}]")));
             add_terms(formula, &self.columns, "[item][lane]");
             formula.store(&rewrite.stores(&reduction.term_stores));
         });

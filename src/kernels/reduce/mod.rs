@@ -6,6 +6,8 @@ mod open;
 mod split;
 mod teams;
 
+use std::collections::HashSet;
+
 use super::{Planner, space};
 use crate::codegen::{Axis, Centred, Element, Expr, Fold, Store};
 use crate::error::Result;
@@ -82,6 +84,22 @@ fn fold(expr: &Expr) -> &Fold {
     expr.as_fold().expect("stages hold folds")
 }
 
+/// The largest parts of `stores` that use one of `folds`, and vary along no axes but `axes`.
+fn largest_parts(stores: &[Store], folds: &[Expr], axes: &[Axis]) -> Vec<Expr> {
+    let (mut parts, mut seen) = (Vec::new(), HashSet::new());
+    let mut open: Vec<Expr> = stores.iter().map(|store| store.value.clone()).collect();
+    while let Some(expr) = open.pop() {
+        if !seen.insert(expr.clone()) || !Expr::parts([&expr]).iter().any(|it| folds.contains(it)) {
+            continue;
+        }
+        match space::within(expr.axes(), axes) {
+            true => parts.push(expr),
+            false => open.extend(expr.node().children()),
+        }
+    }
+    parts
+}
+
 impl Reduction {
     fn find(stores: &[Store]) -> Option<Self> {
         let terms = fold(space::folds(stores).last()?).axes.clone();
@@ -142,6 +160,13 @@ impl Reduction {
             it.data_type.bits() <= 32 && space::within(&it.axes(), &self.rows) && !held.contains(it)
         });
         loads
+    }
+
+    /// What the terms' stores make of a row's folds. Compilers would compute it for each step.
+    fn row_values(&self) -> Vec<Expr> {
+        let mut values = largest_parts(&self.term_stores, &self.stages.concat(), &self.rows);
+        values.retain(|value| value.as_fold().is_none() && self.columns.is_empty());
+        values
     }
 
     /// The second and last stage, if it needs no pass of its own, and its anchor in the first.

@@ -2,15 +2,9 @@
 //! when a sequence grows, so they run over open axes and share a few kernels.
 
 use super::Reduction;
-use crate::codegen::{Atom, Axis, Bound, Rewrite, Store};
+use crate::codegen::{Atom, Axis, Bound, Expr, Rewrite, Store};
 use crate::kernels::space;
 use crate::plan::Slot;
-
-/// Rows of a multiple of this are taken for a model's fixed width.
-const ROUND_LENGTH: i64 = 256;
-/// The terms in all from which a kernel is fitted to the shape: for such rows, and for the rest.
-const MIN_FITTED_ROUND: i64 = 1 << 20;
-const MIN_FITTED: i64 = 1 << 22;
 
 impl Reduction {
     fn axes(&self) -> Vec<Axis> {
@@ -23,14 +17,10 @@ impl Reduction {
 
     /// Its stores over open axes, if it is brief and has none yet.
     pub(super) fn opened(&self) -> Option<Vec<Store>> {
-        let inner = *self.terms.last()?;
-        let is_along_rows = space::stride(&self.lead, inner) == 1 && self.spread().is_none();
-        let is_round = is_along_rows && inner.extent % ROUND_LENGTH == 0;
-        let limit = if is_round { MIN_FITTED_ROUND } else { MIN_FITTED };
-        // A window, or a count of partial sums, is short and seldom changes.
-        let is_steady = Axis::volume(&self.terms) <= super::SHORT_ROW
-            && (self.is_window() || self.adds_partial_sums());
-        if self.is_open() || is_steady || Axis::volume(&self.axes()) >= limit {
+        // A window, or a count of partial sums, seldom changes.
+        let is_steady = self.adds_partial_sums()
+            || Axis::volume(&self.terms) <= super::SHORT_ROW && self.is_window();
+        if self.is_open() || is_steady || Axis::volume(&self.axes()) >= self.min_fitted_terms() {
             return None;
         }
         let open = |rewrite: Rewrite, axis: Axis| rewrite.walk(&[axis], Axis::open(axis.extent));
@@ -39,8 +29,23 @@ impl Reduction {
         Some(axes.into_iter().fold(Rewrite::default(), open).stores(&self.stores()))
     }
 
+    /// The terms in all from which a kernel is fitted to the shape, which makes it a tenth to
+    /// twice as fast. The likelier the length is a model's fixed width, the sooner that is.
+    fn min_fitted_terms(&self) -> i64 {
+        let loads = space::loads(&Expr::parts(self.stores().iter().map(|store| &store.value)));
+        let has_weights =
+            loads.iter().any(|it| it.axes() == self.terms && it.slot != self.lead.slot);
+        match self.terms[..] {
+            [length] if has_weights && length.extent % 32 == 0 => 0,
+            [length] if !has_weights && space::stride(&self.lead, length) == 1 => {
+                if length.extent % 256 == 0 { 1 << 20 } else { 1 << 21 }
+            }
+            _ => 1 << 17,
+        }
+    }
+
     pub(super) fn adds_partial_sums(&self) -> bool {
-        matches!(self.lead.slot, Slot::Scratch { .. })
+        matches!(self.lead.slot, Slot::Scratch { .. }) && self.term_stores.is_empty()
     }
 
     /// Whether the terms are only part of a dim of the lead, and are only read.

@@ -114,6 +114,7 @@ KERNEL reduce(PARAMETERS) {
         STAGES
         if (member == 0 && twin == 0) STORE_ROW(row);
         uint steady[STEADY_WORDS];
+        ROW_VALUES
         HOLD_STEADY(row)
         // Backwards: the last chunk is still held, and those before it are the likeliest in the cache.
         for (chunk = CHUNKS - 1; HAS_TERM_STORES;) {

@@ -1,8 +1,6 @@
 //! Folds rows part by part, where there are too few to fill the device or they lie interleaved.
 
-use std::collections::HashSet;
-
-use super::{Reduction, Teams, fold};
+use super::{Reduction, Teams, fold, largest_parts};
 use crate::codegen::{Axis, Expr, Rewrite, Store};
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -100,17 +98,5 @@ fn of_whole_rows(stores: &[Store], whole: &Reduction) -> Vec<Expr> {
     if folds.iter().any(|expr| space::within(&whole.terms, &fold(expr).axes)) {
         return Vec::new();
     }
-    let mut values = Vec::new();
-    let mut open: Vec<Expr> = stores.iter().map(|store| store.value.clone()).collect();
-    let mut seen = HashSet::new();
-    while let Some(expr) = open.pop() {
-        if !seen.insert(expr.clone()) || !Expr::parts([&expr]).iter().any(|it| folds.contains(it)) {
-            continue;
-        }
-        match space::within(expr.axes(), &space::without(&whole.rows, &whole.joined)) {
-            true => values.push(expr),
-            false => open.extend(expr.node().children()),
-        }
-    }
-    values
+    largest_parts(stores, &folds, &space::without(&whole.rows, &whole.joined))
 }

@@ -29,7 +29,7 @@ pub struct Teams {
     /// The steps of a chunk.
     pub held: i64,
     /// Whether the reduction is open: its kernel then assumes nothing of the length of a row.
-    is_open: bool,
+    pub is_open: bool,
 }
 
 impl Teams {

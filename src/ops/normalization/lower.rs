@@ -3,6 +3,7 @@
 use super::{ADD_RELU, GLOBAL_STATS, Normalization, RELU, RMS, SCALE, SHIFT};
 use crate::codegen::{About, Axis, Combine, Expr, Index, Store};
 use crate::desc::{ArgId, DataType, arg};
+use crate::device::Tier;
 use crate::error::Result;
 use crate::ops::{Lowering, Usage, indices};
 
@@ -43,17 +44,24 @@ impl Grouping {
     /// The mean and the variance of `src`, whose values are of `data_type`.
     ///
     /// Where a sum of equal values can round, their mean would miss them by an ulp, and with no
-    /// deviation to speak of that is normalized to 1. So such a set is told by its extremes.
-    fn moments(&self, src: &Expr, data_type: DataType) -> [Expr; 2] {
+    /// deviation to speak of that is normalized to 1. So such a set is told apart.
+    fn moments(&self, src: &Expr, data_type: DataType, tier: Tier) -> [Expr; 2] {
         let variance = |mean: &Expr| self.mean(&About::Square.term(src, mean));
-        let spare_bits = f32::MANTISSA_DIGITS.saturating_sub(data_type.digits());
-        if Axis::volume(&self.shared) <= 1 << spare_bits {
-            let mean = self.mean(src);
+        let (count, digits) = (Axis::volume(&self.shared), data_type.digits());
+        let mean = self.mean(src);
+        if count <= 1 << f32::MANTISSA_DIGITS.saturating_sub(digits) {
             return [mean.clone(), variance(&mean)];
+        }
+        // A team's mean is within 2^-20. All its errors then weigh less than one value that differs.
+        if tier != Tier::General && count <= 1 << 37_u32.saturating_sub(2 * digits) {
+            let (variance, half_gap) = (variance(&mean), &mean * 0.5_f64.powi(digits as i32 + 1));
+            let is_constant = (&variance * count as f64).less(&half_gap * &half_gap);
+            let mean = is_constant.choose(mean.rounded_to(data_type), &mean);
+            return [mean, is_constant.choose(0.0, variance)];
         }
         let [low, high] = [Combine::Min, Combine::Max].map(|end| src.fold(end, &self.shared));
         let is_constant = (&high - low).equals(0);
-        let mean = is_constant.choose(high, self.mean(src));
+        let mean = is_constant.choose(high, mean);
         [mean.clone(), is_constant.choose(0.0, variance(&mean))]
     }
 }
@@ -75,7 +83,8 @@ impl Normalization {
         } else if self.has(RMS) {
             (None, grouping.mean(&(&src * &src)))
         } else {
-            let [mean, variance] = grouping.moments(&src, lowering.view(arg::SRC)?.data_type);
+            let (data_type, tier) = (lowering.view(arg::SRC)?.data_type, lowering.tier());
+            let [mean, variance] = grouping.moments(&src, data_type, tier);
             (Some(mean), variance)
         };
         let mut stores = Vec::new();
@@ -111,7 +120,7 @@ impl Normalization {
             centred = centred - lowering.read(arg::MEAN, &statistic)?;
         }
         let variance = lowering.read(arg::VARIANCE, &statistic)?;
-        let inverse_deviation = (variance + self.epsilon.0).rsqrt();
+        let inverse_deviation = (variance + self.epsilon.0).rough_rsqrt();
         let normalized = centred * &inverse_deviation;
 
         // The parameters' gradients and the statistics' share of diff_src come from the same two
