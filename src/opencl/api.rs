@@ -91,6 +91,7 @@ functions!(Core {
     clGetEventProfilingInfo(cl_event, cl_uint, usize, Pointer, *mut usize) -> cl_int;
     clCreateUserEvent(cl_context, Status) -> cl_event;
     clSetUserEventStatus(cl_event, cl_int) -> cl_int;
+    clSetEventCallback(cl_event, cl_int, extern "C" fn(cl_event, cl_int, Pointer), Pointer) -> cl_int;
     clRetainEvent(cl_event) -> cl_int;
     clReleaseEvent(cl_event) -> cl_int;
     clEnqueueNDRangeKernel(

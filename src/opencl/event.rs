@@ -1,5 +1,7 @@
 //! OpenCL events, and lists of them to wait for.
 
+use std::ffi::c_void;
+
 use cl_sys::{CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_QUEUED, CL_PROFILING_COMMAND_START};
 use cl_sys::{cl_event, cl_uint};
 
@@ -39,11 +41,34 @@ impl Event {
         Ok(Self(event))
     }
 
-    /// One that has ended already.
-    pub fn complete(context: &Context) -> Result<Self> {
+    fn of_user(context: &Context) -> Result<Self> {
         // SAFETY: the context is live.
         let make = |status| unsafe { (cl().clCreateUserEvent)(context.0, status) };
-        let event = Self(create("clCreateUserEvent", make)?);
+        create("clCreateUserEvent", make).map(Self)
+    }
+
+    /// One that ends once the host has seen this one end. NVIDIA's driver otherwise starts a write
+    /// before the read that it waits for has reached the caller's memory.
+    pub fn seen_by_host(&self, context: &Context) -> Result<Self> {
+        extern "C" fn pass_on(_: cl_event, status: i32, follower: *mut c_void) {
+            let follower = Event(follower.cast());
+            // SAFETY: this is the callback's own reference to a user event with no status yet.
+            unsafe { (cl().clSetUserEventStatus)(follower.0, status) };
+        }
+        let follower = Self::of_user(context)?;
+        let passed = follower.share()?;
+        let set = cl().clSetEventCallback;
+        // SAFETY: the event is live, the callback runs once, and the library is never unloaded.
+        check("clSetEventCallback", unsafe {
+            set(self.0, cl_sys::CL_COMPLETE, pass_on, passed.0.cast())
+        })?;
+        std::mem::forget(passed);
+        Ok(follower)
+    }
+
+    /// One that has ended already.
+    pub fn complete(context: &Context) -> Result<Self> {
+        let event = Self::of_user(context)?;
         // SAFETY: the event is live, and has no status yet.
         let status = unsafe { (cl().clSetUserEventStatus)(event.0, cl_sys::CL_COMPLETE) };
         check("clSetUserEventStatus", status).map(|()| event)

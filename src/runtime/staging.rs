@@ -102,8 +102,9 @@ impl Staging<'_> {
         let works_in_place = backend.usm.reaches_system() && !backend.device.is_gpu;
         let mut staged = Vec::new();
         for region in regions {
+            let writers = self.unfinished_writers(region)?;
             let is_read_now =
-                self.order.is_asynchronous && self.is_read(region) && !self.is_awaited(region)?;
+                self.order.is_asynchronous && self.is_read(region) && writers.is_empty();
             if works_in_place && !is_read_now {
                 for &(port, address) in &region.members {
                     state.bindings[port].value = Value::at(KernelArg::Pointer(address));
@@ -116,8 +117,10 @@ impl Staging<'_> {
             if is_read_now {
                 buffer.write_now(self.channel.side_queue()?, range, region.start)?;
             } else if !matches!(region.members[..], [(port, _)] if self.is_overwritten(port)) {
-                let after = self.order.after.or_later(last.as_ref());
-                last = Some(buffer.write(queue, range, region.start, after)?);
+                let earlier = self.order.after.or_later(last.as_ref()).as_slice().iter();
+                let seen = writers.iter().map(|writer| writer.seen_by_host(&backend.context));
+                let after = earlier.map(Event::share).chain(seen).collect::<Result<Vec<_>>>()?;
+                last = Some(buffer.write(queue, range, region.start, Events::of(&after))?);
             }
             for &(port, address) in &region.members {
                 let word = region.offset_of(address) as u64;
@@ -147,16 +150,17 @@ impl Staging<'_> {
             || region.members.iter().any(|&(port, _)| !self.ports[port].is_output)
     }
 
-    /// Whether work that has not ended may be what fills it: a download, or one of the order's events.
-    fn is_awaited(&self, region: &Region) -> Result<bool> {
+    /// The work that has not ended and may be what fills it: downloads, and the order's events.
+    fn unfinished_writers(&self, region: &Region) -> Result<Vec<Event>> {
         let backend = &self.channel.backend;
+        let mut writers = backend.downloads.overlapping(&region.addresses())?;
         for event in self.order.after.as_slice().iter().filter(|event| !event.has_ended()) {
             // Any kernel can write USM.
             if event.may_write_host_memory()? || backend.extent(region.start)?.is_some() {
-                return Ok(true);
+                writers.push(event.share()?);
             }
         }
-        Ok(!backend.downloads.overlapping(&region.addresses())?.is_empty())
+        Ok(writers)
     }
 
     fn regions_that_share_bytes<'r>(&self, regions: &'r [Region]) -> Result<Vec<&'r Region>> {
