@@ -87,5 +87,5 @@ def argument_id(name: str) -> int:
 
 
 def has_no_desc(name: str) -> bool:
-    """Whether attributes describe this argument only by a mask or a type, so that any shape of its size will do."""
+    """Whether attributes describe this argument only by a mask or a type, so that it has no shape to check."""
     return bool(_QUANTIZATION.fullmatch(name) or re.fullmatch(r"post_op_\d+_weights|attr_\w+", name))

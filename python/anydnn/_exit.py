@@ -5,6 +5,7 @@ process exits with work in flight or a thread inside them.
 """
 
 import atexit
+import ctypes
 import os
 import sys
 import threading
@@ -33,7 +34,7 @@ class _Gate:
             threading.Event().wait()
         # A finalizer's call, which may be the process's last.
         result = function(*arguments)
-        self.wait_for_streams()
+        self._wait_for_streams()
         return result
 
     def close(self) -> None:
@@ -41,14 +42,14 @@ class _Gate:
         self.is_closed = True
         while self._is_in_use():
             time.sleep(0.001)
-        self.wait_for_streams()
+        self._wait_for_streams()
 
     def _is_in_use(self) -> bool:
         # Read from the stacks, since a count would cost each launch time.
         tops = [top for thread, top in sys._current_frames().items() if thread not in self._stopped_threads]
         return any(frame.f_code is _Gate.call.__code__ for top in tops for frame, _ in traceback.walk_stack(top))
 
-    def wait_for_streams(self) -> None:
+    def _wait_for_streams(self) -> None:
         for wait in list(self.waits.values()):
             wait()
 
@@ -62,7 +63,18 @@ class _AfterTheHooks:
             gate.close()
 
 
+def _leave_drivers_to_the_parent() -> None:
+    """A driver would wait at a child's exit for the work that it inherits, which no thread is left to do.
+
+    So once the interpreter has ended, the child flushes C's files and skips the exit handlers that it inherited.
+    """
+    if gate.waits:
+        gate.waits.clear()
+        libc = ctypes.CDLL(None)
+        libc.on_exit(libc._exit, None)
+        libc["__cxa_atexit"](libc.fflush, None, None)
+
+
 gate = _Gate()
 atexit.register(id, _AfterTheHooks())
-# A driver waits at a child's exit for the work that it inherits, which no thread is left to do.
-os.register_at_fork(before=gate.wait_for_streams, after_in_child=gate.waits.clear)
+os.register_at_fork(after_in_child=_leave_drivers_to_the_parent)

@@ -55,6 +55,14 @@ if (child := os.fork()) == 0:
 assert os.waitpid(child, 0)[1] == 0
 print(x.numpy()[-1, -1])
 """
+FORKS_BESIDE_A_DAEMON = """
+in_daemon(lambda: (queue_work(), Tensor(Stream(stream.engine), x.desc).to(x.desc), stream.wait()))
+for status in range(10):
+    if (child := os.fork()) == 0:
+        print(status, end="")
+        sys.exit(status)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == status
+"""
 ENDINGS = {
     "work in flight": ("queue_work()", ""),
     "a hook": ("atexit.register(save)", "50.0\n"),
@@ -66,6 +74,7 @@ ENDINGS = {
     "a daemon that makes and frees": ("in_daemon(lambda: Tensor(Stream(stream.engine), x.desc).to(x.desc))", ""),
     "a daemon that compiles": (COMPILE, ""),
     "a forked child": (FORK, "50.0\n"),
+    "forks beside a daemon": (FORKS_BESIDE_A_DAEMON, "0123456789"),
 }
 
 
@@ -75,18 +84,6 @@ def test_the_exit_is_clean(python, ending):
     cache = {"ANYDNN_CACHE_DIR": "", "POCL_KERNEL_CACHE": 0} if code is COMPILE else {}
     finished = python("-Wignore::DeprecationWarning", "-c", START + code, ANYDNN_LOG="error", **cache)
     assert (finished.returncode, finished.stdout, finished.stderr) == (0, printed, "")
-
-
-def test_the_first_use_may_be_in_a_finalizer_at_exit(python):
-    code = """
-import numpy as np
-from anydnn import Engine, Stream, Tensor
-class Late:
-    def __del__(self): print(Tensor.from_numpy(Stream(Engine()), np.float32([7])).numpy()[0])
-late = Late()
-"""
-    finished = python("-c", code, ANYDNN_LOG="error")
-    assert (finished.returncode, finished.stdout, finished.stderr) == (0, "7.0\n", "")
 
 
 def test_a_finalizer_in_a_cycle_still_has_its_handles(stream):

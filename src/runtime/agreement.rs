@@ -13,7 +13,7 @@ use crate::desc::{ArgId, Blocking, DataType, Dims, Format, MAX_RANK, MemoryDesc,
 use crate::desc::{arg, dims_text};
 use crate::error::Result;
 use crate::invalid;
-use crate::ops::Problem;
+use crate::ops::{Operation, Problem};
 
 /// A count and a stride for each dim and each block that takes more than one step.
 type Loops = ArrayVec<[(i64, i64); 2 * MAX_RANK]>;
@@ -48,7 +48,7 @@ pub fn check(
     let fault = match has_type {
         false => "type",
         true if has_layout(id, given, wanted) => return Ok(()),
-        true if is_callers_layout(id, problem) && is_square_view(given, wanted) => return Ok(()),
+        true if may_be_transposed(id, problem) && is_square_view(given, wanted) => return Ok(()),
         true => "layout",
     };
     let [given, wanted] = [given, wanted].map(with_places);
@@ -115,9 +115,10 @@ fn has_layout(id: ArgId, given: &MemoryDesc, wanted: &MemoryDesc) -> bool {
     is_reshaped || is_room && given.offset == 0
 }
 
-/// Whether the caller chose the layout in which the primitive takes `id`.
-fn is_callers_layout(id: ArgId, problem: &Problem) -> bool {
-    id & (arg::SCALES | arg::ZERO_POINTS) == 0 && problem.argument(id).is_some_and(|it| !it.was_any)
+/// Whether `id` is a matmul's factor, in a layout that the caller chose to say that it is transposed.
+fn may_be_transposed(id: ArgId, problem: &Problem) -> bool {
+    matches!((&problem.operation, id), (Operation::Matmul(_), arg::SRC | arg::WEIGHTS))
+        && problem.argument(id).is_some_and(|it| !it.was_any)
 }
 
 /// Whether `wanted` is a transposed view of row-major memory, in which the swapped dims are equal. A
