@@ -52,6 +52,16 @@ set_tests_properties(modest_device.small modest_device.fast modest_device.attent
   ENVIRONMENT "LD_PRELOAD=../lib/libmodest.so;CL_CONFIG_CPU_VECTORIZER_MODE=1"
   FAIL_REGULAR_EXPRESSION "is passed over" TIMEOUT 900)
 
+# `scripts/test gpu` gives NVIDIA's driver one channel, on which streams could not race.
+set_tests_properties(threads.one_primitive_runs_on_16_streams_while_others_create_evict_and_destroy
+  threads.results_have_the_same_bits_in_every_run PROPERTIES ENVIRONMENT CUDA_DEVICE_MAX_CONNECTIONS=8)
+
+# These wait for the device thousands of times, which is slow where it is shared.
+set_tests_properties(endurance.memory_stays_flat
+  lifetimes.cached_primitives_own_no_scratch_and_a_capacity_of_0_gives_their_programs_back
+  every_failure.of_a_network_on_buffers_in_order every_failure.of_a_network_on_pointers_out_of_order
+  every_failure.of_a_graph PROPERTIES COST 10)
+
 # On PoCL these would mostly be compiles.
 set_tests_properties(
   specification.a_kernel_that_cannot_have_the_devices_largest_work_group_is_planned_again

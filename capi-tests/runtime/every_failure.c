@@ -48,6 +48,7 @@ static bool is_rightly_refused(dnnl_status_t status) {
 static void fail_each_call_of(void (*network)(void), bool needs_usm) {
     start_spying();
     spy.before_call = fail_the_doomed;
+    spy.reuses_context = true;
     Gpu gpu = open_gpu(dnnl_stream_in_order);
     if (needs_usm) need_storage(&gpu, LIBRARY_USM);
     close_gpu(&gpu);

@@ -62,6 +62,7 @@ def _from_ctest(entry: dict[str, Any], callers: Path) -> Test | None:
         skip_status=properties.pop("SKIP_RETURN_CODE", None),
         is_shared=is_ours and program.name in _SHARING,
         is_late=bool(properties.pop("DEPENDS", None)),
+        cost=properties.pop("COST", 0),
     )
     if properties:
         raise ValueError(f"the test {name} sets {', '.join(properties)}, which {__file__} does not carry over")

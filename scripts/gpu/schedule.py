@@ -114,7 +114,7 @@ def _next_to_start(runs: list[_Run], jobs: int) -> _Run | None:
         alike = [run for run in runs if run.test.is_shared == is_shared]
         waiting = [run for run in alike if run.needs_processes]
         if waiting and sum(run.running for run in alike) < (jobs if is_shared else (jobs + 1) * 3 // 4):
-            return min(waiting, key=lambda run: (run.test.is_late, run.running))
+            return min(waiting, key=lambda run: (run.test.is_late, run.running, -run.test.cost))
     return None
 
 

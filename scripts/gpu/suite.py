@@ -1,5 +1,6 @@
 """One run of the bundle's tests and the Python tests."""
 
+import math
 import re
 import shlex
 import signal
@@ -23,6 +24,8 @@ def run(work: Path, gpu_driver: str, only: re.Pattern[str], jobs: int, seconds: 
         "ANYDNN_LIBRARY": str(work / "lib" / "libdnnl.so.3"),
         "ANYDNN_CACHE_DIR": str(work / "kernels"),
         "ANYDNN_CACHE_MB": "4096",
+        # NVIDIA's driver makes one context at a time, and three times as fast with one channel as with its eight.
+        "CUDA_DEVICE_MAX_CONNECTIONS": "1",
         "CUDA_CACHE_PATH": str(work / "nvidia"),
     }
     (work / "env.sh").write_text("".join(f"export {name}={shlex.quote(value)}\n" for name, value in settings.items()))
@@ -58,6 +61,7 @@ def _python_tests(only: re.Pattern[str], junit: Path, jobs: int) -> Iterator[Tes
         # The cores are all taken, and xdist needs the same order of tests in each process.
         environment={"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"},
         stop_signal=signal.SIGINT,
+        cost=math.inf,
         skipped_because="" if find_spec("pytest") else f"{sys.executable} has no pytest",
     )
 

@@ -20,6 +20,7 @@ class Test:
     stop_signal: int = signal.SIGABRT  # At which it says how far it came.
     is_shared: bool = False  # Any number of processes take its cases from one queue.
     is_late: bool = False  # Other tests compile its kernels.
+    cost: float = 0  # The costliest start first.
     skipped_because: str = ""
 
 

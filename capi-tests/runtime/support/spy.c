@@ -199,7 +199,16 @@ static cl_context hook_clCreateContext(const cl_context_properties *properties, 
                                        void *data, cl_int *status) {
     if (fails(intercept("clCreateContext"), status)) return NULL;
     spy.contexts++;
-    return BELOW(devices[0]).clCreateContext(properties, count, devices, notify, data, status);
+    static cl_context kept;
+    if (!kept) {
+        cl_context made =
+            BELOW(devices[0]).clCreateContext(properties, count, devices, notify, data, status);
+        if (!spy.reuses_context) return made;
+        kept = made;
+    }
+    if (status) *status = CL_SUCCESS;
+    BELOW(kept).clRetainContext(kept);
+    return kept;
 }
 
 static cl_mem hook_clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void *host,

@@ -29,6 +29,8 @@ typedef struct {
     cl_uint nvidia_major;
     /* No device offers correctly rounded division. */
     bool lacks_exact_division;
+    /* Every new context is the first one again, since a GPU takes a fifth of a second for each. */
+    bool reuses_context;
     /* Added to every kernel's count of parameters. */
     cl_uint extra_parameters;
     /* Unless 0, no kernel takes a larger work-group. Added to every kernel's local memory. */
