@@ -87,7 +87,9 @@ primitives_twist(whole_words nvidia_cpu ${non_finite} --size fast --kernel reduc
   --primitive softmax_streaming)
 
 # A real GPU also gets problems that fill it, and harder runs of its own kernels.
-gpu_test(primitives.large ../bin/primitives --size large)
+gpu_test(primitives.large ../bin/primitives --size large --primitive [!r]*,r[!n]*)
+# The reference of one of these takes a minute, so they must not wait for their turn among the rest.
+gpu_test(primitives.large_rnn ../bin/primitives --size large --primitive rnn*)
 gpu_test(primitives.non_finite_fast ../bin/primitives ${non_finite} --size fast --kernel -ref
   AFTER primitives.shard_0)
 gpu_test(primitives.repeats ../bin/primitives --repeats 100 --size large --kernel -ref
