@@ -17,7 +17,7 @@
 #include "anydnn.h"
 #include "oneapi/dnnl/dnnl_ocl.h"
 
-enum { CALLS_PER_ROUND = 32, LEAST_ROUNDS = 3, MOST_ROUNDS = 301, MOST_RECORDED = 256 };
+enum { CALLS_PER_ROUND = 32, MIN_ROUNDS = 3, MAX_ROUNDS = 301, MAX_RECORDED = 256 };
 static const double ENOUGH_MICROSECONDS = 5e4;
 
 #define MUST(call) ((call) ? fail(#call) : (void)0)
@@ -86,11 +86,11 @@ static struct Call {
     cl_uint index;
     size_t size, items, group_size;
     void *value;
-} calls[MOST_RECORDED];
+} calls[MAX_RECORDED];
 static int call_count;
 
 static cl_int record(struct Call call) {
-    if (call_count == MOST_RECORDED) return CL_OUT_OF_RESOURCES;
+    if (call_count == MAX_RECORDED) return CL_OUT_OF_RESOURCES;
     calls[call_count++] = call;
     return CL_SUCCESS;
 }
@@ -148,9 +148,9 @@ static int compare(const void *a, const void *b) {
 /* The actions take turns, each on an idle queue. A round is too short to fill the queue, and its
    first call, which wakes the driver, is not timed. */
 static void print_medians(void (*const actions[])(void), int count) {
-    double times[count][MOST_ROUNDS], end = microseconds() + ENOUGH_MICROSECONDS;
+    double times[count][MAX_ROUNDS], end = microseconds() + ENOUGH_MICROSECONDS;
     int rounds = 0;
-    for (; rounds < LEAST_ROUNDS || (rounds < MOST_ROUNDS && microseconds() < end); rounds++) {
+    for (; rounds < MIN_ROUNDS || (rounds < MAX_ROUNDS && microseconds() < end); rounds++) {
         for (int i = 0; i < count; i++) {
             actions[i]();
             times[i][rounds] = time_of(actions[i], CALLS_PER_ROUND);

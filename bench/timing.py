@@ -18,14 +18,14 @@ SLOW_SECONDS = 0.1
 # Several times an H100's 50 MB of L2.
 ROTATION_BYTES = 200 << 20
 TINY_ROTATION_BYTES = 64 << 10
-MOST_ROTATION_SETS = 64
+MAX_ROTATION_SETS = 64
 
 Launch = Callable[[], object]
 
 
 def rotation_sets(input_bytes: int, rotation_bytes: int) -> int:
     """How many copies of the inputs it takes for none to be in the cache when its turn comes again."""
-    return min(MOST_ROTATION_SETS, 1 + rotation_bytes // input_bytes)
+    return min(MAX_ROTATION_SETS, 1 + rotation_bytes // input_bytes)
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ from .report import Result
 from .timing import ROTATION_BYTES, TINY_ROTATION_BYTES
 
 # After this many, the cause is likely one that every remaining row shares.
-MOST_RESTARTS = 3
+MAX_RESTARTS = 3
 # PyTorch keeps the memory that it frees, and OpenCL cannot have it meanwhile.
-MOST_PEER_CACHE_BYTES = 8 << 30
+MAX_PEER_CACHE_BYTES = 8 << 30
 
 Row = tuple[Case, Result]
 
@@ -29,7 +29,7 @@ def run(rows: Sequence[Row], options: Namespace) -> Iterator[str | Result]:
     # A fork shares the parent's imports. It is safe because the parent never touches CUDA or OpenCL.
     processes = multiprocessing.get_context("fork")
     left = list(rows)
-    for _ in range(1 + MOST_RESTARTS):
+    for _ in range(1 + MAX_RESTARTS):
         receiver, sender = processes.Pipe(duplex=False)
         child = processes.Process(target=_work, args=(left, options, sender), daemon=True)
         child.start()
@@ -98,12 +98,12 @@ def _work(rows: list[Row], options: Namespace, sender: Connection) -> None:
         sender.send(result)
         if device_lost:
             os._exit(0)
-        if device == "cuda" and torch.cuda.memory_reserved() > MOST_PEER_CACHE_BYTES:
+        if device == "cuda" and torch.cuda.memory_reserved() > MAX_PEER_CACHE_BYTES:
             torch.cuda.empty_cache()
 
 
 def _may_have_lost_device(error: Exception) -> bool:
-    """A kernel that faults spoils its context for the life of the process."""
+    """A kernel that faults corrupts its context for the life of the process."""
     if isinstance(error, Error):
         return error.status in (lib.dnnl_runtime_error, lib.dnnl_out_of_memory)
     return isinstance(error, torch.AcceleratorError)

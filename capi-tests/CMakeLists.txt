@@ -1,6 +1,6 @@
 # The C callers of the library.
 #
-#   cmake -S capi-tests -B B -DANYDNN_LIBRARY=P/lib/libdnnl.so -DONEDNN_PREFIX=RELEASED
+#   cmake -S capi-tests -B B -DANYDNN_LIBRARY=P/lib/libdnnl.so -DONEDNN_PREFIX=UPSTREAM
 #   cmake --build B && ctest --test-dir B
 #
 # `scripts/test gpu` runs every test with the label "device" from a copy of B, maybe on another
@@ -11,7 +11,7 @@ enable_testing()
 
 set(ANYDNN_LIBRARY "" CACHE FILEPATH "The libdnnl.so under test")
 set(ANYDNN_INCLUDE_DIR "${PROJECT_SOURCE_DIR}/../include" CACHE PATH "Its headers")
-set(ONEDNN_PREFIX "" CACHE PATH "Where the released oneDNN 3.13.4 is installed")
+set(ONEDNN_PREFIX "" CACHE PATH "Where upstream oneDNN 3.13.4 is installed")
 option(ANYDNN_SANITIZE "Build with AddressSanitizer and LeakSanitizer")
 if(NOT EXISTS "${ANYDNN_LIBRARY}")
   message(FATAL_ERROR "Set ANYDNN_LIBRARY to the libdnnl.so to test")
@@ -35,7 +35,7 @@ if(ANYDNN_SANITIZE)
   include(sanitize/sanitize.cmake)
 endif()
 
-# anydnn.h stands alone here, so that its includes find the released headers and not ours.
+# anydnn.h stands alone here, so that its includes find upstream's headers and not ours.
 set(staged_library "${PROJECT_BINARY_DIR}/lib/libdnnl.so.3")
 set(staged_header "${PROJECT_BINARY_DIR}/include/anydnn.h")
 add_custom_target(staged
@@ -49,14 +49,14 @@ set_target_properties(anydnn PROPERTIES
 
 add_library(our_headers INTERFACE)
 target_include_directories(our_headers INTERFACE "${ANYDNN_INCLUDE_DIR}")
-add_library(released_headers INTERFACE)
-target_include_directories(released_headers SYSTEM INTERFACE
+add_library(upstream_headers INTERFACE)
+target_include_directories(upstream_headers SYSTEM INTERFACE
   "${ONEDNN_PREFIX}/include" "${PROJECT_BINARY_DIR}/include")
-add_dependencies(released_headers staged)
+add_dependencies(upstream_headers staged)
 
 add_library(check OBJECT check.c $<$<BOOL:${ANYDNN_SANITIZE}>:sanitize/settings.c>)
 set_target_properties(check PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_link_libraries(check PRIVATE released_headers)
+target_link_libraries(check PRIVATE upstream_headers)
 
 # A fast kernel that fails to build is replaced by a slower one, which would pass.
 set(passed_over "is passed over")
@@ -74,20 +74,20 @@ endfunction()
 # The programs of capi_test, which are all that a sanitized build is for.
 add_custom_target(c_callers)
 
-# capi_test(NAME SOURCE... [RELEASED_HEADERS] [NO_DEVICE] [NO_LINK] [LIBRARIES TARGET...])
+# capi_test(NAME SOURCE... [UPSTREAM_HEADERS] [NO_DEVICE] [NO_LINK] [LIBRARIES TARGET...])
 #
 # Builds bin/NAME. Each TEST(case) of its sources becomes the test NAME.case; a program with a main
 # of its own becomes the test NAME.
-#   RELEASED_HEADERS  compile against oneDNN's headers and our anydnn.h, not against include/
+#   UPSTREAM_HEADERS  compile against oneDNN's headers and our anydnn.h, not against include/
 #   NO_DEVICE         needs no OpenCL device; the others get the label "device"
 #   NO_LINK           the program opens libdnnl.so.3 itself
 function(capi_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "RELEASED_HEADERS;NO_DEVICE;NO_LINK" "" LIBRARIES)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "UPSTREAM_HEADERS;NO_DEVICE;NO_LINK" "" LIBRARIES)
   add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
   add_dependencies(${name} staged)
   add_dependencies(c_callers ${name})
   target_link_libraries(${name} PRIVATE check ${arg_LIBRARIES}
-    $<IF:$<BOOL:${arg_RELEASED_HEADERS}>,released_headers,our_headers>)
+    $<IF:$<BOOL:${arg_UPSTREAM_HEADERS}>,upstream_headers,our_headers>)
   if(NOT arg_NO_LINK)
     target_link_libraries(${name} PRIVATE anydnn)
   endif()

@@ -8,7 +8,7 @@
 
 enum { SKIPPED = 77 };
 
-/* Weak, since some programs run on the released oneDNN too, or load the library themselves. */
+/* Weak, since some programs run on upstream oneDNN too, or load the library themselves. */
 const char *anydnn_last_error(void) __attribute__((weak));
 
 static struct {

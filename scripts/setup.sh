@@ -162,7 +162,7 @@ need_gpu_compilers() {
     export OCLOC ROCM_DEVICE_LIBS
 }
 
-# The released oneDNN, in $ONEDNN.
+# Upstream oneDNN, in $ONEDNN.
 need_onednn() { need_conda "$ONEDNN" onednn=3.13.4; }
 
 # Intel's CPU runtime, in $INTEL_OPENCL. `use_intel_opencl` selects it.

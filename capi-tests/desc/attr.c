@@ -38,7 +38,7 @@ TEST(what_a_getter_lends_can_be_given_back) {
     OK(dnnl_memory_desc_destroy(desc));
 }
 
-/* The released library crashes on each of these, or keeps a value that means nothing. */
+/* Upstream crashes on each of these, or keeps a value that means nothing. */
 TEST(malformed_calls_are_refused) {
     dnnl_memory_desc_t desc;
     dnnl_post_ops_t ops;
@@ -58,7 +58,7 @@ TEST(malformed_calls_are_refused) {
     OK(dnnl_memory_desc_destroy(desc));
 }
 
-/* oneDNN's manual lists the type, though the released library refuses it. */
+/* oneDNN's manual lists the type, though upstream refuses it. */
 TEST(scales_can_be_f8_e5m2) {
     dnnl_primitive_attr_t attr;
     OK(dnnl_primitive_attr_create(&attr));

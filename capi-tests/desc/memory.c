@@ -1,4 +1,4 @@
-/* Memory descriptors: known answers, and where anyDNN differs from the released library. */
+/* Memory descriptors: known answers, and where anyDNN differs from upstream. */
 #include <string.h>
 
 #include "anydnn.h"
@@ -24,7 +24,7 @@ TEST(sizes) {
     } rows[] = {
         {"gaps count, the last too", {4, 4}, {10, 1}, dnnl_f32, 160},
         {"4-bit types round up", {1, 5}, {6, 1}, dnnl_u4, 3},
-        {"the released library has dropped this type", {2, 4}, {4, 1}, dnnl_f4_e3m0, 4},
+        {"upstream has dropped this type", {2, 4}, {4, 1}, dnnl_f4_e3m0, 4},
         {"one element, broadcast", {4, 6}, {0, 0}, dnnl_f32, 4},
         {"empty", {0, 6}, {6, 1}, dnnl_f32, 0},
         {"past 32 bits", {1 << 20, 1 << 20}, {1 << 20, 1}, dnnl_f16, (size_t)1 << 41},
@@ -86,7 +86,7 @@ TEST(strides_and_nonzeros_are_checked) {
                                                          bad_nonzeros[i], dnnl_s32));
 }
 
-/* The released library accepts both, and describes other elements. */
+/* Upstream accepts both, and describes other elements. */
 TEST(a_reshape_never_moves_elements) {
     dnnl_memory_desc_t blocked = tagged(3, DIMS(32, 4, 64), dnnl_f32, dnnl_aCB16b16c2b), view;
     STATUS(dnnl_invalid_arguments, dnnl_memory_desc_reshape(&view, blocked, 3, DIMS(2, 64, 64)));
@@ -123,7 +123,7 @@ TEST(the_version_is_the_headers) {
     CHECK(!strcmp(version->hash, DNNL_VERSION_HASH));
 }
 
-TEST(values_that_the_released_library_does_not_name) {
+TEST(values_that_upstream_does_not_name) {
     CHECK(!strcmp(dnnl_dt2str(dnnl_f4_e3m0), "f4_e3m0"));
     CHECK(!strcmp(dnnl_fmt_kind2str(dnnl_format_kind_host_scalar), "host_scalar"));
     CHECK(!strcmp(dnnl_fmt_kind2str(dnnl_format_kind_opaque), "opaque"));

@@ -1,32 +1,32 @@
 enable_language(CXX)
 
-add_executable(graphs attention.cpp families.cpp main.cpp ops.cpp released.cpp run.cpp sketch.cpp)
+add_executable(graphs attention.cpp families.cpp main.cpp ops.cpp upstream.cpp run.cpp graph.cpp)
 target_link_libraries(graphs PRIVATE harness)
 
-add_custom_command(OUTPUT released.record DEPENDS graphs
+add_custom_command(OUTPUT upstream.record DEPENDS graphs
   COMMAND ${CMAKE_COMMAND} -E env "LD_LIBRARY_PATH=${ONEDNN_PREFIX}/lib" ONEDNN_MAX_CPU_ISA=AVX2
-    OMP_NUM_THREADS=1 $<TARGET_FILE:graphs> --record released.record)
-add_custom_target(released_graphs ALL DEPENDS released.record)
+    OMP_NUM_THREADS=1 $<TARGET_FILE:graphs> --record upstream.record)
+add_custom_target(upstream_graphs ALL DEPENDS upstream.record)
 
 function(graphs_test name labels)
-  add_test(NAME graphs.${name} COMMAND ../bin/graphs --compare released.record ${ARGN})
+  add_test(NAME graphs.${name} COMMAND ../bin/graphs --compare upstream.record ${ARGN})
   set_tests_properties(graphs.${name} PROPERTIES LABELS "${labels}" TIMEOUT 900
     ENVIRONMENT CL_CONFIG_CPU_VECTORIZER_MODE=1
     FAIL_REGULAR_EXPRESSION "is passed over")
 endfunction()
 
-foreach(family single fusion tangle malformed)
+foreach(family single fusion random_dag malformed)
   graphs_test(${family} "device;intel_only" --family ${family})
 endforeach()
 graphs_test(cpu_engine "device;intel_only" --family fusion --engine cpu --rounds 1)
-# A CPU has an attention kernel of its own, so the portable one is reached by posing as a GPU.
+# A CPU has an attention kernel of its own, so the portable one is reached on a fake GPU.
 graphs_test(attention "device;intel_only" --family attention --rounds 1)
 set_tests_properties(graphs.attention PROPERTIES
-  ENVIRONMENT "LD_PRELOAD=../lib/libposing.so;CL_CONFIG_CPU_VECTORIZER_MODE=1")
-gpu_test(graphs.attention_on_gpu ../bin/graphs --compare released.record --family attention)
+  ENVIRONMENT "LD_PRELOAD=../lib/libfake_device.so;CL_CONFIG_CPU_VECTORIZER_MODE=1")
+gpu_test(graphs.attention_on_gpu ../bin/graphs --compare upstream.record --family attention)
 
 add_library(graph_support STATIC support.c)
 target_link_libraries(graph_support PUBLIC runtime_support)
-capi_test(graph_building graph_building.c RELEASED_HEADERS NO_DEVICE LIBRARIES graph_support)
-capi_test(graph_running graph_running.c RELEASED_HEADERS LIBRARIES graph_support)
-capi_test(graph_values graph_values.c RELEASED_HEADERS LIBRARIES graph_support)
+capi_test(graph_building graph_building.c UPSTREAM_HEADERS NO_DEVICE LIBRARIES graph_support)
+capi_test(graph_running graph_running.c UPSTREAM_HEADERS LIBRARIES graph_support)
+capi_test(graph_values graph_values.c UPSTREAM_HEADERS LIBRARIES graph_support)

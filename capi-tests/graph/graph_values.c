@@ -1,4 +1,4 @@
-/* Results that the released oneDNN cannot vouch for, worked out by hand, and counts of passes. */
+/* Results that upstream oneDNN cannot vouch for, worked out by hand, and counts of passes. */
 #include "spy.h"
 #include "support.h"
 

@@ -1,4 +1,4 @@
-// Seeded graphs, held against the released oneDNN, and fused against unfused.
+// Seeded graphs, held against upstream oneDNN, and fused against unfused.
 #include <cmath>
 #include <cstdio>
 #include <set>
@@ -11,10 +11,10 @@
 namespace {
 
 const char *const usage = R"(usage: graphs (--record FILE | --compare FILE) [OPTION]...
-  --record FILE      save the answers: run it on the released oneDNN
+  --record FILE      save the answers: run it on upstream oneDNN
   --compare FILE     hold this library against them
   --engine gpu|cpu   (gpu; a record is made on cpu)
-  --family NAME      single, fusion, tangle, attention or malformed (all)
+  --family NAME      single, fusion, random_dag, attention or malformed (all)
   --rounds N         how often each kind of graph is drawn (2)
   --case N           that case alone
   --shards N --shard I
@@ -26,29 +26,29 @@ const char *const usage = R"(usage: graphs (--record FILE | --compare FILE) [OPT
 struct Group {
     std::string name;
     int count; // in a round
-    void (*draw)(Sketch &);
+    void (*draw)(Graph &);
 };
 const Group groups[] = {{"single", kind_count, draw_single},
                         {"fusion", 2 * fusion_count, draw_fusion},
-                        {"tangle", 3, draw_tangle},
+                        {"random_dag", 3, draw_random_dag},
                         {"attention", attention_count, draw_attention},
                         {"malformed", fault_count, draw_malformed}};
 
 // Sums are exact on the drawn values, so error comes from each op's function and its rounding.
 // Both are relative to the largest result, since terms may cancel. A function is allowed the
 // 16 ulps that OpenCL gives its worst, in each library, and an integer may round the other way.
-void compare(const Sketch &s, const Answer &got, const Answer &want, const std::string &peer) {
+void compare(const Graph &g, const Answer &got, const Answer &want, const std::string &peer) {
     if (got.results.size() != want.results.size())
         throw std::runtime_error("the outputs differ from " + peer);
     double step = 32 * epsilon(f32);
-    for (const Edge &edge : s.edges)
+    for (const Edge &edge : g.edges)
         if (edge.type == bf16 || edge.type == f16) step = std::max(step, epsilon(edge.type));
     for (const auto &[id, wanted] : want.results) {
-        const Type type = s.edges[id].type;
+        const Type type = g.edges[id].type;
         double largest = 1;
         for (double value : wanted) largest = std::fmax(largest, std::fabs(value));
         const bool is_exact = type == s32 || type == dnnl_boolean;
-        const double bound = is_exact ? 0 : is_integer(type) ? 1 : s.nodes.size() * step * largest;
+        const double bound = is_exact ? 0 : is_integer(type) ? 1 : g.nodes.size() * step * largest;
         for (size_t i = 0; i < wanted.size(); ++i)
             if (const double value = got.results.at(id).at(i);
                 !(std::fabs(value - wanted[i]) <= bound))
@@ -57,27 +57,27 @@ void compare(const Sketch &s, const Answer &got, const Answer &want, const std::
     }
 }
 
-void check_malformed(const Sketch &s, const Device &device, const Answer &released) {
-    const dnnl_status_t status = run(s, device, {}).status;
-    if (status == dnnl_success || status != released.status)
+void check_malformed(const Graph &g, const Device &device, const Answer &upstream) {
+    const dnnl_status_t status = run(g, device, {}).status;
+    if (status == dnnl_success || status != upstream.status)
         throw std::runtime_error(std::string("it gives ") + dnnl_status2str(status) +
-                                 ", and the released " + dnnl_status2str(released.status));
+                                 ", and upstream " + dnnl_status2str(upstream.status));
     if (last_error().find("\"drawn\"") == std::string::npos)
         throw std::runtime_error("no op is named in: " + last_error());
 }
 
-// Whether the released library had results to compare.
-bool check(const Sketch &s, const Device &device, const Answer &released) {
+// Whether upstream had results to compare.
+bool check(const Graph &g, const Device &device, const Answer &upstream) {
     const auto results = [&](const Manner &manner) {
-        const Answer answer = run(s, device, manner);
+        const Answer answer = run(g, device, manner);
         require(answer.status, "the graph");
         return answer;
     };
-    const bool works_in_place = s.c.one_in(2);
+    const bool works_in_place = g.c.one_in(2);
     const Answer fused = results({true, false, works_in_place, !works_in_place});
-    if (s.nodes.size() > 1) compare(s, fused, results({false, false, false, false}), "unfused");
-    if (released.status == dnnl_success) compare(s, fused, released, "in the released library");
-    return released.status == dnnl_success;
+    if (g.nodes.size() > 1) compare(g, fused, results({false, false, false, false}), "unfused");
+    if (upstream.status == dnnl_success) compare(g, fused, upstream, "upstream");
+    return upstream.status == dnnl_success;
 }
 
 } // namespace
@@ -99,7 +99,7 @@ int main(int argc, char **argv) try {
     const int only = std::stoi(options["--case"]);
     CaseQueue queue(options["--queue"]);
     int passed = 0, failed = 0;
-    // The released library has Dropout only inside attention: graph_values.c checks it.
+    // Upstream has Dropout only inside attention: graph_values.c checks it.
     std::set<Kind> drawn, compared{OP(dropout)};
     for (const Group &group : groups)
         for (int number = 0; number < group.count * std::stoi(options["--rounds"]); ++number) {
@@ -110,29 +110,29 @@ int main(int argc, char **argv) try {
             if (!queue.takes_next(failed)) continue;
             const std::string name = "--family " + group.name + " --case " + std::to_string(number);
             Case c(group.name, Size::small, std::stoi(options["--seed"]), number);
-            Sketch s(c);
+            Graph g(c);
             try {
-                group.draw(s);
-                if (records) answers[name] = released_answer(s, device);
+                group.draw(g);
+                if (records) answers[name] = upstream_answer(g, device);
                 if (records) continue;
-                const Answer &released = answers[name];
-                if (released.problem != s.describe())
+                const Answer &upstream = answers[name];
+                if (upstream.problem != g.describe())
                     throw std::runtime_error("the record lacks it");
                 if (group.draw == draw_malformed) {
-                    check_malformed(s, device, released);
+                    check_malformed(g, device, upstream);
                 } else {
-                    const bool is_compared = check(s, device, released);
+                    const bool is_compared = check(g, device, upstream);
                     if (!is_compared)
-                        std::printf("%s: not compared, as the released library gave %s\n",
-                                    name.c_str(), dnnl_status2str(released.status));
-                    for (const Node &node : s.nodes)
+                        std::printf("%s: not compared, as upstream gave %s\n", name.c_str(),
+                                    dnnl_status2str(upstream.status));
+                    for (const Node &node : g.nodes)
                         (is_compared ? compared : drawn).insert(node.kind);
                 }
                 ++passed;
             } catch (const Skip &) {
             } catch (const std::exception &error) {
                 ++failed;
-                std::printf("FAILED %s: %s%s\n", name.c_str(), error.what(), s.describe().c_str());
+                std::printf("FAILED %s: %s%s\n", name.c_str(), error.what(), g.describe().c_str());
             }
         }
     if (records) return save_record(answers, options["--record"]), failed > 0;

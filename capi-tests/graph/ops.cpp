@@ -1,7 +1,7 @@
 // Draws each kind of op, with the dims that its documentation gives its outputs.
 #include <algorithm>
 
-#include "sketch.hpp"
+#include "graph.hpp"
 
 namespace {
 
@@ -11,7 +11,7 @@ bool among(Kind kind, std::initializer_list<Kind> kinds) {
 
 // How an op lays out a batch of images.
 struct Format {
-    explicit Format(Sketch &s) : is_last(s.c.one_in(2)) {}
+    explicit Format(Graph &g) : is_last(g.c.one_in(2)) {}
     Setting setting() const { return {ATTR(data_format), is_last ? "NXC" : "NCX"}; }
     int axis(const Dims &dims) const { return is_last ? dims.size() - 1 : 1; }
     Dims dims(int64_t batch, int64_t channels, const Dims &spatial) const {
@@ -23,15 +23,15 @@ struct Format {
 
 // A window that slides over `wide`, and takes `narrow` places.
 struct Window {
-    Window(Sketch &s, bool dilates, bool may_round_up, bool is_transposed) {
-        const std::string mode = s.c.pick({"None", "None", "SAME_UPPER", "SAME_LOWER", "VALID"});
-        const bool rounds_up = may_round_up && mode == "None" && s.c.one_in(2);
+    Window(Graph &g, bool dilates, bool may_round_up, bool is_transposed) {
+        const std::string mode = g.c.pick({"None", "None", "SAME_UPPER", "SAME_LOWER", "VALID"});
+        const bool rounds_up = may_round_up && mode == "None" && g.c.one_in(2);
         Dims strides, dilations, left, right, added;
-        for (int count = s.c.pick({1, 2, 2, 3}); count > 0; --count) {
-            const int64_t taps = s.c.range(2, 3), stride = s.c.range(1, 2);
-            const int64_t step = dilates ? s.c.range(1, 2) : 1, span = (taps - 1) * step + 1;
-            const int64_t extent = span + s.c.range(1, 3);
-            left.push_back(s.c.range(0, 1)), right.push_back(s.c.range(0, !rounds_up));
+        for (int count = g.c.pick({1, 2, 2, 3}); count > 0; --count) {
+            const int64_t taps = g.c.range(2, 3), stride = g.c.range(1, 2);
+            const int64_t step = dilates ? g.c.range(1, 2) : 1, span = (taps - 1) * step + 1;
+            const int64_t extent = span + g.c.range(1, 3);
+            left.push_back(g.c.range(0, 1)), right.push_back(g.c.range(0, !rounds_up));
             const int64_t padding = mode == "None" ? left.back() + right.back() : 0;
             const int64_t room = extent + padding - span;
             const bool is_same = mode[0] == 'S';
@@ -53,28 +53,28 @@ struct Window {
     Settings settings;
 };
 
-Id draw_normalization(Sketch &s, Kind kind) {
-    const Format format(s);
+Id draw_normalization(Graph &g, Kind kind) {
+    const Format format(g);
     const bool is_layer = among(kind, {OP(layer_norm), OP(layer_norm_backward), OP(rms_norm)});
-    const int64_t groups = s.c.range(1, 3), channels = groups * s.c.pick({2, 3, 20});
-    const Dims dims = is_layer ? joined(s.shape(1, 3), {channels})
-                               : format.dims(2, channels, {s.c.range(2, 4), 3});
+    const int64_t groups = g.c.range(1, 3), channels = groups * g.c.pick({2, 3, 20});
+    const Dims dims = is_layer ? joined(g.shape(1, 3), {channels})
+                               : format.dims(2, channels, {g.c.range(2, 4), 3});
     const Dims statistics = is_layer                 ? Dims(dims.begin(), dims.end() - 1)
                             : kind == OP(group_norm) ? Dims{2, groups}
                                                      : Dims{channels};
-    const auto parameter = [&] { return s.typed_input({channels}, f32, -2, 2); };
-    const Id src = s.input(dims);
-    // Without gamma, the released library leaves the statistics' share out of this gradient.
-    const bool is_affine = kind == OP(batch_norm_backward) || !s.c.one_in(3), keeps = s.c.one_in(2);
-    Node node{kind, {src}, {s.output(dims, s.type)}, {{ATTR(epsilon), 0.25}}};
+    const auto parameter = [&] { return g.typed_input({channels}, f32, -2, 2); };
+    const Id src = g.input(dims);
+    // Without gamma, upstream leaves the statistics' share out of this gradient.
+    const bool is_affine = kind == OP(batch_norm_backward) || !g.c.one_in(3), keeps = g.c.one_in(2);
+    Node node{kind, {src}, {g.output(dims, g.type)}, {{ATTR(epsilon), 0.25}}};
     const auto reads = [&](const Ids &ids) {
         node.inputs.insert(node.inputs.end(), ids.begin(), ids.end());
     };
     const auto reads_statistics = [&] {
-        reads({s.typed_input(statistics, f32, -1, 1), s.typed_input(statistics, f32, 0.5, 2)});
+        reads({g.typed_input(statistics, f32, -1, 1), g.typed_input(statistics, f32, 0.5, 2)});
     };
     const auto writes = [&](int count, const Dims &own) {
-        while (count--) node.outputs.push_back(s.output(own, f32));
+        while (count--) node.outputs.push_back(g.output(own, f32));
     };
     if (!is_layer) node.settings.push_back(format.setting());
     if (kind == OP(group_norm)) node.settings.push_back({ATTR(groups), double(groups)});
@@ -89,7 +89,7 @@ Id draw_normalization(Sketch &s, Kind kind) {
         break;
     case OP(batch_norm_backward):
     case OP(layer_norm_backward):
-        reads({s.input(dims)}), reads_statistics();
+        reads({g.input(dims)}), reads_statistics();
         if (is_affine) reads({parameter()}), writes(2, {channels});
         if (is_affine && is_layer) reads({parameter()});
         break;
@@ -101,134 +101,134 @@ Id draw_normalization(Sketch &s, Kind kind) {
         if (is_affine) reads({parameter(), parameter()});
         writes(2 * keeps, statistics);
     }
-    s.nodes.push_back(node);
+    g.nodes.push_back(node);
     return node.outputs[0];
 }
 
-Id draw_interpolation(Sketch &s, Kind kind) {
-    const Format format(s);
-    Dims from(s.c.range(1, 3)), to;
-    const Values scales(from.size(), s.c.pick({0.5, 1.5, 2.0}));
-    for (int64_t &dim : from) to.push_back((dim = 2 * s.c.range(1, 3)) * scales[0]);
+Id draw_interpolation(Graph &g, Kind kind) {
+    const Format format(g);
+    Dims from(g.c.range(1, 3)), to;
+    const Values scales(from.size(), g.c.pick({0.5, 1.5, 2.0}));
+    for (int64_t &dim : from) to.push_back((dim = 2 * g.c.range(1, 3)) * scales[0]);
     const Settings settings{format.setting(),
-                            {ATTR(mode), s.c.pick({"nearest", "linear"})},
-                            s.c.one_in(2) ? Setting(ATTR(sizes), to)
+                            {ATTR(mode), g.c.pick({"nearest", "linear"})},
+                            g.c.one_in(2) ? Setting(ATTR(sizes), to)
                                           : Setting(ATTR(scales), scales)};
-    const Id src = s.input(format.dims(2, 3, from));
-    if (kind == OP(interpolate)) return s.add(kind, {src}, format.dims(2, 3, to), settings);
-    return s.map(kind, {src, s.input(format.dims(2, 3, to))}, settings);
+    const Id src = g.input(format.dims(2, 3, from));
+    if (kind == OP(interpolate)) return g.add(kind, {src}, format.dims(2, 3, to), settings);
+    return g.map(kind, {src, g.input(format.dims(2, 3, to))}, settings);
 }
 
-Id draw_reduction(Sketch &s, Kind kind) {
-    const Dims dims = s.shape(2, 4);
-    const bool keeps = s.c.one_in(2);
+Id draw_reduction(Graph &g, Kind kind) {
+    const Dims dims = g.shape(2, 4);
+    const bool keeps = g.c.one_in(2);
     const int64_t rank = dims.size(),
                   longest = std::max_element(dims.begin(), dims.end()) - dims.begin();
     Dims axes, left;
     for (int64_t axis = 0; axis < rank; ++axis) {
-        const bool is_reduced = axis == longest || (kind != OP(reduce_prod) && s.c.one_in(3));
-        if (is_reduced) axes.push_back(axis - rank * s.c.range(0, 1));
+        const bool is_reduced = axis == longest || (kind != OP(reduce_prod) && g.c.one_in(3));
+        if (is_reduced) axes.push_back(axis - rank * g.c.range(0, 1));
         if (!is_reduced || keeps) left.push_back(is_reduced ? 1 : dims[axis]);
     }
-    const Id src = kind == OP(reduce_prod) ? s.input(dims, 0.75, 1.25) : s.input(dims);
-    return s.add(kind, {src}, left, {{ATTR(axes), axes}, {ATTR(keep_dims), double(keeps)}});
+    const Id src = kind == OP(reduce_prod) ? g.input(dims, 0.75, 1.25) : g.input(dims);
+    return g.add(kind, {src}, left, {{ATTR(axes), axes}, {ATTR(keep_dims), double(keeps)}});
 }
 
-Id draw_softmax(Sketch &s, Kind kind) {
-    Dims dims = s.shape(2, 4);
-    const int axis = s.c.range(0, dims.size() - 1);
-    const Settings settings{{ATTR(axis), double(axis - int(dims.size()) * s.c.range(0, 1))}};
+Id draw_softmax(Graph &g, Kind kind) {
+    Dims dims = g.shape(2, 4);
+    const int axis = g.c.range(0, dims.size() - 1);
+    const Settings settings{{ATTR(axis), double(axis - int(dims.size()) * g.c.range(0, 1))}};
     if (kind == OP(softmax_backward))
-        return s.map(kind, {s.input(dims), s.input(dims, 0, 1)}, settings);
+        return g.map(kind, {g.input(dims), g.input(dims, 0, 1)}, settings);
     if (kind == OP(log_softmax_backward))
-        return s.map(kind, {s.input(dims), s.input(dims, -3, 0)}, settings);
-    const Id dst = s.map(kind, {s.input(dims)}, settings);
+        return g.map(kind, {g.input(dims), g.input(dims, -3, 0)}, settings);
+    const Id dst = g.map(kind, {g.input(dims)}, settings);
     dims[axis] = 1;
-    if (kind == OP(softmax) && s.c.one_in(2)) s.nodes.back().outputs.push_back(s.output(dims, f32));
+    if (kind == OP(softmax) && g.c.one_in(2)) g.nodes.back().outputs.push_back(g.output(dims, f32));
     return dst;
 }
 
 // Ops with a parameter for each channel.
-Id draw_channelwise(Sketch &s, Kind kind) {
-    const Format format(s);
-    const Dims channels{s.c.range(2, 9)}, dims = format.dims(2, channels[0], s.shape(2, 3));
-    const Id src = s.input(dims);
-    if (kind == OP(bias_add_backward)) return s.add(kind, {src}, channels, {format.setting()});
-    const Id dst = s.map(kind, {src, s.input(channels)}, {format.setting()});
+Id draw_channelwise(Graph &g, Kind kind) {
+    const Format format(g);
+    const Dims channels{g.c.range(2, 9)}, dims = format.dims(2, channels[0], g.shape(2, 3));
+    const Id src = g.input(dims);
+    if (kind == OP(bias_add_backward)) return g.add(kind, {src}, channels, {format.setting()});
+    const Id dst = g.map(kind, {src, g.input(channels)}, {format.setting()});
     if (kind == OP(prelu_backward)) {
-        s.nodes.back().inputs.push_back(s.input(dims));
-        s.nodes.back().outputs.push_back(s.output(channels, s.type));
+        g.nodes.back().inputs.push_back(g.input(dims));
+        g.nodes.back().outputs.push_back(g.output(channels, g.type));
     }
     return dst;
 }
 
 } // namespace
 
-Id draw_unary(Sketch &s, Kind kind, Id src) {
+Id draw_unary(Graph &g, Kind kind, Id src) {
     Settings settings;
     if (among(kind, {OP(elu), OP(elu_backward), OP(leaky_relu), OP(hard_sigmoid),
                      OP(hard_sigmoid_backward)}))
-        settings.push_back({ATTR(alpha), s.c.pick({0.25, 0.5})});
+        settings.push_back({ATTR(alpha), g.c.pick({0.25, 0.5})});
     if (among(kind, {OP(pow), OP(softplus), OP(softplus_backward), OP(hard_sigmoid),
                      OP(hard_sigmoid_backward)}))
-        settings.push_back({ATTR(beta), s.c.pick({0.5, 2.0})});
+        settings.push_back({ATTR(beta), g.c.pick({0.5, 2.0})});
     if (among(kind, {OP(clamp), OP(clamp_backward)}))
         settings = {{ATTR(min), -0.5}, {ATTR(max), 1.0}};
     if (among(kind, {OP(gelu), OP(gelu_backward)}))
-        settings.push_back({ATTR(mode), s.c.pick({"gelu_erf", "gelu_tanh"})});
+        settings.push_back({ATTR(mode), g.c.pick({"gelu_erf", "gelu_tanh"})});
     const bool may_use_dst =
         among(kind, {OP(clamp_backward), OP(elu_backward), OP(relu_backward), OP(sigmoid_backward),
                      OP(sqrt_backward), OP(tanh_backward)});
-    if (may_use_dst && !s.c.one_in(3)) settings.push_back({ATTR(use_dst), double(s.c.one_in(2))});
+    if (may_use_dst && !g.c.one_in(3)) settings.push_back({ATTR(use_dst), double(g.c.one_in(2))});
     const bool is_gradient =
         may_use_dst ||
         among(kind, {OP(abs_backward), OP(gelu_backward), OP(hard_sigmoid_backward),
                      OP(hard_swish_backward), OP(mish_backward), OP(softplus_backward)});
-    return s.map(kind, is_gradient ? Ids{src, s.input(s.dims(src))} : Ids{src}, settings);
+    return g.map(kind, is_gradient ? Ids{src, g.input(g.dims(src))} : Ids{src}, settings);
 }
 
-Id draw_binary(Sketch &s, Kind kind, Id src) {
-    const Dims dims = s.dims(src);
-    Dims part = s.c.one_in(2) ? dims : s.c.broadcast(dims);
-    while (!part.empty() && part[0] == 1 && s.c.one_in(2)) part.erase(part.begin());
-    Ids inputs{src, s.typed_input(part, s.edges[src].type, kind == OP(divide) ? 0.5 : -2, 2)};
-    if (kind != OP(divide) && s.c.one_in(3)) std::swap(inputs[0], inputs[1]);
-    if (kind != OP(divide) && s.c.one_in(8)) inputs = {src, src};
-    const Type type = kind == OP(greater_equal) ? dnnl_boolean : s.edges[src].type;
+Id draw_binary(Graph &g, Kind kind, Id src) {
+    const Dims dims = g.dims(src);
+    Dims part = g.c.one_in(2) ? dims : g.c.broadcast(dims);
+    while (!part.empty() && part[0] == 1 && g.c.one_in(2)) part.erase(part.begin());
+    Ids inputs{src, g.typed_input(part, g.edges[src].type, kind == OP(divide) ? 0.5 : -2, 2)};
+    if (kind != OP(divide) && g.c.one_in(3)) std::swap(inputs[0], inputs[1]);
+    if (kind != OP(divide) && g.c.one_in(8)) inputs = {src, src};
+    const Type type = kind == OP(greater_equal) ? dnnl_boolean : g.edges[src].type;
     if (kind == OP(select))
-        inputs.insert(inputs.begin(), s.typed_input(s.c.broadcast(dims), dnnl_boolean, 0, 1));
-    return s.add(kind, inputs, dims, {}, type);
+        inputs.insert(inputs.begin(), g.typed_input(g.c.broadcast(dims), dnnl_boolean, 0, 1));
+    return g.add(kind, inputs, dims, {}, type);
 }
 
-Id draw_matmul(Sketch &s, const Source &source) {
-    const int64_t m = s.c.pick({1, 5, 40}), k = s.c.pick({3, 16, 64}), n = s.c.pick({2, 7, 32});
-    const bool turns_a = s.c.one_in(3), turns_b = s.c.one_in(3);
-    const Dims batch = s.c.pick<Dims>({{}, {}, {3}, {2, 3}});
+Id draw_matmul(Graph &g, const Source &source) {
+    const int64_t m = g.c.pick({1, 5, 40}), k = g.c.pick({3, 16, 64}), n = g.c.pick({2, 7, 32});
+    const bool turns_a = g.c.one_in(3), turns_b = g.c.one_in(3);
+    const Dims batch = g.c.pick<Dims>({{}, {}, {3}, {2, 3}});
     Dims a = joined(batch, turns_a ? Dims{k, m} : Dims{m, k}), dst = joined(batch, {m, n});
     Dims b =
-        joined(s.c.one_in(2) ? Dims{} : s.c.broadcast(batch), turns_b ? Dims{n, k} : Dims{k, n});
+        joined(g.c.one_in(2) ? Dims{} : g.c.broadcast(batch), turns_b ? Dims{n, k} : Dims{k, n});
     int channel_axis = b.size() - 1 - turns_b;
-    if (batch.empty() && s.c.one_in(4))
+    if (batch.empty() && g.c.one_in(4))
         a = {k}, dst = {n};
-    else if (s.c.one_in(8))
+    else if (g.c.one_in(8))
         b = {k}, dst.pop_back(), channel_axis = -1;
     Ids inputs{source(a, -1), source(b, channel_axis)};
-    if (b.size() > 1 && s.c.one_in(2)) inputs.push_back(s.input({n}));
-    return s.add(OP(matmul), inputs, dst,
+    if (b.size() > 1 && g.c.one_in(2)) inputs.push_back(g.input({n}));
+    return g.add(OP(matmul), inputs, dst,
                  {{ATTR(transpose_a), double(turns_a)}, {ATTR(transpose_b), double(turns_b)}});
 }
 
-Id draw_convolution(Sketch &s, Kind kind, const Source &source) {
+Id draw_convolution(Graph &g, Kind kind, const Source &source) {
     const bool is_transposed =
         kind >= OP(conv_transpose) && kind <= OP(conv_transpose_backward_weights);
-    const Format format(s);
-    Window window(s, true, false, among(kind, {OP(conv_transpose), OP(convolution_backward_data)}));
-    const int64_t groups = s.c.pick({1, 1, 2, 3}), wide = s.c.pick({1, 3, 8}),
-                  narrow = s.c.pick({1, 2, 8});
+    const Format format(g);
+    Window window(g, true, false, among(kind, {OP(conv_transpose), OP(convolution_backward_data)}));
+    const int64_t groups = g.c.pick({1, 1, 2, 3}), wide = g.c.pick({1, 3, 8}),
+                  narrow = g.c.pick({1, 2, 8});
     Dims src = format.dims(2, groups * wide, window.wide),
          dst = format.dims(2, groups * narrow, window.narrow);
     if (is_transposed) std::swap(src, dst);
-    const bool is_spatial_first = s.c.one_in(2);
+    const bool is_spatial_first = g.c.one_in(2);
     const Dims weights = is_spatial_first ? joined(window.kernel, {wide, groups * narrow})
                                           : joined({groups * narrow, wide}, window.kernel);
     const char *const names[2][2] = {{"OIX", "XIO"}, {"IOX", "XOI"}};
@@ -239,110 +239,110 @@ Id draw_convolution(Sketch &s, Kind kind, const Source &source) {
                      {ATTR(weights_format), names[is_transposed][is_spatial_first]}});
     if (among(kind, {OP(convolution_backward_weights), OP(conv_transpose_backward_weights)})) {
         settings.push_back({ATTR(weights_shape), weights});
-        return s.add(kind, {s.input(src), s.input(dst)}, weights, settings);
+        return g.add(kind, {g.input(src), g.input(dst)}, weights, settings);
     }
     if (kind == OP(convolution_backward_data)) settings.push_back({ATTR(dst_shape), src});
     if (among(kind, {OP(convolution_backward_data), OP(conv_transpose_backward_data)}))
-        return s.add(kind, {s.input(dst), s.input(weights)}, src, settings);
+        return g.add(kind, {g.input(dst), g.input(weights)}, src, settings);
     const int outputs_axis = is_transposed ? -1 : is_spatial_first ? weights.size() - 1 : 0;
     Ids inputs{source(src, -1), source(weights, outputs_axis)};
-    if (s.c.one_in(2)) inputs.push_back(s.input({dst[format.axis(dst)]}));
-    return s.add(kind, inputs, dst, settings);
+    if (g.c.one_in(2)) inputs.push_back(g.input({dst[format.axis(dst)]}));
+    return g.add(kind, inputs, dst, settings);
 }
 
-Id draw_pooling(Sketch &s, Kind kind, const Source &source) {
+Id draw_pooling(Graph &g, Kind kind, const Source &source) {
     const bool is_max = among(kind, {OP(max_pool), OP(max_pool_backward)});
-    const bool is_forward = among(kind, {OP(max_pool), OP(avg_pool)}), excludes = s.c.one_in(2);
-    const Format format(s);
-    const Window window(s, is_max, is_forward && (is_max || excludes), false);
+    const bool is_forward = among(kind, {OP(max_pool), OP(avg_pool)}), excludes = g.c.one_in(2);
+    const Format format(g);
+    const Window window(g, is_max, is_forward && (is_max || excludes), false);
     const Dims src = format.dims(2, 4, window.wide), dst = format.dims(2, 4, window.narrow);
     Settings settings = window.settings;
     settings.insert(settings.end(), {format.setting(), {ATTR(kernel), window.kernel}});
     if (!is_max) settings.push_back({ATTR(exclude_pad), double(excludes)});
-    if (is_forward) return s.add(kind, {source(src, -1)}, dst, settings);
-    if (is_max) return s.map(kind, {s.input(src), s.input(dst)}, settings);
+    if (is_forward) return g.add(kind, {source(src, -1)}, dst, settings);
+    if (is_max) return g.map(kind, {g.input(src), g.input(dst)}, settings);
     settings.push_back({ATTR(src_shape), src});
-    return s.add(kind, {s.input(dst)}, src, settings);
+    return g.add(kind, {g.input(dst)}, src, settings);
 }
 
-Id draw_view(Sketch &s, Kind kind, Id src) {
-    Dims dims = s.dims(src), order = Layout::row_major(dims.size()).order;
-    if (dims.size() < 2) return s.map(OP(reorder), {src});
+Id draw_view(Graph &g, Kind kind, Id src) {
+    Dims dims = g.dims(src), order = Layout::row_major(dims.size()).order;
+    if (dims.size() < 2) return g.map(OP(reorder), {src});
     if (kind == OP(static_reshape)) {
-        const Dims shape = s.c.one_in(2) ? Dims{0, -1} : Dims{-1, 1, dims.back()};
+        const Dims shape = g.c.one_in(2) ? Dims{0, -1} : Dims{-1, 1, dims.back()};
         dims = shape[0] ? Dims{volume(dims, 0, dims.size() - 1), 1, dims.back()}
                         : Dims{dims[0], volume(dims, 1)};
-        return s.add(kind, {src}, dims, {{ATTR(shape), shape}, {ATTR(special_zero), 1.0}});
+        return g.add(kind, {src}, dims, {{ATTR(shape), shape}, {ATTR(special_zero), 1.0}});
     }
-    const int turn = s.c.range(1, dims.size() - 1);
+    const int turn = g.c.range(1, dims.size() - 1);
     for (Dims *list : {&dims, &order})
         std::rotate(list->begin(), list->begin() + turn, list->end());
-    return s.add(kind, {src}, dims, {{ATTR(order), order}});
+    return g.add(kind, {src}, dims, {{ATTR(order), order}});
 }
 
-Id draw_quantization(Sketch &s, Kind kind, Id src, int axis) {
-    const int64_t count = axis < 0 ? 1 : s.dims(src)[axis];
+Id draw_quantization(Graph &g, Kind kind, Id src, int axis) {
+    const int64_t count = axis < 0 ? 1 : g.dims(src)[axis];
     Settings settings{{ATTR(qtype), axis < 0 ? "per_tensor" : "per_channel"}};
     if (axis >= 0) settings.push_back({ATTR(axis), double(axis)});
-    const Type type = among(kind, {OP(quantize), OP(dynamic_quantize)}) ? s.c.pick({s8, u8}) : f32;
-    // The released library takes only one zero point for weights, and none in s8 convolutions.
-    const bool is_shifted = axis < 0 && (type == f32 ? s.edges[src].type : type) == u8;
+    const Type type = among(kind, {OP(quantize), OP(dynamic_quantize)}) ? g.c.pick({s8, u8}) : f32;
+    // Upstream takes only one zero point for weights, and none in s8 convolutions.
+    const bool is_shifted = axis < 0 && (type == f32 ? g.edges[src].type : type) == u8;
     if (among(kind, {OP(dynamic_quantize), OP(dynamic_dequantize)})) {
-        Ids inputs{src, s.typed_input({count}, f32, 0.125, 0.5)};
-        if (is_shifted) inputs.push_back(s.typed_input({1}, s32, 1, 9));
-        return s.map(kind, inputs, settings, type);
+        Ids inputs{src, g.typed_input({count}, f32, 0.125, 0.5)};
+        if (is_shifted) inputs.push_back(g.typed_input({1}, s32, 1, 9));
+        return g.map(kind, inputs, settings, type);
     }
     Values scales(count);
-    for (double &scale : scales) scale = s.c.pick({0.125, 0.25, 0.5});
+    for (double &scale : scales) scale = g.c.pick({0.125, 0.25, 0.5});
     settings.push_back({ATTR(scales), scales});
-    settings.push_back({ATTR(zps), Dims(count, is_shifted * s.c.range(1, 9))});
-    return s.map(kind, {src}, settings, type);
+    settings.push_back({ATTR(zps), Dims(count, is_shifted * g.c.range(1, 9))});
+    return g.map(kind, {src}, settings, type);
 }
 
-Id draw_op(Sketch &s, Kind kind) {
-    const Source plain = [&](const Dims &dims, int) { return s.input(dims); };
-    const Dims dims = s.shape(1, 4);
-    const int axis = s.c.range(0, dims.size() - 1), channel_axis = s.c.one_in(2) ? axis : -1;
+Id draw_op(Graph &g, Kind kind) {
+    const Source plain = [&](const Dims &dims, int) { return g.input(dims); };
+    const Dims dims = g.shape(1, 4);
+    const int axis = g.c.range(0, dims.size() - 1), channel_axis = g.c.one_in(2) ? axis : -1;
     if (kind >= OP(convolution) && kind <= OP(conv_transpose_backward_weights))
-        return draw_convolution(s, kind, plain);
-    if (kind >= OP(reduce_l1) && kind <= OP(reduce_sum)) return draw_reduction(s, kind);
+        return draw_convolution(g, kind, plain);
+    if (kind >= OP(reduce_l1) && kind <= OP(reduce_sum)) return draw_reduction(g, kind);
     if (among(kind, {OP(add), OP(divide), OP(greater_equal), OP(maximum), OP(minimum), OP(multiply),
                      OP(select), OP(squared_difference), OP(subtract)}))
-        return draw_binary(s, kind, s.input(dims));
+        return draw_binary(g, kind, g.input(dims));
     if (among(kind, {OP(avg_pool), OP(avg_pool_backward), OP(max_pool), OP(max_pool_backward)}))
-        return draw_pooling(s, kind, plain);
+        return draw_pooling(g, kind, plain);
     if (among(kind,
               {OP(batch_norm_backward), OP(batch_norm_forward_training), OP(batch_norm_inference),
                OP(group_norm), OP(layer_norm), OP(layer_norm_backward), OP(rms_norm)}))
-        return draw_normalization(s, kind);
+        return draw_normalization(g, kind);
     if (among(kind, {OP(bias_add), OP(bias_add_backward), OP(prelu), OP(prelu_backward)}))
-        return draw_channelwise(s, kind);
+        return draw_channelwise(g, kind);
     if (among(kind, {OP(softmax), OP(softmax_backward), OP(log_softmax), OP(log_softmax_backward)}))
-        return draw_softmax(s, kind);
+        return draw_softmax(g, kind);
     if (among(kind, {OP(interpolate), OP(interpolate_backward)}))
-        return draw_interpolation(s, kind);
+        return draw_interpolation(g, kind);
     if (among(kind, {OP(static_reshape), OP(static_transpose)}))
-        return draw_view(s, kind, s.input(s.shape(2, 4)));
+        return draw_view(g, kind, g.input(g.shape(2, 4)));
     if (among(kind, {OP(quantize), OP(dynamic_quantize)}))
-        return draw_quantization(s, kind, s.typed_input(dims, f32, -40, 40), channel_axis);
+        return draw_quantization(g, kind, g.typed_input(dims, f32, -40, 40), channel_axis);
     if (among(kind, {OP(dequantize), OP(dynamic_dequantize)}))
-        return draw_quantization(s, kind, s.typed_input(dims, s.c.pick({s8, u8}), 0, 100),
+        return draw_quantization(g, kind, g.typed_input(dims, g.c.pick({s8, u8}), 0, 100),
                                  channel_axis);
     if (among(kind, {OP(log), OP(pow), OP(reciprocal), OP(sqrt), OP(sqrt_backward)}))
-        return draw_unary(s, kind, s.input(dims, 0.25, 3));
+        return draw_unary(g, kind, g.input(dims, 0.25, 3));
     switch (kind) {
-    case OP(matmul): return draw_matmul(s, plain);
-    case OP(gen_index): return s.map(kind, {s.input(dims)}, {{ATTR(axis), double(axis)}}, s32);
-    case OP(type_cast): return s.map(kind, {s.input(dims)}, {}, s.type == f32 ? bf16 : f32);
+    case OP(matmul): return draw_matmul(g, plain);
+    case OP(gen_index): return g.map(kind, {g.input(dims)}, {{ATTR(axis), double(axis)}}, s32);
+    case OP(type_cast): return g.map(kind, {g.input(dims)}, {}, g.type == f32 ? bf16 : f32);
     case OP(dropout):
-        return s.map(kind, {s.input(dims), s.host_scalar(s64, s.c.range(1, 999)),
-                            s.host_scalar(s64, s.c.range(1, 99)), s.host_scalar(f32, 0.25)});
+        return g.map(kind, {g.input(dims), g.host_scalar(s64, g.c.range(1, 999)),
+                            g.host_scalar(s64, g.c.range(1, 99)), g.host_scalar(f32, 0.25)});
     case OP(concat): {
         Dims other = dims, whole = dims;
-        whole[axis] = 2 * dims[axis] + (other[axis] = s.c.range(1, 4));
-        const Id twice = s.input(dims);
-        return s.add(kind, {twice, s.input(other), twice}, whole, {{ATTR(axis), double(axis)}});
+        whole[axis] = 2 * dims[axis] + (other[axis] = g.c.range(1, 4));
+        const Id twice = g.input(dims);
+        return g.add(kind, {twice, g.input(other), twice}, whole, {{ATTR(axis), double(axis)}});
     }
-    default: return draw_unary(s, kind, s.input(dims));
+    default: return draw_unary(g, kind, g.input(dims));
     }
 }

@@ -57,14 +57,14 @@ void apply(op &made, const Setting &setting) {
 
 class Runner {
 public:
-    Runner(const Sketch &sketch, const Device &device, const Manner &manner)
-        : sketch_(sketch), device_(device), manner_(manner), engine_(device.engine, true),
+    Runner(const Graph &graph, const Device &device, const Manner &manner)
+        : graph_(graph), device_(device), manner_(manner), engine_(device.engine, true),
           stream_(device.stream, true) {}
 
     std::map<int, Values> results() {
         const std::vector<partition> partitions = divide();
         for (const partition &part : partitions) execute(part);
-        if (manner_.fuses && partitions.size() > sketch_.most_partitions)
+        if (manner_.fuses && partitions.size() > graph_.max_partitions)
             throw std::runtime_error("there are " + text(partitions.size()) + " partitions");
         std::map<int, Values> results;
         for (const auto &[id, stored] : stored_) {
@@ -99,17 +99,17 @@ private:
 
     std::vector<partition> divide() {
         graph whole(engine_.get_kind());
-        for (const Node &node : sketch_.nodes) {
-            op made(&node - sketch_.nodes.data(), op::kind(node.kind), "drawn");
+        for (const Node &node : graph_.nodes) {
+            op made(&node - graph_.nodes.data(), op::kind(node.kind), "drawn");
             for (Id id : node.inputs)
-                made.add_input(describe(sketch_.edges[id], false)), readers_.insert(id);
-            for (Id id : node.outputs) made.add_output(describe(sketch_.edges[id], false));
+                made.add_input(describe(graph_.edges[id], false)), readers_.insert(id);
+            for (Id id : node.outputs) made.add_output(describe(graph_.edges[id], false));
             for (const Setting &setting : node.settings) apply(made, setting);
             // A cast from f32 to f32 is malformed.
             if (manner_.widens && node.kind == OP(type_cast))
-                made = op(&node - sketch_.nodes.data(), op::kind::Reorder,
-                          {describe(sketch_.edges[node.inputs[0]], false)},
-                          {describe(sketch_.edges[node.outputs[0]], false)});
+                made = op(&node - graph_.nodes.data(), op::kind::Reorder,
+                          {describe(graph_.edges[node.inputs[0]], false)},
+                          {describe(graph_.edges[node.outputs[0]], false)});
             whole.add_op(made);
         }
         whole.finalize();
@@ -136,24 +136,24 @@ private:
         std::vector<Logical> inputs, outputs;
         std::vector<tensor> read, written;
         for (const Logical &port : part.get_input_ports()) {
-            const Edge &edge = sketch_.edges[port.get_id()];
+            const Edge &edge = graph_.edges[port.get_id()];
             if (edge.is_input && !stored_.count(edge.id))
                 stored_[edge.id] = allocate(describe(edge, true), edge.values);
             inputs.push_back(stored_.at(edge.id).logical),
                 read.push_back(stored_.at(edge.id).handle);
         }
         for (const Logical &port : part.get_output_ports())
-            outputs.push_back(describe(sketch_.edges[port.get_id()], true));
+            outputs.push_back(describe(graph_.edges[port.get_id()], true));
         const compiled_partition compiled = part.compile(inputs, outputs, engine_);
         for (const Logical &port : outputs) {
             const Id id = port.get_id();
             const Logical logical = compiled.query_logical_tensor(id);
-            if (logical.get_dims() != sketch_.edges[id].dims)
+            if (logical.get_dims() != graph_.edges[id].dims)
                 throw std::runtime_error("#" + text(id) + " is inferred as " +
                                          text(logical.get_dims()));
             stored_[id] = allocate(logical, {});
             for (auto [input, output] : compiled.get_inplace_ports())
-                if (output == id && manner_.works_in_place && sketch_.most_partitions == 1)
+                if (output == id && manner_.works_in_place && graph_.max_partitions == 1)
                     stored_[id] = {
                         logical, stored_[input].storage,
                         tensor(logical, engine_, stored_[input].handle.get_data_handle())};
@@ -165,7 +165,7 @@ private:
         }
     }
 
-    const Sketch &sketch_;
+    const Graph &graph_;
     const Device &device_;
     const Manner &manner_;
     dnnl::engine engine_;
@@ -176,12 +176,12 @@ private:
 
 } // namespace
 
-Answer run(const Sketch &sketch, const Device &device, const Manner &manner) {
+Answer run(const Graph &graph, const Device &device, const Manner &manner) {
     Answer answer;
-    answer.problem = sketch.describe();
+    answer.problem = graph.describe();
     CALL(dnnl_graph_set_constant_tensor_cache, manner.repeats);
     try {
-        answer.results = Runner(sketch, device, manner).results();
+        answer.results = Runner(graph, device, manner).results();
     } catch (const dnnl::error &error) {
         answer.status = error.status;
     }

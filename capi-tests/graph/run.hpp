@@ -1,12 +1,12 @@
-// Takes a sketch through the Graph API, as a framework would.
+// Takes a graph through the Graph API, as a framework would.
 #pragma once
 
+#include "graph.hpp"
 #include "harness/record.hpp"
-#include "sketch.hpp"
 
 struct Manner {
     bool fuses = true;
-    // Every real is f32, since the released library has 16-bit types only on some CPUs.
+    // Every real is f32, since upstream has 16-bit types only on some CPUs.
     bool widens = false;
     bool works_in_place = false;
     // Inputs are constant, and each partition runs twice.
@@ -15,6 +15,6 @@ struct Manner {
 
 // The status of the first call that failed, or else the tensors that no op reads.
 // Throws where the library has got dims wrong, or has written outside its outputs.
-Answer run(const Sketch &sketch, const Device &device, const Manner &manner);
+Answer run(const Graph &graph, const Device &device, const Manner &manner);
 
-Answer released_answer(Sketch sketch, const Device &device);
+Answer upstream_answer(Graph graph, const Device &device);

@@ -72,12 +72,12 @@ Partition *divide(dnnl_graph_graph_t graph, dnnl_graph_partition_policy_t policy
     return partitions;
 }
 
-enum { MOST_PORTS = 16 };
+enum { MAX_PORTS = 16 };
 
 dnnl_status_t try_compile(Compiled *compiled, dnnl_engine_t engine, Partition partition,
                           size_t input_count, const Logical *inputs, size_t output_count,
                           const Logical *outputs) {
-    const Logical *in[MOST_PORTS], *out[MOST_PORTS];
+    const Logical *in[MAX_PORTS], *out[MAX_PORTS];
     for (size_t i = 0; i < input_count; i++) in[i] = &inputs[i];
     for (size_t i = 0; i < output_count; i++) out[i] = &outputs[i];
     OK(dnnl_graph_compiled_partition_create(compiled, partition));
@@ -86,7 +86,7 @@ dnnl_status_t try_compile(Compiled *compiled, dnnl_engine_t engine, Partition pa
 }
 
 Compiled compile(dnnl_engine_t engine, Partition partition) {
-    Logical inputs[MOST_PORTS], outputs[MOST_PORTS];
+    Logical inputs[MAX_PORTS], outputs[MAX_PORTS];
     size_t input_count, output_count;
     Compiled compiled;
     OK(dnnl_graph_partition_get_input_ports_num(partition, &input_count));

@@ -8,7 +8,7 @@ target_include_directories(harness PUBLIC .)
 target_compile_features(harness PUBLIC cxx_std_17)
 target_compile_options(harness PRIVATE -O1)
 set_source_files_properties(reference/contraction.cpp PROPERTIES COMPILE_OPTIONS -O3)
-target_link_libraries(harness PUBLIC released_headers anydnn OpenCL::OpenCL Threads::Threads
+target_link_libraries(harness PUBLIC upstream_headers anydnn OpenCL::OpenCL Threads::Threads
   ${CMAKE_DL_LIBS})
 # Intel's OpenCL runtime fails to load beside the system's older libstdc++.
 target_link_options(harness PUBLIC -static-libstdc++ -static-libgcc "LINKER:--exclude-libs,ALL")
@@ -18,17 +18,17 @@ add_executable(primitives ${sources})
 target_compile_options(primitives PRIVATE -O1)
 target_link_libraries(primitives PRIVATE harness)
 
-# The released library's answers are made with the build, so that they move with its folder.
+# Upstream's answers are made with the build, so that they move with its folder.
 # Making them also holds that library against our references. The instruction set is fixed, since
 # it decides which types the library accepts and which of its faults show.
-add_custom_command(OUTPUT released.record DEPENDS primitives
+add_custom_command(OUTPUT upstream.record DEPENDS primitives
   COMMAND ${CMAKE_COMMAND} -E env "LD_LIBRARY_PATH=${ONEDNN_PREFIX}/lib" ONEDNN_MAX_CPU_ISA=AVX2
     OMP_NUM_THREADS=1 $<TARGET_FILE:primitives> --engine cpu --size fixed,small,malformed
-    --record released.record)
-add_custom_target(released_record ALL DEPENDS released.record)
+    --record upstream.record)
+add_custom_target(upstream_record ALL DEPENDS upstream.record)
 
 function(primitives_test name labels)
-  add_test(NAME primitives.${name} COMMAND ../bin/primitives --compare released.record ${ARGN})
+  add_test(NAME primitives.${name} COMMAND ../bin/primitives --compare upstream.record ${ARGN})
   set_tests_properties(primitives.${name} PROPERTIES LABELS "${labels}" TIMEOUT 900
     # A fast kernel that fails to build is replaced by a slower one, which would pass.
     FAIL_REGULAR_EXPRESSION "is passed over")
@@ -44,22 +44,23 @@ primitives_test(cpu_engine "device;intel_only" --engine cpu --size small --perce
 # PoCL builds a kernel five times as slowly.
 primitives_test(sample device --size small,fast --shards 40 --shard 7)
 
-# A CPU has a product kernel of its own, so the portable tier's are reached by posing as a GPU.
+# A CPU has a GEMM kernel of its own, so the portable tier's are reached on a fake GPU.
 primitives_test(as_gpu "device;intel_only" --size fast --kernel tiled --percent 15
   --primitive matmul*,convolution*)
 primitives_test(few_rows_as_gpu "device;intel_only" --size fast --kernel few_rows --percent 50
   --primitive matmul_few_rows)
 set_tests_properties(primitives.as_gpu primitives.few_rows_as_gpu PROPERTIES
-  ENVIRONMENT LD_PRELOAD=../lib/libposing.so
+  ENVIRONMENT LD_PRELOAD=../lib/libfake_device.so
   FAIL_REGULAR_EXPRESSION "is passed over;tiled:cpu;\n0 passed")
 
-# primitives_twist(NAME POSE OPTION...) needs no record. It runs after the tests above, whose
+# primitives_mode(NAME FAKE_DEVICE OPTION...) needs no record. It runs after the tests above, whose
 # kernels it mostly finds in the disk cache.
-function(primitives_twist name pose)
+function(primitives_mode name fake_device)
   add_test(NAME primitives.${name} COMMAND ../bin/primitives ${ARGN})
   set(environment CL_CONFIG_CPU_VECTORIZER_MODE=1)
-  if(pose)
-    list(APPEND environment LD_PRELOAD=../lib/libposing.so ANYDNN_TEST_POSE=${pose})
+  if(fake_device)
+    list(APPEND environment LD_PRELOAD=../lib/libfake_device.so
+      ANYDNN_TEST_FAKE_DEVICE=${fake_device})
   endif()
   list(TRANSFORM earlier PREPEND primitives.)
   set_tests_properties(primitives.${name} PROPERTIES LABELS "device;intel_only" TIMEOUT 900
@@ -67,23 +68,23 @@ function(primitives_twist name pose)
 endfunction()
 
 set(earlier shard_0 shard_1 shard_2 shard_3 as_gpu few_rows_as_gpu)
-set(non_finite --twist non_finite --repeats 3)
-primitives_twist(non_finite "" ${non_finite} --size small,fast --percent 25)
-primitives_twist(non_finite_as_gpu gpu ${non_finite} --size small,fast --count 2 --kernel -ref
+set(non_finite --mode non_finite --repeats 3)
+primitives_mode(non_finite "" ${non_finite} --size small,fast --percent 25)
+primitives_mode(non_finite_as_gpu gpu ${non_finite} --size small,fast --count 2 --kernel -ref
   --primitive attention,matmul,matmul_few_rows,convolution,softmax)
-primitives_twist(empty "" --twist empty --size small --count 2)
-primitives_twist(long_rows_as_gpu gpu --size fast --kernel reduce
+primitives_mode(empty "" --mode empty --size small --count 2)
+primitives_mode(long_rows_as_gpu gpu --size fast --kernel reduce
   --primitive softmax_long_rows,batch_normalization_backward_long_rows)
-primitives_twist(attention_as_gpu gpu --size fixed --primitive attention_*)
+primitives_mode(attention_as_gpu gpu --size fixed --primitive attention_*)
 
 # The packing for tensor cores, ahead of the CPU's product.
-primitives_twist(packing nvidia_cpu --size fixed,small --kernel +tiled --count 12
+primitives_mode(packing nvidia_cpu --size fixed,small --kernel +tiled --count 12
   --primitive convolution_packing,convolution_groups_stay_apart,convolution_windows_stay_apart,matmul)
-primitives_twist(packing_non_finite nvidia_cpu ${non_finite} --size small --kernel +tiled --count 12
+primitives_mode(packing_non_finite nvidia_cpu ${non_finite} --size small --kernel +tiled --count 12
   --primitive convolution_packing)
 set_property(TEST primitives.packing_non_finite APPEND PROPERTY DEPENDS primitives.packing)
 # Odd rows are read there from the whole words that they start and end in.
-primitives_twist(whole_words nvidia_cpu ${non_finite} --size fast --kernel reduce --count 2
+primitives_mode(whole_words nvidia_cpu ${non_finite} --size fast --kernel reduce --count 2
   --primitive softmax_streaming)
 
 # A real GPU also gets problems that fill it, and harder runs of its own kernels.
@@ -119,4 +120,4 @@ oclgrind_test(products tiled,few_rows:portable,attention:portable --size small -
   --kernel -ref --primitive attention,matmul_few_rows,convolution,inner_product)
 oclgrind_test(cpu tiled:cpu,attention:cpu --size small --count 5
   --kernel -ref --primitive attention,matmul,convolution)
-set_tests_properties(oclgrind.cpu PROPERTIES ENVIRONMENT ANYDNN_TEST_POSE=cpu)
+set_tests_properties(oclgrind.cpu PROPERTIES ENVIRONMENT ANYDNN_TEST_FAKE_DEVICE=cpu)

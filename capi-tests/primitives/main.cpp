@@ -20,8 +20,8 @@ const char *const usage = R"(usage: primitives [OPTION]...
                              large      the same at a GPU's sizes
                              huge       fixed cases of over 2^32 elements, in up to 30 GB
                              malformed  one rule broken; only statuses count
-  --twist non_finite       put NaN or infinities in an input, and NaN in all padding and scratch
-  --twist empty            give each small case an empty axis
+  --mode non_finite        put NaN or infinities in an input, and NaN in all padding and scratch
+  --mode empty             give each small case an empty axis
   --repeats N              execute N times on a GPU engine, which must give the same bits (1)
   --kernel TEXT            only the implementations whose name contains TEXT, or lacks -TEXT
   --seed N                 (1)
@@ -31,7 +31,7 @@ const char *const usage = R"(usage: primitives [OPTION]...
   --case N                 that case alone
   --shards N --shard I     every Nth case, starting from the Ith
   --queue FILE             share the cases with the other processes that name this new file
-  --record FILE            save statuses, queries and results: run it on the released oneDNN
+  --record FILE            save statuses, queries and results: run it on upstream oneDNN
   --compare FILE           hold this library against such a record
   --build                  only fill the disk cache, as many shards can do at once
   --verbose                print each case before it runs
@@ -72,8 +72,8 @@ void set_option(Options &o, const std::string &name, const std::string &value) {
         o.sizes = split(value);
     else if (name == "--kernel")
         o.kernel = value;
-    else if (name == "--twist")
-        o.twist = Twist(choice(value, {"none", "non_finite", "empty"}));
+    else if (name == "--mode")
+        o.mode = Mode(choice(value, {"none", "non_finite", "empty"}));
     else if (name == "--repeats")
         o.repeats = count_from(value);
     else if (name == "--seed")

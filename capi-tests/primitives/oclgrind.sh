@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # oclgrind.sh KERNEL,... OPTION...
 # Runs `primitives` under Oclgrind, in its build folder. It fails on any race or access out of
-# bounds, and unless each KERNEL ran. With ANYDNN_TEST_POSE=cpu, it gets a CPU's kernels.
+# bounds, and unless each KERNEL ran. With ANYDNN_TEST_FAKE_DEVICE=cpu, it gets a CPU's kernels.
 set -euo pipefail
 
 export OCL_ICD_VENDORS=/usr/lib/oclgrind/liboclgrind-rt-icd.so
@@ -17,7 +17,8 @@ export OCLGRIND_COMPUTE_UNITS=2 OCLGRIND_NUM_THREADS=1 ANYDNN_CACHE_DIR='' ONEDN
 # On the CPU engine, each tensor is copied to a buffer of exactly its size. Oclgrind would not see
 # past the end of a sub-buffer, and has no pointers for a graph's tensors.
 status=0
-LD_PRELOAD=${ANYDNN_TEST_POSE:+../lib/libposing.so} ../bin/primitives --engine cpu "${@:2}" \
+LD_PRELOAD=${ANYDNN_TEST_FAKE_DEVICE:+../lib/libfake_device.so} \
+    ../bin/primitives --engine cpu "${@:2}" \
     >"$work/output" 2>&1 || status=$?
 grep -v '^onednn_verbose\|warnings\? generated' "$work/output"
 # Oclgrind's own status is always 0.

@@ -1,4 +1,4 @@
-# Compiled against the released oneDNN's headers, to show that such a binary runs unchanged.
+# Compiled against upstream oneDNN's headers, to show that such a binary runs unchanged.
 add_compile_definitions(DNNL_EXPERIMENTAL_PROFILING CL_USE_DEPRECATED_OPENCL_1_2_APIS)
 # These tests have the driver refuse kernels on purpose.
 unset(passed_over)
@@ -8,34 +8,34 @@ add_library(runtime_support STATIC support/gpu.c support/hold.c support/layer.c 
 target_compile_options(runtime_support PRIVATE -O1)
 set_target_properties(runtime_support PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(runtime_support PUBLIC support)
-target_link_libraries(runtime_support PUBLIC released_headers PRIVATE OpenCL::OpenCL m)
+target_link_libraries(runtime_support PUBLIC upstream_headers PRIVATE OpenCL::OpenCL m)
 
 foreach(part
     arguments blobs contexts cpu_engine descriptors discovery disk_cache driver_failures engines
     errors events exit host_memory lifetimes memory null_handles pointers primitive_cache profiling
     runtime_shapes scratchpad settings specification streams threads two_engines usm verbose)
-  capi_test(${part} ${part}.c RELEASED_HEADERS LIBRARIES runtime_support)
+  capi_test(${part} ${part}.c UPSTREAM_HEADERS LIBRARIES runtime_support)
 endforeach()
 foreach(part destruction endurance every_failure forking small_stack)
-  capi_test(${part} ${part}.c RELEASED_HEADERS LIBRARIES graph_support)
+  capi_test(${part} ${part}.c UPSTREAM_HEADERS LIBRARIES graph_support)
 endforeach()
 if(NOT ANYDNN_SANITIZE)
-  capi_test(allocations allocations.c RELEASED_HEADERS LIBRARIES runtime_support)
+  capi_test(allocations allocations.c UPSTREAM_HEADERS LIBRARIES runtime_support)
   # The library calls the program's malloc.
   set_target_properties(allocations PROPERTIES ENABLE_EXPORTS ON)
 endif()
-capi_test(cpu_calls cpu_calls.c RELEASED_HEADERS NO_DEVICE LIBRARIES runtime_support)
-capi_test(loading loading.c RELEASED_HEADERS NO_DEVICE LIBRARIES runtime_support)
+capi_test(cpu_calls cpu_calls.c UPSTREAM_HEADERS NO_DEVICE LIBRARIES runtime_support)
+capi_test(loading loading.c UPSTREAM_HEADERS NO_DEVICE LIBRARIES runtime_support)
 
 add_library(plugin MODULE support/plugin.c)
 set_target_properties(plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 target_link_libraries(plugin PRIVATE runtime_support anydnn)
-capi_test(unloading unloading.c RELEASED_HEADERS NO_LINK LIBRARIES runtime_support)
+capi_test(unloading unloading.c UPSTREAM_HEADERS NO_LINK LIBRARIES runtime_support)
 # The plugin calls the program's checks.
 set_target_properties(unloading PROPERTIES ENABLE_EXPORTS ON)
 add_dependencies(unloading plugin)
 
-foreach(layer modest posing)
+foreach(layer modest fake_device)
   add_library(${layer} MODULE support/${layer}.c)
   set_target_properties(${layer} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
   target_link_libraries(${layer} PRIVATE check runtime_support anydnn)

@@ -56,19 +56,19 @@ TEST(other_devices_stand_in_with_one_warning) {
     LINES(warnings, output.err, "GPU");
 }
 
-static void use_posing_gpus(void) {
+static void use_fake_gpus(void) {
     start_spying();
     use_every_engine();
 }
 
 TEST(the_gpus_of_every_platform_and_nothing_else) {
     /* The first platform alone, all, and all but the first, which may leave stand-ins. */
-    const unsigned posing[] = {1, ~0u, ~1u};
-    for (size_t i = 0; i < COUNT(posing); i++) {
-        check_row("posing platforms %#x", posing[i]);
-        spy.posing_as_gpu = posing[i];
-        Output output = in_child(use_posing_gpus);
-        if (posing[i] & 1) LINES(0, text("%s%s", output.out, output.err), ".");
+    const unsigned fakes[] = {1, ~0u, ~1u};
+    for (size_t i = 0; i < COUNT(fakes); i++) {
+        check_row("fake GPUs on platforms %#x", fakes[i]);
+        spy.fake_gpus = fakes[i];
+        Output output = in_child(use_fake_gpus);
+        if (fakes[i] & 1) LINES(0, text("%s%s", output.out, output.err), ".");
     }
 }
 
@@ -81,7 +81,7 @@ TEST(anydnn_device_picks_by_part_of_a_name_in_any_case) {
         if (strlen(name_of(all.ids[i])) > strlen(name_of(all.ids[longest]))) longest = i;
     }
     /* The other platforms have GPUs, which a name overrules. */
-    spy.posing_as_gpu = ~(1u << all.platforms[longest]);
+    spy.fake_gpus = ~(1u << all.platforms[longest]);
     char *part = name_of(all.ids[longest]) + 1;
     part[strlen(part) - 1] = '\0';
     for (char *c = part; *c; c++) *c = isupper(*c) ? tolower(*c) : toupper(*c);

@@ -134,7 +134,7 @@ typedef struct {
 static void set_up_sides(Side sides[2]) {
     start_spying();
     /* A CPU would have the kernels write to the host. */
-    spy.posing_as_gpu = ~0u;
+    spy.fake_gpus = ~0u;
     cpu = cpu_engine();
     for (int i = 0; i < 2; i++) {
         const dnnl_dim_t columns = i ? 5 : 3;

@@ -17,7 +17,7 @@ static Gpu open_portable(void) {
 
 TEST(a_kernel_that_cannot_have_the_devices_largest_work_group_is_planned_again) {
     close_gpu((Gpu[]){open_portable()});
-    spy.posing_as_gpu = ~0u;
+    spy.fake_gpus = ~0u;
     spy.kernel_group_limit = 32;
     Gpu gpu = open_gpu(dnnl_stream_in_order);
     const int families[] = {LINEAR, CONVOLUTION, LONG_ROWS};

@@ -1,4 +1,4 @@
-"""Calls every exported function with plausible arguments, then with each of them spoiled, then with several.
+"""Calls every exported function with plausible arguments, then with each corrupted, then with several.
 
 The calls are made by a child, which is this file as a program, so that a crash or a hang names its call.
 """
@@ -289,11 +289,11 @@ class World:
             return wrap(desc(lookup(DESCS, key))), bad | null | {"any": wrap(desc(SHAPE, "any"))}
         if base == "graph_logical_tensor":
             wrap = c.pointer if depth == 1 else lambda one: array(pointee, [c.pointer(one)] * ROOM)
-            spoiled = lambda **fields: (
+            corrupted = lambda **fields: (
                 lambda: wrap(array(lib.dnnl_graph_logical_tensor_t, [logical(is_output, **fields)])[0])
             )
             fields = [*LAYOUTS, *[(field, (size,) * 4) for field in ("dims", "strides") for size in DIMS]]
-            return spoiled(), null | each(fields, lambda field: spoiled(**dict([field])))
+            return corrupted(), null | each(fields, lambda field: corrupted(**dict([field])))
         if base == "graph_tensor" and name in ("inputs", "outputs"):
             odd = {label: partial(self.listed, pointee, make) for label, make in self.misfits(base).items()}
             return array(pointee, [self.tensors[is_output]] * ROOM), null | odd | {"nulls": array(pointee)}
@@ -345,11 +345,11 @@ class World:
         for index, (_, bad) in enumerate(values):
             for label, value in bad.items():
                 yield f"{declarations[index].split()[-1]} = {label}", [*good[:index], value, *good[index + 1 :]]
-        spoilable = [index for index, (_, bad) in enumerate(values) if bad]
-        for _ in range(10 * self.scale if len(spoilable) > 2 else 0):
+        corruptible = [index for index, (_, bad) in enumerate(values) if bad]
+        for _ in range(10 * self.scale if len(corruptible) > 2 else 0):
             chosen = {
                 index: self.rng.choice(list(values[index][1]))
-                for index in self.rng.sample(spoilable, 3)[: self.rng.randint(2, 3)]
+                for index in self.rng.sample(corruptible, 3)[: self.rng.randint(2, 3)]
             }
             yield (
                 chosen,

@@ -49,7 +49,7 @@ def _from_ctest(entry: dict[str, Any], callers: Path) -> Test | None:
         return None
     environment = dict(setting.split("=", 1) for setting in properties.pop("ENVIRONMENT", []))
     if "LD_PRELOAD" in environment:
-        return Test(name, [], skipped_because="it has a CPU pose as another device")
+        return Test(name, [], skipped_because="it runs on a fake device")
     program = Path(entry["command"][0]).resolve()
     is_ours = program.is_relative_to(callers)
     test = Test(

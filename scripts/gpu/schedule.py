@@ -111,11 +111,11 @@ class _Process:
 
 def _next_to_start(runs: list[_Run], jobs: int) -> _Run | None:
     # Once they are alone, a few more processes fill the time that the seeded cases spend waiting.
-    most_shared = jobs * 5 // 4 if all(run.test.is_shared for run in runs) else jobs
+    max_shared = jobs * 5 // 4 if all(run.test.is_shared for run in runs) else jobs
     for is_shared in (False, True):
         alike = [run for run in runs if run.test.is_shared == is_shared]
         waiting = [run for run in alike if run.needs_processes]
-        if waiting and sum(run.running for run in alike) < (most_shared if is_shared else (jobs + 1) * 3 // 4):
+        if waiting and sum(run.running for run in alike) < (max_shared if is_shared else (jobs + 1) * 3 // 4):
             return min(waiting, key=lambda run: (run.test.is_late, run.running, -run.test.cost))
     return None
 

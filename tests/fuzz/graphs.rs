@@ -56,7 +56,7 @@ impl Grower<'_> {
     }
 
     /// An op whose first inputs are `given`, where their types suit it.
-    fn sketch(&mut self, kind: OpKind, given: &[LogicalTensor]) -> Op {
+    fn draw_op(&mut self, kind: OpKind, given: &[LogicalTensor]) -> Op {
         let (schema, src) = (kind.schema(), given[0].dims.unwrap_or_default());
         let (inputs, outputs, attributes) = Default::default();
         let mut op =
@@ -108,7 +108,7 @@ impl Grower<'_> {
     /// An op that compiles alone, with the dims of its outputs.
     fn attempt(&mut self, kind: OpKind, given: &[LogicalTensor]) -> Result<Op> {
         let mut op = match ops::forward_of(kind) {
-            None => self.sketch(kind, given),
+            None => self.draw_op(kind, given),
             Some((forward, places)) => {
                 let forward = self.attempt(forward, given)?;
                 let tensors = [forward.outputs, forward.inputs].concat();
@@ -284,15 +284,15 @@ pub fn case(draw: &mut Draw, take: Taker) -> bool {
     draw.rng.shuffle(&mut ops);
 
     // Any one tensor in the place of another makes cycles, and dims and types that disagree.
-    let is_spoiled = !ops.is_empty() && draw.chance(0.2);
-    if is_spoiled {
+    let is_corrupted = !ops.is_empty() && draw.chance(0.2);
+    if is_corrupted {
         let (op, tensor) = (draw.rng.usize(..ops.len()), draw.pick(&tensors));
         let Op { inputs, outputs, .. } = &mut ops[op];
         let place = draw.rng.usize(..inputs.len() + outputs.len());
         *inputs.iter_mut().chain(outputs).nth(place).unwrap() = tensor;
     }
     let partitions = match divide(&ops, draw.pick(FpmathMode::ALL)) {
-        Err(_) if is_spoiled => return false,
+        Err(_) if is_corrupted => return false,
         partitions => partitions.unwrap(),
     };
     check_division(&ops, &partitions);
@@ -306,7 +306,7 @@ pub fn case(draw: &mut Draw, take: Taker) -> bool {
             Ok(()) => is_fused |= ops.len() > 1,
             Err(Error::OutOfMemory(_)) => {}
             Err(error) if error.to_string().contains("more than 2^") => {}
-            Err(error) if !is_spoiled => {
+            Err(error) if !is_corrupted => {
                 let mut own = ops.iter().filter(|op| op.kind != End);
                 let fails = |op| alone(op).and_then(|it| plan(draw, &it, take)).is_err();
                 assert!(own.any(fails), "only their fusion fails: {error}");

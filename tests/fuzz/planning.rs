@@ -10,7 +10,7 @@ use crate::draw::Draw;
 use crate::problems::{cpu, h100, nvidia, other_gpu};
 
 /// Drivers take minutes over much more.
-const MOST_SOURCE_BYTES: usize = 1 << 20;
+const MAX_SOURCE_BYTES: usize = 1 << 20;
 
 /// One for each case.
 fn device(draw: &Draw) -> Device {
@@ -65,7 +65,7 @@ pub fn plan(draw: &mut Draw, problem: Problem) -> Result<()> {
         assert!(groups.checked_mul(size).is_some_and(|all| all > 0), "{name}: {groups} groups");
         assert!(!step.kernel.source.contains(crate::graphs::NAME), "{name} has a caller's text");
         let bytes = step.kernel.source.len();
-        assert!(bytes <= MOST_SOURCE_BYTES, "{name}: a source of {bytes} bytes");
+        assert!(bytes <= MAX_SOURCE_BYTES, "{name}: a source of {bytes} bytes");
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use dnnl::runtime::{
 use crate::draw::Draw;
 use crate::problems::copy;
 
-const MOST_ELEMENTS: i64 = 1 << 15;
+const MAX_ELEMENTS: i64 = 1 << 15;
 
 pub static ENGINE: LazyLock<Result<Arc<Engine>>> =
     LazyLock::new(|| Engine::new(EngineKind::Gpu, 0));
@@ -126,7 +126,7 @@ pub fn run(draw: &mut Draw, problem: Problem) -> Result<()> {
     let arguments = desc.problem().arguments.clone();
     let elements = |desc: &MemoryDesc| desc.padded_element_count().max(desc.extent(0) as i64 / 4);
     if desc.problem().has_runtime_dims()
-        || arguments.iter().any(|it| elements(&it.desc) > MOST_ELEMENTS)
+        || arguments.iter().any(|it| elements(&it.desc) > MAX_ELEMENTS)
     {
         return Err(Error::OutOfMemory("it is too large to run here".into()));
     }

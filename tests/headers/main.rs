@@ -1,13 +1,13 @@
-//! Writes the C headers and the C++ enums in `include/`, and holds all headers against oneDNN's released ones.
+//! Writes the C headers and the C++ enums in `include/`, and holds all headers against upstream's.
 //!
 //! After changing a C type or function: `WRITE_HEADERS=1 cargo test --test headers current`.
 
 mod compiler;
 mod cpp_api;
 mod cpp_enums;
-mod cpp_released;
+mod cpp_upstream;
 mod generate;
-mod released;
+mod upstream;
 
 use std::{env, fs};
 

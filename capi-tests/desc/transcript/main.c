@@ -1,4 +1,4 @@
-/* transcript PART ours|released */
+/* transcript PART ours|upstream */
 #include <string.h>
 
 #include "oneapi/dnnl/dnnl_debug.h"
@@ -21,7 +21,7 @@ void print_dims(const char *name, const dnnl_dim_t *dims, int count) {
     printf(" ]");
 }
 
-/* Prints each value that has a name. `skip` leaves out the released library's private values. */
+/* Prints each value that has a name. `skip` leaves out upstream's private values. */
 #define NAMES(function, skip)                                                                      \
     do {                                                                                           \
         const char *unknown = function(-1);                                                        \
@@ -63,7 +63,7 @@ int main(int argc, char **argv) {
         void (*run)(void);
     } parts[] = {{"names", run_names},   {"tags", run_tags}, {"views", run_views},
                  {"sparse", run_sparse}, {"attr", run_attr}, {"post_ops", run_post_ops}};
-    const char *loaded = strncmp(dnnl_version()->hash, "anydnn", 6) ? "released" : "ours";
+    const char *loaded = strncmp(dnnl_version()->hash, "anydnn", 6) ? "upstream" : "ours";
     for (size_t i = 0; argc == 3 && i < sizeof parts / sizeof *parts; i++) {
         if (strcmp(argv[1], parts[i].name) || strcmp(argv[2], loaded)) continue;
         parts[i].run();

@@ -21,7 +21,7 @@ static int64_t print_number(const_dnnl_memory_desc_t desc, const char *name, dnn
     return value;
 }
 
-/* The released library gives too small a size where a sub-memory ends inside a block, and where
+/* Upstream gives too small a size where a sub-memory ends inside a block, and where
  * every stride is 0. */
 static int is_undersized(const_dnnl_memory_desc_t desc) {
     int rank, blocks;
@@ -45,7 +45,7 @@ void print_desc(const_dnnl_memory_desc_t desc) {
     int64_t kind = print_number(desc, "kind", dnnl_query_format_kind, 0);
     print_number(desc, "offset", dnnl_query_submemory_offset_s64, 0);
     print_array(desc, "dims", dnnl_query_dims, rank);
-    /* The released library leaves a host scalar's at 0. */
+    /* Upstream leaves a host scalar's at 0. */
     if (kind != dnnl_format_kind_host_scalar)
         print_array(desc, "padded", dnnl_query_padded_dims, rank);
     print_array(desc, "padded_offsets", dnnl_query_padded_offsets, rank);
@@ -129,7 +129,7 @@ static dnnl_memory_desc_t draw_strided(void) {
         if (dims[order[i]] > 0) stride *= dims[order[i]];
     }
     dnnl_data_type_t type = draw_type();
-    /* The released library's default strides overflow past a run-time last dim. */
+    /* Upstream's default strides overflow past a run-time last dim. */
     int last_is_unknown = rank && dims[rank - 1] == DNNL_RUNTIME_DIM_VAL;
     const dnnl_dim_t *given = draw(8) || last_is_unknown ? strides : NULL;
     printf("type %d", type);
@@ -192,7 +192,7 @@ static int is_blocked(const_dnnl_memory_desc_t desc, int dim) {
     return blocks != 0;
 }
 
-/* Keeps, joins, splits and drops dims, and adds dims of 1. The released library counts a dim of 0
+/* Keeps, joins, splits and drops dims, and adds dims of 1. Upstream counts a dim of 0
  * as 1, and can join a blocked dim to the one outside it, which moves elements: neither is drawn.
  */
 static int draw_reshaped(dnnl_memory_desc_t *view, dnnl_memory_desc_t desc, int rank,
@@ -247,7 +247,7 @@ void run_sparse(void) {
     for (int round = 0; round < 1500; round++) {
         dnnl_dims_t dims, zeros = {0};
         int rank = PICK(0, 1, 2, 2, 2, 3), kind = draw(4), order[] = {0, 1, 2};
-        if (kind == 0 && rank == 1) rank = 2; /* The released library miscounts its buffers. */
+        if (kind == 0 && rank == 1) rank = 2; /* Upstream miscounts its buffers. */
         draw_dims(dims, rank);
         dnnl_data_type_t type = draw_type(), index = PICK(dnnl_s32, dnnl_s64, dnnl_u8);
         if (rank == 3) { /* One fault at a time. */

@@ -1,6 +1,6 @@
 /* A seeded run of calls that prints every status and answer, for two libraries to agree on.
  *
- * It stays away from input on which the released library crashes, and from anyDNN's deliberate
+ * It stays away from input on which upstream crashes, and from anyDNN's deliberate
  * differences, which the tests beside this folder hold.
  */
 #ifndef TRANSCRIPT_H

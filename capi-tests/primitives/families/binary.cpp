@@ -18,7 +18,7 @@ void draw(Case &c) {
 
     const bool is_scalar = small && c.cycle("host scalar", 12) == 0;
     if (is_scalar) left = dims, right = Dims(dims.size(), 1);
-    c.is_beyond_released = is_scalar;
+    c.is_beyond_upstream = is_scalar;
 
     Tensor &a = c.input(SRC, left, type());
     Tensor &b = c.input(SRC_1, right, type(),

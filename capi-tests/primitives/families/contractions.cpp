@@ -93,7 +93,7 @@ ContractionTypes draw_types_for_matmul_attributes(Case &c) {
 }
 
 void draw_matmul_attributes(Case &c, int weights_mask) {
-    c.is_beyond_released = true;
+    c.is_beyond_upstream = true;
     const Borrowed attribute = borrowed_attribute(c);
     if (attribute == decompression) add_scales(c, WEIGHTS, weights_mask);
     if (attribute <= decompression) add_zero_points(c, WEIGHTS, c.pick({0, weights_mask}));

@@ -1,4 +1,4 @@
-// A sum over nothing is zero. `--twist empty` draws more of these, with an empty batch.
+// A sum over nothing is zero. `--mode empty` draws more of these, with an empty batch.
 #include "families/convolution.hpp"
 #include "families/fixed.hpp"
 #include "families/matmul.hpp"
@@ -14,7 +14,7 @@ void matmul(Case &c) {
     if (rows > 1) given(c, BIAS, {1, 40}, {3});
     expected(c, DST, {rows, 40}, {rows > 1 ? 3. : 0});
     set_matmul_call(c);
-    c.is_beyond_released = true;
+    c.is_beyond_upstream = true;
 }
 
 void weights_gradient(Case &c) {
@@ -22,7 +22,7 @@ void weights_gradient(Case &c) {
     add_plain_convolution(c, {0, 1, 24, 24, {{5, 5}, {3, 3}, ones, {0, 0}, ones, ones}},
                           Pass::backward_weights, Layout::channels_last(4));
     c.reference = [&c] { c[DIFF_WEIGHTS].want.assign(c[DIFF_WEIGHTS].size(), 0); };
-    c.is_beyond_released = true;
+    c.is_beyond_upstream = true;
 }
 
 void reduction(Case &c) {
@@ -33,7 +33,7 @@ void reduction(Case &c) {
         return dnnl_reduction_primitive_desc_create(x.pd, x.engine, x.alg, x.md(SRC), x.md(DST), 2,
                                                     0, x.attr);
     };
-    c.is_beyond_released = true;
+    c.is_beyond_upstream = true;
 }
 
 const Family families[] = {

@@ -68,7 +68,7 @@ void int8_borders(Case &c) {
 
 void wide_integer_sum(Case &c) {
     const bool matmul = c.number == 0;
-    c.released_fault = "passes integer sums through f32 in its reference implementations";
+    c.upstream_fault = "passes integer sums through f32 in its reference implementations";
     given(c, SRC, matmul ? Dims{1, 1001} : Dims{1, 1001, 1, 1}, {255}, u8);
     given(c, WEIGHTS, matmul ? Dims{1001, 1} : Dims{1, 1001, 1, 1}, {127}, s8);
     expected(c, DST, Dims(c[SRC].rank(), 1), {32417385}, s32);
@@ -104,7 +104,7 @@ void unscaled_sum(Case &c) {
     add_sum(c, 0);
     c[DST].values.assign(15, NAN);
     set_matmul_call(c);
-    c.is_beyond_released = true;
+    c.is_beyond_upstream = true;
 }
 
 // Infinity times 3 - 1 is not infinity times 3, less infinity.
@@ -153,7 +153,7 @@ void softmax_underflow(Case &c) {
 }
 
 void softmax_masked_row(Case &c) {
-    // The released headers, which this is compiled against, do not name the algorithm.
+    // Upstream's headers, which this is compiled against, do not name the algorithm.
     c.alg = dnnl_alg_kind_t(0x1002);
     given(c, SRC, {2, 2}, {-INFINITY, -INFINITY, -INFINITY, 3});
     expected(c, DST, {2, 2}, {0, 0, 0, 1});

@@ -59,7 +59,7 @@ void quantized_ties(Case &c) {
     const int64_t rows = c.number < 4 ? 256 : 8, columns = 256;
     const auto tie = [](int64_t i) { return i % 254 - 126.5; };
     const Values scaled = table(columns, [&](int64_t i) { return scale * tie(i); });
-    c.released_fault = "multiplies by the reciprocal of dst's scale";
+    c.upstream_fault = "multiplies by the reciprocal of dst's scale";
     expected(c, DST, {rows, columns}, table(columns, [&](int64_t i) { return std::rint(tie(i)); }),
              s8);
     add_scales(c, DST, 0).values = {scale};
@@ -80,8 +80,8 @@ void whole_roots(Case &c) {
     given(c, SRC, {4096}, table(4096, [](int64_t i) { return i * i; }));
     expected(c, DST, {4096}, table(4096, [](int64_t i) { return i; }));
     c.create = [](const Call &x) {
-        return dnnl_eltwise_forward_primitive_desc_create(x.pd, x.engine, dnnl_forward_inference,
-                                                          x.alg, x.md(SRC), x.md(DST), 0, 0, x.attr);
+        return dnnl_eltwise_forward_primitive_desc_create(
+            x.pd, x.engine, dnnl_forward_inference, x.alg, x.md(SRC), x.md(DST), 0, 0, x.attr);
     };
 }
 
@@ -98,7 +98,7 @@ void constant_sets(Case &c) {
     });
     const Dims dims{1, sets, length}, stat_dims = kind == batch ? Dims{sets} : Dims{1, sets};
     const Layout layout = kind == batch ? Layout::channels_last(3) : Layout();
-    c.released_fault = "rounds the sum of a constant row, and normalizes what that leaves";
+    c.upstream_fault = "rounds the sum of a constant row, and normalizes what that leaves";
     given(c, SRC, dims, table(volume(dims), [&](int64_t i) { return levels[i / length]; }), type,
           layout);
     expected(c, DST, dims, {0}, type).layout = layout;
@@ -126,7 +126,8 @@ void nearly_constant_set(Case &c) {
     add_binary(c, dnnl_binary_gt, {1, 1}, f32, {}).assign(Values{-500});
     c.create = [](const Call &x) {
         return dnnl_layer_normalization_forward_primitive_desc_create(
-            x.pd, x.engine, dnnl_forward_inference, x.md(SRC), x.md(DST), nullptr, 1e-12, 0, x.attr);
+            x.pd, x.engine, dnnl_forward_inference, x.md(SRC), x.md(DST), nullptr, 1e-12, 0,
+            x.attr);
     };
 }
 

@@ -146,7 +146,7 @@ void few_rows(Case &c) {
         c.attributes.fpmath_on_integers = true;
     }
     add_matmul_tensors(c, s, {src, weights, c.pick({src, f32}), c.pick({no_type, f32})});
-    c.is_beyond_released = true;
+    c.is_beyond_upstream = true;
     if (!c.one_in(5)) {
         // Rows along K, which start aligned even where they end within a vector.
         c[WEIGHTS].layout = Layout::transposed(c[DST].rank());
@@ -194,7 +194,7 @@ void any_masks(Case &c) {
     add_matmul_tensors(
         c, s,
         {inputs, inputs == u8 ? s8 : inputs, c.pick({f32, bf16, s8}), c.pick({no_type, f32})});
-    c.is_beyond_released = true;
+    c.is_beyond_upstream = true;
     for (int arg : {SRC, WEIGHTS, DST})
         for (auto add : {add_scales, add_zero_points}) {
             if (c.one_in(3) || (add == add_zero_points && !is_integer(c[arg].type))) continue;

@@ -52,7 +52,7 @@ void draw_extension(Case &c) {
     enum { post_ops, stochastic_rounding, dynamic_scales };
     const int kind = c.cycle("extension", 3);
     const Dims dims{c.range(1, 9), 32 * c.range(1, 3)};
-    c.is_beyond_released = true;
+    c.is_beyond_upstream = true;
     c.input(SRC, dims, c.float_type());
     Tensor &dst =
         c.output(DST, dims, kind == post_ops ? c.float_type() : c.pick({e4m3, e5m2, e2m1}), no_any);

@@ -63,18 +63,18 @@ dnnl_status_t create_backward(const Call &x, const Rnn &rnn, dnnl_rnn_direction_
 
 bool is_factor(int arg) { return arg == WEIGHTS || arg == WEIGHTS_ITER || arg == PROJECTION; }
 
-// The released library takes few int8 problems, so every other case keeps to those.
-bool suits_released_int8(const Case &c) { return c.family == "rnn_int8" && c.on_grid; }
+// Upstream takes few int8 problems, so every other case keeps to those.
+bool suits_upstream_int8(const Case &c) { return c.family == "rnn_int8" && c.on_grid; }
 
-// The released library takes few layouts, so two cases in three keep to those.
+// Upstream takes few layouts, so two cases in three keep to those.
 bool has_usual_layouts(const Case &c) {
-    return c.size != Size::small || suits_released_int8(c) || c.cycle("usual layouts", 3) != 0;
+    return c.size != Size::small || suits_upstream_int8(c) || c.cycle("usual layouts", 3) != 0;
 }
 
 Layout draw_layout(Case &c, int arg, int rank) {
     if (!has_usual_layouts(c)) return c.layout(rank, allow_any);
     const bool is_sequence = rank == 3 && arg != ATTENTION && arg != diff(ATTENTION);
-    if (is_sequence && !suits_released_int8(c) && c.cycle("ntc", 3) == 0)
+    if (is_sequence && !suits_upstream_int8(c) && c.cycle("ntc", 3) == 0)
         return Layout::ordered({1, 0, 2});
     const bool must_be_packed = is_factor(arg) && c.family == "rnn_int8";
     if (must_be_packed || (arg != SRC && c.cycle("any", 4) == 0)) return Layout::of(Layout::any);
@@ -140,9 +140,9 @@ Sizes draw_sizes(Case &c, const Rnn &rnn, Type type, bool has_projection) {
     return s;
 }
 
-// The released library divides by zero on an empty batch. And it holds AUGRU to one layer and to
+// Upstream divides by zero on an empty batch. And it holds AUGRU to one layer and to
 // left2right, which its documentation does not.
-bool is_beyond_released(const Rnn &rnn, const Sizes &s) {
+bool is_beyond_upstream(const Rnn &rnn, const Sizes &s) {
     const bool is_simple = s.layers == 1 && rnn.direction == dnnl_unidirectional_left2right;
     return s.batch == 0 || (rnn.has_attention() && !is_simple);
 }
@@ -153,7 +153,7 @@ Rnn add_forward_pass(Case &c, Type type) {
     rnn.cell =
         c.cycle("cell", {dnnl_vanilla_rnn, dnnl_vanilla_lstm, dnnl_vanilla_lstm, dnnl_vanilla_lstm,
                          dnnl_vanilla_gru, dnnl_lbr_gru, dnnl_vanilla_augru, dnnl_lbr_augru});
-    if (suits_released_int8(c))
+    if (suits_upstream_int8(c))
         rnn.cell = c.pick({dnnl_vanilla_lstm, dnnl_vanilla_lstm, dnnl_vanilla_gru});
     rnn.direction = dnnl_rnn_direction_t(1 + c.cycle("direction", 4));
     if (is_long(c)) rnn.cell = c.pick({dnnl_vanilla_lstm, dnnl_vanilla_lstm, dnnl_lbr_gru});
@@ -177,8 +177,8 @@ Rnn add_forward_pass(Case &c, Type type) {
             fill(c, t, lowest(of), highest(of));
         else
             fill(c, t, low * most, most);
-        // With weights of 7 bits, the released library's pairs of products do not saturate.
-        if (is_factor(arg) && suits_released_int8(c))
+        // With weights of 7 bits, upstream's pairs of products do not saturate.
+        if (is_factor(arg) && suits_upstream_int8(c))
             for (double &value : t.values) value = std::trunc(value / 2);
     };
     const auto output = [&](int arg, const Dims &dims, Type of) {
@@ -211,7 +211,7 @@ Rnn add_forward_pass(Case &c, Type type) {
 
     if (type == f32 && !c.is_forward_of_backward() && c.one_in(c.by_size(4, 2, 2)))
         c.attributes.fpmath = dnnl_fpmath_mode_tf32;
-    c.is_beyond_released = is_beyond_released(rnn, s);
+    c.is_beyond_upstream = is_beyond_upstream(rnn, s);
     c.want_is_final = true;
     c.reference = [&c, rnn] { rnn_reference(rnn, c); };
     c.create = [rnn, &direction](const Call &x) {
@@ -305,11 +305,8 @@ void reorder(Case &c) {
     set_reorder_call(c);
 }
 
-const Family families[] = {{"rnn", 16, 3, forward},
-                           {"rnn_backward", 8, 2, backward},
-                           {"rnn_huge", 1, huge, "huge"},
-                           {"rnn_int8", 8, 1, int8},
-                           {"rnn_reorder", 5, 0, reorder},
-                           {"rnn_waves", 12, waves, "large"}};
+const Family families[] = {{"rnn", 16, 3, forward},        {"rnn_backward", 8, 2, backward},
+                           {"rnn_huge", 1, huge, "huge"},  {"rnn_int8", 8, 1, int8},
+                           {"rnn_reorder", 5, 0, reorder}, {"rnn_waves", 12, waves, "large"}};
 
 } // namespace

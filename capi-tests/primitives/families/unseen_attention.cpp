@@ -35,7 +35,7 @@ void add_mask(Case &c, const Row &row, Attention &attention) {
 }
 
 // In every other batch only one element of a row, so that a search must be thorough.
-void spoil_unseen(Case &c, const Row &row, Attention attention) {
+void corrupt_unseen(Case &c, const Row &row, Attention attention) {
     const std::vector<bool> is_hidden = hidden_scores(c, attention);
     std::vector<bool> is_seen(row.batch * row.keys);
     for (size_t i = 0; i < is_hidden.size(); ++i)
@@ -79,7 +79,7 @@ void set_case(Case &c, const Row &row) {
     }
     if (row.extra == key_gradient) attention.gradient_of = KEYS, result[2] = row.keys;
     c.output(DST, result, row.type, Layout());
-    spoil_unseen(c, row, attention);
+    corrupt_unseen(c, row, attention);
     set_attention_graph(c, attention);
     set_attention_reference(c, attention);
 }

@@ -1,4 +1,4 @@
-// Runs a case in a process of its own, for a library that may crash on it or spoil its heap.
+// Runs a case in a process of its own, for a library that may crash on it or corrupt its heap.
 #pragma once
 
 #include "harness/record.hpp"

@@ -159,7 +159,7 @@ std::string Attributes::describe() const {
 
 void draw_post_ops(Case &c, int kinds) {
     if (c.is_forward_of_backward()) return;
-    // The released library takes more kinds than it documents, and then so must we.
+    // Upstream takes more kinds than it documents, and then so must we.
     if (c.size == Size::small && kinds != with_all && c.cycle("other post-ops", 8) == 0) {
         kinds = with_all;
         c.may_refuse = true;

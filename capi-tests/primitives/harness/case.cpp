@@ -88,11 +88,11 @@ void Case::shrink(Dims &dims, int64_t limit) {
     }
 }
 
-Dims Case::shape(int least_rank, int most_rank) {
+Dims Case::shape(int min_rank, int max_rank) {
     if (given) return given->dims;
-    const int usual_rank = std::min(most_rank, size == Size::small ? 5 : 4);
-    const bool deep = size == Size::small && most_rank > usual_rank && cycle("deep", 8) == 0;
-    Dims dims(deep ? range(usual_rank + 1, most_rank) : range(least_rank, usual_rank));
+    const int usual_rank = std::min(max_rank, size == Size::small ? 5 : 4);
+    const bool deep = size == Size::small && max_rank > usual_rank && cycle("deep", 8) == 0;
+    Dims dims(deep ? range(usual_rank + 1, max_rank) : range(min_rank, usual_rank));
     if (size == Size::small) {
         for (int64_t &dim : dims) dim = pick({1, 1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33});
         shrink(dims, 3000);
@@ -109,9 +109,9 @@ Dims Case::shape(int least_rank, int most_rank) {
     return dims;
 }
 
-Dims Case::shape_from(int least_rank) {
-    const Dims dims = shape(least_rank, DNNL_MAX_NDIMS);
-    is_beyond_released |= dims.size() > 5;
+Dims Case::shape_from(int min_rank) {
+    const Dims dims = shape(min_rank, DNNL_MAX_NDIMS);
+    is_beyond_upstream |= dims.size() > 5;
     return dims;
 }
 

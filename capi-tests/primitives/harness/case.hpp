@@ -119,10 +119,10 @@ public:
     bool has_vast_sum = false;
     // No document promises this combination: `unimplemented` skips it, and a result is checked.
     bool may_refuse = false;
-    // Only anyDNN's documentation promises it, and the released oneDNN may call it malformed.
-    bool is_beyond_released = false;
-    // How the released oneDNN gets this case wrong; released_faults.cpp has the general rules.
-    const char *released_fault = nullptr;
+    // Only anyDNN's documentation promises it, and upstream oneDNN may call it malformed.
+    bool is_beyond_upstream = false;
+    // How upstream oneDNN gets this case wrong; upstream_faults.cpp has the general rules.
+    const char *upstream_fault = nullptr;
     // It has an f64 tensor, but no document promises f64 arithmetic.
     bool computes_in_f32 = false;
     // `reference` gives dst with the attributes applied.
@@ -149,9 +149,9 @@ public:
     }
 
     // A shape for a memory-bound primitive. Past `small`, one axis is long.
-    Dims shape(int least_rank, int most_rank);
+    Dims shape(int min_rank, int max_rank);
     // The same, for a primitive to which oneDNN gives at most five axes.
-    Dims shape_from(int least_rank);
+    Dims shape_from(int min_rank);
     // Halves the longest axes until the volume is at most `limit`.
     static void shrink(Dims &dims, int64_t limit);
     // `dims` with some axes 1.

@@ -3,11 +3,11 @@
 
 #include "harness/case.hpp"
 
-struct Spoiled {
+struct Corruption {
     enum Kind { extent, rank, runtime_axis, parameter, other } kind;
     int arg; // the tensor that changed, or 0
     std::string description;
 };
 
 // Makes one change that is likely to break a rule of the case's problem.
-Spoiled spoil(Case &c);
+Corruption corrupt(Case &c);

@@ -155,37 +155,38 @@ std::string query_all(Case &c, PdRef pd) {
     return lines;
 }
 
-void compare_status(const Answer &released, dnnl_status_t status) {
-    // Where the released library gives up, any answer but a failure of the run time will do.
-    const bool agrees = released.status == dnnl_unimplemented
+void compare_status(const Answer &upstream, dnnl_status_t status) {
+    // Where upstream gives up, any answer but a failure of the run time will do.
+    const bool agrees = upstream.status == dnnl_unimplemented
                             ? status == dnnl_success || status == dnnl_unimplemented ||
                                   status == dnnl_invalid_arguments
-                            : status == released.status;
+                            : status == upstream.status;
     if (!agrees)
         throw std::runtime_error(std::string("creation gave ") + dnnl_status2str(status) +
-                                 (status ? last_error() : "") + ", but the released oneDNN gives " +
-                                 dnnl_status2str(released.status));
+                                 (status ? last_error() : "") + ", but upstream oneDNN gives " +
+                                 dnnl_status2str(upstream.status));
 }
 
-void compare_queries(const Answer &released, const std::string &queries) {
+void compare_queries(const Answer &upstream, const std::string &queries) {
     const auto take_line = [](const std::string &lines, size_t &at) {
         const size_t start = at;
         at = lines.find('\n', start) + 1;
         return lines.substr(start, at - 1 - start);
     };
     std::string differences;
-    for (size_t ours = 0, theirs = 0; ours < queries.size() && theirs < released.queries.size();) {
+    for (size_t ours = 0, theirs = 0; ours < queries.size() && theirs < upstream.queries.size();) {
         const std::string got = take_line(queries, ours),
-                          want = take_line(released.queries, theirs);
-        if (got != want) differences += "\n      " + got + "; released " + want;
+                          want = take_line(upstream.queries, theirs);
+        if (got != want) differences += "\n      " + got + "; upstream " + want;
     }
     if (!differences.empty()) throw std::runtime_error("queries differ" + differences);
 }
 
-void compare_results(const Answer &released, Case &c, const Checker &checker) {
-    // Random bits follow each library's own layout, and a dynamic scale on a tie may fall either way.
+void compare_results(const Answer &upstream, Case &c, const Checker &checker) {
+    // Random bits follow each library's own layout, and a dynamic scale on a tie may fall either
+    // way.
     if (dst_follows_results(c) || c.find(DNNL_ARG_ATTR_ROUNDING_SEED)) return;
-    for (const auto &[arg, theirs] : released.results) {
+    for (const auto &[arg, theirs] : upstream.results) {
         const Tensor &t = c[arg];
         for (size_t i = 0; i < theirs.size(); ++i) {
             const double ours = t.got[i];
@@ -195,7 +196,7 @@ void compare_results(const Answer &released, Case &c, const Checker &checker) {
             const bool may_overflow = bounds.allows_nan && width > 0;
             if (!(std::fabs(ours - theirs[i]) <= width) && !may_overflow)
                 throw std::runtime_error(arg_name(arg) + ": element " + std::to_string(i) + " is " +
-                                         text(ours) + ", but the released oneDNN gives " +
+                                         text(ours) + ", but upstream oneDNN gives " +
                                          text(theirs[i]));
         }
     }

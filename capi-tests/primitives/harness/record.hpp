@@ -1,4 +1,4 @@
-// What the released oneDNN answered to each case, for another library to be held against.
+// What upstream oneDNN answered to each case, for another library to be held against.
 #pragma once
 
 #include <map>
@@ -21,6 +21,6 @@ Record load_record(const std::string &path);
 std::string query_all(Case &c, PdRef pd);
 
 // Each throws on a difference that the rule of compatibility forbids.
-void compare_status(const Answer &released, dnnl_status_t status);
-void compare_queries(const Answer &released, const std::string &queries);
-void compare_results(const Answer &released, Case &c, const Checker &checker);
+void compare_status(const Answer &upstream, dnnl_status_t status);
+void compare_queries(const Answer &upstream, const std::string &queries);
+void compare_results(const Answer &upstream, Case &c, const Checker &checker);

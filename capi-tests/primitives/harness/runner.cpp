@@ -10,7 +10,7 @@
 #include "harness/apart.hpp"
 #include "harness/infect.hpp"
 #include "harness/malformed.hpp"
-#include "harness/released_faults.hpp"
+#include "harness/upstream_faults.hpp"
 #include "oneapi/dnnl/dnnl_debug.h"
 
 namespace {
@@ -26,7 +26,7 @@ extern "C" void report_crash(int signal) {
 
 const char *const only_built = "its kernels were only built";
 
-Skip known_fault(const std::string &fault) { return {"the released oneDNN " + fault}; }
+Skip known_fault(const std::string &fault) { return {"upstream oneDNN " + fault}; }
 
 bool is_chosen(const std::string &name, const std::string &text) {
     const bool is_negated = text[0] == '-';
@@ -54,7 +54,7 @@ void check_given_descriptors(Case &c, PdRef pd) {
 
 Runner::Runner(const Options &options)
     : options_(options), device_(options.engine, options.storage), queue_(options.queue_path) {
-    if (!options.compare_path.empty()) released_ = load_record(options.compare_path);
+    if (!options.compare_path.empty()) upstream_ = load_record(options.compare_path);
     for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(signal, report_crash);
 }
 
@@ -63,7 +63,7 @@ void Runner::run_family(const Family &family) {
     const int passed = passed_, failed = failed_;
     for (const std::string &size : options_.sizes) {
         // Exact values hold for the given inputs alone.
-        if (family.fixed_count && options_.twist != Twist::none) continue;
+        if (family.fixed_count && options_.mode != Mode::none) continue;
         const int usual = family.default_count(size);
         int end = options_.first + options_.count;
         if (family.fixed_count)
@@ -88,10 +88,10 @@ void Runner::run_one(const Family &family, const std::string &size, int number) 
                             : options_.storage == StorageKind::usm    ? " --storage usm"
                             : options_.storage == StorageKind::buffer ? " --storage buffer"
                                                                       : "");
-    if (options_.twist != Twist::none)
-        repeat_options += options_.twist == Twist::empty ? " --twist empty" : " --twist non_finite";
+    if (options_.mode != Mode::none)
+        repeat_options += options_.mode == Mode::empty ? " --mode empty" : " --mode non_finite";
     if (options_.repeats > 1) repeat_options += " --repeats " + std::to_string(options_.repeats);
-    if (!released_.empty()) repeat_options += " --compare " + options_.compare_path;
+    if (!upstream_.empty()) repeat_options += " --compare " + options_.compare_path;
     crash_report = "CRASHED " + repeat_options + "\n";
     implementation_.clear();
     case_failed_ = false;
@@ -105,8 +105,8 @@ void Runner::run_one(const Family &family, const std::string &size, int number) 
     bool skipped = false;
     try {
         set_working_type(f32);
-        c.is_empty |= options_.twist == Twist::empty;
-        c.is_infected = options_.twist == Twist::non_finite;
+        c.is_empty |= options_.mode == Mode::empty;
+        c.is_infected = options_.mode == Mode::non_finite;
         c.executions = options_.repeats;
         family.draw(c);
         if (!family.fixed_count) {
@@ -117,21 +117,21 @@ void Runner::run_one(const Family &family, const std::string &size, int number) 
         crash_report += answer.problem + "\n";
         if (options_.verbose) std::printf("%s\n%s\n", key.c_str(), answer.problem.c_str());
 
-        const auto found = released_.find(key);
-        const Answer *released = found == released_.end() ? nullptr : &found->second;
-        if (released && released->problem != answer.problem)
+        const auto found = upstream_.find(key);
+        const Answer *upstream = found == upstream_.end() ? nullptr : &found->second;
+        if (upstream && upstream->problem != answer.problem)
             throw std::runtime_error("the record holds another problem: make it with this binary");
         if (c.uses(f64) && !device_.has_f64) throw Skip{"the device has no f64"};
-        if (c.uses(e3m0) && !library_is_anydnn()) throw Skip{"the released oneDNN lacks f4_e3m0"};
-        c.released_fault = library_is_anydnn() ? nullptr : released_fault(c);
+        if (c.uses(e3m0) && !library_is_anydnn()) throw Skip{"upstream oneDNN lacks f4_e3m0"};
+        c.upstream_fault = library_is_anydnn() ? nullptr : upstream_fault(c);
         if (c.compile)
             run_partition(c);
         else if (malformed)
-            run_malformed(c, released, answer);
+            run_malformed(c, upstream, answer);
         else
-            run_well_formed(c, released, answer);
-        if (released && released->status != dnnl_unimplemented)
-            ++(released->results.empty() ? statuses_compared_ : results_compared_);
+            run_well_formed(c, upstream, answer);
+        if (upstream && upstream->status != dnnl_unimplemented)
+            ++(upstream->results.empty() ? statuses_compared_ : results_compared_);
     } catch (const Skip &skip) {
         skipped = ++skipped_[skip.reason];
     } catch (const std::exception &error) {
@@ -143,23 +143,23 @@ void Runner::run_one(const Family &family, const std::string &size, int number) 
         recorded_[key] = std::move(answer);
 }
 
-// anyDNN's first implementation, or the released library's last: its reference one.
+// anyDNN's first implementation, or upstream's last: its reference one.
 Pd Runner::create(Case &c, PdRef hint, dnnl_status_t &status) {
-    if (const char *crash = library_is_anydnn() ? nullptr : released_crash(c))
+    if (const char *crash = library_is_anydnn() ? nullptr : upstream_crash(c))
         throw known_fault(crash);
-    if (c.is_beyond_released && !library_is_anydnn()) throw Skip{"beyond the released oneDNN"};
+    if (c.is_beyond_upstream && !library_is_anydnn()) throw Skip{"beyond upstream oneDNN"};
     const Pd pd = create_pd(c, device_, hint, status);
     if (pd && !library_is_anydnn())
         while (next_implementation(pd)) {}
     return pd;
 }
 
-void Runner::run_well_formed(Case &c, const Answer *released, Answer &answer) {
+void Runner::run_well_formed(Case &c, const Answer *upstream, Answer &answer) {
     const Pd hint = c.forward ? create(*c.forward, nullptr, answer.status) : nullptr;
     const Pd pd = answer.status == dnnl_success ? create(c, hint.get(), answer.status) : nullptr;
-    if (released) compare_status(*released, answer.status);
+    if (upstream) compare_status(*upstream, answer.status);
     if (answer.status == dnnl_unimplemented && !library_is_anydnn())
-        throw Skip{"unimplemented in the released oneDNN on this CPU"};
+        throw Skip{"unimplemented in upstream oneDNN on this CPU"};
     if (answer.status == dnnl_unimplemented && c.may_refuse)
         throw Skip{"unimplemented, and promised by no document"};
     if (answer.status == dnnl_out_of_memory && c.is_stretched())
@@ -167,19 +167,19 @@ void Runner::run_well_formed(Case &c, const Answer *released, Answer &answer) {
     require(answer.status, c.forward && !hint ? "creating the forward pass" : "creation");
     answer.queries = query_all(c, pd.get());
     const auto run = [&] {
-        run_implementations(c, hint.get(), pd, released);
+        run_implementations(c, hint.get(), pd, upstream);
         for (Tensor &t : c.tensors)
             if (t.is_output) answer.results[t.arg] = std::move(t.got);
         return !case_failed_;
     };
-    if (!c.released_fault)
+    if (!c.upstream_fault)
         run();
     else if (!succeeds_apart(run, answer))
-        throw known_fault(c.released_fault);
-    if (released) compare_queries(*released, answer.queries);
+        throw known_fault(c.upstream_fault);
+    if (upstream) compare_queries(*upstream, answer.queries);
 }
 
-void Runner::run_implementations(Case &c, PdRef hint, const Pd &pd, const Answer *released) {
+void Runner::run_implementations(Case &c, PdRef hint, const Pd &pd, const Answer *upstream) {
     Bytes workspace;
     if (hint && !query_dims(argument_md(hint, DNNL_ARG_WORKSPACE)).empty()) {
         implementation_ = implementation_name(hint) + " (the forward pass)";
@@ -207,7 +207,7 @@ void Runner::run_implementations(Case &c, PdRef hint, const Pd &pd, const Answer
             check_given_descriptors(c, pd.get());
             execute(c, device_, pd.get(), workspace);
             checker.check_results();
-            if (released) compare_results(*released, c, checker);
+            if (upstream) compare_results(*upstream, c, checker);
         } catch (const std::runtime_error &error) {
             report_failure(c, error.what());
         }
@@ -232,12 +232,12 @@ void Runner::run_partition(Case &c) {
     ++by_implementation_["a partition"];
 }
 
-void Runner::run_malformed(Case &c, const Answer *released, Answer &answer) {
-    // Spoiling a problem that is refused anyway would show nothing.
+void Runner::run_malformed(Case &c, const Answer *upstream, Answer &answer) {
+    // Corrupting a problem that is refused anyway would show nothing.
     const Pd hint = c.forward ? create(*c.forward, nullptr, answer.status) : nullptr;
     if (answer.status != dnnl_success || !create(c, hint.get(), answer.status))
         throw Skip{"refused before it was made malformed"};
-    const Spoiled change = spoil(c);
+    const Corruption change = corrupt(c);
     c.notes += " (malformed: " + change.description + ")";
     crash_report += c.describe() + "\n";
     try {
@@ -246,13 +246,13 @@ void Runner::run_malformed(Case &c, const Answer *released, Answer &answer) {
         throw Skip{"the malformed descriptor or attribute cannot be made"};
     }
     if (answer.status == dnnl_success && !library_is_anydnn())
-        if (const char *oversight = released_oversight(c, change)) throw known_fault(oversight);
+        if (const char *oversight = upstream_oversight(c, change)) throw known_fault(oversight);
     // A lone run-time dim is both a mismatch and unsupported, so either refusal is true.
-    const bool refused_twice_over = released && change.kind == Spoiled::runtime_axis &&
+    const bool refused_twice_over = upstream && change.kind == Corruption::runtime_axis &&
                                     c.family != "matmul" && c.family != "matmul_runtime_dims" &&
-                                    released->status == dnnl_invalid_arguments &&
+                                    upstream->status == dnnl_invalid_arguments &&
                                     answer.status == dnnl_unimplemented;
-    if (released && !refused_twice_over) compare_status(*released, answer.status);
+    if (upstream && !refused_twice_over) compare_status(*upstream, answer.status);
     if (answer.status != dnnl_invalid_arguments && answer.status != dnnl_unimplemented)
         require(answer.status, "creation");
 }
@@ -275,7 +275,7 @@ int Runner::finish() {
     }
     std::printf("%6d gradients checked by finite differences\n", differentiated_);
     if (!options_.compare_path.empty())
-        std::printf("%6d results and %d other answers compared with the released oneDNN\n",
+        std::printf("%6d results and %d other answers compared with upstream oneDNN\n",
                     results_compared_, statuses_compared_);
     std::printf("%d passed, %d failed, %d skipped\n", passed_, failed_, skipped);
     return failed_ > 0 || (passed_ == 0 && !options_.only_builds && !queue_.is_shared());

@@ -4,7 +4,7 @@
 #include "harness/queue.hpp"
 #include "harness/record.hpp"
 
-enum class Twist { none, non_finite, empty };
+enum class Mode { none, non_finite, empty };
 
 struct Options {
     dnnl_engine_kind_t engine = dnnl_gpu;
@@ -12,7 +12,7 @@ struct Options {
     std::vector<std::string> primitives; // prefixes of the families' names; empty for all
     std::vector<std::string> sizes{"fixed", "small", "fast", "malformed"};
     std::string kernel; // part of an implementation's name
-    Twist twist = Twist::none;
+    Mode mode = Mode::none;
     int repeats = 1;
     uint64_t seed = 1;
     int first = 0, count = -1, percent = 100;
@@ -30,17 +30,17 @@ public:
 
 private:
     void run_one(const Family &family, const std::string &size, int number);
-    void run_well_formed(Case &c, const Answer *released, Answer &answer);
-    void run_malformed(Case &c, const Answer *released, Answer &answer);
+    void run_well_formed(Case &c, const Answer *upstream, Answer &answer);
+    void run_malformed(Case &c, const Answer *upstream, Answer &answer);
     Pd create(Case &c, PdRef hint, dnnl_status_t &status);
-    void run_implementations(Case &c, PdRef hint, const Pd &pd, const Answer *released);
+    void run_implementations(Case &c, PdRef hint, const Pd &pd, const Answer *upstream);
     void run_partition(Case &c);
     void report_failure(const Case &c, const std::string &what);
 
     Options options_;
     Device device_;
     CaseQueue queue_;
-    Record recorded_, released_;
+    Record recorded_, upstream_;
     std::string implementation_;
     bool case_failed_ = false;
     int dealt_ = 0, passed_ = 0, failed_ = 0, results_compared_ = 0, statuses_compared_ = 0,

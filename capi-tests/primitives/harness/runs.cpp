@@ -19,7 +19,7 @@ __kernel void runs(__global uint *a, ulong a_start, ulong a_step, ulong a_pitch,
         if (copies) a[run * a_step] = b[run * b_step];
         else if (a[run * a_step] != b[run * b_step]) flag[flag_start] = 1;
 })";
-constexpr size_t group_size = 128, most_stripes = 1 << 15;
+constexpr size_t group_size = 128, max_stripes = 1 << 15;
 
 void check(cl_int status) {
     if (status) throw std::runtime_error("the tests' own OpenCL call gave " + text(status));
@@ -73,7 +73,7 @@ void enqueue(const Device &device, const Runs &runs, const Spacing &a, const Spa
     pass_words(runs.bytes), pass(cl_ulong(runs.count)), pass(cl_int(!flag));
     const size_t group[] = {group_size, 1, 1},
                  items[] = {(runs.bytes / 4 + group_size - 1) / group_size * group_size,
-                            std::min(runs.count, most_stripes), runs.lines};
+                            std::min(runs.count, max_stripes), runs.lines};
     check(clEnqueueNDRangeKernel(queue, kernel, 3, nullptr, items, group, 0, nullptr, nullptr));
 }
 

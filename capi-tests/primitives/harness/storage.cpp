@@ -12,7 +12,7 @@ namespace {
 constexpr size_t guard_size = 4096;
 constexpr uint8_t guard_byte = 0xff; // NaN in most types, so that a stray read shows too
 
-// Looked up at run time: the released CPU library has no OpenCL.
+// Looked up at run time: upstream's CPU library has no OpenCL.
 template <class Function> Function *symbol(const char *name) {
     void *address = dlsym(RTLD_DEFAULT, name);
     if (!address) throw std::runtime_error(std::string("cannot find ") + name);

@@ -1,4 +1,4 @@
-// oneDNN's dropout masks and stochastic rounding. The record holds them against the released library.
+// oneDNN's dropout masks and stochastic rounding. The record holds them against upstream.
 #pragma once
 
 #include "harness/types.hpp"

@@ -7,7 +7,7 @@
 
 #include "check.h"
 
-static cl_icd_dispatch *tables[MOST_DRIVERS];
+static cl_icd_dispatch *tables[MAX_DRIVERS];
 static cl_uint driver_count;
 
 /* Every OpenCL object starts with a pointer to its driver's table. */
@@ -21,9 +21,9 @@ unsigned driver_of(const void *object) {
 }
 
 void add_layer(Layer layer, void (*install)(cl_icd_dispatch *table)) {
-    cl_platform_id platforms[MOST_DRIVERS];
-    EQUAL(clGetPlatformIDs(MOST_DRIVERS, platforms, &driver_count), CL_SUCCESS);
-    CHECK(driver_count <= MOST_DRIVERS);
+    cl_platform_id platforms[MAX_DRIVERS];
+    EQUAL(clGetPlatformIDs(MAX_DRIVERS, platforms, &driver_count), CL_SUCCESS);
+    CHECK(driver_count <= MAX_DRIVERS);
     for (cl_uint i = 0; i < driver_count; i++) layer[i] = *(tables[i] = table_of(platforms[i]));
     for (cl_uint i = 0; i < driver_count; i++) {
         uintptr_t page = (uintptr_t)tables[i] & -(uintptr_t)sysconf(_SC_PAGESIZE);

@@ -5,10 +5,10 @@
 
 #include <CL/cl_icd.h>
 
-enum { MOST_DRIVERS = 16 };
+enum { MAX_DRIVERS = 16 };
 
 /* Each driver's table as it was before the layer. */
-typedef cl_icd_dispatch Layer[MOST_DRIVERS];
+typedef cl_icd_dispatch Layer[MAX_DRIVERS];
 
 /* Has `install` put its hooks in each driver's table, above the layers so far. */
 void add_layer(Layer layer, void (*install)(cl_icd_dispatch *table));

@@ -6,7 +6,7 @@
 
 static Layer below;
 
-static bool poses_as_gpu(void *object) { return spy.posing_as_gpu >> driver_of(object) & 1; }
+static bool is_fake_gpu(void *object) { return spy.fake_gpus >> driver_of(object) & 1; }
 
 static cl_int hook_clGetPlatformInfo(cl_platform_id platform, cl_platform_info what,
                                      size_t capacity, void *value, size_t *written) {
@@ -16,7 +16,7 @@ static cl_int hook_clGetPlatformInfo(cl_platform_id platform, cl_platform_info w
 
 static cl_int hook_clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint capacity,
                                   cl_device_id *devices, cl_uint *count) {
-    if (poses_as_gpu(platform)) {
+    if (is_fake_gpu(platform)) {
         if (!(type & CL_DEVICE_TYPE_GPU)) return CL_DEVICE_NOT_FOUND;
         type = CL_DEVICE_TYPE_ALL;
     }
@@ -25,9 +25,9 @@ static cl_int hook_clGetDeviceIDs(cl_platform_id platform, cl_device_type type, 
 
 static cl_int hook_clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t capacity,
                                    void *value, size_t *written) {
-    if (what == CL_DEVICE_TYPE && (poses_as_gpu(device) || spy.posing_as_cpu)) {
+    if (what == CL_DEVICE_TYPE && (is_fake_gpu(device) || spy.fakes_cpu)) {
         return ANSWER(cl_device_type,
-                      poses_as_gpu(device) ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU);
+                      is_fake_gpu(device) ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU);
     }
     if (what == CL_DRIVER_VERSION && spy.driver_version) return ANSWER_TEXT(spy.driver_version);
     if (what == CL_DEVICE_SINGLE_FP_CONFIG && spy.lacks_exact_division) {

@@ -45,17 +45,17 @@ static cl_command_queue hook_clCreateCommandQueue(cl_context context, cl_device_
 
 static bool is_in_name(char letter) { return isalnum(letter) || letter == '_'; }
 
-/* The compiler below has the extensions, so the words that would reach them are spoiled. */
+/* The compiler below has the extensions, so the words that would reach them are poisoned. */
 static cl_program hook_clCreateProgramWithSource(cl_context context, cl_uint count,
                                                  const char **texts, const size_t *lengths,
                                                  cl_int *status) {
-#define SPOIL(word) "#undef " #word "\n#define " #word " lacks " #word "\n"
-#define SPOIL_VECTORS(type)                                                                        \
-    SPOIL(type##2) SPOIL(type##3) SPOIL(type##4) SPOIL(type##8) SPOIL(type##16)
-    static const char spoilers[] = SPOIL(double) SPOIL_VECTORS(double) SPOIL_VECTORS(half)
-        SPOIL(as_double) SPOIL(convert_double) SPOIL(as_half) SPOIL(convert_half);
+#define POISON(word) "#undef " #word "\n#define " #word " lacks " #word "\n"
+#define POISON_VECTORS(type)                                                                       \
+    POISON(type##2) POISON(type##3) POISON(type##4) POISON(type##8) POISON(type##16)
+    static const char poison[] = POISON(double) POISON_VECTORS(double) POISON_VECTORS(half)
+        POISON(as_double) POISON(convert_double) POISON(as_half) POISON(convert_half);
     CHECK(count == 1 && lengths);
-    char *source = text("%s%.*s", spoilers, (int)lengths[0], texts[0]);
+    char *source = text("%s%.*s", poison, (int)lengths[0], texts[0]);
     for (char *at = source; (at = strstr(at, "cl_khr_fp"));) *at = 'x';
     /* Without the extension, a half can only be pointed at. */
     for (char *at = source; (at = strstr(at, "half")); at++) {
@@ -112,8 +112,8 @@ static void install(cl_icd_dispatch *table) {
     while (later <= (void **)&table->clSetDefaultDeviceCommandQueue) *later++ = absent;
 }
 
-__attribute__((constructor)) static void pose(void) {
+__attribute__((constructor)) static void fake_device(void) {
     start_lying();
-    spy.posing_as_gpu = ~0u;
+    spy.fake_gpus = ~0u;
     add_layer(below, install);
 }

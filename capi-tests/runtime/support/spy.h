@@ -22,10 +22,10 @@ typedef struct {
 
     cl_command_queue expected_queue;
     /* Lies to tell: platform i's devices are GPUs when bit i is set; the driver's version. */
-    unsigned posing_as_gpu;
+    unsigned fake_gpus;
     const char *driver_version;
     /* Every device is a CPU; every device is NVIDIA's, of this major compute capability. */
-    bool posing_as_cpu;
+    bool fakes_cpu;
     cl_uint nvidia_major;
     /* No device offers correctly rounded division. */
     bool lacks_exact_division;

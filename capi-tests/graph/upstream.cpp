@@ -1,4 +1,4 @@
-// Gets the released oneDNN's answer to a sketch, in the way that it handles best.
+// Gets upstream oneDNN's answer to a graph, in the way that it handles best.
 #include <algorithm>
 
 #include "harness/apart.hpp"
@@ -13,12 +13,12 @@ Setting &setting(Node &node, dnnl_graph_op_attr_t name) {
 
 // It lacks some ops, and mixes up the weights' dims in some data gradients. Others compute the
 // same.
-void replace_with_equal(Sketch &s, Node &node) {
-    const Dims dims = s.dims(node.inputs[0]);
+void replace_with_equal(Graph &g, Node &node) {
+    const Dims dims = g.dims(node.inputs[0]);
     if (node.kind == OP(pow)) {
         node.kind = node.settings[0].numbers[0] == 2 ? OP(square) : OP(sqrt), node.settings = {};
     } else if (node.kind == OP(reciprocal)) {
-        node.kind = OP(divide), node.inputs = {s.input(dims, 1, 1), node.inputs[0]};
+        node.kind = OP(divide), node.inputs = {g.input(dims, 1, 1), node.inputs[0]};
     } else if (node.kind == OP(bias_add_backward)) {
         Dims axes = Layout::row_major(dims.size()).order;
         axes.erase(node.settings[0].text == "NCX" ? axes.begin() + 1 : axes.end() - 1);
@@ -39,12 +39,12 @@ void replace_with_equal(Sketch &s, Node &node) {
 } // namespace
 
 // It runs op by op, on row-major tensors whose dims it is told, and apart, since it may crash.
-Answer released_answer(Sketch s, const Device &device) {
-    Answer answer{s.describe(), dnnl_runtime_error, "", {}}, made;
-    for (Node &node : s.nodes) replace_with_equal(s, node);
-    for (Edge &edge : s.edges)
+Answer upstream_answer(Graph g, const Device &device) {
+    Answer answer{g.describe(), dnnl_runtime_error, "", {}}, made;
+    for (Node &node : g.nodes) replace_with_equal(g, node);
+    for (Edge &edge : g.edges)
         edge.layout = Layout::row_major(edge.dims.size()), edge.hides_dims = false;
-    if (succeeds_apart([&] { return made = run(s, device, {false, true, false, false}), true; },
+    if (succeeds_apart([&] { return made = run(g, device, {false, true, false, false}), true; },
                        made))
         answer.status = made.status, answer.results = made.results;
     return answer;

@@ -1,8 +1,8 @@
-#include "sketch.hpp"
+#include "graph.hpp"
 
 #include <cmath>
 
-Id Sketch::output(const Dims &dims, Type own) {
+Id Graph::output(const Dims &dims, Type own) {
     Layout layout = Layout::row_major(dims.size());
     if (c.one_in(3) && bits(own == dnnl_boolean ? u8 : own) >= 8)
         for (size_t i = dims.size(); i > 1; --i)
@@ -14,7 +14,7 @@ Id Sketch::output(const Dims &dims, Type own) {
     return edges.size() - 1;
 }
 
-Id Sketch::typed_input(const Dims &dims, Type own, double low, double high) {
+Id Graph::typed_input(const Dims &dims, Type own, double low, double high) {
     Edge &edge = edges[output(dims, own)];
     edge.is_input = true, edge.hides_dims = false;
     const double steps = own == dnnl_boolean || is_integer(own) ? 1 : 8;
@@ -25,26 +25,26 @@ Id Sketch::typed_input(const Dims &dims, Type own, double low, double high) {
     return edges.size() - 1;
 }
 
-Id Sketch::host_scalar(Type own, double value) {
+Id Graph::host_scalar(Type own, double value) {
     const Id id = typed_input({}, own, value, value);
     edges[id].property = dnnl_graph_tensor_property_host_scalar;
     return id;
 }
 
-Id Sketch::add(Kind kind, const Ids &inputs, const Dims &dims, const Settings &settings, Type own) {
+Id Graph::add(Kind kind, const Ids &inputs, const Dims &dims, const Settings &settings, Type own) {
     const Id id = output(dims, own == no_type ? edges[inputs[0]].type : own);
     nodes.push_back({kind, inputs, {id}, settings});
     return id;
 }
 
-Dims Sketch::shape(int least_rank, int most_rank) {
-    Dims dims(c.range(least_rank, most_rank));
+Dims Graph::shape(int min_rank, int max_rank) {
+    Dims dims(c.range(min_rank, max_rank));
     for (int64_t &dim : dims) dim = c.range(1, 5);
     if (!dims.empty()) dims[c.range(0, dims.size() - 1)] = c.pick({2, 7, 8, 40});
     return dims;
 }
 
-std::string Sketch::describe() const {
+std::string Graph::describe() const {
     std::string lines;
     const auto list = [&](const Ids &ids) {
         for (Id id : ids)

@@ -44,11 +44,11 @@ template <class T> void value(const char *name, T v) {
 "#;
 
 #[test]
-fn declarations_are_the_released_ones() {
-    let Some(released) = released_headers() else { return };
-    let (ours, theirs) = (facts(&our_headers()), facts(&released));
+fn declarations_are_upstreams() {
+    let Some(upstream) = upstream_headers() else { return };
+    let (ours, theirs) = (facts(&our_headers()), facts(&upstream));
     for known in ["dnnl_nhwc", "DNNL_ARG_DST", "dnnl_exec_arg_t.memory", "dnnl_version()"] {
-        assert!(theirs.contains_key(known), "{known} was not found in {released:?}");
+        assert!(theirs.contains_key(known), "{known} was not found in {upstream:?}");
     }
     let names: BTreeSet<_> = ours.keys().chain(theirs.keys()).collect();
     let differences: Vec<_> = names
@@ -56,12 +56,12 @@ fn declarations_are_the_released_ones() {
         .filter(|name| !name.ends_with(UNLISTED))
         .map(|name| (name, ours.get(name), theirs.get(name)))
         .filter(|(_, ours, theirs)| ours != theirs)
-        .map(|(name, ours, theirs)| format!("{name}: ours {ours:?}, released {theirs:?}"))
+        .map(|(name, ours, theirs)| format!("{name}: ours {ours:?}, upstream {theirs:?}"))
         .collect();
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
-pub fn released_headers() -> Option<PathBuf> {
+pub fn upstream_headers() -> Option<PathBuf> {
     let prefix = env::var_os("ONEDNN_PREFIX");
     if prefix.is_none() {
         // Past the harness, which hides what a passing test prints.

@@ -42,14 +42,14 @@ struct Edge {
     bool hides_dims = false; // from the library, which has to infer them
 };
 
-struct Sketch {
-    explicit Sketch(Case &c) : c(c), type(c.cycle("type", {f32, f32, bf16, f16})) {}
+struct Graph {
+    explicit Graph(Case &c) : c(c), type(c.cycle("type", {f32, f32, bf16, f16})) {}
 
     Case &c;
     Type type; // of most tensors
     std::vector<Edge> edges;
     std::vector<Node> nodes;
-    size_t most_partitions = 1;
+    size_t max_partitions = 1;
 
     // Values are multiples of 1/8, so that sums of their products are exact.
     Id input(const Dims &dims, double low = -2, double high = 2) {
@@ -66,26 +66,26 @@ struct Sketch {
         return add(kind, inputs, dims(inputs[0]), settings, type);
     }
     Dims dims(Id id) const { return edges[id].dims; }
-    Dims shape(int least_rank, int most_rank);
+    Dims shape(int min_rank, int max_rank);
     std::string describe() const;
 };
 
 // Each gives the first output of the op that it adds. `source` makes an op's data.
 using Source = std::function<Id(const Dims &dims, int channel_axis)>;
-Id draw_unary(Sketch &s, Kind kind, Id src);
-Id draw_binary(Sketch &s, Kind kind, Id src);
-Id draw_matmul(Sketch &s, const Source &source);
-Id draw_convolution(Sketch &s, Kind kind, const Source &source);
-Id draw_pooling(Sketch &s, Kind kind, const Source &source);
-Id draw_view(Sketch &s, Kind kind, Id src);
-Id draw_quantization(Sketch &s, Kind kind, Id src, int channel_axis);
-Id draw_op(Sketch &s, Kind kind);
+Id draw_unary(Graph &g, Kind kind, Id src);
+Id draw_binary(Graph &g, Kind kind, Id src);
+Id draw_matmul(Graph &g, const Source &source);
+Id draw_convolution(Graph &g, Kind kind, const Source &source);
+Id draw_pooling(Graph &g, Kind kind, const Source &source);
+Id draw_view(Graph &g, Kind kind, Id src);
+Id draw_quantization(Graph &g, Kind kind, Id src, int channel_axis);
+Id draw_op(Graph &g, Kind kind);
 
 // The families.
-void draw_single(Sketch &s);
-void draw_fusion(Sketch &s);
-void draw_tangle(Sketch &s);
-void draw_attention(Sketch &s);
-void draw_malformed(Sketch &s);
+void draw_single(Graph &g);
+void draw_fusion(Graph &g);
+void draw_random_dag(Graph &g);
+void draw_attention(Graph &g);
+void draw_malformed(Graph &g);
 constexpr int kind_count = dnnl_graph_op_last_symbol, fusion_count = 9, fault_count = 8;
 constexpr int attention_count = 7;

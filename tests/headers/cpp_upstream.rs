@@ -1,15 +1,15 @@
 //! Holds our C++ headers against those of oneDNN 3.13.4.
 //!
 //! Ours share code through bases and templates, so the two cannot be compared line by line. Each
-//! released declaration becomes a use of it, which must compile against ours.
+//! upstream declaration becomes a use of it, which must compile against ours.
 
 use std::collections::BTreeSet;
 
 use crate::{
     compiler::{Compiler, our_headers},
     cpp_api::{Declaration, Function, INCLUDES, Item, declarations},
-    released::UNLISTED,
-    released::released_headers,
+    upstream::UNLISTED,
+    upstream::upstream_headers,
 };
 
 const TOOLS: &str = "
@@ -21,12 +21,12 @@ template <class T> void implicitly(T);
 ";
 
 #[test]
-fn cpp_declarations_are_the_released_ones() {
-    let Some(released) = released_headers() else { return };
+fn cpp_declarations_are_upstreams() {
+    let Some(upstream) = upstream_headers() else { return };
     let headers = our_headers();
-    let (ours, theirs) = (declarations(&headers), declarations(&released));
+    let (ours, theirs) = (declarations(&headers), declarations(&upstream));
     let functions = theirs.iter().filter(|d| matches!(d.item, Item::Function(_))).count();
-    assert!(functions > 900, "only {functions} functions were found in {released:?}");
+    assert!(functions > 900, "only {functions} functions were found in {upstream:?}");
 
     let uses: String = theirs.iter().enumerate().map(|(id, each)| use_of(each, id)).collect();
     for compiler in [Compiler::clang(&headers), Compiler::cxx11(&headers)] {
@@ -54,7 +54,7 @@ fn defaults(declarations: &[Declaration]) -> BTreeSet<String> {
             ));
         }
     }
-    // Overloads stand for these defaults of the released headers.
+    // Overloads stand for these defaults of upstream's headers.
     facts.remove("src_desc: idx = 0");
     facts
 }

@@ -1,4 +1,4 @@
-/* Preloaded, it has every device pose as what ANYDNN_TEST_POSE names, to reach other kernels:
+/* Preloaded, it turns each device into what ANYDNN_TEST_FAKE_DEVICE names, to reach other kernels:
      gpu         the default: a CPU runs the kernels that GPUs get
      cpu         Oclgrind runs those that CPUs get
      nvidia_cpu  a CPU packs operands as for tensor cores, and reads rows as NVIDIA's GPUs do */
@@ -7,10 +7,10 @@
 
 #include "spy.h"
 
-__attribute__((constructor)) static void pose(void) {
-    const char *role = getenv("ANYDNN_TEST_POSE") ?: "gpu";
+__attribute__((constructor)) static void fake_device(void) {
+    const char *role = getenv("ANYDNN_TEST_FAKE_DEVICE") ?: "gpu";
     start_spying();
-    spy.posing_as_gpu = strcmp(role, "gpu") == 0 ? ~0u : 0;
-    spy.posing_as_cpu = strcmp(role, "cpu") == 0;
+    spy.fake_gpus = strcmp(role, "gpu") == 0 ? ~0u : 0;
+    spy.fakes_cpu = strcmp(role, "cpu") == 0;
     spy.nvidia_major = strcmp(role, "nvidia_cpu") == 0 ? 8 : 0;
 }

@@ -1,4 +1,4 @@
-#include "harness/released_faults.hpp"
+#include "harness/upstream_faults.hpp"
 
 namespace {
 
@@ -30,7 +30,7 @@ bool mixes_layouts(Case &c) {
 
 } // namespace
 
-const char *released_crash(Case &c) {
+const char *upstream_crash(Case &c) {
     if (is(c, "concat")) {
         const int64_t axis = c.parameters.front().values[0];
         if (axis < 0 || axis >= c.tensors.front().rank()) return "does not check concat's axis";
@@ -41,24 +41,25 @@ const char *released_crash(Case &c) {
     return nullptr;
 }
 
-const char *released_oversight(const Case &c, const Spoiled &change) {
-    const bool reshaped = change.kind == Spoiled::extent || change.kind == Spoiled::rank;
+const char *upstream_oversight(const Case &c, const Corruption &change) {
+    const bool reshaped = change.kind == Corruption::extent || change.kind == Corruption::rank;
     const bool is_unchecked = change.arg >= post_op_arg(0, 0) || is(c, "softmax") ||
                               is(c, "resampling") ||
                               (is(c, "layer_normalization") && change.arg == DNNL_ARG_VARIANCE) ||
                               (is(c, "prelu_backward") && change.arg == DIFF_WEIGHTS) ||
-                              (is(c, "pooling") && change.kind == Spoiled::rank);
+                              (is(c, "pooling") && change.kind == Corruption::rank);
     if (reshaped && is_unchecked) return "does not compare this tensor's shape with the others'";
-    if (change.kind == Spoiled::parameter && (is(c, "lrn") || is(c, "pooling")))
+    if (change.kind == Corruption::parameter && (is(c, "lrn") || is(c, "pooling")))
         return "takes windows of no elements";
-    if (change.kind == Spoiled::parameter && is(c, "rnn")) return "takes any number as a direction";
-    if (change.kind == Spoiled::runtime_axis && is(c, "reduction"))
+    if (change.kind == Corruption::parameter && is(c, "rnn"))
+        return "takes any number as a direction";
+    if (change.kind == Corruption::runtime_axis && is(c, "reduction"))
         return "takes a run-time dim for a reduced axis's extent";
     return nullptr;
 }
 
-const char *released_fault(Case &c) {
-    if (c.released_fault) return c.released_fault;
+const char *upstream_fault(Case &c) {
+    if (c.upstream_fault) return c.upstream_fault;
     const bool gaps = any_tensor(c, has_gaps), offset = any_tensor(c, has_offset);
     const bool blocks = any_tensor(c, has_blocks);
     const bool trains = c.prop == dnnl_forward_training || c.forward;
