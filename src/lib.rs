@@ -14,3 +14,4 @@ pub mod opencl;
 pub mod ops;
 pub mod plan;
 pub mod runtime;
+mod sync;

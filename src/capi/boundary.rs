@@ -184,7 +184,7 @@ fn null(name: &str) -> Error {
 }
 
 fn guarded<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
-    crate::runtime::stack::with_room(|| caught(body))
+    crate::runtime::host::stack::with_room(|| caught(body))
 }
 
 fn caught<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -211,7 +211,7 @@ fn report(error: &Error) {
     // The slot is gone when a call comes from a destructor at the thread's exit.
     _ = LAST_ERROR.try_with(|last| last.replace(sentence));
     crate::log!(Debug, "{error}");
-    crate::runtime::verbose::report(error);
+    crate::runtime::diagnostics::verbose::report(error);
 }
 
 fn start() {

@@ -9,8 +9,9 @@ use super::partition::{Body, Recipe};
 use crate::desc::{ArgId, environment_variable};
 use crate::error::Result;
 use crate::opencl::Event;
-use crate::runtime::settings::understood;
-use crate::runtime::{EngineKind, Memory, lock};
+use crate::runtime::host::settings::understood;
+use crate::runtime::{EngineKind, Memory};
+use crate::sync::lock;
 
 const MEBIBYTE: usize = 1 << 20;
 

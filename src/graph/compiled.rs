@@ -13,7 +13,8 @@ use crate::opencl::{Event, Events};
 use crate::ops::{Problem, Usage};
 use crate::plan::SCRATCH_ALIGNMENT;
 use crate::runtime::{Engine, EngineKind, ExecArg, Handle, Loan, Memory, Primitive, PrimitiveDesc};
-use crate::runtime::{StorageKind, Stream, get_or_try};
+use crate::runtime::{StorageKind, Stream};
+use crate::sync::get_or_try;
 use crate::{invalid, require};
 
 pub struct Compiled {

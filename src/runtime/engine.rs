@@ -3,13 +3,17 @@
 use std::ffi::CString;
 use std::sync::{Arc, Once, OnceLock};
 
-use super::backend::{Backend, get_or_try};
-use super::blob::{self, Digest};
-use super::heap::Block;
-use super::settings::settings;
-use super::{Allocator, devices, verbose};
+use super::backend::Backend;
+use super::backend::heap::Block;
+use super::compiling::blob;
+use super::compiling::blob::Digest;
+use super::diagnostics::verbose;
+use super::host::devices;
+use super::host::settings::settings;
+use super::memory::loan::Allocator;
 use crate::error::Result;
 use crate::opencl::{Address, Context, DeviceId, UsmKind, refuse_if_forked};
+use crate::sync::get_or_try;
 use crate::{invalid, require};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

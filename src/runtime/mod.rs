@@ -1,54 +1,21 @@
-//! Engines, streams, storage, programs, their caches, and the executor.
+//! Engines, streams, memory and primitives, and what compiles and executes for them.
 
-mod agreement;
-mod allocator;
 mod backend;
-mod bind;
-pub mod blob;
-pub mod cache;
-mod channel;
-mod contexts;
-mod desc;
-mod devices;
-pub mod disk;
-mod downloads;
-pub mod dump;
+pub mod compiling;
+pub mod diagnostics;
 mod engine;
-mod executable;
-mod heap;
-mod lanes;
-mod maps;
+mod executing;
+pub mod host;
 mod memory;
-mod planning;
 mod primitive;
-mod profile;
-mod program;
-mod relay;
-mod runs;
-mod scratch;
-pub mod settings;
-mod spent;
-pub mod stack;
-mod staging;
-mod storage;
+mod primitive_desc;
 mod stream;
-mod system;
-mod trace;
-pub mod verbose;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub use allocator::{Allocator, Loan};
-pub(crate) use backend::get_or_try;
-pub use bind::ExecArg;
-pub use desc::PrimitiveDesc;
 pub use engine::{Engine, EngineKind};
-pub use memory::Memory;
+pub use executing::bind::ExecArg;
+pub use memory::loan::{Allocator, Loan};
+pub use memory::object::Memory;
+pub use memory::storage::{Handle, StorageKind};
 pub use primitive::{Primitive, run_on_host};
-pub use storage::{Handle, StorageKind};
+pub use primitive_desc::PrimitiveDesc;
 pub use stream::Stream;
-
-/// A panic is reported at the boundary, and must not fail every later call too.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -4,18 +4,24 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use super::backend::get_or_try;
-use super::bind::{self, ExecArg};
-use super::channel::{Channel, Order};
-use super::executable::{Binaries, Executable};
-use super::staging::Staging;
-use super::{Engine, EngineKind, Handle, Memory, PrimitiveDesc, StorageKind, Stream};
-use super::{blob, lock, relay, verbose};
+use super::compiling::blob;
+use super::compiling::executable::{Binaries, Executable};
+use super::diagnostics::verbose;
+use super::engine::{Engine, EngineKind};
+use super::executing::bind::ExecArg;
+use super::executing::channel::{Channel, Order};
+use super::executing::staging::Staging;
+use super::executing::{bind, relay};
+use super::memory::object::Memory;
+use super::memory::storage::{Handle, StorageKind};
+use super::primitive_desc::PrimitiveDesc;
+use super::stream::Stream;
 use crate::desc::ArgId;
 use crate::error::Result;
 use crate::opencl::{Address, Event, Events, QueueMode};
 use crate::ops::Problem;
 use crate::require;
+use crate::sync::{get_or_try, lock};
 
 pub struct Primitive {
     executable: Arc<Executable>,

@@ -3,12 +3,12 @@
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 
-use super::backend::get_or_try;
-use super::channel::Channel;
-use super::profile::Profile;
-use super::{Engine, EngineKind, lock};
+use super::diagnostics::profile::Profile;
+use super::engine::{Engine, EngineKind};
+use super::executing::channel::Channel;
 use crate::error::Result;
 use crate::opencl::{Address, Queue, QueueMode};
+use crate::sync::{get_or_try, lock};
 use crate::{invalid, require, unsupported};
 
 /// The longest pattern that OpenCL fills with.

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use dnnl::runtime::blob::{self, Digest, Kind};
-use dnnl::runtime::disk::DiskCache;
+use dnnl::runtime::compiling::blob::{self, Digest, Kind};
+use dnnl::runtime::compiling::disk::DiskCache;
 
 use crate::draw::Draw;
 

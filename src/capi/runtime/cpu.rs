@@ -103,7 +103,7 @@ pub extern "C" fn dnnl_get_cpu_isa_hints() -> dnnl_cpu_isa_hints_t {
 #[unsafe(no_mangle)]
 pub extern "C" fn dnnl_set_jit_dump(enable: c_int) -> dnnl_status_t {
     boundary(|| {
-        crate::runtime::dump::set_enabled(enable != 0);
+        crate::runtime::diagnostics::dump::set_enabled(enable != 0);
         Ok(())
     })
 }

@@ -5,7 +5,8 @@ use std::ffi::c_int;
 use crate::abi::dnnl_status_t;
 use crate::capi::boundary::{boundary, out};
 use crate::invalid;
-use crate::runtime::{cache, verbose};
+use crate::runtime::compiling::cache;
+use crate::runtime::diagnostics::verbose;
 
 /// Gives how many primitives the cache keeps for each device and context.
 #[unsafe(no_mangle)]

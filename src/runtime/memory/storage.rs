@@ -4,12 +4,12 @@ use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use super::Engine;
-use super::heap::{Block, Heap};
-use super::system::HostBlock;
 use crate::error::Result;
 use crate::opencl::{Address, Buffer, Extent, UsmKind};
 use crate::require;
+use crate::runtime::backend::heap::{Block, Heap};
+use crate::runtime::engine::Engine;
+use crate::runtime::host::system::HostBlock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StorageKind {
@@ -26,7 +26,7 @@ pub enum Handle {
     Pointer(Address),
 }
 
-pub(super) struct Storage {
+pub(crate) struct Storage {
     pub place: Place,
     /// How many bytes there are, where that is known.
     pub bytes: Option<usize>,
@@ -34,7 +34,7 @@ pub(super) struct Storage {
     allocation: Option<Allocation>,
 }
 
-pub(super) enum Place {
+pub(crate) enum Place {
     None,
     Host(Address),
     /// With the address of the caller's memory that backs it, or 0.
@@ -58,7 +58,7 @@ impl Drop for Allocation {
 }
 
 /// Storage that the host can reach, for now.
-pub(super) enum Mapping {
+pub(crate) enum Mapping {
     Direct(Address),
     Buffer(Buffer, Address),
     Copy { copy: HostBlock, of: Address, bytes: usize },

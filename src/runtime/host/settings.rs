@@ -58,7 +58,7 @@ impl Settings {
 }
 
 /// One of oneDNN's variables that any number but 0 turns on.
-pub(super) fn switch(name: &str) -> bool {
+pub(crate) fn switch(name: &str) -> bool {
     let read = |value: String| {
         understood(&format!("ONEDNN_{name}"), &value, value.trim().parse::<i64>().ok(), "0 or 1")
     };

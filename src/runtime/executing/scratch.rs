@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::backend::Backend;
 use crate::error::Result;
 use crate::opencl::{Buffer, Event};
+use crate::runtime::backend::Backend;
 
 /// How many of the oldest blocks are asked whether they are free, which bounds an execution's time.
 const SEARCHED: usize = 16;

@@ -1,22 +1,27 @@
 //! One device in one context: what all the engines on that pair share.
 
+mod downloads;
+pub mod heap;
+mod maps;
+mod spent_queues;
+
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
-use super::blob::{self, Digest};
-use super::contexts::{self, Lease, Origin};
-use super::downloads::Downloads;
-use super::heap::{Block, Heap};
-use super::lanes::LaneNumbers;
-use super::lock;
-use super::maps::Maps;
-use super::program;
-use super::settings::settings;
-use super::spent::SpentQueues;
+use super::compiling::blob::Digest;
+use super::compiling::contexts::{Lease, Origin};
+use super::compiling::per_stream::LaneNumbers;
+use super::compiling::{blob, contexts, program};
+use super::host::settings::settings;
 use crate::device::{Device, Tier};
 use crate::error::{Error, Result};
 use crate::opencl::{Address, Buffer, Context, DeviceId, Event, Events, Extent, Queue, QueueMode};
 use crate::opencl::{Usm, UsmKind, insist};
+use crate::sync::{get_or_try, lock};
 use crate::{require, unsupported};
+use downloads::Downloads;
+use heap::{Block, Heap};
+use maps::Maps;
+use spent_queues::SpentQueues;
 
 /// Weak, so that a context's allocations and queues go with its last engine.
 static BACKENDS: Mutex<Vec<Weak<Backend>>> = Mutex::new(Vec::new());
@@ -175,13 +180,5 @@ impl Backend {
             return Err(Error::OutOfMemory(sentence));
         }
         Ok(())
-    }
-}
-
-/// A failure is not kept, so that a later call tries again.
-pub fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    match cell.get() {
-        Some(value) => Ok(value),
-        None => make().map(|value| cell.get_or_init(|| value)),
     }
 }

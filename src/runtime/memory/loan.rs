@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Engine;
 use crate::error::{Error, Result};
 use crate::opencl::{Address, Event};
+use crate::runtime::engine::Engine;
 
 /// Gives host memory to a CPU engine, or USM to a GPU engine.
 pub trait Allocator: Send + Sync {

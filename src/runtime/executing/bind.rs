@@ -1,14 +1,16 @@
 //! Checks an execution's arguments against its primitive, and finds their values for the kernels.
 
-use super::executable::Variant;
-use super::memory::room;
-use super::storage::Place;
-use super::{Engine, EngineKind, Memory, PrimitiveDesc, agreement};
+use super::agreement;
 use crate::desc::{ArgId, DataType, MemoryDesc, arg};
 use crate::error::Result;
 use crate::opencl::{Address, KernelArg};
 use crate::ops::{Operation, Problem, Usage};
 use crate::plan::{ARGUMENT_ALIGNMENT, Plan, SCRATCH_ALIGNMENT};
+use crate::runtime::compiling::executable::Variant;
+use crate::runtime::engine::{Engine, EngineKind};
+use crate::runtime::memory::object::{Memory, room};
+use crate::runtime::memory::storage::Place;
+use crate::runtime::primitive_desc::PrimitiveDesc;
 use crate::{invalid, require};
 
 /// One entry of an execution's list, laid out as C's.

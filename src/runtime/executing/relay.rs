@@ -2,12 +2,14 @@
 //!
 //! No event crosses from one context to another, so the host carries the data, and does the waiting.
 
-use super::bind::Signature;
+use super::bind::{ExecArg, Signature};
 use super::channel::{Channel, Order};
-use super::{ExecArg, Memory, PrimitiveDesc, lock};
 use crate::desc::arg;
 use crate::error::Result;
 use crate::opencl::Event;
+use crate::runtime::memory::object::Memory;
+use crate::runtime::primitive_desc::PrimitiveDesc;
+use crate::sync::lock;
 
 /// For each of `args`, its copy on the engine that computes, if it is an input in src's context.
 pub fn fetch_inputs(

@@ -5,7 +5,7 @@
 
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use super::lock;
+use crate::sync::lock;
 
 const CHUNK: usize = 8;
 

@@ -9,8 +9,8 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::lock;
 use crate::opencl::Queue;
+use crate::sync::lock;
 
 const KEPT: usize = 32;
 const GRACE: Duration = Duration::from_millis(2);

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use super::lock;
 use crate::error::Result;
 use crate::opencl::Event;
+use crate::sync::lock;
 
 /// Addresses, each range with the end of the execution that writes it.
 #[derive(Default)]

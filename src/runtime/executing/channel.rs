@@ -2,20 +2,21 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::backend::{Backend, get_or_try};
 use super::bind::{Binding, Value};
-use super::executable::{Launch, Source, Variant};
-use super::heap::WatchedQueue;
-use super::lock;
-use super::profile::Profile;
-use super::program::Pattern;
 use super::scratch::ScratchPool;
-use super::system::HostBlock;
-use super::trace::{self, Track};
 use crate::error::Result;
 use crate::opencl::{Event, Events, KernelArg, Queue, QueueMode, insist, is_forked};
 use crate::plan::Step;
 use crate::require;
+use crate::runtime::backend::Backend;
+use crate::runtime::backend::heap::WatchedQueue;
+use crate::runtime::compiling::executable::{Launch, Source, Variant};
+use crate::runtime::compiling::program::Pattern;
+use crate::runtime::diagnostics::profile::Profile;
+use crate::runtime::diagnostics::trace;
+use crate::runtime::diagnostics::trace::Track;
+use crate::runtime::host::system::HostBlock;
+use crate::sync::{get_or_try, lock};
 
 pub struct Channel {
     /// Locked for a whole execution, so that two threads cannot mix their steps in one scratch.

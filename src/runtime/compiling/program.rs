@@ -4,16 +4,17 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
 use std::time::Instant;
 
-use super::backend::{Backend, get_or_try};
 use super::blob::{Digest, digest};
 use super::disk::DiskCache;
-use super::dump::{self, label};
-use super::lanes::Lanes;
-use super::{lock, trace};
+use super::per_stream::Lanes;
 use crate::codegen::ptx;
 use crate::error::{Error, Result};
 use crate::opencl::{self, BuildError};
 use crate::plan::{Build, Kernel, MAX_SCALAR_BYTES};
+use crate::runtime::backend::Backend;
+use crate::runtime::diagnostics::dump::label;
+use crate::runtime::diagnostics::{dump, trace};
+use crate::sync::{get_or_try, lock};
 
 type Built<T> = std::result::Result<T, BuildError>;
 

@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use corosensei::stack::DefaultStack;
 
+/// With less left, a call moves to a stack of the library's.
 use super::system;
 
-/// With less left, a call moves to a stack of the library's.
 const NEEDED_BYTES: usize = 4 << 20;
 /// As a main thread has. Only the pages that are touched take memory.
 const SPARE_BYTES: usize = 8 << 20;

@@ -9,10 +9,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use super::lock;
 use crate::error::{Error, Result};
 use crate::opencl::{Address, Context, Event, Events, Extent, Queue, Usm, UsmKind};
 use crate::opencl::{insist, is_forked};
+use crate::sync::lock;
 
 pub struct Heap {
     context: Context,

@@ -8,12 +8,13 @@
 
 use tinyvec::ArrayVec;
 
-use super::{ExecArg, Memory};
+use super::bind::ExecArg;
 use crate::desc::{ArgId, Blocking, DataType, Dims, Format, MAX_RANK, MemoryDesc, PostOp};
 use crate::desc::{arg, dims_text};
 use crate::error::Result;
 use crate::invalid;
 use crate::ops::{Operation, Problem};
+use crate::runtime::memory::object::Memory;
 
 /// A count and a stride for each dim and each block that takes more than one step.
 type Loops = ArrayVec<[(i64, i64); 2 * MAX_RANK]>;

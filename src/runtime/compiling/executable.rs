@@ -3,20 +3,22 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::backend::Backend;
-use super::bind::Signature;
 use super::blob::Digest;
-use super::channel::{Channel, State};
-use super::desc::Choice;
-use super::lanes::Lanes;
+use super::per_stream::Lanes;
+use super::planning;
 use super::program::{Program, Programs};
-use super::{lock, planning, verbose};
 use crate::desc::{ArgId, MemoryDesc, arg};
 use crate::device::{Target, Tier};
 use crate::error::{Error, Result};
 use crate::opencl::BuildError;
 use crate::ops::Problem;
 use crate::plan::{MAX_SCALAR_BYTES, Plan, Slot, Step};
+use crate::runtime::backend::Backend;
+use crate::runtime::diagnostics::verbose;
+use crate::runtime::executing::bind::Signature;
+use crate::runtime::executing::channel::{Channel, State};
+use crate::runtime::primitive_desc::Choice;
+use crate::sync::lock;
 
 /// How many variants besides the main one are kept for each stream.
 const VARIANTS: usize = 8;

@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use super::blob::{Digest, Kind};
-use super::settings::settings;
-use super::system;
+use crate::runtime::host::settings::settings;
+use crate::runtime::host::system;
 
 const ENTRY_SUFFIX: &str = ".anydnn-kernel";
 const PARTIAL_SUFFIX: &str = ".anydnn-partial";
@@ -193,7 +193,8 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let writers = [(); 3].map(|()| cache(root.path(), 100_000));
         for number in 0..1500u32 {
-            writers[number as usize % 3].store(&crate::runtime::blob::digest(&number), &[0; 100]);
+            writers[number as usize % 3]
+                .store(&crate::runtime::compiling::blob::digest(&number), &[0; 100]);
         }
         let files = fs::read_dir(root.path()).unwrap();
         let total: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();

@@ -4,8 +4,9 @@ use std::ffi::{CStr, CString};
 use std::sync::{Arc, OnceLock};
 
 use super::backend::Backend;
-use super::blob::{Digest, digest};
-use super::{Engine, EngineKind, planning};
+use super::compiling::blob::{Digest, digest};
+use super::compiling::planning;
+use super::engine::{Engine, EngineKind};
 use crate::desc::{DataType, MemoryDesc, ScratchpadMode};
 use crate::device::{Target, Tier};
 use crate::error::{Error, Result};
@@ -24,7 +25,7 @@ pub struct PrimitiveDesc {
 }
 
 /// One implementation of a resolved problem. It holds nothing of OpenCL's.
-pub(super) struct Choice {
+pub(crate) struct Choice {
     pub problem: Arc<Problem>,
     pub tier: Tier,
     /// For aligned arguments. `None` until an execution gives the run-time dims.

@@ -4,11 +4,13 @@ use std::ffi::c_void;
 use std::sync::{Arc, Mutex};
 
 use super::storage::{Handle, Mapping, Storage, StorageKind};
-use super::system::{self, HostBlock, HostWord};
-use super::{Engine, EngineKind, lock};
 use crate::desc::{Encoding, Format, MemoryDesc};
 use crate::error::Result;
 use crate::opencl::{Address, insist, is_forked};
+use crate::runtime::engine::{Engine, EngineKind};
+use crate::runtime::host::system;
+use crate::runtime::host::system::{HostBlock, HostWord};
+use crate::sync::lock;
 use crate::{invalid, require, unsupported};
 
 pub struct Memory {
@@ -80,7 +82,7 @@ impl Memory {
     }
 
     /// The same bytes in a buffer of another GPU engine. As a map, it waits for no stream.
-    pub(super) fn copy_to(&self, engine: &Arc<Engine>) -> Result<Self> {
+    pub(crate) fn copy_to(&self, engine: &Arc<Engine>) -> Result<Self> {
         let (source, desc) = (self.locate(0)?.0, self.desc.clone());
         let copy = |(index, storage): (usize, &Storage)| {
             storage.copy_between(source, engine, room(&desc, index))
@@ -158,18 +160,18 @@ impl Memory {
         Ok(())
     }
 
-    pub(super) fn scalar_bits(&self) -> u64 {
+    pub(crate) fn scalar_bits(&self) -> u64 {
         self.scalar.get()
     }
 
     /// The storage, and how many bytes it has: where only the caller knows, as its descriptor says.
-    pub(super) fn storage(&self, index: usize) -> Option<(&Storage, usize)> {
+    pub(crate) fn storage(&self, index: usize) -> Option<(&Storage, usize)> {
         let storage = self.storage.get(index)?;
         Some((storage, storage.bytes.unwrap_or_else(|| room(&self.desc, index))))
     }
 
     /// The host memory that this object would free.
-    pub(super) fn host_blocks(&self) -> impl Iterator<Item = Arc<HostBlock>> {
+    pub(crate) fn host_blocks(&self) -> impl Iterator<Item = Arc<HostBlock>> {
         self.storage.iter().filter_map(Storage::host_block)
     }
 
@@ -202,6 +204,6 @@ impl Drop for Memory {
 }
 
 /// The size leaves the offset out, and the extent the gap after the last row. Callers use both.
-pub(super) fn room(desc: &MemoryDesc, handle: usize) -> usize {
+pub(crate) fn room(desc: &MemoryDesc, handle: usize) -> usize {
     desc.handle_size(handle).max(desc.extent(handle))
 }

@@ -11,13 +11,14 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::Instant;
 
 use super::dump::label;
-use super::executable::Variant;
-use super::settings::settings;
-use super::{lock, system};
 use crate::log;
 use crate::opencl::Event;
 use crate::ops::describe;
 use crate::plan::Kernel;
+use crate::runtime::compiling::executable::Variant;
+use crate::runtime::host::settings::settings;
+use crate::runtime::host::system;
+use crate::sync::lock;
 
 const END: &str = "\n]\n";
 /// Streams are shown as threads, with ids above those that Linux gives out.
@@ -70,12 +71,12 @@ pub struct Track {
     clock_offset: OnceLock<i64>,
 }
 
-pub(super) fn is_on() -> bool {
+pub(crate) fn is_on() -> bool {
     current().is_some()
 }
 
 /// A build of `kernel` on this thread, which ends now.
-pub(super) fn built(how: &str, kernel: &Kernel, start: Instant) {
+pub(crate) fn built(how: &str, kernel: &Kernel, start: Instant) {
     let Some(trace) = current() else { return };
     let span = [start, Instant::now()].map(|time| trace.nanoseconds(time));
     let args = format!(r#""kernel":"{}""#, label(kernel));
@@ -83,7 +84,7 @@ pub(super) fn built(how: &str, kernel: &Kernel, start: Instant) {
 }
 
 /// Writes out the kernels that have ended, without waiting for the others.
-pub(super) fn write_ended() {
+pub(crate) fn write_ended() {
     let Some(trace) = current() else { return };
     let (mut pending, mut text) = (lock(&trace.pending), String::new());
     for launch in pending.launches.extract_if(.., |launch| launch.event.has_ended()) {
@@ -108,7 +109,7 @@ fn current() -> Option<&'static Trace> {
 }
 
 impl Track {
-    pub(super) fn new(device: &str) -> Option<Arc<Self>> {
+    pub(crate) fn new(device: &str) -> Option<Arc<Self>> {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let (trace, number) = (current()?, COUNT.fetch_add(1, Relaxed));
         let (process, id) = (trace.process, FIRST_TRACK + number);
@@ -119,7 +120,7 @@ impl Track {
     }
 
     /// `event` belongs to a launch of `kernel` that has just been queued.
-    pub(super) fn launched(self: &Arc<Self>, event: Event, kernel: &Kernel, variant: &Variant) {
+    pub(crate) fn launched(self: &Arc<Self>, event: Event, kernel: &Kernel, variant: &Variant) {
         let Some(trace) = current() else { return };
         let (queued, problem) = (Instant::now(), describe(&variant.problem));
         let args = [

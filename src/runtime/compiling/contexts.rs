@@ -6,10 +6,11 @@
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
-use super::cache::{self, PrimitiveCache};
-use super::lock;
+use super::cache;
+use super::cache::PrimitiveCache;
 use crate::error::Result;
 use crate::opencl::{Context, DeviceId, is_forked};
+use crate::sync::lock;
 
 /// Of the callers' contexts that have no engine. Each may take hundreds of MiB of its device.
 const MAX_IDLE_PER_DEVICE: usize = 2;

@@ -7,14 +7,15 @@ use std::sync::{Arc, LazyLock, Mutex};
 use lru::LruCache;
 
 use super::blob::Digest;
-use super::desc::Choice;
+use super::contexts;
 use super::executable::Executable;
 use super::program::Programs;
-use super::settings::understood;
-use super::{contexts, lock};
 use crate::desc::environment_variable;
 use crate::error::Result;
 use crate::ops::Problem;
+use crate::runtime::host::settings::understood;
+use crate::runtime::primitive_desc::Choice;
+use crate::sync::lock;
 
 const DEFAULT_CAPACITY: usize = 1024;
 
@@ -38,7 +39,7 @@ pub fn set_capacity(capacity: usize) {
 
 #[derive(Default)]
 pub struct PrimitiveCache {
-    pub(super) programs: Programs,
+    pub(crate) programs: Programs,
     /// By the problem as the caller put it, so that a hit skips resolving and planning.
     choices: Recent<Problem, Arc<Choice>>,
     /// By the choice's id. A slot is locked while it is filled.
@@ -46,16 +47,16 @@ pub struct PrimitiveCache {
 }
 
 impl PrimitiveCache {
-    pub(super) fn trim(&self) {
+    pub(crate) fn trim(&self) {
         self.choices.trim();
         self.executables.trim();
     }
 
-    pub(super) fn has_executables(&self) -> bool {
+    pub(crate) fn has_executables(&self) -> bool {
         !lock(&self.executables.0).is_empty()
     }
 
-    pub(super) fn choice(
+    pub(crate) fn choice(
         &self,
         problem: Problem,
         choose: impl FnOnce(Problem) -> Result<Choice>,
@@ -69,12 +70,12 @@ impl PrimitiveCache {
     }
 
     /// For when the tier that they chose turns out not to build.
-    pub(super) fn forget_choices(&self) {
+    pub(crate) fn forget_choices(&self) {
         lock(&self.choices.0).clear();
     }
 
     /// The executable, and whether it was already there.
-    pub(super) fn executable(
+    pub(crate) fn executable(
         &self,
         id: Digest,
         build: impl FnOnce() -> Result<Executable>,

@@ -6,12 +6,12 @@ use std::time::{Duration, SystemTime};
 
 use regex_lite::Regex;
 
-use super::settings::{switch, understood};
-use super::{devices, system};
 use crate::desc::environment_variable;
 use crate::error::{Error, Result};
 use crate::invalid;
 use crate::ops::{Description, Problem, describe};
+use crate::runtime::host::settings::{switch, understood};
+use crate::runtime::host::{devices, system};
 
 const ERROR: u8 = 1;
 const WARN: u8 = 2;
@@ -72,17 +72,17 @@ pub fn is_profiling() -> bool {
     is_on(CREATE | EXEC)
 }
 
-pub(super) fn shows_creation(problem: &Problem) -> bool {
+pub(crate) fn shows_creation(problem: &Problem) -> bool {
     is_on(CREATE) && passes_filter(problem)
 }
 
 #[inline]
-pub(super) fn shows_execution(problem: &Problem) -> bool {
+pub(crate) fn shows_execution(problem: &Problem) -> bool {
     is_on(EXEC) && passes_filter(problem)
 }
 
 /// The line of one creation or execution.
-pub(super) fn timed(operation: &str, engine: &str, problem: &Problem, name: &str, time: Duration) {
+pub(crate) fn timed(operation: &str, engine: &str, problem: &Problem, name: &str, time: Duration) {
     let Description { kind, prop, descs, attrs, aux, shape } = describe(problem);
     let milliseconds = crate::ops::describe::number(time.as_secs_f32() * 1e3);
     print(&format!(
@@ -114,7 +114,7 @@ pub fn report(error: &Error) {
 }
 
 /// Goes to the log, and to the verbose output where that is asked for.
-pub(super) fn warn(sentence: &str) {
+pub(crate) fn warn(sentence: &str) {
     crate::log!(Warn, "{sentence}");
     if is_on(WARN) {
         print(&format!("common,warn,runtime,{}", sentence.replace('\n', " ")));

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::settings::{settings, switch};
 use crate::plan::Kernel;
+use crate::runtime::host::settings::{settings, switch};
 
 /// oneDNN's switch, which names no directory.
 static JIT_DUMP: LazyLock<AtomicBool> = LazyLock::new(|| switch("JIT_DUMP").into());
@@ -15,11 +15,11 @@ pub fn set_enabled(is_enabled: bool) {
 }
 
 /// Tells a kernel from the others, in file names and in the log.
-pub(super) fn label(kernel: &Kernel) -> String {
+pub(crate) fn label(kernel: &Kernel) -> String {
     format!("{}-{}", kernel.entry, &blake3::Hash::from(kernel.id).to_hex()[..16])
 }
 
-pub(super) fn write(kernel: &Kernel) {
+pub(crate) fn write(kernel: &Kernel) {
     let here = JIT_DUMP.load(Relaxed).then_some(Path::new("."));
     let Some(directory) = settings().dump_dir.as_deref().or(here) else { return };
     let path = directory.join(format!("{}.cl", label(kernel)));

@@ -9,14 +9,15 @@ use std::sync::Mutex;
 
 use super::bind::{Binding, ExecArg, Port, Value};
 use super::channel::{Channel, Order, State};
-use super::executable::Variant;
-use super::lock;
-use super::runs::{bytes_of, for_each_run, shares_bytes};
-use super::system::{self, HostBlock};
 use crate::desc::{PostOp, arg};
 use crate::error::Result;
 use crate::opencl::{Address, Buffer, Event, Events, KernelArg};
 use crate::plan::ARGUMENT_ALIGNMENT;
+use crate::runtime::compiling::executable::Variant;
+use crate::runtime::host::system;
+use crate::runtime::host::system::HostBlock;
+use crate::runtime::memory::runs::{bytes_of, for_each_run, shares_bytes};
+use crate::sync::lock;
 
 /// A queued download rewrites whole bytes, so those that share one must follow each other. This is
 /// held from the search for the earlier ones until the new one is listed.

@@ -1,0 +1,6 @@
+//! What the library tells of its work: verbose lines, traces, dumps and profiles.
+
+pub mod dump;
+pub(super) mod profile;
+pub(super) mod trace;
+pub mod verbose;

@@ -1,0 +1,8 @@
+//! One execution: binds its arguments, finds it scratch, and enqueues its kernels.
+
+mod agreement;
+pub(super) mod bind;
+pub(super) mod channel;
+pub(super) mod relay;
+mod scratch;
+pub(super) mod staging;
