@@ -117,7 +117,7 @@ def side_by_side() -> str:
 def first_result(model: Path | None, batch: int) -> float:
     weights = load_model(model).weights
     images = np.ones((batch, 3, 224, 224), np.float32)
-    lib.dnnl_version()  # Reads the headers and opens the library.
+    lib.dnnl_version()  # Opens the library.
     start = time.perf_counter()
     network = ResNet50(Stream(Engine()), weights, images.shape, "bf16")
     list(network.compile())

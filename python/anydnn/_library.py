@@ -7,19 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
+from ._declarations import ENUMS, FUNCTIONS, MACROS, STRUCTS, UNIONS
 from ._exit import gate
-from ._headers import Headers
+from ._types import ctype, signature
 
 _PACKAGE = Path(__file__).parent
 _CHECKOUT = _PACKAGE.parent.parent
 # A wheel carries the headers and the library. Without them, this is a checkout.
 if (_PACKAGE / "include").is_dir():
-    _INCLUDE, _BUILDS = _PACKAGE / "include", [_PACKAGE / "libdnnl.so.3"]
+    _BUILDS = [_PACKAGE / "libdnnl.so.3"]
 else:
-    _INCLUDE, _BUILDS = (
-        _CHECKOUT / "include",
-        [_CHECKOUT / "target" / each / "libdnnl.so" for each in ("release", "debug")],
-    )
+    _BUILDS = [_CHECKOUT / "target" / each / "libdnnl.so" for each in ("release", "debug")]
 
 
 class Error(Exception):
@@ -58,13 +56,6 @@ class Library:
     # Of threads that race here, the first wins. A lock could be left held by a fork, or by a daemon at exit.
 
     @cached_property
-    def _headers(self) -> Headers:
-        files = sorted(_INCLUDE.rglob("*.h"))
-        if not files:
-            raise FileNotFoundError(f"anyDNN's C headers are not in {_INCLUDE}")
-        return cast(Headers, vars(self).setdefault("_headers", Headers(files)))
-
-    @cached_property
     def _binary(self) -> ctypes.CDLL:
         return ctypes.CDLL(str(library_path()))
 
@@ -76,18 +67,16 @@ class Library:
         return vars(self).setdefault(name, self._look_up(name))
 
     def _look_up(self, name: str) -> Any:
-        value: Any
-        if name in self._headers.functions:
-            value = _Function((name, self._binary))
-            value.restype, value.argtypes = self._headers.signature(name)
-        elif name in self._headers.structs:
-            value = self._headers.type(name)
-        else:
-            try:
-                value = self._headers.constant(name)
-            except KeyError:
-                raise AttributeError(f"anyDNN's headers have no function, struct or integer named {name}") from None
-        return value
+        if name in FUNCTIONS:
+            function = _Function((name, self._binary))
+            function.restype, function.argtypes = signature(name)
+            return function
+        if name in STRUCTS or name in UNIONS:
+            return ctype(name)
+        for constants in (MACROS, *ENUMS.values()):
+            if name in constants:
+                return constants[name]
+        raise AttributeError(f"anyDNN's headers have no function, struct or integer named {name}")
 
 
 lib = Library()
@@ -101,10 +90,10 @@ def check(status: int) -> None:
 
 def constant(enum: str | None, prefix: str, word: str, meaning: str) -> int:
     """The enumerator, or with no `enum` the macro, that a caller's word stands for: `dnnl_nhwc` for "nhwc"."""
-    name = f"{prefix}{word}"
-    if not hasattr(lib, name) or lib._headers.enum_of.get(name) != enum:
+    value = (ENUMS[enum] if enum else MACROS).get(f"{prefix}{word}")
+    if value is None:
         raise ValueError(f"{word!r} is not {meaning}")
-    return int(getattr(lib, name))
+    return value
 
 
 def data_type(word: str) -> int:

@@ -14,6 +14,7 @@ from functools import cache, partial
 import pytest
 
 from anydnn import Attributes, Desc, Engine, Error, Primitive, Stream, graph, lib
+from anydnn._declarations import ENUMS, FUNCTIONS
 from anydnn._handle import Handle
 from anydnn._memory import Memory
 
@@ -275,10 +276,10 @@ class World:
     def host_scalar(self):
         return handle("memory", desc("scalar"), array(c.c_float), create="create_host_scalar")
 
-    def values(self, function, declaration, kind):
+    def values(self, function, name, declared, kind):
         """The plausible value of a parameter, and then the bad ones by their labels. A callable makes its value."""
-        base, stars, name = re.match(r"\s*(?:const_)?(?:dnnl_)?(\w+?)(?:_t)?\b([\s*]*)(\w*)", declaration).groups()
-        key, depth, null = f"{function} {name}", stars.count("*"), {"null": None}
+        base = declared.rstrip("*").removeprefix("const_").removeprefix("dnnl_").removesuffix("_t")
+        key, depth, null = f"{function} {name}", declared.count("*"), {"null": None}
         pointee, is_output = getattr(kind, "_type_", None), name == "outputs"
         each = lambda values, make=lambda value: value: {repr(value): make(value) for value in values}
         if function.endswith("_destroy") or re.search(r"usm_free pointer|unmap.* mapped_ptr", key):
@@ -333,18 +334,18 @@ class World:
             # A length that an array could have is the caller's word, which no library can check.
             bad = [length for length in bad if not 0 < length < 2**62]
         if base == "query":
-            bad = bad + [getattr(lib, word) for word, enum in lib._headers.enum_of.items() if enum == "dnnl_query_t"]
+            bad = bad + list(ENUMS["dnnl_query_t"].values())
         return getattr(lib, f"dnnl_{good}") if isinstance(good, str) else good, each(bad)
 
     def calls(self, function):
-        declarations = [each for each in lib._headers.functions[function][1].split(",") if each.strip() != "void"]
+        declarations = list(FUNCTIONS[function][1].items())
         parameters = zip(declarations, getattr(lib, function).argtypes, strict=True)
-        values = [self.values(function, *parameter) for parameter in parameters]
+        values = [self.values(function, *declaration, kind) for declaration, kind in parameters]
         good = [value for value, _ in values]
         yield "plausible", good
         for index, (_, bad) in enumerate(values):
             for label, value in bad.items():
-                yield f"{declarations[index].split()[-1]} = {label}", [*good[:index], value, *good[index + 1 :]]
+                yield f"{declarations[index][0]} = {label}", [*good[:index], value, *good[index + 1 :]]
         corruptible = [index for index, (_, bad) in enumerate(values) if bad]
         for _ in range(10 * self.scale if len(corruptible) > 2 else 0):
             chosen = {
@@ -374,7 +375,7 @@ class World:
         sentence = lib.anydnn_last_error()
         if b"internal error" in sentence:
             return sentence.decode()
-        if lib._headers.functions[function][0].strip() != "dnnl_status_t":
+        if FUNCTIONS[function][0] != "dnnl_status_t":
             return None
         if not status:
             return self.fault_in_use(function, *arguments[:1])
@@ -448,7 +449,7 @@ def main(seed, scale, *names):
                 print("fault", name, label, found, flush=True)
 
 
-@pytest.mark.parametrize("names", [list(lib._headers.functions), list(OPS)], ids=["functions", "graph ops"])
+@pytest.mark.parametrize("names", [list(FUNCTIONS), list(OPS)], ids=["functions", "graph ops"])
 def test_bad_arguments_end_in_a_status_and_a_sentence(python, names, tmp_path, rng, scale):
     # Some calls turn on dumps, which go to the working directory.
     child = python(__file__, rng.getrandbits(32), scale, *names, cwd=tmp_path)

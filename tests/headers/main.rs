@@ -1,6 +1,7 @@
 //! Writes the C headers and the C++ enums in `include/`, and holds all headers against upstream's.
 //!
-//! After changing a C type or function: `WRITE_HEADERS=1 cargo test --test headers current`.
+//! After changing a C type or function: `WRITE_HEADERS=1 cargo test --test headers current`,
+//! and then `python scripts/bindings.py`.
 
 mod compiler;
 mod cpp_api;
