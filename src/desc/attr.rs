@@ -86,9 +86,7 @@ impl Attr {
         self.dropout = Some(dropout);
         Ok(())
     }
-}
 
-impl Attr {
     /// Values that equal the defaults, scales of 1 and a shift of 0, count as unset.
     pub fn has_rnn_quantization(&self) -> bool {
         let weights = self.rnn_weights.iter().chain(&self.rnn_projection_weights);

@@ -2,15 +2,8 @@
 
 use std::sync::LazyLock;
 
-use super::DataType;
-use crate::{abi, error::Result, invalid, require, unsupported};
-
-pub const MAX_RANK: usize = abi::DNNL_MAX_NDIMS;
-/// A dim or stride that only an execution knows.
-pub const RUNTIME_DIM: i64 = abi::DNNL_RUNTIME_DIM_VAL;
-
-/// Backed by a whole `dnnl_dims_t`, so that queries can lend it.
-pub type Dims = tinyvec::ArrayVec<[i64; MAX_RANK]>;
+use super::{DataType, Dims, MAX_RANK, RUNTIME_DIM, dims_text};
+use crate::{error::Result, invalid, require, unsupported};
 
 /// The default is the zero descriptor, which stands for an absent tensor.
 ///
@@ -239,5 +232,5 @@ pub(super) fn require_extents(values: &[i64], name: &str) -> Result<()> {
 }
 
 pub(super) fn too_large(dims: &[i64]) -> crate::error::Error {
-    invalid!("the size of a {} tensor in this layout overflows 64 bits", super::dims_text(dims))
+    invalid!("the size of a {} tensor in this layout overflows 64 bits", dims_text(dims))
 }

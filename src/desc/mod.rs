@@ -6,6 +6,7 @@ mod attr;
 mod blob;
 mod c_enum;
 mod data_type;
+mod dims;
 mod layout;
 mod memory;
 mod post_ops;
@@ -20,12 +21,12 @@ pub use attr::*;
 pub use blob::{BLOB_BYTES, BLOB_HEADER_BYTES};
 pub use c_enum::short_name;
 pub use data_type::*;
+pub use dims::*;
 pub use layout::Layout;
 pub use memory::*;
 pub use post_ops::*;
 pub use setting::*;
 pub use size::RUNTIME_SIZE;
-pub use text::dims_text;
 
 #[cfg(test)]
 mod tests;

@@ -2,13 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Encoding, Format, Layout, MemoryDesc, RUNTIME_DIM};
-
-/// `2x3x*`, where a star is a run-time value.
-pub fn dims_text(dims: &[i64]) -> String {
-    let text = |&dim: &i64| if dim == RUNTIME_DIM { "*".into() } else { dim.to_string() };
-    dims.iter().map(text).collect::<Vec<String>>().join("x")
-}
+use super::{Encoding, Format, Layout, MemoryDesc, RUNTIME_DIM, dims_text};
 
 impl Display for Layout {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -3,8 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use super::{LogicalTensor, Op};
+use super::{LogicalTensor, Op, OpKind};
 use crate::error::{Error, Result};
+
+/// The most of [`Dag::side_tensors`] in a group, which keeps a kernel's parameters within any device's.
+pub const MAX_SIDE_TENSORS: usize = 48;
 
 #[derive(Clone, Debug, Default)]
 pub struct Dag {
@@ -46,6 +49,22 @@ impl Dag {
     /// The ops that read an op's outputs, once for each output that they read.
     pub fn successors(&self, position: usize) -> impl Iterator<Item = usize> {
         self.ops[position].outputs.iter().flat_map(|output| self.consumers(output.id)).copied()
+    }
+
+    /// At most how many tensors a kernel reads for these ops, beyond one.
+    pub fn side_tensors<'a>(&self, positions: impl IntoIterator<Item = &'a usize>) -> usize {
+        let count = |op: &Op| match op.kind {
+            // Each source has a kernel of its own.
+            OpKind::Concat => 0,
+            OpKind::Quantize | OpKind::Dequantize => 2,
+            _ => op.inputs.len() - 1,
+        };
+        positions.into_iter().map(|&position| count(&self.ops[position])).sum()
+    }
+
+    /// Whether a kernel for `ops` could read the tensors of `op` too.
+    pub fn has_room<'a>(&self, ops: impl IntoIterator<Item = &'a usize>, op: usize) -> bool {
+        self.side_tensors(ops) + self.side_tensors([&op]) <= MAX_SIDE_TENSORS
     }
 
     fn connect(ops: Vec<Op>) -> Result<Self> {

@@ -3,12 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
-use super::{Class, Dag, Op, OpKind, attention};
+use super::{Class, Dag, OpKind, attention};
 
 /// The most ops that follow one into its group.
 const MAX_FOLLOWERS: usize = 20;
-/// The most of [`side_tensors`] in a group, which keeps a kernel's parameters within any device's.
-pub const MAX_SIDE_TENSORS: usize = 48;
 
 struct Groups<'a> {
     dag: &'a Dag,
@@ -32,22 +30,6 @@ pub fn groups(dag: &Dag, fuses: bool) -> Vec<Vec<usize>> {
     }
     (0..dag.ops.len()).for_each(|position| groups.claim(vec![position]));
     groups.ordered()
-}
-
-/// At most how many tensors a kernel reads for these ops, beyond one.
-pub fn side_tensors<'a>(dag: &Dag, positions: impl IntoIterator<Item = &'a usize>) -> usize {
-    let count = |op: &Op| match op.kind {
-        // Each source has a kernel of its own.
-        OpKind::Concat => 0,
-        OpKind::Quantize | OpKind::Dequantize => 2,
-        _ => op.inputs.len() - 1,
-    };
-    positions.into_iter().map(|&position| count(&dag.ops[position])).sum()
-}
-
-/// Whether a kernel for `ops` could read the tensors of `op` too.
-pub fn has_room<'a>(dag: &Dag, ops: impl IntoIterator<Item = &'a usize>, op: usize) -> bool {
-    side_tensors(dag, ops) + side_tensors(dag, [&op]) <= MAX_SIDE_TENSORS
 }
 
 impl Groups<'_> {
@@ -79,7 +61,7 @@ impl Groups<'_> {
                 self.owner[op].is_none() && is_light && !kind.dequantizes()
             };
             let Some(follower) = readers.pop_first().filter(can_follow) else { break };
-            if !has_room(dag, &ops, follower) {
+            if !dag.has_room(&ops, follower) {
                 break;
             }
             ops.push(follower);
@@ -93,7 +75,7 @@ impl Groups<'_> {
         while let Some(&op) = ops.get(next) {
             let feeders = dag.ops[op].inputs.iter().filter_map(|input| self.feeder(input.id));
             for feeder in feeders {
-                if !ops.contains(&feeder) && ops.len() < most && has_room(dag, &ops, feeder) {
+                if !ops.contains(&feeder) && ops.len() < most && dag.has_room(&ops, feeder) {
                     ops.push(feeder);
                 }
             }

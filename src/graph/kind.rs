@@ -190,4 +190,19 @@ impl OpKind {
         use OpKind::*;
         matches!(self, ConvTranspose | ConvTransposeBackwardData | ConvTransposeBackwardWeights)
     }
+
+    /// Whether it is a primitive that hands its first output to a chain.
+    pub fn has_chain(self) -> bool {
+        use OpKind::*;
+        self.class() == Class::Primitive
+            && !matches!(
+                self,
+                BatchNormTrainingBackward
+                    | Concat
+                    | ConvolutionBackwardWeights
+                    | ConvTransposeBackwardWeights
+                    | LayerNormBackward
+                    | PReLUBackward
+            )
+    }
 }

@@ -2,20 +2,13 @@
 
 use std::collections::HashSet;
 
-use super::{Dag, Op, Partition, dump, fusion};
+use super::{Dag, Math, Op, Partition, dump, fusion};
 use crate::desc::FpmathMode;
 use crate::error::{Error, Result};
 use crate::runtime::EngineKind;
 
 /// Dividing this many takes some gigabytes.
 pub const MAX_OPS: usize = 1 << 20;
-
-/// What the factors of products may be rounded to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Math {
-    pub mode: FpmathMode,
-    pub applies_to_int: bool,
-}
 
 pub struct Graph {
     engine_kind: EngineKind,

@@ -1,5 +1,6 @@
 //! Loads OpenCL, and owns its handles safely.
 
+mod address;
 mod api;
 mod buffer;
 mod context;
@@ -15,6 +16,7 @@ mod recognize;
 mod status;
 mod usm;
 
+pub use address::Address;
 pub use api::INSTALL_ADVICE;
 pub use buffer::Buffer;
 pub use context::Context;
@@ -24,4 +26,4 @@ pub use fork::{is_forked, refuse_if_forked};
 pub use program::{BuildError, Kernel, KernelArg, Program};
 pub use queue::{Queue, QueueMode};
 pub use status::insist;
-pub use usm::{Address, Extent, Usm, UsmKind};
+pub use usm::{Extent, Usm, UsmKind};

@@ -171,7 +171,8 @@ impl Kernel {
                     (&raw const handle).cast(),
                 )
             }),
-            KernelArg::Pointer(address) => usm.set_argument(self, index, address),
+            // SAFETY: the kernel is live, and `&mut` keeps other threads off it.
+            KernelArg::Pointer(address) => unsafe { usm.set_argument(self.0, index, address) },
         }
     }
 

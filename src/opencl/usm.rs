@@ -1,15 +1,14 @@
 //! Memory that kernels reach by pointer: Intel's USM where the device has it, else OpenCL's SVM.
 
-use std::ffi::c_void;
 use std::ptr::null;
 
-use cl_sys::{CL_TRUE, cl_uint};
+use cl_sys::{CL_TRUE, cl_kernel, cl_uint};
 
 use super::api::{IntelUsm, Svm, api};
 use super::info::Info;
 use super::pieces::pieces;
 use super::status::{check, create, insist};
-use super::{Context, DeviceId, Event, Kernel, Queue};
+use super::{Address, Context, DeviceId, Event, Queue};
 use crate::error::{Error, Result};
 use crate::unsupported;
 
@@ -23,37 +22,6 @@ const CL_MEM_TYPE_SHARED_INTEL: cl_uint = 0x4199;
 const CL_MEM_ALLOC_TYPE_INTEL: cl_uint = 0x419A;
 const CL_MEM_ALLOC_BASE_PTR_INTEL: cl_uint = 0x419B;
 const CL_MEM_ALLOC_SIZE_INTEL: cl_uint = 0x419C;
-
-/// A pointer, into host or device memory, that its giver vouches for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Address(usize);
-
-impl Address {
-    pub const NULL: Self = Self(0);
-
-    /// # Safety
-    /// The pointer is null, or valid for every byte that is reached through it, for as long.
-    pub unsafe fn new(pointer: *const c_void) -> Self {
-        Self(pointer as usize)
-    }
-
-    pub fn raw(self) -> *mut c_void {
-        self.0 as *mut c_void
-    }
-
-    pub fn value(self) -> usize {
-        self.0
-    }
-
-    pub fn is_null(self) -> bool {
-        self.0 == 0
-    }
-
-    /// Further into the same memory.
-    pub fn plus(self, bytes: usize) -> Self {
-        Self(self.0 + bytes)
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UsmKind {
@@ -229,14 +197,21 @@ impl Usm {
         })
     }
 
-    pub(super) fn set_argument(&self, kernel: &mut Kernel, index: u32, to: Address) -> Result<()> {
+    /// # Safety
+    /// `kernel` is live, and no other thread uses it.
+    pub(super) unsafe fn set_argument(
+        &self,
+        kernel: cl_kernel,
+        index: u32,
+        to: Address,
+    ) -> Result<()> {
         let set = match &self.functions {
             Functions::Intel(f) => f.clSetKernelArgMemPointerINTEL,
             Functions::Svm(f) => f.clSetKernelArgSVMPointer,
             Functions::Absent => return Err(absent()),
         };
-        // SAFETY: the kernel is live, and `&mut` keeps other threads off it.
-        check("setting a USM argument", unsafe { set(kernel.0, index, to.raw()) })
+        // SAFETY: the caller's contract, above.
+        check("setting a USM argument", unsafe { set(kernel, index, to.raw()) })
     }
 }
 

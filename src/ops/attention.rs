@@ -1,48 +1,21 @@
 //! Attention, or one of its gradients: a matrix of weights times a matrix of values, where the
 //! weights are worked out from products and are never stored. Only a graph's partition has one.
 
-use super::partition::{Chain, Staged};
 use super::softmax::STATS;
+use super::staged::Staged;
 use super::{Fields, Lowering, Primitive, Problem, ends, indices};
 use crate::abi::dnnl_primitive_kind_t;
 use crate::codegen::{Axis, Expr};
-use crate::desc::{ArgId, DataType, arg, dims_text};
+use crate::desc::{ArgId, arg, dims_text};
 use crate::error::Result;
 use crate::kernels::attention::{self, Product, Softmax, stand_in};
+
+pub use super::parameters::{Attention, Matrices, Weights};
 
 /// A softmax's weight is `exp(score - ROW_MAX) * ROW_SCALE`. The one number of [`STATS`] loses the
 /// second to rounding, where the first is vast.
 pub const ROW_MAX: ArgId = arg::DST_2;
 pub const ROW_SCALE: ArgId = arg::WORKSPACE;
-
-/// One term of a chain, as matrices. Its other dims are dst's, or 1.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Matrices {
-    pub chain: Chain,
-    pub term: usize,
-    pub is_transposed: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Weights {
-    Scores,
-    /// Along each row of scores. It also writes [`STATS`], [`ROW_MAX`] and [`ROW_SCALE`], if listed.
-    Softmax {
-        inf_as_zero: bool,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Attention {
-    /// One or two. Each multiplies the rows of its first factor by those of its second.
-    pub products: Vec<[Matrices; 2]>,
-    /// The results that its chain reads are the products.
-    pub scores: Matrices,
-    pub weights: Weights,
-    pub values: Matrices,
-    /// What the factors, the weights and the values may be rounded to.
-    pub operand_type: DataType,
-}
 
 impl Matrices {
     fn oriented<T>(&self, [row, column]: [T; 2]) -> [T; 2] {
@@ -56,8 +29,8 @@ impl Matrices {
 
     fn at(&self, staged: &Staged, results: &[Expr], heads: &[Axis], sides: [Axis; 2]) -> Expr {
         let at = indices(&[heads, &self.oriented(sides)].concat());
-        self.chain.values(staged, results, &at[at.len() - self.chain.dims.len()..])[self.term]
-            .real()
+        let at = &at[at.len() - self.chain.dims.len()..];
+        staged.values(&self.chain, results, at)[self.term].real()
     }
 }
 

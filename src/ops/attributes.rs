@@ -50,8 +50,8 @@ pub(super) fn depthwise_position(attr: &Attr) -> Option<usize> {
     attr.post_ops.0.iter().position(|post_op| matches!(post_op, PostOp::Depthwise { .. }))
 }
 
-pub(super) fn resolve(problem: &mut Problem) -> Result<()> {
-    refuse_others(problem, &problem.operation.primitive().accepts(problem))?;
+pub(super) fn resolve(problem: &mut Problem, accepted: &Accepted) -> Result<()> {
+    refuse_others(problem, accepted)?;
     resolve_post_ops(problem)?;
     resolve_dropout(problem)?;
     let attr = &problem.attr;

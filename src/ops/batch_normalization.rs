@@ -7,10 +7,7 @@ use crate::codegen::Axis;
 use crate::desc::{ArgId, MAX_RANK, arg};
 use crate::error::Result;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct BatchNormalization {
-    pub normalization: Normalization,
-}
+pub use super::parameters::BatchNormalization;
 
 impl Primitive for BatchNormalization {
     fn kind(&self) -> dnnl_primitive_kind_t {

@@ -1,16 +1,13 @@
 //! Binary: one function of the same element of two tensors, which are broadcast.
 
-use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, Role, ends, epilogue};
+use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, Role, arithmetic, ends};
 use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
 use crate::codegen::Expr;
 use crate::desc::{ArgId, BinaryAlgorithm, DataType, arg, dims_text};
 use crate::error::Result;
 use crate::require;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Binary {
-    pub algorithm: BinaryAlgorithm,
-}
+pub use super::parameters::Binary;
 
 impl Binary {
     fn sources(&self) -> &'static [ArgId] {
@@ -73,13 +70,13 @@ impl Primitive for Binary {
             let value = view.broadcast_at(&at).load();
             Ok(match lowering.scale(id, &at) {
                 Some(scale) => value * scale,
-                None if view.data_type == DataType::S32 => epilogue::widened(&value),
+                None if view.data_type == DataType::S32 => arithmetic::widened(&value),
                 None => value,
             })
         };
         let condition = self.sources().get(2).map(|&id| operand(id)).transpose()?;
         let (first, second) = (operand(arg::SRC_0)?, operand(arg::SRC_1)?);
-        lowering.run_result(epilogue::binary(self.algorithm, &first, &second, condition), &at)
+        lowering.run_result(arithmetic::binary(self.algorithm, &first, &second, condition), &at)
     }
 
     fn query(&self, _problem: &Problem, what: dnnl_query_t) -> Option<Answer<'_>> {

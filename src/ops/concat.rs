@@ -7,10 +7,7 @@ use crate::desc::{ArgId, MemoryDesc, arg, dims_text};
 use crate::error::Result;
 use crate::{invalid, require};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Concat {
-    pub axis: i32,
-}
+pub use super::parameters::Concat;
 
 /// The sources, joined along `dim`, with no layout yet.
 fn joined(problem: &Problem, dim: usize) -> Result<MemoryDesc> {

@@ -5,40 +5,11 @@ use super::contraction::{self, Sliding, Tensors, bias_gradient, biased, require_
 use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, Propagation, Window};
 use super::{depthwise, layout};
 use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
-use crate::desc::{MemoryDesc, arg};
+use crate::desc::arg;
 use crate::error::Result;
-use crate::{c_enum, require};
+use crate::require;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Convolution {
-    pub algorithm: Algorithm,
-    pub window: Window,
-}
-
-/// Every one is computed directly, which is no less accurate than Winograd's way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Algorithm {
-    Auto,
-    Direct,
-    Winograd,
-    TransposedDirect,
-    TransposedWinograd,
-}
-
-c_enum!(Algorithm: dnnl_alg_kind_t, "a convolution or deconvolution algorithm" {
-    Auto = dnnl_convolution_auto,
-    Direct = dnnl_convolution_direct,
-    Winograd = dnnl_convolution_winograd,
-    TransposedDirect = dnnl_deconvolution_direct,
-    TransposedWinograd = dnnl_deconvolution_winograd,
-});
-
-impl Algorithm {
-    /// Whether it is a deconvolution's.
-    pub fn is_transposed(self) -> bool {
-        matches!(self, Self::TransposedDirect | Self::TransposedWinograd)
-    }
-}
+pub use super::parameters::{Algorithm, Convolution};
 
 impl Primitive for Convolution {
     fn kind(&self) -> dnnl_primitive_kind_t {
@@ -68,7 +39,7 @@ impl Primitive for Convolution {
         let rank = problem.required(ids.src)?.rank();
         problem.resolve_any(ids.src, layout::channels_last)?;
         problem.resolve_any(ids.dst, layout::channels_last)?;
-        problem.resolve_any(ids.weights, |open| weights_layout(open, rank))?;
+        problem.resolve_any(ids.weights, |open| layout::convolution_weights(open, rank))?;
         if self.accepts(problem).depthwise {
             depthwise::resolve(problem)?;
         }
@@ -173,14 +144,4 @@ impl Convolution {
 fn tensors(problem: &Problem) -> Tensors {
     let ids = Tensors::of(problem);
     Tensors { dst: problem.argument(depthwise::SRC).map_or(ids.dst, |between| between.id), ..ids }
-}
-
-/// What is summed lies innermost: the input channel. With one channel to a group, it is the group
-/// that neighbouring results differ in. Every pass has the same, so training needs no reorder.
-pub(super) fn weights_layout(open: &MemoryDesc, src_rank: usize) -> Result<MemoryDesc> {
-    match open.dims[..] {
-        _ if open.rank() == src_rank => layout::channels_last(open),
-        [_, 1, 1, ..] => layout::in_order(open, (3..open.rank()).chain([2, 0, 1])),
-        _ => layout::with_innermost(open, 2),
-    }
 }

@@ -2,7 +2,6 @@
 
 use super::attributes::depthwise_position;
 use super::contraction::{Sliding, Tensors, biased};
-use super::convolution::weights_layout;
 use super::{Accepted, Lowering, Problem, Usage, Window, describe, layout};
 use crate::codegen::{Expr, Index};
 use crate::desc::{ArgId, DataType, MemoryDesc, PostOp, arg};
@@ -40,7 +39,8 @@ pub fn resolve(problem: &mut Problem) -> Result<()> {
     let mut dims = given.dims;
     dims[2..].iter_mut().for_each(|dim| *dim = (*dim as u64).div_ceil(stride as u64) as i64);
     let weights_dims = [vec![dims[1], 1, 1], vec![kernel; given.rank() - 2]].concat();
-    let weights = weights_layout(&MemoryDesc::any(&weights_dims, weights)?, given.rank())?;
+    let weights =
+        layout::convolution_weights(&MemoryDesc::any(&weights_dims, weights)?, given.rank())?;
     problem.set(SRC, layout::like(&given, &given)?, Usage::Unused);
     problem.set(WEIGHTS, weights, Usage::Input);
     if bias != DataType::Undef {

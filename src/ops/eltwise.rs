@@ -4,16 +4,11 @@ use super::describe::number;
 use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, ends};
 use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
 use crate::codegen::{ELTWISE, Expr};
-use crate::desc::{ArgId, DataType, EltwiseAlgorithm, Float, arg, dims_text};
+use crate::desc::{ArgId, DataType, EltwiseAlgorithm, arg, dims_text};
 use crate::error::Result;
 use crate::require;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Eltwise {
-    pub algorithm: EltwiseAlgorithm,
-    pub alpha: Float,
-    pub beta: Float,
-}
+pub use super::parameters::Eltwise;
 
 impl Eltwise {
     /// The forward tensor that the gradient is computed from.

@@ -3,9 +3,10 @@
 
 use std::ops::Range;
 
+use super::arithmetic::{binary, widened};
 use super::attributes::{depthwise_position, result_id};
 use super::{Lowering, Usage, random};
-use crate::codegen::{ELTWISE, Element, Expr, Index, Kind, Store};
+use crate::codegen::{ELTWISE, Element, Expr, Index, Store};
 use crate::desc::{ArgId, BinaryAlgorithm, DataType, PostOp, arg};
 use crate::error::Result;
 
@@ -120,28 +121,4 @@ impl Lowering<'_> {
     fn scalar(&self, id: ArgId) -> Result<Expr> {
         Ok(self.view(id)?.at([0]).load())
     }
-}
-
-/// A binary algorithm, for the primitive and the post-op. Only select has a `condition`.
-pub fn binary(algorithm: BinaryAlgorithm, a: &Expr, b: &Expr, condition: Option<Expr>) -> Expr {
-    match algorithm {
-        BinaryAlgorithm::Add => a + b,
-        BinaryAlgorithm::Mul => a * b,
-        BinaryAlgorithm::Max => a.max(b),
-        BinaryAlgorithm::Min => a.min(b),
-        BinaryAlgorithm::Div => a / b,
-        BinaryAlgorithm::Sub => a - b,
-        BinaryAlgorithm::Ge => b.less_or_equal(a),
-        BinaryAlgorithm::Gt => b.less(a),
-        BinaryAlgorithm::Le => a.less_or_equal(b),
-        BinaryAlgorithm::Lt => a.less(b),
-        BinaryAlgorithm::Eq => a.equals(b),
-        BinaryAlgorithm::Ne => a.equals(b).equals(0),
-        BinaryAlgorithm::Select => condition.map_or(a.clone(), |condition| condition.choose(a, b)),
-    }
-}
-
-/// An integer in 64 bits, so that adding to it is exact and saturates only when it is stored.
-pub fn widened(value: &Expr) -> Expr {
-    value.to(value.kind().max(Kind::Long))
 }

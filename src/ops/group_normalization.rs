@@ -8,11 +8,7 @@ use crate::desc::{ArgId, MAX_RANK, arg};
 use crate::error::Result;
 use crate::require;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct GroupNormalization {
-    pub normalization: Normalization,
-    pub groups: i64,
-}
+pub use super::parameters::GroupNormalization;
 
 impl Primitive for GroupNormalization {
     fn kind(&self) -> dnnl_primitive_kind_t {

@@ -12,8 +12,7 @@ use crate::desc::{Format, arg};
 use crate::error::Result;
 use crate::require;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct InnerProduct;
+pub use super::parameters::InnerProduct;
 
 impl Primitive for InnerProduct {
     fn kind(&self) -> dnnl_primitive_kind_t {

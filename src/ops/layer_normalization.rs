@@ -11,13 +11,7 @@ use crate::desc::{ArgId, DataType, MAX_RANK, MemoryDesc, arg, dims_text};
 use crate::error::Result;
 use crate::{require, unsupported};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct LayerNormalization {
-    pub normalization: Normalization,
-    /// Of the scale and the shift.
-    pub weights_type: DataType,
-    pub diff_weights_type: DataType,
-}
+pub use super::parameters::LayerNormalization;
 
 /// The statistics as the caller gave them, or else in src's layout without its last dim.
 fn statistics(src: &MemoryDesc, given: Option<&MemoryDesc>) -> Result<MemoryDesc> {

@@ -4,29 +4,11 @@ use super::describe::number;
 use super::{Answer, Fields, Lowering, Primitive, Problem, ends};
 use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
 use crate::codegen::{Axis, Expr, Index, View};
-use crate::desc::{Float, MAX_RANK, arg};
+use crate::desc::{MAX_RANK, arg};
 use crate::error::Result;
-use crate::{c_enum, require};
+use crate::require;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum LrnAlgorithm {
-    AcrossChannels,
-    WithinChannel,
-}
-
-c_enum!(LrnAlgorithm: dnnl_alg_kind_t, "an LRN algorithm" {
-    AcrossChannels = dnnl_lrn_across_channels,
-    WithinChannel = dnnl_lrn_within_channel,
-});
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Lrn {
-    pub algorithm: LrnAlgorithm,
-    pub local_size: i64,
-    pub alpha: Float,
-    pub beta: Float,
-    pub k: Float,
-}
+pub use super::parameters::{Lrn, LrnAlgorithm};
 
 impl Lrn {
     fn window_dims(&self, rank: usize) -> std::ops::Range<usize> {

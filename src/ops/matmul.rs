@@ -8,8 +8,7 @@ use crate::desc::{ArgId, Quantization, RUNTIME_DIM, arg, dims_text};
 use crate::error::Result;
 use crate::{require, unsupported};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Matmul;
+pub use super::parameters::Matmul;
 
 impl Primitive for Matmul {
     fn kind(&self) -> dnnl_primitive_kind_t {

@@ -1,20 +1,28 @@
 //! A file for each primitive: it validates, resolves `any`, and lowers to a kernel family.
 //!
-//! To add one, implement [`Primitive`] for its parameters, and name it in `operation.rs`.
+//! To add one, declare its parameters in `parameters/`, implement [`Primitive`] for them, and name
+//! it in `problem.rs` and `dispatch.rs`.
 
+mod answer;
+mod arithmetic;
 mod attributes;
 pub mod describe;
+mod description;
+mod dispatch;
 pub mod epilogue;
 pub mod layout;
 mod limits;
 mod lowering;
-mod operation;
 mod optional;
+mod parameters;
+mod planning;
+mod primitive;
 mod problem;
 mod quantization;
 mod query;
 mod random;
 mod resolve;
+mod staged;
 mod window;
 
 pub mod attention;
@@ -47,12 +55,16 @@ pub mod softmax;
 pub mod sources;
 pub mod sum;
 
+pub use answer::{Answer, Role};
 pub use attributes::Accepted;
 pub use contraction::Tensors;
-pub use describe::{Description, Fields, describe};
-pub use lowering::{Lowering, indices, plan};
-pub use operation::{Operation, Primitive};
-pub use problem::{Argument, Problem, Propagation, Usage};
-pub use query::{Answer, Role, query};
+pub use describe::Fields;
+pub use description::{Description, describe};
+pub use dispatch::primitive_of;
+pub use lowering::{Lowering, indices};
+pub use planning::plan;
+pub use primitive::Primitive;
+pub use problem::{Argument, Operation, Problem, Propagation, Usage};
+pub use query::query;
 pub use resolve::{complete, resolve};
 pub use window::{Slide, Window, spatial_letters};

@@ -8,29 +8,11 @@ use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, Propagation}
 use super::{Slide, Usage, Window, indices};
 use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
 use crate::codegen::{Axis, Bound, Combine, Expr, Index};
-use crate::desc::{DataType, Dims, arg, dims_text};
+use crate::desc::{DataType, arg, dims_text};
 use crate::error::Result;
-use crate::{c_enum, invalid, require};
+use crate::{invalid, require};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum PoolingAlgorithm {
-    Max,
-    AverageWithPadding,
-    AverageWithoutPadding,
-}
-
-c_enum!(PoolingAlgorithm: dnnl_alg_kind_t, "a pooling algorithm" {
-    Max = dnnl_pooling_max,
-    AverageWithPadding = dnnl_pooling_avg_include_padding,
-    AverageWithoutPadding = dnnl_pooling_avg_exclude_padding,
-});
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Pooling {
-    pub algorithm: PoolingAlgorithm,
-    pub kernel: Dims,
-    pub window: Window,
-}
+pub use super::parameters::{Pooling, PoolingAlgorithm};
 
 /// Along one dim, the windows that may cover an element.
 struct Cover {

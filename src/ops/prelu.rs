@@ -6,8 +6,7 @@ use crate::codegen::{Axis, Expr};
 use crate::desc::{arg, dims_text};
 use crate::error::Result;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Prelu;
+pub use super::parameters::Prelu;
 
 impl Primitive for Prelu {
     fn kind(&self) -> dnnl_primitive_kind_t {

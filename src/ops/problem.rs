@@ -1,7 +1,6 @@
 //! One primitive's whole question, as a value that can key a cache.
 
-use super::Operation;
-use crate::abi::dnnl_primitive_kind_t;
+use super::parameters::{self, Chain, Home};
 use crate::desc::{ArgId, Attr, Format, MemoryDesc, arg};
 use crate::error::Result;
 use crate::{c_enum, invalid};
@@ -91,10 +90,6 @@ impl Problem {
         }
     }
 
-    pub fn kind(&self) -> dnnl_primitive_kind_t {
-        self.operation.primitive().kind()
-    }
-
     pub fn argument(&self, id: ArgId) -> Option<&Argument> {
         self.arguments.iter().find(|argument| argument.id == id)
     }
@@ -126,4 +121,80 @@ impl Problem {
     pub fn has_runtime_dims(&self) -> bool {
         self.arguments.iter().any(|argument| argument.desc.has_runtime_dims_or_strides())
     }
+}
+
+macro_rules! operations {
+    ($($name:ident($parameters:ty),)+) => {
+        /// A primitive's kind, with the parameters that are not tensors.
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+        #[strum(serialize_all = "snake_case")]
+        pub enum Operation {
+            $($name($parameters),)+
+        }
+
+        $(impl From<$parameters> for Operation {
+            fn from(parameters: $parameters) -> Self {
+                Self::$name(parameters)
+            }
+        })+
+    };
+}
+
+// Each is named as oneDNN spells its primitive.
+operations! {
+    Attention(parameters::Attention),
+    BatchNormalization(parameters::BatchNormalization),
+    Binary(parameters::Binary),
+    Concat(parameters::Concat),
+    Convolution(parameters::Convolution),
+    Eltwise(parameters::Eltwise),
+    GroupNormalization(parameters::GroupNormalization),
+    InnerProduct(parameters::InnerProduct),
+    LayerNormalization(parameters::LayerNormalization),
+    Lrn(parameters::Lrn),
+    Matmul(parameters::Matmul),
+    Partition(Partition),
+    Pooling(parameters::Pooling),
+    Prelu(parameters::Prelu),
+    Reduction(parameters::Reduction),
+    Reorder(parameters::Reorder),
+    Resampling(parameters::Resampling),
+    Rnn(parameters::Rnn),
+    Shuffle(parameters::Shuffle),
+    Softmax(parameters::Softmax),
+    Sum(parameters::Sum),
+}
+
+impl Operation {
+    /// oneDNN's spelling of the kind.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Convolution(it) if it.algorithm.is_transposed() => "deconvolution",
+            _ => self.into(),
+        }
+    }
+}
+
+/// The one operation that is made of other problems.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Partition {
+    /// The kinds of its ops, for verbose lines.
+    pub label: String,
+    /// Each is dense.
+    pub temporaries: Vec<MemoryDesc>,
+    pub stages: Vec<Stage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Stage {
+    pub call: Option<Call>,
+    /// After a call, it takes the result in place of memory.
+    pub chain: Option<Chain>,
+}
+
+/// A resolved problem, and where its tensors are.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Call {
+    pub problem: Problem,
+    pub homes: Vec<(ArgId, Home)>,
 }

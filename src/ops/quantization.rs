@@ -29,7 +29,7 @@ impl Lowering<'_> {
     pub fn dequantized(&self, id: ArgId, at: &[Index]) -> Result<Expr> {
         let mut value = self.view(id)?.at(at).load();
         if let Some(zero_point) = self.zero_point(id, at) {
-            value = super::epilogue::widened(&value) - zero_point;
+            value = super::arithmetic::widened(&value) - zero_point;
         }
         Ok(self.scale(id, at).into_iter().fold(value, |value, scale| value * scale))
     }

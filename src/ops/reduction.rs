@@ -2,45 +2,14 @@
 
 use super::describe::number;
 use super::ends::{self, Ends};
-use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, epilogue};
+use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, arithmetic};
 use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
 use crate::codegen::{Axis, Combine, Expr, Index, Kind};
-use crate::desc::{Float, arg, dims_text};
+use crate::desc::{arg, dims_text};
 use crate::error::Result;
-use crate::{c_enum, require};
+use crate::require;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ReductionAlgorithm {
-    Max,
-    Min,
-    Sum,
-    Mul,
-    Mean,
-    NormMax,
-    NormSum,
-    PowerMax,
-    PowerSum,
-}
-
-c_enum!(ReductionAlgorithm: dnnl_alg_kind_t, "a reduction algorithm" {
-    Max = dnnl_reduction_max,
-    Min = dnnl_reduction_min,
-    Sum = dnnl_reduction_sum,
-    Mul = dnnl_reduction_mul,
-    Mean = dnnl_reduction_mean,
-    NormMax = dnnl_reduction_norm_lp_max,
-    NormSum = dnnl_reduction_norm_lp_sum,
-    PowerMax = dnnl_reduction_norm_lp_power_p_max,
-    PowerSum = dnnl_reduction_norm_lp_power_p_sum,
-});
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Reduction {
-    pub algorithm: ReductionAlgorithm,
-    /// The exponent of the norms.
-    pub p: Float,
-    pub epsilon: Float,
-}
+pub use super::parameters::{Reduction, ReductionAlgorithm};
 
 impl Reduction {
     fn reduce(&self, src: Expr, axes: &[Axis], into_integer: bool) -> Expr {
@@ -50,10 +19,10 @@ impl Reduction {
         match self.algorithm {
             Max => src.fold(Combine::Max, axes),
             Min => src.fold(Combine::Min, axes),
-            Sum => epilogue::widened(&src).sum(axes),
+            Sum => arithmetic::widened(&src).sum(axes),
             Mul if into_integer && src.kind() != Kind::Real => integer_product(&src, axes),
             Mul => src.real().fold(Combine::Product, axes),
-            Mean => epilogue::widened(&src).sum(axes) / Axis::volume(axes) as f64,
+            Mean => arithmetic::widened(&src).sum(axes) / Axis::volume(axes) as f64,
             NormMax => power(powers().max(epsilon), p.recip()),
             NormSum => power(powers() + epsilon, p.recip()),
             PowerMax => powers().max(epsilon),
@@ -75,7 +44,7 @@ fn power(base: Expr, exponent: f64) -> Expr {
 /// Exact, and large enough to saturate where it would wrap.
 fn integer_product(src: &Expr, axes: &[Axis]) -> Expr {
     let [exact, rough] =
-        [epilogue::widened(src), src.real()].map(|x| x.fold(Combine::Product, axes));
+        [arithmetic::widened(src), src.real()].map(|x| x.fold(Combine::Product, axes));
     let limit = 2f64.powi(62);
     let capped = rough.min(limit).max(-limit).to(Kind::Long);
     Expr::from(limit).less(rough.abs()).choose(capped, exact)

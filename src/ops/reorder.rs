@@ -8,8 +8,7 @@ use crate::desc::{arg, dims_text};
 use crate::error::Result;
 use crate::require;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Reorder;
+pub use super::parameters::Reorder;
 
 impl Primitive for Reorder {
     fn kind(&self) -> dnnl_primitive_kind_t {

@@ -9,27 +9,9 @@ use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
 use crate::codegen::{Axis, Bound, Expr, Index};
 use crate::desc::{Float, MemoryDesc, arg};
 use crate::error::Result;
-use crate::{c_enum, require};
+use crate::require;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ResamplingAlgorithm {
-    Nearest,
-    Linear,
-}
-
-c_enum!(ResamplingAlgorithm: dnnl_alg_kind_t, "a resampling algorithm" {
-    Nearest = dnnl_resampling_nearest,
-    Linear = dnnl_resampling_linear,
-});
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Resampling {
-    pub algorithm: ResamplingAlgorithm,
-    /// For each spatial dim, dst's extent over src's. A caller's only size a dst that is left out.
-    pub factors: Vec<Float>,
-    /// Whether the first and last centres coincide, and not the edges. Only a graph asks for that.
-    pub aligns_corners: bool,
-}
+pub use super::parameters::{Resampling, ResamplingAlgorithm};
 
 /// One spatial dim, as a line on which the centre of input `i` is at `2 * i * input_half`, and that
 /// of output `o` at `2 * o * output_half + origin`.

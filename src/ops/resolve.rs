@@ -1,5 +1,6 @@
 //! From what a caller asked to a problem that is checked, and whole.
 
+use super::dispatch::{primitive_of, primitive_of_mut};
 use super::{Problem, Usage, attributes};
 use crate::desc::{ArgId, DataType, Encoding, Format, MemoryDesc, RUNTIME_DIM, arg};
 use crate::device::Device;
@@ -23,10 +24,11 @@ pub fn complete(mut problem: Problem) -> Result<Problem> {
     let mut operation = problem.operation.clone();
     let mut steps = || {
         check_formats(&problem)?;
-        operation.primitive_mut().resolve(&mut problem)?;
+        primitive_of_mut(&mut operation).resolve(&mut problem)?;
         problem.operation = operation.clone();
         problem.hint = None;
-        attributes::resolve(&mut problem)?;
+        let accepted = primitive_of(&operation).accepts(&problem);
+        attributes::resolve(&mut problem, &accepted)?;
         problem.arguments.iter().try_for_each(|argument| {
             let tensor = arg::name(argument.id);
             require!(argument.desc.format != Format::Any, "the layout of {tensor} cannot be any")
@@ -48,7 +50,7 @@ pub(super) fn about(name: &str, error: Error) -> Error {
 }
 
 fn check_formats(problem: &Problem) -> Result<()> {
-    let accepted = problem.operation.primitive().accepts(problem);
+    let accepted = primitive_of(&problem.operation).accepts(problem);
     for argument in problem.arguments.iter().filter(|listed| !attributes::implies(listed.id)) {
         let (desc, tensor) = (&argument.desc, || arg::name(argument.id));
         require!(desc.data_type != DataType::Undef, "{} has no data type", tensor())?;

@@ -8,11 +8,7 @@ use crate::desc::{arg, dims_text};
 use crate::error::Result;
 use crate::require;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Shuffle {
-    pub axis: i32,
-    pub group_size: i64,
-}
+pub use super::parameters::Shuffle;
 
 impl Primitive for Shuffle {
     fn kind(&self) -> dnnl_primitive_kind_t {

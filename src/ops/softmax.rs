@@ -2,30 +2,11 @@
 
 use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, ends, indices};
 use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
-use crate::c_enum;
 use crate::codegen::{About, Axis, Combine, Expr};
 use crate::desc::{ArgId, arg, dims_text};
 use crate::error::Result;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum SoftmaxAlgorithm {
-    Accurate,
-    /// A row that is all -inf gives zeros, and not NaN.
-    InfAsZero,
-    Log,
-}
-
-c_enum!(SoftmaxAlgorithm: dnnl_alg_kind_t, "a softmax algorithm" {
-    Accurate = dnnl_softmax_accurate,
-    InfAsZero = dnnl_softmax_accurate_inf_as_zero,
-    Log = dnnl_softmax_log,
-});
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Softmax {
-    pub algorithm: SoftmaxAlgorithm,
-    pub axis: i32,
-}
+pub use super::parameters::{Softmax, SoftmaxAlgorithm};
 
 /// For each row, the logarithm of the sum of its exponentials. Only a graph asks for them.
 pub const STATS: ArgId = arg::DST_1;

@@ -1,20 +1,16 @@
 //! Sum: tensors of one shape, each times a number, added in order.
 
 use super::sources::{self, sources};
-use super::{Fields, Lowering, Primitive, Problem, Role, Usage, ends, epilogue};
+use super::{Fields, Lowering, Primitive, Problem, Role, Usage, arithmetic, ends};
 use crate::abi::dnnl_primitive_kind_t;
 use crate::codegen::Expr;
 use crate::desc::{ArgId, DataType, Float, MemoryDesc, arg, dims_text};
 use crate::error::Result;
 
+pub use super::parameters::Sum;
+
 /// Leaves room for the strides of all of them in the 1 KiB of arguments that any device takes.
 const SOURCES_PER_KERNEL: usize = 8;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Sum {
-    /// One for each source.
-    pub scales: Vec<Float>,
-}
 
 impl Primitive for Sum {
     fn kind(&self) -> dnnl_primitive_kind_t {
@@ -44,7 +40,7 @@ impl Primitive for Sum {
         for ((id, _), scale) in sources(problem).zip(&self.scales) {
             let value = lowering.view(id)?.at(&at).load();
             terms.push(if is_exact {
-                epilogue::widened(&value) * scale.0 as i64
+                arithmetic::widened(&value) * scale.0 as i64
             } else {
                 value * scale.0
             });

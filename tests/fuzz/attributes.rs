@@ -17,7 +17,7 @@ pub fn add(draw: &mut Draw, problem: &mut Problem) {
     if draw.chance(0.4) {
         return;
     }
-    let accepted = problem.operation.primitive().accepts(problem);
+    let accepted = dnnl::ops::primitive_of(&problem.operation).accepts(problem);
     let dims = |problem: &Problem, id| problem.desc(id).map_or(Dims::new(), |desc| desc.dims);
     let result = dims(problem, arg::DST);
     if accepted.post_ops || draw.is_wild() {

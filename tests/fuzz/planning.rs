@@ -42,7 +42,8 @@ fn through_runtime_dims(draw: &mut Draw, problem: &Problem, device: &Device) -> 
 pub fn plan(draw: &mut Draw, problem: Problem) -> Result<()> {
     let device = &device(draw);
     draw.show(&(device, &problem));
-    let is_open = problem.operation.primitive().accepts(&problem).runtime_dims && draw.chance(0.1);
+    let is_open = dnnl::ops::primitive_of(&problem.operation).accepts(&problem).runtime_dims
+        && draw.chance(0.1);
     let problem = match is_open {
         true => through_runtime_dims(draw, &problem, device)?,
         false => ops::resolve(problem, device)?,

@@ -4,10 +4,10 @@ use super::Builder;
 use crate::desc::{ArgId, BinaryAlgorithm, DataType, Dims, Float, MemoryDesc, arg};
 use crate::error::Result;
 use crate::graph::Attribute::*;
-use crate::graph::OpKind::{self, *};
+use crate::graph::Op;
+use crate::graph::OpKind::*;
 use crate::graph::geometry::{along, dim_of, gathered};
 use crate::graph::shapes::volume;
-use crate::graph::{Class, Op};
 use crate::ops::partition::{Call, Chain, Operand, Term};
 use crate::ops::pooling::{Pooling, PoolingAlgorithm};
 use crate::ops::reduction::{Reduction, ReductionAlgorithm};
@@ -29,20 +29,6 @@ impl Head {
     pub fn new(call: Call, order: Vec<usize>) -> Self {
         Self { call, order, then: Vec::new() }
     }
-}
-
-/// Whether an op is a primitive that hands its first output to a chain.
-pub fn has_chain(kind: OpKind) -> bool {
-    kind.class() == Class::Primitive
-        && !matches!(
-            kind,
-            BatchNormTrainingBackward
-                | Concat
-                | ConvolutionBackwardWeights
-                | ConvTransposeBackwardWeights
-                | LayerNormBackward
-                | PReLUBackward
-        )
 }
 
 /// A problem whose result, which has the type of the op's, goes to a chain.

@@ -53,7 +53,7 @@ fn function(op: &Op) -> Result<Eltwise> {
 
 impl Builder<'_> {
     /// A term for each output, given one for each input that is data.
-    pub(in crate::graph) fn terms(
+    pub(super) fn terms(
         &mut self,
         op: &Op,
         data: &[usize],

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::calls::{Head, has_chain};
+use super::calls::Head;
 use super::{Builder, pointwise};
 use crate::desc::DataType;
 use crate::error::{Error, Result};
@@ -41,7 +41,7 @@ impl<'a> Builder<'a> {
         loop {
             let cone = self.cone(id);
             let can_lead = |&tensor: &usize| {
-                self.maker(tensor).is_some_and(|op| has_chain(op.kind) && op.output(0) == tensor)
+                self.maker(tensor).is_some_and(|op| op.kind.has_chain() && op.output(0) == tensor)
                     && self.extents(tensor) == self.extents(id)
             };
             let lead =

@@ -6,7 +6,7 @@ mod sliding;
 pub use product::{Factor, product, stored};
 pub use sliding::Sliding;
 
-use super::epilogue::widened;
+use super::arithmetic::widened;
 use super::{Accepted, Lowering, Problem, Propagation, Usage, describe, layout};
 use crate::codegen::{Axis, Expr, Index};
 use crate::desc::{ArgId, DataType, MemoryDesc, arg, dims_text};

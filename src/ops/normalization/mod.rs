@@ -7,9 +7,11 @@ pub use lower::Grouping;
 
 use super::{Accepted, Answer, Problem, Propagation, Role, Usage, ends};
 use crate::abi::{dnnl_normalization_flags_t as Flag, dnnl_query_t};
-use crate::desc::{ArgId, DataType, Float, MemoryDesc, arg};
+use crate::desc::{ArgId, DataType, MemoryDesc, arg};
 use crate::error::Result;
 use crate::require;
+
+pub use super::parameters::Normalization;
 
 pub const GLOBAL_STATS: u32 = Flag::dnnl_use_global_stats.0 as u32;
 pub const SCALE: u32 = Flag::dnnl_use_scale.0 as u32;
@@ -17,12 +19,6 @@ pub const SHIFT: u32 = Flag::dnnl_use_shift.0 as u32;
 pub const RELU: u32 = Flag::dnnl_fuse_norm_relu.0 as u32;
 pub const ADD_RELU: u32 = Flag::dnnl_fuse_norm_add_relu.0 as u32;
 pub const RMS: u32 = Flag::dnnl_rms_norm.0 as u32;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Normalization {
-    pub epsilon: Float,
-    pub flags: u32,
-}
 
 /// The tensors beside the data, and the flags, that one kind of normalization has.
 pub struct Parameters {

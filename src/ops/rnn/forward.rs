@@ -16,13 +16,13 @@ use crate::error::Result;
 use crate::kernels::Planner;
 
 /// More chunks overlap the layers further, but make the plan longer and their products thinner.
-const MOST_CHUNKS: i64 = 12;
-const LEAST_CHUNK_STEPS: i64 = 4;
+const MAX_CHUNKS: i64 = 12;
+const MIN_CHUNK_STEPS: i64 = 4;
 
 pub fn lower(net: &Network, planner: &mut Planner) -> Result<()> {
     let shape = &net.shape;
-    let wanted = if shape.layers > 1 { MOST_CHUNKS } else { 1 };
-    let chunk = ((shape.steps + wanted - 1) / wanted).max(LEAST_CHUNK_STEPS);
+    let wanted = if shape.layers > 1 { MAX_CHUNKS } else { 1 };
+    let chunk = ((shape.steps + wanted - 1) / wanted).max(MIN_CHUNK_STEPS);
     let waves = Waves { net, chunk, chunks: (shape.steps + chunk - 1) / chunk };
     planner.run(sequence_in(net).into_iter().chain(states_in(net)))?;
     // The first layer waits for nothing, and one long product is quicker than its chunks.

@@ -8,10 +8,6 @@ use crate::ops::{Lowering, Problem, ends};
 use crate::plan::MAX_SCALAR_BYTES;
 use crate::{require, unsupported};
 
-pub(super) fn is_int8(problem: &Problem) -> bool {
-    problem.desc(arg::WEIGHTS_LAYER).is_some_and(|weights| weights.data_type == DataType::S8)
-}
-
 /// How data is held in an integer tensor: as `scale * value + shift`.
 #[derive(Clone, Copy)]
 pub(super) struct Coding {
@@ -75,7 +71,7 @@ fn check_count(attr: &Attr, weights: &MemoryDesc, name: &str) -> Result<()> {
 
 pub(super) fn check(problem: &Problem) -> Result<()> {
     let ids = [arg::WEIGHTS_LAYER, arg::WEIGHTS_ITER, arg::WEIGHTS_PROJECTION];
-    for id in ids.into_iter().filter(|_| is_int8(problem)) {
+    for id in ids.into_iter().filter(|_| tensors::is_int8(problem)) {
         let (Some(weights), name) = (problem.desc(id), tensors::name(id)) else { continue };
         if attribute(&problem.attr, weights).is_some_and(|it| it.mask >> 2 & 1 == 1) {
             return Err(unsupported!("the scales of {name} cannot vary along its input channels"));

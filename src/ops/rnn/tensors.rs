@@ -1,13 +1,13 @@
 //! An RNN's tensors: their names, and the rules for their shapes, types and layouts.
 
-use super::{Cell, Direction, Rnn, quantization};
+use super::{Cell, Direction, Rnn};
 use crate::desc::{ArgId, DataType, MemoryDesc, arg, dims_text};
 use crate::error::Result;
 use crate::ops::{Problem, Propagation, Usage, ends, layout};
 use crate::{invalid, require, unsupported};
 
 /// A plan lists the launches of every layer, so this bounds its size.
-const MOST_LAYERS: i64 = 1 << 10;
+const MAX_LAYERS: i64 = 1 << 10;
 
 /// Each tensor's name, and a letter for each of its dims: see [`Shape::dim`].
 const TENSORS: [(ArgId, &str, &str); 12] = [
@@ -41,6 +41,10 @@ pub(super) fn name(id: ArgId) -> String {
     let prefix = if id == primal(id) { "" } else { "diff_" };
     let entry = TENSORS.iter().find(|entry| entry.0 == primal(id));
     entry.map_or_else(|| arg::name(id), |entry| format!("{prefix}{}", entry.1))
+}
+
+pub(super) fn is_int8(problem: &Problem) -> bool {
+    problem.desc(arg::WEIGHTS_LAYER).is_some_and(|weights| weights.data_type == DataType::S8)
 }
 
 pub fn usage(id: ArgId, propagation: Propagation) -> Usage {
@@ -164,7 +168,7 @@ fn check_presence(cell: Cell, problem: &Problem) -> Result<()> {
 
 fn check_types(problem: &Problem) -> Result<()> {
     use DataType::{Bf16, F16, F32, S8, U8};
-    let is_int8 = quantization::is_int8(problem);
+    let is_int8 = is_int8(problem);
     if is_int8 && problem.propagation != Propagation::ForwardInference {
         return Err(unsupported!("weights_layer is s8, which is for forward_inference alone"));
     }
@@ -214,8 +218,8 @@ fn check_stacking(cell: Cell, shape: &Shape) -> Result<()> {
         first_state == state || steps <= 1 && matches!(cell, Cell::Vanilla | Cell::Lstm),
         "weights_iter has {first_state} input channels, but must have the state's {state}"
     )?;
-    if layers > MOST_LAYERS {
-        return Err(unsupported!("{layers} layers are past the limit of {MOST_LAYERS}"));
+    if layers > MAX_LAYERS {
+        return Err(unsupported!("{layers} layers are past the limit of {MAX_LAYERS}"));
     }
     Ok(())
 }

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use crate::graph::fusion::{MAX_SIDE_TENSORS, has_room, side_tensors};
-use crate::graph::{Attribute, Class, Dag, OpKind};
+use super::dag::MAX_SIDE_TENSORS;
+use super::{Attribute, Class, Dag, OpKind};
 
 /// Ends the search along a chain of residual adds, which no attention is as long as.
-const MOST_SCORE_OPS: usize = 32;
+const MAX_SCORE_OPS: usize = 32;
 /// The most ops that join a partition to prepare its inputs, and to finish each result. Lowering
 /// recurses along them.
-const MOST_BEFORE: usize = 24;
-const MOST_AFTER: usize = 6;
+const MAX_BEFORE: usize = 24;
+const MAX_AFTER: usize = 6;
 
 /// Ops are named by their positions.
 pub struct Pattern {
@@ -22,6 +22,11 @@ pub struct Pattern {
     pub mixers: Vec<usize>,
     /// Marks the gradient of the mask as an output.
     ends: Vec<usize>,
+}
+
+/// The ops of the partition in which the op at `anchor` makes scores, if there is one.
+pub fn find(dag: &Dag, anchor: usize) -> Option<Vec<usize>> {
+    Pattern::find(dag, anchor).map(|pattern| pattern.partition(dag))
 }
 
 fn is_product(dag: &Dag, position: usize) -> bool {
@@ -57,13 +62,13 @@ fn spread(
     while let Some(position) = waiting.pop() {
         if scores.insert(position) {
             // Many products may lead to one tensor with many readers.
-            dag.successors(position).nth(MOST_SCORE_OPS).is_none().then_some(())?;
+            dag.successors(position).nth(MAX_SCORE_OPS).is_none().then_some(())?;
             let (inner, outer): (Vec<_>, Vec<_>) =
                 dag.successors(position).partition(|&next| is_pointwise(dag, next));
             waiting.extend(inner);
             exits.extend(outer);
         }
-        (scores.len() <= MOST_SCORE_OPS).then_some(())?;
+        (scores.len() <= MAX_SCORE_OPS).then_some(())?;
     }
     Some(())
 }
@@ -84,13 +89,13 @@ impl Pattern {
             is_product(dag, mixer) && is_made(0) && !is_made(1)
         };
         let fits =
-            side_tensors(dag, pattern.scores.iter().chain(&pattern.weights)) < MAX_SIDE_TENSORS;
+            dag.side_tensors(pattern.scores.iter().chain(&pattern.weights)) < MAX_SIDE_TENSORS;
         (fits && pattern.mixers.iter().all(takes_weights)).then_some(pattern)
     }
 
     fn forward(dag: &Dag, scores: BTreeSet<usize>, softmax: usize) -> Option<Self> {
         let (mut weights, mut next) = (vec![softmax], sole_reader(dag, softmax)?);
-        while is_pointwise(dag, next) && weights.len() < MOST_SCORE_OPS {
+        while is_pointwise(dag, next) && weights.len() < MAX_SCORE_OPS {
             weights.push(next);
             next = sole_reader(dag, next)?;
         }
@@ -105,7 +110,7 @@ impl Pattern {
         mut exits: BTreeSet<usize>,
     ) -> Option<Self> {
         let origin = |mut id: usize| {
-            for _ in 0..MOST_SCORE_OPS {
+            for _ in 0..MAX_SCORE_OPS {
                 match dag.producer(id)? {
                     position if is_product(dag, position) => return Some(position),
                     position if is_pointwise(dag, position) => id = dag.ops[position].input(0),
@@ -121,12 +126,12 @@ impl Pattern {
         spread(dag, other, &mut scores, &mut exits)?;
         let (ends, mixers): (Vec<_>, Vec<_>) =
             exits.into_iter().partition(|&it| dag.ops[it].kind == OpKind::End);
-        let raises = scores.iter().any(|&it| dag.ops[it].kind == OpKind::Exp);
+        let has_exp = scores.iter().any(|&it| dag.ops[it].kind == OpKind::Exp);
         let is_apart = |&it: &usize| {
             let reads_own = |id| dag.producer(id).is_some_and(|maker| scores.contains(&maker));
             !is_product(dag, it) || !dag.ops[it].inputs.iter().any(|input| reads_own(input.id))
         };
-        (raises && scores.iter().all(is_apart) && !mixers.is_empty()).then(|| Self {
+        (has_exp && scores.iter().all(is_apart) && !mixers.is_empty()).then(|| Self {
             scores,
             weights: Vec::new(),
             mixers,
@@ -150,7 +155,7 @@ impl Pattern {
             converts(kind) || (is_backward && backward_kinds.contains(&kind))
         };
         let mut waiting = Vec::from_iter(members.iter().copied());
-        let most = members.len() + MOST_BEFORE;
+        let most = members.len() + MAX_BEFORE;
         while let Some(position) = waiting.pop() {
             let (op, is_sum) = (&dag.ops[position], dag.ops[position].kind == OpKind::ReduceSum);
             let kinds = [if is_sum { OpKind::Multiply } else { OpKind::ReduceSum }];
@@ -162,7 +167,7 @@ impl Pattern {
                     && is_start
                     && belongs(producer, &kinds)
                     && members.len() < most
-                    && has_room(dag, &members, producer)
+                    && dag.has_room(&members, producer)
                     && members.insert(producer)
                 {
                     waiting.push(producer);
@@ -175,7 +180,7 @@ impl Pattern {
             });
             let finishes =
                 |&it: &usize| belongs(it, &[OpKind::ReduceSum]) && !dag.ops[it].kind.dequantizes();
-            members.extend(after.take_while(finishes).take(MOST_AFTER));
+            members.extend(after.take_while(finishes).take(MAX_AFTER));
         }
         members.into_iter().collect()
     }

@@ -1,28 +1,20 @@
 //! Attention and its backward pass: one partition each, whose scores are never stored.
 
-mod masking;
-mod pattern;
-
 use std::collections::HashMap;
 
-use masking::{Role, Value, guarded};
-use pattern::Pattern;
-
-use super::geometry::dim_of;
-use super::lower::{Builder, data_count};
-use super::{Attribute, Class, Dag, Op, OpKind};
+use super::Builder;
+use super::masking::{Role, Value, guarded};
+use super::pointwise::data_count;
 use crate::desc::{BinaryAlgorithm, DataType, EltwiseAlgorithm, Float, MemoryDesc, arg};
 use crate::error::{Error, Result};
+use crate::graph::attention::Pattern;
+use crate::graph::geometry::dim_of;
+use crate::graph::{Attribute, Class, Op, OpKind};
 use crate::ops::attention::{Attention, Matrices, ROW_MAX, ROW_SCALE, Weights};
 use crate::ops::eltwise::Eltwise;
 use crate::ops::partition::{Chain, Operand, Term};
 use crate::ops::softmax::STATS;
 use crate::ops::{Problem, Propagation};
-
-/// The ops of the partition in which the op at `anchor` makes scores, if there is one.
-pub fn find(dag: &Dag, anchor: usize) -> Option<Vec<usize>> {
-    Pattern::find(dag, anchor).map(|pattern| pattern.partition(dag))
-}
 
 /// Makes the products of weights and values, if the partition is attention of a shape that fuses.
 pub fn lower(builder: &mut Builder) -> Result<()> {
@@ -33,7 +25,9 @@ pub fn lower(builder: &mut Builder) -> Result<()> {
     if !has_plain_shapes(builder, &pattern) {
         return Ok(());
     }
-    let mut fusion = Fusion { builder, pattern: &pattern, normalizers: None };
+    let mut inner = pattern.scores.iter().chain(&pattern.weights);
+    let is_quantized = inner.any(|&it| dag.ops[it].kind.quantizes());
+    let mut fusion = Fusion { builder, pattern: &pattern, is_quantized, normalizers: None };
     for mixer in pattern.mixers.iter().map(|&it| &dag.ops[it]) {
         fusion.make(mixer).map_err(|error| mixer.blame(error, Error::InvalidShape))?;
     }
@@ -66,13 +60,14 @@ fn has_plain_shapes(builder: &Builder, pattern: &Pattern) -> bool {
 struct Fusion<'a, 'b> {
     builder: &'a mut Builder<'b>,
     pattern: &'a Pattern,
+    /// Whether any of its scores or weights are.
+    is_quantized: bool,
     /// The softmax's [`ROW_MAX`] and [`ROW_SCALE`], once a first pass has made them.
     normalizers: Option<[Operand; 2]>,
 }
 
-/// A chain on its way.
 #[derive(Default)]
-struct Draft {
+struct PartialChain {
     chain: Chain,
     /// By the ids of their tensors.
     values: HashMap<usize, Value>,
@@ -117,11 +112,11 @@ impl Fusion<'_, '_> {
 
     /// Adds the stages that store a tensor among the scores, as the products with values saw it.
     fn store(&mut self, id: usize) -> Result<()> {
-        let mut draft = Draft { loads_products: true, ..Draft::default() };
-        draft.chain.dims = self.builder.dims(id);
-        let term = self.value(id, &mut draft)?.term;
-        draft.chain.stored.push((term, self.builder.output(id)?));
-        self.builder.push(None, Some(draft.chain));
+        let mut partial = PartialChain { loads_products: true, ..PartialChain::default() };
+        partial.chain.dims = self.builder.dims(id);
+        let term = self.value(id, &mut partial)?.term;
+        partial.chain.stored.push((term, self.builder.output(id)?));
+        self.builder.push(None, Some(partial.chain));
         Ok(())
     }
 
@@ -143,24 +138,24 @@ impl Fusion<'_, '_> {
 
     /// A tensor as a chain of the pointwise ops before it, and the products that those read.
     fn matrices(&mut self, id: usize, is_transposed: bool) -> Result<(Matrices, Vec<usize>)> {
-        let mut draft = Draft::default();
-        draft.chain.dims = self.builder.dims(id);
-        let term = self.value(id, &mut draft)?.term;
-        Ok((Matrices { chain: draft.chain, term, is_transposed }, draft.products))
+        let mut partial = PartialChain::default();
+        partial.chain.dims = self.builder.dims(id);
+        let term = self.value(id, &mut partial)?.term;
+        Ok((Matrices { chain: partial.chain, term, is_transposed }, partial.products))
     }
 
-    fn value(&mut self, id: usize, draft: &mut Draft) -> Result<Value> {
-        if let Some(&known) = draft.values.get(&id) {
+    fn value(&mut self, id: usize, partial: &mut PartialChain) -> Result<Value> {
+        if let Some(&known) = partial.values.get(&id) {
             return Ok(known);
         }
-        let value = match self.computed(id, draft)? {
+        let value = match self.computed(id, partial)? {
             Some(value) if self.is_rounded(id) => {
                 let rounded = Term::Rounded(self.builder.dag.tensor(id).data_type, value.term);
-                Value { term: draft.chain.push(rounded), ..value }
+                Value { term: partial.chain.push(rounded), ..value }
             }
             Some(value) => value,
             None => Value {
-                term: draft.chain.push(Term::Load(self.builder.place(id)?)),
+                term: partial.chain.push(Term::Load(self.builder.place(id)?)),
                 role: if self.pattern.makes(self.builder.dag, id) {
                     Role::Score
                 } else {
@@ -168,22 +163,22 @@ impl Fusion<'_, '_> {
                 },
             },
         };
-        draft.values.insert(id, value);
+        partial.values.insert(id, value);
         Ok(value)
     }
 
     /// A tensor as its op gives it, unless it is to be read from memory.
-    fn computed(&mut self, id: usize, draft: &mut Draft) -> Result<Option<Value>> {
+    fn computed(&mut self, id: usize, partial: &mut PartialChain) -> Result<Option<Value>> {
         let dag = self.builder.dag;
         let Some(position) = dag.producer(id) else { return Ok(None) };
         let (op, is_inner) = (&dag.ops[position], self.pattern.makes(dag, id));
         Ok(Some(match (op.kind, self.normalizers.clone()) {
-            (OpKind::MatMul, _) if is_inner && !draft.loads_products => {
-                draft.products.push(position);
-                Value { term: draft.chain.push(Term::Result), role: Role::Score }
+            (OpKind::MatMul, _) if is_inner && !partial.loads_products => {
+                partial.products.push(position);
+                Value { term: partial.chain.push(Term::Result), role: Role::Score }
             }
             (OpKind::SoftMax, Some(normalizers)) if is_inner => {
-                let (score, chain) = (self.value(op.input(0), draft)?, &mut draft.chain);
+                let (score, chain) = (self.value(op.input(0), partial)?, &mut partial.chain);
                 let [row_max, row_scale] = normalizers.map(|it| chain.push(Term::Load(it)));
                 let lowered = chain.binary(BinaryAlgorithm::Sub, score.term, row_max);
                 let [alpha, beta] = [Float(0.0); 2];
@@ -193,11 +188,12 @@ impl Fusion<'_, '_> {
                 Value { term, role: score.role.after_exp() }
             }
             (kind, _) if kind.class() == Class::Pointwise && op.output(0) == id => {
-                let inputs = op.inputs[..data_count(op)].iter().map(|it| self.value(it.id, draft));
+                let inputs =
+                    op.inputs[..data_count(op)].iter().map(|it| self.value(it.id, partial));
                 let inputs = inputs.collect::<Result<Vec<_>>>()?;
                 let data = Vec::from_iter(inputs.iter().map(|input| input.term));
-                let term = self.builder.terms(op, &data, &mut draft.chain)?[0];
-                guarded(op, &inputs, term, &mut draft.chain)
+                let term = self.builder.terms(op, &data, &mut partial.chain)?[0];
+                guarded(op, &inputs, term, &mut partial.chain)
             }
             _ => return Ok(None),
         }))
@@ -208,11 +204,10 @@ impl Fusion<'_, '_> {
     fn is_rounded(&self, id: usize) -> bool {
         let dag = self.builder.dag;
         let kind = |&position: &usize| dag.ops[position].kind;
-        let ends = Vec::from_iter(dag.producer(id).iter().chain(dag.consumers(id)).map(kind));
-        let mut inner = self.pattern.scores.iter().chain(&self.pattern.weights).map(kind);
+        let producer = dag.producer(id);
+        let mut ends = producer.iter().chain(dag.consumers(id)).map(kind);
         dag.tensor(id).data_type.bits() < 32
             && dag.tensor(id).data_type != DataType::Boolean
-            && (ends.iter().any(|&it| it == OpKind::TypeCast || it.quantizes())
-                || inner.any(OpKind::quantizes))
+            && (self.is_quantized || ends.any(|it| it == OpKind::TypeCast || it.quantizes()))
     }
 }

@@ -1,0 +1,33 @@
+//! Attention's parameters: its factors, scores and values, each as a chain.
+
+use super::Chain;
+use crate::desc::DataType;
+
+/// One term of a chain, as matrices. Its other dims are dst's, or 1.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Matrices {
+    pub chain: Chain,
+    pub term: usize,
+    pub is_transposed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Weights {
+    Scores,
+    /// Along each row of scores. It also writes [`STATS`], [`ROW_MAX`] and [`ROW_SCALE`], if listed.
+    Softmax {
+        inf_as_zero: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Attention {
+    /// One or two. Each multiplies the rows of its first factor by those of its second.
+    pub products: Vec<[Matrices; 2]>,
+    /// The results that its chain reads are the products.
+    pub scores: Matrices,
+    pub weights: Weights,
+    pub values: Matrices,
+    /// What the factors, the weights and the values may be rounded to.
+    pub operand_type: DataType,
+}

@@ -1,0 +1,105 @@
+//! One stage of a partition while it is lowered: where its tensors are, and what its chain computes.
+
+use super::arithmetic::binary;
+use super::parameters::{Chain, Eltwise, Home, Operand, Term};
+use super::problem::{Problem, Stage};
+use super::random::dropout;
+use crate::codegen::{ELTWISE, Element, Expr, Index, Store, View};
+use crate::desc::{ArgId, Dims, MemoryDesc};
+use crate::plan::Slot;
+
+/// The stage that is being lowered.
+#[derive(Clone)]
+pub struct Staged<'a> {
+    pub stage: &'a Stage,
+    pub whole: &'a Problem,
+    pub temporaries: Vec<Slot>,
+}
+
+impl Staged<'_> {
+    fn view(&self, home: Home, desc: &MemoryDesc) -> View {
+        let slot = match home {
+            Home::Argument(id) if self.whole.desc(id).is_some_and(MemoryDesc::is_host_scalar) => {
+                Slot::HostScalar(id)
+            }
+            Home::Argument(id) => Slot::Argument { id, handle: 0 },
+            Home::Temporary(index) => self.temporaries[index],
+        };
+        View { slot, ..View::argument(ArgId::default(), desc) }
+    }
+
+    /// An argument of the call, unless it is a result that goes to the chain.
+    pub fn argument(&self, id: ArgId, desc: &MemoryDesc) -> Option<View> {
+        let homes = &self.stage.call.as_ref()?.homes;
+        homes.iter().find(|pair| pair.0 == id).map(|pair| self.view(pair.1, desc))
+    }
+
+    /// The stores that the chain, if there is one, makes of the element `at` of a result of `dims`.
+    pub fn chained(&self, value: &Expr, at: &[Index], dims: &[i64]) -> Option<Vec<Store>> {
+        let chain = self.stage.chain.as_ref()?;
+        Some(self.stores(chain, Some(value), &point(chain, at, dims)))
+    }
+
+    pub fn stores(&self, chain: &Chain, result: Option<&Expr>, at: &[Index]) -> Vec<Store> {
+        let values = self.values(chain, result.cloned().as_slice(), at);
+        let store = |(term, to): &(usize, Operand)| {
+            self.view(to.home, &to.desc).at(at).store(&values[*term])
+        };
+        chain.stored.iter().map(store).collect()
+    }
+
+    /// Each term at one point. The terms that are results take `results` in turn.
+    pub fn values(&self, chain: &Chain, results: &[Expr], at: &[Index]) -> Vec<Expr> {
+        let mut results = results.iter();
+        let position = |factors: &Dims| {
+            let pairs = at[at.len() - factors.len()..].iter().zip(factors);
+            pairs.fold(Index::default(), |sum, (index, &factor)| sum + index.clone() * factor)
+        };
+        let mut values: Vec<Expr> = Vec::new();
+        for term in &chain.terms {
+            let real = |term: &usize| values[*term].real();
+            values.push(match term {
+                Term::Result => results.next().expect("only a call's chain has this term").clone(),
+                Term::Load(operand) => self.shared(chain, operand, at).load(),
+                Term::Constant(value) => value.0.into(),
+                Term::Position(factors) => position(factors).into(),
+                Term::Eltwise(Eltwise { algorithm, alpha, beta }, of) => {
+                    Expr::call(ELTWISE, algorithm.name(), [real(of), alpha.0.into(), beta.0.into()])
+                }
+                Term::Gradient { function: Eltwise { algorithm, alpha, beta }, diff, data } => {
+                    let arguments = [real(diff), real(data), alpha.0.into(), beta.0.into()];
+                    Expr::call(ELTWISE, format!("{algorithm}_backward"), arguments)
+                }
+                Term::InverseRoot(of) => values[*of].rsqrt(),
+                &Term::Binary(algorithm, [a, b]) => binary(algorithm, &values[a], &values[b], None),
+                &Term::Select { condition, then, otherwise } => {
+                    values[condition].choose(&values[then], &values[otherwise])
+                }
+                &Term::Rounded(data_type, of) => values[of].rounded_to(data_type),
+                Term::Dropout { of, factors, settings, gives_mask } => {
+                    let settings = settings.map(|term| values[term].clone());
+                    let (value, mask) = dropout(&values[*of], position(factors), settings);
+                    if *gives_mask { mask } else { value }
+                }
+            });
+        }
+        values
+    }
+
+    fn shared(&self, chain: &Chain, operand: &Operand, at: &[Index]) -> Element {
+        let first = at.len() - operand.desc.rank();
+        let wholes = at[first..].iter().zip(&chain.dims[first..]).zip(&operand.desc.dims);
+        let groups = wholes.map(|((index, whole), own)| index.clone() / (whole / own.max(&1)));
+        self.view(operand.home, &operand.desc).broadcast_at(groups)
+    }
+}
+
+/// Where the element `at` of a result of `dims` is among the chain's own dims.
+fn point(chain: &Chain, at: &[Index], dims: &[i64]) -> Vec<Index> {
+    if chain.order.is_empty() && chain.dims[..] != *dims {
+        return Index::ravel(at, dims).unravel(&chain.dims);
+    }
+    let mut point = at.to_vec();
+    chain.order.iter().zip(at).for_each(|(&dim, index)| point[dim] = index.clone());
+    point
+}
