@@ -1,8 +1,11 @@
 enable_language(CXX)
 
-add_executable(graphs attention.cpp families.cpp main.cpp ops.cpp upstream.cpp run.cpp graph.cpp)
+add_executable(graphs attention.cpp families.cpp graph.cpp main.cpp ops.cpp reference.cpp run.cpp
+  upstream.cpp)
+set_source_files_properties(reference.cpp PROPERTIES COMPILE_OPTIONS -O1)
 target_link_libraries(graphs PRIVATE harness)
 
+# Making the record also holds upstream against our reference.
 add_custom_command(OUTPUT upstream.record DEPENDS graphs
   COMMAND ${CMAKE_COMMAND} -E env "LD_LIBRARY_PATH=${ONEDNN_PREFIX}/lib" ONEDNN_MAX_CPU_ISA=AVX2
     OMP_NUM_THREADS=1 $<TARGET_FILE:graphs> --record upstream.record)

@@ -107,6 +107,7 @@ struct Drawing {
 
 void draw_attention(Graph &g) {
     const auto variant = Variant(g.c.number % attention_count);
+    g.is_attention = true;
     Drawing drawing{g};
     variant == Variant::backward ? drawing.backward() : drawing.forward(variant);
 }

@@ -50,6 +50,7 @@ struct Graph {
     std::vector<Edge> edges;
     std::vector<Node> nodes;
     size_t max_partitions = 1;
+    bool is_attention = false;
 
     // Values are multiples of 1/8, so that sums of their products are exact.
     Id input(const Dims &dims, double low = -2, double high = 2) {

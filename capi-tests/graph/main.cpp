@@ -1,11 +1,13 @@
-// Seeded graphs, held against upstream oneDNN, and fused against unfused.
+// Seeded graphs, fused and op by op, held against a reference that upstream oneDNN vouches for.
 #include <cmath>
 #include <cstdio>
 #include <set>
 #include <stdexcept>
+#include <utility>
 
 #include "harness/queue.hpp"
 #include "oneapi/dnnl/dnnl_debug.h"
+#include "reference.hpp"
 #include "run.hpp"
 
 namespace {
@@ -34,27 +36,33 @@ const Group groups[] = {{"single", kind_count, draw_single},
                         {"attention", attention_count, draw_attention},
                         {"malformed", fault_count, draw_malformed}};
 
-// Sums are exact on the drawn values, so error comes from each op's function and its rounding.
-// Both are relative to the largest result, since terms may cancel. A function is allowed the
-// 16 ulps that OpenCL gives its worst, in each library, and an integer may round the other way.
-void compare(const Graph &g, const Answer &got, const Answer &want, const std::string &peer) {
-    if (got.results.size() != want.results.size())
-        throw std::runtime_error("the outputs differ from " + peer);
-    double step = 32 * epsilon(f32);
-    for (const Edge &edge : g.edges)
-        if (edge.type == bf16 || edge.type == f16) step = std::max(step, epsilon(edge.type));
-    for (const auto &[id, wanted] : want.results) {
-        const Type type = g.edges[id].type;
-        double largest = 1;
-        for (double value : wanted) largest = std::fmax(largest, std::fabs(value));
-        const bool is_exact = type == s32 || type == dnnl_boolean;
-        const double bound = is_exact ? 0 : is_integer(type) ? 1 : g.nodes.size() * step * largest;
-        for (size_t i = 0; i < wanted.size(); ++i)
-            if (const double value = got.results.at(id).at(i);
-                !(std::fabs(value - wanted[i]) <= bound))
-                throw std::runtime_error("#" + text(id) + "[" + text(i) + "] is " + text(value) +
-                                         ", but " + text(wanted[i]) + " " + peer);
+void compare(const Graph &g, const Tensors &got, const std::map<int, Nums> &want,
+             const std::string &how, bool is_lenient = false) {
+    for (const auto &[id, wanted] : want) {
+        const Values &values = got.at(id);
+        const double extra = is_lenient ? g.nodes.size() * f32_slack(values) : 0;
+        Tensor output;
+        output.type = g.edges[id].type == dnnl_boolean ? u8 : g.edges[id].type;
+        for (size_t i = 0; i < wanted.size(); ++i) {
+            const Num right(wanted[i].value, wanted[i].error + extra);
+            if (!std::isfinite(right.error) || !allowed(output, right).contains(values.at(i)))
+                throw std::runtime_error("#" + text(id) + "[" + text(i) + "] is " +
+                                         text(values[i]) + " " + how + ", want " +
+                                         text(right.value) + " +- " + text(float(right.error)));
+        }
     }
+}
+
+// Holds upstream against the reference, and keeps what the reference borrows from it.
+Answer checked_upstream_answer(Graph g, const Device &device) {
+    Answer answer = upstream_answer(g, device);
+    if (answer.status != dnnl_success) return answer;
+    const Tensors all = std::exchange(answer.results, borrowed_from(g, answer.results));
+    for (Edge &edge : g.edges)
+        if (edge.type == bf16 || edge.type == f16) edge.type = f32;
+    // Its functions are not held to OpenCL's limits.
+    compare(g, all, reference(g, answer.results), "upstream", true);
+    return answer;
 }
 
 void check_malformed(const Graph &g, const Device &device, const Answer &upstream) {
@@ -71,13 +79,17 @@ bool check(const Graph &g, const Device &device, const Answer &upstream) {
     const auto results = [&](const Manner &manner) {
         const Answer answer = run(g, device, manner);
         require(answer.status, "the graph");
-        return answer;
+        return answer.results;
     };
+    const bool is_vouched_for = upstream.status == dnnl_success;
+    const auto want = reference(g, is_vouched_for ? upstream.results
+                                                  : borrowed_from(g, results(op_by_op_in_f32)));
     const bool works_in_place = g.c.one_in(2);
-    const Answer fused = results({true, false, works_in_place, !works_in_place});
-    if (g.nodes.size() > 1) compare(g, fused, results({false, false, false, false}), "unfused");
-    if (upstream.status == dnnl_success) compare(g, fused, upstream, "upstream");
-    return upstream.status == dnnl_success;
+    const Tensors fused = results({true, false, works_in_place, !works_in_place});
+    if (fused.size() != want.size()) throw std::runtime_error("it has other outputs");
+    compare(g, fused, want, "fused");
+    if (g.nodes.size() > 1) compare(g, results(op_by_op), want, "op by op");
+    return is_vouched_for;
 }
 
 } // namespace
@@ -99,7 +111,7 @@ int main(int argc, char **argv) try {
     const int only = std::stoi(options["--case"]);
     CaseQueue queue(options["--queue"]);
     int passed = 0, failed = 0;
-    // Upstream has Dropout only inside attention: graph_values.c checks it.
+    // Upstream has Dropout only inside attention. The primitives' record vouches for its mask.
     std::set<Kind> drawn, compared{OP(dropout)};
     for (const Group &group : groups)
         for (int number = 0; number < group.count * std::stoi(options["--rounds"]); ++number) {
@@ -113,7 +125,7 @@ int main(int argc, char **argv) try {
             Graph g(c);
             try {
                 group.draw(g);
-                if (records) answers[name] = upstream_answer(g, device);
+                if (records) answers[name] = checked_upstream_answer(g, device);
                 if (records) continue;
                 const Answer &upstream = answers[name];
                 if (upstream.problem != g.describe())
@@ -123,7 +135,7 @@ int main(int argc, char **argv) try {
                 } else {
                     const bool is_compared = check(g, device, upstream);
                     if (!is_compared)
-                        std::printf("%s: not compared, as upstream gave %s\n", name.c_str(),
+                        std::printf("%s: not vouched for, as upstream gave %s\n", name.c_str(),
                                     dnnl_status2str(upstream.status));
                     for (const Node &node : g.nodes)
                         (is_compared ? compared : drawn).insert(node.kind);

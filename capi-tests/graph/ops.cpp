@@ -334,9 +334,14 @@ Id draw_op(Graph &g, Kind kind) {
     case OP(matmul): return draw_matmul(g, plain);
     case OP(gen_index): return g.map(kind, {g.input(dims)}, {{ATTR(axis), double(axis)}}, s32);
     case OP(type_cast): return g.map(kind, {g.input(dims)}, {}, g.type == f32 ? bf16 : f32);
-    case OP(dropout):
-        return g.map(kind, {g.input(dims), g.host_scalar(s64, g.c.range(1, 999)),
-                            g.host_scalar(s64, g.c.range(1, 99)), g.host_scalar(f32, 0.25)});
+    case OP(dropout): {
+        const Id dst =
+            g.map(kind, {g.input(dims), g.host_scalar(s64, g.c.range(1, 999)),
+                         g.host_scalar(s64, g.c.range(1, 99)), g.host_scalar(f32, 0.25)});
+        // The mask follows dst's memory.
+        g.edges[dst].layout = Layout::row_major(dims.size()), g.edges[dst].hides_dims = false;
+        return dst;
+    }
     case OP(concat): {
         Dims other = dims, whole = dims;
         whole[axis] = 2 * dims[axis] + (other[axis] = g.c.range(1, 4));

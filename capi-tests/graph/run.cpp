@@ -69,7 +69,7 @@ public:
         std::map<int, Values> results;
         for (const auto &[id, stored] : stored_) {
             const Bytes bytes = stored.storage ? stored.storage->read() : Bytes();
-            if (readers_.count(id)) continue;
+            if (manner_.widens ? graph_.edges[id].is_input : readers_.count(id)) continue;
             for (int64_t offset : offsets_of(stored.logical))
                 results[id].push_back(load(stored_type(stored.logical), bytes.data(), offset));
         }

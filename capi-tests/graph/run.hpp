@@ -12,8 +12,9 @@ struct Manner {
     // Inputs are constant, and each partition runs twice.
     bool repeats = false;
 };
+constexpr Manner op_by_op{false}, op_by_op_in_f32{false, true};
 
-// The status of the first call that failed, or else the tensors that no op reads.
+// The status of the first call that failed, or else the outputs that no op reads: all, if widened.
 // Throws where the library has got dims wrong, or has written outside its outputs.
 Answer run(const Graph &graph, const Device &device, const Manner &manner);
 

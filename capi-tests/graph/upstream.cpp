@@ -44,8 +44,7 @@ Answer upstream_answer(Graph g, const Device &device) {
     for (Node &node : g.nodes) replace_with_equal(g, node);
     for (Edge &edge : g.edges)
         edge.layout = Layout::row_major(edge.dims.size()), edge.hides_dims = false;
-    if (succeeds_apart([&] { return made = run(g, device, {false, true, false, false}), true; },
-                       made))
+    if (succeeds_apart([&] { return made = run(g, device, op_by_op_in_f32), true; }, made))
         answer.status = made.status, answer.results = made.results;
     return answer;
 }

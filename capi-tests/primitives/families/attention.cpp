@@ -1,6 +1,7 @@
 #include "families/attention.hpp"
 
 #include "reference/epilogue.hpp"
+#include "reference/functions.hpp"
 
 namespace {
 
@@ -64,8 +65,7 @@ void softmax_in_place(Num *row, int64_t keys, bool inf_as_zero) {
         if (!(row[i].value <= peak) && !std::isnan(peak)) peak = row[i].value;
     if (peak == -INFINITY) return void(std::fill_n(row, keys, inf_as_zero ? 0 : NAN));
     Sum total;
-    // A running peak lags by up to 6, and a weight fades at most once in each block of 32 keys.
-    const Num base(peak, ulp() * (std::fabs(peak) + 6 + 4 * (keys / 32 + 1)));
+    const Num base = running_max(peak, keys);
     for (int64_t i = 0; i < keys; ++i) total += row[i] = exp(row[i] - base);
     for (int64_t i = 0; i < keys; ++i) row[i] = row[i] / total.total();
 }

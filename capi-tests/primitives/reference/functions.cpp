@@ -156,6 +156,11 @@ Num Activation::slope(Num x) const {
     }
 }
 
+// It lags by up to 6, and a weight is rescaled at most once in each block of 32 keys.
+Num running_max(double row_max, int64_t length) {
+    return {row_max, ulp() * (std::fabs(row_max) + 6 + 4 * (length / 32 + 1))};
+}
+
 Num binary(dnnl_alg_kind_t alg, Num a, Num b, double condition) {
     switch (alg) {
     case dnnl_binary_add: return a + b;

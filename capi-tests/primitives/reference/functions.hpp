@@ -23,4 +23,7 @@ struct Activation {
 };
 Activation draw_activation(Case &c, dnnl_alg_kind_t alg);
 
+// What an online softmax subtracts from a row of `length` whose maximum is `row_max`.
+Num running_max(double row_max, int64_t length);
+
 Num binary(dnnl_alg_kind_t alg, Num a, Num b, double condition = 0);
