@@ -10,6 +10,7 @@ pub mod error;
 pub mod graph;
 pub mod kernels;
 pub mod logger;
+mod lru;
 pub mod opencl;
 pub mod ops;
 pub mod plan;

@@ -1,27 +1,19 @@
 //! The Graph API's two caches: of compiled partitions, and of what is prepared from constants.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex};
-
-use lru::LruCache;
+use std::sync::{Arc, LazyLock};
 
 use super::partition::{Body, Recipe};
 use crate::desc::{ArgId, environment_variable};
 use crate::error::Result;
+use crate::lru::Lru;
 use crate::opencl::Event;
 use crate::runtime::host::settings::understood;
 use crate::runtime::{EngineKind, Memory};
-use crate::sync::lock;
 
 const MEBIBYTE: usize = 1 << 20;
 
 /// Holds nothing of an engine's: plans and kernels are in the primitive cache.
-struct Recipes {
-    capacity: usize,
-    entries: LruCache<(Body, bool), Arc<Recipe>>,
-}
-
-static RECIPES: LazyLock<Mutex<Recipes>> = LazyLock::new(|| {
+static RECIPES: LazyLock<Lru<(Body, bool), Arc<Recipe>>> = LazyLock::new(|| {
     let name = "DNNL_GRAPH_COMPILED_PARTITION_CACHE_CAPACITY";
     let given = std::env::var(name).ok().and_then(|value| {
         understood(
@@ -31,37 +23,24 @@ static RECIPES: LazyLock<Mutex<Recipes>> = LazyLock::new(|| {
             "a count",
         )
     });
-    Mutex::new(Recipes { capacity: given.unwrap_or(1024), entries: LruCache::unbounded() })
+    Lru::new(given.unwrap_or(1024))
 });
 
-impl Recipes {
-    fn trim(&mut self) {
-        while self.entries.len() > self.capacity {
-            self.entries.pop_lru();
-        }
-    }
-}
-
 pub fn partition_capacity() -> usize {
-    lock(&RECIPES).capacity
+    RECIPES.capacity()
 }
 
 pub fn set_partition_capacity(capacity: usize) {
-    let mut recipes = lock(&RECIPES);
-    recipes.capacity = capacity;
-    recipes.trim();
+    RECIPES.set_capacity(capacity);
 }
 
 pub(super) fn recipe(body: &Body, may_prepare: bool) -> Result<Arc<Recipe>> {
     let key = (body.clone(), may_prepare);
-    if let Some(recipe) = lock(&RECIPES).entries.get(&key) {
-        return Ok(recipe.clone());
+    if let Some(recipe) = RECIPES.get(&key) {
+        return Ok(recipe);
     }
     let recipe = Arc::new(body.recipe(may_prepare)?);
-    let mut recipes = lock(&RECIPES);
-    recipes.entries.put(key, recipe.clone());
-    recipes.trim();
-    Ok(recipe)
+    Ok(RECIPES.get_or_insert(key, || recipe))
 }
 
 /// What one compiled partition has made of one set of constant inputs.
@@ -76,58 +55,57 @@ impl Prepared {
     pub fn outcome(&self) -> Option<bool> {
         self.ready.as_ref().map_or(Some(true), Event::outcome)
     }
+
+    fn bytes(&self) -> usize {
+        self.memories.iter().map(|(_, memory)| memory.desc().size()).sum()
+    }
 }
 
 /// A compiled partition's serial number, and the handles of its constant inputs.
 pub(super) type Key = (usize, Vec<usize>);
 
-#[derive(Default)]
-struct Constants {
-    mebibytes: usize,
-    entries: HashMap<Key, Arc<Prepared>>,
-}
+/// Weighed in bytes.
+type Constants = Lru<Key, Arc<Prepared>>;
 
-fn constants(kind: EngineKind) -> &'static Mutex<Constants> {
-    static BOTH: LazyLock<[Mutex<Constants>; 2]> = LazyLock::new(|| {
+fn constants(kind: EngineKind) -> &'static Constants {
+    static BOTH: LazyLock<[Constants; 2]> = LazyLock::new(|| {
         let list = environment_variable("GRAPH_CONSTANT_TENSOR_CACHE_CAPACITY").unwrap_or_default();
         ["cpu:", "gpu:"].map(|prefix| {
             let given = list.split(';').find_map(|entry| entry.trim().strip_prefix(prefix));
             let name = "ONEDNN_GRAPH_CONSTANT_TENSOR_CACHE_CAPACITY";
             let size = given.and_then(|it| understood(name, &list, it.parse().ok(), "kind:size"));
-            Mutex::new(Constants { mebibytes: size.unwrap_or(0), ..Constants::default() })
+            Constants::weighted(bytes_in(size.unwrap_or(0)), |prepared| prepared.bytes())
         })
     });
     &BOTH[usize::from(kind == EngineKind::Gpu)]
 }
 
+fn bytes_in(mebibytes: usize) -> usize {
+    mebibytes.saturating_mul(MEBIBYTE)
+}
+
 /// In MiB.
 pub fn constant_capacity(kind: EngineKind) -> usize {
-    lock(constants(kind)).mebibytes
+    constants(kind).capacity() / MEBIBYTE
 }
 
 /// Empties the cache.
 pub fn set_constant_capacity(kind: EngineKind, mebibytes: usize) {
-    let mebibytes = mebibytes.min(usize::MAX / MEBIBYTE);
-    *lock(constants(kind)) = Constants { mebibytes, ..Constants::default() };
+    constants(kind).set_capacity(bytes_in(mebibytes));
+    constants(kind).retain(|_, _| false);
 }
 
 pub(super) fn prepared(kind: EngineKind, key: &Key) -> Option<Arc<Prepared>> {
-    lock(constants(kind)).entries.get(key).cloned()
+    constants(kind).get(key)
 }
 
-/// Keeps `prepared` if there is room. Only what the device failed to make is ever pushed out.
+/// Keeps `prepared` if there is room. Only what the device failed to make is ever pushed out: a
+/// model runs its layers in turn, so eviction would drop each one's weights before their next use.
 pub(super) fn offer(kind: EngineKind, key: Key, prepared: &Arc<Prepared>) {
-    let mut cache = lock(constants(kind));
-    if cache.entries.get(&key).is_some_and(|old| old.outcome() == Some(false)) {
-        cache.entries.remove(&key);
-    }
-    let memories = cache.entries.values().chain([prepared]).flat_map(|entry| &entry.memories);
-    let bytes: usize = memories.map(|(_, memory)| memory.desc().size()).sum();
-    if bytes.div_ceil(MEBIBYTE) <= cache.mebibytes {
-        cache.entries.entry(key).or_insert_with(|| prepared.clone());
-    }
+    constants(kind).retain(|other, old| *other != key || old.outcome() != Some(false));
+    constants(kind).insert_if_room(key, prepared);
 }
 
 pub(super) fn forget(kind: EngineKind, serial: usize) {
-    lock(constants(kind)).entries.retain(|key, _| key.0 != serial);
+    constants(kind).retain(|key, _| key.0 != serial);
 }

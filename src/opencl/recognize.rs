@@ -8,8 +8,7 @@ impl Context {
     pub fn has_buffer_at(&self, address: Address) -> bool {
         // Every object of a driver starts with that driver's dispatch table, which the loader
         // follows. Anything else must not reach it.
-        let table = first_word(address.value());
-        if table.is_none() || table != first_word(self.0 as usize) {
+        if !have_same_first_word([address.value(), self.0 as usize]) {
             return false;
         }
         let context = info!(clGetMemObjectInfo(address.raw(), cl_sys::CL_MEM_CONTEXT));
@@ -20,12 +19,12 @@ impl Context {
     }
 }
 
-/// `None` where the host cannot read, as in a device's own memory.
-fn first_word(address: usize) -> Option<usize> {
-    let mut word = 0usize;
-    let at = |iov_base| libc::iovec { iov_base, iov_len: size_of::<usize>() };
-    let (to, from) = (at((&raw mut word).cast()), at(address as *mut _));
-    // SAFETY: it writes only `word`, and the system checks the address that it reads.
-    let read = unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) };
-    (read == to.iov_len as isize).then_some(word)
+/// False where the host cannot read, as in a device's own memory. Only the system can tell that.
+fn have_same_first_word(addresses: [usize; 2]) -> bool {
+    let mut words = [0usize; 2];
+    let to = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(&words) };
+    let from = addresses.map(|at| libc::iovec { iov_base: at as _, iov_len: size_of::<usize>() });
+    // SAFETY: it writes only `words`, and the system checks the addresses that it reads.
+    let read = unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, from.as_ptr(), 2, 0) };
+    read == to.iov_len as isize && words[0] == words[1]
 }

@@ -18,15 +18,15 @@ impl Softmax {
 
     /// The result, and the row's statistic.
     fn forward(&self, src: Expr, row: &[Axis]) -> [Expr; 2] {
-        let largest = src.fold(Combine::Max, row);
-        let raised = About::Exp.term(&src, &largest);
-        let total = raised.sum(row);
+        let row_max = src.fold(Combine::Max, row);
+        let exp = About::Exp.term(&src, &row_max);
+        let row_sum = exp.sum(row);
         let result = match self.algorithm {
-            SoftmaxAlgorithm::Log => src - &largest - total.math("log"),
-            _ => raised * (Expr::from(1.0) / &total),
+            SoftmaxAlgorithm::Log => src - &row_max - row_sum.math("log"),
+            _ => exp * (Expr::from(1.0) / &row_sum),
         };
-        [result, &largest + total.math("log")].map(|value| match self.algorithm {
-            SoftmaxAlgorithm::InfAsZero => largest.equals(f32::NEG_INFINITY).choose(0.0, value),
+        [result, &row_max + row_sum.math("log")].map(|value| match self.algorithm {
+            SoftmaxAlgorithm::InfAsZero => row_max.equals(f32::NEG_INFINITY).choose(0.0, value),
             _ => value,
         })
     }

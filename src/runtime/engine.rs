@@ -10,9 +10,8 @@ use super::compiling::blob::Digest;
 use super::diagnostics::verbose;
 use super::host::devices;
 use super::host::settings::settings;
-use super::memory::loan::Allocator;
 use crate::error::Result;
-use crate::opencl::{Address, Context, DeviceId, UsmKind, refuse_if_forked};
+use crate::opencl::{Address, Context, DeviceId, Event, UsmKind, refuse_if_forked};
 use crate::sync::get_or_try;
 use crate::{invalid, require};
 
@@ -31,6 +30,15 @@ pub struct Engine {
     words: OnceLock<DeviceWords>,
     /// The caller's, for the Graph API.
     pub allocator: OnceLock<Box<dyn Allocator>>,
+}
+
+/// Gives host memory to a CPU engine, or USM to a GPU engine.
+pub trait Allocator: Send + Sync {
+    /// Null if it has none.
+    fn allocate(&self, engine: &Engine, bytes: usize) -> Address;
+
+    /// The memory is in use until `busy_until` ends.
+    fn free(&self, engine: &Engine, address: Address, busy_until: Option<&Event>);
 }
 
 /// What a caller may be lent about the device.

@@ -11,9 +11,9 @@ mod primitive;
 mod primitive_desc;
 mod stream;
 
-pub use engine::{Engine, EngineKind};
-pub use executing::bind::ExecArg;
-pub use memory::loan::{Allocator, Loan};
+pub use engine::{Allocator, Engine, EngineKind};
+pub use executing::argument::ExecArg;
+pub use memory::loan::Loan;
 pub use memory::object::Memory;
 pub use memory::storage::{Handle, StorageKind};
 pub use primitive::{Primitive, run_on_host};

@@ -8,7 +8,7 @@ use super::compiling::blob;
 use super::compiling::executable::{Binaries, Executable};
 use super::diagnostics::verbose;
 use super::engine::{Engine, EngineKind};
-use super::executing::bind::ExecArg;
+use super::executing::argument::ExecArg;
 use super::executing::channel::{Channel, Order};
 use super::executing::staging::Staging;
 use super::executing::{bind, relay};
@@ -40,7 +40,8 @@ impl Primitive {
 
     fn create(desc: &PrimitiveDesc, binaries: Option<&Binaries>) -> Result<Self> {
         let (backend, choice, start) = (desc.engine().backend()?, desc.choice(), Instant::now());
-        let build = || Executable::new(backend, choice.clone(), binaries.unwrap_or_default());
+        let build =
+            || Executable::new(backend.compiler(), choice.clone(), binaries.unwrap_or_default());
         let (executable, was_cached) = backend.cache.executable(choice.id, build)?;
         if verbose::shows_creation(desc.problem()) {
             let operation = match (was_cached, binaries) {
@@ -64,7 +65,7 @@ impl Primitive {
         let backend = self.desc.engine().backend()?;
         let mut binaries = BTreeMap::new();
         for launch in self.executable.main.iter().flat_map(|main| &main.launches) {
-            binaries.insert(&launch.program.id, launch.program.binary(backend)?);
+            binaries.insert(&launch.program.id, launch.program.binary(&backend.device_id)?);
         }
         Ok(blob::Kind::Primitive.seal(self.desc.cache_blob_id(), &blob::join_binaries(binaries)))
     }
@@ -118,27 +119,30 @@ impl Primitive {
     fn run_on(&self, channel: &Channel, args: &[ExecArg], order: Order) -> Result<Option<Event>> {
         let signature = &self.executable.signature;
         let state = &mut *lock(&channel.state);
-        signature.bind(&self.desc, args, &mut state.bindings)?;
+        bind::bind(signature, &self.desc, args, &mut state.bindings)?;
         let given = |id| bind::given(args, id);
-        self.executable.with_variant(channel, state, given, |state, variant| {
-            signature.check(&state.bindings, args, variant)?;
-            let is_shown = verbose::shows_execution(&variant.problem);
-            let start =
-                is_shown.then(|| channel.watched.finish().map(|()| Instant::now())).transpose()?;
-            let scratchpad = signature.scratchpad(&state.bindings, &variant.plan);
-            let event = if state.bindings.iter().any(|binding| binding.host.is_some()) {
-                let staging = Staging { channel, ports: &signature.ports, variant, order };
-                staging.run(state, scratchpad, args)?
-            } else {
-                channel.run(state, variant, scratchpad, order)?
-            };
-            if let Some(start) = start {
-                channel.watched.finish()?;
-                let (engine, name) = (self.desc.engine_label(), &variant.plan.name);
-                verbose::timed("exec", &engine, &variant.problem, name, start.elapsed());
-            }
-            Ok(event)
-        })
+        let unaligned = bind::unaligned(signature, &state.bindings);
+        let absent = bind::absent(signature, &state.bindings);
+        let compiler = channel.backend.compiler();
+        let variant =
+            &**self.executable.variant(compiler, channel.slot, unaligned, absent, given)?;
+        bind::check(signature, &state.bindings, args, variant)?;
+        let is_shown = verbose::shows_execution(&variant.problem);
+        let start =
+            is_shown.then(|| channel.watched.finish().map(|()| Instant::now())).transpose()?;
+        let scratchpad = bind::scratchpad(signature, &state.bindings, &variant.plan);
+        let event = if state.bindings.iter().any(|binding| binding.host.is_some()) {
+            let staging = Staging { channel, ports: &signature.ports, variant, order };
+            staging.run(state, scratchpad, args)?
+        } else {
+            channel.run(state, variant, scratchpad, order)?
+        };
+        if let Some(start) = start {
+            channel.watched.finish()?;
+            let (engine, name) = (self.desc.engine_label(), &variant.plan.name);
+            verbose::timed("exec", &engine, &variant.problem, name, start.elapsed());
+        }
+        Ok(event)
     }
 }
 

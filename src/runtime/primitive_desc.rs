@@ -1,17 +1,14 @@
 //! A primitive descriptor: a resolved problem, and the implementation chosen for it.
 
-use std::ffi::{CStr, CString};
-use std::sync::{Arc, OnceLock};
+use std::ffi::CStr;
+use std::sync::Arc;
 
-use super::backend::Backend;
-use super::compiling::blob::{Digest, digest};
-use super::compiling::planning;
+use super::compiling::blob::Digest;
+use super::compiling::choice::Choice;
 use super::engine::{Engine, EngineKind};
-use crate::desc::{DataType, MemoryDesc, ScratchpadMode};
-use crate::device::{Target, Tier};
+use crate::desc::MemoryDesc;
 use crate::error::{Error, Result};
 use crate::ops::{self, Problem};
-use crate::plan::{Plan, SCRATCH_ALIGNMENT};
 
 #[derive(Clone)]
 pub struct PrimitiveDesc {
@@ -24,67 +21,12 @@ pub struct PrimitiveDesc {
     is_clone: bool,
 }
 
-/// One implementation of a resolved problem. It holds nothing of OpenCL's.
-pub(crate) struct Choice {
-    pub problem: Arc<Problem>,
-    pub tier: Tier,
-    /// For aligned arguments. `None` until an execution gives the run-time dims.
-    pub plan: Option<Arc<Plan>>,
-    pub name: CString,
-    /// The zero descriptor unless the caller is to pass one.
-    pub scratchpad: MemoryDesc,
-    /// Covers the device, the problem and every kernel's source.
-    pub id: Digest,
-    /// It takes a second plan, so it waits until it is needed.
-    allowance: OnceLock<usize>,
-}
-
-impl Choice {
-    /// The first implementation, from `tier` on, that the driver is not known to refuse.
-    fn new(backend: &Backend, problem: Arc<Problem>, tier: Tier) -> Result<Self> {
-        let target = Target { device: &backend.device, tier, unaligned: &[] };
-        let planned =
-            (!problem.has_runtime_dims()).then(|| planning::within_limits(&problem, target));
-        let (tier, plan) =
-            planned.transpose()?.map_or((tier, None), |(tier, plan)| (tier, Some(plan)));
-        let kernels = || plan.iter().flat_map(|plan| &plan.steps).map(|step| &step.kernel);
-        let is_refused = kernels().any(|kernel| backend.cache.programs.refusal(kernel).is_some());
-        if let Some(next) = tier.next().filter(|_| is_refused) {
-            return Self::new(backend, problem, next);
-        }
-        let name = match (&plan, tier) {
-            (Some(plan), _) => plan.name.clone(),
-            (None, Tier::General) => "ocl:runtime_dims:ref".into(),
-            (None, _) => format!("ocl:runtime_dims:{}", tier.name()),
-        };
-        let kernel_ids: Vec<_> = kernels().map(|kernel| kernel.id).collect();
-        let id = digest(&(backend.id, &problem, tier, &name, kernel_ids));
-        let name = CString::new(name).expect("a plan's name is text");
-        let (plan, (scratchpad, allowance)) = (plan.map(Arc::new), Default::default());
-        let mut choice = Self { problem, tier, plan, name, scratchpad, id, allowance };
-        if choice.problem.attr.scratchpad == ScratchpadMode::User
-            && let bytes @ 1.. = choice.allowance(backend)
-        {
-            // The caller's may start anywhere.
-            let dims = [(bytes + SCRATCH_ALIGNMENT) as i64];
-            choice.scratchpad = MemoryDesc::row_major(&dims, DataType::U8)?;
-        }
-        Ok(choice)
-    }
-
-    /// The scratch that any execution may take.
-    pub fn allowance(&self, backend: &Backend) -> usize {
-        let target = Target { device: &backend.device, tier: self.tier, unaligned: &[] };
-        let find = || planning::allowance(&self.problem, target, self.plan.as_deref());
-        *self.allowance.get_or_init(find)
-    }
-}
-
 impl PrimitiveDesc {
     pub fn new(engine: Arc<Engine>, problem: Problem) -> Result<Self> {
         let backend = engine.backend()?;
         let choice = backend.cache.choice(problem, |problem| {
-            Choice::new(backend, ops::resolve(problem, &backend.device)?.into(), backend.tier())
+            let resolved = ops::resolve(problem, &backend.device)?;
+            Choice::new(backend.compiler(), resolved.into(), backend.tier())
         })?;
         Ok(Self { engine, ends: None, choice, earlier: Vec::new(), is_clone: false })
     }
@@ -106,7 +48,8 @@ impl PrimitiveDesc {
     pub fn next_implementation(&mut self) -> Result<()> {
         let mut tier = self.choice.tier.next().filter(|_| !self.is_clone && self.ends.is_none());
         while let Some(next) = tier {
-            let choice = Choice::new(self.engine.backend()?, self.choice.problem.clone(), next)?;
+            let choice =
+                Choice::new(self.engine.backend()?.compiler(), self.choice.problem.clone(), next)?;
             if choice.name != self.choice.name {
                 self.earlier.push(std::mem::replace(&mut self.choice, choice.into()));
                 return Ok(());
@@ -153,7 +96,7 @@ impl PrimitiveDesc {
     /// The most scratch that the library takes for an execution.
     pub fn memory_consumption(&self) -> usize {
         let backend = self.engine.backend().ok().filter(|_| self.scratchpad().is_zero());
-        backend.map_or(0, |backend| self.choice.allowance(backend))
+        backend.map_or(0, |backend| self.choice.allowance(backend.compiler()))
     }
 
     pub fn cache_blob_id(&self) -> &Digest {

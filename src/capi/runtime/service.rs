@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use crate::abi::dnnl_status_t;
 use crate::capi::boundary::{boundary, out};
 use crate::invalid;
-use crate::runtime::compiling::cache;
+use crate::runtime::compiling::{cache_capacity, set_cache_capacity};
 use crate::runtime::diagnostics::verbose;
 
 /// Gives how many primitives the cache keeps for each device and context.
@@ -13,7 +13,7 @@ use crate::runtime::diagnostics::verbose;
 pub unsafe extern "C" fn dnnl_get_primitive_cache_capacity(capacity: *mut c_int) -> dnnl_status_t {
     boundary(|| {
         // SAFETY: the module's contract.
-        unsafe { out(capacity, "capacity")? }.write(cache::capacity() as c_int);
+        unsafe { out(capacity, "capacity")? }.write(cache_capacity() as c_int);
         Ok(())
     })
 }
@@ -24,7 +24,7 @@ pub unsafe extern "C" fn dnnl_get_primitive_cache_capacity(capacity: *mut c_int)
 pub extern "C" fn dnnl_set_primitive_cache_capacity(capacity: c_int) -> dnnl_status_t {
     boundary(|| {
         let negative = |_| invalid!("the cache's capacity cannot be {capacity}");
-        capacity.try_into().map(cache::set_capacity).map_err(negative)
+        capacity.try_into().map(set_cache_capacity).map_err(negative)
     })
 }
 

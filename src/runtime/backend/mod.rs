@@ -8,9 +8,10 @@ mod spent_queues;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use super::compiling::blob::Digest;
+use super::compiling::compiler::Compiler;
 use super::compiling::contexts::{Lease, Origin};
-use super::compiling::per_stream::LaneNumbers;
-use super::compiling::{blob, contexts, program};
+use super::compiling::per_stream::StreamSlots;
+use super::compiling::{blob, contexts};
 use super::host::settings::settings;
 use crate::device::{Device, Tier};
 use crate::error::{Error, Result};
@@ -28,7 +29,7 @@ static BACKENDS: Mutex<Vec<Weak<Backend>>> = Mutex::new(Vec::new());
 
 pub struct Backend {
     pub cache: Lease,
-    pub lanes: LaneNumbers,
+    pub stream_slots: StreamSlots,
     pub device: Device,
     /// What cache blobs and disk entries are tied to.
     pub id: Digest,
@@ -75,7 +76,7 @@ impl Backend {
         let sibling = siblings.next();
         let backend = Arc::new(Self {
             cache,
-            lanes: LaneNumbers::default(),
+            stream_slots: StreamSlots::default(),
             id: blob::device_id(&device),
             heap: sibling.map_or_else(|| own_heap.into(), |sibling| sibling.heap.clone()),
             downloads: sibling.map_or_else(Arc::default, |sibling| sibling.downloads.clone()),
@@ -89,12 +90,17 @@ impl Backend {
         });
         backends.push(Arc::downgrade(&backend));
         drop(backends);
-        program::start_loader(&backend);
+        backend.compiler().start_loader();
         Ok(backend)
     }
 
     fn all() -> Vec<Arc<Self>> {
         lock(&BACKENDS).iter().filter_map(Weak::upgrade).collect()
+    }
+
+    pub fn compiler(&self) -> Compiler<'_> {
+        let Self { context, device_id, device, id, cache, .. } = self;
+        Compiler { context, device_id, device, id, programs: &cache.programs }
     }
 
     /// The fastest that the device has and the settings allow.

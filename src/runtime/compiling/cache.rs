@@ -1,20 +1,17 @@
 //! The primitive cache: a backend's most recently used plans and executables.
 
-use std::hash::Hash;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex};
 
-use lru::LruCache;
-
 use super::blob::Digest;
-use super::contexts;
+use super::choice::Choice;
 use super::executable::Executable;
 use super::program::Programs;
 use crate::desc::environment_variable;
 use crate::error::Result;
+use crate::lru::Lru;
 use crate::ops::Problem;
 use crate::runtime::host::settings::understood;
-use crate::runtime::primitive_desc::Choice;
 use crate::sync::lock;
 
 const DEFAULT_CAPACITY: usize = 1024;
@@ -32,50 +29,50 @@ pub fn capacity() -> usize {
     CAPACITY.load(SeqCst)
 }
 
-pub fn set_capacity(capacity: usize) {
+/// A cache that exists follows at its next [`PrimitiveCache::resize`].
+pub(super) fn store_capacity(capacity: usize) {
     CAPACITY.store(capacity, SeqCst);
-    contexts::trim();
 }
 
-#[derive(Default)]
 pub struct PrimitiveCache {
-    pub(crate) programs: Programs,
+    pub programs: Programs,
     /// By the problem as the caller put it, so that a hit skips resolving and planning.
-    choices: Recent<Problem, Arc<Choice>>,
+    choices: Lru<Problem, Arc<Choice>>,
     /// By the choice's id. A slot is locked while it is filled.
-    executables: Recent<Digest, Arc<Mutex<Option<Arc<Executable>>>>>,
+    executables: Lru<Digest, Arc<Mutex<Option<Arc<Executable>>>>>,
 }
 
 impl PrimitiveCache {
-    pub(crate) fn trim(&self) {
-        self.choices.trim();
-        self.executables.trim();
+    pub(super) fn new() -> Self {
+        let (choices, executables) = (Lru::new(capacity()), Lru::new(capacity()));
+        Self { programs: Programs::default(), choices, executables }
     }
 
-    pub(crate) fn has_executables(&self) -> bool {
-        !lock(&self.executables.0).is_empty()
+    pub(super) fn resize(&self) {
+        self.choices.set_capacity(capacity());
+        self.executables.set_capacity(capacity());
     }
 
-    pub(crate) fn choice(
+    pub(super) fn has_executables(&self) -> bool {
+        !self.executables.is_empty()
+    }
+
+    pub fn choice(
         &self,
         problem: Problem,
         choose: impl FnOnce(Problem) -> Result<Choice>,
     ) -> Result<Arc<Choice>> {
-        let cached = lock(&self.choices.0).get(&problem).cloned();
-        if let Some(choice) = cached {
-            return Ok(choice);
+        match self.choices.get(&problem) {
+            Some(choice) if !choice.is_refused(&self.programs) => return Ok(choice),
+            Some(refused) => self.choices.retain(|_, choice| !Arc::ptr_eq(choice, &refused)),
+            None => {}
         }
         let choice = Arc::new(choose(problem.clone())?);
         Ok(self.choices.get_or_insert(problem, || choice))
     }
 
-    /// For when the tier that they chose turns out not to build.
-    pub(crate) fn forget_choices(&self) {
-        lock(&self.choices.0).clear();
-    }
-
     /// The executable, and whether it was already there.
-    pub(crate) fn executable(
+    pub fn executable(
         &self,
         id: Digest,
         build: impl FnOnce() -> Result<Executable>,
@@ -86,30 +83,5 @@ impl PrimitiveCache {
             Some(executable) => (executable.clone(), true),
             None => (slot.insert(Arc::new(build()?)).clone(), false),
         })
-    }
-}
-
-struct Recent<K: Hash + Eq, V>(Mutex<LruCache<K, V>>);
-
-impl<K: Hash + Eq, V> Default for Recent<K, V> {
-    fn default() -> Self {
-        Self(Mutex::new(LruCache::unbounded()))
-    }
-}
-
-impl<K: Hash + Eq, V: Clone> Recent<K, V> {
-    fn get_or_insert(&self, key: K, make: impl FnOnce() -> V) -> V {
-        let value = lock(&self.0).get_or_insert(key, make).clone();
-        self.trim();
-        value
-    }
-
-    fn trim(&self) {
-        let mut entries = lock(&self.0);
-        let excess = entries.len().saturating_sub(capacity());
-        let evicted: Vec<_> = (0..excess).map(|_| entries.pop_lru()).collect();
-        // Releasing a program calls the driver, which others need not wait for.
-        drop(entries);
-        drop(evicted);
     }
 }

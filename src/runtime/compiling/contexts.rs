@@ -4,11 +4,12 @@
 //! library makes for a device stays. Of the callers' own, only the latest few do.
 
 use std::ops::Deref;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use super::cache;
 use super::cache::PrimitiveCache;
 use crate::error::Result;
+use crate::lru::Lru;
 use crate::opencl::{Context, DeviceId, is_forked};
 use crate::sync::lock;
 
@@ -17,12 +18,12 @@ const MAX_IDLE_PER_DEVICE: usize = 2;
 /// Sub-devices come and go without end.
 const MAX_IDLE: usize = 16;
 
-/// The most recently used first.
-static ENTRIES: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
+/// By the handles of the context and the device. [`evict`] bounds it, and not a capacity.
+static ENTRIES: LazyLock<Lru<[usize; 2], Arc<Entry>>> = LazyLock::new(|| Lru::new(usize::MAX));
 
+/// It is in use while anything but [`ENTRIES`] refers to it.
 struct Entry {
-    cache: Arc<PrimitiveCache>,
-    leases: usize,
+    cache: PrimitiveCache,
     origin: Origin,
     context: Context,
     device: DeviceId,
@@ -36,19 +37,18 @@ pub enum Origin {
 }
 
 /// Keeps the cache of one device and context from being dropped.
-pub struct Lease(Arc<PrimitiveCache>);
+pub struct Lease(Option<Arc<Entry>>);
+
+fn key(context: &Context, device: &DeviceId) -> [usize; 2] {
+    [context.raw() as usize, device.raw() as usize]
+}
 
 impl Lease {
     pub fn new(device: &DeviceId, context: &Context, origin: Origin) -> Result<Self> {
+        let key = key(context, device);
         let (device, context) = (device.share()?, context.share()?);
-        let mut entries = lock(&ENTRIES);
-        let found = entries.iter().position(|it| it.context == context && it.device == device);
-        let at = found.unwrap_or(entries.len());
-        if found.is_none() {
-            entries.push(Entry { cache: Arc::default(), leases: 0, origin, context, device });
-        }
-        entries[at].leases += 1;
-        Ok(Self(entries[at].cache.clone()))
+        let entry = || Arc::new(Entry { cache: PrimitiveCache::new(), origin, context, device });
+        Ok(Self(Some(ENTRIES.get_or_insert(key, entry))))
     }
 }
 
@@ -56,7 +56,7 @@ impl Deref for Lease {
     type Target = PrimitiveCache;
 
     fn deref(&self) -> &PrimitiveCache {
-        &self.0
+        &self.0.as_ref().expect("only the drop takes it").cache
     }
 }
 
@@ -65,38 +65,36 @@ impl Drop for Lease {
         if is_forked() {
             return;
         }
-        let mut entries = lock(&ENTRIES);
-        if let Some(at) = entries.iter().position(|it| Arc::ptr_eq(&it.cache, &self.0)) {
-            entries[at].leases -= 1;
-            entries[..=at].rotate_right(1);
+        // An entry's last use is the end of its last lease.
+        if let Some(entry) = self.0.take() {
+            ENTRIES.get(&key(&entry.context, &entry.device));
         }
-        drop(entries);
         evict();
     }
 }
 
 /// The context that the library has made for this device, if it is still there.
 pub fn of_library(device: &DeviceId) -> Result<Option<Context>> {
-    let entries = lock(&ENTRIES);
-    let found = entries.iter().find(|it| it.origin == Origin::Library && it.device == *device);
+    let found = ENTRIES.find(|_, it| it.origin == Origin::Library && it.device == *device);
     found.map(|entry| entry.context.share()).transpose()
 }
 
-/// Brings every cache within the capacity.
-pub fn trim() {
-    if is_forked() {
-        return;
+/// Sets how many primitives each cache keeps, and brings them all within that.
+pub fn set_cache_capacity(capacity: usize) {
+    static SETTING: Mutex<()> = Mutex::new(());
+    let _alone = (!is_forked()).then(|| lock(&SETTING));
+    cache::store_capacity(capacity);
+    if !is_forked() {
+        ENTRIES.values().iter().for_each(|entry| entry.cache.resize());
+        evict();
     }
-    let caches: Vec<_> = lock(&ENTRIES).iter().map(|entry| entry.cache.clone()).collect();
-    caches.iter().for_each(|cache| cache.trim());
-    evict();
 }
 
 fn evict() {
     // The devices of the callers' idle contexts that stay.
     let mut idle = Vec::new();
-    let mut stays = |entry: &Entry| match entry.origin {
-        _ if entry.leases > 0 => true,
+    ENTRIES.retain(|_, entry| match entry.origin {
+        _ if Arc::strong_count(entry) > 1 => true,
         Origin::Library => cache::capacity() > 0,
         Origin::Caller => {
             let on_device = idle.iter().filter(|&&device| device == entry.device.raw()).count();
@@ -105,7 +103,5 @@ fn evict() {
             idle.extend(stays.then(|| entry.device.raw()));
             stays
         }
-    };
-    // Releasing a context takes long, so that happens once the lock is free.
-    let _evicted: Vec<_> = lock(&ENTRIES).extract_if(.., |entry| !stays(entry)).collect();
+    });
 }

@@ -1,23 +1,24 @@
 //! A problem's plans with their programs built: what the primitive cache shares.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use super::blob::Digest;
-use super::per_stream::Lanes;
+use super::choice::Choice;
+use super::compiler::Compiler;
+use super::per_stream::PerStream;
 use super::planning;
-use super::program::{Program, Programs};
+use super::program::Program;
+use super::signature::Signature;
 use crate::desc::{ArgId, MemoryDesc, arg};
 use crate::device::{Target, Tier};
 use crate::error::{Error, Result};
+use crate::lru::Lru;
 use crate::opencl::BuildError;
 use crate::ops::Problem;
 use crate::plan::{MAX_SCALAR_BYTES, Plan, Slot, Step};
-use crate::runtime::backend::Backend;
 use crate::runtime::diagnostics::verbose;
-use crate::runtime::executing::bind::Signature;
-use crate::runtime::executing::channel::{Channel, State};
-use crate::runtime::primitive_desc::Choice;
 use crate::sync::lock;
 
 /// How many variants besides the main one are kept for each stream.
@@ -26,10 +27,9 @@ const VARIANTS: usize = 8;
 pub struct Executable {
     pub signature: Signature,
     /// For aligned arguments, none of them absent. `None` where there are run-time dims.
-    pub main: Option<Variant>,
+    pub main: Option<Arc<Variant>>,
     choice: Arc<Choice>,
-    /// The most recently used first.
-    others: Lanes<Vec<Variant>>,
+    others: PerStream<Lru<Deviation, Arc<Variant>>>,
     /// Of every variant so far: shapes come and go, but few sources serve them all.
     programs: Mutex<HashMap<Digest, Arc<Program>>>,
 }
@@ -45,8 +45,13 @@ pub struct Variant {
     pub needs: Vec<usize>,
     /// For each port, as [`Signature::described`].
     pub described: Vec<Option<usize>>,
+}
+
+/// How an execution differs from what the main variant is for.
+#[derive(PartialEq, Eq, Hash)]
+struct Deviation {
     unaligned: Vec<ArgId>,
-    /// The optional arguments that `problem` lacks.
+    /// The optional arguments that have no storage.
     absent: Vec<ArgId>,
     /// The descriptors that gave the run-time dims.
     given: Vec<(ArgId, MemoryDesc)>,
@@ -74,85 +79,85 @@ pub enum Source {
 pub type Binaries<'a> = [(&'a Digest, &'a [u8])];
 
 impl Executable {
-    pub fn new(backend: &Backend, choice: Arc<Choice>, binaries: &Binaries) -> Result<Self> {
+    pub fn new(compiler: Compiler, choice: Arc<Choice>, binaries: &Binaries) -> Result<Self> {
         let signature = Signature::new(&choice.problem, &choice.scratchpad);
         let (others, programs) = Default::default();
         let mut executable = Self { signature, main: None, choice, others, programs };
         if let Some(plan) = executable.choice.plan.clone() {
             let problem = executable.choice.problem.clone();
             executable.main =
-                Some(executable.build(backend, problem, Vec::new(), Some(plan), binaries)?);
+                Some(executable.build(compiler, problem, &[], Some(plan), binaries)?);
         }
         Ok(executable)
     }
 
-    /// Lends the variant for one execution, and builds it on its first use.
+    /// The variant for one execution, which is built on its first use.
     /// `given` answers with the descriptor of the memory that was passed for an argument.
-    pub fn with_variant<'a, T>(
+    pub fn variant<'a>(
         &self,
-        Channel { backend, lane, .. }: &Channel,
-        state: &mut State,
+        compiler: Compiler,
+        stream_slot: usize,
+        unaligned: impl Iterator<Item = ArgId> + Clone,
+        absent: impl Iterator<Item = ArgId> + Clone,
         given: impl Fn(ArgId) -> &'a MemoryDesc,
-        body: impl FnOnce(&mut State, &Variant) -> Result<T>,
-    ) -> Result<T> {
-        let unaligned = || self.signature.unaligned(&state.bindings);
-        let absent = || self.signature.absent(&state.bindings);
-        let is_usual = unaligned().chain(absent()).next().is_none();
+    ) -> Result<Cow<'_, Arc<Variant>>> {
+        let is_usual = unaligned.clone().chain(absent.clone()).next().is_none();
+        // Borrowed, so that streams do not contend for its count of references.
         if let Some(main) = self.main.as_ref().filter(|_| is_usual) {
-            return body(state, main);
+            return Ok(Cow::Borrowed(main));
         }
-        let mut others = self.others.lock(*lane);
-        let fits = |variant: &Variant| {
-            unaligned().eq(variant.unaligned.iter().copied())
-                && absent().eq(variant.absent.iter().copied())
-                && variant.given.iter().all(|(id, d)| d == given(*id))
+        let others = self.others.get_or_init(stream_slot, || Lru::new(VARIANTS));
+        let found = others.find(|known, _| {
+            unaligned.clone().eq(known.unaligned.iter().copied())
+                && absent.clone().eq(known.absent.iter().copied())
+                && known.given.iter().all(|(id, desc)| desc == given(*id))
+        });
+        if let Some(variant) = found {
+            return Ok(Cow::Owned(variant));
+        }
+        let mut deviation = Deviation {
+            unaligned: unaligned.collect(),
+            absent: absent.collect(),
+            given: Vec::new(),
         };
-        match others.iter().position(fits) {
-            Some(at) => others[..=at].rotate_right(1),
-            None => {
-                let (mut problem, mut asked) = (self.choice.problem.clone(), Vec::new());
-                let absent: Vec<_> = absent().collect();
-                if !absent.is_empty() {
-                    problem = problem.without(&absent).into();
-                }
-                if self.main.is_none() {
-                    let ask = |id| {
-                        asked.push((id, given(id).clone()));
-                        given(id)
-                    };
-                    problem = problem.with_runtime_descs(ask)?.into();
-                }
-                let variant = self.build(backend, problem, unaligned().collect(), None, &[])?;
-                others.truncate(VARIANTS - 1);
-                others.insert(0, Variant { absent, given: asked, ..variant });
-            }
+        let mut problem = self.choice.problem.clone();
+        if !deviation.absent.is_empty() {
+            problem = problem.without(&deviation.absent).into();
         }
-        body(state, &others[0])
+        if self.main.is_none() {
+            let ask = |id| {
+                deviation.given.push((id, given(id).clone()));
+                given(id)
+            };
+            problem = problem.with_runtime_descs(ask)?.into();
+        }
+        let variant = self.build(compiler, problem, &deviation.unaligned, None, &[])?;
+        Ok(Cow::Owned(others.get_or_insert(deviation, || variant)))
     }
 
     /// Builds `plan`, or one made here, and plans again while the driver will not have it: with
     /// smaller work-groups, or on a slower tier.
     fn build(
         &self,
-        backend: &Backend,
+        compiler: Compiler,
         problem: Arc<Problem>,
-        unaligned: Vec<ArgId>,
+        unaligned: &[ArgId],
         mut plan: Option<Arc<Plan>>,
         binaries: &Binaries,
-    ) -> Result<Variant> {
-        let (mut tier, mut device) = (self.choice.tier, backend.device.clone());
+    ) -> Result<Arc<Variant>> {
+        let (mut tier, mut device) = (self.choice.tier, compiler.device.clone());
         loop {
-            let target = Target { device: &device, tier, unaligned: &unaligned };
+            let target = Target { device: &device, tier, unaligned };
             let plan = match plan.take() {
                 Some(plan) => plan,
                 None => {
-                    let allowance = self.choice.allowance(backend);
+                    let allowance = self.choice.allowance(compiler);
                     let (fitting, plan) = planning::within_allowance(&problem, target, allowance)?;
                     tier = fitting;
                     Arc::new(plan)
                 }
             };
-            let launches = match (self.launches(backend, &plan, tier, binaries), tier.next()) {
+            let launches = match (self.launches(compiler, &plan, tier, binaries), tier.next()) {
                 (Err(BuildError::Refused(_)), Some(next)) => {
                     tier = next;
                     continue;
@@ -164,17 +169,7 @@ impl Executable {
             let Some((most, _)) = exceeded.min() else {
                 let needs = self.signature.needs(&problem, &plan);
                 let described = self.signature.described(&problem);
-                let (absent, given) = Default::default();
-                return Ok(Variant {
-                    problem,
-                    plan,
-                    launches,
-                    needs,
-                    described,
-                    unaligned,
-                    absent,
-                    given,
-                });
+                return Ok(Arc::new(Variant { problem, plan, launches, needs, described }));
             };
             if (1..device.max_group_size).contains(&most) {
                 device.max_group_size = most;
@@ -187,7 +182,7 @@ impl Executable {
 
     fn launches(
         &self,
-        backend: &Backend,
+        compiler: Compiler,
         plan: &Plan,
         tier: Tier,
         binaries: &Binaries,
@@ -196,21 +191,15 @@ impl Executable {
         for (index, step) in plan.steps.iter().enumerate().filter(|(_, step)| step.groups > 0) {
             let kernel = &step.kernel;
             let binary = binaries.iter().find(|(id, _)| **id == kernel.id).map(|found| found.1);
-            let program =
-                Programs::get(backend, kernel, binary).inspect_err(|error| match error {
-                    // The last tier has no substitute, so it is tried again each time.
-                    BuildError::Refused(_) if tier.next().is_none() => {
-                        backend.cache.programs.pardon(kernel)
-                    }
-                    BuildError::Refused(error) if backend.cache.programs.refuse(kernel, error) => {
-                        backend.cache.forget_choices();
-                        let name = &plan.name;
-                        verbose::warn(&format!(
-                            "{name} is passed over for a slower kernel: {error}"
-                        ));
-                    }
-                    _ => {}
-                })?;
+            let program = compiler.program(kernel, binary).inspect_err(|error| match error {
+                // The last tier has no substitute, so it is tried again each time.
+                BuildError::Refused(_) if tier.next().is_none() => compiler.programs.pardon(kernel),
+                BuildError::Refused(error) if compiler.programs.refuse(kernel, error) => {
+                    let name = &plan.name;
+                    verbose::warn(&format!("{name} is passed over for a slower kernel: {error}"));
+                }
+                _ => {}
+            })?;
             lock(&self.programs).entry(program.id).or_insert_with(|| program.clone());
             launches.push(self.connect(plan, index, program)?);
         }

@@ -20,7 +20,7 @@ pub fn within_limits(problem: &Problem, target: Target) -> Result<(Tier, Plan)> 
     let plan = ops::plan(problem, target)?;
     let bytes = plan.most_scratch_bytes();
     match target.tier.next() {
-        _ if bytes <= most_scratch(target) => Ok((target.tier, plan)),
+        _ if bytes <= max_scratch(target) => Ok((target.tier, plan)),
         Some(tier) => within_limits(problem, Target { tier, ..target }),
         None => Err(Error::OutOfMemory(format!(
             "{}: {bytes} bytes of scratch are needed, but {} allows {} at once",
@@ -54,7 +54,7 @@ pub fn allowance(problem: &Problem, target: Target, main: Option<&Plan>) -> usiz
             fixed.saturating_add(if is_matmul { RUN_TIME_SCRATCH } else { 0 })
         }
     };
-    bytes.min(most_scratch(target))
+    bytes.min(max_scratch(target))
 }
 
 /// The fastest plan within `allowance`, from the target's tier on. Without one, the fastest of all.
@@ -68,7 +68,7 @@ pub fn within_allowance(
         // A plan for no alignment at all is what the allowance was made to cover.
         for unaligned in [target.unaligned, &all] {
             let plan = ops::plan(problem, Target { tier, unaligned, ..target })?;
-            let can_be_had = plan.most_scratch_bytes() <= most_scratch(target);
+            let can_be_had = plan.most_scratch_bytes() <= max_scratch(target);
             if can_be_had && plan.least_scratch_bytes() <= allowance {
                 return Ok((tier, plan));
             }
@@ -78,7 +78,7 @@ pub fn within_allowance(
 }
 
 /// Leaves the room to align it.
-fn most_scratch(target: Target) -> usize {
+fn max_scratch(target: Target) -> usize {
     (target.device.max_allocation_bytes as usize).saturating_sub(SCRATCH_ALIGNMENT)
 }
 

@@ -13,9 +13,8 @@ use std::time::Instant;
 use super::dump::label;
 use crate::log;
 use crate::opencl::Event;
-use crate::ops::describe;
+use crate::ops::{Problem, describe};
 use crate::plan::Kernel;
-use crate::runtime::compiling::executable::Variant;
 use crate::runtime::host::settings::settings;
 use crate::runtime::host::system;
 use crate::sync::lock;
@@ -120,12 +119,18 @@ impl Track {
     }
 
     /// `event` belongs to a launch of `kernel` that has just been queued.
-    pub(crate) fn launched(self: &Arc<Self>, event: Event, kernel: &Kernel, variant: &Variant) {
+    pub(crate) fn launched(
+        self: &Arc<Self>,
+        event: Event,
+        kernel: &Kernel,
+        problem: &Problem,
+        implementation: &str,
+    ) {
         let Some(trace) = current() else { return };
-        let (queued, problem) = (Instant::now(), describe(&variant.problem));
+        let (queued, problem) = (Instant::now(), describe(problem));
         let args = [
             ("kernel", label(kernel).as_str()),
-            ("implementation", &variant.plan.name),
+            ("implementation", implementation),
             ("propagation", problem.prop),
             ("tensors", &problem.descs),
             ("shape", &problem.shape),

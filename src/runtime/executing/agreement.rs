@@ -8,7 +8,7 @@
 
 use tinyvec::ArrayVec;
 
-use super::bind::ExecArg;
+use super::argument::ExecArg;
 use crate::desc::{ArgId, Blocking, DataType, Dims, Format, MAX_RANK, MemoryDesc, PostOp};
 use crate::desc::{arg, dims_text};
 use crate::error::Result;

@@ -22,7 +22,8 @@ pub struct Channel {
     /// Locked for a whole execution, so that two threads cannot mix their steps in one scratch.
     pub state: Mutex<State>,
     pub watched: Arc<WatchedQueue>,
-    pub lane: usize,
+    /// Its place in all that is kept for each stream.
+    pub slot: usize,
     pub is_out_of_order: bool,
     is_callers: bool,
     track: Option<Arc<Track>>,
@@ -87,7 +88,7 @@ impl Channel {
         Self {
             state: Mutex::new(State { profile, ..State::default() }),
             watched: backend.heap.watch(queue),
-            lane: backend.lanes.take(),
+            slot: backend.stream_slots.take(),
             is_out_of_order: mode.out_of_order,
             is_callers,
             track: has_times.then(|| Track::new(&backend.device.name)).flatten(),
@@ -178,7 +179,12 @@ impl Channel {
             previous =
                 self.launch(state, step, scratch, after, wants_event || self.track.is_some())?;
             if let (Some(track), Some(event)) = (&self.track, &previous) {
-                track.launched(event.share()?, &step.0.kernel, variant);
+                track.launched(
+                    event.share()?,
+                    &step.0.kernel,
+                    &variant.problem,
+                    &variant.plan.name,
+                );
                 previous = previous.filter(|_| wants_event);
             }
             if is_first && is_profiling {
@@ -221,7 +227,7 @@ impl Channel {
             pattern[index / 64] |=
                 u64::from(matches!(pointer, KernelArg::Pointer(_))) << (index % 64);
         }
-        launch.program.with_instance(self.lane, pattern, |kernel| {
+        launch.program.with_instance(self.slot, pattern, |kernel| {
             let mut index = 0;
             for pointer in pointers() {
                 kernel.set_pointer(index, pointer, &self.backend.usm)?;
@@ -252,6 +258,6 @@ impl Drop for Channel {
         trace::write_ended();
         self.backend.downloads.forget_ended();
         self.backend.heap.forget(&self.watched);
-        self.backend.lanes.give_back(self.lane);
+        self.backend.stream_slots.give_back(self.slot);
     }
 }

@@ -2,11 +2,12 @@
 //!
 //! No event crosses from one context to another, so the host carries the data, and does the waiting.
 
-use super::bind::{ExecArg, Signature};
+use super::argument::ExecArg;
 use super::channel::{Channel, Order};
 use crate::desc::arg;
 use crate::error::Result;
 use crate::opencl::Event;
+use crate::runtime::compiling::signature::Signature;
 use crate::runtime::memory::object::Memory;
 use crate::runtime::primitive_desc::PrimitiveDesc;
 use crate::sync::lock;

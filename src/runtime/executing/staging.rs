@@ -7,13 +7,15 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use super::bind::{Binding, ExecArg, Port, Value};
+use super::argument::ExecArg;
+use super::bind::{Binding, Value};
 use super::channel::{Channel, Order, State};
 use crate::desc::{PostOp, arg};
 use crate::error::Result;
 use crate::opencl::{Address, Buffer, Event, Events, KernelArg};
 use crate::plan::ARGUMENT_ALIGNMENT;
 use crate::runtime::compiling::executable::Variant;
+use crate::runtime::compiling::signature::Port;
 use crate::runtime::host::system;
 use crate::runtime::host::system::HostBlock;
 use crate::runtime::memory::runs::{bytes_of, for_each_run, shares_bytes};
@@ -59,12 +61,14 @@ impl Staging<'_> {
     ) -> Result<Option<Event>> {
         let (channel, regions) = (self.channel, self.regions(&state.bindings));
         let downloads = &channel.backend.downloads;
-        let shared = self.regions_that_share_bytes(&regions)?;
+        let sharing = self.ports_that_share_bytes(&regions)?;
+        let shares = |region: &&Region| region.members.iter().any(|it| sharing.contains(&it.0));
+        let shared: Vec<_> = regions.iter().filter(shares).collect();
         let _alone =
             (self.order.is_asynchronous && !shared.is_empty()).then(|| lock(&SHARED_BYTES));
         downloads.forget_ended();
         let first = self.after_downloads_into(&shared)?;
-        let end = self.enqueue(state, &regions, first, scratchpad).and_then(|end| {
+        let end = self.enqueue(state, &regions, &sharing, first, scratchpad).and_then(|end| {
             let returned = self.order.wants_event && channel.is_out_of_order;
             let returned = returned.then(|| end.share()).transpose()?;
             if !self.order.is_asynchronous {
@@ -96,6 +100,7 @@ impl Staging<'_> {
         &self,
         state: &mut State,
         regions: &[Region],
+        sharing: &[usize],
         mut last: Option<Event>,
         scratchpad: Option<Value>,
     ) -> Result<Event> {
@@ -134,7 +139,8 @@ impl Staging<'_> {
         let mut last = self.channel.run(state, self.variant, scratchpad, order)?;
         for (region, buffer) in &staged {
             for &(port, address) in &region.members {
-                self.download(port, buffer, region.offset_of(address), address, &mut last)?;
+                let (offset, shares_bytes) = (region.offset_of(address), sharing.contains(&port));
+                self.download(port, shares_bytes, buffer, offset, address, &mut last)?;
             }
         }
         last.map_or_else(|| queue.marker(Events::default()), Ok)
@@ -164,15 +170,14 @@ impl Staging<'_> {
         Ok(writers)
     }
 
-    fn regions_that_share_bytes<'r>(&self, regions: &'r [Region]) -> Result<Vec<&'r Region>> {
+    /// The outputs of which some byte is only partly their own.
+    fn ports_that_share_bytes(&self, regions: &[Region]) -> Result<Vec<usize>> {
         let mut found = Vec::new();
-        for region in regions {
-            for &(port, _) in &region.members {
-                let Port { id, handle, is_output, .. } = self.ports[port];
-                let desc = self.variant.problem.desc(id).filter(|_| is_output);
-                if desc.map_or(Ok(false), |desc| shares_bytes(desc, handle))? {
-                    found.push(region);
-                }
+        for &(port, _) in regions.iter().flat_map(|region| &region.members) {
+            let Port { id, handle, is_output, .. } = self.ports[port];
+            let desc = self.variant.problem.desc(id).filter(|_| is_output);
+            if desc.map_or(Ok(false), |desc| shares_bytes(desc, handle))? {
+                found.push(port);
             }
         }
         Ok(found)
@@ -228,6 +233,7 @@ impl Staging<'_> {
     fn download(
         &self,
         port: usize,
+        shares_bytes: bool,
         buffer: &Buffer,
         offset: usize,
         host: Address,
@@ -239,7 +245,7 @@ impl Staging<'_> {
             let after = Events::default().or_later(last.as_ref());
             buffer.read(self.channel.queue(), offset + start..offset + start + bytes, to, after)
         };
-        if self.order.is_asynchronous || desc.is_dense() && !shares_bytes(desc, handle)? {
+        if self.order.is_asynchronous || desc.is_dense() && !shares_bytes {
             return for_each_run(desc, handle, |bits| {
                 let run = bytes_of(bits);
                 *last = Some(read(run.start, run.len(), host.plus(run.start), last)?);

@@ -6,15 +6,6 @@ use crate::error::{Error, Result};
 use crate::opencl::{Address, Event};
 use crate::runtime::engine::Engine;
 
-/// Gives host memory to a CPU engine, or USM to a GPU engine.
-pub trait Allocator: Send + Sync {
-    /// Null if it has none.
-    fn allocate(&self, engine: &Engine, bytes: usize) -> Address;
-
-    /// The memory is in use until `busy_until` ends.
-    fn free(&self, engine: &Engine, address: Address, busy_until: Option<&Event>);
-}
-
 /// Goes back when it is dropped.
 pub struct Loan {
     pub address: Address,
