@@ -6,7 +6,7 @@ use std::collections::{BinaryHeap, HashMap};
 use super::{LogicalTensor, Op, OpKind};
 use crate::error::{Error, Result};
 
-/// The most of [`Dag::side_tensors`] in a group, which keeps a kernel's parameters within any device's.
+/// Bounds a group's [`Dag::side_tensors`], which keeps a kernel's parameters within any device's.
 pub const MAX_SIDE_TENSORS: usize = 48;
 
 #[derive(Clone, Debug, Default)]

@@ -9,7 +9,7 @@ mod attributes;
 pub mod describe;
 mod description;
 mod dispatch;
-pub mod epilogue;
+mod epilogue;
 pub mod layout;
 mod limits;
 mod lowering;

@@ -1,4 +1,4 @@
-//! One stage of a partition while it is lowered: where its tensors are, and what its chain computes.
+//! A stage that is being lowered: where its tensors are, and what its chain computes.
 
 use super::arithmetic::binary;
 use super::parameters::{Chain, Eltwise, Home, Operand, Term};

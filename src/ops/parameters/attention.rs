@@ -14,7 +14,7 @@ pub struct Matrices {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Weights {
     Scores,
-    /// Along each row of scores. It also writes [`STATS`], [`ROW_MAX`] and [`ROW_SCALE`], if listed.
+    /// Along each row of scores. It also writes `STATS`, `ROW_MAX` and `ROW_SCALE`, if listed.
     Softmax {
         inf_as_zero: bool,
     },

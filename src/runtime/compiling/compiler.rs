@@ -44,8 +44,8 @@ impl Compiler<'_> {
         Ok(program)
     }
 
-    /// NVIDIA's driver takes 3 ms over the first binary that a process loads, and a tenth of that over
-    /// the others. An engine takes 200 ms to start, so it bears that better than a primitive does.
+    /// NVIDIA's driver takes 3 ms over the first binary that a process loads, and a tenth of that
+    /// over the others. An engine takes 200 ms to start, so it bears that better than a primitive.
     pub fn start_loader(self) {
         const EMPTY_PTX: &[u8] =
             b".version 7.0\n.target sm_50\n.address_size 64\n.entry empty() { ret; }\n";

@@ -64,7 +64,7 @@ impl Signature {
         self.ports.iter().map(need).collect()
     }
 
-    /// For each port, the place among `problem`'s arguments of the one that its memory must agree with.
+    /// For each port, the place in `problem` of the argument that its memory must agree with.
     pub fn described(&self, problem: &Problem) -> Vec<Option<usize>> {
         let place = |port: &Port| problem.arguments.iter().position(|it| it.id == port.id);
         self.ports.iter().map(|port| place(port).filter(|_| !port.is_opaque)).collect()
