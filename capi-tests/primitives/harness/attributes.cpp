@@ -160,10 +160,8 @@ std::string Attributes::describe() const {
 void draw_post_ops(Case &c, int kinds) {
     if (c.is_forward_of_backward()) return;
     // Upstream takes more kinds than it documents, and then so must we.
-    if (c.size == Size::small && kinds != with_all && c.cycle("other post-ops", 8) == 0) {
+    if (c.size == Size::small && kinds != with_all && c.cycle("other post-ops", 8) == 0)
         kinds = with_all;
-        c.may_refuse = true;
-    }
     if (c[DST].shares_with) kinds &= ~with_sum;
     if (c.size != Size::small) return draw_model_post_ops(c, kinds);
     for (int left = c.cycle("post-ops", {0, 0, 1, 2, 4}); left > 0 && kinds;) {
@@ -237,7 +235,6 @@ void maybe_add_dropout(Case &c) {
     if (c.size != Size::small || c.cycle("dropout", 8) != 0 || c.prop != dnnl_forward_training ||
         is_integer(dst.type) || !dst.layout.is_dense_order())
         return;
-    c.may_refuse = true;
     add_dropout(c);
 }
 

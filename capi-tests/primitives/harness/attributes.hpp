@@ -55,7 +55,7 @@ Tensor &add_scales(Case &c, int arg, int mask, Type type = f32, const Dims &grou
 Tensor &add_zero_points(Case &c, int arg, int mask, Type type = s32, const Dims &groups = {});
 Tensor &add_quantization(Case &c, const Quantization &quantization, Type type);
 void add_dropout(Case &c);
-// For primitives whose documentation does not list dropout, though upstream has it.
+// In one small case of eight, where it can apply.
 void maybe_add_dropout(Case &c);
 void add_stochastic_rounding(Case &c, Tensor &output);
 // Scales of dst that the primitive computes: by the MX rule if they are e8m0.

@@ -117,8 +117,6 @@ public:
     bool may_stay_finite = false;
     // A sum is too long for the general tier, which gives it to one work-item.
     bool has_vast_sum = false;
-    // No document promises this combination: `unimplemented` skips it, and a result is checked.
-    bool may_refuse = false;
     // Only anyDNN's documentation promises it, and upstream oneDNN may call it malformed.
     bool is_beyond_upstream = false;
     // How upstream oneDNN gets this case wrong; upstream_faults.cpp has the general rules.

@@ -160,8 +160,6 @@ void Runner::run_well_formed(Case &c, const Answer *upstream, Answer &answer) {
     if (upstream) compare_status(*upstream, answer.status);
     if (answer.status == dnnl_unimplemented && !library_is_anydnn())
         throw Skip{"unimplemented in upstream oneDNN on this CPU"};
-    if (answer.status == dnnl_unimplemented && c.may_refuse)
-        throw Skip{"unimplemented, and promised by no document"};
     if (answer.status == dnnl_out_of_memory && c.is_stretched())
         throw Skip{"the device has no room for its scratch"};
     require(answer.status, c.forward && !hint ? "creating the forward pass" : "creation");
