@@ -170,9 +170,11 @@ Rnn add_forward_pass(Case &c, Type type) {
     const Sizes s = draw_sizes(c, rnn, type, has_projection);
     if (is_int8) draw_data_quantization(c, rnn.quantization, type);
 
+    // Bounds grow along a long sequence, and again on the way back.
+    const double damping = s.steps > 9 || c.is_forward_of_backward() ? 0.5 : 1;
     const auto input = [&](int arg, const Dims &dims, Type of, double low = -1) {
         Tensor &t = c.input(arg, dims, of, draw_layout(c, arg, dims.size()));
-        const double most = is_factor(arg) ? largest_weight(dims[2]) : 1;
+        const double most = is_factor(arg) ? damping * largest_weight(dims[2]) : 1;
         if (is_integer(of))
             fill(c, t, lowest(of), highest(of));
         else

@@ -52,6 +52,20 @@ void check_output(Case &c, const Tensor &t, const Nums &want) {
                                  std::to_string(want.size()) + " elements are wrong" + examples);
 }
 
+// The elements whose bound is not finite, or is over half of the output's largest value.
+int64_t count_unbounded(const Case &c, const Tensor &t, const Nums &want) {
+    // The data is of order 1, so a bound this small checks a result that is all but zero.
+    double largest = 0x1p-9;
+    for (Num x : want)
+        if (std::isfinite(x.value))
+            largest = std::fmax(largest, std::fabs(round_to(t.type, x.value)));
+    return std::count_if(want.begin(), want.end(), [&](Num x) {
+        if (!std::isfinite(x.value + x.error)) return is_right(c, t, x, 1);
+        const Interval bounds = allowed(t, x);
+        return bounds.high - bounds.low > largest;
+    });
+}
+
 int primal_of(int gradient) {
     if (gradient == DNNL_ARG_DIFF_SCALE) return DNNL_ARG_SCALE;
     if (gradient == DNNL_ARG_DIFF_SHIFT) return DNNL_ARG_SHIFT;
@@ -127,6 +141,14 @@ void Checker::check_results() {
     // Last first: dst is wrong whenever the statistics or scales behind it are.
     for (auto t = case_.tensors.rbegin(); t != case_.tensors.rend(); ++t)
         if (t->is_output) check_output(case_, *t, want(*t));
+}
+
+void Checker::require_bounds() const {
+    for (const Tensor &t : case_.tensors)
+        if (const int64_t count = t.is_output ? count_unbounded(case_, t, want(t)) : 0;
+            2 * count > t.size())
+            throw Unbounded{arg_name(t.arg) + ": " + text(count) + " of " + text(t.size()) +
+                            " elements have no useful bound"};
 }
 
 const Nums &Checker::want(const Tensor &output) const {

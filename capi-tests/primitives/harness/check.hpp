@@ -12,12 +12,19 @@ struct Interval {
 };
 Interval allowed(const Tensor &output, Num want);
 
+// Thrown for a case that could hardly fail.
+struct Unbounded {
+    std::string what;
+};
+
 class Checker {
 public:
     // Computes the case's reference.
     explicit Checker(Case &c);
     // Throws unless every output's `got` is within the reference's bounds.
     void check_results();
+    // Throws `Unbounded` if most of an output could be anything. Valid after `check_results`.
+    void require_bounds() const;
     // An output's reference, attributes included. Valid after `check_results`.
     const Nums &want(const Tensor &output) const;
 

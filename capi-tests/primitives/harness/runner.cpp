@@ -24,6 +24,8 @@ extern "C" void report_crash(int signal) {
     std::raise(signal);
 }
 
+constexpr int max_redraws = 8;
+
 const char *const only_built = "its kernels were only built";
 
 Skip known_fault(const std::string &fault) { return {"upstream oneDNN " + fault}; }
@@ -80,10 +82,11 @@ void Runner::run_family(const Family &family) {
                     failed_ - failed, time.count());
 }
 
-void Runner::run_one(const Family &family, const std::string &size, int number) {
+void Runner::run_one(const Family &family, const std::string &size, int number, int redraws) {
     const bool malformed = size == "malformed";
+    const uint64_t seed = options_.seed + redraws * 1000003;
     const std::string key = "--primitive " + family.name + " --size " + size + " --seed " +
-                            std::to_string(options_.seed) + " --case " + std::to_string(number);
+                            std::to_string(seed) + " --case " + std::to_string(number);
     repeat_options = key + (options_.engine == dnnl_cpu               ? " --engine cpu"
                             : options_.storage == StorageKind::usm    ? " --storage usm"
                             : options_.storage == StorageKind::buffer ? " --storage buffer"
@@ -100,11 +103,12 @@ void Runner::run_one(const Family &family, const std::string &size, int number) 
            size == "fast" || size == "huge" ? Size::fast
            : size == "large"                ? Size::large
                                             : Size::small,
-           options_.seed, number);
+           seed, number);
     Answer answer;
     bool skipped = false;
     try {
         set_working_type(f32);
+        if (redraws && c.is_empty) throw Unbounded{"its other draws have no useful bound"};
         c.is_empty |= options_.mode == Mode::empty;
         c.is_infected = options_.mode == Mode::non_finite;
         c.executions = options_.repeats;
@@ -134,6 +138,12 @@ void Runner::run_one(const Family &family, const std::string &size, int number) 
             ++(upstream->results.empty() ? statuses_compared_ : results_compared_);
     } catch (const Skip &skip) {
         skipped = ++skipped_[skip.reason];
+    } catch (const Unbounded &unbounded) {
+        // It has run, but shown too little, so another seed's case takes its place.
+        if (options_.verbose) std::printf("    %s\n", unbounded.what.c_str());
+        if (!case_failed_ && !family.fixed_count && redraws < max_redraws)
+            return ++redrawn_, run_one(family, size, number, redraws + 1);
+        if (!case_failed_) report_failure(c, unbounded.what);
     } catch (const std::exception &error) {
         report_failure(c, error.what());
     }
@@ -212,6 +222,7 @@ void Runner::run_implementations(Case &c, PdRef hint, const Pd &pd, const Answer
         ran = true;
     } while (library_is_anydnn() && next_implementation(pd));
     if (!ran) throw Skip{options_.only_builds ? only_built : "no implementation has that name"};
+    if (!case_failed_) checker.require_bounds();
 }
 
 // A partition has one implementation, which ANYDNN_TIER chooses.
@@ -228,6 +239,7 @@ void Runner::run_partition(Case &c) {
     execute(c, device_, nullptr, workspace);
     checker.check_results();
     ++by_implementation_["a partition"];
+    checker.require_bounds();
 }
 
 void Runner::run_malformed(Case &c, const Answer *upstream, Answer &answer) {
@@ -271,6 +283,7 @@ int Runner::finish() {
         std::printf("%6d skipped: %s\n", count, reason.c_str());
         skipped += count;
     }
+    std::printf("%6d drawn again, since their bounds checked little\n", redrawn_);
     std::printf("%6d gradients checked by finite differences\n", differentiated_);
     if (!options_.compare_path.empty())
         std::printf("%6d results and %d other answers compared with upstream oneDNN\n",

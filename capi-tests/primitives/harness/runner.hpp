@@ -29,7 +29,7 @@ public:
     int finish();
 
 private:
-    void run_one(const Family &family, const std::string &size, int number);
+    void run_one(const Family &family, const std::string &size, int number, int redraws = 0);
     void run_well_formed(Case &c, const Answer *upstream, Answer &answer);
     void run_malformed(Case &c, const Answer *upstream, Answer &answer);
     Pd create(Case &c, PdRef hint, dnnl_status_t &status);
@@ -44,6 +44,6 @@ private:
     std::string implementation_;
     bool case_failed_ = false;
     int dealt_ = 0, passed_ = 0, failed_ = 0, results_compared_ = 0, statuses_compared_ = 0,
-        differentiated_ = 0;
+        differentiated_ = 0, redrawn_ = 0;
     std::map<std::string, int> skipped_, by_implementation_;
 };

@@ -13,6 +13,10 @@ bool is_exact(Num a) {
     return a.error == 0 && double(float(a.value)) == a.value;
 }
 
+// Whatever its operands' errors were, it is no number.
+bool is_lost(Num a) { return std::isnan(a.value) && !std::isinf(a.error); }
+const Num lost{NAN, NAN};
+
 // A device may flush subnormal numbers to zero.
 double flushed() { return working_type == f64 ? DBL_MIN : FLT_MIN; }
 
@@ -24,6 +28,7 @@ Num rounded(double value, double carried, double ulps) {
 template <class Function> Num monotonic(Function f, Num a, double ulps) {
     const double value = f(a.value);
     if (a.error == 0) return rounded(value, 0, ulps);
+    if (is_lost(a) && std::isnan(value)) return lost;
     const double below = std::fabs(f(a.value - a.error) - value);
     const double above = std::fabs(f(a.value + a.error) - value);
     return rounded(value, std::isnan(below + above) ? INFINITY : std::max(below, above), ulps);
@@ -57,6 +62,7 @@ Num operator*(Num a, Num b) {
 
 Num operator/(Num a, Num b) {
     if (is_exact(b) && granule(b.value) == std::fabs(b.value)) return a * (1 / b.value);
+    if (is_lost(a) || is_lost(b)) return lost;
     const double value = a.value / b.value, least = std::fabs(b.value) - b.error;
     if (!(least > 0)) return {value, INFINITY};
     // 2.5 ulp for a reciprocal, and one for the product with it.
