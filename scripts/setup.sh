@@ -7,6 +7,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/anydnn-tools
 INTEL_OPENCL=$TOOLS/intel-opencl
 ONEDNN=$TOOLS/onednn-3.13.4
+PYTORCH=$TOOLS/pytorch
 RATTLER='py-rattler>=0.30,<0.31'
 
 say() { printf '==> %s\n' "$*" >&2; }
@@ -164,6 +165,13 @@ need_gpu_compilers() {
 
 # Upstream oneDNN, in $ONEDNN.
 need_onednn() { need_conda "$ONEDNN" onednn=3.13.4; }
+
+# A Python with PyTorch and transformers, in $PYTORCH. PyPI's PyTorch would bring gigabytes of CUDA.
+need_pytorch() {
+    need_conda "$PYTORCH" 'pytorch 2.* cpu_generic*' 'transformers=5' ml_dtypes pytest scikit-image
+    # The tests would be skipped if it did not load.
+    "$PYTORCH/bin/python" -c 'import torch, transformers' || fail "PyTorch does not load from $PYTORCH"
+}
 
 # Intel's CPU runtime, in $INTEL_OPENCL. `use_intel_opencl` selects it.
 need_intel_opencl() {

@@ -32,6 +32,7 @@ def test_results_come_back_from_their_file(tmp_path):
 PARTS = ["matmul-bf16/", "matmul-(?!bf16/)", "conv-backward", "conv-(?!backward)", ".*bandwidth/", "resnet50/"]
 
 
+@pytest.mark.pytorch
 @pytest.mark.parametrize("rows", [*PARTS, f"(?!{'|'.join(PARTS)})"])
 def test_every_suite_agrees_with_its_peer_at_tiny_sizes(python, rows):
     pytest.importorskip("torch")
@@ -70,6 +71,7 @@ for result in worker.run(rows, options):
 """
 
 
+@pytest.mark.pytorch
 def test_a_faulty_row_does_not_stop_the_others(python):
     pytest.importorskip("torch")
     finished = python("-c", FAULTY_ROWS)

@@ -69,6 +69,7 @@ def test_f32_logits_match_float64(f32_logits, f64_logits):
     np.testing.assert_allclose(f32_logits, f64_logits, rtol=0, atol=1e-3)
 
 
+@pytest.mark.pytorch
 def test_f32_logits_match_pytorch(f32_logits, photo):
     torch = pytest.importorskip("torch")
     transformers = pytest.importorskip("transformers")

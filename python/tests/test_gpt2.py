@@ -58,6 +58,7 @@ def test_greedy_tokens_match_float64(pretrained, prompt, generated):
     assert textbook_logits(pretrained[1], prompt + generated[:-1]).argmax(1)[-TOKENS:].tolist() == generated
 
 
+@pytest.mark.pytorch
 def test_greedy_tokens_match_transformers(prompt, generated):
     torch = pytest.importorskip("torch")
     peer = pytest.importorskip("transformers").GPT2LMHeadModel.from_pretrained(REPOSITORY)
