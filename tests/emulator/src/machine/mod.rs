@@ -1,0 +1,106 @@
+//! Runs a kernel, one work-group after another, and in each a warp at a time.
+
+mod async_groups;
+mod barriers;
+mod collectives;
+mod cp_async;
+mod execute;
+mod global;
+mod mbarrier;
+mod memory;
+mod mma;
+mod tensor_map;
+mod tma;
+mod warp;
+mod wgmma;
+mod work_group;
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+pub use global::GlobalMemory;
+use warp::Warp;
+use work_group::WorkGroup;
+
+use crate::ptx::Kernel;
+use crate::ptx::instruction::{Instruction, Op};
+use crate::settings::Device;
+use crate::{Result, ensure};
+
+/// The byte of memory that nothing has written, or that a copy has yet to: NaN in every float type.
+const POISON: u8 = 0xff;
+
+const MAX_GROUP_SIZE: u32 = 1024;
+
+pub struct Launch<'a> {
+    pub kernel: &'a Kernel,
+    pub parameters: &'a [u8],
+    pub groups: [u32; 3],
+    pub group_size: [u32; 3],
+}
+
+impl<'a> Launch<'a> {
+    /// Gives the opcodes that ran.
+    pub fn run(
+        &self,
+        device: Device,
+        global: &mut GlobalMemory,
+        rng: &mut Rng,
+    ) -> Result<BTreeSet<&'a str>> {
+        self.check(device)?;
+        let mut has_run = vec![false; self.kernel.code.len()];
+        let warp_count = self.threads().div_ceil(32) as usize;
+        let mut warps = Vec::from_iter((0..warp_count).map(|number| Warp::new(number, self)));
+        let mut order = Vec::from_iter(0..self.groups.iter().product());
+        rng.shuffle(&mut order);
+        for group in order {
+            warps.iter_mut().for_each(|warp| warp.start(self, group));
+            let outcome = WorkGroup::new(self, global, rng, &mut has_run).run(&mut warps);
+            outcome.map_err(|error| format!("work-group {group}: {error}"))?;
+        }
+        let ran = self.kernel.code.iter().zip(has_run).filter(|pair| pair.1);
+        Ok(ran.map(|(instruction, _)| instruction.opcode.as_str()).collect())
+    }
+
+    fn threads(&self) -> u32 {
+        self.group_size.iter().product()
+    }
+
+    fn check(&self, device: Device) -> Result<()> {
+        let Kernel { sm, is_arch_specific, required_group_size, ref code, .. } = *self.kernel;
+        let fits = sm == device.sm || sm < device.sm && !is_arch_specific;
+        ensure!(fits, "its target sm_{sm} does not run on sm_{}", device.sm);
+        let size = self.group_size;
+        let is_allowed = required_group_size.is_none_or(|required| required == size);
+        ensure!(is_allowed && self.threads() <= MAX_GROUP_SIZE, "it takes no groups of {size:?}");
+        code.iter().try_for_each(|instruction| match &instruction.op {
+            Op::Invalid(why) => Err(format!("{}: {why}", place(instruction))),
+            _ => Ok(()),
+        })
+    }
+}
+
+fn place(instruction: &Instruction) -> String {
+    format!("PTX line {} ({})", instruction.line, instruction.opcode)
+}
+
+/// The numbers of the set bits.
+fn lanes_of(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then_some(mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}
+
+/// What two readings of an asynchronous operand, at its issue and at its wait, leave certain.
+fn poison_if_changed(early: &mut [u8], late: &[u8]) {
+    if early != late {
+        early.fill(POISON);
+    }
+}
+
+/// Swaps the 16-byte chunks within each `span` bytes, by the address's bits from the seventh up.
+fn swizzle(address: u64, span: u64) -> u64 {
+    address ^ (address >> 7 & (span / 16 - 1)) << 4
+}
