@@ -9,8 +9,12 @@ use crate::{Result, ensure};
 
 const FLAGS: &str = "-x cl -cl-std=CL1.2 -w -O3 -ffp-contract=fast -Dasm=__asm__ -S -o - \
     -target nvptx64-unknown-nvidiacl -march=sm_80";
-/// The interpreter has no calls.
-const INLINE_EVERYTHING: [&str; 2] = ["-mllvm", "-inline-threshold=1000000"];
+const LLVM_FLAGS: [&str; 2] = [
+    // The interpreter has no calls.
+    "-inline-threshold=1000000",
+    // A loop that is unrolled in part is never unrolled in full, and keeps accumulators in memory.
+    "-unroll-max-count=1",
+];
 
 pub fn compile(source: &str, device: Device) -> Result<String> {
     let tool = |name| env::var(name).map_err(|_| format!("{name} is not set: see docs/testing.md"));
@@ -18,7 +22,7 @@ pub fn compile(source: &str, device: Device) -> Result<String> {
     let failure = |error| format!("{clang}: {error}");
     let mut child = Command::new(&clang)
         .args(FLAGS.split(' '))
-        .args(INLINE_EVERYTHING)
+        .args(LLVM_FLAGS.iter().flat_map(|flag| ["-mllvm", flag]))
         .args(["-Xclang", "-mlink-builtin-bitcode", "-Xclang", &tool("LIBCLC_NVPTX")?, "-"])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

@@ -3,8 +3,8 @@
 use super::lanes_of;
 use super::warp::Warp;
 use super::work_group::WorkGroup;
-use crate::Result;
 use crate::ptx::instruction::{Access, Op, Queue, Register, Space};
+use crate::{Result, ensure};
 
 impl Warp {
     /// False if the instruction must wait, and is to be tried again.
@@ -138,6 +138,8 @@ impl Warp {
     fn store(&self, access: &Access, active: u32, group: &mut WorkGroup) -> Result<()> {
         let Access { space, address, element, ref registers } = *access;
         let size = element.bytes();
+        let is_early = size == 4 && registers.iter().any(|&it| self.awaits_wgmma(it));
+        ensure!(!is_early, "it stores an accumulator of a wgmma in flight");
         for lane in lanes_of(active) {
             let (at, thread) = (self.address(address, lane), 32 * self.number + lane);
             let bytes = group.memory.write(space, at, size * registers.len(), thread)?;

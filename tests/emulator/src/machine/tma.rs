@@ -132,6 +132,7 @@ impl Warp {
         let tile = self.tile(operands, lane, &mut group.memory)?;
         ensure!(tile.origin.iter().all(|&at| at >= 0), "a store starts at {:?}", tile.origin);
         for (address, run) in tile.runs() {
+            ensure!(run.len() % 16 == 0, "it writes 16 bytes at a time, and so past a row's end");
             group.memory.global.bytes(address, run.len())?.fill(POISON);
         }
         let dense = tile.gather(&mut group.memory)?;

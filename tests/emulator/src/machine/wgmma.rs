@@ -153,7 +153,7 @@ impl Warp {
         let serial = self.wgmmas.issued;
         self.wgmmas.issued = serial.wrapping_add(1);
         for (index, &register) in (0..).zip(accumulators) {
-            if self.ticket(register).is_none() {
+            if !self.awaits_wgmma(register) {
                 self.wgmmas.holders.push(register);
             }
             self.registers[register] = [Ticket { serial, index }.bits(); 32];
@@ -162,9 +162,13 @@ impl Warp {
         Ok(())
     }
 
+    pub fn awaits_wgmma(&self, register: Register) -> bool {
+        self.ticket(register).is_some()
+    }
+
     /// To be called ahead of a `mov`.
     pub fn follow_accumulator(&mut self, to: Register, from: Register) {
-        if self.ticket(from).is_some() && self.ticket(to).is_none() {
+        if self.awaits_wgmma(from) && !self.awaits_wgmma(to) {
             self.wgmmas.holders.push(to);
         }
     }

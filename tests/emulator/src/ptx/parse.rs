@@ -4,7 +4,9 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 use super::decode::decode;
-use super::instruction::{Address, Convergence, Instruction, Op, Predicate, Register, SINK};
+use super::instruction::{
+    Address, Convergence, Instruction, Op, Predicate, Register, SINK, Wgmma, WgmmaOperand,
+};
 use super::statement::{Operand, Statement};
 use super::tokens::Tokens;
 use super::types::Type;
@@ -260,7 +262,9 @@ impl<'a> Parser<'a> {
         opcode: &str,
         line: usize,
     ) {
-        let opcode = opcode.into();
+        // CUTLASS's name for the form that takes A from registers, which the opcode does not show.
+        let is_rs = matches!(op, Op::Wgmma(Wgmma { a: WgmmaOperand::Registers(_), .. }));
+        let opcode = [opcode, if is_rs { ":RS" } else { "" }].concat();
         self.kernel.code.push(Instruction { op, guard, convergence, rank: 0, line, opcode });
     }
 
