@@ -66,6 +66,13 @@ on_pocl() {
     ANYDNN_TEST_PLATFORM='Portable Computing Language' "$@"
 }
 
+build_emulator() { cargo build --locked --release -p anydnn-emulator; }
+
+# on_emulator DEVICE COMMAND...: a device is such as hopper, or ampere:4 with 4 compute units.
+on_emulator() {
+    OCL_ICD_VENDORS=$ROOT/target/release/libanydnn_emulator.so ANYDNN_EMULATOR=$1 "${@:2}"
+}
+
 on_both_at_once() {
     local vendors=$WORK/vendors
     mkdir -p "$vendors"

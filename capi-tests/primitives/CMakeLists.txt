@@ -77,15 +77,7 @@ primitives_mode(long_rows_as_gpu gpu --size fast --kernel reduce
   --primitive softmax_long_rows,batch_normalization_backward_long_rows)
 primitives_mode(attention_as_gpu gpu --size fixed --primitive attention_*)
 
-# The packing for tensor cores, ahead of the CPU's product.
-primitives_mode(packing nvidia_cpu --size fixed,small --kernel +tiled --count 12
-  --primitive convolution_packing,convolution_groups_stay_apart,convolution_windows_stay_apart,matmul)
-primitives_mode(packing_non_finite nvidia_cpu ${non_finite} --size small --kernel +tiled --count 12
-  --primitive convolution_packing)
-set_property(TEST primitives.packing_non_finite APPEND PROPERTY DEPENDS primitives.packing)
-# Odd rows are read there from the whole words that they start and end in.
-primitives_mode(whole_words nvidia_cpu ${non_finite} --size fast --kernel reduce --count 2
-  --primitive softmax_streaming)
+include(emulated.cmake)
 
 # A real GPU also gets problems that fill it, and harder runs of its own kernels.
 gpu_test(primitives.large ../bin/primitives --size large --primitive [!r]*,r[!n]*)

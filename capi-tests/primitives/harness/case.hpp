@@ -109,6 +109,8 @@ public:
     // mantissa, which shows a loss of precision.
     bool on_grid;
     bool is_empty; // a batch axis is to be 0
+    // No argument is misaligned, which would pass over the kernel that the case is for.
+    bool is_aligned = false;
     // Inputs hold NaN or infinities, and so does all that a kernel must not use.
     bool is_infected = false;
     // Inputs that meet zeros which a kernel may skip: padding, absent entries, or a flat slope.

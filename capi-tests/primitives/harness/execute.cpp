@@ -208,7 +208,8 @@ private:
         const bool as_usm = device_.storage == StorageKind::mixed
                                 ? case_.cycle(arg_name(arg).c_str(), 2) == 0
                                 : device_.storage == StorageKind::usm;
-        const bool misaligned = case_.cycle("misaligned", 6) == 0 && !case_.is_stretched();
+        const bool misaligned =
+            case_.cycle("misaligned", 6) == 0 && !case_.is_stretched() && !case_.is_aligned;
         // A graph's tensors are pointers.
         Guarded storage(device_, md, contents, as_usm || !pd_, misaligned ? alignment : 0);
         args_.push_back({arg, storage.memory()});

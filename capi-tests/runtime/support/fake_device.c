@@ -1,7 +1,6 @@
 /* Preloaded, it turns each device into what ANYDNN_TEST_FAKE_DEVICE names, to reach other kernels:
-     gpu         the default: a CPU runs the kernels that GPUs get
-     cpu         Oclgrind runs those that CPUs get
-     nvidia_cpu  a CPU packs operands as for tensor cores, and reads rows as NVIDIA's GPUs do */
+     gpu  the default: a CPU runs the kernels that GPUs get
+     cpu  Oclgrind runs those that CPUs get */
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,5 +11,4 @@ __attribute__((constructor)) static void fake_device(void) {
     start_spying();
     spy.fake_gpus = strcmp(role, "gpu") == 0 ? ~0u : 0;
     spy.fakes_cpu = strcmp(role, "cpu") == 0;
-    spy.nvidia_major = strcmp(role, "nvidia_cpu") == 0 ? 8 : 0;
 }

@@ -8,12 +8,6 @@ static Layer below;
 
 static bool is_fake_gpu(void *object) { return spy.fake_gpus >> driver_of(object) & 1; }
 
-static cl_int hook_clGetPlatformInfo(cl_platform_id platform, cl_platform_info what,
-                                     size_t capacity, void *value, size_t *written) {
-    if (what == CL_PLATFORM_NAME && spy.nvidia_major) return ANSWER_TEXT("NVIDIA");
-    return BELOW(platform).clGetPlatformInfo(platform, what, capacity, value, written);
-}
-
 static cl_int hook_clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint capacity,
                                   cl_device_id *devices, cl_uint *count) {
     if (is_fake_gpu(platform)) {
@@ -32,12 +26,6 @@ static cl_int hook_clGetDeviceInfo(cl_device_id device, cl_device_info what, siz
     if (what == CL_DRIVER_VERSION && spy.driver_version) return ANSWER_TEXT(spy.driver_version);
     if (what == CL_DEVICE_SINGLE_FP_CONFIG && spy.lacks_exact_division) {
         return ANSWER(cl_device_fp_config, CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN);
-    }
-    if (spy.nvidia_major) {
-        const char *extensions = "cl_khr_fp64 cl_nv_device_attribute_query";
-        if (what == CL_DEVICE_EXTENSIONS) return ANSWER_TEXT(extensions);
-        if (what == CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) return ANSWER(cl_uint, spy.nvidia_major);
-        if (what == CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV) return ANSWER(cl_uint, 0);
     }
     return BELOW(device).clGetDeviceInfo(device, what, capacity, value, written);
 }
@@ -73,7 +61,6 @@ static cl_int hook_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kern
 }
 
 static void install(cl_icd_dispatch *table) {
-    HOOK(clGetPlatformInfo);
     HOOK(clGetDeviceIDs);
     HOOK(clGetDeviceInfo);
     HOOK(clGetKernelInfo);

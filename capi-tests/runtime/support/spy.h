@@ -24,9 +24,8 @@ typedef struct {
     /* Lies to tell: platform i's devices are GPUs when bit i is set; the driver's version. */
     unsigned fake_gpus;
     const char *driver_version;
-    /* Every device is a CPU; every device is NVIDIA's, of this major compute capability. */
+    /* Every device is a CPU. */
     bool fakes_cpu;
-    cl_uint nvidia_major;
     /* No device offers correctly rounded division. */
     bool lacks_exact_division;
     /* Every new context is the first one again, since a GPU takes a fifth of a second for each. */

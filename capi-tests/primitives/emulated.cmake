@@ -1,0 +1,109 @@
+# The seeded cases on the emulated GPUs of tests/emulator, which `scripts/test emulator` runs.
+configure_file(emulated.sh emulated.sh COPYONLY)
+
+# emulated_test(NAME DEVICE OPTION... RUNS PATTERN... [MUTATION NAME SYMPTOM PATTERN])
+# emulated.sh explains the patterns. A launch lists its opcodes in the order of the alphabet.
+function(emulated_test name device)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "MUTATION;SYMPTOM" RUNS)
+  add_test(NAME emulated.${name} COMMAND ./emulated.sh ${arg_RUNS} ${arg_UNPARSED_ARGUMENTS})
+  set_tests_properties(emulated.${name} PROPERTIES
+    ENVIRONMENT "ANYDNN_EMULATOR=${device};MUTATION=${arg_MUTATION};SYMPTOM=${arg_SYMPTOM}"
+    LABELS emulator SKIP_RETURN_CODE 77 TIMEOUT 900 FAIL_REGULAR_EXPRESSION "${passed_over}")
+endfunction()
+
+set(hopper "[:+]hopper:[0-9]+x[0-9]+")
+set(mma "(ocl:|\\+)mma:")
+set(attention attention:hopper:)
+set(tma_store "bulk.tensor..d.global")
+
+# Each takes the number of a row of families/tensor_cores.cpp.
+set(gemm --primitive matmul_tensor_cores --size large --case)
+set(conv --primitive convolution_tensor_cores --size large --case)
+set(small_m --kernel few_rows:mma --primitive matmul_small_m --size large --case)
+set(heads --primitive attention_tensor_cores --size large --case)
+
+set(on ampere:3 --kernel mma)
+emulated_test(mma_bf16 ${on} ${gemm} 0 RUNS ${mma} "x4.trans.* mma.*bf16")
+emulated_test(mma_f16 ${on} ${gemm} 1 RUNS ${mma} "mma.*f32.f16")
+emulated_test(mma_split_k ${on} ${gemm} 3 RUNS "${mma}[0-9x]+/")
+emulated_test(mma_int8 ${on} ${gemm} 4 RUNS ${mma} "mma.*s8")
+emulated_test(mma_tf32 ${on} ${gemm} 6 RUNS ${mma} "cvt.rna.tf32.* mma.*tf32")
+emulated_test(mma_odd_rows ${on} ${gemm} 8 RUNS ${mma})
+emulated_test(mma_forward ${on} ${conv} 1 RUNS "${mma}.*,forward")
+emulated_test(mma_backward_data ${on} ${conv} 2 RUNS "${mma}.*,backward_data")
+emulated_test(mma_backward_weights ${on} ${conv} 3 RUNS "${mma}.*,backward_weights")
+
+# Hopper has room for other tiles than Ampere has.
+foreach(device ampere hopper)
+  set(number 0)
+  foreach(weights s4 u4_zero_points s8 u8_zero_points bf16)
+    string(REGEX MATCH "[^_]+" type ${weights})
+    emulated_test(small_m_${weights}_${device} ${device}:3 ${small_m} ${number}
+      RUNS "few_rows:mma.* wei:${type}:" " mma.sync")
+    math(EXPR number "${number} + 1")
+  endforeach()
+endforeach()
+
+set(on hopper:3 --kernel hopper)
+emulated_test(hopper_bias ${on} ${gemm} 0 RUNS ${hopper} "${tma_store}.* stmatrix.* wgmma.*bf16")
+emulated_test(hopper_residual ${on} ${gemm} 1 RUNS ${hopper} "ldmatrix.* wgmma.*f32.f16")
+emulated_test(hopper_ping_pong ${on} ${gemm} 2 RUNS ${hopper}t)
+emulated_test(hopper_split_k ${on} ${gemm} 3 RUNS "${hopper}[a-z]*/")
+emulated_test(hopper_int8 ${on} ${gemm} 4 RUNS ${hopper} "wgmma.*s8")
+emulated_test(hopper_fp8 ${on} ${gemm} 5 RUNS ${hopper} "wgmma.*e4m3")
+emulated_test(hopper_tf32 ${on} ${gemm} 6 RUNS ${hopper} "wgmma.*tf32 ")
+emulated_test(hopper_tf32_registers ${on} ${gemm} 7 RUNS ${hopper} "wgmma.*tf32:RS")
+emulated_test(hopper_direct_stores ${on} ${gemm} 8 RUNS ${hopper} "st.global.* wgmma")
+emulated_test(hopper_shared_taps ${on} ${conv} 0 RUNS "${hopper}t?s")
+emulated_test(hopper_strided ${on} ${conv} 1 RUNS "${hopper}.*,forward")
+emulated_test(hopper_backward_data ${on} ${conv} 2 RUNS "${hopper}.*,backward_data")
+emulated_test(hopper_backward_weights ${on} ${conv} 3 RUNS "${hopper}.*,backward_weights")
+emulated_test(rnn_cell hopper --kernel hopper --primitive rnn_waves --size large --count 4
+  RUNS "${hopper}g.*src_layer:f16" "${hopper}g.*src_layer:bf16" "${hopper}g.*src_layer:f32"
+  "${hopper}g.*src_layer:u8")
+
+emulated_test(attention_three_consumers hopper:2 ${heads} 0 RUNS ${attention}192x)
+emulated_test(attention_causal hopper:2 ${heads} 1 RUNS ${attention}128x)
+emulated_test(attention_masked hopper:2 ${heads} 2 RUNS ${attention})
+emulated_test(attention_split_kv hopper:8 ${heads} 3 RUNS "${attention}[0-9x]+/")
+emulated_test(attention_query_gradient hopper:2 ${heads} 4 RUNS ${attention})
+emulated_test(attention_key_gradient hopper:2 ${heads} 5 RUNS ${attention})
+emulated_test(attention_non_finite_masked_keys hopper:3 --primitive attention_unseen_rows
+  RUNS ${attention} "bar.red.* st.shared.* wgmma")
+
+emulated_test(reductions ampere86:8 --kernel reduce --size fast --count 3
+  --primitive softmax,layer_normalization*g,layer_normalization,batch_normalization,reduction
+  RUNS ocl:reduce shfl.sync.bfly)
+# Odd rows are read from the whole words that they start and end in.
+emulated_test(whole_words ampere86 ${non_finite} --size fast --kernel reduce --count 2
+  --primitive softmax_streaming RUNS ocl:reduce "ld.global[^ ]*v4.* shfl.sync.bfly")
+
+set(packed "(map|transpose)\\+mma:")
+emulated_test(packing ampere86 --size fixed,small --kernel +mma --count 12
+  --primitive convolution_packing,convolution_groups_stay_apart,convolution_windows_stay_apart,matmul
+  RUNS "convolution,.*${packed}" "matmul,.*${packed}")
+emulated_test(packing_non_finite ampere86 ${non_finite} --size small --kernel +mma --count 12
+  --primitive convolution_packing RUNS ${packed})
+
+# Drawn problems, with every layout and attribute.
+set(drawn --size fast --primitive matmul*,convolution*,inner_product*,rnn*)
+emulated_test(drawn_on_hopper hopper:5 --kernel hopper ${drawn} --percent 50 RUNS ${hopper})
+emulated_test(drawn_on_whole_hopper hopper --kernel hopper ${drawn} --percent 20 --seed 2
+  ${non_finite} RUNS ${hopper})
+emulated_test(drawn_on_ampere ampere:5 --kernel mma ${drawn} --percent 40 RUNS ${mma} few_rows:mma)
+emulated_test(drawn_attention hopper:3 --primitive attention --size fast --count 16 RUNS ${attention})
+emulated_test(drawn_attention_non_finite hopper --primitive attention --size fast --count 8
+  ${non_finite} RUNS ${attention})
+
+# The bugs that these tests are there to find.
+set(wrong "elements are wrong")
+set(on ampere:3 --kernel mma ${gemm} 0 RUNS ${mma} MUTATION)
+emulated_test(notices_wrong_ldmatrix_swizzle ${on} ldmatrix_swizzle SYMPTOM ${wrong})
+emulated_test(notices_dropped_cp_async_wait ${on} cp_async_wait SYMPTOM ${wrong})
+emulated_test(notices_dropped_barrier ${on} barrier SYMPTOM ${wrong})
+set(on hopper:3 --kernel hopper ${gemm} 0 RUNS ${hopper} MUTATION)
+emulated_test(notices_wrong_tma_swizzle ${on} tma_swizzle SYMPTOM ${wrong})
+emulated_test(notices_dropped_mbarrier_wait ${on} mbarrier_wait SYMPTOM "${wrong}|FAULT.*mbarrier")
+emulated_test(notices_dropped_wgmma_wait ${on} wgmma_wait SYMPTOM "${wrong}|wgmma .*in flight")
+emulated_test(notices_dropped_tma_store_wait ${on} tma_store_wait SYMPTOM "TMA store in flight")
+emulated_test(notices_flipped_phase ${on} mbarrier_phase SYMPTOM "${wrong}|deadlock|FAULT.*mbarrier")

@@ -1,0 +1,134 @@
+// One problem for each path through the tensor-core kernels. Each is large beside an emulated GPU
+// of a few compute units, and takes it through several tiles and round its ring of stages.
+// emulated.cmake names them by their numbers.
+#include "families/attention.hpp"
+#include "families/convolution.hpp"
+#include "families/matmul.hpp"
+
+namespace {
+
+enum Major { k_major, mn_major };
+enum Epilogue { plain, bias, residual };
+
+struct Gemm {
+    Type type, dst;
+    int64_t m, n, k;
+    Major a = k_major, b = k_major;
+    Epilogue epilogue = plain;
+};
+
+const Gemm gemms[] = {
+    {bf16, bf16, 500, 504, 584, k_major, mn_major, bias},
+    {f16, f16, 632, 376, 328, mn_major, k_major, residual},
+    {bf16, bf16, 1100, 128, 136}, // K is short, so the stores must hide behind other tiles
+    {bf16, f32, 64, 64, 8200},    // one tile, so K is split
+    {s8, s8, 300, 400, 1040, k_major, k_major, bias},
+    {e4m3, bf16, 300, 264, 1168},
+    {f32, f32, 300, 264, 300},
+    {f32, f32, 640, 128, 300, mn_major}, // wgmma takes tf32 in this layout only from registers
+    {bf16, bf16, 301, 131, 584},         // rows of dst that TMA cannot write
+};
+
+void gemm(Case &c) {
+    const Gemm &row = gemms[c.number];
+    c.is_aligned = true;
+    if (row.type == f32) c.attributes.fpmath = dnnl_fpmath_mode_tf32;
+    if (row.type == e4m3) c.attributes.accumulation = dnnl_accumulation_mode_relaxed;
+    // Exact sums allow no error at all. tf32 is to show its rounding instead.
+    c.on_grid = row.type != f32;
+    add_matmul_tensors(c, {{}, {}, {}, row.m, row.n, row.k},
+                       {row.type, row.type, row.dst, row.epilogue == bias ? f32 : no_type});
+    c[SRC].layout = row.a == k_major ? Layout() : Layout::transposed(2);
+    c[WEIGHTS].layout = row.b == k_major ? Layout::transposed(2) : Layout();
+    if (row.dst == s8) add_scales(c, DST, 0).assign(Values{32});
+    if (row.epilogue == residual) add_binary(c, dnnl_binary_add, c[DST].dims, row.dst, Layout());
+}
+
+struct SmallM {
+    Type src, weights;
+    int64_t m, group;
+    bool has_zero_points = false;
+};
+
+const SmallM small_ms[] = {
+    {bf16, s4, 1, 128},       {f16, u4, 16, 64, true}, {f16, s8, 3, 128},
+    {bf16, u8, 21, 32, true}, {bf16, bf16, 7, 0},
+};
+
+void small_m(Case &c) {
+    const SmallM &row = small_ms[c.number];
+    c.is_aligned = true;
+    add_matmul_tensors(c, {{}, {}, {}, row.m, 130, 4352}, {row.src, row.weights, f32, no_type});
+    c[SRC].layout = {};
+    c[WEIGHTS].layout = Layout::transposed(2);
+    if (row.weights == row.src) return;
+    c.attributes.fpmath = row.src == f16 ? dnnl_fpmath_mode_f16 : dnnl_fpmath_mode_bf16;
+    c.attributes.fpmath_on_integers = true;
+    add_scales(c, WEIGHTS, 3, f32, {row.group, 1});
+    if (row.has_zero_points) add_zero_points(c, WEIGHTS, 3, row.weights, {row.group, 1});
+}
+
+struct Conv {
+    Pass pass;
+    int64_t in, out, side, stride = 1;
+};
+
+const Conv convolutions[] = {
+    {Pass::forward, 64, 64, 24}, // few output channels, so vertical taps share a box
+    {Pass::forward, 64, 256, 21, 2},
+    {Pass::backward_data, 128, 64, 14},
+    {Pass::backward_weights, 64, 128, 14},
+};
+
+void convolution(Case &c) {
+    const auto [pass, in, out, side, stride] = convolutions[c.number];
+    c.is_aligned = c.on_grid = true;
+    const Windows windows{{side, side}, {3, 3}, {stride, stride}, {0, 0}, {1, 1}, {1, 1}};
+    add_plain_convolution(c, {3, 1, in, out, windows}, pass, Layout::channels_last(4));
+}
+
+enum Variant { unmasked, causal, masked, query_gradient, key_gradient };
+
+struct Heads {
+    Type type;
+    int64_t batch, queries, keys, depth;
+    Variant variant;
+};
+
+const Heads heads[] = {
+    {bf16, 2, 380, 650, 64, unmasked},      {f16, 2, 380, 380, 128, causal},
+    {bf16, 3, 70, 330, 256, masked},        {bf16, 2, 3, 4100, 128, unmasked},
+    {bf16, 2, 250, 330, 64, query_gradient}, {f16, 2, 330, 250, 128, key_gradient},
+};
+
+void attention(Case &c) {
+    const auto [type, batch, queries, keys, depth, variant] = heads[c.number];
+    const Dims of_queries{batch, 1, queries, depth}, of_keys{batch, 1, keys, depth};
+    c.is_aligned = true;
+    c.input(QUERIES, of_queries, type, Layout());
+    for (int arg : {KEYS, VALUES}) c.input(arg, of_keys, type, Layout());
+    c.input(FACTOR, {1}, f32, Layout()).values = {0.125};
+    if (variant == causal) c.input(MASK, {1, 1, 1, 1}, f32, Layout()).values = {-INFINITY};
+    if (variant == masked)
+        for (double &it : c.input(MASK, {batch, 1, queries, keys}, type, Layout()).values)
+            if (c.one_in(3)) it = -INFINITY;
+    if (variant >= query_gradient) {
+        c.input(DIFF_DST, of_queries, type, Layout());
+        c.fill(c.input(LOG_TOTALS, {batch, 1, queries, 1}, f32, Layout()), 6, 8);
+        c.input(SHARES, {batch, 1, queries, 1}, f32, Layout());
+    }
+    Attention attention{variant == causal};
+    if (variant == key_gradient) attention.gradient_of = KEYS;
+    c.output(DST, variant == key_gradient ? of_keys : of_queries, type, Layout());
+    set_attention_graph(c, attention);
+    set_attention_reference(c, attention);
+}
+
+const Family families[] = {
+    {"matmul_tensor_cores", std::size(gemms), gemm, "large"},
+    {"matmul_small_m", std::size(small_ms), small_m, "large"},
+    {"convolution_tensor_cores", std::size(convolutions), convolution, "large"},
+    {"attention_tensor_cores", std::size(heads), attention, "large"},
+};
+
+} // namespace
