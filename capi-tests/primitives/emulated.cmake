@@ -101,6 +101,9 @@ set(on ampere:3 --kernel mma ${gemm} 0 RUNS ${mma} MUTATION)
 emulated_test(notices_wrong_ldmatrix_swizzle ${on} ldmatrix_swizzle SYMPTOM ${wrong})
 emulated_test(notices_dropped_cp_async_wait ${on} cp_async_wait SYMPTOM ${wrong})
 emulated_test(notices_dropped_barrier ${on} barrier SYMPTOM ${wrong})
+# With zero points, the kernel computes a NaN result again, which would hide poison that is only NaN.
+emulated_test(notices_dropped_wait_behind_nan ampere:3 ${small_m} 1 RUNS few_rows:mma
+  MUTATION cp_async_wait SYMPTOM ${wrong})
 set(on hopper:3 --kernel hopper ${gemm} 0 RUNS ${hopper} MUTATION)
 emulated_test(notices_wrong_tma_swizzle ${on} tma_swizzle SYMPTOM ${wrong})
 emulated_test(notices_dropped_mbarrier_wait ${on} mbarrier_wait SYMPTOM "${wrong}|FAULT.*mbarrier")

@@ -1,9 +1,9 @@
 //! `cp.async`. Its target is poison from its issue until its wait.
 
+use super::lanes_of;
 use super::memory::{Memory, check_alignment};
 use super::warp::Warp;
 use super::work_group::WorkGroup;
-use super::{POISON, lanes_of};
 use crate::ptx::instruction::{CpAsync, CpAsyncSource};
 use crate::{Result, ensure};
 
@@ -22,7 +22,7 @@ impl Copy {
 
 impl Warp {
     pub fn cp_async(&mut self, copy: &CpAsync, active: u32, group: &mut WorkGroup) -> Result<()> {
-        let size = copy.bytes;
+        let (size, poison) = (copy.bytes, group.memory.poison);
         for lane in lanes_of(active) {
             let (to, from) = (self.address(copy.to, lane), self.address(copy.from, lane));
             let read = match copy.source {
@@ -37,7 +37,7 @@ impl Warp {
                 check_alignment(from, size)?;
                 data[..read].copy_from_slice(group.memory.global.bytes(from, read)?);
             }
-            group.memory.shared(to, size, size)?.fill(POISON);
+            group.memory.shared(to, size, size)?.fill(poison);
             self.cp_asyncs[lane].issue(Copy { to, size, data });
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::POISON;
+use super::POISONS;
 use crate::Result;
 
 /// Above any address of the host.
@@ -29,7 +29,7 @@ impl GlobalMemory {
     }
 
     pub fn allocate(&mut self, size: usize) -> u64 {
-        let bytes = vec![POISON; size.next_multiple_of(16)];
+        let bytes = vec![POISONS[0]; size.next_multiple_of(16)];
         self.add(Region { owner: self.regions.len(), part: 0..size, bytes })
     }
 

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::{GlobalMemory, Launch, POISON};
+use super::{GlobalMemory, Launch};
 use crate::ptx::instruction::Space;
 use crate::{Result, ensure};
 
 pub struct Memory<'a> {
     pub global: &'a mut GlobalMemory,
+    pub poison: u8,
     shared: Vec<u8>,
     declared: Range<usize>,
     /// Each work-item's in turn.
@@ -18,13 +19,14 @@ pub struct Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(launch: &Launch<'a>, global: &'a mut GlobalMemory) -> Self {
+    pub fn new(launch: &Launch<'a>, global: &'a mut GlobalMemory, poison: u8) -> Self {
         let kernel = launch.kernel;
         Self {
             global,
-            shared: vec![POISON; kernel.shared.end],
+            poison,
+            shared: vec![poison; kernel.shared.end],
             declared: kernel.shared.clone(),
-            local: vec![POISON; kernel.local_bytes * launch.threads() as usize],
+            local: vec![poison; kernel.local_bytes * launch.threads() as usize],
             local_bytes: kernel.local_bytes,
             constants: &kernel.constant_bank,
             parameters: launch.parameters,

@@ -19,6 +19,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 pub use global::GlobalMemory;
+use memory::Memory;
 use warp::Warp;
 use work_group::WorkGroup;
 
@@ -27,8 +28,10 @@ use crate::ptx::instruction::{Instruction, Op};
 use crate::settings::Device;
 use crate::{Result, ensure};
 
-/// The byte of memory that nothing has written, or that a copy has yet to: NaN in every float type.
-const POISON: u8 = 0xff;
+/// The byte of what nothing has written, or a copy has yet to. Work-groups take these in turn. The
+/// first is NaN in every float type, and outlives a product with zero. The second is large and
+/// finite, for kernels that compute a NaN result again by a slower way.
+const POISONS: [u8; 2] = [0xff, 0x5b];
 
 const MAX_GROUP_SIZE: u32 = 1024;
 
@@ -53,9 +56,11 @@ impl<'a> Launch<'a> {
         let mut warps = Vec::from_iter((0..warp_count).map(|number| Warp::new(number, self)));
         let mut order = Vec::from_iter(0..self.groups.iter().product());
         rng.shuffle(&mut order);
-        for group in order {
+        let poisons = POISONS.into_iter().cycle().skip(rng.usize(..POISONS.len()));
+        for (group, poison) in order.into_iter().zip(poisons) {
             warps.iter_mut().for_each(|warp| warp.start(self, group));
-            let outcome = WorkGroup::new(self, global, rng, &mut has_run).run(&mut warps);
+            let memory = Memory::new(self, global, poison);
+            let outcome = WorkGroup::new(self, memory, rng, &mut has_run).run(&mut warps);
             outcome.map_err(|error| format!("work-group {group}: {error}"))?;
         }
         let ran = self.kernel.code.iter().zip(has_run).filter(|pair| pair.1);
@@ -94,9 +99,9 @@ fn lanes_of(mut mask: u32) -> impl Iterator<Item = usize> {
 }
 
 /// What two readings of an asynchronous operand, at its issue and at its wait, leave certain.
-fn poison_if_changed(early: &mut [u8], late: &[u8]) {
+fn poison_if_changed(early: &mut [u8], late: &[u8], poison: u8) {
     if early != late {
-        early.fill(POISON);
+        early.fill(poison);
     }
 }
 

@@ -7,7 +7,7 @@ use super::memory::Memory;
 use super::tensor_map::TensorMap;
 use super::warp::Warp;
 use super::work_group::WorkGroup;
-use super::{POISON, poison_if_changed, swizzle};
+use super::{poison_if_changed, swizzle};
 use crate::ptx::instruction::{Address, TmaTile};
 use crate::ptx::round_to_tf32;
 use crate::{Result, ensure};
@@ -70,7 +70,7 @@ impl Store {
     pub fn complete(mut self, memory: &mut Memory) -> Result<()> {
         let late = self.tile.gather(memory)?;
         for (early, late) in self.dense.chunks_mut(16).zip(late.chunks(16)) {
-            poison_if_changed(early, late);
+            poison_if_changed(early, late, memory.poison);
         }
         for (address, run) in self.tile.runs() {
             memory.global.bytes(address, run.len())?.copy_from_slice(&self.dense[run]);
@@ -106,7 +106,7 @@ impl Warp {
         let barrier = self.address(barrier, lane);
         group.mbarrier(barrier)?;
         let memory = &mut group.memory;
-        let tile = self.tile(operands, lane, memory)?;
+        let (tile, poison) = (self.tile(operands, lane, memory)?, memory.poison);
         let mut dense = vec![0; tile.bytes()];
         for (address, run) in tile.runs() {
             dense[run.clone()].copy_from_slice(memory.global.bytes(address, run.len())?);
@@ -117,7 +117,7 @@ impl Warp {
             }
         }
         for number in 0..dense.len() / 16 {
-            tile.chunk(memory, number)?.fill(POISON);
+            tile.chunk(memory, number)?.fill(poison);
         }
         group.tma_loads.push(Load { tile, dense, barrier });
         Ok(())
@@ -129,11 +129,11 @@ impl Warp {
         lane: usize,
         group: &mut WorkGroup,
     ) -> Result<()> {
-        let tile = self.tile(operands, lane, &mut group.memory)?;
+        let (tile, poison) = (self.tile(operands, lane, &mut group.memory)?, group.memory.poison);
         ensure!(tile.origin.iter().all(|&at| at >= 0), "a store starts at {:?}", tile.origin);
         for (address, run) in tile.runs() {
             ensure!(run.len() % 16 == 0, "it writes 16 bytes at a time, and so past a row's end");
-            group.memory.global.bytes(address, run.len())?.fill(POISON);
+            group.memory.global.bytes(address, run.len())?.fill(poison);
         }
         let dense = tile.gather(&mut group.memory)?;
         self.tma_stores[lane].issue(Store { tile, dense });

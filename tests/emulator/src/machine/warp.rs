@@ -119,6 +119,10 @@ impl Warp {
                 self.reconverge(code);
             }
             (count, turn) = (count + 1, 0);
+            // Whoever waited for this arrival gets the chance to run at once.
+            if matches!(instruction.op, Op::Mbarrier { .. } | Op::Barrier(_)) {
+                break;
+            }
         }
         Ok(count)
     }

@@ -1,17 +1,17 @@
 //! `wgmma`, of which each warp of a warpgroup computes 16 rows.
 //!
 //! It reads its operands at its issue and again at its wait, and a row that differs is poison. Until
-//! that wait, its accumulators hold tickets, which are NaN to arithmetic. A `mov` carries a ticket
-//! along, since the assembler would give both names one register.
+//! that wait, its accumulators hold tickets, which are poison to arithmetic. A `mov` carries a
+//! ticket along, since the assembler would give both names one register.
 
 use std::array;
 
 use super::async_groups::AsyncGroups;
 use super::memory::Memory;
 use super::mma::{Multiplier, Row};
-use super::warp::{JUNK, Warp};
+use super::warp::Warp;
 use super::work_group::WorkGroup;
-use super::{poison_if_changed, swizzle};
+use super::{POISONS, poison_if_changed, swizzle};
 use crate::ptx::instruction::{Register, Wgmma, WgmmaOperand};
 use crate::ptx::types::Type;
 use crate::{Result, ensure};
@@ -63,13 +63,14 @@ struct Ticket {
 impl Ticket {
     const TAG: u64 = 0x5a;
 
-    fn bits(self) -> u64 {
-        Self::TAG << 56 | u64::from(self.serial) << 40 | u64::from(self.index) << 32 | JUNK
+    fn bits(self, poison: u8) -> u64 {
+        let value = u64::from(u32::from_le_bytes([poison; 4]));
+        Self::TAG << 56 | u64::from(self.serial) << 40 | u64::from(self.index) << 32 | value
     }
 
     fn of(bits: u64) -> Option<Self> {
         let ticket = Self { serial: (bits >> 40) as u16, index: (bits >> 32) as u8 };
-        (ticket.bits() == bits).then_some(ticket)
+        POISONS.iter().any(|&poison| ticket.bits(poison) == bits).then_some(ticket)
     }
 }
 
@@ -156,7 +157,7 @@ impl Warp {
             if !self.awaits_wgmma(register) {
                 self.wgmmas.holders.push(register);
             }
-            self.registers[register] = [Ticket { serial, index }.bits(); 32];
+            self.registers[register] = [Ticket { serial, index }.bits(group.memory.poison); 32];
         }
         self.wgmmas.operations.issue(Operation { serial, types: wgmma.types, a, b, start });
         Ok(())
@@ -244,7 +245,7 @@ impl Warp {
         let Operation { types, mut a, mut b, start, .. } = operation;
         for Operand { source, rows } in [&mut a, &mut b] {
             for (early, late) in rows.iter_mut().zip(self.read(source, memory)?) {
-                poison_if_changed(early, &late);
+                poison_if_changed(early, &late, memory.poison);
             }
         }
         let mut results = match start {

@@ -6,7 +6,7 @@ use super::barriers::NamedBarriers;
 use super::mbarrier::Mbarriers;
 use super::memory::Memory;
 use super::warp::Warp;
-use super::{GlobalMemory, Launch, tma};
+use super::{Launch, tma};
 use crate::ptx::instruction::Instruction;
 use crate::{Result, ensure};
 
@@ -26,7 +26,7 @@ pub struct WorkGroup<'a> {
 impl<'a> WorkGroup<'a> {
     pub fn new(
         launch: &Launch<'a>,
-        global: &'a mut GlobalMemory,
+        memory: Memory<'a>,
         rng: &'a mut Rng,
         has_run: &'a mut [bool],
     ) -> Self {
@@ -34,7 +34,7 @@ impl<'a> WorkGroup<'a> {
             code: &launch.kernel.code,
             has_run,
             rng,
-            memory: Memory::new(launch, global),
+            memory,
             barriers: NamedBarriers::new(launch.threads().div_ceil(32)),
             mbarriers: Mbarriers::default(),
             tma_loads: Vec::new(),
