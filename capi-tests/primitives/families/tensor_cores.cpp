@@ -96,9 +96,12 @@ struct Heads {
 };
 
 const Heads heads[] = {
-    {bf16, 2, 380, 650, 64, unmasked},      {f16, 2, 380, 380, 128, causal},
-    {bf16, 3, 70, 330, 256, masked},        {bf16, 2, 3, 4100, 128, unmasked},
-    {bf16, 2, 250, 330, 64, query_gradient}, {f16, 2, 330, 250, 128, key_gradient},
+    {bf16, 2, 380, 650, 64, unmasked},
+    {f16, 2, 380, 380, 128, causal},
+    {bf16, 3, 70, 330, 256, masked},
+    {bf16, 2, 3, 4100, 128, unmasked}, // few queries, so the keys are split
+    {bf16, 2, 250, 330, 64, query_gradient},
+    {f16, 2, 330, 250, 128, key_gradient},
 };
 
 void attention(Case &c) {
