@@ -29,17 +29,37 @@ pub struct Plan {
     /// The part of that which holds copies of unaligned arguments, in a deterministic plan.
     pub realigned_bytes: usize,
     /// What that part would be if no argument were aligned.
-    pub most_realigned_bytes: usize,
+    pub max_realigned_bytes: usize,
+    /// Empty unless the target asks for them. Each comes before those for the steps that it adds.
+    pub decisions: Vec<Decision>,
+}
+
+/// How the kernel for some of a plan's work was chosen.
+#[derive(Clone, Debug, Default)]
+pub struct Decision {
+    pub offers: Vec<Offer>,
+    /// Each kernel that declined, with its reason.
+    pub refusals: Vec<(&'static str, String)>,
+    /// `None` where the work was left to other kernels.
+    pub chosen: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub kernel: &'static str,
+    pub name: String,
+    /// Its predicted time, with that of any packing and other steps that it needs.
+    pub cycles: f64,
 }
 
 // Neither depends on a deterministic plan's addresses, so they may choose its tier.
 impl Plan {
-    pub fn least_scratch_bytes(&self) -> usize {
+    pub fn min_scratch_bytes(&self) -> usize {
         self.scratch_bytes - self.realigned_bytes
     }
 
-    pub fn most_scratch_bytes(&self) -> usize {
-        self.least_scratch_bytes().saturating_add(self.most_realigned_bytes)
+    pub fn max_scratch_bytes(&self) -> usize {
+        self.min_scratch_bytes().saturating_add(self.max_realigned_bytes)
     }
 }
 

@@ -37,7 +37,7 @@ static dnnl_primitive_desc_t matrix_by_vector(dnnl_engine_t engine, Attr attr) {
                      attr);
 }
 
-static dnnl_primitive_desc_t few_rows(dnnl_engine_t engine, Attr attr) {
+static dnnl_primitive_desc_t small_m(dnnl_engine_t engine, Attr attr) {
     return matmul_pd(engine, DESC(dnnl_bf16, dnnl_ab, 4, 2048), DESC(dnnl_bf16, dnnl_ba, 2048, 64),
                      MATRIX(4, 64), attr);
 }
@@ -122,7 +122,7 @@ TEST(bits_do_not_follow_the_address) {
         ROW(group_normalization),
         ROW(reduction),
         ROW(matrix_by_vector),
-        ROW(few_rows),
+        ROW(small_m),
         ROW(matmul),
         ROW(convolution),
         ROW(rnn),

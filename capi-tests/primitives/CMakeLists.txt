@@ -47,9 +47,9 @@ primitives_test(sample device --size small,fast --shards 40 --shard 7)
 # A CPU has a GEMM kernel of its own, so the portable tier's are reached on a fake GPU.
 primitives_test(as_gpu "device;intel_only" --size fast --kernel tiled --percent 15
   --primitive matmul*,convolution*)
-primitives_test(few_rows_as_gpu "device;intel_only" --size fast --kernel few_rows --percent 50
-  --primitive matmul_few_rows)
-set_tests_properties(primitives.as_gpu primitives.few_rows_as_gpu PROPERTIES
+primitives_test(small_m_as_gpu "device;intel_only" --size fast --kernel small_m --percent 50
+  --primitive matmul_decode)
+set_tests_properties(primitives.as_gpu primitives.small_m_as_gpu PROPERTIES
   ENVIRONMENT LD_PRELOAD=../lib/libfake_device.so
   FAIL_REGULAR_EXPRESSION "is passed over;tiled:cpu;\n0 passed")
 
@@ -67,11 +67,11 @@ function(primitives_mode name fake_device)
     ENVIRONMENT "${environment}" DEPENDS "${earlier}" FAIL_REGULAR_EXPRESSION "is passed over")
 endfunction()
 
-set(earlier shard_0 shard_1 shard_2 shard_3 as_gpu few_rows_as_gpu)
+set(earlier shard_0 shard_1 shard_2 shard_3 as_gpu small_m_as_gpu)
 set(non_finite --mode non_finite --repeats 3)
 primitives_mode(non_finite "" ${non_finite} --size small,fast --percent 25)
 primitives_mode(non_finite_as_gpu gpu ${non_finite} --size small,fast --count 2 --kernel -ref
-  --primitive attention,matmul,matmul_few_rows,convolution,softmax)
+  --primitive attention,matmul,matmul_decode,convolution,softmax)
 primitives_mode(empty "" --mode empty --size small --count 2)
 primitives_mode(long_rows_as_gpu gpu --size fast --kernel reduce
   --primitive softmax_long_rows,batch_normalization_backward_long_rows)
@@ -108,8 +108,8 @@ endfunction()
 oclgrind_test(streaming map,reduce,ref --size small --count 4
   --primitive pooling,softmax,layer_normalization*,batch_normalization,reduction)
 oclgrind_test(transposes transpose --size fast --primitive reorder_streaming)
-oclgrind_test(products tiled,few_rows:portable,attention:portable --size small --count 3
-  --kernel -ref --primitive attention,matmul_few_rows,convolution,inner_product)
+oclgrind_test(products tiled,small_m:portable,attention:portable --size small --count 3
+  --kernel -ref --primitive attention,matmul_decode,convolution,inner_product)
 oclgrind_test(cpu tiled:cpu,attention:cpu --size small --count 5
   --kernel -ref --primitive attention,matmul,convolution)
 set_tests_properties(oclgrind.cpu PROPERTIES ENVIRONMENT ANYDNN_TEST_FAKE_DEVICE=cpu)

@@ -19,7 +19,7 @@ set(tma_store "bulk.tensor..d.global")
 # Each takes the number of a row of families/tensor_cores.cpp.
 set(gemm --primitive matmul_tensor_cores --size large --case)
 set(conv --primitive convolution_tensor_cores --size large --case)
-set(small_m --kernel few_rows:mma --primitive matmul_small_m --size large --case)
+set(small_m --kernel small_m:mma --primitive matmul_small_m --size large --case)
 set(heads --primitive attention_tensor_cores --size large --case)
 
 set(on ampere:3 --kernel mma)
@@ -39,7 +39,7 @@ foreach(device ampere hopper)
   foreach(weights s4 u4_zero_points s8 u8_zero_points bf16)
     string(REGEX MATCH "[^_]+" type ${weights})
     emulated_test(small_m_${weights}_${device} ${device}:3 ${small_m} ${number}
-      RUNS "few_rows:mma.* wei:${type}:" " mma.sync")
+      RUNS "small_m:mma.* wei:${type}:" " mma.sync")
     math(EXPR number "${number} + 1")
   endforeach()
 endforeach()
@@ -47,20 +47,20 @@ endforeach()
 set(on hopper:3 --kernel hopper)
 emulated_test(hopper_bias ${on} ${gemm} 0 RUNS ${hopper} "${tma_store}.* stmatrix.* wgmma.*bf16")
 emulated_test(hopper_residual ${on} ${gemm} 1 RUNS ${hopper} "ldmatrix.* wgmma.*f32.f16")
-emulated_test(hopper_ping_pong ${on} ${gemm} 2 RUNS ${hopper}t)
-emulated_test(hopper_split_k ${on} ${gemm} 3 RUNS "${hopper}[a-z]*/")
+emulated_test(hopper_ping_pong ${on} ${gemm} 2 RUNS ${hopper}:pingpong)
+emulated_test(hopper_split_k ${on} ${gemm} 3 RUNS "${hopper}[a-z_:]*/")
 emulated_test(hopper_int8 ${on} ${gemm} 4 RUNS ${hopper} "wgmma.*s8")
 emulated_test(hopper_fp8 ${on} ${gemm} 5 RUNS ${hopper} "wgmma.*e4m3")
 emulated_test(hopper_tf32 ${on} ${gemm} 6 RUNS ${hopper} "wgmma.*tf32 ")
 emulated_test(hopper_tf32_registers ${on} ${gemm} 7 RUNS ${hopper} "wgmma.*tf32:RS")
 emulated_test(hopper_direct_stores ${on} ${gemm} 8 RUNS ${hopper} "st.global.* wgmma")
-emulated_test(hopper_shared_taps ${on} ${conv} 0 RUNS "${hopper}t?s")
+emulated_test(hopper_shared_taps ${on} ${conv} 0 RUNS "${hopper}(:pingpong)?:shared_taps")
 emulated_test(hopper_strided ${on} ${conv} 1 RUNS "${hopper}.*,forward")
 emulated_test(hopper_backward_data ${on} ${conv} 2 RUNS "${hopper}.*,backward_data")
 emulated_test(hopper_backward_weights ${on} ${conv} 3 RUNS "${hopper}.*,backward_weights")
 emulated_test(rnn_cell hopper --kernel hopper --primitive rnn_waves --size large --count 4
-  RUNS "${hopper}g.*src_layer:f16" "${hopper}g.*src_layer:bf16" "${hopper}g.*src_layer:f32"
-  "${hopper}g.*src_layer:u8")
+  RUNS "hopper:cell.*src_layer:f16" "hopper:cell.*src_layer:bf16" "hopper:cell.*src_layer:f32"
+  "hopper:cell.*src_layer:u8")
 
 emulated_test(attention_three_consumers hopper:2 ${heads} 0 RUNS ${attention}192x)
 emulated_test(attention_causal hopper:2 ${heads} 1 RUNS ${attention}128x)
@@ -90,7 +90,7 @@ set(drawn --size fast --primitive matmul*,convolution*,inner_product*,rnn*)
 emulated_test(drawn_on_hopper hopper:5 --kernel hopper ${drawn} --percent 50 RUNS ${hopper})
 emulated_test(drawn_on_whole_hopper hopper --kernel hopper ${drawn} --percent 20 --seed 2
   ${non_finite} RUNS ${hopper})
-emulated_test(drawn_on_ampere ampere:5 --kernel mma ${drawn} --percent 40 RUNS ${mma} few_rows:mma)
+emulated_test(drawn_on_ampere ampere:5 --kernel mma ${drawn} --percent 40 RUNS ${mma} small_m:mma)
 emulated_test(drawn_attention hopper:3 --primitive attention --size fast --count 16 RUNS ${attention})
 emulated_test(drawn_attention_non_finite hopper --primitive attention --size fast --count 8
   ${non_finite} RUNS ${attention})
@@ -102,7 +102,7 @@ emulated_test(notices_wrong_ldmatrix_swizzle ${on} ldmatrix_swizzle SYMPTOM ${wr
 emulated_test(notices_dropped_cp_async_wait ${on} cp_async_wait SYMPTOM ${wrong})
 emulated_test(notices_dropped_barrier ${on} barrier SYMPTOM ${wrong})
 # With zero points, the kernel computes a NaN result again, which would hide poison that is only NaN.
-emulated_test(notices_dropped_wait_behind_nan ampere:3 ${small_m} 1 RUNS few_rows:mma
+emulated_test(notices_dropped_wait_behind_nan ampere:3 ${small_m} 1 RUNS small_m:mma
   MUTATION cp_async_wait SYMPTOM ${wrong})
 set(on hopper:3 --kernel hopper ${gemm} 0 RUNS ${hopper} MUTATION)
 emulated_test(notices_wrong_tma_swizzle ${on} tma_swizzle SYMPTOM ${wrong})

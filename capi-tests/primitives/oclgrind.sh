@@ -11,7 +11,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export OCLGRIND_DATA_RACES=1 OCLGRIND_MAX_ERRORS=5 OCLGRIND_LOG=$work/log
 # It computes some optimized vector code wrongly, and takes a hoisted load for a race.
-export OCLGRIND_BUILD_OPTIONS=-cl-opt-disable
+# Inlining a function that returns a struct leaves an intrinsic that it does not know.
+export OCLGRIND_BUILD_OPTIONS='-cl-opt-disable -Dalways_inline=noinline'
 export OCLGRIND_COMPUTE_UNITS=2 OCLGRIND_NUM_THREADS=1 ANYDNN_CACHE_DIR='' ONEDNN_VERBOSE=1
 
 # On the CPU engine, each tensor is copied to a buffer of exactly its size. Oclgrind would not see

@@ -43,7 +43,7 @@ endforeach()
 
 add_test(NAME modest_device.small COMMAND ../bin/primitives --storage buffer --size small --count 1)
 add_test(NAME modest_device.fast COMMAND ../bin/primitives --storage buffer --size fast --count 1
-  --primitive matmul,matmul_few_rows,reorder_streaming,softmax_streaming)
+  --primitive matmul,matmul_decode,reorder_streaming,softmax_streaming)
 # A graph takes pointers, so only the CPU engine can bring one to such a device.
 add_test(NAME modest_device.attention COMMAND ../bin/primitives --engine cpu --size small --count 2
   --primitive attention)

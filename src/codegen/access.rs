@@ -1,5 +1,6 @@
-//! A formula's loads and stores: whole words at a time where its lanes are aligned neighbours.
+//! A formula's loads and stores: whole words at a time where its vector is aligned in memory.
 
+use super::formula::each;
 use super::{Axis, Bound, Element, Expr, Formula, Kind, Rewrite, Store};
 use crate::desc::DataType;
 use crate::device::Target;
@@ -13,65 +14,71 @@ impl Element {
         target.aligns(self.slot)
     }
 
-    /// How many 32-bit words the elements along `lane` fill, if they can be moved as such.
-    pub fn run_words(&self, lane: Axis, target: Target) -> Option<i64> {
+    /// How many 32-bit words the elements along `vector` fill, if they can be moved as such.
+    pub fn vector_words(&self, vector: Axis, target: Target) -> Option<i64> {
         let bits = self.data_type.bits();
-        let fits = lane.extent > 1 && bits <= 32 && lane.extent * bits >= 32;
-        // A run is tested at its two ends, so what is tested must not turn back between them.
-        let has_ends = self.checks().all(|bound| bound.index.step(lane).is_some());
-        (self.is_aligned(target) && fits && has_ends && self.offset.is_run(lane))
-            .then(|| lane.extent * bits / 32)
+        let fits = vector.extent > 1 && bits <= 32 && vector.extent * bits >= 32;
+        // A vector is tested at its two ends, so what is tested must not turn back between them.
+        let has_ends = self.checks().all(|bound| bound.index.step(vector).is_some());
+        (self.is_aligned(target) && fits && has_ends && self.offset.is_vector(vector))
+            .then(|| vector.extent * bits / 32)
     }
 
-    /// The whole run of up to 16 bytes along `lane` that this is in, and its fixed place there.
-    fn run_around(&self, lane: Axis, target: Target) -> Option<(Element, i64)> {
+    /// The whole vector of up to 16 bytes along `vector` that this is in, and its fixed place there.
+    fn span_around(&self, vector: Axis, target: Target) -> Option<(Element, i64)> {
         let (mut indices, blocking) = (self.dim_indices(), &self.tensor.blocking);
         let dim = blocking.strides.iter().rposition(|&stride| stride == 1)?;
-        let field = indices[dim].constant().rem_euclid(lane.extent);
-        indices[dim] = indices[dim].clone() - field + lane;
-        let mut run = Element { data_type: self.data_type, ..self.tensor.at(&indices) };
-        run.bounds.extend_from_slice(&self.bounds[indices.len()..]);
-        let is_whole = run.run_words(lane, target)? <= 4 && run.has_whole_runs(lane);
-        (is_whole && self.data_type != DataType::E8m0).then_some((run, field))
+        let field = indices[dim].constant().rem_euclid(vector.extent);
+        indices[dim] = indices[dim].clone() - field + vector;
+        let mut span = Element { data_type: self.data_type, ..self.tensor.at(&indices) };
+        span.bounds.extend_from_slice(&self.bounds[indices.len()..]);
+        let is_whole = span.vector_words(vector, target)? <= 4 && span.has_whole_vectors(vector);
+        (is_whole && self.data_type != DataType::E8m0).then_some((span, field))
     }
 
-    /// Whether each run along `lane` is wholly inside the tensor or wholly outside it.
-    pub fn has_whole_runs(&self, lane: Axis) -> bool {
+    /// Whether each `vector` is wholly inside the tensor or wholly outside it.
+    pub fn has_whole_vectors(&self, vector: Axis) -> bool {
         self.checks().all(|Bound { index, extent }| {
-            !index.mentions(lane) || (index.is_run(lane) && extent % lane.extent == 0)
+            !index.mentions(vector) || (index.is_vector(vector) && extent % vector.extent == 0)
         })
     }
 }
 
-/// Where an element's run is, as text.
-struct Run {
+/// Where an element's vector is, as text.
+struct Span {
     words: i64,
     address: String,
     is_inside: String,
     may_be_cut: bool,
 }
 
+/// The text of an element of whole bytes, as an unsigned integer.
+fn lvalue(data: &str, offset: &str, bits: i64) -> String {
+    let c_type = ["uchar", "ushort", "uint", "ulong"][(bits / 8).ilog2() as usize];
+    format!("((__global {c_type} *){data})[{offset}]")
+}
+
 impl Formula<'_, '_> {
-    fn run_words(&self, element: &Element) -> Option<i64> {
-        element.run_words(self.lane?, self.source.target).filter(|_| self.source.moves_words)
+    fn vector_words(&self, element: &Element) -> Option<i64> {
+        element.vector_words(self.vector?, self.source.target).filter(|_| self.source.moves_words)
     }
 
-    fn run(&mut self, element: &Element) -> Option<Run> {
-        let (lane, words) = (self.lane?, self.run_words(element)?);
-        let at_lane = |number: i64| Rewrite::default().walk(&[lane], number).element(element);
-        let (first, may_be_cut) = (at_lane(0), !element.has_whole_runs(lane));
+    fn span(&mut self, element: &Element) -> Option<Span> {
+        let (vector, words) = (self.vector?, self.vector_words(element)?);
+        let at_element = |number: i64| Rewrite::default().walk(&[vector], number).element(element);
+        let (first, may_be_cut) = (at_element(0), !element.has_whole_vectors(vector));
         let mut bounds = first.bounds.clone();
         if may_be_cut {
-            let last = at_lane(lane.extent - 1).bounds;
+            let last = at_element(vector.extent - 1).bounds;
             bounds.extend(last.into_iter().filter(|bound| !first.bounds.contains(bound)));
         }
         let (address, is_inside) = (self.any_address(&first), self.condition(&bounds));
         if self.source.tests_addresses && !matches!(element.slot, Slot::Scratch { .. }) {
             let data = self.source.data(element.slot, element.data_type);
             let is_inside = format!("({is_inside} & ((size_t){data} % {ARGUMENT_ALIGNMENT} == 0))");
-            return Some(Run { words, address, is_inside, may_be_cut: true });
+            return Some(Span { words, address, is_inside, may_be_cut: true });
         }
-        Some(Run { words, address, is_inside, may_be_cut })
+        Some(Span { words, address, is_inside, may_be_cut })
     }
 
     /// As [`Formula::any_address`], for an instruction that needs the element's slot aligned.
@@ -83,38 +90,37 @@ impl Formula<'_, '_> {
     /// The text of a pointer to the byte that holds `element`.
     pub fn any_address(&mut self, element: &Element) -> String {
         let data = self.source.data(element.slot, element.data_type);
-        format!("ADDRESS({data}, {}, {})", self.index(&element.offset), element.data_type.bits())
+        format!("address_of({data}, {}, {})", self.index(&element.offset), element.data_type.bits())
     }
 
     /// The text of an element's bits, or of zero where it is outside.
     fn bits(&mut self, element: &Element) -> String {
         let data = self.source.data(element.slot, element.data_type);
-        let read = match element.slot {
-            Slot::HostScalar(_) => format!("LOW_BITS({data}, {})", element.data_type.bits()),
-            _ => {
-                format!("AT_{}({data}, {})", element.data_type.bits(), self.index(&element.offset))
-            }
+        let read = match (element.slot, element.data_type.bits()) {
+            (Slot::HostScalar(_), bits) => format!("({data} & {:#x}ul)", u64::MAX >> (64 - bits)),
+            (_, 4) => format!("load_nibble({data}, {})", self.index(&element.offset)),
+            (_, bits) => lvalue(&data, &self.index(&element.offset), bits),
         };
         format!("({} ? {read} : 0)", self.condition(&element.bounds))
     }
 
-    /// Loads the elements of all lanes into the array `words`, packed as in memory.
+    /// Loads the vector into the array `words`, packed as in memory.
     pub fn fetch(&mut self, element: &Element, words: &str) {
-        let (lanes, bits) = (self.lane.map_or(1, |lane| lane.extent), element.data_type.bits());
-        let run = self.run(element);
-        let gather = match &run {
-            Some(Run { may_be_cut: false, .. }) => String::new(),
-            _ => format!(
-                "EACH_LANE({lanes}) SET_FIELD({words}, lane, {bits}, {});",
-                self.bits(element)
-            ),
+        let (width, bits) = (self.width(), element.data_type.bits());
+        let span = self.span(element);
+        let gather = match &span {
+            Some(Span { may_be_cut: false, .. }) => String::new(),
+            _ => format!("{}set_field({words}, e, {bits}, {});", each(width), self.bits(element)),
         };
-        self.line(format!("EACH_LANE({}) {words}[lane] = 0;", (lanes * bits + 31) / 32));
-        self.line(match run {
-            Some(Run { words: count, address, is_inside, .. }) => {
-                format!(
-                    "if ({is_inside}) load_words({words}, {address}, {count}); else {{ {gather} }}"
-                )
+        self.line(format!("{}{words}[e] = 0;", each((width * bits + 31) / 32)));
+        self.line(match span {
+            Some(Span { words: count, address, is_inside, .. }) => {
+                let operands = format!("{words}, {address}, {count}");
+                let load = match self.source.hints_cache {
+                    true => format!("load_words_hinted({operands}, {})", self.is_last_use),
+                    false => format!("load_words({operands})"),
+                };
+                format!("if ({is_inside}) {load}; else {{ {gather} }}")
             }
             None => gather,
         });
@@ -125,46 +131,46 @@ impl Formula<'_, '_> {
         self.fetched.insert(element.clone(), words.into());
     }
 
-    /// Has the loads among `parts` that fall in one aligned run share its words.
-    pub fn fetch_neighbours(&mut self, parts: &[Expr]) {
-        let lanes = [16, 8, 4, 2].map(Axis::new);
-        let mut runs: Vec<(Element, Axis, Vec<_>)> = Vec::new();
-        for load in parts.iter().filter(|part| !self.varies(part)) {
+    /// Has the loads among `nodes` that fall in one aligned vector share its words.
+    pub fn fetch_neighbours(&mut self, nodes: &[Expr]) {
+        let vectors = [16, 8, 4, 2].map(Axis::new);
+        let mut spans: Vec<(Element, Axis, Vec<_>)> = Vec::new();
+        for load in nodes.iter().filter(|node| !self.varies(node)) {
             let Some(element) = load.as_load() else { continue };
-            let around = |&lane| Some((lane, element.run_around(lane, self.source.target)?));
-            let Some((lane, (run, field))) = lanes.iter().find_map(around) else { continue };
-            match runs.iter_mut().find(|known| known.0 == run) {
+            let around = |&vector| Some((vector, element.span_around(vector, self.source.target)?));
+            let Some((vector, (span, field))) = vectors.iter().find_map(around) else { continue };
+            match spans.iter_mut().find(|known| known.0 == span) {
                 Some(known) => known.2.push((load, field)),
-                None => runs.push((run, lane, vec![(load, field)])),
+                None => spans.push((span, vector, vec![(load, field)])),
             }
         }
-        for (run, lane, loads) in runs {
+        for (span, vector, loads) in spans {
             if loads.iter().all(|load| load.1 == loads[0].1) {
                 continue;
             }
-            let (words, bits) = (self.source.fresh_name(), run.data_type.bits());
-            self.line(format!("uint {words}[{}];", lane.extent * bits / 32));
-            let own = self.lane.replace(lane);
-            self.axes.insert(lane, "lane".to_string());
-            self.fetch(&run, &words);
-            self.lane = own;
+            let (words, bits) = (self.source.fresh_name(), span.data_type.bits());
+            self.line(format!("uint {words}[{}];", vector.extent * bits / 32));
+            let own = self.vector.replace(vector);
+            self.axes.insert(vector, "e".to_string());
+            self.fetch(&span, &words);
+            self.vector = own;
             for (load, field) in loads {
-                let name = run.data_type.name();
-                self.bind(load, format!("decode_{name}(FIELD({words}, {field}, {bits}))"));
+                let name = span.data_type.name();
+                self.bind(load, format!("decode_{name}(field({words}, {field}, {bits}))"));
             }
         }
     }
 
     pub(super) fn load(&mut self, element: &Element) -> String {
-        let run = self.run_words(element);
-        if let Some(count) = run.filter(|_| !self.fetched.contains_key(element)) {
+        let span = self.vector_words(element);
+        if let Some(count) = span.filter(|_| !self.fetched.contains_key(element)) {
             let words = self.source.fresh_name();
             self.line(format!("uint {words}[{count}];"));
             self.fetch(element, &words);
             self.bind_fetched(element, words);
         }
         let bits = match self.fetched.get(element) {
-            Some(words) => format!("FIELD({words}, lane, {})", element.data_type.bits()),
+            Some(words) => format!("field({words}, e, {})", element.data_type.bits()),
             None => self.bits(element),
         };
         let value = format!("decode_{}({bits})", element.data_type.name());
@@ -175,21 +181,20 @@ impl Formula<'_, '_> {
         }
     }
 
-    /// Packs the lanes of `store`'s value into the array `words`, as memory holds them.
+    /// Packs `store`'s value into the array `words`, as memory holds them.
     pub fn pack(&mut self, store: &Store, words: &str) {
         let data_type = store.element.data_type;
-        let (lanes, bits) = (self.lane.map_or(1, |lane| lane.extent), data_type.bits());
+        let (width, bits) = (self.width(), data_type.bits());
         self.source.result_bits = self.source.result_bits.max(bits);
-        if matches!(data_type, DataType::F16 | DataType::Bf16) && lanes > 1 {
+        if matches!(data_type, DataType::F16 | DataType::Bf16) && width > 1 {
             let (value, all) = (self.value(&store.value.to(Kind::Real)), self.source.fresh_name());
-            self.line(format!("real {all}[{lanes}]; EACH_LANE({lanes}) {all}[lane] = {value};"));
-            let pair =
-                format!("encode_two_{}({all}[2 * lane], {all}[2 * lane + 1])", data_type.name());
-            self.line(format!("EACH_LANE({}) {words}[lane] = {pair};", lanes / 2));
+            self.line(format!("real {all}[{width}]; EACH(e, {width}) {all}[e] = {value};"));
+            let pair = format!("encode_two_{}({all}[2 * e], {all}[2 * e + 1])", data_type.name());
+            self.line(format!("{}{words}[e] = {pair};", each(width / 2)));
         } else {
             let value = self.value(&store.value.encoded(data_type));
-            self.line(format!("EACH_LANE({}) {words}[lane] = 0;", (lanes * bits + 31) / 32));
-            self.each_lane(format!("SET_FIELD({words}, lane, {bits}, {value});"));
+            self.line(format!("{}{words}[e] = 0;", each((width * bits + 31) / 32)));
+            self.each_element(format!("set_field({words}, e, {bits}, {value});"));
         }
     }
 
@@ -207,25 +212,26 @@ impl Formula<'_, '_> {
     fn write(&mut self, store: &Store) {
         let element = &store.element;
         self.source.result_bits = self.source.result_bits.max(element.data_type.bits());
-        let Some(run) = self.run(element) else {
+        let Some(span) = self.span(element) else {
             let value = self.value(&store.value.encoded(element.data_type));
             if element.data_type.bits() == 4 {
                 return self.write_nibbles(element, &value);
             }
             let write = self.write_one(element, &value);
-            return self.each_lane(write);
+            return self.each_element(write);
         };
         let words = self.source.fresh_name();
-        self.line(format!("uint {words}[{}];", run.words));
+        self.line(format!("uint {words}[{}];", span.words));
         self.pack(store, &words);
-        self.line(format!(
-            "if ({}) store_words({}, {words}, {});",
-            run.is_inside, run.address, run.words
-        ));
-        if run.may_be_cut {
-            let (bits, count) = (element.data_type.bits(), run.words);
-            let write = self.write_one(element, &format!("FIELD({words}, 0, {bits})"));
-            self.line(format!("else EACH_FIELD_IN_TURN({words}, {count}, {bits}) {write}"));
+        let Span { is_inside, address, words: count, .. } = &span;
+        let function = if self.source.hints_cache { "store_words_hinted" } else { "store_words" };
+        self.line(format!("if ({is_inside}) {function}({address}, {words}, {count});"));
+        if span.may_be_cut {
+            let (bits, width) = (element.data_type.bits(), self.width());
+            let write = self.write_one(element, &format!("field({words}, 0, {bits})"));
+            // A small loop, since it is seldom run.
+            let next = format!("e++, drop_first_field({words}, {count}, {bits})");
+            self.line(format!("else ROLLED for (uint e = 0; e < {width}; {next}) {write}"));
         }
     }
 
@@ -237,20 +243,20 @@ impl Formula<'_, '_> {
                 self.source.include(NIBBLES);
                 format!("if ({is_inside}) store_nibble({data}, {offset}, {bits});")
             }
-            width => format!("if ({is_inside}) AT_{width}({data}, {offset}) = {bits};"),
+            size => format!("if ({is_inside}) {} = {bits};", lvalue(&data, &offset, size)),
         }
     }
 
-    /// Writes all lanes of a 4-bit element together, so that neighbours can share a byte.
+    /// Writes a vector of 4-bit elements together, so that neighbours can share a byte.
     fn write_nibbles(&mut self, element: &Element, bits: &str) {
         self.source.include(NIBBLES);
         let data = self.source.data(element.slot, element.data_type);
         let (is_inside, offset) = (self.condition(&element.bounds), self.index(&element.offset));
-        let (all, lanes) = (self.source.fresh_name(), self.lane.map_or(1, |lane| lane.extent));
-        self.line(format!("Nibble {all}[{lanes}];"));
-        self.each_lane(format!(
-            "{all}[lane].offset = {offset}, {all}[lane].value = {bits}, {all}[lane].is_inside = {is_inside};"
+        let (all, width) = (self.source.fresh_name(), self.width());
+        self.line(format!("Nibble {all}[{width}];"));
+        self.each_element(format!(
+            "{all}[e].offset = {offset}, {all}[e].value = {bits}, {all}[e].is_inside = {is_inside};"
         ));
-        self.line(format!("store_nibbles({data}, {all}, {lanes});"));
+        self.line(format!("store_nibbles({data}, {all}, {width});"));
     }
 }

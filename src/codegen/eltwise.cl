@@ -82,14 +82,14 @@ GRADIENT(gelu_erf) {
     return diff * (normal_below(x) + weighted(x, density));
 }
 
-// (1 + tanh(u)) / 2 is logistic(2 u), and 2 u = x * (GELU_LINEAR + GELU_CUBIC * x^2).
-#define GELU_LINEAR REAL(1.5957691216057307)
-#define GELU_CUBIC REAL(0.071354816272600249)
-ELTWISE(gelu_tanh) { return weighted(x, logistic(x * (GELU_LINEAR + GELU_CUBIC * x * x))); }
+// (1 + tanh(u)) / 2 is logistic(2 u), and 2 u is x * gelu_cubic(x, 1), with slope gelu_cubic(x, 3).
+INLINE real gelu_cubic(real x, const int weight) {
+    return REAL(1.5957691216057307) + weight * REAL(0.071354816272600249) * x * x;
+}
+ELTWISE(gelu_tanh) { return weighted(x, logistic(x * gelu_cubic(x, 1))); }
 GRADIENT(gelu_tanh) {
-    real v = x * (GELU_LINEAR + GELU_CUBIC * x * x);
-    real v_slope = GELU_LINEAR + 3 * GELU_CUBIC * x * x;
-    return diff * (logistic(v) + weighted(x * v_slope, logistic_slope(v)));
+    real v = x * gelu_cubic(x, 1);
+    return diff * (logistic(v) + weighted(x * gelu_cubic(x, 3), logistic_slope(v)));
 }
 
 ELTWISE(hardsigmoid) { return clamped(alpha * x + beta, 0, 1); }

@@ -1,126 +1,24 @@
-//! Arithmetic on the elements of tensors.
+//! Makes expressions, and looks into them.
 
 use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
-use super::{Atom, Axis, Bound, Element, Index};
-use crate::desc::DataType;
+use super::ir::Shared;
+use super::{Atom, Axis, Bound, Dequantize, Element, Expr, Index, Kind, Node, Op, Reduce};
 
-/// What a value is held in. Mixed operands are converted to the later kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    Int,
-    Long,
-    /// `float`, or `double` in a kernel that touches f64 memory.
-    Real,
-}
-
-impl Kind {
-    pub fn of(data_type: DataType) -> Self {
-        match data_type {
-            DataType::S64 => Kind::Long,
-            _ if data_type.is_integer() => Kind::Int,
-            _ => Kind::Real,
-        }
-    }
-
-    /// The type that holds this kind without loss, where reals are of type `real`.
-    pub fn data_type(self, real: DataType) -> DataType {
-        match self {
-            Kind::Int => DataType::S32,
-            Kind::Long => DataType::S64,
-            Kind::Real => real,
-        }
-    }
-
-    pub fn c_type(self) -> &'static str {
-        match self {
-            Kind::Int => "int",
-            Kind::Long => "long",
-            Kind::Real => "real",
-        }
-    }
-}
-
-#[derive(Debug)]
-pub enum Node {
-    Real(f64),
-    Index(Index),
-    Inside(Vec<Bound>),
-    Load(Element),
-    Call(Function, Vec<Expr>),
-    Fold(Fold),
-}
-
-#[derive(Clone, Debug)]
-pub struct Function {
-    /// The OpenCL C that defines it, unless the prelude or OpenCL does.
-    pub library: Option<&'static str>,
-    pub name: String,
-    pub result: Kind,
-}
-
-/// `term`, combined over every value of `axes`.
-#[derive(Clone, Debug)]
-pub struct Fold {
-    pub combine: Combine,
-    pub axes: Vec<Axis>,
-    pub term: Expr,
-    /// Stops the innermost axis early.
-    pub count: Option<Expr>,
-    /// Whether it was made by [`Expr::dot`], so that `term` is a product of two factors.
-    pub is_dot: bool,
-}
-
-impl Fold {
+impl Reduce {
     /// Whether it is worth writing out term by term: up to a 3 x 3 x 3 window.
     pub fn is_short(&self) -> bool {
         self.count.is_none() && !Axis::any_open(&self.axes) && Axis::volume(&self.axes) <= 27
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Combine {
-    Sum,
-    Product,
-    Max,
-    Min,
-}
-
-impl Combine {
-    /// The prelude's function for two values of `kind`.
-    pub fn function(self, kind: Kind) -> String {
-        let name = match self {
-            Combine::Sum => "add",
-            Combine::Product => "mul",
-            Combine::Max => "max",
-            Combine::Min => "min",
-        };
-        format!("{name}_{}", kind.c_type())
+impl Dequantize {
+    /// The scale, then the zero point: what neighbouring values share.
+    pub fn parameters(&self) -> impl Iterator<Item = &Expr> {
+        self.scale.iter().chain(&self.zero_point)
     }
-
-    /// The fold of two values of one kind.
-    pub fn of(self, a: Expr, b: Expr) -> Expr {
-        Expr::function(None, self.function(a.kind()), a.kind(), vec![a, b])
-    }
-
-    /// The fold of nothing.
-    pub fn identity(self, kind: Kind) -> Expr {
-        Expr::function(None, format!("{}_identity", self.function(kind)), kind, Vec::new())
-    }
-}
-
-/// A value for each point of its axes. Cloning is cheap, and a clone is computed once with its
-/// original. `+`, `-` and `*` of two integers are exact and wrap; `/` is always real.
-#[derive(Clone, Debug)]
-pub struct Expr(Rc<Shared>);
-
-#[derive(Debug)]
-struct Shared {
-    node: Node,
-    kind: Kind,
-    axes: Vec<Axis>,
 }
 
 impl Node {
@@ -129,18 +27,21 @@ impl Node {
             Node::Index(index) => vec![index],
             Node::Inside(bounds) => bounds.iter().map(|bound| &bound.index).collect(),
             Node::Load(element) => element.indices().collect(),
-            Node::Real(_) | Node::Call(..) | Node::Fold(_) => Vec::new(),
+            Node::Real(_) | Node::Op(..) | Node::Dequantize(_) | Node::Reduce(_) => Vec::new(),
         }
     }
 
     pub fn children(&self) -> Vec<Expr> {
         let mut children = match self {
-            Node::Call(_, arguments) => arguments.clone(),
-            Node::Fold(fold) => fold.count.iter().chain([&fold.term]).cloned().collect(),
+            Node::Op(_, _, operands) => operands.clone(),
+            Node::Dequantize(it) => {
+                [&it.value].into_iter().chain(it.parameters()).cloned().collect()
+            }
+            Node::Reduce(reduce) => reduce.count.iter().chain([&reduce.term]).cloned().collect(),
             _ => Vec::new(),
         };
         self.visit_atoms(|atom| {
-            if let Atom::Value(value) = atom {
+            if let Atom::Gather(value) = atom {
                 children.push(value.clone());
             }
         });
@@ -162,8 +63,11 @@ impl Expr {
             },
             Node::Inside(_) => Kind::Int,
             Node::Load(element) => Kind::of(element.data_type),
-            Node::Call(function, _) => function.result,
-            Node::Fold(fold) => fold.term.kind(),
+            Node::Op(_, kind, _) => *kind,
+            Node::Dequantize(it) => {
+                it.parameters().map(Expr::kind).fold(it.value.kind(), Kind::max)
+            }
+            Node::Reduce(reduce) => reduce.term.kind(),
         };
         let mut axes: Vec<Axis> =
             node.children().iter().flat_map(|child| child.axes().to_vec()).collect();
@@ -172,8 +76,8 @@ impl Expr {
                 axes.push(*axis);
             }
         });
-        if let Node::Fold(fold) = &node {
-            axes.retain(|axis| !fold.axes.contains(axis));
+        if let Node::Reduce(reduce) = &node {
+            axes.retain(|axis| !reduce.axes.contains(axis));
         }
         axes.sort();
         axes.dedup();
@@ -204,24 +108,32 @@ impl Expr {
         }
     }
 
-    pub fn as_fold(&self) -> Option<&Fold> {
+    pub fn as_reduce(&self) -> Option<&Reduce> {
         match self.node() {
-            Node::Fold(fold) => Some(fold),
+            Node::Reduce(reduce) => Some(reduce),
             _ => None,
         }
     }
 
-    /// Every distinct part of `roots`, each after its own parts.
-    pub fn parts<'a>(roots: impl IntoIterator<Item = &'a Expr>) -> Vec<Expr> {
-        fn walk(expr: &Expr, seen: &mut HashSet<Expr>, parts: &mut Vec<Expr>) {
+    /// Its operands, if it is the result of `op`.
+    pub fn operands_of(&self, op: Op) -> Option<&[Expr]> {
+        match self.node() {
+            Node::Op(own, _, operands) if *own == op => Some(operands),
+            _ => None,
+        }
+    }
+
+    /// Every distinct node of `roots`, each after its operands.
+    pub fn nodes<'a>(roots: impl IntoIterator<Item = &'a Expr>) -> Vec<Expr> {
+        fn walk(expr: &Expr, seen: &mut HashSet<Expr>, nodes: &mut Vec<Expr>) {
             if seen.insert(expr.clone()) {
-                expr.node().children().iter().for_each(|child| walk(child, seen, parts));
-                parts.push(expr.clone());
+                expr.node().children().iter().for_each(|child| walk(child, seen, nodes));
+                nodes.push(expr.clone());
             }
         }
-        let (mut seen, mut parts) = (HashSet::new(), Vec::new());
-        roots.into_iter().for_each(|root| walk(root, &mut seen, &mut parts));
-        parts
+        let (mut seen, mut nodes) = (HashSet::new(), Vec::new());
+        roots.into_iter().for_each(|root| walk(root, &mut seen, &mut nodes));
+        nodes
     }
 
     /// 1 where every bound holds, else 0.
@@ -232,24 +144,14 @@ impl Expr {
         Expr::new(Node::Inside(bounds.into_iter().map(Bound::coarsened).collect()))
     }
 
-    /// Calls a function of `library`, which is pasted ahead of the kernel. Arguments are
-    /// converted as in C.
-    pub fn function(
-        library: Option<&'static str>,
-        name: impl Into<String>,
-        result: Kind,
-        arguments: Vec<Expr>,
-    ) -> Expr {
-        Expr::new(Node::Call(Function { library, name: name.into(), result }, arguments))
+    /// Operands are converted as in C.
+    pub fn op(op: Op, result: Kind, operands: impl IntoIterator<Item = Expr>) -> Expr {
+        Expr::new(Node::Op(op, result, operands.into_iter().collect()))
     }
 
-    /// Calls a function of `library` that takes and returns reals.
-    pub fn call(
-        library: &'static str,
-        name: impl Into<String>,
-        arguments: impl IntoIterator<Item = Expr>,
-    ) -> Expr {
-        Expr::function(Some(library), name, Kind::Real, arguments.into_iter().collect())
+    /// A value for each point of `axes`, which a kernel will supply.
+    pub fn supplied(kind: Kind, axes: &[Axis]) -> Expr {
+        Expr::op(Op::Supplied, kind, axes.iter().map(|&axis| axis.into()))
     }
 }
 

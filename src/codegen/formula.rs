@@ -1,11 +1,13 @@
-//! Writes expressions out as the macros that a `.cl` file calls.
+//! Writes expressions out as the functions that a `.cl` file declares and calls.
 //!
-//! A formula may work on a run of neighbours at once. The axis along the run is its lane: a value
-//! that varies along it is an array, which the compiler keeps in registers.
+//! A formula may work on a vector of neighbours at once. A value that varies along the vector is an
+//! array, which the compiler keeps in registers. `e` counts its elements.
 
 use std::collections::HashMap;
 
-use super::{Atom, Axis, Bound, Combine, Element, Expr, Fold, Index, Kind, Node, Rewrite, Source};
+use super::{
+    Atom, Axis, Bound, Combine, Element, Expr, Index, Kind, Node, Reduce, Rewrite, Source,
+};
 use crate::device::Tier;
 
 /// A long sum takes its terms this many at a time, or its roundings would pile up.
@@ -13,44 +15,86 @@ const BATCH: i64 = 128;
 
 pub struct Formula<'s, 'a> {
     pub(super) source: &'s mut Source<'a>,
-    pub(super) lane: Option<Axis>,
-    /// Runs that the kernel has already loaded, by the name of their words.
+    pub(super) vector: Option<Axis>,
+    /// Vectors that the kernel has already loaded, by the name of their words.
     pub(super) fetched: HashMap<Element, String>,
     /// A test that is settled when the kernel is compiled, and a narrower walk that it implies.
     narrowing: Option<(&'static str, Rewrite)>,
+    /// Under [`Source::hints_cache`], the text of a test that loads will not be made again.
+    pub is_last_use: &'static str,
     pub(super) axes: HashMap<Axis, String>,
     values: HashMap<Expr, String>,
     lines: Vec<String>,
 }
 
+/// The start of a loop of `e` up to `count`. One of a single round is left out, which compiles sooner.
+pub(super) fn each(count: i64) -> String {
+    if count == 1 { String::new() } else { format!("EACH(e, {count}) ") }
+}
+
+/// The head of a function that is being defined. Its parameters are `args`, any that picks a case,
+/// the axes, and then any others.
+pub struct Signature<'s, 'a> {
+    source: &'s mut Source<'a>,
+    name: &'static str,
+    case: Option<String>,
+    parameters: Vec<String>,
+    axes: HashMap<Axis, String>,
+    vector: Option<Axis>,
+}
+
 impl<'a> Source<'a> {
-    /// Defines the macro `name`, a block of statements. Its parameters are the names of `axes`,
-    /// then the `extra` ones that `write` uses itself.
-    pub fn formula(
-        &mut self,
-        name: &str,
-        axes: &[(&str, Axis)],
-        extra: &[&str],
-        lane: Option<Axis>,
-        write: impl FnOnce(&mut Formula<'_, 'a>),
-    ) {
-        let lane = lane.filter(|lane| lane.extent > 1);
-        let named = axes.iter().map(|&(name, axis)| (axis, format!("(index_t)({name})")));
+    /// Starts a function. `name` has the result's type before it.
+    pub fn function<'s>(&'s mut self, name: &'static str) -> Signature<'s, 'a> {
+        let parameters = vec!["const Args *args".to_string()];
+        Signature { source: self, name, case: None, parameters, axes: HashMap::new(), vector: None }
+    }
+}
+
+impl<'a> Signature<'_, 'a> {
+    /// Has the body serve where `parameter`, which callers pass a constant for, is `value`. That is
+    /// how shared code takes a formula, in a language with no pointers to functions.
+    pub fn case(mut self, parameter: &str, value: impl std::fmt::Display) -> Self {
+        self.parameters.push(format!("const uint {parameter}"));
+        Self { case: Some(format!("{parameter} == {value}")), ..self }
+    }
+
+    pub fn axes(mut self, axes: &[(&str, Axis)]) -> Self {
+        for &(name, axis) in axes {
+            self.parameters.push(format!("index_t {name}"));
+            self.axes.insert(axis, name.to_string());
+        }
+        self
+    }
+
+    /// Declarations, which the body uses by name.
+    pub fn parameters(mut self, declarations: &str) -> Self {
+        self.parameters.push(declarations.to_string());
+        self
+    }
+
+    /// Has the body work on all values of `axis` at once.
+    pub fn vector(self, axis: Axis) -> Self {
+        Self { vector: (axis.extent > 1).then_some(axis), ..self }
+    }
+
+    pub fn body(mut self, write: impl FnOnce(&mut Formula<'_, 'a>)) {
+        self.axes.extend(self.vector.map(|axis| (axis, "e".to_string())));
         let mut formula = Formula {
-            source: self,
-            lane,
+            source: self.source,
+            vector: self.vector,
             fetched: HashMap::new(),
             narrowing: None,
-            axes: named.chain(lane.map(|lane| (lane, "lane".to_string()))).collect(),
+            is_last_use: "false",
+            axes: self.axes,
             values: HashMap::new(),
-            // For what is the same in every lane, and is read outside a loop over them.
-            lines: vec!["const uint lane = 0;".to_string()],
+            // For what is the same along the vector, and is read outside a loop over it.
+            lines: vec!["const uint e = 0;".to_string()],
         };
         write(&mut formula);
-        let body = formula.lines.join("\n");
-        let parameters: Vec<&str> =
-            axes.iter().map(|axis| axis.0).chain(extra.iter().copied()).collect();
-        self.define(&format!("{name}({})", parameters.join(", ")), format!("{{\n{body}\n}}"));
+        let body = formula.lines.join("\n    ");
+        let head = format!("{}({})", self.name, self.parameters.join(", "));
+        self.source.add_function(head, self.case, body);
     }
 }
 
@@ -59,30 +103,40 @@ impl Formula<'_, '_> {
         self.lines.push(line);
     }
 
-    /// `statement` for each value of `lane`, or once where there are no lanes.
-    pub fn each_lane(&mut self, statement: String) {
-        let count = self.lane.map_or(1, |lane| lane.extent);
-        self.line(format!("EACH_LANE({count}) {statement}"));
+    pub fn returns(&mut self, expr: &Expr) {
+        let value = self.value(expr);
+        self.line(format!("return {value};"));
     }
 
-    /// `statement` for each lane in which none of `guards` is zero.
-    pub fn each_lane_where(&mut self, guards: &[Expr], statement: String) {
+    /// The elements of the vector.
+    pub(super) fn width(&self) -> i64 {
+        self.vector.map_or(1, |vector| vector.extent)
+    }
+
+    /// `statement` for each value of `e`.
+    pub fn each_element(&mut self, statement: String) {
+        self.line(each(self.width()) + &statement);
+    }
+
+    /// `statement` for each element in which none of `guards` is zero.
+    pub fn each_element_where(&mut self, guards: &[Expr], statement: String) {
         let tests: String = guards.iter().map(|it| format!("{} && ", self.value(it))).collect();
-        let (test, lanes) = (format!("{tests}1"), self.lane.map_or(1, |lane| lane.extent));
-        let all = format!("EACH_LANE({lanes}) {statement}");
-        let some = format!("EACH_LANE({lanes}) if ({test}) {statement}");
-        let has_ends = |guard: &Expr| match (guard.node(), self.lane) {
-            (Node::Inside(bounds), Some(lane)) => {
-                bounds.iter().all(|it| it.index.step(lane).is_some())
+        let (test, width) = (format!("{tests}1"), self.width());
+        let all = each(width) + &statement;
+        let some = format!("{}if ({test}) {statement}", each(width));
+        let has_ends = |guard: &Expr| match (guard.node(), self.vector) {
+            (Node::Inside(bounds), Some(vector)) => {
+                bounds.iter().all(|it| it.index.step(vector).is_some())
             }
             _ => false,
         };
         self.line(if !guards.iter().any(|guard| self.varies(guard)) {
             format!("if ({test}) {all}")
         } else if guards.iter().all(has_ends) {
-            // Nearly every run is whole, which its two ends show.
-            format!("{{ bool is_whole = {test}; {{ const uint lane = {lanes} - 1; is_whole &= {test}; }}")
-                + &format!(" if (is_whole) {{ {all} }} else {{ {some} }} }}")
+            // Nearly every vector is whole, which its two ends show.
+            format!(
+                "{{ bool is_whole = {test}; {{ const uint e = {width} - 1; is_whole &= {test}; }}"
+            ) + &format!(" if (is_whole) {{ {all} }} else {{ {some} }} }}")
         } else {
             some
         });
@@ -94,7 +148,7 @@ impl Formula<'_, '_> {
         self.source.integer(role, value)
     }
 
-    /// Has `expr` read as `text`, which may use `lane`, in place of being computed.
+    /// Has `expr` read as `text`, which may use `e`, in place of being computed.
     pub fn bind(&mut self, expr: &Expr, text: impl Into<String>) {
         self.values.insert(expr.clone(), text.into());
     }
@@ -106,10 +160,10 @@ impl Formula<'_, '_> {
     }
 
     pub(super) fn varies(&self, expr: &Expr) -> bool {
-        expr.varies_along(self.lane.as_slice())
+        expr.varies_along(self.vector.as_slice())
     }
 
-    /// Computes `expr`, unless that is done, and gives the text of its value at `lane`.
+    /// Computes `expr`, unless that is done, and gives the text of its value at `e`.
     pub fn value(&mut self, expr: &Expr) -> String {
         if let Some(known) = self.values.get(expr) {
             return known.clone();
@@ -121,12 +175,17 @@ impl Formula<'_, '_> {
             Node::Index(index) => format!("({}){}", expr.kind().c_type(), self.index(index)),
             Node::Inside(bounds) => self.condition(bounds),
             Node::Load(element) => self.load(element),
-            Node::Call(function, arguments) => {
-                function.library.into_iter().for_each(|library| self.source.include(library));
-                let arguments: Vec<String> = arguments.iter().map(|a| self.value(a)).collect();
-                format!("{}({})", function.name, arguments.join(", "))
+            Node::Op(op, kind, operands) => {
+                op.library().into_iter().for_each(|library| self.source.include(library));
+                let widest = operands.iter().map(Expr::kind).max().unwrap_or(*kind);
+                op.text(*kind, widest, &Vec::from_iter(operands.iter().map(|it| self.value(it))))
             }
-            Node::Fold(fold) => self.fold(expr, fold),
+            Node::Dequantize(it) => {
+                let centred = it.zero_point.iter().fold(it.value.clone(), |value, by| value - by);
+                let scaled = it.scale.iter().fold(centred, |value, by| value * by);
+                self.value(&scaled)
+            }
+            Node::Reduce(reduce) => self.reduce(expr, reduce),
         };
         let name = self.variable(expr, &text);
         self.bind(expr, &name);
@@ -136,12 +195,12 @@ impl Formula<'_, '_> {
     /// Declares a variable that is shaped like `expr`, and starts as `text`.
     fn variable(&mut self, expr: &Expr, text: &str) -> String {
         let (name, c_type) = (self.source.fresh_name(), expr.kind().c_type());
-        match self.lane.filter(|_| self.varies(expr)) {
+        match self.vector.filter(|_| self.varies(expr)) {
             Some(Axis { extent, .. }) => {
                 self.line(format!(
-                    "{c_type} {name}[{extent}]; EACH_LANE({extent}) {name}[lane] = {text};"
+                    "{c_type} {name}[{extent}]; EACH(e, {extent}) {name}[e] = {text};"
                 ));
-                format!("{name}[lane]")
+                format!("{name}[e]")
             }
             None => {
                 self.line(format!("{c_type} {name} = {text};"));
@@ -150,32 +209,31 @@ impl Formula<'_, '_> {
         }
     }
 
-    /// Computes the parts of `expr` that stay the same along `axes`, ahead of a loop over them.
-    pub fn hoist(&mut self, expr: &Expr, axes: &[Axis]) {
-        let parts = Expr::parts([expr]);
-        for part in parts.iter().filter(|part| !part.varies_along(axes)) {
-            if part.axes().iter().all(|axis| self.axes.contains_key(axis)) {
-                self.value(part);
+    /// Computes the nodes of `expr` that stay the same along `axes`, ahead of a loop over them.
+    fn hoist(&mut self, expr: &Expr, axes: &[Axis]) {
+        for node in Expr::nodes([expr]).iter().filter(|node| !node.varies_along(axes)) {
+            if node.axes().iter().all(|axis| self.axes.contains_key(axis)) {
+                self.value(node);
             }
         }
     }
 
-    /// A fold that one work-item makes alone.
-    fn fold(&mut self, expr: &Expr, fold: &Fold) -> String {
-        self.hoist(&fold.term, &fold.axes);
-        let count = fold.count.as_ref().map(|count| self.value(count));
-        // Lanes may differ in their counts: they all loop for the longest.
+    /// A reduction that one work-item makes alone.
+    fn reduce(&mut self, expr: &Expr, reduce: &Reduce) -> String {
+        self.hoist(&reduce.term, &reduce.axes);
+        let count = reduce.count.as_ref().map(|count| self.value(count));
+        // Elements may differ in their counts: they all loop for the longest.
         let longest = self.source.fresh_name();
         if let Some(count) = &count {
             self.line(format!("long {longest} = 0;"));
-            self.each_lane(format!("{longest} = max_long({longest}, {count});"));
+            self.each_element(format!("{longest} = max_long({longest}, {count});"));
         }
         let mut is_counted = String::new();
-        let identity = self.value(&fold.combine.identity(expr.kind()));
+        let identity = self.value(&reduce.combine.identity(expr.kind()));
         let total = self.variable(expr, &identity);
-        let is_batched = fold.combine == Combine::Sum
+        let is_batched = reduce.combine == Combine::Sum
             && expr.kind() == Kind::Real
-            && Axis::volume(&fold.axes) > 4 * BATCH;
+            && Axis::volume(&reduce.axes) > 4 * BATCH;
         let (batch, taken) = match is_batched {
             true => (self.variable(expr, &identity), self.source.fresh_name()),
             false => (total.clone(), String::new()),
@@ -184,15 +242,16 @@ impl Formula<'_, '_> {
             self.line(format!("uint {taken} = 0;"));
         }
         let outside = (self.axes.clone(), self.values.clone(), self.fetched.clone());
-        // A fold's axis hides any outer use of the same axis.
-        self.values.retain(|known, _| !known.varies_along(&fold.axes));
+        // A reduction's axis hides any outer use of the same axis.
+        self.values.retain(|known, _| !known.varies_along(&reduce.axes));
         self.fetched.clear();
-        let is_unrolled = self.source.target.tier < Tier::General && fold.is_short();
-        for &axis in &fold.axes {
+        let is_unrolled = self.source.target.tier < Tier::General && reduce.is_short();
+        for &axis in &reduce.axes {
             let name = self.source.fresh_name();
             self.source.reach(axis.extent);
             let (unroll, extent) = match is_unrolled {
                 true => ("UNROLL ", axis.extent.to_string()),
+                false if reduce.is_rare => ("ROLLED ", self.source.integer(axis, axis.extent)),
                 false => ("", self.source.integer(axis, axis.extent)),
             };
             let limit = match &count {
@@ -205,12 +264,12 @@ impl Formula<'_, '_> {
             self.line(format!("{unroll}for (index_t {name} = 0; {name} < {limit}; {name}++) {{"));
             self.axes.insert(axis, name);
         }
-        let term = self.value(&fold.term);
-        let combine = fold.combine.function(expr.kind());
-        let lanes = self.lane.filter(|_| self.varies(expr)).map_or(1, |lane| lane.extent);
-        self.line(format!("EACH_LANE({lanes}) {is_counted}{batch} = {combine}({batch}, {term});"));
-        let flush = format!("EACH_LANE({lanes}) {total} += {batch}, {batch} = 0;");
-        let close = "}".repeat(fold.axes.len());
+        let term = self.value(&reduce.term);
+        let combined = reduce.combine.text(expr.kind(), &batch, &term);
+        let width = self.vector.filter(|_| self.varies(expr)).map_or(1, |vector| vector.extent);
+        self.line(format!("{}{is_counted}{batch} = {combined};", each(width)));
+        let flush = format!("{}{total} += {batch}, {batch} = 0;", each(width));
+        let close = "}".repeat(reduce.axes.len());
         self.line(match is_batched {
             true => format!("if (++{taken} % {BATCH} == 0) {flush} {close} {flush}"),
             false => close,
@@ -219,7 +278,7 @@ impl Formula<'_, '_> {
         total
     }
 
-    /// The text of an `index_t`, which may use `lane`. Sums wrap, so only their results must fit.
+    /// The text of an `index_t`, which may use `e`. Sums wrap, so only their results must fit.
     pub fn index(&mut self, index: &Index) -> String {
         let (min, max) = index.range();
         self.source.reach(min);
@@ -230,7 +289,7 @@ impl Formula<'_, '_> {
             1 => parts.push("1u".to_string()),
             constant => parts.push(self.source.integer(index, constant)),
         }
-        // The lane comes last, so that the compiler shares the rest among lanes. Among open axes,
+        // The vector's axis comes last, so that its elements share the rest. Among open axes,
         // the way in which the sum was built must leave no trace.
         let is_open = index.terms().iter().any(|term| term.0.is_open());
         let mut terms: Vec<_> = index.terms().iter().enumerate().collect();
@@ -239,7 +298,7 @@ impl Formula<'_, '_> {
                 Atom::Axis(axis) if is_open => Some(*axis),
                 _ => None,
             };
-            (self.lane.is_some_and(|lane| atom.mentions(lane)), axis.is_none(), axis)
+            (self.vector.is_some_and(|vector| atom.mentions(vector)), axis.is_none(), axis)
         });
         for (position, (atom, factor)) in terms {
             // An open axis may have a stride of 1 just because an inner dim is 1.
@@ -257,7 +316,7 @@ impl Formula<'_, '_> {
     fn atom(&mut self, atom: &Atom) -> String {
         match atom {
             Atom::Axis(axis) => self.axes[axis].clone(),
-            Atom::Value(value) => format!("(index_t){}", self.value(value)),
+            Atom::Gather(value) => format!("(index_t){}", self.value(value)),
             Atom::Quotient(dividend, divisor) => {
                 let dividend = self.index(dividend);
                 self.source.quotient(atom, &dividend, *divisor)
@@ -265,7 +324,7 @@ impl Formula<'_, '_> {
         }
     }
 
-    /// The text of a test that all of `bounds` hold, which may use `lane`.
+    /// The text of a test that all of `bounds` hold, which may use `e`.
     pub fn condition(&mut self, bounds: &[Bound]) -> String {
         let mut tests = Vec::new();
         for bound in bounds.iter().filter(|bound| !bound.always_holds()) {

@@ -2,18 +2,31 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::{Axis, Combine, Expr, Fold, Index, Kind, Node};
-use crate::desc::DataType;
+use super::{Axis, Combine, Dequantize, Expr, Index, Kind, Node, Op, Reduce};
+use crate::desc::{DataType, EltwiseAlgorithm};
 
-impl Expr {
-    fn prelude(name: impl Into<String>, result: Kind, arguments: Vec<Expr>) -> Expr {
-        Expr::function(None, name, result, arguments)
+impl Combine {
+    pub fn of(self, a: Expr, b: Expr) -> Expr {
+        a.binary(Op::Combine(self), b)
     }
 
-    fn arithmetic(&self, name: &str, other: Expr, result: Option<Kind>) -> Expr {
-        let kind = self.kind().max(other.kind());
-        let name = format!("{name}_{}", kind.c_type());
-        Expr::prelude(name, result.unwrap_or(kind), vec![self.clone(), other])
+    /// The reduction of nothing.
+    pub fn identity(self, kind: Kind) -> Expr {
+        Expr::op(Op::Identity(self), kind, [])
+    }
+}
+
+impl Expr {
+    fn binary(&self, op: Op, other: Expr) -> Expr {
+        Expr::op(op, self.kind().max(other.kind()), [self.clone(), other])
+    }
+
+    fn comparison(&self, op: Op, other: Expr) -> Expr {
+        Expr::op(op, Kind::Int, [self.clone(), other])
+    }
+
+    fn math(&self, op: Op) -> Expr {
+        Expr::op(op, Kind::Real, [self.real()])
     }
 
     /// Converts as C does.
@@ -21,7 +34,7 @@ impl Expr {
         if self.kind() == kind {
             return self.clone();
         }
-        Expr::prelude(format!("({})", kind.c_type()), kind, vec![self.clone()])
+        Expr::op(Op::Convert, kind, [self.clone()])
     }
 
     pub fn real(&self) -> Expr {
@@ -31,83 +44,99 @@ impl Expr {
     /// The bits that storing this as `data_type` writes.
     pub fn encoded(&self, data_type: DataType) -> Expr {
         let result = if data_type.bits() == 64 { Kind::Long } else { Kind::Int };
-        if data_type.is_integer() && self.kind() != Kind::Real {
-            return Expr::prelude(
-                format!("narrow_{}", data_type.name()),
-                result,
-                vec![self.clone()],
-            );
-        }
-        Expr::prelude(format!("encode_{}", data_type.name()), result, vec![self.clone()])
+        Expr::op(Op::Encode(data_type), result, [self.clone()])
     }
 
     /// What would be read back after storing this as `data_type`.
     pub fn rounded_to(&self, data_type: DataType) -> Expr {
-        let name = format!("decode_{}", data_type.name());
-        Expr::prelude(name, Kind::of(data_type), vec![self.encoded(data_type)])
+        Expr::op(Op::Round(data_type), Kind::of(data_type), [self.clone()])
     }
 
-    /// One of OpenCL's own functions of a real, such as `log` or `floor`.
-    pub fn math(&self, name: &'static str) -> Expr {
-        Expr::prelude(name, Kind::Real, vec![self.real()])
+    /// This less `zero_point`, times `scale`.
+    pub fn dequantize(&self, zero_point: Option<Expr>, scale: Option<Expr>) -> Expr {
+        if zero_point.is_none() && scale.is_none() {
+            return self.clone();
+        }
+        Expr::new(Node::Dequantize(Dequantize { value: self.clone(), zero_point, scale }))
+    }
+
+    pub fn eltwise(&self, algorithm: EltwiseAlgorithm, alpha: f32, beta: f32) -> Expr {
+        Expr::op(Op::Eltwise(algorithm), Kind::Real, [self.real(), alpha.into(), beta.into()])
+    }
+
+    /// This gradient, times the function's slope at `x`.
+    pub fn eltwise_backward(
+        &self,
+        x: &Expr,
+        algorithm: EltwiseAlgorithm,
+        alpha: f32,
+        beta: f32,
+    ) -> Expr {
+        let operands = [self.real(), x.real(), alpha.into(), beta.into()];
+        Expr::op(Op::EltwiseBackward(algorithm), Kind::Real, operands)
+    }
+
+    pub fn log(&self) -> Expr {
+        self.math(Op::Log)
     }
 
     pub fn exp(&self) -> Expr {
-        self.math("exp_real")
+        self.math(Op::Exp)
     }
 
     pub fn abs(&self) -> Expr {
-        self.math("fabs")
+        self.math(Op::Abs)
     }
 
     pub fn sqrt(&self) -> Expr {
-        self.math("sqrt")
+        self.math(Op::Sqrt)
     }
 
     pub fn rsqrt(&self) -> Expr {
-        self.math("rsqrt_real")
+        self.math(Op::Rsqrt)
     }
 
     /// Within two ulp, and in fewer registers.
     pub fn rough_rsqrt(&self) -> Expr {
-        self.math("rough_rsqrt")
+        self.math(Op::RoughRsqrt)
     }
 
     /// This sum over its count of terms, which is at least 1.
     pub fn per(&self, count: i64) -> Expr {
         let count = count as f64;
-        Expr::prelude(
-            "per_count",
-            Kind::Real,
-            vec![self.real(), count.into(), count.recip().into()],
-        )
+        Expr::op(Op::Mean, Kind::Real, [self.real(), count.into(), count.recip().into()])
     }
 
     pub fn pow(&self, exponent: impl Into<Expr>) -> Expr {
-        Expr::prelude("pow", Kind::Real, vec![self.real(), exponent.into().real()])
+        Expr::op(Op::Pow, Kind::Real, [self.real(), exponent.into().real()])
     }
 
     /// NaN if either is.
     pub fn max(&self, other: impl Into<Expr>) -> Expr {
-        self.arithmetic("max", other.into(), None)
+        Combine::Max.of(self.clone(), other.into())
     }
 
     /// NaN if either is.
     pub fn min(&self, other: impl Into<Expr>) -> Expr {
-        self.arithmetic("min", other.into(), None)
+        Combine::Min.of(self.clone(), other.into())
     }
 
     /// Comparisons give the integer 1 or 0.
     pub fn less(&self, other: impl Into<Expr>) -> Expr {
-        self.arithmetic("less", other.into(), Some(Kind::Int))
+        self.comparison(Op::Less, other.into())
     }
 
     pub fn less_or_equal(&self, other: impl Into<Expr>) -> Expr {
-        self.arithmetic("less_or_equal", other.into(), Some(Kind::Int))
+        self.comparison(Op::LessOrEqual, other.into())
     }
 
     pub fn equals(&self, other: impl Into<Expr>) -> Expr {
-        self.arithmetic("equals", other.into(), Some(Kind::Int))
+        self.comparison(Op::Equal, other.into())
+    }
+
+    /// Whether this is not NaN.
+    pub fn is_number(&self) -> Expr {
+        Expr::op(Op::IsNumber, Kind::Int, [self.clone()])
     }
 
     /// `then` where this is not zero, else `otherwise`.
@@ -116,53 +145,60 @@ impl Expr {
         let kind = then.kind().max(otherwise.kind());
         match self.node() {
             Node::Index(index) if index.range().0 > 0 => then.to(kind),
-            _ => {
-                Expr::prelude("CHOOSE", kind, vec![self.clone(), then.to(kind), otherwise.to(kind)])
-            }
+            _ => Expr::op(Op::Select, kind, [self.clone(), then.to(kind), otherwise.to(kind)]),
         }
     }
 
-    /// The one of `values` that this counts to. It costs nothing where this is a lane.
+    /// The one of `values` that this counts to. It costs nothing where this is a vector's axis.
     pub fn pick(&self, values: Vec<Expr>) -> Expr {
         let picked = values.into_iter().enumerate().reduce(|(_, others), (number, value)| {
-            let is_it = Expr::prelude(format!("{number} == "), Kind::Int, vec![self.clone()]);
+            let is_it = Expr::op(Op::Is(number), Kind::Int, [self.clone()]);
             (number, is_it.choose(value, others))
         });
         picked.expect("there is a value to pick").1
     }
 
     /// Combines this over every value of `axes`, in an order that depends on the plan alone.
-    pub fn fold(&self, combine: Combine, axes: &[Axis]) -> Expr {
-        let term = self.clone();
-        Fold { combine, axes: axes.to_vec(), term, count: None, is_dot: false }.into()
+    pub fn reduce(&self, combine: Combine, axes: &[Axis]) -> Expr {
+        self.reduction(combine, axes).into()
+    }
+
+    fn reduction(&self, combine: Combine, axes: &[Axis]) -> Reduce {
+        let (axes, term) = (axes.to_vec(), self.clone());
+        Reduce { combine, axes, term, count: None, is_dot: false, is_rare: false }
     }
 
     pub fn sum(&self, axes: &[Axis]) -> Expr {
-        self.fold(Combine::Sum, axes)
+        self.reduce(Combine::Sum, axes)
     }
 
     /// The sum over the first `count` values of `axis`, which the device works out.
     pub fn sum_first(&self, axis: Axis, count: Expr) -> Expr {
-        let (term, count) = (self.clone(), Some(count));
-        Fold { combine: Combine::Sum, axes: vec![axis], term, count, is_dot: false }.into()
+        Reduce { count: Some(count), ..self.reduction(Combine::Sum, &[axis]) }.into()
     }
 
-    /// The sum of `self * other` over `axes`, as a contraction: what the matrix kernels run.
+    /// `usual` where `holds`, which it nearly always does. Elsewhere, the sum over `axis`.
+    pub fn sum_unless(&self, axis: Axis, holds: &Expr, usual: &Expr) -> Expr {
+        let count = Some(holds.choose(0, axis.extent));
+        let sum = Reduce { count, is_rare: true, ..self.reduction(Combine::Sum, &[axis]) };
+        holds.choose(usual, Expr::from(sum))
+    }
+
+    /// The sum of `self * other` over `axes`, as a GEMM.
     pub fn dot(&self, other: impl Into<Expr>, axes: &[Axis]) -> Expr {
-        let term = self * other;
-        Fold { combine: Combine::Sum, axes: axes.to_vec(), term, count: None, is_dot: true }.into()
+        Reduce { is_dot: true, ..(self * other).reduction(Combine::Sum, axes) }.into()
     }
 }
 
-impl From<Fold> for Expr {
-    fn from(mut fold: Fold) -> Self {
-        if Axis::volume(&fold.axes) == 0 {
-            return fold.combine.identity(fold.term.kind());
+impl From<Reduce> for Expr {
+    fn from(mut reduce: Reduce) -> Self {
+        if Axis::volume(&reduce.axes) == 0 {
+            return reduce.combine.identity(reduce.term.kind());
         }
-        if fold.count.is_none() {
-            fold.axes.retain(|axis| axis.extent > 1 || axis.is_open);
+        if reduce.count.is_none() {
+            reduce.axes.retain(|axis| axis.extent > 1 || axis.is_open);
         }
-        if fold.axes.is_empty() { fold.term } else { Expr::new(Node::Fold(fold)) }
+        if reduce.axes.is_empty() { reduce.term } else { Expr::new(Node::Reduce(reduce)) }
     }
 }
 
@@ -209,13 +245,13 @@ impl From<&Expr> for Expr {
 }
 
 macro_rules! operators {
-    ($($operator:ident $method:ident |$left:ident| $operand:expr),*) => {$(
+    ($($operator:ident $method:ident $op:expr, |$left:ident| $operand:expr),*) => {$(
         impl<T: Into<Expr>> $operator<T> for &Expr {
             type Output = Expr;
 
             fn $method(self, other: T) -> Expr {
                 let $left = self;
-                $operand.arithmetic(stringify!($method), other.into(), None)
+                $operand.binary($op, other.into())
             }
         }
 
@@ -229,13 +265,18 @@ macro_rules! operators {
     )*};
 }
 
-operators!(Add add |x| x, Sub sub |x| x, Mul mul |x| x, Div div |x| x.real());
+operators!(
+    Add add Op::Combine(Combine::Sum), |x| x,
+    Sub sub Op::Sub, |x| x,
+    Mul mul Op::Combine(Combine::Product), |x| x,
+    Div div Op::Div, |x| x.real()
+);
 
 impl Neg for &Expr {
     type Output = Expr;
 
     fn neg(self) -> Expr {
-        Expr::prelude("-", self.kind(), vec![self.clone()])
+        Expr::op(Op::Neg, self.kind(), [self.clone()])
     }
 }
 

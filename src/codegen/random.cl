@@ -31,7 +31,7 @@ INLINE int survives(uint bits, float probability) {
 // A field of `width` bits for each position.
 INLINE uint random_field(uint position, uint seed, uint width) {
     const uint fields = 32 / width;
-    return random_bits(position / fields, seed, 0) >> position % fields * width & FIELD_MASK(width);
+    return random_bits(position / fields, seed, 0) >> position % fields * width & field_mask(width);
 }
 
 // Adds `noise` to the bits that a type of so many `digits` lacks, and drops them. The result

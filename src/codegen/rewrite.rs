@@ -1,8 +1,8 @@
-//! Rebuilds expressions over other axes, or with some of their parts replaced.
+//! Rebuilds expressions over other axes, or with some of their nodes replaced.
 
 use std::collections::HashMap;
 
-use super::{Atom, Axis, Bound, Element, Expr, Fold, Index, Node, Store};
+use super::{Atom, Axis, Bound, Dequantize, Element, Expr, Index, Node, Reduce, Store};
 
 /// One change, applied to any number of expressions: what they shared, their results share.
 #[derive(Default)]
@@ -31,15 +31,15 @@ impl Rewrite {
         self
     }
 
-    pub fn replace(mut self, part: &Expr, with: Expr) -> Self {
-        self.done.insert(part.clone(), with);
+    pub fn replace(mut self, node: &Expr, with: Expr) -> Self {
+        self.done.insert(node.clone(), with);
         self
     }
 
     pub fn index(&mut self, index: &Index) -> Index {
         index.substitute(&mut |atom| match atom {
             Atom::Axis(axis) => self.axes.iter().find(|pair| pair.0 == *axis).map(Self::second),
-            Atom::Value(value) => Some(Index::of(self.expr(value))),
+            Atom::Gather(value) => Some(Index::gather(self.expr(value))),
             Atom::Quotient(..) => None,
         })
     }
@@ -63,7 +63,7 @@ impl Rewrite {
             let mentions = |&axis| element.indices().any(|index| index.mentions(axis));
             // With no axes to walk, every position would otherwise read and write the one place.
             if axes.iter().any(mentions) || axes.is_empty() {
-                // An element that is the same in every lane must not come to vary by its guard.
+                // An element that is the same along a vector must not come to vary by its guard.
                 let adds_axis = |(atom, _): &(Atom, i64)| matches!(atom, Atom::Axis(it) if !offset.mentions(*it));
                 let is_finer = guard.index.terms().iter().any(adds_axis);
                 bounds.push(if is_finer { guard.clone().coarsened() } else { guard.clone() });
@@ -82,25 +82,30 @@ impl Rewrite {
             Node::Index(index) => Expr::from(self.index(index)).to(expr.kind()),
             Node::Inside(bounds) => Expr::inside(self.bounds(bounds)),
             Node::Load(element) => Expr::new(Node::Load(self.element(element))),
-            Node::Call(function, arguments) => {
-                let arguments = arguments.iter().map(|argument| self.expr(argument)).collect();
-                Expr::new(Node::Call(function.clone(), arguments))
+            Node::Op(op, kind, operands) => {
+                Expr::op(*op, *kind, operands.iter().map(|operand| self.expr(operand)))
             }
-            Node::Fold(fold) => Expr::new(Node::Fold(self.fold(fold, expr.axes()))),
+            Node::Dequantize(Dequantize { value, zero_point, scale }) => {
+                let value = self.expr(value);
+                let [zero_point, scale] =
+                    [zero_point, scale].map(|it| Some(self.expr(it.as_ref()?)));
+                value.dequantize(zero_point, scale)
+            }
+            Node::Reduce(reduce) => Expr::new(Node::Reduce(self.reduce(reduce, expr.axes()))),
         };
         self.done.insert(expr.clone(), rewritten.clone());
         rewritten
     }
 
-    /// Such a part is kept, so that the results of several rewrites share it.
+    /// Such a node is kept, so that the results of several rewrites share it.
     fn leaves_alone(&mut self, expr: &Expr) -> bool {
-        let folded = expr.as_fold().map_or(&[][..], |fold| &fold.axes);
+        let reduced = expr.as_reduce().map_or(&[][..], |reduce| &reduce.axes);
         let walked = self.axes.iter().map(|pair| &pair.0);
         let mut changed = walked.chain(self.guards.iter().flat_map(|guard| &guard.0));
         // A guard with no axes is put on every element.
         let is_guarded = expr.as_load().is_some() && self.guards.iter().any(|it| it.0.is_empty());
         !is_guarded
-            && !changed.any(|axis| expr.axes().contains(axis) || folded.contains(axis))
+            && !changed.any(|axis| expr.axes().contains(axis) || reduced.contains(axis))
             && expr.node().children().iter().all(|child| self.expr(child) == *child)
     }
 
@@ -117,22 +122,22 @@ impl Rewrite {
         all
     }
 
-    /// A fold over axes that are walked is left over the axes that walk them, and takes no
-    /// terms from past their end. It must fold all of them, or none. Its `free` axes stay so.
-    fn fold(&mut self, fold: &Fold, free: &[Axis]) -> Fold {
-        let (mut axes, free) = (self.walking(&fold.axes), self.walking(free));
+    /// A reduce over axes that are walked is left over the axes that walk them, and takes no
+    /// terms from past their end. It must reduce all of them, or none. Its `free` axes stay so.
+    fn reduce(&mut self, reduce: &Reduce, free: &[Axis]) -> Reduce {
+        let (mut axes, free) = (self.walking(&reduce.axes), self.walking(free));
         axes.retain(|axis| !free.contains(axis));
-        if fold.count.is_some() {
-            axes.clone_from(&fold.axes);
+        if reduce.count.is_some() {
+            axes.clone_from(&reduce.axes);
         }
-        let count = fold.count.as_ref().map(|count| self.expr(count));
+        let count = reduce.count.as_ref().map(|count| self.expr(count));
         let guards =
-            self.guards.iter().filter(|guard| fold.axes.iter().any(|a| guard.0.contains(a)));
+            self.guards.iter().filter(|guard| reduce.axes.iter().any(|a| guard.0.contains(a)));
         let guards: Vec<Bound> = guards.map(|guard| guard.1.clone()).collect();
-        let is_dot = fold.is_dot && guards.is_empty();
-        let identity = fold.combine.identity(fold.term.kind());
-        let term = Expr::inside(guards).choose(self.expr(&fold.term), identity);
-        Fold { combine: fold.combine, axes, term, count, is_dot }
+        let is_dot = reduce.is_dot && guards.is_empty();
+        let identity = reduce.combine.identity(reduce.term.kind());
+        let term = Expr::inside(guards).choose(self.expr(&reduce.term), identity);
+        Reduce { axes, term, count, is_dot, ..*reduce }
     }
 
     pub fn stores(&mut self, stores: &[Store]) -> Vec<Store> {

@@ -1,10 +1,12 @@
-//! Assembles one kernel: the prelude, its parameters, its definitions, then its `.cl` file.
+//! Assembles one kernel: the prelude, its parameters, its constants, its `.cl` files, then
+//! the functions that are generated for those.
 
 use std::collections::HashMap;
 use std::fmt::{Display, Write};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 
+use super::op::type_library;
 use crate::desc::DataType;
 use crate::device::Target;
 use crate::error::Result;
@@ -28,15 +30,25 @@ pub struct Launch {
     pub group_size: i64,
 }
 
+#[derive(Clone)]
+struct Function {
+    head: String,
+    /// Each with the test that picks it.
+    bodies: Vec<(Option<String>, String)>,
+}
+
+#[derive(Clone)]
 pub struct Source<'a> {
     pub target: Target<'a>,
     pub build: Build,
-    /// Whether runs in arguments must be tested for the alignment that the target gives them.
+    /// Whether vectors in arguments must be tested for the alignment that the target gives them.
     pub tests_addresses: bool,
-    /// Whether runs are moved as words where their layout allows that.
+    /// Whether vectors are moved as words where their layout allows that.
     pub moves_words: bool,
     /// What the kernel reads or writes without that test.
     pub aligned_slots: Vec<Slot>,
+    /// Whether loads and stores of words tell the cache what to drop first. See `cache_hints.cl`.
+    pub hints_cache: bool,
     is_double: bool,
     is_wide: bool,
     /// Of the widest type stored so far.
@@ -44,8 +56,11 @@ pub struct Source<'a> {
     slots: Vec<Slot>,
     scalars: Vec<Scalar>,
     known_scalars: HashMap<(u64, Scalar), usize>,
+    /// The fields of `Args` that `.cl` files name: each declaration, and its scalars.
+    fields: Vec<(String, Vec<usize>)>,
     libraries: Vec<&'static str>,
     definitions: String,
+    functions: Vec<Function>,
     names: usize,
 }
 
@@ -57,6 +72,7 @@ impl<'a> Source<'a> {
             tests_addresses: false,
             moves_words: true,
             aligned_slots: Vec::new(),
+            hints_cache: false,
             is_double: false,
             is_wide: false,
             result_bits: 0,
@@ -64,22 +80,52 @@ impl<'a> Source<'a> {
             scalars: Vec::new(),
             known_scalars: HashMap::new(),
             libraries: Vec::new(),
+            fields: Vec::new(),
             definitions: String::new(),
+            functions: Vec::new(),
             names: 0,
         }
     }
 
     /// Bakes `value` into the kernel.
     pub fn define(&mut self, name: &str, value: impl Display) {
-        let value = value.to_string().replace('\n', " \\\n    ");
         let _ = writeln!(self.definitions, "#define {name} {value}");
     }
 
-    /// Passes `value` with the launch, as an `index_t`.
+    pub fn constants<'n>(&mut self, values: impl IntoIterator<Item = (&'n str, i64)>) {
+        values.into_iter().for_each(|(name, value)| self.define(name, value));
+    }
+
+    pub fn typedef(&mut self, name: &str, c_type: impl Display) {
+        let _ = writeln!(self.definitions, "typedef {c_type} {name};");
+    }
+
+    /// Passes `value` with the launch, as the `index_t` `args->name`.
     pub fn number(&mut self, name: &str, value: i64) {
         self.reach(value);
-        let scalar = self.integer(name, value);
-        self.define(name, scalar);
+        let scalar = self.scalar(name, Scalar::Index(value));
+        self.fields.push((format!("index_t {name}"), vec![scalar]));
+    }
+
+    /// Passes `value` with the launch, as the `Divisor` `args->name`.
+    pub fn divisor(&mut self, name: &str, value: i64) {
+        self.reach(value);
+        let scalars = self.divisor_scalars(name, value);
+        self.fields.push((format!("Divisor {name}"), scalars.into()));
+    }
+
+    /// Defines `name(args)`, which gives the first byte of `slot`.
+    pub fn pointer(&mut self, name: &str, slot: Slot) {
+        let body = format!("return {};", self.data(slot, DataType::S32));
+        self.add_function(format!("__global uchar *{name}(const Args *args)"), None, body);
+    }
+
+    /// Adds a function, or with a `case`, another body for one.
+    pub fn add_function(&mut self, head: String, case: Option<String>, body: String) {
+        match self.functions.iter_mut().find(|known| known.head == head) {
+            Some(known) => known.bodies.push((case, body)),
+            None => self.functions.push(Function { head, bodies: vec![(case, body)] }),
+        }
     }
 
     /// Pastes `library` ahead of the kernel, once.
@@ -97,39 +143,46 @@ impl<'a> Source<'a> {
     /// The text of a scalar. Uses with one `role` share it; equal values alone do not, or the
     /// source would change with every coincidence among a problem's dims.
     pub fn integer(&mut self, role: impl Hash, value: i64) -> String {
-        self.scalar(role, Scalar::Index(value))
+        format!("args->s{}", self.scalar(role, Scalar::Index(value)))
     }
 
     /// The text of `dividend / divisor`, where the divisor is passed with the launch.
     pub fn quotient(&mut self, role: impl Hash, dividend: &str, divisor: i64) -> String {
+        let [value, magic, shift] = self.divisor_scalars(role, divisor);
+        format!("divide_by({dividend}, args->s{value}, args->s{magic}, args->s{shift})")
+    }
+
+    fn divisor_scalars(&mut self, role: impl Hash, divisor: i64) -> [usize; 3] {
         let shift = i64::from((divisor as u64).next_power_of_two().ilog2());
         let magic = (((1i128 << shift) - i128::from(divisor)) << 32) / i128::from(divisor) + 1;
-        let [divisor, magic, shift] = [(0, divisor), (1, magic as i64), (2, shift)]
-            .map(|(part, value)| self.integer((&role, part), value));
-        format!("DIVIDE({dividend}, {divisor}, {magic}, {shift})")
+        [(0, divisor), (1, magic as i64), (2, shift)]
+            .map(|(field, value)| self.scalar((&role, field), Scalar::Index(value)))
     }
 
     pub fn real(&mut self, role: impl Hash, value: f64) -> String {
-        self.scalar(role, Scalar::Real(value.to_bits()))
+        format!("args->s{}", self.scalar(role, Scalar::Real(value.to_bits())))
     }
 
-    fn scalar(&mut self, role: impl Hash, scalar: Scalar) -> String {
+    fn scalar(&mut self, role: impl Hash, scalar: Scalar) -> usize {
         let role = BuildHasherDefault::<DefaultHasher>::default().hash_one(role);
-        let number = *self.known_scalars.entry((role, scalar)).or_insert_with(|| {
+        *self.known_scalars.entry((role, scalar)).or_insert_with(|| {
             self.scalars.push(scalar);
             self.scalars.len() - 1
-        });
-        format!("S{number}")
+        })
     }
 
     /// A slot's first byte, or a host scalar's bits.
     pub fn data(&mut self, slot: Slot, data_type: DataType) -> String {
+        type_library(data_type).into_iter().for_each(|library| self.include(library));
         self.is_double |= data_type == DataType::F64;
         let number = self.slots.iter().position(|&known| known == slot).unwrap_or_else(|| {
             self.slots.push(slot);
             self.slots.len() - 1
         });
-        format!("DATA{number}")
+        match slot {
+            Slot::HostScalar(_) => format!("args->slot{number}"),
+            _ => format!("(args->base{number} + args->slot{number})"),
+        }
     }
 
     pub fn fresh_name(&mut self) -> String {
@@ -143,20 +196,22 @@ impl<'a> Source<'a> {
             return Err(unsupported!("f64 needs cl_khr_fp64, which {} lacks", device.name));
         }
         self.reach(launch.groups.saturating_mul(launch.group_size));
-        let ptx = device.compute_capability.filter(|_| device.is_gpu);
         let mut text = format!(
             "#define DOUBLE {}\n#define WIDE {}\n#define GPU {}\n#define PTX {}\n#define GROUP_SIZE {}\n",
             u8::from(self.is_double),
             u8::from(self.is_wide),
             u8::from(device.is_gpu),
-            ptx.map_or(0, |(major, minor)| major * 10 + minor),
+            device.ptx_target(),
             launch.group_size,
         );
         let is_narrow = (1..=16).contains(&self.result_bits);
         let _ = writeln!(text, "#define NARROW_RESULTS {}", u8::from(is_narrow));
         text.extend(PRELUDE);
         let scalars = self.declare_parameters(&mut text)?;
-        text.extend(self.libraries.iter().copied().chain([self.definitions.as_str(), launch.text]));
+        text.extend(self.hints_cache.then_some(include_str!("cache_hints.cl")));
+        text.push_str(&self.definitions);
+        text.extend(self.libraries.iter().copied().chain([launch.text]));
+        self.functions.iter().for_each(|function| function.write(&mut text));
         Ok(Step {
             kernel: Arc::new(Kernel::new(launch.entry, text, self.build)),
             slots: self.slots,
@@ -166,7 +221,8 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// Declares `PARAMETERS` as [`Step`] describes them, and returns the scalars' bytes.
+    /// Declares `PARAMETERS` as [`Step`] describes them, and `ARGUMENTS`, which fills in an `Args`
+    /// from them. Returns the scalars' bytes.
     fn declare_parameters(&self, text: &mut String) -> Result<Vec<u8>> {
         let device = self.target.device;
         let pointer_bytes = 8 * self.slots.len();
@@ -175,17 +231,18 @@ impl<'a> Source<'a> {
             let count = self.slots.len();
             return Err(unsupported!("a kernel on {} cannot take {count} tensors", device.name));
         }
-        let (mut pointers, mut fields) = (String::new(), String::new());
+        let (mut pointers, mut passed) = (String::new(), String::new());
+        // The declaration and the value of each field of `Args`.
+        let mut fields: Vec<(String, String)> = Vec::new();
         for (number, slot) in self.slots.iter().enumerate() {
-            let _ = write!(fields, " ulong slot{number};");
-            if let Slot::HostScalar(_) = slot {
-                let _ = writeln!(text, "#define DATA{number} scalars.slot{number}");
-            } else {
+            let _ = write!(passed, " ulong slot{number};");
+            fields.push((format!("ulong slot{number}"), format!("scalars.slot{number}")));
+            if !matches!(slot, Slot::HostScalar(_)) {
                 let _ = write!(pointers, "__global uchar *base{number}, ");
-                let _ =
-                    writeln!(text, "#define DATA{number} (base{number} + scalars.slot{number})");
+                fields.push((format!("__global uchar *base{number}"), format!("base{number}")));
             }
         }
+        let mut values = Vec::new();
         let mut bytes = vec![0; pointer_bytes];
         for (number, &scalar) in self.scalars.iter().enumerate() {
             let (c_type, bits, size) = match scalar {
@@ -195,19 +252,48 @@ impl<'a> Source<'a> {
                 Scalar::Real(bits) => ("float", (f64::from_bits(bits) as f32).to_bits().into(), 4),
             };
             // What the device cannot pass is baked: that costs compiles, but refuses nothing.
-            if bytes.len().next_multiple_of(8) + 8 > budget {
-                let suffix = if size == 8 { "ul" } else { "u" };
-                let _ = writeln!(text, "#define S{number} as_{c_type}({bits:#x}{suffix})");
-                continue;
+            values.push(if bytes.len().next_multiple_of(8) + 8 > budget {
+                format!("as_{c_type}({bits:#x}{})", if size == 8 { "ul" } else { "u" })
+            } else {
+                bytes.resize(bytes.len().next_multiple_of(size), 0);
+                bytes.extend(&bits.to_le_bytes()[..size]);
+                let _ = write!(passed, " {c_type} s{number};");
+                format!("scalars.s{number}")
+            });
+            if !self.fields.iter().any(|field| field.1.contains(&number)) {
+                fields.push((format!("{c_type} s{number}"), values[number].clone()));
             }
-            bytes.resize(bytes.len().next_multiple_of(size), 0);
-            bytes.extend(&bits.to_le_bytes()[..size]);
-            let _ = write!(fields, " {c_type} s{number};");
-            let _ = writeln!(text, "#define S{number} scalars.s{number}");
+        }
+        for (declaration, scalars) in &self.fields {
+            let values: Vec<&str> = scalars.iter().map(|&number| &values[number][..]).collect();
+            let value = if let [one] = values[..] {
+                one.into()
+            } else {
+                format!("{{{}}}", values.join(", "))
+            };
+            fields.push((declaration.clone(), value));
         }
         bytes.resize(bytes.len().next_multiple_of(8), 0);
-        let _ = writeln!(text, "typedef struct {{{fields} }} Scalars;");
+        let (declarations, values): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
+        let _ = writeln!(text, "typedef struct {{{passed} }} Scalars;");
         let _ = writeln!(text, "#define PARAMETERS {pointers}const Scalars scalars");
+        let _ = writeln!(text, "typedef struct {{ {}; }} Args;", declarations.join("; "));
+        let _ = writeln!(text, "#define ARGUMENTS {{{}}}", values.join(", "));
         Ok(bytes)
+    }
+}
+
+impl Function {
+    /// The last case takes whatever the others leave.
+    fn write(&self, text: &mut String) {
+        let _ = write!(text, "\nINLINE {} {{", self.head);
+        for (number, (case, body)) in self.bodies.iter().enumerate() {
+            let _ = match case.as_ref().filter(|_| number + 1 < self.bodies.len()) {
+                Some(test) => write!(text, " if ({test}) {{\n    {body}\n}} else"),
+                None if number > 0 => write!(text, " {{\n    {body}\n}}"),
+                None => write!(text, "\n    {body}"),
+            };
+        }
+        text.push_str("\n}\n");
     }
 }

@@ -1,26 +1,24 @@
-// How each data type lies in memory. `decode` takes its bits to a number, `encode` takes a real to
-// its bits, and `narrow` takes an integer to the bits of an integer type without rounding.
+// How each data type of 16 bits or more lies in memory. `decode` takes its bits to a number,
+// `encode` takes a real to its bits, and `narrow` takes an integer to the bits of an integer type
+// without rounding.
 
-#define ADDRESS(data, offset, bits) ((data) + (bits < 8 ? (size_t)(offset) / 2 : (size_t)(offset) * (bits / 8)))
-#define AT_4(data, offset) ((data)[(offset) / 2] >> (offset) % 2 * 4 & 15)
-#define AT_8(data, offset) (data)[offset]
-#define AT_16(data, offset) ((__global ushort *)(data))[offset]
-#define AT_32(data, offset) ((__global uint *)(data))[offset]
-#define AT_64(data, offset) ((__global ulong *)(data))[offset]
+INLINE __global uchar *address_of(__global uchar *data, index_t offset, const int bits) {
+    return data + (bits < 8 ? (size_t)offset / 2 : (size_t)offset * (bits / 8));
+}
 
-#define LOW_BITS(value, bits) ((value) & (~0ul >> (64 - bits)))
-#define FIELD_MASK(bits) (~0u >> (32 - bits))
-#define FIELD(words, lane, bits) (words[(lane) * bits / 32] >> (lane) * bits % 32 & FIELD_MASK(bits))
-#define SET_FIELD(words, lane, bits, value) \
-    words[(lane) * bits / 32] |= ((uint)(value) & FIELD_MASK(bits)) << (lane) * bits % 32
+INLINE uint load_nibble(__global const uchar *data, index_t offset) { return data[offset / 2] >> offset % 2 * 4 & 15; }
 
+// In registers, a vector is words that hold its elements as memory does.
+INLINE uint field_mask(const int bits) { return ~0u >> (32 - bits); }
+INLINE uint field(const uint *words, uint e, const int bits) { return words[e * bits / 32] >> e * bits % 32 & field_mask(bits); }
+INLINE void set_field(uint *words, uint e, const int bits, uint value) {
+    words[e * bits / 32] |= (value & field_mask(bits)) << e * bits % 32;
+}
+
+// Brings the next field to the front, so that a loop over fields need not be unrolled.
 INLINE void drop_first_field(uint *words, const int count, const int bits) {
     UNROLL for (int i = 0; i < count; i++) words[i] = ((ulong)(i + 1 < count ? words[i + 1] : 0) << 32 | words[i]) >> bits;
 }
-
-// Brings each lane's field to the front in turn: a small loop, for what is seldom run.
-#define EACH_FIELD_IN_TURN(words, count, bits) \
-    _Pragma("unroll 1") for (uint lane = 0; lane < count * 32 / bits; lane++, drop_first_field(words, count, bits))
 
 INLINE void load_words(uint *words, __global const uchar *from, const int count) {
     if (count == 1) words[0] = *(__global const uint *)from;
@@ -40,20 +38,6 @@ INLINE void store_words(__global uchar *to, const uint *words, const int count) 
     UNROLL for (int i = 0; i + 4 <= count; i += 4)
         ((__global uint4 *)to)[i / 4] = (uint4)(words[i], words[i + 1], words[i + 2], words[i + 3]);
 }
-
-#define SMALL_INTEGER(name, bits, lowest, highest)                                          \
-    INLINE int decode_##name(uint x) { return lowest < 0 ? (int)(x << (32 - bits)) >> (32 - bits) : x; } \
-    INLINE uint narrow_##name(long x) { return clamp(x, lowest##l, highest##l) & FIELD_MASK(bits); }   \
-    INLINE uint encode_##name(real x) { return clamp(convert_int_sat_rte(x), lowest, highest) & FIELD_MASK(bits); }
-
-SMALL_INTEGER(s8, 8, -128, 127)
-SMALL_INTEGER(u8, 8, 0, 255)
-SMALL_INTEGER(s4, 4, -8, 7)
-SMALL_INTEGER(u4, 4, 0, 15)
-
-INLINE int decode_boolean(uint x) { return x != 0; }
-INLINE uint narrow_boolean(long x) { return x != 0; }
-INLINE uint encode_boolean(real x) { return x != 0; }
 
 INLINE int decode_s32(uint x) { return x; }
 INLINE uint narrow_s32(long x) { return convert_int_sat(x); }
@@ -82,13 +66,18 @@ INLINE float decode_f16(uint x) {
     asm("{ .reg .b16 h; cvt.u16.u32 h, %1; cvt.f32.f16 %0, h; }" : "=f"(value) : "r"(x));
     return value;
 }
-#define ENCODE_TWO(name)                                                                 \
-    INLINE uint encode_two_##name(float low, float high) {                               \
-        uint pair;                                                                       \
-        asm("cvt.rn." #name "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));    \
-        return pair;                                                                     \
-    }                                                                                    \
-    INLINE uint encode_##name(float x) { return encode_two_##name(x, 0); }
+INLINE uint encode_two_f16(float low, float high) {
+    uint pair;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+INLINE uint encode_two_bf16(float low, float high) {
+    uint pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+INLINE uint encode_f16(float x) { return encode_two_f16(x, 0); }
+INLINE uint encode_bf16(float x) { return encode_two_bf16(x, 0); }
 #else
 INLINE float decode_f16(uint x) {
     const ushort bits = x;
@@ -100,38 +89,6 @@ INLINE uint encode_f16(float x) {
     return bits;
 }
 INLINE uint encode_bf16(float x) { return x != x ? as_uint(x) >> 16 | 0x40 : round_bits(as_uint(x), 16); }
-#define ENCODE_TWO(name) \
-    INLINE uint encode_two_##name(float low, float high) { return encode_##name(low) | encode_##name(high) << 16; }
+INLINE uint encode_two_f16(float low, float high) { return encode_f16(low) | encode_f16(high) << 16; }
+INLINE uint encode_two_bf16(float low, float high) { return encode_bf16(low) | encode_bf16(high) << 16; }
 #endif
-ENCODE_TWO(f16)
-ENCODE_TWO(bf16)
-
-// Floats of 8 bits or fewer. Their subnormals are handled apart, since a device may flush f32's.
-INLINE float power_of_two(int exponent) { return as_float((exponent + 127) << 23); }
-
-INLINE float decode_small(uint x, int sign_bit, int mantissa, int bias) {
-    const uint magnitude = x & ((1u << sign_bit) - 1);
-    const float value = magnitude >> mantissa ? as_float((magnitude << (23 - mantissa)) + ((127 - bias) << 23))
-                                              : magnitude * power_of_two(1 - bias - mantissa);
-    return x >> sign_bit ? -value : value;
-}
-
-// Magnitudes whose code would pass `limit` get that code.
-INLINE uint encode_small(float x, int sign_bit, int mantissa, int bias, uint limit) {
-    const uint magnitude = as_uint(x) & 0x7fffffff;
-    const uint code = as_float(magnitude) < power_of_two(1 - bias)
-                          ? convert_uint_rte(as_float(magnitude) * power_of_two(bias - 1 + mantissa))
-                          : round_bits(magnitude, 23 - mantissa) - ((127 - bias) << mantissa);
-    return min(code, limit) | as_uint(x) >> 31 << sign_bit;
-}
-
-INLINE float decode_f8_e5m2(uint x) { return decode_f16(x << 8); }
-INLINE uint encode_f8_e5m2(float x) { return encode_small(x, 7, 2, 15, x != x ? 0x7e : 0x7c); }
-INLINE float decode_f8_e4m3(uint x) { return (x & 0x7f) == 0x7f ? NAN : decode_small(x, 7, 3, 7); }
-INLINE uint encode_f8_e4m3(float x) { return encode_small(x, 7, 3, 7, 0x7f); }
-INLINE float decode_f4_e2m1(uint x) { return decode_small(x, 3, 1, 1); }
-INLINE uint encode_f4_e2m1(float x) { return encode_small(x, 3, 1, 1, 7); }
-INLINE float decode_f4_e3m0(uint x) { return decode_small(x, 3, 0, 3); }
-INLINE uint encode_f4_e3m0(float x) { return encode_small(x, 3, 0, 3, 7); }
-INLINE float decode_e8m0(uint x) { return x == 255 ? NAN : as_float(x ? x << 23 : 1u << 22); }
-INLINE uint encode_e8m0(float x) { return as_uint(x) >> 23 & 255; }

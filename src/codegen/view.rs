@@ -2,19 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{Axis, Expr, Index, Node, gcd};
-use crate::desc::{ArgId, Blocking, DataType, Dims, Format, MemoryDesc};
+use super::{Axis, Bound, Element, Expr, Index, Node, Store, View, gcd};
+use crate::desc::{ArgId, Blocking, DataType, Format, MemoryDesc};
 use crate::plan::Slot;
-
-/// A tensor as a kernel sees it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct View {
-    pub slot: Slot,
-    pub data_type: DataType,
-    pub dims: Dims,
-    pub offset: i64,
-    pub blocking: Blocking,
-}
 
 impl View {
     /// An argument whose descriptor is blocked or a host scalar.
@@ -69,13 +59,6 @@ impl View {
     }
 }
 
-/// The condition that `index` is in `0..extent`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Bound {
-    pub index: Index,
-    pub extent: i64,
-}
-
 impl Bound {
     pub fn new(index: impl Into<Index>, extent: i64) -> Self {
         Self { index: index.into(), extent }
@@ -86,7 +69,7 @@ impl Bound {
         min >= 0 && max < self.extent
     }
 
-    /// The same condition without the axes that cannot change it, such as a lane within a run.
+    /// The same condition without the axes that cannot change it, such as that within a vector.
     pub(super) fn coarsened(self) -> Self {
         let factors = self.index.terms().iter().map(|term| term.1).filter(|&factor| factor != 1);
         let size = factors.fold(self.extent, gcd).max(1);
@@ -101,18 +84,6 @@ impl Bound {
         let (min, max) = self.index.range();
         max < 0 || min >= self.extent || self.extent <= 0
     }
-}
-
-/// One place in memory for each value of the axes in it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Element {
-    pub slot: Slot,
-    pub data_type: DataType,
-    /// In elements.
-    pub offset: Index,
-    /// One for each of the tensor's dims, then any other guards.
-    pub bounds: Vec<Bound>,
-    pub tensor: Rc<View>,
 }
 
 impl Element {
@@ -134,6 +105,11 @@ impl Element {
     /// Whether `axis` has a part in deciding if the element is inside its tensor.
     pub fn is_checked_along(&self, axis: Axis) -> bool {
         self.checks().any(|bound| bound.index.mentions(axis))
+    }
+
+    /// Whether its place depends on an index that the device gathers.
+    pub fn is_gathered(&self) -> bool {
+        !Node::Load(self.clone()).children().is_empty()
     }
 
     /// 1 where the element is inside its tensor, else 0.
@@ -167,11 +143,4 @@ impl Element {
     pub fn axes(&self) -> Vec<Axis> {
         self.load().axes().to_vec()
     }
-}
-
-/// An assignment, made once for each value of its element's axes.
-#[derive(Clone, Debug)]
-pub struct Store {
-    pub element: Element,
-    pub value: Expr,
 }

@@ -1,23 +1,25 @@
-//! The kernel families: `.cl` files beside the Rust that sizes them.
+//! The kernel families: `.cl` files beside the Rust that offers, prices and sizes them.
 //!
 //! | Family | Runs stores whose values have |
 //! |---|---|
-//! | `map` | no folds, or folds that one work-item makes alone, as over a pooling window |
-//! | `reduce` | long folds along one set of axes, perhaps then applied to each term |
-//! | `contract` | one [`crate::codegen::Expr::dot`], perhaps read at several gates |
+//! | `gemm` | one [`crate::codegen::Expr::dot`], perhaps read at several gates |
+//! | `reduce` | long reductions along one set of axes, perhaps then applied to each term |
+//! | `map` | no reductions, or those that one work-item makes alone, as over a pooling window |
 //!
-//! `attention` and `sort` are asked for by name, with [`Planner::attend`] and [`Planner::sort`].
-//!
-//! `map` can run anything, and is all that the general tier uses.
+//! `attention` and `sort` are asked for, with [`Planner::attend`] and [`Planner::sort`]. `map` can
+//! run anything, and is all that the general tier uses. `tile` is what the kernels share.
 
 pub mod attention;
-mod contract;
+mod candidates;
+mod cost;
+mod dispatch;
+mod gemm;
 mod map;
 mod planner;
 mod realign;
 mod reduce;
-mod sm90;
 mod sort;
 mod space;
+mod tile;
 
 pub use planner::{Planner, Precision};

@@ -1,9 +1,10 @@
-//! Turns a primitive's stores into the steps of a plan.
+//! Builds a plan: its scratch, its steps and its name.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{contract, map, reduce, space};
+use super::cost::Cycles;
+use super::space;
 use crate::codegen::{Axis, Element, Expr, Launch, Rewrite, Source, Store, View};
 use crate::desc::DataType;
 use crate::device::{Target, Tier};
@@ -11,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::plan::{Kernel, MAX_TERMS, Plan, Repeat, SCRATCH_ALIGNMENT, Slot, Step};
 use crate::unsupported;
 
-/// What the factors of a dot may be rounded to, where that is faster.
+/// What the operands of a dot may be rounded to, where that is faster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Precision {
     Exact,
@@ -20,11 +21,14 @@ pub enum Precision {
     F16,
 }
 
+type Dispatch = fn(&mut Planner, Vec<Store>) -> Result<()>;
+
+#[derive(Clone)]
 pub struct Planner<'a> {
     pub target: Target<'a>,
     pub precision: Precision,
-    /// Whether a dot's partial sums may have fewer bits than f32, where that is faster.
-    pub may_shorten_sums: bool,
+    /// Whether a dot's accumulators may have fewer bits than f32, where that is faster.
+    pub allows_short_accumulators: bool,
     /// Whether arguments may lie anywhere, though the target has them aligned. The plan must then
     /// end with [`Planner::realign`].
     pub tests_addresses: bool,
@@ -35,25 +39,55 @@ pub struct Planner<'a> {
     pub(super) aligned_slots: Vec<Slot>,
     /// Thousands of steps may have one source, which is kept once.
     kernels: HashMap<[u8; 32], Arc<Kernel>>,
+    /// The name of the candidate that is being emitted, and those of all that have launched.
+    pub(super) label: String,
     labels: Vec<String>,
     pub(super) scratch_in_use: usize,
+    /// The predicted time of the steps so far.
+    pub(super) cycles: Cycles,
+    /// Kernels hand back work of other families through this, and so need not know them.
+    dispatch: Dispatch,
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(target: Target<'a>) -> Self {
-        let (plan, labels) = (Plan::default(), Vec::new());
+    pub(super) fn with_dispatch(target: Target<'a>, dispatch: Dispatch) -> Self {
         Self {
             target,
             precision: Precision::Exact,
-            may_shorten_sums: false,
+            allows_short_accumulators: false,
             tests_addresses: false,
             is_repeating: false,
-            plan,
+            plan: Plan::default(),
             aligned_slots: Vec::new(),
             kernels: HashMap::new(),
-            labels,
+            label: String::new(),
+            labels: Vec::new(),
             scratch_in_use: 0,
+            cycles: 0.0,
+            dispatch,
         }
+    }
+
+    /// A planner for steps that may follow these. They do only if they are given to [`Planner::join`].
+    pub(super) fn fork(&self) -> Self {
+        Self {
+            precision: self.precision,
+            allows_short_accumulators: self.allows_short_accumulators,
+            tests_addresses: self.tests_addresses,
+            is_repeating: self.is_repeating,
+            scratch_in_use: self.scratch_in_use,
+            ..Self::with_dispatch(self.target, self.dispatch)
+        }
+    }
+
+    /// Appends the steps of a fork that repeats none. Later steps may reuse its scratch.
+    pub(super) fn join(&mut self, fork: Planner) {
+        fork.plan.steps.into_iter().for_each(|step| self.push(step));
+        fork.labels.iter().for_each(|label| self.name(label));
+        self.plan.scratch_bytes = self.plan.scratch_bytes.max(fork.plan.scratch_bytes);
+        self.plan.decisions.extend(fork.plan.decisions);
+        self.aligned_slots.extend(fork.aligned_slots);
+        self.cycles += fork.cycles;
     }
 
     pub fn finish(mut self) -> Plan {
@@ -110,84 +144,38 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    /// Keeps what `steps` adds to the plan only if it returns true.
-    pub(super) fn attempt(
-        &mut self,
-        steps: impl FnOnce(&mut Self) -> Result<bool>,
-    ) -> Result<bool> {
-        let before = (self.plan.steps.len(), self.plan.scratch_bytes, self.labels.len());
-        let aligned_slots = self.aligned_slots.len();
-        let is_made = self.scoped(steps)?;
-        if !is_made {
-            self.plan.steps.truncate(before.0);
-            self.plan.scratch_bytes = before.1;
-            self.labels.truncate(before.2);
-            self.aligned_slots.truncate(aligned_slots);
-        }
-        Ok(is_made)
-    }
-
     /// Makes `stores`, after all earlier steps.
     ///
-    /// A store may overwrite what is loaded at its own point, and what its folds have read along
+    /// A store may overwrite what is loaded at its own point, and what its reductions have read along
     /// its own axes, as in a softmax in place. No other load may overlap a store.
     pub fn run(&mut self, stores: impl IntoIterator<Item = Store>) -> Result<()> {
         let stores = Vec::from_iter(stores.into_iter().filter(|it| !it.element.is_nowhere()));
-        for expr in space::folds(&stores) {
-            let whole = expr.as_fold().filter(|fold| fold.count.is_none());
-            whole.map_or(Ok(()), |fold| check_terms(&[expr.axes(), &fold.axes].concat()))?;
+        for expr in space::reduces(&stores) {
+            let whole = expr.as_reduce().filter(|reduce| reduce.count.is_none());
+            whole.map_or(Ok(()), |reduce| check_terms(&[expr.axes(), &reduce.axes].concat()))?;
         }
         self.scoped(|planner| planner.dispatch(stores))
     }
 
-    /// Makes the stores that `finish` gives for the values of `product` at each `gate`. They all
-    /// run along the product's other axes, of which `channel` is the innermost, and have no folds.
-    pub fn run_gated(
-        &mut self,
-        product: Expr,
-        [gate, channel]: [Axis; 2],
-        finish: impl Fn(&[Expr]) -> Vec<Store>,
-    ) -> Result<()> {
-        self.scoped(|planner| {
-            let axes = [&space::without(product.axes(), &[gate, channel])[..], &[gate, channel]];
-            let store = planner.temporary(DataType::F32, &axes.concat())?.store(product);
-            if contract::plan_gated(planner, &store, [gate, channel], &finish)? {
-                return Ok(());
-            }
-            let at_gate = |number| Rewrite::default().walk(&[gate], number).element(&store.element);
-            let values: Vec<Expr> =
-                (0..gate.extent).map(|number: i64| at_gate(number).load()).collect();
-            planner.run([store])?;
-            planner.run(finish(&values))
-        })
-    }
-
-    /// Gives `stores` to the family that suits them, first storing any folds that none can fuse.
+    /// As [`Planner::run`], for a kernel's own further work, which keeps its scratch.
     pub(super) fn dispatch(&mut self, stores: Vec<Store>) -> Result<()> {
-        let is_fast = self.target.tier < Tier::General;
-        if is_fast && (contract::plan(self, &stores)? || reduce::plan(self, &stores)?) {
-            return Ok(());
-        }
-        match folds_to_store_first(&stores) {
-            Some(folds) => self.store_first(&folds, stores),
-            None => space::grouped(stores).iter().try_for_each(|stores| map::plan(self, stores)),
-        }
+        (self.dispatch)(self, stores)
     }
 
-    /// Stores `parts`, which have the same axes, in scratch, and then makes `stores` from there.
-    pub(super) fn store_first(&mut self, parts: &[Expr], stores: Vec<Store>) -> Result<()> {
-        let (axes, real) = (parts[0].axes(), space::real_type(&stores));
-        let known = Expr::parts(parts);
+    /// Stores `values`, which have the same axes, in scratch, and then makes `stores` from there.
+    pub(super) fn store_first(&mut self, values: &[Expr], stores: Vec<Store>) -> Result<()> {
+        let (axes, real) = (values[0].axes(), space::real_type(&stores));
+        let known = Expr::nodes(values);
         let is_ready = |store: &Store| {
-            let folds = space::folds(std::slice::from_ref(store));
-            store.element.axes() == axes && folds.iter().all(|fold| known.contains(fold))
+            let reduces = space::reduces(std::slice::from_ref(store));
+            store.element.axes() == axes && reduces.iter().all(|reduce| known.contains(reduce))
         };
         let (mut early, late): (Vec<_>, Vec<_>) = stores.into_iter().partition(is_ready);
         let mut rewrite = Rewrite::default();
-        for part in parts {
-            let place = self.temporary(part.kind().data_type(real), axes)?;
-            early.push(place.store(part));
-            rewrite = rewrite.replace(part, place.load());
+        for value in values {
+            let place = self.temporary(value.kind().data_type(real), axes)?;
+            early.push(place.store(value));
+            rewrite = rewrite.replace(value, place.load());
         }
         self.dispatch(early)?;
         self.dispatch(rewrite.stores(&late))
@@ -204,17 +192,25 @@ impl<'a> Planner<'a> {
         source
     }
 
-    /// Appends a step. `label` goes into the plan's name.
-    pub(super) fn launch(&mut self, label: &str, source: Source, launch: Launch) -> Result<()> {
+    /// Appends a step of the candidate that is being emitted.
+    pub(super) fn launch(&mut self, source: Source, launch: Launch) -> Result<()> {
         self.aligned_slots.extend(&source.aligned_slots);
-        let step = source.finish(launch)?;
+        self.push(source.finish(launch)?);
+        let label =
+            if self.target.tier == Tier::General { "ref".into() } else { self.label.clone() };
+        self.name(&label);
+        Ok(())
+    }
+
+    fn push(&mut self, step: Step) {
         let kernel = self.kernels.entry(step.kernel.id).or_insert(step.kernel).clone();
         self.plan.steps.push(Step { kernel, ..step });
-        let label = if self.target.tier == Tier::General { "ref" } else { label };
+    }
+
+    fn name(&mut self, label: &str) {
         if !self.labels.iter().any(|known| known == label) {
             self.labels.push(label.to_string());
         }
-        Ok(())
     }
 }
 
@@ -225,20 +221,4 @@ pub(super) fn check_terms(axes: &[Axis]) -> Result<()> {
         ..=MAX_TERMS => Ok(()),
         _ => Err(unsupported!("its sums have more than 2^{} terms in all", MAX_TERMS.ilog2())),
     }
-}
-
-/// The earliest folds that one kernel can make together, unless nothing is gained by a step of
-/// their own: each result would be used once, and no other kind of fold is waiting.
-fn folds_to_store_first(stores: &[Store]) -> Option<Vec<Expr>> {
-    let spaces: Vec<Vec<Axis>> = stores.iter().map(|store| store.element.axes()).collect();
-    let mut folds = space::folds(stores);
-    folds.retain(|fold| spaces.iter().any(|axes| space::within(fold.axes(), axes)));
-    let first = folds.first()?.clone();
-    let shape = |expr: &Expr| (expr.axes().to_vec(), expr.as_fold().map(|fold| fold.axes.clone()));
-    let (mut alike, others): (Vec<_>, Vec<_>) =
-        folds.into_iter().partition(|f| shape(f) == shape(&first));
-    alike.retain(|fold| !Expr::parts([fold]).iter().any(|part| others.contains(part)));
-    let is_reused =
-        spaces.iter().any(|axes| axes != first.axes() && space::within(first.axes(), axes));
-    (is_reused || !others.is_empty()).then_some(alike)
 }

@@ -1,7 +1,7 @@
 //! Runs the kernels of aligned arguments on any arguments, for results that must have the same bits
 //! wherever those lie.
 //!
-//! A formula tests a run's address, and moves it element by element if it must. TMA and `cp.async`
+//! A formula tests a vector's address, and moves it element by element if it must. TMA and `cp.async`
 //! cannot, so an unaligned argument of theirs is replaced by a copy in scratch.
 
 use super::Planner;
@@ -31,7 +31,7 @@ impl Planner<'_> {
             return Ok(());
         }
         let bytes = desc.extent(0).next_multiple_of(SCRATCH_ALIGNMENT);
-        self.plan.most_realigned_bytes = self.plan.most_realigned_bytes.saturating_add(bytes);
+        self.plan.max_realigned_bytes = self.plan.max_realigned_bytes.saturating_add(bytes);
         if is_aligned {
             return Ok(());
         }

@@ -6,20 +6,20 @@ use crate::codegen::{Atom, Axis, Element, Expr, Rewrite, Store};
 use crate::desc::DataType;
 use crate::device::Target;
 
-fn parts(stores: &[Store]) -> Vec<Expr> {
+fn nodes(stores: &[Store]) -> Vec<Expr> {
     let places: Vec<Expr> =
         stores.iter().flat_map(|s| s.element.load().node().children()).collect();
-    Expr::parts(stores.iter().map(|store| &store.value).chain(&places))
+    Expr::nodes(stores.iter().map(|store| &store.value).chain(&places))
 }
 
-/// Each fold in `stores`, after the folds that it uses.
-pub fn folds(stores: &[Store]) -> Vec<Expr> {
-    parts(stores).into_iter().filter(|part| part.as_fold().is_some()).collect()
+/// Each reduction in `stores`, after those that it uses.
+pub fn reduces(stores: &[Store]) -> Vec<Expr> {
+    nodes(stores).into_iter().filter(|node| node.as_reduce().is_some()).collect()
 }
 
-pub fn loads(parts: &[Expr]) -> Vec<Element> {
+pub fn loads(nodes: &[Expr]) -> Vec<Element> {
     let mut loads: Vec<Element> = Vec::new();
-    for element in parts.iter().filter_map(Expr::as_load) {
+    for element in nodes.iter().filter_map(Expr::as_load) {
         if !loads.contains(element) {
             loads.push(element.clone());
         }
@@ -29,7 +29,7 @@ pub fn loads(parts: &[Expr]) -> Vec<Element> {
 
 /// What `stores` write, then what they read.
 pub fn elements(stores: &[Store]) -> Vec<Element> {
-    stores.iter().map(|store| store.element.clone()).chain(loads(&parts(stores))).collect()
+    stores.iter().map(|store| store.element.clone()).chain(loads(&nodes(stores))).collect()
 }
 
 /// The type of a kernel's reals.
@@ -82,8 +82,9 @@ pub fn ordered(axes: &[Axis], element: &Element) -> Vec<Axis> {
 /// Splits axes where the layouts' blocks divide them, so that offsets need no division.
 pub fn split_at_blocks(stores: &[Store]) -> Vec<Store> {
     let mut stores = stores.to_vec();
-    let is_counted = |fold: &Expr| fold.as_fold().is_some_and(|fold| fold.count.is_some());
-    if folds(&stores).iter().any(is_counted) {
+    let is_counted =
+        |reduce: &Expr| reduce.as_reduce().is_some_and(|reduce| reduce.count.is_some());
+    if reduces(&stores).iter().any(is_counted) {
         return stores;
     }
     while let Some((axis, size)) = elements(&stores).iter().find_map(block) {
@@ -103,73 +104,75 @@ fn block(element: &Element) -> Option<(Axis, i64)> {
     })
 }
 
-/// The most lanes worth having: 16 bytes of the narrowest of the largest tensors, and at most
+/// The widest vector worth having: 16 bytes of the narrowest of the largest tensors, and at most
 /// 32 of the widest.
-pub fn most_lanes(elements: &[Element]) -> i64 {
+pub fn max_width(elements: &[Element]) -> i64 {
     let volume = |element: &Element| Axis::volume(&element.axes());
     let most = elements.iter().map(volume).max().unwrap_or(1);
     let bits = || elements.iter().filter(|e| volume(e) == most).map(|e| e.data_type.bits());
     (128 / bits().min().unwrap_or(32)).min(256 / bits().max().unwrap_or(32)).min(16)
 }
 
-/// Some axes, walked as runs of neighbours.
+/// Some axes, walked as vectors of neighbours.
 #[derive(Clone, Copy)]
-pub struct Runs {
-    pub run: Axis,
-    pub lane: Axis,
+pub struct Vectors {
+    /// Counts the vectors.
+    pub index: Axis,
+    /// Counts the elements of one.
+    pub within: Axis,
 }
 
-impl Runs {
-    /// As many runs as cover `axes`, rounded up to a multiple of `multiple`.
-    pub fn new(axes: &[Axis], lanes: i64, multiple: i64) -> Self {
-        let runs = ceil_div(Axis::volume(axes), lanes * multiple) * multiple;
+impl Vectors {
+    /// As many as cover `axes`, rounded up to a multiple of `multiple`.
+    pub fn new(axes: &[Axis], width: i64, multiple: i64) -> Self {
+        let count = ceil_div(Axis::volume(axes), width * multiple) * multiple;
         // Open axes are walked far past their end, so that every guard and quotient is written out.
-        let run = if Axis::any_open(axes) { Axis::open(2 * runs + 1) } else { Axis::new(runs) };
-        Self { run, lane: Axis::new(lanes) }
+        let index = if Axis::any_open(axes) { Axis::open(2 * count + 1) } else { Axis::new(count) };
+        Self { index, within: Axis::new(width) }
     }
 
     pub fn count(self) -> i64 {
-        if self.run.is_open { self.run.extent / 2 } else { self.run.extent }
+        if self.index.is_open { self.index.extent / 2 } else { self.index.extent }
     }
 
     pub fn walk(self, rewrite: Rewrite, axes: &[Axis]) -> Rewrite {
-        rewrite.walk(axes, self.run * self.lane.extent + self.lane)
+        rewrite.walk(axes, self.index * self.within.extent + self.within)
     }
 }
 
-/// The longest run along `axes`, up to `most`, in which `element` can be moved as whole words.
-pub fn lanes(element: &Element, axes: &[Axis], most: i64, target: Target) -> i64 {
-    let moves_as_words = |&lanes: &i64| {
-        let runs = Runs::new(axes, lanes, 1);
-        let walked = runs.walk(Rewrite::default(), axes).element(element);
-        walked.run_words(runs.lane, target).is_some()
+/// The widest vector along `axes`, up to `max`, in which `element` can be moved as whole words.
+pub fn vector_width(element: &Element, axes: &[Axis], max: i64, target: Target) -> i64 {
+    let moves_as_words = |&width: &i64| {
+        let vectors = Vectors::new(axes, width, 1);
+        let walked = vectors.walk(Rewrite::default(), axes).element(element);
+        walked.vector_words(vectors.within, target).is_some()
     };
-    [16, 8, 4, 2].into_iter().filter(|&lanes| lanes <= most).find(moves_as_words).unwrap_or(1)
+    [16, 8, 4, 2].into_iter().filter(|&width| width <= max).find(moves_as_words).unwrap_or(1)
 }
 
-/// The run of `element` that fills 16 bytes, or the longest that a kernel makes.
-pub fn widest_lanes(element: &Element) -> i64 {
+/// The vector of `element` that fills 16 bytes, or the widest that a kernel makes.
+pub fn full_width(element: &Element) -> i64 {
     (128 / element.data_type.bits()).min(16)
 }
 
-/// As [`lanes`], but along open axes there is no run between the longest and none.
-pub fn shared_lanes(element: &Element, axes: &[Axis], most: i64, target: Target) -> i64 {
-    let lanes = lanes(element, axes, most, target);
-    if lanes < most && Axis::any_open(axes) { 1 } else { lanes }
+/// As [`vector_width`], but along open axes there is nothing between the widest and one element.
+pub fn shared_width(element: &Element, axes: &[Axis], max: i64, target: Target) -> i64 {
+    let width = vector_width(element, axes, max, target);
+    if width < max && Axis::any_open(axes) { 1 } else { width }
 }
 
-/// As [`shared_lanes`], for an element that is stored.
-pub fn store_lanes(element: &Element, axes: &[Axis], most: i64, target: Target) -> i64 {
-    match shared_lanes(element, axes, most, target) {
-        1 => lanes_without_words(element, most),
-        lanes => lanes,
+/// As [`shared_width`], for an element that is stored.
+pub fn store_width(element: &Element, axes: &[Axis], max: i64, target: Target) -> i64 {
+    match shared_width(element, axes, max, target) {
+        1 => width_without_words(element, max),
+        width => width,
     }
 }
 
-/// The run in which to store what cannot be moved as words. 4-bit elements still gain by a long
+/// The vector in which to store what cannot be moved as words. 4-bit elements still gain by a wide
 /// one, since only its ends can share their bytes with other work-items.
-pub fn lanes_without_words(element: &Element, most: i64) -> i64 {
-    if element.data_type.bits() == 4 { most } else { 1 }
+pub fn width_without_words(element: &Element, max: i64) -> i64 {
+    if element.data_type.bits() == 4 { max } else { 1 }
 }
 
 pub fn ceil_div(count: i64, size: i64) -> i64 {

@@ -1,14 +1,15 @@
 //! Attention, or one of its gradients: a matrix of weights times a matrix of values, where the
 //! weights are worked out from products and are never stored. Only a graph's partition has one.
 
+use super::key_range::key_range;
 use super::softmax::STATS;
 use super::staged::Staged;
 use super::{Fields, Lowering, Primitive, Problem, ends, indices};
 use crate::abi::dnnl_primitive_kind_t;
-use crate::codegen::{Axis, Expr};
+use crate::codegen::{Axis, Expr, Kind};
 use crate::desc::{ArgId, arg, dims_text};
 use crate::error::Result;
-use crate::kernels::attention::{self, Product, Softmax, stand_in};
+use crate::kernels::attention::{self, Product, Softmax};
 
 pub use super::parameters::{Attention, Matrices, Weights};
 
@@ -27,10 +28,20 @@ impl Matrices {
         self.oriented(*self.chain.dims.last_chunk().unwrap_or(&[0; 2]))
     }
 
-    fn at(&self, staged: &Staged, results: &[Expr], heads: &[Axis], sides: [Axis; 2]) -> Expr {
+    /// Every term of its chain.
+    fn terms(
+        &self,
+        staged: &Staged,
+        results: &[Expr],
+        heads: &[Axis],
+        sides: [Axis; 2],
+    ) -> Vec<Expr> {
         let at = indices(&[heads, &self.oriented(sides)].concat());
-        let at = &at[at.len() - self.chain.dims.len()..];
-        staged.values(&self.chain, results, at)[self.term].real()
+        staged.values(&self.chain, results, &at[at.len() - self.chain.dims.len()..])
+    }
+
+    fn at(&self, staged: &Staged, heads: &[Axis], sides: [Axis; 2]) -> Expr {
+        self.terms(staged, &[], heads, sides)[self.term].real()
     }
 }
 
@@ -54,41 +65,45 @@ impl Primitive for Attention {
             let [of_query, of_key] = self.scores.oriented(factors.each_ref());
             let depth = Axis::new(of_query.sides()[1]);
             Product {
-                query: of_query.at(staged, &[], heads, [query, depth]),
-                key: of_key.at(staged, &[], heads, [key, depth]),
+                query: of_query.at(staged, heads, [query, depth]),
+                key: of_key.at(staged, heads, [key, depth]),
                 depth,
-                raw: stand_in(&[rows, &[key]].concat()),
+                raw: Expr::supplied(Kind::Real, &[rows, &[key]].concat()),
             }
         };
         let products: Vec<Product> = self.products.iter().map(product).collect();
         let raw: Vec<Expr> = products.iter().map(|product| product.raw.clone()).collect();
-        let (result, statistics) = (stand_in(&axes), [(); 3].map(|()| stand_in(rows)));
+        let (result, statistics) =
+            (Expr::supplied(Kind::Real, &axes), [(); 3].map(|()| Expr::supplied(Kind::Real, rows)));
         let row_store = |(id, statistic): (ArgId, &Expr)| {
             let view = lowering.optional(id)?;
             Some(view.broadcast_at(&axes[axes.len() - view.dims.len()..]).store(statistic))
         };
         let row_stores = [STATS, ROW_MAX, ROW_SCALE].into_iter().zip(&statistics);
         let row_stores = row_stores.filter_map(row_store).collect();
-        let [log_total, row_max, row_scale] = statistics;
-        let attention = attention::Attention {
+        let [logsumexp, row_max, row_scale] = statistics;
+        let scores = self.scores.terms(staged, &raw, heads, [query, key]);
+        let mut attention = attention::Attention {
             heads: heads.to_vec(),
             query,
             channel,
             key,
             products,
-            score: self.scores.at(staged, &raw, heads, [query, key]),
+            score: scores[self.scores.term].real(),
+            key_range: None,
             softmax: match self.weights {
                 Weights::Scores => None,
                 Weights::Softmax { inf_as_zero } => {
-                    Some(Softmax { inf_as_zero, log_total, row_max, row_scale })
+                    Some(Softmax { inf_as_zero, logsumexp, row_max, row_scale })
                 }
             },
-            value: self.values.at(staged, &[], heads, [key, channel]),
+            value: self.values.at(staged, heads, [key, channel]),
             operand_type: self.operand_type,
             store: dst.at(&axes).store(&result),
             result,
             row_stores,
         };
+        attention.key_range = key_range(&self.scores.chain.terms, &scores, &attention);
         lowering.attend(&attention)
     }
 

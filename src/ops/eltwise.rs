@@ -3,7 +3,6 @@
 use super::describe::number;
 use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, ends};
 use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
-use crate::codegen::{ELTWISE, Expr};
 use crate::desc::{ArgId, DataType, EltwiseAlgorithm, arg, dims_text};
 use crate::error::Result;
 use crate::require;
@@ -52,12 +51,11 @@ impl Primitive for Eltwise {
     fn lower(&self, lowering: &mut Lowering) -> Result<()> {
         let at = lowering.everywhere_in(ends::Ends::of(lowering.problem).dst);
         let load = |id| lowering.read(id, &at);
-        let [alpha, beta] = [self.alpha.0, self.beta.0].map(Expr::from);
+        let (alpha, beta) = (self.alpha.0, self.beta.0);
         let value = if lowering.problem.propagation.is_backward() {
-            let arguments = [load(arg::DIFF_DST)?, load(self.data())?, alpha, beta];
-            Expr::call(ELTWISE, format!("{}_backward", self.algorithm), arguments)
+            load(arg::DIFF_DST)?.eltwise_backward(&load(self.data())?, self.algorithm, alpha, beta)
         } else {
-            Expr::call(ELTWISE, self.algorithm.name(), [load(arg::SRC)?, alpha, beta])
+            load(arg::SRC)?.eltwise(self.algorithm, alpha, beta)
         };
         lowering.run_result(value, &at)
     }

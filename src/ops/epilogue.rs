@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::arithmetic::{binary, widened};
 use super::attributes::{depthwise_position, result_id};
 use super::{Lowering, Usage, random};
-use crate::codegen::{ELTWISE, Element, Expr, Index, Store};
+use crate::codegen::{Element, Expr, Index, Store};
 use crate::desc::{ArgId, BinaryAlgorithm, DataType, PostOp, arg};
 use crate::error::Result;
 
@@ -81,8 +81,7 @@ impl Lowering<'_> {
                     if scale.0 == 1.0 { widened(&value) + old } else { value + old * scale.0 }
                 }
                 PostOp::Eltwise { algorithm, alpha, beta } => {
-                    let arguments = [value.real(), alpha.0.into(), beta.0.into()];
-                    Expr::call(ELTWISE, algorithm.name(), arguments)
+                    value.eltwise(algorithm, alpha.0, beta.0)
                 }
                 PostOp::Binary { algorithm, .. } => {
                     let is_select = algorithm == BinaryAlgorithm::Select;

@@ -10,6 +10,7 @@ pub mod describe;
 mod description;
 mod dispatch;
 mod epilogue;
+mod key_range;
 pub mod layout;
 mod limits;
 mod lowering;

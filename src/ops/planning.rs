@@ -45,7 +45,7 @@ fn precision(problem: &Problem) -> Precision {
 }
 
 /// Only a caller who lets partial sums be rounded to dst's type can spare their last bits.
-fn may_shorten_sums(problem: &Problem) -> bool {
+fn allows_short_accumulators(problem: &Problem) -> bool {
     let is_narrow = |dst: &MemoryDesc| dst.data_type.bits() == 16;
     matches!(problem.attr.accumulation, AccumulationMode::Relaxed | AccumulationMode::Any)
         && problem.desc(arg::DST).is_some_and(is_narrow)
@@ -54,7 +54,7 @@ fn may_shorten_sums(problem: &Problem) -> bool {
 fn lower(lowering: &mut Lowering) -> Result<()> {
     let problem = lowering.problem;
     lowering.precision = precision(problem);
-    lowering.may_shorten_sums = may_shorten_sums(problem);
+    lowering.allows_short_accumulators = allows_short_accumulators(problem);
     let written = problem.arguments.iter().filter(|argument| argument.usage == Usage::Output);
     let outputs: Vec<_> = written.filter(|output| !output.desc.has_zero_dim()).collect();
     if outputs.is_empty() {

@@ -97,11 +97,11 @@ impl Pooling {
         }
 
         let nothing = Combine::Max.identity(value.kind());
-        let largest = inside.choose(&value, nothing).fold(Combine::Max, &taps);
+        let largest = inside.choose(&value, nothing).reduce(Combine::Max, &taps);
         let mut result = largest.clone();
         if (0..taps.len()).any(|dim| self.may_miss_src(dim, src.dims[2 + dim])) {
             let lowest = lowest(problem.required(arg::DST)?.data_type);
-            result = inside.fold(Combine::Max, &taps).choose(result, lowest);
+            result = inside.reduce(Combine::Max, &taps).choose(result, lowest);
         }
         let mut stores = lowering.result(result, &outputs)?;
         if problem.desc(arg::WORKSPACE).is_some() {
@@ -110,7 +110,7 @@ impl Pooling {
             let is_result = inside * is_number.choose(value.equals(largest), 1);
             let tap = is_result.choose(Index::ravel(&taps, &self.kernel), self.tap_count());
             stores.push(
-                lowering.view(arg::WORKSPACE)?.at(&axes).store(tap.fold(Combine::Min, &taps)),
+                lowering.view(arg::WORKSPACE)?.at(&axes).store(tap.reduce(Combine::Min, &taps)),
             );
         }
         lowering.run(stores)

@@ -27,11 +27,9 @@ impl Lowering<'_> {
 
     /// An input's element, less its zero point, times its scale.
     pub fn dequantized(&self, id: ArgId, at: &[Index]) -> Result<Expr> {
-        let mut value = self.view(id)?.at(at).load();
-        if let Some(zero_point) = self.zero_point(id, at) {
-            value = super::arithmetic::widened(&value) - zero_point;
-        }
-        Ok(self.scale(id, at).into_iter().fold(value, |value, scale| value * scale))
+        let (value, zero_point) = (self.view(id)?.at(at).load(), self.zero_point(id, at));
+        let value = if zero_point.is_some() { super::arithmetic::widened(&value) } else { value };
+        Ok(value.dequantize(zero_point, self.scale(id, at)))
     }
 
     /// The element of the argument `values` that the tensor's element `at` shares with others.
@@ -67,13 +65,13 @@ impl Lowering<'_> {
         let members: Vec<Axis> = extents.map(Axis::new).collect();
         let at =
             groups.iter().zip(&members).map(|(&group, &member)| group * member.extent + member);
-        let peak = unscaled.at(at).load().abs().fold(Combine::Max, &members);
+        let amax = unscaled.at(at).load().abs().reduce(Combine::Max, &members);
         let limit = largest(dst.data_type)?;
         let scale = match scales.mode {
             QuantizationMode::DynamicMx => {
-                peak.rounded_to(DataType::E8m0) / limit.log2().floor().exp2()
+                amax.rounded_to(DataType::E8m0) / limit.log2().floor().exp2()
             }
-            _ => peak.choose(&peak / limit, 1.0).min(largest(scales.data_type)?),
+            _ => amax.choose(&amax / limit, 1.0).min(largest(scales.data_type)?),
         };
         self.run([stored.at(&groups).store(scale)])?;
 

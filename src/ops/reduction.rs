@@ -17,11 +17,11 @@ impl Reduction {
         let (p, epsilon) = (f64::from(self.p.0), self.epsilon.0);
         let powers = || power(src.abs(), p).sum(axes);
         match self.algorithm {
-            Max => src.fold(Combine::Max, axes),
-            Min => src.fold(Combine::Min, axes),
+            Max => src.reduce(Combine::Max, axes),
+            Min => src.reduce(Combine::Min, axes),
             Sum => arithmetic::widened(&src).sum(axes),
             Mul if into_integer && src.kind() != Kind::Real => integer_product(&src, axes),
-            Mul => src.real().fold(Combine::Product, axes),
+            Mul => src.real().reduce(Combine::Product, axes),
             Mean => arithmetic::widened(&src).sum(axes) / Axis::volume(axes) as f64,
             NormMax => power(powers().max(epsilon), p.recip()),
             NormSum => power(powers() + epsilon, p.recip()),
@@ -44,7 +44,7 @@ fn power(base: Expr, exponent: f64) -> Expr {
 /// Exact, and large enough to saturate where it would wrap.
 fn integer_product(src: &Expr, axes: &[Axis]) -> Expr {
     let [exact, rough] =
-        [arithmetic::widened(src), src.real()].map(|x| x.fold(Combine::Product, axes));
+        [arithmetic::widened(src), src.real()].map(|x| x.reduce(Combine::Product, axes));
     let limit = 2f64.powi(62);
     let capped = rough.min(limit).max(-limit).to(Kind::Long);
     Expr::from(limit).less(rough.abs()).choose(capped, exact)

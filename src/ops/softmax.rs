@@ -18,14 +18,14 @@ impl Softmax {
 
     /// The result, and the row's statistic.
     fn forward(&self, src: Expr, row: &[Axis]) -> [Expr; 2] {
-        let row_max = src.fold(Combine::Max, row);
+        let row_max = src.reduce(Combine::Max, row);
         let exp = About::Exp.term(&src, &row_max);
         let row_sum = exp.sum(row);
         let result = match self.algorithm {
-            SoftmaxAlgorithm::Log => src - &row_max - row_sum.math("log"),
+            SoftmaxAlgorithm::Log => src - &row_max - row_sum.log(),
             _ => exp * (Expr::from(1.0) / &row_sum),
         };
-        [result, &row_max + row_sum.math("log")].map(|value| match self.algorithm {
+        [result, &row_max + row_sum.log()].map(|value| match self.algorithm {
             SoftmaxAlgorithm::InfAsZero => row_max.equals(f32::NEG_INFINITY).choose(0.0, value),
             _ => value,
         })

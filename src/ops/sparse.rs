@@ -54,7 +54,7 @@ fn with_sparse_src(lowering: &mut Lowering, src: &Entries, at: &[Index]) -> Resu
         }
     };
     lines.sum(&at[0], src.entry.extent, 1.into(), |entry| {
-        let inner = Index::of(src.columns.at([&entry]).load());
+        let inner = Index::gather(src.columns.at([&entry]).load());
         let weight = Factor::of(lowering, arg::WEIGHTS, &[inner.clone(), at[1].clone()])?;
         Ok(src.term(lowering, entry, [at[0].clone(), inner], weight))
     })
@@ -71,17 +71,18 @@ fn with_sparse_weights(lowering: &mut Lowering, weights: &Entries, at: &[Index])
     let is_unordered = flag(lowering, weights.any_pair(falls))?;
     let is_irregular = is_unordered.load().max(has_non_finite_src(lowering)?);
     let is_irregular = flag(lowering, is_irregular)?;
-    let only_if = |is_so: Expr, element: Element| element.guarded(Index::of(is_so.equals(0)), 1);
+    let only_if =
+        |is_so: Expr, element: Element| element.guarded(Index::gather(is_so.equals(0)), 1);
 
     let dense = lowering.scratch(weights.values.data_type, &weights.dims)?;
     lowering.run([dense.at(Axis::over(&weights.dims)).store(0)])?;
-    let place = dense.at([&rows, &weights.columns].map(|it| Index::of(it.at([entry]).load())));
+    let place = dense.at([&rows, &weights.columns].map(|it| Index::gather(it.at([entry]).load())));
     let place = only_if(is_irregular.load().equals(0), place.guarded(entry, entry.extent));
     lowering.run([ends::copy(weights.values.at([entry]), place)])?;
 
     let lines = Lines::sorted(lowering, &weights.columns, weights.dims[1], &is_irregular)?;
     let gathered = lines.sum(&at[1], entry.extent, is_irregular.load(), |entry| {
-        let inner = Index::of(rows.at([&entry]).load());
+        let inner = Index::gather(rows.at([&entry]).load());
         let src = Factor::of(lowering, arg::SRC, &[at[0].clone(), inner.clone()])?;
         Ok(weights.term(lowering, entry, [inner, at[1].clone()], src))
     })?;
@@ -106,7 +107,7 @@ fn flag(lowering: &mut Lowering, value: Expr) -> Result<Element> {
 
 /// 1 if `holds` anywhere along `axes`, else 0.
 fn any(holds: Expr, axes: &[Axis]) -> Expr {
-    holds.fold(Combine::Max, axes).max(0)
+    holds.reduce(Combine::Max, axes).max(0)
 }
 
 fn has_non_finite_src(lowering: &Lowering) -> Result<Expr> {
@@ -215,9 +216,9 @@ impl Lines {
     ) -> Result<Expr> {
         let [start, end] = [0, 1].map(|next| self.starts.at([line.clone() + next]).load());
         let step = Axis::new(most);
-        let position = Index::of(start.clone()) + step;
+        let position = Index::gather(start.clone()) + step;
         let entry = match &self.origins {
-            Some(origins) => Index::of(origins.at([position]).load()),
+            Some(origins) => Index::gather(origins.at([position]).load()),
             None => position,
         };
         Ok(term(entry)?.sum_first(step, is_wanted.choose(end - start, 0)))
@@ -229,7 +230,7 @@ fn count_below(sorted: &View, limit: Expr) -> Expr {
     let bits = sorted.dims[0].checked_ilog2().map_or(0, |highest| highest + 1);
     (0..bits).rev().fold(Expr::from(0), |count, bit| {
         let more = &count + (1_i64 << bit);
-        let last = sorted.at([Index::of(more.clone()) - 1]);
+        let last = sorted.at([Index::gather(more.clone()) - 1]);
         (last.inside() * last.load().less(&limit)).choose(more, count)
     })
 }

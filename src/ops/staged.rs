@@ -4,7 +4,7 @@ use super::arithmetic::binary;
 use super::parameters::{Chain, Eltwise, Home, Operand, Term};
 use super::problem::{Problem, Stage};
 use super::random::dropout;
-use crate::codegen::{ELTWISE, Element, Expr, Index, Store, View};
+use crate::codegen::{Element, Expr, Index, Store, View};
 use crate::desc::{ArgId, Dims, MemoryDesc};
 use crate::plan::Slot;
 
@@ -57,18 +57,16 @@ impl Staged<'_> {
         };
         let mut values: Vec<Expr> = Vec::new();
         for term in &chain.terms {
-            let real = |term: &usize| values[*term].real();
             values.push(match term {
                 Term::Result => results.next().expect("only a call's chain has this term").clone(),
                 Term::Load(operand) => self.shared(chain, operand, at).load(),
                 Term::Constant(value) => value.0.into(),
                 Term::Position(factors) => position(factors).into(),
                 Term::Eltwise(Eltwise { algorithm, alpha, beta }, of) => {
-                    Expr::call(ELTWISE, algorithm.name(), [real(of), alpha.0.into(), beta.0.into()])
+                    values[*of].eltwise(*algorithm, alpha.0, beta.0)
                 }
                 Term::Gradient { function: Eltwise { algorithm, alpha, beta }, diff, data } => {
-                    let arguments = [real(diff), real(data), alpha.0.into(), beta.0.into()];
-                    Expr::call(ELTWISE, format!("{algorithm}_backward"), arguments)
+                    values[*diff].eltwise_backward(&values[*data], *algorithm, alpha.0, beta.0)
                 }
                 Term::InverseRoot(of) => values[*of].rsqrt(),
                 &Term::Binary(algorithm, [a, b]) => binary(algorithm, &values[a], &values[b], None),

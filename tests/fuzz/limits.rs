@@ -19,10 +19,7 @@ use crate::problems::{copy, desc, matmul, other_gpu};
 /// For the device with the least room for a kernel's parameters.
 fn plan(problem: Problem) -> Result<Plan> {
     let device = &other_gpu();
-    ops::plan(
-        &ops::resolve(problem, device)?,
-        Target { device, tier: Tier::Portable, unaligned: &[] },
-    )
+    ops::plan(&ops::resolve(problem, device)?, Target::new(device, Tier::Portable))
 }
 
 fn assert_refused(problem: Problem, cause: &str) {

@@ -58,7 +58,7 @@ pub fn plan(draw: &mut Draw, problem: Problem) -> Result<()> {
     let tier = if draw.chance(0.8) { Tier::Hopper } else { draw.pick(&Tier::ALL) };
     let unaligned =
         &Vec::from_iter(problem.arguments.iter().map(|it| it.id).filter(|_| draw.chance(0.05)));
-    let target = Target { device, tier: tier.max(device.best_tier()), unaligned };
+    let target = Target { unaligned, ..Target::new(device, tier.max(device.best_tier())) };
     let plan = ops::plan(&problem, target)?;
     for step in &plan.steps {
         let (name, groups, size) = (&plan.name, step.groups, step.group_size);

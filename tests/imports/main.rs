@@ -12,9 +12,6 @@ use std::path::Path;
 use parse::Crate;
 use resolve::Imports;
 
-/// The folders whose circles are let pass.
-const UNCHECKED: &[&str] = &["kernels/", "codegen/"];
-
 /// What every folder may use, and so has no row in the table of `docs/architecture.md`.
 const UTILITIES: &[&str] = &["lru.rs", "sync.rs", "logger.rs", "error.rs"];
 
@@ -102,9 +99,7 @@ fn assert_none(faults: impl IntoIterator<Item = String>) {
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    let mut imports = library();
-    imports.retain(|file, _| !UNCHECKED.iter().any(|folder| file.starts_with(folder)));
-    assert_none(circles(&imports));
+    assert_none(circles(&library()));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use dnnl::device::{Device, Target};
 use dnnl::ops::{self, Problem};
 use dnnl::plan::{Plan, Slot};
 
-use crate::problems::{contractions, cpu, few_rows, h100, nvidia, plan};
+use crate::problems::{contractions, cpu, h100, nvidia, plan, small_m};
 use crate::streaming;
 
 /// The plans for aligned arguments and for unaligned ones.
@@ -12,20 +12,20 @@ fn plans(mut problem: Problem, device: &Device) -> [Plan; 2] {
     problem.attr.deterministic = true;
     let problem = ops::resolve(problem, device).unwrap();
     let all = Vec::from_iter(problem.arguments.iter().map(|argument| argument.id));
-    let target = |unaligned| Target { device, tier: device.best_tier(), unaligned };
+    let target = |unaligned| Target { unaligned, ..Target::new(device, device.best_tier()) };
     [&[][..], &all].map(|unaligned| ops::plan(&problem, target(unaligned)).unwrap())
 }
 
 #[test]
 fn unaligned_arguments_add_only_copies() {
     let streaming = streaming::problems().into_iter().map(|(why, _, problem)| (why, problem));
-    let problems = Vec::from_iter(streaming.chain(contractions()).chain(few_rows()));
+    let problems = Vec::from_iter(streaming.chain(contractions()).chain(small_m()));
     for device in [h100(), nvidia((8, 6), 82), cpu()] {
         for (why, problem) in problems.clone() {
             let usual = plan(problem.clone(), &device, device.best_tier());
             let [aligned, moved] = plans(problem, &device);
             assert_eq!(aligned.name, usual.name, "{why}: the attribute costs a faster kernel");
-            assert_eq!(aligned.most_scratch_bytes(), moved.scratch_bytes, "{why}");
+            assert_eq!(aligned.max_scratch_bytes(), moved.scratch_bytes, "{why}");
             let launches = |plan: &Plan| {
                 let steps = plan.steps.iter();
                 Vec::from_iter(steps.map(|it| (it.kernel.id, it.groups, it.scalars.clone())))
@@ -40,7 +40,7 @@ fn unaligned_arguments_add_only_copies() {
 #[test]
 fn tensor_cores_never_meet_an_unaligned_factor() {
     for device in [h100(), nvidia((8, 6), 82)] {
-        for (why, problem) in contractions().into_iter().take(1).chain(few_rows()) {
+        for (why, problem) in contractions().into_iter().take(1).chain(small_m()) {
             let [_, moved] = plans(problem, &device);
             let factors = [dnnl::desc::arg::SRC, dnnl::desc::arg::WEIGHTS];
             let is_factor =

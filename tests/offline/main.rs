@@ -15,7 +15,7 @@ use std::collections::HashSet;
 use dnnl::device::{Device, Tier};
 use dnnl::ops::Problem;
 use dnnl::plan::Step;
-use problems::{contractions, few_rows, h100, nvidia, other_gpu, plan};
+use problems::{contractions, h100, nvidia, other_gpu, plan, small_m};
 
 /// The steps that hold the problems' distinct kernels, each with why it is there. Every plan must
 /// have `name` in its own.
@@ -48,7 +48,7 @@ fn assemble(steps: Vec<(String, Step)>, device: &Device) {
 #[test]
 fn hopper_kernels_assemble_without_spills() {
     assemble(steps(contractions(), &h100(), "hopper"), &h100());
-    assemble(steps(few_rows(), &h100(), "few_rows:mma"), &h100());
+    assemble(steps(small_m(), &h100(), "small_m:mma"), &h100());
 }
 
 /// Every `count`th problem, so that each device takes a share.
@@ -62,7 +62,7 @@ fn mma_kernels_assemble_without_spills() {
     for (number, device) in devices.iter().enumerate() {
         assert_eq!(device.best_tier(), Tier::Mma);
         assemble(steps(share(contractions(), number, devices.len()), device, "mma:"), device);
-        assemble(steps(share(few_rows(), number, devices.len()), device, "few_rows:mma"), device);
+        assemble(steps(share(small_m(), number, devices.len()), device, "small_m:mma"), device);
     }
 }
 
@@ -70,7 +70,7 @@ fn mma_kernels_assemble_without_spills() {
 fn portable_steps(devices: &[&'static str]) -> Vec<(&'static str, String, Step)> {
     let tiled = contractions().into_iter().filter(|problem| problem.0 != "few rows");
     let mut all = steps(tiled, &other_gpu(), "tiled");
-    all.extend(steps(few_rows(), &other_gpu(), "few_rows:portable"));
+    all.extend(steps(small_m(), &other_gpu(), "small_m:portable"));
     devices.iter().cycle().zip(all).map(|(&device, (why, step))| (device, why, step)).collect()
 }
 

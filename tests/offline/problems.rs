@@ -63,7 +63,7 @@ pub fn cpu() -> Device {
 
 pub fn plan(problem: Problem, device: &Device, tier: Tier) -> Plan {
     let problem = ops::resolve(problem, device).unwrap();
-    ops::plan(&problem, Target { device, tier, unaligned: &[] }).unwrap()
+    ops::plan(&problem, Target::new(device, tier)).unwrap()
 }
 
 pub fn desc(dims: &[i64], data_type: DataType, tag: &str) -> MemoryDesc {
@@ -178,7 +178,7 @@ pub fn contractions() -> Vec<(&'static str, Problem)> {
 }
 
 /// Each with why it is here. All of them belong to the kernels for few rows.
-pub fn few_rows() -> Vec<(&'static str, Problem)> {
+pub fn small_m() -> Vec<(&'static str, Problem)> {
     vec![
         ("int4", compressed([16, 4096, 4096], [Bf16, S4], 128, false)),
         ("one row, zero points", compressed([1, 6144, 4096], [F16, U4], 32, true)),

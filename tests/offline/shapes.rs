@@ -24,7 +24,7 @@ const MAX_KERNELS: usize = 12;
 fn kernels(problems: &[Problem], device: &Device) -> Vec<(String, Step)> {
     let (mut seen, mut kernels) = (HashSet::new(), Vec::new());
     for problem in problems {
-        let target = Target { device, tier: device.best_tier(), unaligned: &[] };
+        let target = Target::new(device, device.best_tier());
         let plan = ops::plan(problem, target).unwrap();
         for step in plan.steps.into_iter().filter(|step| seen.insert(step.kernel.id)) {
             let shape = ops::describe(problem).shape;

@@ -123,7 +123,7 @@ void matmul(Case &c) {
 }
 
 // Weights along k, the same in four bits with grouped scales, and weights along n.
-void few_rows(Case &c) {
+void small_m(Case &c) {
     const bool is_quantized = c.number == 1;
     c.attributes.fpmath = dnnl_fpmath_mode_bf16, c.attributes.fpmath_on_integers = true;
     multiply(c, {}, 3, 296 + 8, 1024, {bf16, is_quantized ? s4 : bf16, f32, no_type}, c.number < 2);
@@ -179,7 +179,7 @@ const Family families[] = {
     {"layer_normalization_huge", 1,
      [](Case &c) { like(c, "layer_normalization", {{7 + 2, 768}, dnnl_ab, bf16}, 7); }, "huge"},
     {"matmul_huge", 4, matmul, "huge"},
-    {"matmul_few_rows_huge", 3, few_rows, "huge"},
+    {"matmul_decode_huge", 3, small_m, "huge"},
     {"pooling_huge", 1,
      [](Case &c) { like(c, "pooling", {{3 + 1, 48, 20, 20}, dnnl_acdb, bf16}, 3); }, "huge"},
     {"reduction_huge", 2, reduction, "huge"},

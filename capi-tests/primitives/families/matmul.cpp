@@ -15,19 +15,19 @@ Shape draw_shape(Case &c) {
             *extent = c.pick({1, 2, 3, 8, 15, 16, 17, 33, 70});
         if (c.is_empty) *c.pick({&s.m, &s.m, &s.n, &s.k}) = 0;
     } else {
-        enum { tiles, ragged, few_rows, batched };
-        const int kind = c.cycle("kind", {tiles, tiles, ragged, few_rows, batched});
+        enum { tiles, ragged, small_m, batched };
+        const int kind = c.cycle("kind", {tiles, tiles, ragged, small_m, batched});
         const int64_t grown = c.size == Size::large ? c.pick({1, 4, 8}) : 1;
         s.m = c.pick({64, 65, 128, 129, 200, 257}) * grown;
         s.n = c.pick({64, 72, 128, 136, 256, 264}) * grown;
         s.k = c.pick({32, 64, 72, 128, 328, 1024, 4096});
         if (kind == ragged) s.n = c.pick({65, 129, 257, 250}), s.k = c.pick({65, 100, 127, 513});
-        if (kind == few_rows)
+        if (kind == small_m)
             s.m = c.pick({1, 1, 2, 7, 16}), s.k = c.pick({1024, 4096, 4104, 8192});
         if (kind == batched)
             s.dst_batch = c.pick({Dims{3}, Dims{2, 4}}), s.m /= grown, s.n /= grown;
         while (volume(s.dst_batch) * std::max<int64_t>(s.m, 32) * s.n * s.k > work_limit(c)) {
-            int64_t &longest = s.k > 256 && kind != few_rows ? s.k : s.m > s.n ? s.m : s.n;
+            int64_t &longest = s.k > 256 && kind != small_m ? s.k : s.m > s.n ? s.m : s.n;
             longest = std::max<int64_t>(longest / 16 * 8, 1);
         }
     }
@@ -130,7 +130,7 @@ void decompression(Case &c) {
 }
 
 // A language model that decodes: few rows, and weights that are read once, as they are stored.
-void few_rows(Case &c) {
+void small_m(Case &c) {
     const Type src = c.cycle("src", {bf16, f16, bf16, f16, f32});
     const Type weights = c.cycle("weights type", {s4, u4, s8, u8, src, src == f32 ? s4 : e2m1, s4});
     const int64_t group = c.pick({32, 64, 128, 256});
@@ -267,7 +267,7 @@ const Family families[] = {
     {"matmul", 64, 33, dense},
     {"matmul_runtime_dims", 12, 4, runtime_dims},
     {"matmul_decompression", 14, 7, decompression},
-    {"matmul_few_rows", 3, 14, few_rows},
+    {"matmul_decode", 3, 14, small_m},
     {"matmul_grouped_integers", 8, 4, grouped_integers},
     {"matmul_any_masks", 6, 3, any_masks},
     {"matmul_microscaling", 8, 4, microscaling},

@@ -1,5 +1,7 @@
 #include "harness/upstream_faults.hpp"
 
+#include <algorithm>
+
 namespace {
 
 template <class Test> bool any_tensor(Case &c, Test test) {
@@ -49,6 +51,10 @@ const char *upstream_oversight(const Case &c, const Corruption &change) {
                               (is(c, "prelu_backward") && change.arg == DIFF_WEIGHTS) ||
                               (is(c, "pooling") && change.kind == Corruption::rank);
     if (reshaped && is_unchecked) return "does not compare this tensor's shape with the others'";
+    const auto is_open_src = [](const Tensor &t) { return t.arg == SRC && is_left_open(t); };
+    if (is(c, "prelu_backward") && change.arg == SRC &&
+        std::any_of(c.tensors.begin(), c.tensors.end(), is_open_src))
+        return "leaves a src of `any` without a layout";
     if (change.kind == Corruption::parameter && (is(c, "lrn") || is(c, "pooling")))
         return "takes windows of no elements";
     if (change.kind == Corruption::parameter && is(c, "rnn"))

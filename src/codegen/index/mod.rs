@@ -8,17 +8,7 @@ use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::Expr;
-
-/// A variable that runs over `0..extent`. Each one made is distinct from every other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Axis {
-    id: u64,
-    pub extent: i64,
-    /// Whether other plans will differ from this one in the extent alone. Kernels then assume as
-    /// little of it as they can, so that one source serves them all.
-    pub is_open: bool,
-}
+use super::{Atom, Axis, Expr, Index};
 
 impl Axis {
     pub fn new(extent: i64) -> Self {
@@ -50,21 +40,12 @@ impl Axis {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Atom {
-    Axis(Axis),
-    /// The dividend is never negative.
-    Quotient(Rc<Index>, i64),
-    /// Known only on the device.
-    Value(Expr),
-}
-
 impl Atom {
     fn range(&self) -> (i64, i64) {
         match self {
             Atom::Axis(axis) => (0, (axis.extent - 1).max(0)),
             Atom::Quotient(dividend, divisor) => (dividend.min / divisor, dividend.max / divisor),
-            Atom::Value(_) => (i32::MIN.into(), i32::MAX.into()),
+            Atom::Gather(_) => (i32::MIN.into(), i32::MAX.into()),
         }
     }
 
@@ -73,7 +54,7 @@ impl Atom {
         match self {
             Atom::Axis(axis) => axis.is_open,
             Atom::Quotient(dividend, _) => dividend.terms.iter().any(|term| term.0.is_open()),
-            Atom::Value(_) => false,
+            Atom::Gather(_) => false,
         }
     }
 
@@ -81,19 +62,9 @@ impl Atom {
         match self {
             Atom::Axis(own) => *own == axis,
             Atom::Quotient(dividend, _) => dividend.mentions(axis),
-            Atom::Value(value) => value.axes().contains(&axis),
+            Atom::Gather(value) => value.axes().contains(&axis),
         }
     }
-}
-
-/// Built with `+`, `-`, and `*`, `/` and `%` by a number. Division rounds down, also below zero.
-#[derive(Clone, Debug, Default)]
-pub struct Index {
-    constant: i64,
-    terms: Vec<(Atom, i64)>,
-    // Carried along, since the terms alone would give a remainder far too wide a range.
-    min: i64,
-    max: i64,
 }
 
 impl Index {
@@ -120,8 +91,8 @@ impl Index {
     }
 
     /// The value of an integer expression, such as an entry of a sparse matrix's indices.
-    pub fn of(value: Expr) -> Self {
-        Self::atom(Atom::Value(value))
+    pub fn gather(value: Expr) -> Self {
+        Self::atom(Atom::Gather(value))
     }
 
     /// The row-major position of `indices` within `dims`.
@@ -172,9 +143,9 @@ impl Index {
         (!self.terms.iter().any(|(atom, _)| hides(atom))).then(|| self.factor(axis))
     }
 
-    /// Whether this is `lane` plus a multiple of its extent: an aligned run of neighbours.
-    pub fn is_run(&self, lane: Axis) -> bool {
-        self.step(lane) == Some(1) && (self.clone() - lane).is_multiple_of(lane.extent)
+    /// Whether this is `vector` plus a multiple of its extent: the elements of an aligned vector.
+    pub fn is_vector(&self, vector: Axis) -> bool {
+        self.step(vector) == Some(1) && (self.clone() - vector).is_multiple_of(vector.extent)
     }
 
     pub fn is_multiple_of(&self, divisor: i64) -> bool {

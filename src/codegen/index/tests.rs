@@ -67,7 +67,7 @@ impl Space {
                 assert!(dividend >= 0, "{index:?} divides {dividend} at {point:?}");
                 dividend / divisor
             }
-            Atom::Value(_) => unreachable!("none is drawn"),
+            Atom::Gather(_) => unreachable!("none is drawn"),
         };
         index.constant + index.terms.iter().map(|(it, factor)| atom(it) * factor).sum::<i64>()
     }
@@ -98,12 +98,12 @@ fn simplifying_keeps_every_value_within_the_range() {
 #[test]
 fn steps_multiples_and_runs_hold_where_they_are_claimed() {
     for_each_sample(|space, Sample { index, values }, seed| {
-        let lane = space.axes[2];
-        for row in values.chunks(lane.extent as usize) {
-            if let Some(step) = index.step(lane) {
+        let vector = space.axes[2];
+        for row in values.chunks(vector.extent as usize) {
+            if let Some(step) = index.step(vector) {
                 assert!(row.windows(2).all(|pair| pair[1] - pair[0] == step), "seed {seed}");
             }
-            assert!(!index.is_run(lane) || row[0] % lane.extent == 0, "seed {seed}");
+            assert!(!index.is_vector(vector) || row[0] % vector.extent == 0, "seed {seed}");
             assert!(!index.is_multiple_of(4) || row.iter().all(|it| it % 4 == 0), "seed {seed}");
         }
     });
@@ -112,11 +112,11 @@ fn steps_multiples_and_runs_hold_where_they_are_claimed() {
 #[test]
 fn walking_axes_in_runs_visits_their_points_in_order() {
     for_each_sample(|space, Sample { index, values }, seed| {
-        let lanes = gcd(values.len() as i64, 4);
-        let runs = Space::new([1, values.len() as i64 / lanes, lanes].map(Axis::new));
-        let position = runs.axes[1] * lanes + runs.axes[2];
+        let width = gcd(values.len() as i64, 4);
+        let vectors = Space::new([1, values.len() as i64 / width, width].map(Axis::new));
+        let position = vectors.axes[1] * width + vectors.axes[2];
         let walked = Rewrite::default().walk(&space.axes, position).index(&index);
-        assert_eq!(runs.values(&walked), values, "seed {seed}: {index:?}");
+        assert_eq!(vectors.values(&walked), values, "seed {seed}: {index:?}");
     });
 }
 
@@ -140,8 +140,8 @@ fn the_dims_of_a_dense_tensor_merge() {
 
 #[test]
 fn a_lane_drops_out_of_a_quotient_by_whole_runs() {
-    let [run, lane] = [1000, 8].map(Axis::new);
-    assert_eq!((run * 8 + lane) / 320, run / 40);
-    assert!(((run * 8 + lane) % 320).is_run(lane));
-    assert!(!((run * 8 + lane) % 75).is_run(lane));
+    let [run, vector] = [1000, 8].map(Axis::new);
+    assert_eq!((run * 8 + vector) / 320, run / 40);
+    assert!(((run * 8 + vector) % 320).is_vector(vector));
+    assert!(!((run * 8 + vector) % 75).is_vector(vector));
 }

@@ -1,109 +1,116 @@
 // Attention on a CPU. A work-group is one work-item, which is one core, and makes one tile.
 //
 // A vector holds neighbouring rows. Both products then multiply one scalar of a key or a value by
-// VECTORS vectors, and the softmax never crosses lanes. Each block of keys, and then of values, is
-// first widened into an array that stays in the cache.
+// ROW_VECTORS vectors, and the softmax never crosses a vector. Each block of keys, and then of values,
+// is first converted into an array that stays in the cache.
 // Edges: rows and keys past the last repeat it, and are then dropped.
 
-// With VECTORS, the sums that stay in registers.
-#define STRIP 4
-#define EACH_VECTOR UNROLL for (uint v = 0; v < VECTORS; v++)
-#define OF_ROW(vectors, r) ((float *)(vectors))[r]
-#define DEPTH(number) (RUNS_##number * DEPTH_LANES)
-// Below this, a weight would be subnormal.
-#define LEAST_EXPONENT -87.0f
+// With ROW_VECTORS, the accumulators that stay in registers.
+enum { STRIP = 4 };
 
-// sums[i] += scalars[i * i_step + t * t_step] * vectors[t], over the terms t.
-#define MULTIPLY(sums, count, scalars, i_step, t_step, vectors, terms)                          \
-    ROLLED for (size_t first = 0; first < (count); first += STRIP) {                            \
-        vector_t held[STRIP][VECTORS];                                                          \
-        EACH_LANE(STRIP) EACH_VECTOR held[lane][v] = sums[first + lane][v];                     \
-        ROLLED for (size_t t = 0; t < (terms); t++) EACH_LANE(STRIP) EACH_VECTOR                \
-            held[lane][v] += scalars[(first + lane) * (i_step) + t * (t_step)] * vectors[t][v]; \
-        EACH_LANE(STRIP) EACH_VECTOR sums[first + lane][v] = held[lane][v];                     \
+// A value for each row of the tile.
+typedef vector_t Column[ROW_VECTORS];
+
+INLINE float *rows_of(vector_t *column) { return (float *)column; }
+
+// acc[i] += scalars[i * i_step + k * k_step] * columns[k], for each i below `count` and k below `depth`.
+INLINE void multiply(Column *acc, uint count, const float *scalars, const size_t i_step, const size_t k_step, Column *columns, uint depth) {
+    ROLLED for (size_t first = 0; first < count; first += STRIP) {
+        Column held[STRIP];
+        EACH(i, STRIP) EACH(v, ROW_VECTORS) held[i][v] = acc[first + i][v];
+        ROLLED for (size_t k = 0; k < depth; k++)
+            EACH(i, STRIP) EACH(v, ROW_VECTORS) held[i][v] += scalars[(first + i) * i_step + k * k_step] * columns[k][v];
+        EACH(i, STRIP) EACH(v, ROW_VECTORS) acc[first + i][v] = held[i][v];
+    }
+}
+
+INLINE void read_queries(const Args *args, const uint product, Tile tile, uint rows, Column *queries) {
+    ROLLED for (uint r = 0; r < TILE_ROWS; r++) ROLLED for (uint vector = 0; vector < depth_of(product) / DEPTH_WIDTH; vector++) {
+        float values[DEPTH_WIDTH];
+        load_query(args, product, tile.batch, tile.row + min(r, rows - 1), vector, values);
+        EACH(e, DEPTH_WIDTH) rows_of(queries[vector * DEPTH_WIDTH + e])[r] = values[e];
+    }
+}
+
+// The raw products of `count` keys from `first` on.
+INLINE void multiply_keys(const Args *args, const uint product, index_t batch, index_t first, uint count, Column *queries, Column *raw) {
+    const uint depth = depth_of(product);
+    float keys[BLOCK * MAX(FIRST_DEPTH, SECOND_DEPTH)];
+    ROLLED for (uint i = 0; i < (count + STRIP - 1) / STRIP * STRIP; i++) ROLLED for (uint vector = 0; vector < depth / DEPTH_WIDTH; vector++)
+        load_key(args, product, batch, first + min(i, count - 1), vector, keys + i * depth + vector * DEPTH_WIDTH);
+    for (uint i = 0; i < BLOCK; i++) EACH(v, ROW_VECTORS) raw[i][v] = 0;
+    multiply(raw, count, keys, depth, 1, queries, depth);
+}
+
+// Turns `count` keys' scores into weights, and rescales `acc` to suit.
+INLINE void weigh(Column *scores, uint count, Softmax *states, Column *acc) {
+    Column maxima, bases, rescales, sums;
+    EACH(v, ROW_VECTORS) maxima[v] = -INFINITY, sums[v] = 0;
+    for (uint i = 0; i < count; i++) EACH(v, ROW_VECTORS) maxima[v] = fmax(maxima[v], scores[i][v]);
+    ROLLED for (uint r = 0; r < TILE_ROWS; r++) {
+        rows_of(rescales)[r] = softmax_rescale(&states[r], rows_of(maxima)[r], 0);
+        rows_of(bases)[r] = softmax_base(states[r]);
+    }
+    ROLLED for (uint v = 0; v < ROW_VECTORS; v++) {
+        ROLLED for (uint i = 0; i < count; i++) {
+            // Some runtimes take a slow path for a weight that would be subnormal.
+            const vector_t lowered = scores[i][v] - bases[v];
+            const vector_t weight = exp(select(lowered, (vector_t)0, lowered < -87.0f));
+            sums[v] += scores[i][v] = select(weight, (vector_t)0, lowered < -87.0f);
+        }
+        for (uint i = 0; i < CHANNELS; i++) acc[i][v] *= rescales[v];
+    }
+    ROLLED for (uint r = 0; r < TILE_ROWS; r++) states[r].row_sum += rows_of(sums)[r];
+}
+
+INLINE void multiply_values(const Args *args, index_t batch, index_t first, uint count, const bool *is_seen, Column *weights, Column *acc) {
+    float values[BLOCK * CHANNELS];
+    ROLLED for (uint i = 0; i < count; i++) {
+        ROLLED for (uint vector = 0; vector < VECTORS; vector++) load_value(args, batch, first + i, vector, values + i * CHANNELS + vector * WIDTH);
+        if (MASKS_IN_RANGE && !is_seen[i]) for (uint channel = 0; channel < CHANNELS; channel++) values[i * CHANNELS + channel] = 0;
+    }
+    multiply(acc, CHANNELS, values, 1, CHANNELS, weights, count);
+}
+
+INLINE void attend(const Args *args, Tile tile) {
+    const index_t unmasked_keys = key_end(args, tile.batch, tile.row);
+    const float scale = score_scale(args, tile.batch);
+    const uint rows = last_row(args, tile.row) + 1 - tile.row;
+    Column queries[DEPTH], acc[CHANNELS];
+    Softmax states[TILE_ROWS];
+    read_queries(args, 0, tile, rows, queries);
+    if (SECOND_DEPTH) read_queries(args, 1, tile, rows, queries + FIRST_DEPTH);
+    for (uint i = 0; i < CHANNELS; i++) EACH(v, ROW_VECTORS) acc[i][v] = 0;
+    for (uint r = 0; r < TILE_ROWS; r++) states[r] = softmax_start();
+
+    ROLLED for (index_t block = tile.blocks.begin; block < tile.blocks.end; block++) {
+        const index_t first = block * BLOCK;
+        const uint count = min((index_t)BLOCK, tile.key_end - first);
+        Column scores[BLOCK], seconds[SECOND_DEPTH ? BLOCK : 1];
+        multiply_keys(args, 0, tile.batch, first, count, queries, scores);
+        if (SECOND_DEPTH) multiply_keys(args, 1, tile.batch, first, count, queries + FIRST_DEPTH, seconds);
+        bool is_seen[BLOCK];
+        ROLLED for (uint i = 0; i < count; i++) {
+            float *const own = rows_of(scores[i]);
+            if (scale > 0 && first + i < unmasked_keys) EACH(v, ROW_VECTORS) scores[i][v] *= scale;
+            else for (uint r = 0; r < rows; r++) own[r] = score_of(args, tile.batch, tile.row + r, first + i, own[r], SECOND_DEPTH ? rows_of(seconds[i])[r] : 0);
+            is_seen[i] = !MASKS_IN_RANGE;
+            for (uint r = 0; r < rows && !is_seen[i]; r++) is_seen[i] = has_weight(own[r]);
+        }
+        if (HAS_SOFTMAX) weigh(scores, count, states, acc);
+        multiply_values(args, tile.batch, first, count, is_seen, scores, acc);
     }
 
-#define READ_QUERIES(number)                                                                            \
-    vector_t queries_##number[DEPTH(number)][VECTORS];                                                  \
-    ROLLED for (uint r = 0; r < TILE_ROWS; r++) ROLLED for (uint run = 0; run < RUNS_##number; run++) { \
-        float terms[DEPTH_LANES];                                                                       \
-        QUERY_##number(tile.batch, tile.row + min(r, rows - 1), run, terms)                             \
-        EACH_LANE(DEPTH_LANES) OF_ROW(queries_##number[run * DEPTH_LANES + lane], r) = terms[lane];     \
+    ROLLED for (uint r = 0; r < rows; r++) ROLLED for (uint vector = 0; vector < VECTORS; vector++) {
+        float results[WIDTH];
+        EACH(e, WIDTH) results[e] = rows_of(acc[vector * WIDTH + e])[r];
+        end_vector(args, tile, tile.row + r, vector, results, states[r]);
     }
-
-#define READ_BLOCK(LOAD, runs, lanes, to)                                 \
-    float to[BLOCK * (runs) * lanes];                                     \
-    ROLLED for (uint i = 0; i < (count + STRIP - 1) / STRIP * STRIP; i++) \
-        ROLLED for (uint run = 0; run < (runs); run++)                    \
-            LOAD(tile.batch, block * BLOCK + min(i, count - 1), run, (to + (i * (runs) + run) * lanes))
-
-#define MULTIPLY_KEYS(number) {                                                           \
-    READ_BLOCK(KEY_##number, RUNS_##number, DEPTH_LANES, keys)                            \
-    for (uint i = 0; i < BLOCK; i++) EACH_VECTOR raw[number][i][v] = 0;                   \
-    MULTIPLY(raw[number], count, keys, DEPTH(number), 1, queries_##number, DEPTH(number)) \
 }
 
 // The hint keeps a compiler from making vectors of work-items.
-__attribute__((vec_type_hint(vector_t))) KERNEL attention(PARAMETERS) {
-    if (MERGES) MERGE_PARTS
-    Tile tile;
-    LOCATE(tile, (index_t)get_group_id(0))
-    index_t reach, least_reach, block, end;
-    FIND_BLOCKS(tile, reach, block, end)
-    REACH(tile.batch, tile.row, least_reach)
-    float scale;
-    SCALE(tile.batch, 0, scale)
-    const uint rows = LAST_ROW(tile) + 1 - tile.row;
-    READ_QUERIES(0)
-#if RUNS_1
-    READ_QUERIES(1)
-#endif
-    vector_t sums[CHANNELS][VECTORS], peaks[VECTORS], totals[VECTORS];
-    for (uint i = 0; i < CHANNELS; i++) EACH_VECTOR sums[i][v] = 0;
-    EACH_VECTOR peaks[v] = HAS_SOFTMAX ? -INFINITY : 0, totals[v] = 0;
-
-    ROLLED for (; block < end; block++) {
-        const uint count = min((index_t)BLOCK, reach - block * BLOCK);
-        vector_t raw[2][BLOCK][VECTORS], (*const weights)[VECTORS] = raw[0];
-        MULTIPLY_KEYS(0)
-#if RUNS_1
-        MULTIPLY_KEYS(1)
-#endif
-        bool is_seen[BLOCK];
-        ROLLED for (uint i = 0; i < count; i++) {
-            const index_t key = block * BLOCK + i;
-            is_seen[i] = !MASKS_WITHIN_REACH;
-            if (scale > 0 && key < least_reach) EACH_VECTOR weights[i][v] *= scale;
-            else for (uint r = 0; r < rows; r++) {
-                const float own[] = {OF_ROW(raw[0][i], r), RUNS_1 ? OF_ROW(raw[1][i], r) : 0};
-                SCORE(tile.batch, tile.row + r, key, own, OF_ROW(weights[i], r))
-            }
-            for (uint r = 0; r < rows && !is_seen[i]; r++) is_seen[i] = HAS_WEIGHT(OF_ROW(weights[i], r));
-        }
-        if (HAS_SOFTMAX) ROLLED for (uint v = 0; v < VECTORS; v++) {
-            vector_t peak = peaks[v];
-            for (uint i = 0; i < count; i++) peak = fmax(peak, weights[i][v]);
-            const vector_t base = select(peak, (vector_t)0, peak == -INFINITY), fade = exp(peaks[v] - base);
-            vector_t total = totals[v] * fade;
-            ROLLED for (uint i = 0; i < count; i++) {
-                // Some runtimes take a slow path for what underflows.
-                const vector_t lowered = weights[i][v] - base;
-                const vector_t raised = exp(select(lowered, (vector_t)0, lowered < LEAST_EXPONENT));
-                total += weights[i][v] = select(raised, (vector_t)0, lowered < LEAST_EXPONENT);
-            }
-            for (uint i = 0; i < CHANNELS; i++) sums[i][v] *= fade;
-            peaks[v] = peak, totals[v] = total;
-        }
-        READ_BLOCK(VALUE, CHANNELS / LANES, LANES, values)
-        if (MASKS_WITHIN_REACH) ROLLED for (uint i = 0; i < count; i++)
-            if (!is_seen[i]) for (uint channel = 0; channel < CHANNELS; channel++) values[i * CHANNELS + channel] = 0;
-        MULTIPLY(sums, CHANNELS, values, 1, CHANNELS, weights, count)
-    }
-
-    ROLLED for (uint r = 0; r < rows; r++) ROLLED for (uint run = 0; run < CHANNELS / LANES; run++) {
-        float results[LANES];
-        EACH_LANE(LANES) results[lane] = OF_ROW(sums[run * LANES + lane], r);
-        if (PARTS > 1) KEEP_PART(tile, tile.row + r, run, results, OF_ROW(peaks, r), OF_ROW(totals, r))
-        else FINISH(tile.batch, tile.row + r, run, results, OF_ROW(peaks, r), OF_ROW(totals, r))
-    }
+__attribute__((vec_type_hint(vector_t))) KERNEL attention_cpu(PARAMETERS) {
+    const Args args = ARGUMENTS;
+    if (args.merges) merge_splits(&args);
+    else attend(&args, tile_at(&args, first_tile()));
 }

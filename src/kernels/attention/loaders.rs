@@ -1,41 +1,63 @@
-//! The loads of kernels that take queries, keys and values as they are, and widen them to f32.
+//! The loads of kernels that take queries, keys and values as they are, and convert them to f32.
 
-use super::tiles::{Counter, Tiles};
-use super::{Attention, in_runs};
-use crate::codegen::{Axis, Bound, Expr, Source};
+use super::Attention;
+use super::tiles::{Counter, Tiles, in_vectors};
+use crate::codegen::{Axis, Bound, Expr, Signature, Source};
 use crate::kernels::space::ceil_div;
 
-const DEPTH_LANES: i64 = 8;
+const DEPTH_WIDTH: i64 = 8;
 
-fn runs(attention: &Attention, product: usize) -> i64 {
-    attention.products.get(product).map_or(0, |it| ceil_div(it.depth.extent, DEPTH_LANES))
+/// With its padding.
+fn depth_of(attention: &Attention, product: usize) -> i64 {
+    attention
+        .products
+        .get(product)
+        .map_or(0, |it| ceil_div(it.depth.extent, DEPTH_WIDTH) * DEPTH_WIDTH)
 }
 
-/// The length of a row's queries together, with their padding.
+/// The length of a row's queries together.
 pub fn depth(attention: &Attention) -> i64 {
-    (runs(attention, 0) + runs(attention, 1)) * DEPTH_LANES
+    depth_of(attention, 0) + depth_of(attention, 1)
 }
 
-/// Defines `QUERY_<n>`, `KEY_<n>` and their count `RUNS_<n>` for each product, and `VALUE`.
-pub fn define(source: &mut Source, tiles: &Tiles) {
+/// Gives a kernel `loaders.cl`.
+pub fn declare(source: &mut Source, tiles: &Tiles) {
     let attention = tiles.attention;
-    source.define("DEPTH_LANES", DEPTH_LANES);
-    source.define("RUNS_0", runs(attention, 0));
-    source.define("RUNS_1", runs(attention, 1));
-    // `name(batch, counter, run, terms)`, with zeros past the end of `axis`.
-    let mut define = |name: &str, operand: &Expr, counter: Counter, axis: Axis, lanes: i64| {
-        let (mut rewrite, run, lane) = in_runs(tiles.by_key(), axis, axis.extent, lanes);
-        let is_inside = Expr::inside(vec![Bound::new(run * lanes + lane, axis.extent)]);
-        let term = is_inside.choose(rewrite.expr(operand), 0);
-        let axes = [tiles.batch, counter, ("run", run)];
-        source.formula(name, &axes, &["terms"], Some(lane), |formula| {
-            let term = formula.value(&term);
-            formula.each_lane(format!("terms[lane] = {term};"));
+    source.include(include_str!("loaders.cl"));
+    source.constants([
+        ("DEPTH_WIDTH", DEPTH_WIDTH),
+        ("FIRST_DEPTH", depth_of(attention, 0)),
+        ("SECOND_DEPTH", depth_of(attention, 1)),
+    ]);
+    let define = |function: Signature, operand: &Expr, counter: Counter, axis: Axis, width: i64| {
+        let (mut rewrite, vector, within) = in_vectors(tiles.by_key(), axis, axis.extent, width);
+        let is_inside = Expr::inside(vec![Bound::new(vector * width + within, axis.extent)]);
+        let value = is_inside.choose(rewrite.expr(operand), 0);
+        let function = function.axes(&[tiles.batch, counter, ("vector", vector)]).vector(within);
+        function.parameters("float *values").body(|formula| {
+            let value = formula.value(&value);
+            formula.each_element(format!("values[e] = {value};"));
         });
     };
     for (number, product) in attention.products.iter().enumerate() {
-        define(&format!("QUERY_{number}"), &product.query, tiles.row, product.depth, DEPTH_LANES);
-        define(&format!("KEY_{number}"), &product.key, tiles.key, product.depth, DEPTH_LANES);
+        for (name, operand, counter) in [
+            ("void load_query", &product.query, tiles.row),
+            ("void load_key", &product.key, tiles.key),
+        ] {
+            define(
+                source.function(name).case("product", number),
+                operand,
+                counter,
+                product.depth,
+                DEPTH_WIDTH,
+            );
+        }
     }
-    define("VALUE", &attention.value, tiles.key, attention.channel, tiles.shape.lanes);
+    define(
+        source.function("void load_value"),
+        &attention.value,
+        tiles.key,
+        attention.channel,
+        tiles.shape.width,
+    );
 }

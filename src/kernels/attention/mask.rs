@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Attention;
-use crate::codegen::{Expr, Node};
+use crate::codegen::{Expr, Node, Op};
 
 /// Where `when` is not zero, some expression equals `value`. Neither reads a product.
 #[derive(Clone)]
@@ -23,11 +23,11 @@ impl Attention {
 
     /// A test that `score` has no weight whatever the products are, unless only they decide.
     pub(super) fn is_masked(&self, score: &Expr) -> Option<Expr> {
-        // Holds the parts that read a product.
+        // Holds the nodes that read a product.
         let mut scored: HashMap<Expr, Option<Fixed>> =
             self.products.iter().map(|product| (product.raw.clone(), None)).collect();
-        for part in Expr::parts([score]) {
-            let operands = part.node().children();
+        for node in Expr::nodes([score]) {
+            let operands = node.node().children();
             if !operands.iter().any(|operand| scored.contains_key(operand)) {
                 continue;
             }
@@ -35,8 +35,8 @@ impl Attention {
                 Some(known) => known.clone(),
                 None => Some(Fixed { when: 1.into(), value: operand.clone() }),
             };
-            let made = Fixed::of(&part, operands.iter().map(fixed).collect());
-            scored.insert(part, made);
+            let made = Fixed::of(&node, operands.iter().map(fixed).collect());
+            scored.insert(node, made);
         }
         let Fixed { when, value } = scored.remove(score)??;
         Some(when * self.has_weight(&value).equals(0))
@@ -44,10 +44,10 @@ impl Attention {
 }
 
 impl Fixed {
-    /// A choice needs the operand that it takes to be fixed, and any other function needs all.
+    /// A choice needs the operand that it takes to be fixed, and any other operation needs all.
     fn of(expr: &Expr, operands: Vec<Option<Self>>) -> Option<Self> {
-        let Node::Call(function, _) = expr.node() else { return None };
-        if let ("CHOOSE", [condition, then, otherwise]) = (&function.name[..], &operands[..]) {
+        let &Node::Op(op, kind, _) = expr.node() else { return None };
+        if let (Op::Select, [condition, then, otherwise]) = (op, &operands[..]) {
             let (condition, either) = (condition.as_ref()?, then.as_ref().or(otherwise.as_ref())?);
             let never = Self { when: 0.into(), ..either.clone() };
             let [then, otherwise] = [then, otherwise].map(|it| it.as_ref().unwrap_or(&never));
@@ -60,7 +60,7 @@ impl Fixed {
         let values = operands.iter().map(|operand| operand.value.clone()).collect();
         Some(Self {
             when: operands.into_iter().map(|operand| operand.when).reduce(|a, b| a * b)?,
-            value: Expr::new(Node::Call(function.clone(), values)),
+            value: Expr::new(Node::Op(op, kind, values)),
         })
     }
 }

@@ -1,68 +1,77 @@
 // What the kernels of attention know of their work: how it is dealt out, and how a row ends.
 //
-// A tile is TILE_ROWS rows of one batch, with one part of the keys that those rows can see. Keys
-// come in blocks of BLOCK. With several parts, each leaves its sums in scratch, and a second launch
-// of the same kernel adds them in order: so a cache that grows past one part compiles nothing.
+// A tile is TILE_ROWS rows of one batch, with one split of the keys that those rows can see. Keys
+// come in blocks of BLOCK. With several splits, each leaves its accumulators in scratch, and a second
+// launch of the same kernel merges them in order: so a cache that grows past one compiles nothing.
 
-#define ROLLED _Pragma("unroll 1")
-#define PARTIAL(part, line) ((__global float *)PARTIALS + ((size_t)(part) * LINES + (line)) * (CHANNELS + 4))
-#define LINE(tile, row) (tile.batch * ROWS + (row))
-#define LAST_ROW(tile) (min(tile.row + TILE_ROWS, ROWS) - 1)
+// Generated. A row sees no key from `key_end` on, and a later row sees no fewer.
+INLINE index_t key_end(const Args *args, index_t batch, index_t row);
+// Where this is positive, the scores before `key_end` are just their raw products times this.
+INLINE float score_scale(const Args *args, index_t batch);
+// A gradient may have a second product.
+INLINE float score_of(const Args *args, index_t batch, index_t row, index_t key, float raw, float second_raw);
+// One vector of a row's results, from its accumulators times `inverse`.
+INLINE void store_output(const Args *args, index_t batch, index_t row, index_t vector, const float *acc, float inverse);
+INLINE void store_statistics(const Args *args, index_t batch, index_t row, float base, float inverse, float logsumexp);
+INLINE __global uchar *split_results(const Args *args);
 
-typedef struct { index_t batch, row, part; } Tile;
+enum { VECTORS = CHANNELS / WIDTH, SPLIT_ROW_FLOATS = CHANNELS + 4 };
 
-// Under a causal mask the last rows take longest. The batches of a band, whose keys the cache
-// holds, go down their rows together, and the next band comes back up. The last goes down.
-#define LOCATE(tile, number) {                                                         \
-    const index_t whole = PER_PARTS(number), band = PER_BAND_TILES(whole);             \
-    const index_t in_band = whole - band * BAND * ROW_TILES, step = PER_BAND(in_band); \
-    tile.part = (number) - whole * PARTS;                                              \
-    tile.batch = band * BAND + in_band - step * BAND;                                  \
-    tile.row = ((BANDS - band) % 2 ? ROW_TILES - 1 - step : step) * TILE_ROWS;         \
+typedef struct {
+    index_t batch, row, split, key_end;
+    Range blocks;
+} Tile;
+
+INLINE index_t last_row(const Args *args, index_t first_row) { return min(first_row + TILE_ROWS, args->rows) - 1; }
+
+// The scheduler's rows are batches, and its columns are tiles of rows. Under a causal mask the last
+// of those take longest. The batches of a raster group, whose keys the cache holds, go down their rows
+// together, and the next group comes back up. The last goes down.
+INLINE Tile tile_at(const Args *args, index_t number) {
+    const Work work = work_at(args, number);
+    const bool goes_down = divide(args->tiles_m - 1 - work.m, args->raster_m) % 2 == 0;
+    const index_t row = (goes_down ? args->tiles_n - 1 - work.n : work.n) * TILE_ROWS;
+    const index_t end = key_end(args, work.m, last_row(args, row)), blocks = (end + BLOCK - 1) / BLOCK;
+    const Tile tile = {work.m, row, work.split, end, split_range(work.split, divide(blocks + args->splits.value - 1, args->splits), blocks)};
+    return tile;
 }
 
-// The keys that the tile can see, and its blocks of them: none if `end` is not past `first`.
-#define FIND_BLOCKS(tile, reach, first, end) {                                                 \
-    REACH(tile.batch, LAST_ROW(tile), reach)                                                   \
-    const index_t blocks = (reach + BLOCK - 1) / BLOCK, share = PER_PARTS(blocks + PARTS - 1); \
-    first = tile.part * share, end = min(first + share, blocks);                               \
+INLINE void finish_statistics(const Args *args, index_t batch, index_t row, Softmax state) {
+    store_statistics(args, batch, row, softmax_base(state), softmax_inverse(state), softmax_logsumexp(state));
 }
 
-// A key with no weight in any row of a tile is unseen. Zeros take the place of its value, since a
-// weight of zero would not cancel a NaN or an infinity there.
-#define HAS_WEIGHT(score) (HAS_SOFTMAX ? (score) > -INFINITY : fabs(score) > 0)
-
-// What is taken off scores before they are raised. A row may have met only masked keys so far.
-INLINE float base_of(float peak) { return peak == -INFINITY ? 0 : peak; }
-
-// A row's sums are stored times this. Where every key is masked, that gives zeros or NaN.
-#define INVERSE(total) (!HAS_SOFTMAX ? 1 : INF_AS_ZERO && (total) == 0 ? 0 : 1 / (total))
-#define LOG_TOTAL(peak, total) ((total) != 0 ? (peak) + log(total) : INF_AS_ZERO ? 0 : NAN)
-
-// Ends one run of LANES channels of a row, or of a part of its keys.
-#define FINISH(batch, row, run, sums, peak, total) {   \
-    const float inverse = INVERSE(total);              \
-    STORE(batch, row, run, sums, inverse)              \
-    if ((run) == 0) STORE_ROW(batch, row, peak, total) \
-}
-#define KEEP_PART(tile, row, run, sums, peak, total) {                       \
-    __global float *const partial = PARTIAL(tile.part, LINE(tile, row));     \
-    EACH_LANE(LANES) partial[(run) * LANES + lane] = (sums)[lane];           \
-    if ((run) == 0) partial[CHANNELS] = peak, partial[CHANNELS + 1] = total; \
+INLINE void finish_vector(const Args *args, index_t batch, index_t row, index_t vector, const float *acc, Softmax state) {
+    store_output(args, batch, row, vector, acc, softmax_inverse(state));
+    if (vector == 0) finish_statistics(args, batch, row, state);
 }
 
-// The second launch: a work-item for each run.
-#define MERGE_PARTS {                                                                                        \
-    const index_t line = get_global_id(0) / (CHANNELS / LANES), run = get_global_id(0) % (CHANNELS / LANES); \
-    if (line >= LINES) return;                                                                               \
-    float merged[LANES] = {0}, top = -INFINITY, whole = 0;                                                   \
-    _Pragma("unroll 8") for (index_t part = 0; part < PARTS; part++) {                                       \
-        __global const float *const partial = PARTIAL(part, line);                                           \
-        const float higher = fmax(top, partial[CHANNELS]), base = base_of(higher);                           \
-        const float fade = exp_real(top - base), weight = exp_real(partial[CHANNELS] - base);                \
-        top = higher, whole = whole * fade + partial[CHANNELS + 1] * weight;                                 \
-        EACH_LANE(LANES) merged[lane] = merged[lane] * fade + partial[run * LANES + lane] * weight;          \
-    }                                                                                                        \
-    FINISH(line / ROWS, line % ROWS, run, merged, top, whole)                                                \
-    return;                                                                                                  \
+// A split's accumulators for one row of all batches, and after them its state.
+INLINE __global float *split_row(const Args *args, index_t split, index_t line) {
+    return (__global float *)split_results(args) + ((size_t)split * args->lines + line) * SPLIT_ROW_FLOATS;
+}
+
+INLINE void keep_vector(const Args *args, Tile tile, index_t row, index_t vector, const float *acc, Softmax state) {
+    __global float *const kept = split_row(args, tile.split, tile.batch * args->rows + row);
+    EACH(e, WIDTH) kept[vector * WIDTH + e] = acc[e];
+    if (vector == 0) kept[CHANNELS] = state.row_max, kept[CHANNELS + 1] = state.row_sum;
+}
+
+INLINE void end_vector(const Args *args, Tile tile, index_t row, index_t vector, const float *acc, Softmax state) {
+    if (args->splits.value > 1) keep_vector(args, tile, row, vector, acc, state);
+    else finish_vector(args, tile.batch, row, vector, acc, state);
+}
+
+// The second launch: a work-item for each vector.
+INLINE void merge_splits(const Args *args) {
+    const index_t line = get_global_id(0) / VECTORS, vector = get_global_id(0) % VECTORS;
+    if (line >= args->lines) return;
+    float acc[WIDTH] = {0};
+    Softmax state = softmax_start();
+    _Pragma("unroll 8") for (index_t split = 0; split < args->splits.value; split++) {
+        __global const float *const kept = split_row(args, split, line);
+        const Softmax other = {kept[CHANNELS], kept[CHANNELS + 1]};
+        const float2 factors = softmax_merge(&state, other);
+        EACH(e, WIDTH) acc[e] = acc[e] * factors.x + kept[vector * WIDTH + e] * factors.y;
+    }
+    finish_vector(args, line / args->rows, line % args->rows, vector, acc, state);
 }

@@ -1,28 +1,32 @@
-//! The macros that `tiles.cl` calls, and those that every kernel does.
+//! What `tiles.cl` declares, for every kernel of attention.
 
-use super::score::Shortcuts;
-use super::{Attention, in_runs};
-use crate::codegen::{Axis, Expr, Formula, Launch, Rewrite, Source, Store};
+use super::Attention;
+use crate::codegen::{Axis, Expr, Formula, Index, Launch, Rewrite, Signature, Source, Store};
 use crate::desc::DataType;
+use crate::device::Device;
 use crate::error::Result;
 use crate::kernels::Planner;
+use crate::kernels::cost::Cycles;
 use crate::kernels::space::ceil_div;
+use crate::kernels::tile::{self, scheduler::Schedule};
 
-/// The keys and values that a band may have, to stay in the cache.
-const BAND_BYTES: i64 = 16 << 20;
-/// A part with fewer elements of keys and values than this does not repay a second launch.
-const LEAST_PART_ELEMENTS: i64 = 128 << 10;
+/// The keys and values that a raster group may have, to stay in the cache.
+const RASTER_BYTES: i64 = 16 << 20;
+/// A split with fewer elements of keys and values than this does not repay a second launch.
+const MIN_SPLIT_ELEMENTS: i64 = 128 << 10;
+/// Fewer keys are priced as this many, so that a cache keeps its kernel as it grows.
+const MIN_PRICED_KEYS: i64 = 4096;
 
 /// How a kernel cuts up the work.
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub tile_rows: i64,
-    /// The keys of one step.
+    /// The keys that it takes at a time.
     pub block: i64,
     /// With their padding.
     pub channels: i64,
     /// The channels that a work-item stores together.
-    pub lanes: i64,
+    pub width: i64,
     /// With fewer tiles than this, the keys are split.
     pub wanted_tiles: i64,
 }
@@ -32,37 +36,48 @@ pub type Counter = (&'static str, Axis);
 
 pub struct Tiles<'a> {
     pub attention: &'a Attention,
-    shortcuts: Shortcuts,
     pub shape: Shape,
     pub batch: Counter,
     pub row: Counter,
     pub key: Counter,
-    parts: i64,
+    pub schedule: Schedule,
+}
+
+/// Has `axis` be `vector * width + within`, with as many vectors as cover `length`.
+pub fn in_vectors(rewrite: Rewrite, axis: Axis, length: i64, width: i64) -> (Rewrite, Axis, Axis) {
+    let [vector, within] = [ceil_div(length, width), width].map(Axis::new);
+    (rewrite.walk(&[axis], Index::from(vector) * width + within), vector, within)
 }
 
 impl<'a> Tiles<'a> {
     pub fn new(attention: &'a Attention, shape: Shape) -> Self {
-        let [batch, row, key] = [attention.batch(), attention.rows(), vec![attention.key]]
-            .map(|axes| Axis::new(Axis::volume(&axes)));
-        let (batch, row, key) = (("batch", batch), ("row", row), ("key", key));
-        let shortcuts = Shortcuts::of(attention);
-        let whole = Self { attention, shortcuts, shape, batch, row, key, parts: 1 };
-        let most = whole.key_elements() / LEAST_PART_ELEMENTS;
-        Self { parts: (shape.wanted_tiles / whole.count()).min(most).max(1), ..whole }
+        let [batches, rows, keys] = [attention.batch(), attention.rows(), vec![attention.key]]
+            .map(|axes| Axis::volume(&axes));
+        let (row_tiles, key_elements) =
+            (ceil_div(rows, shape.tile_rows), keys.saturating_mul(attention.row_elements()));
+        let splits = (shape.wanted_tiles / (batches * row_tiles))
+            .min(key_elements / MIN_SPLIT_ELEMENTS)
+            .max(1);
+        let max_raster =
+            attention.key_range.as_ref().map_or(1, |_| RASTER_BYTES / 2 / key_elements);
+        let raster_m =
+            (1..=max_raster.min(batches)).rev().find(|it| batches % it == 0).unwrap_or(1);
+        let [split, batch] = [splits, 1].map(Axis::new);
+        let schedule =
+            Schedule { split, batch, tiles_m: batches, tiles_n: row_tiles, k_tiles: 1, raster_m };
+        let [batch, row, key] = [("batch", batches), ("row", rows), ("key", keys)]
+            .map(|(name, count)| (name, Axis::new(count)));
+        Self { attention, shape, batch, row, key, schedule }
     }
 
-    /// Of one batch's keys and values.
-    fn key_elements(&self) -> i64 {
-        let depth: i64 = self.attention.products.iter().map(|product| product.depth.extent).sum();
-        self.key.1.extent.saturating_mul(depth + self.attention.channel.extent)
-    }
-
-    fn row_tiles(&self) -> i64 {
-        ceil_div(self.row.1.extent, self.shape.tile_rows)
-    }
-
-    pub fn count(&self) -> i64 {
-        self.batch.1.extent * self.row_tiles() * self.parts
+    /// For a kernel in which a tile takes `each_key`, and a compute unit one tile at a time.
+    pub fn cycles(&self, each_key: Cycles, device: &Device) -> Cycles {
+        let tiles = self.schedule.tiles_m * self.schedule.tiles_n;
+        let splits = (self.shape.wanted_tiles / tiles).max(1);
+        let share =
+            if self.attention.key_range.is_some() && self.schedule.tiles_n > 1 { 0.5 } else { 1.0 };
+        let keys = share * self.key.1.extent.max(MIN_PRICED_KEYS) as f64;
+        device.waves(tiles * splits) as f64 * keys / splits as f64 * each_key
     }
 
     /// Puts the problem's axes in terms of `batch` and `row`.
@@ -76,122 +91,100 @@ impl<'a> Tiles<'a> {
         self.by_row().walk(&[self.attention.key], self.key.1)
     }
 
-    /// Defines `name(batch, row, to)`, which sets `to` to `value`, or to the count of keys.
-    fn define_for_row(&self, source: &mut Source, name: &str, value: Option<&Expr>) {
-        source.formula(name, &[self.batch, self.row], &["to"], None, |formula| {
-            let value = value.map_or("KEYS".into(), |it| formula.value(&self.by_row().expr(it)));
-            formula.line(format!("to = {value};"));
-        });
-    }
-
-    /// Defines `name(batch, row, run, sums, inverse, extra..)`, for a run of the result's channels.
-    pub fn define_ending(
+    /// Has `function` take a vector of a row's accumulators, and then any `more`, to its store.
+    pub fn define_output(
         &self,
-        source: &mut Source,
-        name: &str,
-        extra: &[&str],
+        function: Signature,
+        more: &str,
         write: impl FnOnce(&mut Formula, &[Store]),
     ) {
-        let (attention, Shape { channels, lanes, .. }) = (self.attention, self.shape);
-        let (mut rewrite, run, lane) = in_runs(self.by_row(), attention.channel, channels, lanes);
-        let extra = [&["sums", "inverse"], extra].concat();
-        let axes = [self.batch, self.row, ("run", run)];
-        source.formula(name, &axes, &extra, Some(lane), |formula| {
-            formula.bind(&rewrite.expr(&attention.result), "(sums[lane] * inverse)");
+        let (attention, Shape { channels, width, .. }) = (self.attention, self.shape);
+        let (mut rewrite, vector, within) =
+            in_vectors(self.by_row(), attention.channel, channels, width);
+        let function = function.axes(&[self.batch, self.row, ("vector", vector)]).vector(within);
+        function.parameters(&format!("const float *acc, float inverse{more}")).body(|formula| {
+            formula.bind(&rewrite.expr(&attention.result), "(acc[e] * inverse)");
             write(formula, &rewrite.stores(std::slice::from_ref(&attention.store)));
         });
     }
 
     fn define_formulas(&self, source: &mut Source) {
-        let attention = self.attention;
-        let axes = [self.batch, self.row, self.key];
-        source.formula("SCORE", &axes, &["raw", "to"], None, |formula| {
+        let (attention, axes) = (self.attention, [self.batch, self.row, self.key]);
+        let function = source.function("float score_of").axes(&axes);
+        function.parameters("float raw, float second_raw").body(|formula| {
             let mut rewrite = self.by_key();
-            for (number, product) in attention.products.iter().enumerate() {
-                formula.bind(&rewrite.expr(&product.raw), format!("raw[{number}]"));
+            for (product, name) in attention.products.iter().zip(["raw", "second_raw"]) {
+                formula.bind(&rewrite.expr(&product.raw), name);
             }
-            let score = formula.value(&rewrite.expr(&attention.score));
-            formula.line(format!("to = {score};"));
+            formula.returns(&rewrite.expr(&attention.score));
         });
-        self.define_for_row(source, "REACH", self.shortcuts.reach.as_ref());
-        self.define_for_row(source, "SCALE", Some(&self.shortcuts.scale));
-        self.define_ending(source, "STORE", &[], |formula, stores| formula.store(stores));
-        source.formula("STORE_ROW", &axes[..2], &["peak", "total"], None, |formula| {
+        source.function("index_t key_end").axes(&axes[..2]).body(|formula| {
+            match &attention.key_range {
+                Some(range) => formula.returns(&self.by_row().expr(&range.end)),
+                None => formula.line("return args->keys;".into()),
+            }
+        });
+        let scale: Expr = self.by_row().expr(&attention.scale());
+        source
+            .function("float score_scale")
+            .axes(&axes[..1])
+            .body(|formula| formula.returns(&scale));
+        self.define_output(source.function("void store_output"), "", |formula, stores| {
+            formula.store(stores)
+        });
+        let function = source.function("void store_statistics").axes(&axes[..2]);
+        function.parameters("float base, float inverse, float logsumexp").body(|formula| {
             let Some(softmax) = &attention.softmax else { return };
             let mut rewrite = self.by_row();
-            formula.bind(&rewrite.expr(&softmax.log_total), "LOG_TOTAL(peak, total)");
-            formula.bind(&rewrite.expr(&softmax.row_max), "base_of(peak)");
-            formula.bind(&rewrite.expr(&softmax.row_scale), "INVERSE(total)");
+            formula.bind(&rewrite.expr(&softmax.logsumexp), "logsumexp");
+            formula.bind(&rewrite.expr(&softmax.row_max), "base");
+            formula.bind(&rewrite.expr(&softmax.row_scale), "inverse");
             formula.store(&rewrite.stores(&attention.row_stores));
         });
     }
 
-    fn define_counts(&self, source: &mut Source) {
-        let (Shape { tile_rows, block, channels, lanes, .. }, softmax) =
-            (self.shape, &self.attention.softmax);
-        for (name, value) in [
+    fn declare(&self, source: &mut Source) {
+        let (attention, Shape { tile_rows, block, channels, width, .. }) =
+            (self.attention, self.shape);
+        self.schedule.declare(source);
+        source.include(tile::SOFTMAX);
+        source.include(include_str!("tiles.cl"));
+        source.constants([
             ("TILE_ROWS", tile_rows),
             ("BLOCK", block),
             ("CHANNELS", channels),
-            ("LANES", lanes),
-            ("HAS_SOFTMAX", softmax.is_some().into()),
-            ("INF_AS_ZERO", softmax.as_ref().is_some_and(|it| it.inf_as_zero).into()),
-            ("MASKS_WITHIN_REACH", self.shortcuts.masks_within_reach.into()),
-        ] {
-            source.define(name, value);
-        }
-        let [batches, rows, keys] = [self.batch, self.row, self.key].map(|it| it.1.extent);
-        let most =
-            self.shortcuts.reach.as_ref().map_or(1, |_| BAND_BYTES / 2 / self.key_elements());
-        let band = (1..=most.min(batches)).rev().find(|band| batches % band == 0).unwrap_or(1);
-        for (name, value) in [
-            ("ROWS", rows),
-            ("KEYS", keys),
-            ("LINES", batches * rows),
-            ("TILES", self.count()),
-            ("ROW_TILES", self.row_tiles()),
-            ("PARTS", self.parts),
-            ("BAND", band),
-            ("BANDS", batches / band),
-        ] {
-            source.number(name, value);
-        }
-        for (name, divisor) in [
-            ("PER_PARTS(n)", self.parts),
-            ("PER_BAND(n)", band),
-            ("PER_BAND_TILES(n)", band * self.row_tiles()),
-        ] {
-            let quotient = source.quotient(name, "n", divisor);
-            source.define(name, quotient);
-        }
+            ("WIDTH", width),
+            ("HAS_SOFTMAX", attention.softmax.is_some().into()),
+            ("INF_AS_ZERO", attention.softmax.as_ref().is_some_and(|it| it.inf_as_zero).into()),
+            ("MASKS_IN_RANGE", attention.is_masked(attention.score_in_range()).is_some().into()),
+        ]);
+        source.number("rows", self.row.1.extent);
+        source.number("keys", self.key.1.extent);
+        source.number("lines", self.batch.1.extent * self.row.1.extent);
+        source.divisor("splits", self.schedule.split.extent);
+        self.define_formulas(source);
     }
 
-    /// Launches a kernel whose own macros `define` writes, and then again to merge any parts.
+    /// Launches a kernel whose own part `define` writes, and then again to merge any splits.
     pub fn launch(
         &self,
         planner: &mut Planner,
-        label: &str,
         launch: Launch,
-        define: impl Fn(&mut Source),
+        define: impl FnOnce(&mut Planner, &mut Source) -> Result<()>,
     ) -> Result<()> {
-        let (lines, is_split) = (self.batch.1.extent * self.row.1.extent, self.parts > 1);
-        let dims = [self.parts, if is_split { lines } else { 1 }, self.shape.channels + 4];
-        let partials = planner.scratch(DataType::F32, &dims)?;
-        let merging = ceil_div(lines * self.shape.channels / self.shape.lanes, launch.group_size);
-        let label = if is_split { format!("{label}/{}", self.parts) } else { label.to_string() };
-        for (merges, groups) in [(0, launch.groups), (1, merging)] {
-            let mut source = Source::new(planner.target);
-            define(&mut source);
-            source.include(include_str!("tiles.cl"));
-            self.define_counts(&mut source);
-            self.define_formulas(&mut source);
-            let partials = source.data(partials.slot, partials.data_type);
-            source.define("PARTIALS", partials);
-            source.number("MERGES", merges);
-            planner.launch(&label, source, Launch { groups, ..launch })?;
-            if !is_split {
-                break;
-            }
+        let (lines, splits) = (self.batch.1.extent * self.row.1.extent, self.schedule.split.extent);
+        let mut source = planner.source();
+        self.declare(&mut source);
+        define(planner, &mut source)?;
+        let dims = [splits, if splits > 1 { lines } else { 1 }, self.shape.channels + 4];
+        source.pointer("split_results", planner.scratch(DataType::F32, &dims)?.slot);
+        let merging = ceil_div(lines * self.shape.channels / self.shape.width, launch.group_size);
+        for (merges, groups) in
+            [(0, launch.groups), (1, merging)].into_iter().take(splits.min(2) as usize)
+        {
+            let mut source = source.clone();
+            source.number("merges", merges);
+            planner.launch(source, Launch { groups, ..launch })?;
         }
         Ok(())
     }

@@ -3,13 +3,14 @@
 
 use std::collections::HashSet;
 
-use super::{Walk, window};
+use super::walk::Walk;
+use super::window;
 use crate::codegen::{Axis, Element, Expr, Rewrite};
 use crate::device::Target;
 use crate::kernels::space::{self, ceil_div};
 
 /// The most loads of a strip: more would not fit in registers, and be slow to compile.
-const MOST_LOADS: i64 = 56;
+const MAX_LOADS: i64 = 56;
 
 struct Strip {
     axis: Axis,
@@ -20,29 +21,29 @@ struct Strip {
 
 /// `walk` in strips along the axis that saves the most loads, if there is a gain.
 pub fn stripped(walk: &Walk, target: Target) -> Option<Walk> {
-    let (Walk { axes, lanes, is_sliding, .. }, lead) = (walk, &walk.stores[0].element);
-    let is_narrow = lanes * lead.data_type.bits() < 64;
+    let (Walk { axes, width, is_sliding, .. }, lead) = (walk, &walk.stores[0].element);
+    let is_narrow = width * lead.data_type.bits() < 64;
     let usual = if is_narrow { 8 } else { 4 };
     let pays =
-        if Axis::any_open(axes) { is_narrow } else { walk.has_items_for(lanes * usual, target) };
+        if Axis::any_open(axes) { is_narrow } else { walk.has_items_for(width * usual, target) };
     if !pays {
         return None;
     }
-    let has_windows = *is_sliding || !space::folds(&walk.stores).is_empty();
+    let has_windows = *is_sliding || !space::reduces(&walk.stores).is_empty();
     let stores = window::unrolled(&walk.stores, None)?;
-    let loads = space::loads(&Expr::parts(stores.iter().map(|store| &store.value)));
+    let loads = space::loads(&Expr::nodes(stores.iter().map(|store| &store.value)));
     // The loads of sliding windows are single elements, several of which are fetched together.
-    let most = if *is_sliding { MOST_LOADS * (lanes / 2).min(3) } else { MOST_LOADS };
+    let most = if *is_sliding { MAX_LOADS * (width / 2).min(3) } else { MAX_LOADS };
     let is_long = |axis: &&Axis| axis.extent > 1 || axis.is_open;
     let priced = axes[..axes.len() - 1].iter().filter(is_long).filter_map(|&axis| {
         let strip = Strip::along(axis, usual, has_windows);
         let walked = strip.at(0).element(lead);
-        let keeps_lanes = space::lanes(&walked, &strip.axes(axes), *lanes, target) == *lanes;
+        let keeps_width = space::vector_width(&walked, &strip.axes(axes), *width, target) == *width;
         let count = strip.loads(&loads);
         // A small saving is not worth the registers.
         let shares = 3 * count <= 2 * strip.length * loads.len() as i64;
-        let price = (count + 1) as f64 * strip.outer.extent as f64 / axis.extent as f64;
-        (keeps_lanes && count <= most && (shares || is_narrow)).then_some((price, strip))
+        let cost = (count + 1) as f64 * strip.outer.extent as f64 / axis.extent as f64;
+        (keeps_width && count <= most && (shares || is_narrow)).then_some((cost, strip))
     });
     let (_, strip) = priced.min_by(|a, b| a.0.total_cmp(&b.0))?;
     let stores = (0..strip.length).flat_map(|number| strip.at(number).stores(&stores)).collect();

@@ -1,22 +1,22 @@
-//! Writes a map's short folds out term by term, so that neighbouring results can share loads.
+//! Writes a map's short reductions out term by term, so that neighbouring results can share loads.
 
 use crate::codegen::{Axis, Expr, Rewrite, Store};
 use crate::kernels::space;
 
-/// `stores` without their folds, if those are all short.
+/// `stores` without their reductions, if those are all short.
 ///
-/// An outermost fold is written out apart for each value of `lane`. That is for windows which
-/// slide along the lanes: each lane's loads then have fixed places in the words around them.
-pub fn unrolled(stores: &[Store], lane: Option<Axis>) -> Option<Vec<Store>> {
+/// An outermost reduction is written out apart for each value of `vector`. That is for windows which
+/// slide along it: each element's loads then have fixed places in the words around them.
+pub fn unrolled(stores: &[Store], vector: Option<Axis>) -> Option<Vec<Store>> {
     let mut rewrite = Rewrite::default();
-    let folds = space::folds(stores);
-    let nested = Expr::parts(folds.iter().filter_map(Expr::as_fold).map(|fold| &fold.term));
-    for expr in folds {
-        let fold = expr.as_fold().filter(|fold| fold.is_short())?;
-        let terms = each(&rewrite.expr(&fold.term), &fold.axes);
-        let mut total = terms.into_iter().reduce(|a, b| fold.combine.of(a, b))?;
-        if let Some(lane) = lane.filter(|_| !nested.contains(&expr)) {
-            total = Expr::from(lane).pick(each(&total, &[lane]));
+    let reduces = space::reduces(stores);
+    let nested = Expr::nodes(reduces.iter().filter_map(Expr::as_reduce).map(|reduce| &reduce.term));
+    for expr in reduces {
+        let reduce = expr.as_reduce().filter(|reduce| reduce.is_short())?;
+        let terms = each(&rewrite.expr(&reduce.term), &reduce.axes);
+        let mut total = terms.into_iter().reduce(|a, b| reduce.combine.of(a, b))?;
+        if let Some(vector) = vector.filter(|_| !nested.contains(&expr)) {
+            total = Expr::from(vector).pick(each(&total, &[vector]));
         }
         rewrite = rewrite.replace(&expr, total);
     }

@@ -1,223 +1,235 @@
-//! The macros that `reduce.cl` calls.
+//! The constants and the functions that `reduce.cl` declares.
 
-use super::{Reduction, Teams, fold};
+use super::fetched::Fetched;
+use super::problem::{Reduction, reduce};
+use super::teams::Teams;
+use super::totals::Totals;
 use crate::codegen::{
-    About, Axis, Centred, Element, Expr, Formula, Index, Launch, Rewrite, Source, Store,
+    About, Axis, Centred, Expr, Formula, Index, Kind, Launch, Op, Rewrite, Signature, Source, Store,
 };
 use crate::error::Result;
 use crate::kernels::Planner;
-use crate::kernels::space::{self, Runs, ceil_div};
+use crate::kernels::space::{self, Vectors};
+use crate::kernels::tile::nvidia;
 
-/// A fold, and the name of the array that the kernel keeps it in.
-type Named = (Expr, String);
+const HELD: [&str; 2] = ["held[item]", "held[0]"];
 
-/// Loads that are made ahead of their use, side by side in an array of words.
-struct Fetched {
-    /// With the first of each one's words.
-    elements: Vec<(Element, i64)>,
-    words: i64,
-}
-
-/// What the kernel keeps between its macros, and where it is at.
-struct Kept {
+/// A reduction, in the terms that the kernel counts in.
+struct Walked<'a> {
+    reduction: &'a Reduction,
     teams: Teams,
-    rows: Runs,
-    terms: Runs,
-    stages: Vec<Vec<Named>>,
-    columns: Vec<Named>,
+    rows: Vectors,
+    terms: Vectors,
+    totals: Totals,
+    /// The number of each stage's first reduction, and then of the columns' first.
+    firsts: Vec<usize>,
     held: Fetched,
 }
 
 pub fn launch(planner: &mut Planner, reduction: &Reduction, teams: Teams) -> Result<()> {
-    let (row_lanes, term_lanes) = if teams.along_row { (1, teams.lanes) } else { (teams.lanes, 1) };
+    let (row_width, term_width) = if teams.along_row { (1, teams.width) } else { (teams.width, 1) };
     let (all_teams, has_columns) = (teams.groups * teams.in_group(), !reduction.columns.is_empty());
     // Work-items past the end still meet the barriers, so their elements are guarded instead.
-    let mut rows = Runs::new(&reduction.rows, row_lanes, all_teams);
+    let mut rows = Vectors::new(&reduction.rows, row_width, all_teams);
     if has_columns {
-        rows.run = Axis::new(rows.run.extent + all_teams);
+        rows.index = Axis::new(rows.index.extent + all_teams);
     }
-    let terms = Runs::new(&reduction.terms, term_lanes, teams.size * teams.held);
-    let rewrite = rows.walk(Rewrite::default(), &reduction.rows);
-    let mut rewrite = terms.walk(rewrite, &reduction.terms);
+    let terms = Vectors::new(&reduction.terms, term_width, teams.size * teams.held);
+    let mut rewrite = terms.walk(rows.walk(Rewrite::default(), &reduction.rows), &reduction.terms);
+    let totals = Totals::new(reduction, &mut rewrite);
+    let firsts = (0..=reduction.stages.len())
+        .map(|stage| reduction.stages[..stage].concat().len())
+        .collect();
+    let held = Fetched::new(&reduction.held(), &reduction.terms, teams.width, &mut rewrite);
+    let walked = Walked { reduction, teams, rows, terms, totals, firsts, held };
 
-    let mut source = planner.source();
-    let mut named = |folds: &[Expr]| -> Vec<Named> {
-        folds.iter().map(|fold| (rewrite.expr(fold), source.fresh_name())).collect()
-    };
-    let stages: Vec<_> = reduction.stages.iter().map(|stage| named(stage)).collect();
-    let columns = named(&space::folds(&reduction.columns));
-    let held = Fetched::new(&reduction.held(), teams.lanes, &mut rewrite);
-    let kept = Kept { teams, rows, terms, stages, columns, held };
-    kept.define_shape(&mut source, reduction);
-    kept.define_stages(&mut source, reduction.centred().map(|(_, anchor)| anchor));
-    kept.define_stores(&mut source, reduction, &mut rewrite);
-    let column_totals = kept.define_columns(planner, &mut source, reduction, &mut rewrite)?;
-
-    let twins = teams.twins(reduction, kept.held.words, planner.target);
-    kept.define_twins(&mut source, reduction, &mut rewrite, twins);
-
+    let (mut source, ptx) = (planner.source(), planner.target.device.ptx_target());
+    source.hints_cache = ptx >= 80 && !teams.is_resident() && !reduction.term_stores.is_empty();
+    let has_shuffles = ptx >= 70 && walked.totals.data_type.bits() == 32;
+    source.define("HAS_SHUFFLES", u8::from(has_shuffles));
+    has_shuffles.then(|| source.include(nvidia::WARP));
     source.include(include_str!("share.cl"));
-    if !teams.is_resident() && !reduction.term_stores.is_empty() {
-        source.include(include_str!("cache_hints.cl"));
-    }
+    walked.totals.declare(&mut source);
+    walked.define_shape(&mut source);
+    walked.define_stages(&mut source);
+    walked.define_stores(&mut source, &mut rewrite);
+    let column_totals = walked.define_columns(planner, &mut source, &mut rewrite)?;
+    let twins = teams.twins(reduction, walked.held.words, planner.target);
+    walked.define_twins(&mut source, &mut rewrite, twins);
+
     let (groups, group_size) = (twins * teams.groups, teams.group_size);
-    let launch = Launch { entry: "reduce", text: include_str!("reduce.cl"), groups, group_size };
-    planner.launch("reduce", source, launch)?;
+    planner.launch(
+        source,
+        Launch { entry: "reduce", text: include_str!("reduce.cl"), groups, group_size },
+    )?;
     if has_columns { planner.dispatch(column_totals) } else { Ok(()) }
 }
 
-impl Fetched {
-    fn new(loads: &[Element], lanes: i64, rewrite: &mut Rewrite) -> Self {
-        let (mut elements, mut words) = (Vec::new(), 0);
-        for element in loads {
-            elements.push((rewrite.element(element), words));
-            words += ceil_div(lanes * element.data_type.bits(), 32);
-        }
-        Self { elements, words: words.max(1) }
-    }
-
-    fn fetch(&self, formula: &mut Formula, array: &str) {
-        for (element, first) in &self.elements {
-            formula.fetch(element, &format!("({array} + {first})"));
-        }
-    }
-
-    fn bind(&self, formula: &mut Formula, array: &str) {
-        for (element, first) in &self.elements {
-            formula.bind_fetched(element, format!("({array} + {first})"));
-        }
-    }
-}
-
-impl Kept {
+impl Walked<'_> {
     fn at_step(&self) -> [(&'static str, Axis); 2] {
-        [("row", self.rows.run), ("step", self.terms.run)]
+        [("row", self.rows.index), ("step", self.terms.index)]
     }
 
-    fn lane(&self) -> Axis {
-        if self.teams.along_row { self.terms.lane } else { self.rows.lane }
+    fn vector(&self) -> Axis {
+        if self.teams.along_row { self.terms.within } else { self.rows.within }
     }
 
     /// The subscript of what is kept for each row.
-    fn row_lane(&self) -> &'static str {
-        if self.teams.along_row { "0" } else { "lane" }
+    fn of_row(&self) -> &'static str {
+        if self.teams.along_row { "0" } else { "e" }
     }
 
-    fn bind_folds(&self, formula: &mut Formula) {
-        let lane = self.row_lane();
-        for (fold, name) in self.stages.iter().flatten() {
-            formula.bind(fold, format!("{name}[{lane}]"));
+    fn first_column(&self) -> usize {
+        self.firsts[self.firsts.len() - 1]
+    }
+
+    fn bind_totals(&self, formula: &mut Formula) {
+        for (which, expr) in self.totals.all[..self.first_column()].iter().enumerate() {
+            formula.bind(
+                expr,
+                self.totals.read(which, &format!("totals[{which}][{}]", self.of_row())),
+            );
         }
     }
 
-    fn row_formula(&self, source: &mut Source, name: &str, write: impl FnOnce(&mut Formula)) {
-        source.formula(name, &self.at_step()[..1], &[], Some(self.rows.lane), |formula| {
-            self.bind_folds(formula);
+    /// Has `function` take a row, its totals, and any `more`.
+    fn for_row(&self, function: Signature, more: &str, write: impl FnOnce(&mut Formula)) {
+        let function = function.axes(&self.at_step()[..1]).vector(self.rows.within);
+        function.parameters(&format!("Totals totals{more}")).body(|formula| {
+            self.bind_totals(formula);
             write(formula);
         });
     }
 
-    /// Defines a macro for one step that is held.
-    fn step_formula(&self, source: &mut Source, name: &str, write: impl FnOnce(&mut Formula)) {
-        source.formula(name, &self.at_step(), &["item"], Some(self.lane()), |formula| {
-            self.bind_folds(formula);
-            self.promise_early_steps(formula);
-            self.held.bind(formula, "held[item]");
-            write(formula);
-        });
+    /// Has `function` take one step that is held, the row's totals, and `more`.
+    fn for_step(&self, function: Signature, more: &str, write: impl FnOnce(&mut Formula)) {
+        let function = function.axes(&self.at_step()).vector(self.vector());
+        function.parameters(&format!("const uint item, Chunk held, Totals totals, {more}")).body(
+            |formula| {
+                self.bind_totals(formula);
+                self.promise_early_steps(formula);
+                self.held.bind(formula, HELD);
+                write(formula);
+            },
+        );
     }
 
     /// Of a resident row's steps, only a member's last may lie past the end.
     fn promise_early_steps(&self, formula: &mut Formula) {
         let Teams { size, held, .. } = self.teams;
         if self.teams.has_whole_early_steps() {
-            formula.promise("item < HELD - 1", self.terms.run, (held - 1) * size);
+            formula.promise("item < HELD - 1", self.terms.index, (held - 1) * size);
         }
     }
 
-    fn define_shape(&self, source: &mut Source, reduction: &Reduction) {
-        let Teams { along_row, lanes, size, held, .. } = self.teams;
-        let (chunks, words) = (self.teams.chunks(), self.held.words);
-        let (is_stored, exchange_bytes) =
-            (!reduction.term_stores.is_empty(), self.teams.exchange_bytes(reduction));
-        for (name, value) in [
+    fn define_shape(&self, source: &mut Source) {
+        let (reduction, teams @ Teams { along_row, width, size, held, .. }) =
+            (self.reduction, self.teams);
+        source.constants([
             ("ALONG_ROW", along_row.into()),
             ("JOINED", Axis::volume(&reduction.joined)),
-            ("LANES", lanes),
+            ("WIDTH", width),
             ("HELD", held),
-            ("WORDS", words),
-            ("RESIDENT", self.teams.is_resident().into()),
-            ("KEPT", self.teams.kept(reduction, words, source.target)),
-            ("EXCHANGE_BYTES", exchange_bytes),
-            ("HAS_TERM_STORES", is_stored.into()),
-        ] {
-            source.define(name, value);
+            ("WORDS", self.held.words),
+            ("RESIDENT", teams.is_resident().into()),
+            ("KEPT", teams.kept(reduction, self.held.words, source.target)),
+            ("EXCHANGE_BYTES", teams.exchange_bytes(reduction)),
+            ("HAS_TERM_STORES", (!reduction.term_stores.is_empty()).into()),
+            ("OPEN_TEAM", teams.has_open_size().into()),
+            ("TEAM", if teams.has_open_size() { 1 } else { size }),
+            ("STAGES", reduction.stages.len() as i64),
+            ("REDUCTIONS", self.first_column() as i64),
+            ("COLUMNS", (self.totals.all.len() - self.first_column()) as i64),
+        ]);
+        source.number("team_log2", size.ilog2().into());
+        source.number("chunks", teams.chunks());
+        source.number("rows", Axis::volume(&reduction.rows));
+        source.number("all_teams", teams.groups * teams.in_group());
+        for (stage, first) in self.firsts.iter().enumerate() {
+            let head = "uint first_reduction(const uint stage)".into();
+            source.add_function(
+                head,
+                Some(format!("stage == {stage}")),
+                format!("return {first};"),
+            );
         }
-        source.define("OPEN_TEAM", u8::from(self.teams.has_open_size()));
-        if self.teams.has_open_size() {
-            source.number("TEAM_LOG2", size.ilog2().into());
-            source.define("TEAM", "(1u << TEAM_LOG2)");
-        } else {
-            source.define("TEAM", size);
-        }
-        if self.teams.is_resident() {
-            source.define("CHUNKS", 1)
-        } else {
-            source.number("CHUNKS", chunks)
-        }
-        source.formula("HOLD", &self.at_step(), &["item", "words"], Some(self.lane()), |formula| {
+        let function =
+            source.function("void load_step").axes(&self.at_step()).vector(self.vector());
+        function.parameters("const uint item, Chunk held, bool is_last_use").body(|formula| {
+            formula.is_last_use = "is_last_use";
             self.promise_early_steps(formula);
-            self.held.fetch(formula, "words");
+            self.held.fetch(formula, HELD);
         });
     }
 
-    /// The second stage runs in the first one's pass if it has an `anchor` there, and that saves
-    /// reading the row again.
-    fn define_stages(&self, source: &mut Source, anchor: Option<usize>) {
-        let (along_row, lane) = (self.teams.along_row, self.lane());
+    /// The second stage, and its anchor in the first, if it saves reading the row again by running in
+    /// that one's pass.
+    fn running(&self) -> Option<(Centred, usize)> {
+        let (_, anchor) = self.reduction.centred().filter(|_| !self.teams.is_resident())?;
+        let sum = Centred::of(reduce(&self.totals.all[self.firsts[1]]))?;
         let has_one_count =
-            |sum: &Centred| along_row || !sum.guards.iter().any(|it| it.varies_along(&[lane]));
-        let running = anchor
-            .filter(|_| !self.teams.is_resident())
-            .and_then(|anchor| Some((Centred::of(fold(&self.stages[1][0].0))?, anchor)))
-            // Open rows are small enough to read again, which leaves a variance one rounding fewer.
-            .filter(|(sum, _)| {
-                has_one_count(sum) && !(self.teams.is_open && sum.about == About::Square)
-            });
-        // A sum for each lane makes shorter chains, but each would have a centre to keep up.
-        source.define("SUMS", if along_row && running.is_some() { 1 } else { lane.extent });
-        for (number, stage) in self.stages.iter().enumerate() {
-            source.define(&format!("FOLDS_{number}(X)"), listed(stage));
-            self.step_formula(source, &format!("ADD_TERMS_{number}"), |formula| {
+            self.teams.along_row || !sum.guards.iter().any(|it| it.varies_along(&[self.vector()]));
+        // Open rows are small enough to read again, which leaves a variance one rounding fewer.
+        let is_read_again = self.teams.is_open && sum.about == About::Square;
+        (has_one_count && !is_read_again && !self.totals.data_type.is_integer())
+            .then_some((sum, anchor))
+    }
+
+    fn define_stages(&self, source: &mut Source) {
+        let (along_row, running) = (self.teams.along_row, self.running());
+        // A partial total for each element makes shorter chains, but each would have a centre to keep up.
+        let partials = if along_row && running.is_some() { 1 } else { self.vector().extent };
+        source.constants([("PARTIALS", partials), ("RUNNING", running.is_some().into())]);
+        for (stage, range) in self.firsts.windows(2).enumerate() {
+            let function = source.function("void add_terms").case("stage", stage);
+            self.for_step(function, "const real *centres, index_t *count", |formula| {
                 match &running {
-                    Some((sum, _)) if number == 0 => {
-                        let is_counted = if along_row { "1" } else { "lane == 0" };
-                        formula.each_lane_where(&sum.guards, format!("count += {is_counted};"));
+                    Some((sum, _)) if stage == 0 => {
+                        let is_counted = if along_row { "1" } else { "e == 0" };
+                        formula.each_element_where(&sum.guards, format!("*count += {is_counted};"));
                     }
-                    Some((sum, _)) => formula.bind(&sum.centre, "centre[lane % SUMS]"),
+                    Some((sum, _)) => formula.bind(&sum.centre, "centres[e % PARTIALS]"),
                     None => {}
                 }
-                add_terms(formula, stage, "[lane % SUMS]");
+                for which in range[0]..range[1] {
+                    self.totals.add_terms(
+                        formula,
+                        which,
+                        &format!("totals[{which}][e % PARTIALS]"),
+                    );
+                }
             });
         }
-        let Some((sum, anchor)) = running else {
-            let stages = (0..self.stages.len()).map(|number| format!("STAGE({number}) "));
-            return source.define("STAGES", stages.collect::<String>());
-        };
-        source.define("STAGES", "RUNNING_STAGES");
-        source.reach(self.terms.run.extent * self.terms.lane.extent);
-        source.define("ANCHOR", &self.stages[0][anchor].1);
-        source.define("TOTAL", &self.stages[1][0].1);
-        source.define("CENTRE", format!("{}_centre", sum.about.name()));
-        source.define("MOVED", format!("{}_moved", sum.about.name()));
-        self.row_formula(source, "MOVE_TO_ROW_CENTRE", |formula| {
-            let to = formula.value(&sum.centre);
-            formula
-                .each_lane(format!("TOTAL[lane] = MOVED(centre[lane], TOTAL[lane], count, {to});"));
+        let Some((sum, anchor)) = running else { return };
+        source.reach(self.terms.index.extent * self.terms.within.extent);
+        source.define("ANCHOR", anchor);
+        for (head, op, operands) in [
+            (
+                "real centre_of(real anchor, real count)",
+                Op::Centre(sum.about),
+                &["anchor", "count"][..],
+            ),
+            (
+                "real recentred(real from, real total, real count, real to)",
+                Op::Recentre(sum.about),
+                &["from", "total", "count", "to"],
+            ),
+        ] {
+            let call = op.text(
+                Kind::Real,
+                Kind::Real,
+                &Vec::from_iter(operands.iter().map(|it| it.to_string())),
+            );
+            source.add_function(head.into(), None, format!("return {call};"));
+        }
+        self.for_row(source.function("void row_centres"), ", real *centres", |formula| {
+            let centre = formula.value(&sum.centre);
+            formula.each_element(format!("centres[e] = {centre};"));
         });
     }
 
-    fn define_stores(&self, source: &mut Source, reduction: &Reduction, rewrite: &mut Rewrite) {
+    fn define_stores(&self, source: &mut Source, rewrite: &mut Rewrite) {
+        let reduction = self.reduction;
         // Of rows that are joined, the first stores for all.
         let extents: Vec<i64> = reduction.joined.iter().map(|axis| axis.extent).collect();
         let once = |store: &Store| {
@@ -225,53 +237,60 @@ impl Kept {
             store.element.clone().guarded(position, 1).store(&store.value)
         };
         let row_stores: Vec<Store> = reduction.row_stores.iter().map(once).collect();
-        self.row_formula(source, "STORE_ROW", |formula| {
+        self.for_row(source.function("void store_row"), "", |formula| {
             formula.store(&rewrite.stores(&row_stores))
         });
 
-        let steady = Fetched::new(&reduction.steady(), self.rows.lane.extent, rewrite);
-        source.define("STEADY_WORDS", steady.words);
-        let named = |value: &Expr| (rewrite.expr(value), source.fresh_name());
-        let of_row: Vec<Named> = reduction.row_values().iter().map(named).collect();
-        let (lanes, lane) = (self.rows.lane.extent, self.row_lane());
-        let declared =
-            |(value, name): &Named| format!("{} {name}[{lanes}];", value.kind().c_type());
-        source.define("ROW_VALUES", of_row.iter().map(declared).collect::<String>());
-        self.row_formula(source, "HOLD_STEADY", |formula| {
-            steady.fetch(formula, "steady");
-            steady.bind(formula, "steady");
-            for (value, name) in &of_row {
+        let steady = Fetched::new(&reduction.steady(), &[], self.rows.within.extent, rewrite);
+        let values: Vec<Expr> =
+            reduction.row_values().iter().map(|value| rewrite.expr(value)).collect();
+        let field = |(number, value): (usize, &Expr)| {
+            format!(" {} value{number}[{}];", value.kind().c_type(), self.rows.within.extent)
+        };
+        let fields: String = values.iter().enumerate().map(field).collect();
+        source.typedef("Row", format!("struct {{ uint words[{}];{fields} }}", steady.words));
+        self.for_row(source.function("void prepare_row"), ", Row *shared", |formula| {
+            steady.fetch(formula, ["shared->words"; 2]);
+            steady.bind(formula, ["shared->words"; 2]);
+            for (number, value) in values.iter().enumerate() {
                 let text = formula.value(value);
-                formula.each_lane(format!("{name}[lane] = {text};"));
+                formula.each_element(format!("shared->value{number}[e] = {text};"));
             }
         });
-        self.step_formula(source, "STORE_TERMS", |formula| {
-            steady.bind(formula, "steady");
-            of_row.iter().for_each(|(value, name)| formula.bind(value, format!("{name}[{lane}]")));
-            add_terms(formula, &self.columns, "[item][lane]");
-            formula.store(&rewrite.stores(&reduction.term_stores));
-        });
+        self.for_step(
+            source.function("void store_terms"),
+            "const Row *shared, ColumnTotals columns",
+            |formula| {
+                steady.bind(formula, ["shared->words"; 2]);
+                for (number, value) in values.iter().enumerate() {
+                    formula.bind(value, format!("shared->value{number}[{}]", self.of_row()));
+                }
+                for (column, which) in (self.first_column()..self.totals.all.len()).enumerate() {
+                    self.totals.add_terms(formula, which, &format!("columns[{column}][item][e]"));
+                }
+                formula.store(&rewrite.stores(&reduction.term_stores));
+            },
+        );
     }
 
-    /// Only a launch shows whether a store lies on what the folds read.
-    fn define_twins(
-        &self,
-        source: &mut Source,
-        reduction: &Reduction,
-        rewrite: &mut Rewrite,
-        twins: i64,
-    ) {
+    /// Only a launch shows whether a store lies on what the reductions read.
+    fn define_twins(&self, source: &mut Source, rewrite: &mut Rewrite, twins: i64) {
         source.define("TWINS", twins);
-        let reads = space::loads(&Expr::parts(reduction.stages.iter().flatten()));
-        source.formula("NOTE_IN_PLACE", &self.at_step(), &["flag"], Some(self.lane()), |formula| {
-            for Store { element, .. } in reduction.term_stores.iter().filter(|_| twins > 1) {
-                for read in reads.iter().filter(|read| read.axes() == element.axes()) {
-                    let [from, to] =
-                        [read, element].map(|it| formula.any_address(&rewrite.element(it)));
-                    formula.line(format!("flag |= {from} == {to};"));
+        let reads = space::loads(&Expr::nodes(self.reduction.stages.iter().flatten()));
+        source.function("bool is_in_place").axes(&self.at_step()).vector(self.vector()).body(
+            |formula| {
+                let mut test = String::from("false");
+                for Store { element, .. } in self.reduction.term_stores.iter().filter(|_| twins > 1)
+                {
+                    for read in reads.iter().filter(|read| read.axes() == element.axes()) {
+                        let [from, to] =
+                            [read, element].map(|it| formula.any_address(&rewrite.element(it)));
+                        test += &format!(" | ({from} == {to})");
+                    }
                 }
-            }
-        });
+                formula.line(format!("return {test};"));
+            },
+        );
     }
 
     /// Has each work-group store its share of the columns, and returns the stores that total them.
@@ -279,49 +298,31 @@ impl Kept {
         &self,
         planner: &mut Planner,
         source: &mut Source,
-        reduction: &Reduction,
         rewrite: &mut Rewrite,
     ) -> Result<Vec<Store>> {
-        source.define("COLUMNS", self.columns.len());
-        if self.columns.is_empty() {
-            return Ok(Vec::new());
-        }
-        let group = Axis::new(self.teams.groups);
+        let (reduction, group) = (self.reduction, Axis::new(self.teams.groups));
         let (mut shares, mut totals) = (Vec::new(), Rewrite::default());
-        for whole in &space::folds(&reduction.columns) {
+        for whole in &space::reduces(&reduction.columns) {
             let data_type = whole.kind().data_type(space::real_type(&reduction.stores()));
             let place = planner.temporary(data_type, &[&[group], &reduction.terms[..]].concat())?;
             shares.push(place.store(whole));
-            totals = totals.replace(whole, place.load().fold(fold(whole).combine, &[group]));
+            totals = totals.replace(whole, place.load().reduce(reduce(whole).combine, &[group]));
         }
-        source.number("ROWS", Axis::volume(&reduction.rows));
-        source.number("ALL_TEAMS", group.extent * self.teams.in_group());
-        source.define("COLUMN_FOLDS(X)", listed(&self.columns));
-        let at = [("group", group), ("step", self.terms.run)];
-        source.formula("STORE_COLUMNS", &at, &["item"], Some(self.terms.lane), |formula| {
-            for (expr, name) in &self.columns {
-                formula.bind(expr, format!("{name}[item][lane]"));
-            }
-            formula.store(&rewrite.stores(&shares));
-        });
+        let function = source
+            .function("void store_columns")
+            .axes(&[("group", group), ("step", self.terms.index)]);
+        function
+            .parameters("const uint item, ColumnTotals columns")
+            .vector(self.terms.within)
+            .body(|formula| {
+                for (column, which) in (self.first_column()..self.totals.all.len()).enumerate() {
+                    formula.bind(
+                        &self.totals.all[which],
+                        self.totals.read(which, &format!("columns[{column}][item][e]")),
+                    );
+                }
+                formula.store(&rewrite.stores(&shares));
+            });
         Ok(totals.stores(&reduction.columns))
-    }
-}
-
-fn combine(expr: &Expr) -> String {
-    fold(expr).combine.function(expr.kind())
-}
-
-fn listed(folds: &[Named]) -> String {
-    let entry =
-        |(expr, name): &Named| format!("X({}, {}, {name}) ", expr.kind().c_type(), combine(expr));
-    folds.iter().map(entry).collect()
-}
-
-fn add_terms(formula: &mut Formula, folds: &[Named], subscript: &str) {
-    for (expr, name) in folds {
-        let (term, guards) = fold(expr).unguarded();
-        let (term, total) = (formula.value(term), format!("{name}{subscript}"));
-        formula.each_lane_where(&guards, format!("{total} = {}({total}, {term});", combine(expr)));
     }
 }

@@ -1,7 +1,7 @@
 //! Reductions too brief to repay a kernel of their own. A program meets those at many lengths, as
 //! when a sequence grows, so they run over open axes and share a few kernels.
 
-use super::Reduction;
+use super::problem::{Reduction, SHORT_ROW};
 use crate::codegen::{Atom, Axis, Bound, Expr, Rewrite, Store};
 use crate::kernels::space;
 use crate::plan::Slot;
@@ -18,8 +18,8 @@ impl Reduction {
     /// Its stores over open axes, if it is brief and has none yet.
     pub(super) fn opened(&self) -> Option<Vec<Store>> {
         // A window, or a count of partial sums, seldom changes.
-        let is_steady = self.adds_partial_sums()
-            || Axis::volume(&self.terms) <= super::SHORT_ROW && self.is_window();
+        let is_steady =
+            self.adds_partial_sums() || Axis::volume(&self.terms) <= SHORT_ROW && self.is_window();
         if self.is_open() || is_steady || Axis::volume(&self.axes()) >= self.min_fitted_terms() {
             return None;
         }
@@ -32,7 +32,7 @@ impl Reduction {
     /// The terms in all from which a kernel is fitted to the shape, which makes it a tenth to
     /// twice as fast. The likelier the length is a model's fixed width, the sooner that is.
     fn min_fitted_terms(&self) -> i64 {
-        let loads = space::loads(&Expr::parts(self.stores().iter().map(|store| &store.value)));
+        let loads = space::loads(&Expr::nodes(self.stores().iter().map(|store| &store.value)));
         let has_weights =
             loads.iter().any(|it| it.axes() == self.terms && it.slot != self.lead.slot);
         match self.terms[..] {

@@ -1,137 +1,202 @@
-// Folds rows, in stages that may each use the earlier ones, then stores results for the whole
+// Reduces rows, in STAGES that may each use the earlier ones, then stores results for the whole
 // row, for each of its terms, or both: a reduction, a softmax, a normalization.
 //
-// A team of work-items shares a row, and each takes every TEAM-th step along it. Neighbouring
-// work-items read neighbouring memory: members of one team where the row is contiguous
-// (ALONG_ROW), else the same member of neighbouring teams. Then JOINED neighbouring rows may be
-// folded as one, like the channels of a group. A member loads a chunk of HELD steps before it uses
-// any. A row of one chunk (RESIDENT) is read once and stays in registers.
+// A team of work-items shares a row, and its members take the row's vectors in turn, one in each
+// step. Neighbouring work-items read neighbouring memory: members of one team where the row is
+// contiguous (ALONG_ROW), else the same member of neighbouring teams. Then JOINED neighbouring rows
+// may be reduced as one, like the channels of a group. A member loads a chunk of HELD steps before it
+// uses any. A row of one chunk (RESIDENT) is read once and stays in registers.
 //
-// TWINS work-groups may take the same rows. Each folds all of them, so that none waits for another,
+// TWINS work-groups may take the same rows. Each reduces all of them, so that none waits for another,
 // and the cache serves all but the first to ask. But each stores only its own chunks, so more of
 // those are still on the chip. In place, one would overwrite what another has yet to read: the
-// first then works alone.
+// first then works alone. Of a longer row, a work-group's first KEPT own chunks wait in local memory.
 //
-// With COLUMNS, there are also folds down the rows. A team then takes many rows in turn, and each
-// work-group stores its share of those folds.
+// With COLUMNS, there are also reductions down the rows. A team then takes many rows in turn, and each
+// work-group stores its share of those.
 
-#define TEAMS (GROUP_SIZE / TEAM)
+typedef uint Chunk[HELD][WORDS];
+typedef uint KeptChunk[HELD][WORDS][KEPT ? GROUP_SIZE : 1];
+// The rows' reductions are numbered stage by stage, and the columns' after them. A row has a partial
+// total for each element of the vector, or just one where that would have a centre to keep up.
+typedef total_t Totals[REDUCTIONS][PARTIALS];
+typedef total_t ColumnTotals[MAX(COLUMNS, 1)][HELD][WIDTH];
 
-#define EACH_ITEM UNROLL for (uint item = 0; item < HELD; item++)
-#define EACH_WORD EACH_ITEM UNROLL for (uint word = 0; word < WORDS; word++)
-#define STEP ((chunk * HELD + item) * TEAM + member)
-#define LOAD_CHUNK(row, words, is_last_read) \
-    EACH_ITEM {                              \
-        const bool is_spent = is_last_read;  \
-        HOLD(row, STEP, item, words[item])   \
+typedef struct {
+    uint team, member, twin;
+    bool is_alone;
+    __local total_t *exchange;
+    __local KeptChunk *kept;
+} Member;
+
+// Generated. `item` is the step's place in its chunk, and `held` has what `load_step` gave.
+// `Row` has what the stores of all its terms share.
+INLINE uint first_reduction(const uint stage);
+INLINE bool is_in_place(const Args *args, index_t row, index_t step);
+INLINE void load_step(const Args *args, index_t row, index_t step, const uint item, Chunk held, bool is_last_use);
+INLINE void add_terms(const Args *args, const uint stage, index_t row, index_t step, const uint item, Chunk held, Totals totals,
+                      const real *centres, index_t *count);
+INLINE void store_row(const Args *args, index_t row, Totals totals);
+INLINE void prepare_row(const Args *args, index_t row, Totals totals, Row *shared);
+INLINE void store_terms(const Args *args, index_t row, index_t step, const uint item, Chunk held, Totals totals, const Row *shared,
+                        ColumnTotals columns);
+INLINE void store_columns(const Args *args, index_t group, index_t step, const uint item, ColumnTotals columns);
+
+INLINE uint team_size(const Args *args) { return OPEN_TEAM ? 1u << args->team_log2 : TEAM; }
+INLINE uint teams_in_group(const Args *args) { return GROUP_SIZE / team_size(args); }
+INLINE index_t chunks_in_row(const Args *args) { return RESIDENT ? 1 : args->chunks; }
+
+INLINE index_t step_at(const Args *args, const Member *self, index_t chunk, const uint item) {
+    return (chunk * HELD + item) * team_size(args) + self->member;
+}
+
+// Whether the work-group stores a chunk, and which of its own chunks that is.
+INLINE bool is_own(const Member *self, index_t chunk) { return self->is_alone || chunk % TWINS == self->twin; }
+INLINE index_t own_number(const Member *self, index_t chunk) { return self->is_alone ? chunk : chunk / TWINS; }
+INLINE bool is_kept(const Member *self, index_t chunk) { return KEPT && own_number(self, chunk) < KEPT; }
+
+INLINE void clear_chunk(Chunk held) { EACH(item, HELD) EACH(word, WORDS) held[item][word] = 0; }
+
+INLINE void load_chunk(const Args *args, const Member *self, index_t row, index_t chunk, Chunk held, bool is_last_use) {
+    EACH(item, HELD) load_step(args, row, step_at(args, self, chunk, item), item, held, is_last_use);
+}
+
+// A pass over the row takes each chunk between these two.
+INLINE void begin_chunk(const Args *args, const Member *self, index_t row, index_t chunk, Chunk held) {
+    if (!RESIDENT) load_chunk(args, self, row, chunk, held, is_kept(self, chunk) || (is_own(self, chunk) && chunk == chunks_in_row(args) - 1));
+}
+
+INLINE void end_chunk(const Member *self, index_t chunk, Chunk held) {
+    if (KEPT && is_own(self, chunk) && is_kept(self, chunk))
+        EACH(item, HELD) EACH(word, WORDS) self->kept[own_number(self, chunk)][item][word][get_local_id(0)] = held[item][word];
+}
+
+INLINE void finish_stage(const Args *args, const Member *self, const uint stage, Totals totals) {
+    UNROLL for (uint which = first_reduction(stage); which < first_reduction(stage + 1); which++) {
+        total_t *const partials = totals[which];
+        if (ALONG_ROW) {
+            UNROLL for (uint i = 1; i < PARTIALS; i++) partials[0] = combine(which, partials[0], partials[i]);
+            partials[0] = share_one(which, partials[0], self->team, self->member, team_size(args), self->exchange);
+        } else {
+            share_vector(which, partials, self->member, TEAM, self->team, GROUP_SIZE / TEAM, JOINED, self->exchange);
+        }
     }
+}
 
-// Of a longer row, a work-group's first KEPT own chunks wait in local memory.
-#define IS_OWN (is_alone || chunk % TWINS == twin)
-#define TURN (is_alone ? chunk : chunk / TWINS)
-#define IS_KEPT (KEPT && TURN < KEPT)
-#define KEPT_WORD kept[TURN][item][word][get_local_id(0)]
-#if RESIDENT
-#define PASS(body) body
-#else
-#define PASS(body)                                                        \
-    for (chunk = 0; chunk < CHUNKS; chunk++) {                            \
-        LOAD_CHUNK(row, held, IS_KEPT || (IS_OWN && chunk == CHUNKS - 1)) \
-        body                                                              \
-        if (IS_OWN && IS_KEPT) EACH_WORD KEPT_WORD = held[item][word];    \
+INLINE void run_stage(const Args *args, const Member *self, const uint stage, index_t row, Chunk held, Totals totals) {
+    for (index_t chunk = 0; chunk < chunks_in_row(args); chunk++) {
+        begin_chunk(args, self, row, chunk, held);
+        EACH(item, HELD) add_terms(args, stage, row, step_at(args, self, chunk, item), item, held, totals, 0, 0);
+        end_chunk(self, chunk, held);
     }
+    finish_stage(args, self, stage, totals);
+}
+
+#if RUNNING
+// The second stage shares the first one's pass. It sums about a centre that comes from the first's
+// reduction ANCHOR, and each member keeps it about the centre of the terms that it has read so far.
+//
+// Generated: the centre of `count` terms, a total about one centre as it would be about another, and the
+// centres that the whole row turns out to have.
+INLINE real centre_of(real anchor, real count);
+INLINE real recentred(real from, real total, real count, real to);
+INLINE void row_centres(const Args *args, index_t row, Totals totals, real *centres);
+
+// The centres move after each step, or after each chunk where every element has one of its own.
+enum { BATCH = ALONG_ROW ? 1 : HELD };
+
+INLINE void run_both_stages(const Args *args, const Member *self, index_t row, Chunk held, Totals totals) {
+    real centres[PARTIALS], *const anchors = totals[ANCHOR], *const sums = totals[REDUCTIONS - 1];
+    index_t count = 0;
+    EACH(e, PARTIALS) centres[e] = centre_of(anchors[e], count);
+    for (index_t chunk = 0; chunk < chunks_in_row(args); chunk++) {
+        begin_chunk(args, self, row, chunk, held);
+        UNROLL for (uint first = 0; first < HELD; first += BATCH) {
+            const index_t before = count;
+            EACH(i, BATCH) add_terms(args, 0, row, step_at(args, self, chunk, first + i), first + i, held, totals, centres, &count);
+            EACH(e, PARTIALS) {
+                const real next = centre_of(anchors[e], count);
+                sums[e] = recentred(centres[e], sums[e], before, next);
+                centres[e] = next;
+            }
+            EACH(i, BATCH) add_terms(args, 1, row, step_at(args, self, chunk, first + i), first + i, held, totals, centres, &count);
+        }
+        end_chunk(self, chunk, held);
+    }
+    finish_stage(args, self, 0, totals);
+    real true_centres[PARTIALS];
+    row_centres(args, row, totals, true_centres);
+    EACH(e, PARTIALS) sums[e] = recentred(centres[e], sums[e], count, true_centres[e]);
+    finish_stage(args, self, 1, totals);
+}
 #endif
 
-#define START(T, combine, name) \
-    T name[SUMS];               \
-    EACH_LANE(SUMS) name[lane] = combine##_identity();
-#define START_COLUMN(T, combine, name) \
-    T name[HELD][LANES];               \
-    EACH_ITEM EACH_LANE(LANES) name[item][lane] = combine##_identity();
-
-#if ALONG_ROW
-#define FINISH(T, combine, name)                                                \
-    UNROLL for (uint i = 1; i < SUMS; i++) name[0] = combine(name[0], name[i]); \
-    SHARE_ONE(T, combine, name[0])
-#else
-#define FINISH(T, combine, name) SHARE_LANES(T, combine, name, member, TEAM, team, TEAMS, JOINED)
+// Backwards: the last chunk is still held, and those before it are the likeliest in the cache.
+INLINE void store_all_terms(const Args *args, const Member *self, index_t row, Chunk held, Totals totals, ColumnTotals columns) {
+#if PTX
+    // Or the compiler keeps what the stages decoded, in the registers that the columns' totals need.
+    if (COLUMNS) EACH(item, HELD) EACH(word, WORDS) asm("" : "+r"(held[item][word]));
 #endif
-#define FINISH_COLUMN(T, combine, name) \
-    EACH_ITEM SHARE_LANES(T, combine, name[item], team, TEAMS, member, TEAM, 1)
-
-#define STAGE(n) FOLDS_##n(START) PASS(EACH_ITEM ADD_TERMS_##n(row, STEP, item)) FOLDS_##n(FINISH)
-
-// Two stages in one pass, where the second is a TOTAL about a centre that comes from the first's
-// ANCHOR. Each member keeps its total about the centre of what it has read so far.
-// That moves after each step, or after each chunk where every lane has a centre of its own.
-#define BATCH (ALONG_ROW ? 1 : HELD)
-#define EACH_OF_BATCH UNROLL for (uint item = first; item < first + BATCH; item++)
-#define RUN_CHUNK                                                         \
-    UNROLL for (uint first = 0; first < HELD; first += BATCH) {           \
-        const index_t before = count;                                     \
-        EACH_OF_BATCH ADD_TERMS_0(row, STEP, item)                        \
-        EACH_LANE(SUMS) {                                                 \
-            const real next = CENTRE(ANCHOR[lane], count);                \
-            TOTAL[lane] = MOVED(centre[lane], TOTAL[lane], before, next); \
-            centre[lane] = next;                                          \
-        }                                                                 \
-        EACH_OF_BATCH ADD_TERMS_1(row, STEP, item)                        \
+    Row shared;
+    prepare_row(args, row, totals, &shared);
+    for (index_t chunk = chunks_in_row(args) - 1;;) {
+        if (is_own(self, chunk)) EACH(item, HELD) store_terms(args, row, step_at(args, self, chunk, item), item, held, totals, &shared, columns);
+        if (chunk-- == 0) break;
+        if (!is_own(self, chunk)) continue;
+        if (is_kept(self, chunk)) EACH(item, HELD) EACH(word, WORDS) held[item][word] = self->kept[own_number(self, chunk)][item][word][get_local_id(0)];
+        else load_chunk(args, self, row, chunk, held, true);
     }
-#define RUNNING_STAGES                                          \
-    FOLDS_0(START) FOLDS_1(START)                               \
-    index_t count = 0;                                          \
-    real centre[SUMS];                                          \
-    EACH_LANE(SUMS) centre[lane] = CENTRE(ANCHOR[lane], count); \
-    PASS(RUN_CHUNK)                                             \
-    FOLDS_0(FINISH) MOVE_TO_ROW_CENTRE(row) FOLDS_1(FINISH)
+}
+
+INLINE void reduce_row(const Args *args, const Member *self, index_t row, Chunk held, ColumnTotals columns) {
+    Totals totals;
+    EACH(which, REDUCTIONS) EACH(e, PARTIALS) totals[which][e] = identity(which);
+#if RUNNING
+    run_both_stages(args, self, row, held, totals);
+#else
+    // Each stage's number must be a constant before any loop is unrolled.
+    run_stage(args, self, 0, row, held, totals);
+    if (STAGES > 1) run_stage(args, self, 1, row, held, totals);
+    if (STAGES > 2) run_stage(args, self, 2, row, held, totals);
+#endif
+    if (self->member == 0 && self->twin == 0) store_row(args, row, totals);
+    if (HAS_TERM_STORES) store_all_terms(args, self, row, held, totals, columns);
+}
+
+// The columns' totals leave room for few work-items, so each loads a row ahead.
+INLINE void reduce_rows_and_columns(const Args *args, const Member *self, index_t row, Chunk held, ColumnTotals columns) {
+    EACH(column, COLUMNS) EACH(item, HELD) EACH(e, WIDTH) columns[column][item][e] = identity(REDUCTIONS + column);
+    for (index_t first_row = row - self->team; first_row < args->rows; first_row += args->all_teams, row += args->all_teams) {
+        Chunk ahead;
+        clear_chunk(ahead);
+        load_chunk(args, self, row + args->all_teams, 0, ahead, true);
+        reduce_row(args, self, row, held, columns);
+        EACH(item, HELD) EACH(word, WORDS) held[item][word] = ahead[item][word];
+    }
+    EACH(column, COLUMNS) EACH(item, HELD)
+        share_vector(REDUCTIONS + column, columns[column][item], self->team, GROUP_SIZE / TEAM, self->member, TEAM, 1, self->exchange);
+    if (self->team == 0) EACH(item, HELD) store_columns(args, get_group_id(0), step_at(args, self, 0, item), item, columns);
+}
 
 // Merging work-items into vectors gains a CPU little here, and takes its compiler four times as long.
 #if !GPU
 __attribute__((vec_type_hint(float4)))
 #endif
 KERNEL reduce(PARAMETERS) {
-    __local long exchange[EXCHANGE_BYTES / sizeof(long)];
-    __local uint kept[KEPT ? KEPT : 1][HELD][WORDS][KEPT ? GROUP_SIZE : 1];
-    const uint team = ALONG_ROW ? get_local_id(0) / TEAM : get_local_id(0) % TEAMS;
-    const uint member = ALONG_ROW ? get_local_id(0) % TEAM : get_local_id(0) / TEAMS;
-    const uint twin = get_group_id(0) % TWINS;
-    bool is_alone = TWINS == 1;
-    NOTE_IN_PLACE(0, 0, is_alone)
-    if (is_alone && twin > 0) return;
-    index_t row = (index_t)get_group_id(0) / TWINS * TEAMS + team, chunk = 0;
-    uint held[HELD][WORDS];
-    EACH_WORD held[item][word] = 0;
-    const bool is_spent = false;
-    if (RESIDENT) LOAD_CHUNK(row, held, true)
-#if COLUMNS
-    COLUMN_FOLDS(START_COLUMN)
-    for (index_t first_row = (index_t)get_group_id(0) * TEAMS; first_row < ROWS; first_row += ALL_TEAMS) {
-        // The sums leave room for few work-items, so each loads a row ahead.
-        uint ahead[HELD][WORDS];
-        EACH_WORD ahead[item][word] = 0;
-        LOAD_CHUNK(row + ALL_TEAMS, ahead, true)
-#endif
-        STAGES
-        if (member == 0 && twin == 0) STORE_ROW(row);
-        uint steady[STEADY_WORDS];
-        ROW_VALUES
-        HOLD_STEADY(row)
-        // Backwards: the last chunk is still held, and those before it are the likeliest in the cache.
-        for (chunk = CHUNKS - 1; HAS_TERM_STORES;) {
-            if (IS_OWN) EACH_ITEM STORE_TERMS(row, STEP, item);
-            if (chunk-- == 0) break;
-            if (!IS_OWN) continue;
-            if (IS_KEPT) {
-                EACH_WORD held[item][word] = KEPT_WORD;
-            } else {
-                LOAD_CHUNK(row, held, true)
-            }
-        }
-#if COLUMNS
-        EACH_WORD held[item][word] = ahead[item][word];
-        row += ALL_TEAMS, chunk = 0;
-    }
-    COLUMN_FOLDS(FINISH_COLUMN)
-    if (team == 0) EACH_ITEM STORE_COLUMNS(get_group_id(0), STEP, item);
-#endif
+    __local total_t exchange[EXCHANGE_BYTES / sizeof(total_t)] __attribute__((aligned(8)));
+    __local KeptChunk kept[KEPT ? KEPT : 1];
+    const Args args = ARGUMENTS;
+    const uint size = team_size(&args), teams = teams_in_group(&args);
+    const Member self = {
+        ALONG_ROW ? get_local_id(0) / size : get_local_id(0) % teams, ALONG_ROW ? get_local_id(0) % size : get_local_id(0) / teams,
+        get_group_id(0) % TWINS, TWINS == 1 || is_in_place(&args, 0, 0), exchange, kept,
+    };
+    if (self.is_alone && self.twin > 0) return;
+    const index_t row = (index_t)get_group_id(0) / TWINS * teams + self.team;
+    Chunk held;
+    ColumnTotals columns;
+    clear_chunk(held);
+    if (RESIDENT) load_chunk(&args, &self, row, 0, held, true);
+    if (COLUMNS) reduce_rows_and_columns(&args, &self, row, held, columns);
+    else reduce_row(&args, &self, row, held, columns);
 }

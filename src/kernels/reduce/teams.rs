@@ -1,6 +1,6 @@
 //! How work-items share the rows.
 
-use super::{LINE_BITS, Reduction};
+use super::problem::{LINE_BITS, Reduction};
 use crate::codegen::{Axis, gcd};
 use crate::device::Target;
 use crate::kernels::Planner;
@@ -12,15 +12,17 @@ const HELD_BYTES: i64 = 64;
 /// What neighbouring teams read together, where a row is not contiguous.
 const ACROSS_BYTES: i64 = 256;
 /// The most sums down the columns that a member has registers for.
-const MOST_COLUMN_SUMS: i64 = 48;
+const MAX_COLUMN_SUMS: i64 = 48;
+/// The rest of the local memory is left to the cache that loads pass through.
+const MAX_KEPT_BYTES: i64 = 208 << 10;
 /// The one larger group of open reductions.
 const LARGE_OPEN_GROUP: i64 = 512;
 
 #[derive(Clone, Copy)]
 pub struct Teams {
-    /// Whether lanes and neighbouring work-items run along a row, or across rows.
+    /// Whether vectors and neighbouring work-items run along a row, or across rows.
     pub along_row: bool,
-    pub lanes: i64,
+    pub width: i64,
     pub size: i64,
     pub group_size: i64,
     pub groups: i64,
@@ -34,7 +36,7 @@ pub struct Teams {
 
 impl Teams {
     pub fn new(reduction: &Reduction, planner: &Planner) -> Self {
-        let Extents { along_row, lanes, rows, steps, step_bytes, most_held } =
+        let Extents { along_row, width, rows, steps, step_bytes, max_held } =
             reduction.extents(planner);
         let (usual, units) =
             (planner.group_size(USUAL_GROUP), planner.target.device.compute_units as i64);
@@ -43,21 +45,21 @@ impl Teams {
             // A larger group pays only where it saves reading the row again. The largest has
             // registers for one tensor's chunk, and a compute unit to itself: where two rows fit
             // in one, it is better that they take turns at loading.
-            let is_paired = ceil_div(steps, 1024 * most_held) == 2;
-            let most = if is_paired || reduction.held().len() > 1 { 512 } else { 1024 };
-            if is_stored { planner.group_size(most) } else { usual }
+            let is_paired = ceil_div(steps, 1024 * max_held) == 2;
+            let max = if is_paired || reduction.held().len() > 1 { 512 } else { 1024 };
+            if is_stored { planner.group_size(max) } else { usual }
         } else {
             // With work for one wave only, short chains of loads matter more than whole lines.
-            let is_brief = rows.saturating_mul(steps) <= 2 * usual * most_held * units;
+            let is_brief = rows.saturating_mul(steps) <= 2 * usual * max_held * units;
             let bytes = if is_brief { 32 } else { ACROSS_BYTES };
-            let dense = ceil_div(Axis::volume(reduction.dense(&reduction.rows)), lanes);
+            let dense = ceil_div(Axis::volume(reduction.dense(&reduction.rows)), width);
             let neighbours = next_power_of_two(dense.min(bytes / step_bytes).min(64));
             // Sharing a total costs more than a few steps, so teams are no larger than fills the device.
             let filling =
                 if is_stored { usual } else { ceil_div(2 * usual * units, rows).max(steps / 32) };
             (usual / neighbours).clamp(1, next_power_of_two(filling))
         };
-        let size = next_power_of_two(ceil_div(steps, most_held)).min(largest);
+        let size = next_power_of_two(ceil_div(steps, max_held)).min(largest);
         if reduction.is_open() {
             return Self::open(reduction, planner, along_row, size);
         }
@@ -83,43 +85,43 @@ impl Teams {
     }
 
     fn sized(reduction: &Reduction, planner: &Planner, size: i64, group_size: i64) -> Self {
-        let Extents { along_row, lanes, rows, steps, most_held, .. } = reduction.extents(planner);
+        let Extents { along_row, width, rows, steps, max_held, .. } = reduction.extents(planner);
         let (steps, groups) = (ceil_div(steps, size), ceil_div(rows, group_size / size));
         let is_open = reduction.is_open();
-        let held = if is_open { most_held } else { ceil_div(steps, ceil_div(steps, most_held)) };
-        Self { along_row, lanes, size, group_size, groups, steps, held, is_open }
+        let held = if is_open { max_held } else { ceil_div(steps, ceil_div(steps, max_held)) };
+        Self { along_row, width, size, group_size, groups, steps, held, is_open }
     }
 
     /// Groups that span whole sets of joined rows, if there are enough of those for the device.
     pub fn with_joined_rows(reduction: &Reduction, planner: &Planner) -> Option<Self> {
-        let Extents { lanes, steps, step_bytes, most_held, .. } = reduction.extents(planner);
+        let Extents { width, steps, step_bytes, max_held, .. } = reduction.extents(planner);
         let joined = Axis::volume(&reduction.joined);
-        let mut neighbours = joined / gcd(joined, lanes);
+        let mut neighbours = joined / gcd(joined, width);
         while neighbours * step_bytes < LINE_BITS / 8 {
             neighbours *= 2;
         }
-        let most = planner.group_size(1024).min(768 / reduction.held().len().max(1) as i64);
-        let largest = 1 << (most / neighbours).checked_ilog2()?;
-        let size = match next_power_of_two(ceil_div(steps, most_held)) {
+        let max = planner.group_size(1024).min(768 / reduction.held().len().max(1) as i64);
+        let largest = 1 << (max / neighbours).checked_ilog2()?;
+        let size = match next_power_of_two(ceil_div(steps, max_held)) {
             size if reduction.is_open() && 8 * size <= largest => largest / 8,
             _ if reduction.is_open() => largest,
             size => size.min(largest),
         };
         let teams = Self::sized(reduction, planner, size, size * neighbours);
-        let local_bytes = planner.target.most_local_bytes() as i64;
+        let local_bytes = planner.target.max_local_bytes();
         let fills = teams.fill_their_waves(planner) || teams.chunks() <= 4;
         // One work-item totals each set.
-        let fits = size * joined >= lanes && teams.exchange_bytes(reduction) <= local_bytes;
+        let fits = size * joined >= width && teams.exchange_bytes(reduction) <= local_bytes;
         (fills && fits).then_some(teams)
     }
 
     /// Teams that take many rows each, if they can hold one and its columns' sums.
     pub fn with_columns(reduction: &Reduction, planner: &Planner) -> Option<Self> {
-        let Extents { along_row, lanes, steps: runs, .. } = reduction.extents(planner);
-        let sums = lanes * space::folds(&reduction.columns).len() as i64;
-        let most_held = (MOST_COLUMN_SUMS / sums).clamp(1, 4);
-        let size = next_power_of_two(ceil_div(runs, most_held));
-        let (group_size, steps) = (planner.group_size(128).max(size), ceil_div(runs, size));
+        let Extents { along_row, width, steps: vectors, .. } = reduction.extents(planner);
+        let sums = width * space::reduces(&reduction.columns).len() as i64;
+        let max_held = (MAX_COLUMN_SUMS / sums).clamp(1, 4);
+        let size = next_power_of_two(ceil_div(vectors, max_held));
+        let (group_size, steps) = (planner.group_size(128).max(size), ceil_div(vectors, size));
         // Two counts of groups only, since the kernel that adds up their shares depends on it.
         let units = planner.target.device.compute_units as i64;
         let full = ceil_div(384 * units, group_size);
@@ -130,7 +132,7 @@ impl Teams {
             along_row && size <= planner.group_size(if steps * sums > 32 { 256 } else { 512 });
         fits.then_some(Self {
             along_row,
-            lanes,
+            width,
             size,
             group_size,
             groups,
@@ -171,16 +173,14 @@ impl Teams {
 
     /// The local memory through which they share their totals.
     pub fn exchange_bytes(self, reduction: &Reduction) -> i64 {
-        let real = space::real_type(&reduction.stores());
-        let bits = reduction.stages.iter().flatten().map(|it| it.kind().data_type(real).bits());
-        let lanes = if self.along_row && reduction.columns.is_empty() { 1 } else { self.lanes };
-        self.group_size * (lanes * bits.max().unwrap_or(32) / 8).max(8)
+        let bits = reduction.total_type().bits();
+        let width = if self.along_row && reduction.columns.is_empty() { 1 } else { self.width };
+        self.group_size * (width * bits / 8).max(8)
     }
 
     /// The chunks that wait in local memory to be stored, where a step has `words`.
     pub fn kept(self, reduction: &Reduction, words: i64, target: Target) -> i64 {
-        // The rest is the cache that loads pass through.
-        let local_bytes = (target.most_local_bytes() as i64).min(208 << 10);
+        let local_bytes = target.max_local_bytes().min(MAX_KEPT_BYTES);
         let chunk_bytes = 4 * self.held * words * self.group_size;
         let room = (local_bytes - self.exchange_bytes(reduction)) / chunk_bytes;
         // Smaller groups would crowd each other out of their compute unit.
@@ -204,11 +204,11 @@ impl Teams {
 /// A reduction as one work-item would walk it.
 struct Extents {
     along_row: bool,
-    lanes: i64,
+    width: i64,
     rows: i64,
     steps: i64,
     step_bytes: i64,
-    most_held: i64,
+    max_held: i64,
 }
 
 impl Reduction {
@@ -217,15 +217,15 @@ impl Reduction {
             |axes: &[Axis]| axes.last().map_or(u64::MAX, |&a| space::stride(&self.lead, a));
         let along_row = innermost(&self.terms) <= innermost(&self.rows);
         let (mut rows, mut steps) = (Axis::volume(&self.rows), Axis::volume(&self.terms));
-        // Across rows, every lane has totals of its own to keep and to share.
-        let (axes, count, most) =
+        // Across rows, every element has totals of its own to keep and to share.
+        let (axes, count, max) =
             if along_row { (&self.terms, &mut steps, 16) } else { (&self.rows, &mut rows, 8) };
-        let most = space::most_lanes(&space::elements(&self.stores())).min(most);
-        let lanes = space::shared_lanes(&self.lead, axes, most, planner.target);
-        *count = ceil_div(*count, lanes);
-        let step_bytes = ceil_div(lanes * self.lead.data_type.bits(), 8);
-        let most_held =
+        let max = space::max_width(&space::elements(&self.stores())).min(max);
+        let width = space::shared_width(&self.lead, axes, max, planner.target);
+        *count = ceil_div(*count, width);
+        let step_bytes = ceil_div(width * self.lead.data_type.bits(), 8);
+        let max_held =
             (HELD_BYTES / step_bytes).clamp(2, if along_row || self.is_open() { 8 } else { 16 });
-        Extents { along_row, lanes, rows, steps, step_bytes, most_held }
+        Extents { along_row, width, rows, steps, step_bytes, max_held }
     }
 }

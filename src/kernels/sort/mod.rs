@@ -54,20 +54,20 @@ fn merge(
 ) -> Result<()> {
     let (mut source, count) = (planner.source(), from.keys.dims[0]);
     for (name, slot) in [
-        ("IS_NEEDED", is_needed.slot),
-        ("FROM_KEYS", from.keys.slot),
-        ("FROM_ORIGINS", from.origins.slot),
-        ("TO_KEYS", to.keys.slot),
-        ("TO_ORIGINS", to.origins.slot),
+        ("is_needed", is_needed.slot),
+        ("from_keys", from.keys.slot),
+        ("from_origins", from.origins.slot),
+        ("to_keys", to.keys.slot),
+        ("to_origins", to.origins.slot),
     ] {
-        let data = source.data(slot, DataType::S32);
-        source.define(name, data);
+        source.pointer(name, slot);
     }
     source.define("WAYS", WAYS);
     source.define("ITEMS", KEYS_PER_ITEM);
-    source.number("COUNT", count);
-    source.number("RUN", run);
+    source.number("count", count);
+    source.number("run", run);
     let group_size = planner.group_size(128);
     let (text, groups) = (include_str!("merge.cl"), ceil_div(count, KEYS_PER_ITEM * group_size));
-    planner.launch("sort", source, Launch { entry: "merge", text, groups, group_size })
+    planner.label = "sort".into();
+    planner.launch(source, Launch { entry: "merge", text, groups, group_size })
 }

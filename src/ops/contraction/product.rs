@@ -25,11 +25,9 @@ impl Factor {
     }
 
     pub fn value(&self) -> Expr {
-        let mut value = self.element.load();
-        if let Some(zero_point) = &self.zero_point {
-            value = self.element.inside().choose(value - zero_point, 0);
-        }
-        self.scale.iter().fold(value, |value, scale| value * scale)
+        // Outside its tensor the element reads as zero, and so must its zero point.
+        let zero_point = self.zero_point.as_ref().map(|it| self.element.inside().choose(it, 0));
+        self.element.load().dequantize(zero_point, self.scale.clone())
     }
 
     fn is_integer(&self) -> bool {
@@ -71,9 +69,9 @@ fn sum_where(lowering: &mut Lowering, inside: &Expr, term: &Expr, axes: &[Axis])
     stored(lowering, inside.choose(partial, 0).sum(&guarded))
 }
 
-/// Makes a fold in a step of its own, and reads it back.
+/// Makes a reduction in a step of its own, and reads it back.
 pub fn stored(lowering: &mut Lowering, value: Expr) -> Result<Expr> {
-    if value.as_fold().is_none() {
+    if value.as_reduce().is_none() {
         return Ok(value);
     }
     let data_type = if value.kind() == Kind::Real { DataType::F32 } else { DataType::S32 };

@@ -59,7 +59,7 @@ impl Grouping {
             let mean = is_constant.choose(mean.rounded_to(data_type), &mean);
             return [mean, is_constant.choose(0.0, variance)];
         }
-        let [low, high] = [Combine::Min, Combine::Max].map(|end| src.fold(end, &self.shared));
+        let [low, high] = [Combine::Min, Combine::Max].map(|end| src.reduce(end, &self.shared));
         let is_constant = (&high - low).equals(0);
         let mean = is_constant.choose(high, mean);
         [mean.clone(), is_constant.choose(0.0, variance(&mean))]

@@ -3,7 +3,7 @@
 //! Each starts from its gates' sums, so a backward pass computes the same gates again.
 
 use super::Activation;
-use crate::codegen::{ELTWISE, Expr};
+use crate::codegen::Expr;
 use crate::desc::{EltwiseAlgorithm, Float};
 
 const LOGISTIC: Activation = Activation::plain(EltwiseAlgorithm::Logistic);
@@ -15,13 +15,8 @@ impl Activation {
     }
 
     pub(super) fn of(self, sum: Expr) -> Gate {
-        let value = self.call("", vec![sum.clone()]);
+        let value = sum.eltwise(self.algorithm, self.alpha.0, self.beta.0);
         Gate { activation: self, sum, value }
-    }
-
-    fn call(self, suffix: &str, mut arguments: Vec<Expr>) -> Expr {
-        arguments.extend([self.alpha.0, self.beta.0].map(Expr::from));
-        Expr::call(ELTWISE, format!("{}{suffix}", self.algorithm), arguments)
     }
 }
 
@@ -39,7 +34,8 @@ impl Gate {
 
     /// The gradient of the sum, from that of the value.
     pub fn backward(&self, diff: Expr) -> Expr {
-        self.activation.call("_backward", vec![diff, self.sum.clone()])
+        let Activation { algorithm, alpha, beta } = self.activation;
+        diff.eltwise_backward(&self.sum, algorithm, alpha.0, beta.0)
     }
 }
 

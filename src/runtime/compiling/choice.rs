@@ -8,7 +8,7 @@ use super::compiler::Compiler;
 use super::planning;
 use super::program::Programs;
 use crate::desc::{DataType, MemoryDesc, ScratchpadMode};
-use crate::device::{Target, Tier};
+use crate::device::Tier;
 use crate::error::Result;
 use crate::ops::Problem;
 use crate::plan::{Kernel, Plan, SCRATCH_ALIGNMENT};
@@ -31,7 +31,7 @@ pub struct Choice {
 impl Choice {
     /// The first implementation, from `tier` on, that the driver is not known to refuse.
     pub fn new(compiler: Compiler, problem: Arc<Problem>, tier: Tier) -> Result<Self> {
-        let target = Target { device: compiler.device, tier, unaligned: &[] };
+        let target = planning::target(&problem, compiler.device, tier);
         let planned =
             (!problem.has_runtime_dims()).then(|| planning::within_limits(&problem, target));
         let (tier, plan) =
@@ -67,7 +67,7 @@ impl Choice {
 
     /// The scratch that any execution may take.
     pub fn allowance(&self, compiler: Compiler) -> usize {
-        let target = Target { device: compiler.device, tier: self.tier, unaligned: &[] };
+        let target = planning::target(&self.problem, compiler.device, self.tier);
         let find = || planning::allowance(&self.problem, target, self.plan.as_deref());
         *self.allowance.get_or_init(find)
     }

@@ -50,7 +50,7 @@ impl Compiler<'_> {
         const EMPTY_PTX: &[u8] =
             b".version 7.0\n.target sm_50\n.address_size 64\n.entry empty() { ret; }\n";
         static STARTED: Once = Once::new();
-        if self.device.is_gpu && self.device.compute_capability.is_some() {
+        if self.device.compute_capability.is_some() {
             let load = || opencl::Program::from_binary(self.context, self.device_id, EMPTY_PTX);
             STARTED.call_once(|| drop(load()));
         }

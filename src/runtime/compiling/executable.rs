@@ -147,7 +147,7 @@ impl Executable {
     ) -> Result<Arc<Variant>> {
         let (mut tier, mut device) = (self.choice.tier, compiler.device.clone());
         loop {
-            let target = Target { device: &device, tier, unaligned };
+            let target = Target { unaligned, ..planning::target(&problem, &device, tier) };
             let plan = match plan.take() {
                 Some(plan) => plan,
                 None => {

@@ -4,23 +4,37 @@
 //! it tells an allowance, and a plan that is made later is the fastest that stays within that.
 
 use crate::desc::{ArgId, MemoryDesc, RUNTIME_DIM};
-use crate::device::{Target, Tier};
+use crate::device::{Device, Target, Tier};
 use crate::error::{Error, Result};
 use crate::ops::{self, Operation, Problem};
 use crate::plan::{Plan, SCRATCH_ALIGNMENT};
+use crate::runtime::diagnostics::verbose;
+use crate::runtime::host::settings::settings;
 
-/// For a matmul with run-time dims, beyond what its fixed dims need. Sums are split only while
-/// there are too few tiles to fill a GPU, so their parts take no more than this.
+/// For a matmul with run-time dims, beyond what its fixed dims need. K is split only while
+/// there are too few tiles to fill a GPU, so its splits take no more than this.
 const RUN_TIME_SCRATCH: usize = 32 << 20;
 /// Stands in for each run-time dim. Any usual size of group divides it.
 const SAMPLE_DIM: i64 = 256;
 
+/// For aligned arguments, as the settings ask.
+pub fn target<'a>(problem: &Problem, device: &'a Device, tier: Tier) -> Target<'a> {
+    let (preferred, explains) = (&settings().kernels, verbose::shows_dispatch(problem));
+    Target { preferred, explains, ..Target::new(device, tier) }
+}
+
+/// Shows the decisions of a plan that is to serve. No cache need keep them.
+fn adopted(problem: &Problem, plan: Plan) -> Plan {
+    verbose::explain(problem, &plan);
+    Plan { decisions: Vec::new(), ..plan }
+}
+
 /// The plan of the first tier, from the target's on, whose scratch the device can allocate.
 pub fn within_limits(problem: &Problem, target: Target) -> Result<(Tier, Plan)> {
     let plan = ops::plan(problem, target)?;
-    let bytes = plan.most_scratch_bytes();
+    let bytes = plan.max_scratch_bytes();
     match target.tier.next() {
-        _ if bytes <= max_scratch(target) => Ok((target.tier, plan)),
+        _ if bytes <= max_scratch(target) => Ok((target.tier, adopted(problem, plan))),
         Some(tier) => within_limits(problem, Target { tier, ..target }),
         None => Err(Error::OutOfMemory(format!(
             "{}: {bytes} bytes of scratch are needed, but {} allows {} at once",
@@ -34,7 +48,7 @@ pub fn within_limits(problem: &Problem, target: Target) -> Result<(Tier, Plan)> 
 /// The scratch that any execution of a problem may take, where `main` is its plan for `target`.
 pub fn allowance(problem: &Problem, target: Target, main: Option<&Plan>) -> usize {
     let scratch =
-        |problem, target| ops::plan(problem, target).map_or(0, |plan| plan.most_scratch_bytes());
+        |problem, target| ops::plan(problem, target).map_or(0, |plan| plan.max_scratch_bytes());
     let bytes = match main {
         Some(main) => {
             let (unaligned, mut least) = (&all_arguments(problem), usize::MAX);
@@ -42,11 +56,11 @@ pub fn allowance(problem: &Problem, target: Target, main: Option<&Plan>) -> usiz
             let tiers = target.tier..=target.tier.max(Tier::Portable);
             for tier in Tier::ALL.into_iter().rev().filter(|tier| tiers.contains(tier)) {
                 least = least.min(scratch(problem, Target { tier, unaligned, ..target }));
-                if least <= main.most_scratch_bytes() {
+                if least <= main.max_scratch_bytes() {
                     break;
                 }
             }
-            least.max(main.most_scratch_bytes())
+            least.max(main.max_scratch_bytes())
         }
         None => {
             let is_matmul = matches!(problem.operation, Operation::Matmul(_));
@@ -68,9 +82,9 @@ pub fn within_allowance(
         // A plan for no alignment at all is what the allowance was made to cover.
         for unaligned in [target.unaligned, &all] {
             let plan = ops::plan(problem, Target { tier, unaligned, ..target })?;
-            let can_be_had = plan.most_scratch_bytes() <= max_scratch(target);
-            if can_be_had && plan.least_scratch_bytes() <= allowance {
-                return Ok((tier, plan));
+            let can_be_had = plan.max_scratch_bytes() <= max_scratch(target);
+            if can_be_had && plan.min_scratch_bytes() <= allowance {
+                return Ok((tier, adopted(problem, plan)));
             }
         }
     }

@@ -6,10 +6,12 @@ use std::time::{Duration, SystemTime};
 
 use regex_lite::Regex;
 
+use super::decisions;
 use crate::desc::environment_variable;
 use crate::error::{Error, Result};
 use crate::invalid;
 use crate::ops::{Description, Problem, describe};
+use crate::plan::Plan;
 use crate::runtime::host::settings::{switch, understood};
 use crate::runtime::host::{devices, system};
 
@@ -19,6 +21,8 @@ const CHECK: u8 = 4;
 const DISPATCH: u8 = 8;
 const CREATE: u8 = 16;
 const EXEC: u8 = 32;
+/// With `DISPATCH`: every candidate, and not just each kernel's cheapest.
+const DEBUG: u8 = 64;
 /// By level.
 const LEVELS: [u8; 3] = [0, ERROR | WARN | EXEC, ERROR | WARN | EXEC | CREATE];
 
@@ -46,7 +50,7 @@ fn parse(list: &str) -> (u8, Option<Regex>) {
             "0" | "none" => flags = 0,
             "1" => flags |= LEVELS[1],
             "2" => flags |= LEVELS[2],
-            "-1" | "all" => flags = u8::MAX,
+            "-1" | "all" => flags |= !DEBUG,
             "error" => flags |= ERROR,
             "warn" => flags |= WARN,
             "check" => flags |= CHECK,
@@ -54,6 +58,7 @@ fn parse(list: &str) -> (u8, Option<Regex>) {
             "profile" => flags |= CREATE | EXEC,
             "profile_create" => flags |= CREATE,
             "profile_exec" => flags |= EXEC,
+            level if level.starts_with("debuginfo=") && level != "debuginfo=0" => flags |= DEBUG,
             // oneDNN has further words, for parts of its own.
             _ => {}
         }
@@ -79,6 +84,24 @@ pub(crate) fn shows_creation(problem: &Problem) -> bool {
 #[inline]
 pub(crate) fn shows_execution(problem: &Problem) -> bool {
     is_on(EXEC) && passes_filter(problem)
+}
+
+pub(crate) fn shows_dispatch(problem: &Problem) -> bool {
+    is_on(DISPATCH) && passes_filter(problem)
+}
+
+/// The lines of a plan's decisions, if it has listed them. Those that repeat an earlier one are left out.
+pub(crate) fn explain(problem: &Problem, plan: &Plan) {
+    let mut shown = Vec::new();
+    for lines in plan.decisions.iter().map(|decision| decisions::lines(decision, is_on(DEBUG))) {
+        if !shown.contains(&lines) {
+            let (Description { kind, shape, .. }, number) = (describe(problem), shown.len() + 1);
+            lines.iter().for_each(|line| {
+                print(&format!("primitive,create:dispatch,{kind},{shape},{number},{line}"))
+            });
+            shown.push(lines);
+        }
+    }
 }
 
 /// The line of one creation or execution.
@@ -132,7 +155,7 @@ fn passes_filter(problem: &Problem) -> bool {
 fn print(fields: &str) {
     static HEADER: Once = Once::new();
     // Errors alone get no header, which would start the drivers that may just have failed.
-    if is_on(!ERROR) {
+    if is_on(!(ERROR | DEBUG)) {
         HEADER.call_once(|| system::print(&header()));
     }
     let now = SystemTime::UNIX_EPOCH.elapsed().ok().filter(|_| VERBOSE.has_timestamp);
@@ -172,7 +195,7 @@ mod tests {
             ("1", LEVELS[1]),
             ("all,0,check", CHECK),
             ("PROFILE_CREATE, dispatch", ERROR | CREATE | DISPATCH),
-            ("debuginfo=5,profile", ERROR | CREATE | EXEC),
+            ("debuginfo=5,profile", ERROR | DEBUG | CREATE | EXEC),
         ] {
             assert_eq!(parse(list).0, want, "{list}");
         }

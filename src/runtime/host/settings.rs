@@ -18,6 +18,8 @@ pub struct Settings {
     pub cache_bytes: u64,
     /// The fastest tier allowed.
     pub tier: Tier,
+    /// See [`crate::device::Target::preferred`].
+    pub kernels: Vec<String>,
     pub dump_dir: Option<PathBuf>,
     pub trace_file: Option<PathBuf>,
 }
@@ -46,11 +48,14 @@ impl Settings {
             let tier = Tier::ALL.into_iter().find(|tier| tier.name() == value);
             understood("ANYDNN_TIER", &value, tier, "hopper, mma, portable or general")
         });
+        let kernels = text("ANYDNN_KERNEL").unwrap_or_default();
+        let kernels = kernels.split(',').map(str::trim).filter(|name| !name.is_empty());
         Self {
             device: text("ANYDNN_DEVICE"),
             cache_dir: cache_dir.filter(|_| megabytes > 0),
             cache_bytes: megabytes.saturating_mul(1 << 20),
             tier: tier.unwrap_or(Tier::Hopper),
+            kernels: kernels.map(String::from).collect(),
             dump_dir: variable("ANYDNN_DUMP").and_then(path),
             trace_file: variable("ANYDNN_TRACE").and_then(path),
         }
@@ -88,6 +93,7 @@ mod tests {
             ("ANYDNN_CACHE_DIR", "/Cache"),
             ("ANYDNN_CACHE_MB", "3"),
             ("ANYDNN_TIER", "Portable"),
+            ("ANYDNN_KERNEL", "Hopper:128x256, mma,"),
             ("ANYDNN_DUMP", "kernels"),
             ("ANYDNN_TRACE", "/Trace.json"),
         ]);
@@ -96,6 +102,7 @@ mod tests {
             cache_dir: Some("/Cache".into()),
             cache_bytes: 3 << 20,
             tier: Tier::Portable,
+            kernels: vec!["hopper:128x256".into(), "mma".into()],
             dump_dir: Some(std::env::current_dir().unwrap().join("kernels")),
             trace_file: Some("/Trace.json".into()),
         };

@@ -9,11 +9,13 @@ use crate::{Result, ensure};
 
 const FLAGS: &str = "-x cl -cl-std=CL1.2 -w -O3 -ffp-contract=fast -Dasm=__asm__ -S -o - \
     -target nvptx64-unknown-nvidiacl -march=sm_80";
-const LLVM_FLAGS: [&str; 2] = [
+const LLVM_FLAGS: [&str; 3] = [
     // The interpreter has no calls.
     "-inline-threshold=1000000",
     // A loop that is unrolled in part is never unrolled in full, and keeps accumulators in memory.
     "-unroll-max-count=1",
+    // As NVIDIA's compiler does, however long an epilogue is.
+    "-pragma-unroll-threshold=1000000",
 ];
 
 pub fn compile(source: &str, device: Device) -> Result<String> {

@@ -1,0 +1,61 @@
+//! A device, as its driver describes it.
+
+use super::{Architecture, MatrixUnit, Tier};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Device {
+    pub name: String,
+    /// The platform and driver versions: with `name`, what a compiled kernel depends on.
+    pub driver: String,
+    pub is_gpu: bool,
+    pub compute_units: usize,
+    /// The width of its vector registers.
+    pub vector_bytes: usize,
+    pub max_group_size: usize,
+    /// Local memory that one work-group may use, as the driver reports it. Kernels are sized by
+    /// [`super::Target::max_local_bytes`].
+    pub local_bytes: usize,
+    /// The limit on the total size of a kernel's arguments.
+    pub max_parameter_bytes: usize,
+    pub max_allocation_bytes: u64,
+    pub has_fp64: bool,
+    /// Whether its compiler can be asked to round f32 division and square roots correctly.
+    pub has_exact_division: bool,
+    /// Major and minor, on NVIDIA's own driver only.
+    pub compute_capability: Option<(u32, u32)>,
+}
+
+impl Device {
+    /// What every kernel is built with.
+    pub fn build_options(&self) -> Vec<&'static str> {
+        let mut options = vec!["-cl-std=CL1.2", "-w"];
+        options.extend(self.has_exact_division.then_some("-cl-fp32-correctly-rounded-divide-sqrt"));
+        options.extend(self.describes_parameters().then_some("-cl-kernel-arg-info"));
+        options
+    }
+
+    /// NVIDIA's binary is PTX that we edit, so nothing is added to it that can be done without.
+    pub fn describes_parameters(&self) -> bool {
+        self.compute_capability.is_none()
+    }
+
+    /// Such as 90 for `sm_90`, where kernels may hold inline PTX. Else 0.
+    pub fn ptx_target(&self) -> u32 {
+        self.compute_capability.map_or(0, |(major, minor)| major * 10 + minor)
+    }
+
+    pub fn architecture(&self) -> &'static Architecture {
+        Architecture::of(self.compute_capability)
+    }
+
+    /// Those that its driver can reach, fastest first.
+    pub fn matrix_units(&self) -> impl Iterator<Item = &'static MatrixUnit> + use<> {
+        let driver = self.driver.split('.').next().and_then(|major| major.parse().ok());
+        let units = self.architecture().matrix_units.iter();
+        units.filter(move |unit| driver.unwrap_or(0) >= unit.first_driver)
+    }
+
+    pub fn best_tier(&self) -> Tier {
+        self.matrix_units().next().map_or(Tier::Portable, |unit| unit.tier)
+    }
+}

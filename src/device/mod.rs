@@ -1,0 +1,13 @@
+//! What a device can do, as plain data: a plan can be made for one that is not present.
+
+mod architecture;
+mod description;
+mod matrix;
+mod target;
+mod tier;
+
+pub use architecture::Architecture;
+pub use description::Device;
+pub use matrix::{Backend, Instruction, Layout, MatrixUnit, Mode};
+pub use target::{DRIVER_LOCAL_BYTES, Target};
+pub use tier::Tier;

@@ -1,0 +1,148 @@
+//! A GEMM, cut into the boxes that TMA moves.
+
+use super::cut::{Cut, LINE, ROW_BITS, Slide};
+use super::epilogue::Epilogue;
+use crate::codegen::{Axis, Expr};
+use crate::desc::DataType;
+use crate::device::Tier;
+use crate::kernels::Planner;
+use crate::kernels::gemm::Gemm;
+use crate::kernels::gemm::operands::{self, is_k_major};
+use crate::kernels::space::{self, ceil_div};
+use crate::kernels::tile::fragment::Mma;
+use crate::kernels::tile::nvidia::tma::{Blocks, TensorMap};
+use crate::kernels::tile::nvidia::wgmma::{self, BLOCK};
+
+/// For one width of column block.
+#[derive(Clone)]
+pub struct Boxed {
+    pub gemm: Gemm,
+    pub mma: Mma,
+    /// The local memory that its kernel can divide.
+    pub pool_bytes: i64,
+    pub m: Blocks,
+    pub n: Blocks,
+    pub k: Blocks,
+    pub slide: Option<Slide>,
+    pub a: TensorMap,
+    pub b: TensorMap,
+    pub epilogue: Epilogue,
+}
+
+/// The operands' types, if both are fp8. Its instructions keep only 14 bits of a sum.
+pub fn fp8_types(gemm: &Gemm) -> Option<[DataType; 2]> {
+    let types = [&gemm.a, &gemm.b].map(operands::data_type);
+    types.iter().all(|it| matches!(it, DataType::F8E4m3 | DataType::F8E5m2)).then_some(types)
+}
+
+/// Whether `a` passes through registers, which make it K-major. A block is then two boxes.
+fn has_a_in_registers(gemm: &Gemm) -> bool {
+    operands::data_type(&gemm.a).bits() == 32 && !is_k_major(&gemm.a, gemm)
+}
+
+impl Boxed {
+    pub fn new(planner: &Planner, gemm: &Gemm, cut: &Cut, block_n: i64) -> Option<Self> {
+        let &([ref m, ref k], slide) = cut;
+        let n = Blocks::along_last(&gemm.n, block_n);
+        let cut: Vec<Axis> =
+            k.spanned().filter(|(axis, size)| axis.extent % size != 0).map(|pair| pair.0).collect();
+        let map = |operand: &Expr, side: &Blocks, slide: Option<Slide>| {
+            let (inner, outer) = if is_k_major(operand, gemm) { (k, side) } else { (side, k) };
+            let mut spanned: Vec<_> = inner.spanned().chain(outer.spanned()).collect();
+            if let Some(slide) = slide {
+                *spanned.last_mut()? = (slide.line, slide.lines());
+            }
+            let is_swizzle_row = inner.volume() * operands::data_type(operand).bits() == ROW_BITS;
+            TensorMap::new(
+                operand.as_load().filter(|_| is_swizzle_row)?,
+                &spanned,
+                &cut,
+                slide.map(|it| it.tap),
+            )
+        };
+        // Only 16-bit values can be MN-major on their way from local memory to wgmma.
+        let is_read_as_it_lies = |it| is_k_major(it, gemm) || operands::data_type(it).bits() == 16;
+        let a = match is_read_as_it_lies(&gemm.a) {
+            true => map(&gemm.a, m, slide)?,
+            false => map(&gemm.a, &Blocks::along_last(&gemm.m, BLOCK / 2), None)?,
+        };
+        let b = map(&gemm.b, &n, None).filter(|_| is_read_as_it_lies(&gemm.b))?;
+        let epilogue = Epilogue::new(planner, gemm, [m, &n], has_a_in_registers(gemm));
+        Some(Self {
+            gemm: gemm.clone(),
+            mma: Mma::new(
+                planner.target,
+                Tier::Hopper,
+                [&gemm.a, &gemm.b].map(operands::data_type),
+            )
+            .ok()?,
+            pool_bytes: wgmma::pool_bytes(planner.target),
+            m: m.clone(),
+            n,
+            k: k.clone(),
+            slide,
+            a,
+            b,
+            epilogue,
+        })
+    }
+
+    /// The same boxes, for a GEMM that differs in its stores alone.
+    pub fn storing(&self, planner: &Planner, gemm: Gemm) -> Self {
+        let epilogue = Epilogue::new(planner, &gemm, [&self.m, &self.n], self.has_a_in_registers());
+        Self { gemm, epilogue, ..self.clone() }
+    }
+
+    /// For each operand that is a matrix and K-major, the rows past its last whole block.
+    pub fn short_rows(&self) -> [Option<i64>; 2] {
+        let gemm = &self.gemm;
+        [(&gemm.a, &self.m, &self.a), (&gemm.b, &self.n, &self.b)].map(|(operand, side, map)| {
+            let (&[axis], &[size]) = (&side.axes[..], &side.sizes[..]) else { return None };
+            let is_plain = is_k_major(operand, gemm) && map.has_plain_boxes();
+            (is_plain && size > 1).then_some(axis.extent % size)
+        })
+    }
+
+    /// The taps of a K tile.
+    pub fn taps(&self) -> Axis {
+        self.slide.map_or(Axis::new(1), |slide| slide.tap)
+    }
+
+    /// The rows that a block of `a` takes in a stage.
+    pub fn box_rows(&self) -> i64 {
+        self.slide.map_or(BLOCK, |slide| slide.lines() * LINE)
+    }
+
+    /// Whether each K tile is summed on its own, and then added to the accumulators in f32.
+    pub fn promotes(&self) -> bool {
+        fp8_types(&self.gemm).is_some()
+    }
+
+    pub fn has_a_in_registers(&self) -> bool {
+        has_a_in_registers(&self.gemm)
+    }
+
+    /// Whether results are finished in pairs down a column, and not along a row.
+    pub fn pairs_rows(&self) -> bool {
+        self.has_a_in_registers() && !self.is_stored_along_n()
+    }
+
+    /// Whether a consumer waits for each K tile's wgmma before it starts the next.
+    pub fn waits_each_k_tile(&self) -> bool {
+        self.promotes() || self.has_a_in_registers()
+    }
+
+    /// Whether results that are neighbours in a row are neighbours in memory.
+    pub fn is_stored_along_n(&self) -> bool {
+        let Gemm { stores, n, .. } = &self.gemm;
+        space::stride(&stores[0].element, n[n.len() - 1]) == 1
+    }
+
+    /// The instructions of a tap, each of 32 bytes of K. Those past a short K are left out.
+    pub fn slices(&self) -> i64 {
+        match self.k.spanned().collect::<Vec<_>>()[..] {
+            [(axis, size)] => ceil_div(4 * axis.extent, size).min(4),
+            _ => 4,
+        }
+    }
+}

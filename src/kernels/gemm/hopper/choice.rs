@@ -1,0 +1,114 @@
+//! A GEMM's candidates: each orientation, tile and count of splits.
+
+use std::cell::LazyCell;
+use std::rc::Rc;
+
+use super::boxed::Boxed;
+use super::cut::cuts;
+use super::tile::{BLOCK_WIDTHS, Tile};
+use super::{cost, emit};
+use crate::codegen::{Axis, View};
+use crate::error::Result;
+use crate::kernels::Planner;
+use crate::kernels::candidates::Candidate;
+use crate::kernels::cost::Cycles;
+use crate::kernels::gemm::traffic::Traffic;
+use crate::kernels::gemm::{Gemm, split_k};
+use crate::kernels::tile::nvidia::wgmma::BLOCK;
+use crate::plan::Slot;
+
+/// K is not split into more tiles than fill this many waves.
+const MAX_WAVES_OF_SPLITS: i64 = 4;
+
+#[derive(Clone)]
+pub struct Choice {
+    pub cycles: Cycles,
+    pub boxed: Rc<Boxed>,
+    pub tile: Tile,
+    pub splits: i64,
+    /// Whether A and B have changed places.
+    is_swapped: bool,
+}
+
+impl Choice {
+    pub fn best(planner: &Planner, gemm: &Gemm) -> Option<Self> {
+        Self::best_of(&Self::all(planner, gemm)).cloned()
+    }
+
+    pub fn best_of(choices: &[Self]) -> Option<&Self> {
+        choices.iter().min_by(|a, b| a.cycles.total_cmp(&b.cycles))
+    }
+
+    pub fn all(planner: &Planner, gemm: &Gemm) -> Vec<Self> {
+        let mut choices = Self::oriented(planner, gemm, false);
+        // GEMMs that are to share their kernels keep to one orientation.
+        if choices.is_empty() || !gemm.is_open() && Traffic::of(gemm).class.is_none() {
+            choices.extend(Self::oriented(planner, &gemm.clone().transposed(), true));
+        }
+        choices
+    }
+
+    fn oriented(planner: &Planner, gemm: &Gemm, is_swapped: bool) -> Vec<Self> {
+        let (mut choices, device, is_open) = (Vec::new(), planner.target.device, gemm.is_open());
+        let (model, stand_in) = (cost::Model::new(gemm, device), stand_in_for_splits(gemm));
+        let widths = |cut| {
+            let widths = BLOCK_WIDTHS.iter().filter(|&&n| n == BLOCK || !is_open);
+            Vec::from_iter(widths.map(|&n| Boxed::new(planner, gemm, &cut, n)))
+        };
+        for whole in cuts(gemm).flat_map(widths).flatten().map(Rc::new) {
+            let split = LazyCell::new(|| whole.storing(planner, stand_in.clone()));
+            let mut add = |boxed: &Boxed, tile, splits| {
+                let cycles = model.cycles(boxed, tile, splits);
+                choices.push(Self { cycles, boxed: whole.clone(), tile, splits, is_swapped });
+            };
+            for tile in if is_open { Tile::shared(&whole) } else { Tile::all(&whole).collect() } {
+                if tile.fits(&whole) {
+                    add(&whole, tile, 1);
+                }
+                let max = MAX_WAVES_OF_SPLITS * device.compute_units as i64
+                    / model.schedule(&whole, tile, 1).tiles();
+                // Splits that lie across dst's rows are slow to add up, unless dst is small beside them.
+                let min = if whole.is_stored_along_n() { 2 } else { 33 };
+                if min <= max && tile.fits(&split) {
+                    let may_split = tile.consumers == 1 || whole.waits_each_k_tile();
+                    let counts = split_k::counts(gemm, whole.k.count(), may_split);
+                    counts
+                        .filter(|it| (min..=max).contains(it))
+                        .for_each(|splits| add(&split, tile, splits));
+                }
+            }
+        }
+        choices
+    }
+}
+
+impl Candidate for Choice {
+    fn name(&self) -> String {
+        let Self { boxed, tile, .. } = self;
+        let traits = [
+            (tile.is_pingpong, ":pingpong"),
+            (boxed.slide.is_some(), ":shared_taps"),
+            (boxed.has_a_in_registers(), ":from_registers"),
+            (self.is_swapped, ":swapped"),
+        ];
+        let traits: String =
+            traits.into_iter().filter_map(|(has, word)| has.then_some(word)).collect();
+        let splits = tile.schedule(boxed, self.splits).suffix();
+        format!("hopper:{}x{}{traits}{splits}", tile.blocks_m() * BLOCK, tile.columns())
+    }
+
+    fn emit(&self, planner: &mut Planner) -> Result<()> {
+        let &Self { ref boxed, tile, splits, .. } = self;
+        let schedule = tile.schedule(boxed, splits);
+        split_k::run(planner, &boxed.gemm, schedule.split, |planner, gemm| {
+            emit::launch(planner, &boxed.storing(planner, gemm.clone()), tile, &schedule)
+        })
+    }
+}
+
+/// The GEMM with stores like those that its splits would make, to price them by.
+fn stand_in_for_splits(gemm: &Gemm) -> Gemm {
+    let axes = split_k::axes(gemm, Axis::new(2));
+    let dims: Vec<i64> = axes.iter().map(|axis| axis.extent).collect();
+    gemm.stored_in(&View::dense(Slot::Scratch { offset: 0 }, gemm.acc_type, &dims).at(&axes))
+}

@@ -1,0 +1,118 @@
+// The consumers of Hopper's GEMM: three main loops, of which a kernel has one.
+
+// In the last tile, each consumer takes this many last K tiles alone, and stores while the next takes them.
+enum { LONE_K_TILES = MIN(STAGES - 1, 3) };
+
+INLINE ulong slice_of(const uint operand, local_t tile, uint offset, const uint slice) {
+    return is_k_major(operand) ? k_major_slice(tile, offset, slice) : mn_major_slice(tile, offset, slice, BLOCK_BYTES);
+}
+
+// Issues slice `i` of the stage, counted through its taps, for one of the consumer's row blocks.
+INLINE void issue_slice(const Consumer *consumer, local_t stage, const uint block, const uint i, acc_t *acc, bool accumulates) {
+    const uint tap = i / SLICES, slice = i % SLICES;
+    wgmma(acc, slice_of(OPERAND_A, stage + consumer->first_block * A_BLOCK_BYTES, block * A_BLOCK_BYTES + tap * TAP_BYTES, slice),
+          slice_of(OPERAND_B, stage, A_BYTES + tap * B_TAP_BYTES, slice), accumulates);
+}
+
+// Keeps one K tile in flight while it issues the next. Returns the last one's stage, which it leaves so.
+INLINE uint pipelined_loop(const Args *args, const Consumer *consumer, Pipeline *pipeline, Epilogue *epilogue, Held *held,
+                           index_t tile, uint k_tiles, acc_t (*acc)[BLOCK_ACC]) {
+    const bool ends_alone = SHARERS > 1 && is_last_tile(args, tile);
+    const uint first_alone = k_tiles - min(k_tiles, (uint)LONE_K_TILES);
+    uint in_flight = 0;
+    ROLLED for (uint k_tile = 0; k_tile < k_tiles; k_tile++) {
+        if (ends_alone && consumer->index > 0 && k_tile == first_alone) pingpong_wait(PINGPONG_BARRIER, consumer->index);
+        consumer_wait(pipeline);
+        wgmma_fence();
+        EACH(i, TAPS * SLICES) EACH(block, OWN_BLOCKS) issue_slice(consumer, current_stage(&pipeline->ring), block, i, acc[block], i > 0 || k_tile > 0);
+        wgmma_commit();
+        wgmma_wait(1);
+        if (k_tile > 0) consumer_release(pipeline, in_flight);
+        in_flight = pipeline->ring.stage;
+        ring_advance(&pipeline->ring, 1);
+        // By the third K tile, the last tile's early subtiles have left their buffers.
+        if (!PING_PONG && k_tile == min(2u, k_tiles - 1)) start_epilogue(args, consumer, epilogue, held, tile);
+    }
+    if (ends_alone && consumer->index < CONSUMERS - 1) pingpong_pass(PINGPONG_BARRIER, consumer->index + 1);
+    return in_flight;
+}
+
+// fp8's instructions keep only 14 bits of a sum, so each K tile's is promoted to f32 on its own.
+INLINE void promoting_loop(const Consumer *consumer, Pipeline *pipeline, uint k_tiles, acc_t (*acc)[BLOCK_ACC]) {
+    EACH(block, OWN_BLOCKS) EACH(i, BLOCK_ACC) acc[block][i] = 0;
+    ROLLED for (uint k_tile = 0; k_tile < k_tiles; k_tile++, ring_advance(&pipeline->ring, 1)) {
+        consumer_wait(pipeline);
+        EACH(block, OWN_BLOCKS) {
+            acc_t recent[BLOCK_ACC];
+            wgmma_fence();
+            EACH(i, SLICES) issue_slice(consumer, current_stage(&pipeline->ring), block, i, recent, i > 0);
+            wgmma_commit();
+            wgmma_wait(0);
+            if (block == OWN_BLOCKS - 1) consumer_release(pipeline, pipeline->ring.stage);
+            fence_accumulators(recent, BLOCK_ACC);
+            EACH(i, BLOCK_ACC) acc[block][i] += recent[i];
+            fence_accumulators(acc[block], BLOCK_ACC);
+        }
+    }
+}
+
+// wgmma takes tf32 only K-major, so an A that is not is transposed on its way through registers. Each
+// half of a block is a box with a row for each of 32 values of k.
+INLINE void transposing_loop(const Consumer *consumer, Pipeline *pipeline, uint k_tiles, acc_t (*acc)[BLOCK_ACC]) {
+    const uint row = pair_row(consumer, 0);
+    ROLLED for (uint k_tile = 0; k_tile < k_tiles; k_tile++, ring_advance(&pipeline->ring, 1)) {
+        const local_t stage = current_stage(&pipeline->ring);
+        consumer_wait(pipeline);
+        uint a[OWN_BLOCKS][SLICES][4];
+        EACH(block, OWN_BLOCKS) EACH(i, 2 * SLICES) {
+            const local_t box = stage + (consumer->first_block + block) * BLOCK_BYTES + row / 32 * BLOCK_BYTES / 2;
+            uint *const pair = a[block][i / 2] + i % 2 * 2;
+            asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];" : "=r"(pair[0]), "=r"(pair[1])
+                         : "r"(box + swizzle((i * 4 + lane_id() % 4) * 128 + row % 32 * 4, 128)) : "memory");
+        }
+        wgmma_fence();
+        EACH(i, SLICES) EACH(block, OWN_BLOCKS)
+            wgmma_from_registers(acc[block], a[block][i], slice_of(OPERAND_B, stage, A_BYTES, i), i > 0 || k_tile > 0);
+        wgmma_commit();
+        wgmma_wait(0);
+        consumer_release(pipeline, pipeline->ring.stage);
+    }
+}
+
+// A barrier's phase is one bit, so the other may not wait on a stage that ours has yet to fill.
+INLINE void pass_tensor_cores(const Args *args, const Consumer *consumer, Pipeline ahead, index_t tile) {
+    for (uint j = 0; j < RESIDUAL_STAGES; j++, ring_advance(&ahead.ring, 1)) consumer_wait(&ahead);
+    if (!is_last_tile(args, tile)) pingpong_pass(PINGPONG_BARRIER, 1 - consumer->index);
+}
+
+INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipeline) {
+    Epilogue epilogue;
+    Held held;
+    epilogue.buffer = 0, epilogue.has_results = false;
+    uint turn = consumer->index;
+    if (PING_PONG && consumer->index == 1) pingpong_pass(PINGPONG_BARRIER, 0);
+    for (index_t tile = first_tile(); tile < args->tiles; tile = next_tile(tile)) {
+        const uint k_tiles = k_tiles_of(args, work_at(args, tile));
+        if (PING_PONG && (turn ^= 1) == 0) {
+            ring_skip(&pipeline.ring, k_tiles + RESIDUAL_STAGES);
+            continue;
+        }
+        if (PING_PONG || PROMOTES || A_IN_REGISTERS) start_epilogue(args, consumer, &epilogue, &held, tile);
+        if (PING_PONG) pingpong_wait(PINGPONG_BARRIER, consumer->index);
+
+        acc_t acc[OWN_BLOCKS][BLOCK_ACC];
+        uint in_flight = 0;
+        if (PROMOTES) promoting_loop(consumer, &pipeline, k_tiles, acc);
+        else if (A_IN_REGISTERS) transposing_loop(consumer, &pipeline, k_tiles, acc);
+        else in_flight = pipelined_loop(args, consumer, &pipeline, &epilogue, &held, tile, k_tiles, acc);
+        if (PING_PONG) pass_tensor_cores(args, consumer, pipeline, tile);
+
+        if (COLUMN_VALUES) share_columns(consumer, &held);
+        wgmma_wait(0);
+        EACH(block, OWN_BLOCKS) fence_accumulators(acc[block], BLOCK_ACC);
+        if (!PROMOTES && !A_IN_REGISTERS) consumer_release(&pipeline, in_flight);
+        finish_tile(args, consumer, &epilogue, &held, &pipeline, acc);
+    }
+    store_late_subtiles(args, consumer, &epilogue, &held);
+    if (STORE_BUFFERS && item_in_warpgroup() == 0) tma_store_wait(0);
+}

@@ -1,0 +1,163 @@
+// The epilogue of Hopper's GEMM, which works on pairs of neighbouring accumulators.
+//
+// With STORE_BUFFERS, results leave through that many buffers of a subtile each, by TMA. Memory takes
+// a tile more slowly than the tensor cores can afford to wait, so the subtiles after the EARLY_SUBTILES
+// stay in registers until the next tile is under way. Without buffers, each pair is stored directly.
+// With TRANSPOSES_RESULTS, dst's rows run down the tile.
+
+// A work-item's pairs in a subtile, and the words of each once it is in dst's type.
+enum { PAIRS = SUBTILE_N / 4, PAIR_WORDS = DST_BITS == 32 ? 2 : 1 };
+
+// Generated: the values that are the same down a pair of columns, such as a bias.
+INLINE void compute_columns(const Args *args, index_t batch, index_t block_n, index_t pair, float (*values)[2]);
+// Generated: from a pair of accumulators to `words`, or to memory. `side` is the row among a work-item's
+// square of four, which PAIRS_ROWS takes column by column. `columns` has each value BLOCK_ACC apart.
+INLINE void finish_pair(const Args *args, index_t split, index_t batch, index_t block_m, index_t row, index_t block_n, index_t pair,
+                        index_t side, const acc_t *acc, __local const float2 *columns, const uint *residual, const bool has_no_nan,
+                        uint *words);
+
+typedef struct {
+    // Which consumer this is, and the first of the tile's row blocks that it owns.
+    uint index, first_block;
+    uint warp;
+    local_t buffers;
+    __local float2 *columns;
+} Consumer;
+
+// The tile that is being finished.
+typedef struct {
+    Work work;
+    uint buffer;
+    bool has_results;
+} Epilogue;
+
+// What it keeps in registers meanwhile.
+typedef struct {
+    uint results[OWN_BLOCKS][TILE_N / 4 * PAIR_WORDS];
+    float columns[COLUMN_VALUES + 1][2];
+} Held;
+
+INLINE uint item_in_warpgroup(void) { return get_local_id(0) % WARPGROUP; }
+
+INLINE void sync_consumer(const Consumer *consumer) { barrier_sync(OWN_BARRIER + consumer->index, WARPGROUP); }
+
+// The block's row that is `row` of a warp's 16. From registers, wgmma can be given any rows: these
+// load in pairs, and from all banks.
+INLINE uint block_row(uint warp, uint row) {
+    if (!A_IN_REGISTERS) return warp % 4 * 16 + row;
+    return warp % 4 / 2 * 32 + row / 2 % 2 * 16 + warp % 2 * 8 + row / 4 % 2 * 4 + row % 2 * 2 + row / 8;
+}
+
+// Where a work-item's pair `i` is in a subtile.
+INLINE uint pair_row(const Consumer *consumer, const uint i) { return block_row(consumer->warp, accumulator_row(lane_id(), 2 * i)); }
+INLINE uint pair_column(const uint i) { return accumulator_column(lane_id(), 2 * i) / 2; }
+
+// The first of a work-item's pairs in the tile's column `j` of subtiles, and how many it repeats there.
+INLINE uint first_pair(const uint j) { return (j / BLOCK_SUBTILES * BLOCK_N + subtile_column(j)) / 4; }
+INLINE uint repeated_pairs(const uint j) { return (j % BLOCK_SUBTILES * SUBTILE_N - subtile_column(j)) / 4; }
+
+// The row of 16 bytes that a lane names to ldmatrix and stmatrix, for a 16-bit subtile's fragment `i`.
+INLINE local_t matrix_row(const Consumer *consumer, local_t subtile, const uint i) {
+    const uint lane = lane_id();
+    if (TRANSPOSES_RESULTS) return subtile + swizzle((i * 16 + lane / 16 * 8 + lane % 8) * 128 + block_row(consumer->warp, lane % 16 / 8 * 8) * 2, 128);
+    return subtile + swizzle(block_row(consumer->warp, lane % 16) * SUBTILE_N * 2 + i * 32 + lane / 16 * 16, SUBTILE_N * 2);
+}
+
+INLINE void stage_pair(local_t to, const uint *words) {
+    if (DST_BITS == 8) asm volatile("st.shared.u16 [%0], %1;" ::"r"(to), "r"(words[0]) : "memory");
+    else asm volatile("st.shared.v2.u32 [%0], {%1, %2};" ::"r"(to), "r"(words[0]), "r"(words[PAIR_WORDS - 1]) : "memory");
+}
+
+INLINE index_t own_block(const Consumer *consumer, Work work, const uint block) { return work.m * BLOCKS_M + consumer->first_block + block; }
+
+// Subtiles are counted down each column in turn.
+INLINE void store_subtile(const Args *args, const Consumer *consumer, Epilogue *epilogue, const Held *held, const uint subtile) {
+    const uint block = subtile % OWN_BLOCKS, j = subtile / OWN_BLOCKS, *const words = held->results[block] + first_pair(j) * PAIR_WORDS;
+    const local_t buffer = consumer->buffers + epilogue->buffer * SUBTILE_BYTES;
+    epilogue->buffer = (epilogue->buffer + 1) % MAX(STORE_BUFFERS, 1);
+    if (item_in_warpgroup() == 0) tma_store_wait(STORE_BUFFERS - 1);
+    sync_consumer(consumer);
+    if (DST_BITS == 16) EACH(i, PAIRS / 4) stmatrix(matrix_row(consumer, buffer, i), words + 4 * i, TRANSPOSES_RESULTS);
+    else EACH(i, PAIRS)
+        stage_pair(buffer + swizzle(pair_row(consumer, i) * DST_ROW_BYTES + pair_column(i) * DST_BITS / 4, DST_ROW_BYTES), words + PAIR_WORDS * i);
+    fence_async_proxy();
+    sync_consumer(consumer);
+    const Work work = epilogue->work;
+    const index_t block_m = own_block(consumer, work, block), block_n = subtile_block(work, j);
+    if (item_in_warpgroup() == 0) {
+        if (block_m < args->blocks_m && block_n < args->blocks_n) {
+            const Box box = box_at(args, MAP_DST, work.split, work.batch, block_m, 0, block_n, subtile_column(j), 0, 0);
+            tma_store(tensor_map(args, MAP_DST), tensor_rank(MAP_DST), box.at, buffer);
+        }
+        tma_store_commit();
+    }
+}
+
+INLINE void store_late_subtiles(const Args *args, const Consumer *consumer, Epilogue *epilogue, const Held *held) {
+    if (EARLY_SUBTILES < SUBTILES && epilogue->has_results)
+        UNROLL for (uint subtile = EARLY_SUBTILES; subtile < SUBTILES; subtile++) store_subtile(args, consumer, epilogue, held, subtile);
+}
+
+// Each of the first work-items looks after one pair of columns.
+INLINE bool has_columns(void) { return COLUMN_VALUES && item_in_warpgroup() < TILE_N / 2; }
+
+// Moves on from the last tile to `tile`. The tensor cores need not wait for this.
+INLINE void start_epilogue(const Args *args, const Consumer *consumer, Epilogue *epilogue, Held *held, index_t tile) {
+    store_late_subtiles(args, consumer, epilogue, held);
+    const Work work = epilogue->work = work_at(args, tile);
+    const uint item = item_in_warpgroup();
+    if (has_columns()) compute_columns(args, work.batch, work.n * BLOCKS_N + item / (BLOCK_N / 2), item % (BLOCK_N / 2), held->columns);
+}
+
+INLINE void share_columns(const Consumer *consumer, const Held *held) {
+    // The stores of subtiles would have seen to it that all have read the last tile's.
+    if (!STORE_BUFFERS) sync_consumer(consumer);
+    EACH(i, COLUMN_VALUES)
+        if (has_columns()) consumer->columns[i * BLOCK_ACC + item_in_warpgroup()] = (float2)(held->columns[i][0], held->columns[i][1]);
+    sync_consumer(consumer);
+}
+
+INLINE void load_residuals(const Consumer *consumer, Pipeline *pipeline, uint (*residuals)[PAIRS]) {
+    consumer_wait(pipeline);
+    EACH(block, OWN_BLOCKS) EACH(i, PAIRS / 4) {
+        const local_t subtile = current_stage(&pipeline->ring) + (consumer->first_block + block) * BLOCK_BYTES;
+        ldmatrix(residuals[block] + 4 * i, matrix_row(consumer, subtile, i), TRANSPOSES_RESULTS);
+    }
+    // Or TMA may refill the stage while those loads still wait their turn.
+    fence_async_proxy();
+    consumer_release(pipeline, pipeline->ring.stage);
+    ring_advance(&pipeline->ring, 1);
+}
+
+// `acc` and `results` are the row block's.
+INLINE void finish_subtile(const Args *args, const Consumer *consumer, Work work, const uint block, const uint j, const acc_t *acc,
+                           const uint *residuals, const bool has_no_nan, uint *results) {
+    EACH(i, PAIRS) if (i >= repeated_pairs(j)) {
+        const uint pair = subtile_column(j) / 2 + pair_column(i);
+        finish_pair(args, work.split, work.batch, own_block(consumer, work, block), pair_row(consumer, i) >> PAIRS_ROWS,
+                    subtile_block(work, j), pair, i % 2, acc + 2 * (first_pair(j) + i),
+                    consumer->columns + (j / BLOCK_SUBTILES * BLOCK_N / 2 + pair), residuals + i, has_no_nan,
+                    results + PAIR_WORDS * (first_pair(j) + i));
+    }
+}
+
+// One test of a subtile's sum is far cheaper than one for each result.
+INLINE bool may_hold_nan(const acc_t *acc, const uint j) {
+    float sums[4] = {0};
+    EACH(i, 2 * PAIRS) if (i >= 2 * repeated_pairs(j)) sums[i % 4] += acc[2 * first_pair(j) + i];
+    return isnan(sums[0] + sums[1] + (sums[2] + sums[3]));
+}
+
+INLINE void finish_tile(const Args *args, const Consumer *consumer, Epilogue *epilogue, Held *held, Pipeline *pipeline, acc_t (*acc)[BLOCK_ACC]) {
+    EACH(j, SUBTILES_N) {
+        uint residuals[OWN_BLOCKS][PAIRS];
+        if (HAS_RESIDUAL) load_residuals(consumer, pipeline, residuals);
+        EACH(block, OWN_BLOCKS) {
+            if (TESTS_FOR_NAN && may_hold_nan(acc[block], j))
+                finish_subtile(args, consumer, epilogue->work, block, j, acc[block], residuals[block], false, held->results[block]);
+            else finish_subtile(args, consumer, epilogue->work, block, j, acc[block], residuals[block], TESTS_FOR_NAN, held->results[block]);
+            if (STORE_BUFFERS && j * OWN_BLOCKS + block < EARLY_SUBTILES) store_subtile(args, consumer, epilogue, held, j * OWN_BLOCKS + block);
+        }
+    }
+    epilogue->has_results = true;
+}

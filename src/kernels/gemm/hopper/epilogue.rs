@@ -1,0 +1,99 @@
+//! Finds the parts of a GEMM's stores that have a faster way than element by element.
+
+use crate::codegen::{Element, Expr, Kind, Node, Op};
+use crate::kernels::Planner;
+use crate::kernels::gemm::Gemm;
+use crate::kernels::gemm::operands::pack::has_rows_along;
+use crate::kernels::space;
+use crate::kernels::tile::nvidia::tma::{Blocks, TensorMap};
+use crate::kernels::tile::nvidia::wgmma::BLOCK;
+use crate::plan::Slot;
+
+/// The most values that are kept in local memory for each column.
+const MAX_COLUMN_VALUES: usize = 4;
+
+#[derive(Clone)]
+pub struct Epilogue {
+    /// The columns that are finished at a time: at most a swizzle row of dst.
+    pub subtile_n: i64,
+    pub dst_bits: i64,
+    /// Whether the rows of dst and of the residual run down the tile.
+    pub is_transposed: bool,
+    pub dst: Option<TensorMap>,
+    pub residual: Option<(Element, TensorMap)>,
+    /// Values that are the same down a column, such as a bias.
+    pub columns: Vec<Expr>,
+    /// A test that the accumulator is not NaN, which a subtile passes as a whole far more cheaply.
+    pub is_number: Option<Expr>,
+    /// The instructions for each result, about.
+    pub operations: f64,
+}
+
+impl Epilogue {
+    pub fn new(
+        planner: &Planner,
+        gemm: &Gemm,
+        [m, n]: [&Blocks; 2],
+        has_a_in_registers: bool,
+    ) -> Self {
+        let dst = &gemm.stores[0].element;
+        let dst_bits = dst.data_type.bits();
+        let subtile_n = (1 << n.volume().ilog2()).min(if dst_bits == 32 { 32 } else { 64 });
+        let mut spanned = vec![(n.axes[n.axes.len() - 1], subtile_n)];
+        spanned.extend(m.spanned());
+        let is_transposed = dst_bits == 16
+            && !has_a_in_registers
+            && matches!(spanned[1..], [(row, BLOCK)] if space::stride(dst, row) == 1);
+        if is_transposed {
+            spanned.reverse();
+        }
+        let inner = spanned[0].0;
+        let map = |element: &Element| {
+            let is_whole = element.axes() == dst.axes() && element.checks().next().is_none();
+            // TMA writes 16 bytes at a time, which must not reach past the end of a row.
+            let fits = is_whole && inner.extent * element.data_type.bits() % 128 == 0;
+            let fits = fits && has_rows_along(element, inner, planner);
+            TensorMap::new(fits.then_some(element)?, &spanned, &dst.axes(), None)
+        };
+        let nodes = Expr::nodes(gemm.stores.iter().map(|store| &store.value));
+        let mut loads = space::loads(&nodes).into_iter().filter(|load| load.data_type.bits() == 16);
+        let residual = loads.find_map(|load| map(&load).map(|map| (load, map)));
+        let residual = residual.filter(|_| space::stride(dst, inner) == 1);
+
+        let is_column_value = |node: &Expr| {
+            !node.varies_along(&gemm.m)
+                && space::within(node.axes(), &dst.axes())
+                && node.kind() != Kind::Long
+                && !space::loads(&Expr::nodes([node])).is_empty()
+        };
+        let users = nodes.iter().filter(|node| node.varies_along(&gemm.m));
+        let operations = users
+            .clone()
+            .filter(|node| space::within(node.axes(), &dst.axes()))
+            .map(instructions)
+            .sum();
+        let mut columns = Vec::new();
+        for value in users.flat_map(|user| user.node().children()).filter(is_column_value) {
+            if !columns.contains(&value) && columns.len() < MAX_COLUMN_VALUES {
+                columns.push(value);
+            }
+        }
+        let tests_for_nan =
+            |node: &&Expr| node.operands_of(Op::IsNumber).is_some_and(|it| it[0] == gemm.acc);
+        let is_number = nodes.iter().find(tests_for_nan).cloned();
+        // An open GEMM's splits have one kernel, for any length of row.
+        let is_shared = gemm.is_open() && matches!(dst.slot, Slot::Scratch { .. });
+        let can_stage = gemm.stores.len() == 1 && (8..=32).contains(&dst_bits) && !is_shared;
+        let dst = can_stage.then(|| map(dst)).flatten();
+        Self { subtile_n, dst_bits, is_transposed, dst, residual, columns, is_number, operations }
+    }
+}
+
+fn instructions(node: &Expr) -> f64 {
+    match node.node() {
+        Node::Op(op, ..) => op.instructions(),
+        Node::Dequantize(it) => it.parameters().count() as f64,
+        Node::Load(_) => 1.0,
+        _ => 0.0,
+    }
+}

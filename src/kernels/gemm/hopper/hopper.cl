@@ -1,0 +1,60 @@
+// The entry of Hopper's GEMM, and what the consumers do before their first tile.
+
+// Generated: the start of one line of B's box, and whether that is inside the tensor.
+INLINE bool line_of_b(const Args *args, index_t batch, index_t block_n, index_t line, index_t k_tile, __global const uchar **start);
+
+// Each of the first four warps that multiply writes the maps of one tensor.
+INLINE void write_maps(const Args *args, uint map, local_t description) {
+    if (map == MAP_A) write_tensor_map(args, MAP_A, description);
+    if (map == MAP_B) write_tensor_map(args, MAP_B, description);
+    if (STORE_BUFFERS && map == MAP_DST) write_tensor_map(args, MAP_DST, description);
+    if (HAS_RESIDUAL && map == MAP_RESIDUAL) write_tensor_map(args, MAP_RESIDUAL, description);
+    const bool has_short = map <= MAP_B && short_rows(args, map) != 0;
+    if (has_short) {
+        sync_warp();
+        if (elect()) describe_box(description, 1, short_rows(args, map));
+        copy_tensor_map(tensor_map(args, map + MAP_SHORT_A), description);
+    }
+    if (map > MAP_RESIDUAL) return;
+    fence_async_proxy();
+    if (map == MAP_DST ? STORE_BUFFERS : map == MAP_RESIDUAL ? HAS_RESIDUAL : 1) acquire_tensor_map(tensor_map(args, map));
+    if (has_short) acquire_tensor_map(tensor_map(args, map + MAP_SHORT_A));
+    barrier_arrive(MAPS_BARRIER, 2 * WARPGROUP);
+}
+
+// Memory would stand idle while the maps are written, so the cache is asked for B's first K tiles.
+INLINE void prefetch_b(const Args *args) {
+    const Work work = work_at(args, first_tile());
+    const index_t k_tiles = min((index_t)k_tiles_of(args, work), args->prefetched_k_tiles);
+    ROLLED for (uint i = item_in_warpgroup(); i / TILE_N < k_tiles; i += WARPGROUP) {
+        __global const uchar *line;
+        if (line_of_b(args, work.batch, work.n * BLOCKS_N + i / BLOCK_N % BLOCKS_N, i % BLOCK_N, work.k.begin + i / TILE_N, &line))
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(line));
+    }
+}
+
+KERNEL gemm_hopper(PARAMETERS) {
+    end_if_masked();
+    // Static, because a __local argument above 48 KiB is refused at launch. The barriers use what the
+    // alignment of the stages leaves over, at one end or the other.
+    __local uchar pool[POOL_BYTES + POOL_SLACK] __attribute__((aligned(16)));
+    const Args args = ARGUMENTS;
+    const local_t start = local_address(pool), stages = aligned_pool(pool);
+    const Pipeline pipeline = {ring_at(stages, STAGE_BYTES), stages - start >= BARRIER_BYTES ? start : stages + POOL_BYTES};
+    const uint warp = uniform(warp_id());
+    if (warp < 4) {
+        produce(&args, pipeline, warp);
+    } else {
+        // The second stage is free until all the maps are out.
+        write_maps(&args, warp - 4, stages + STAGE_BYTES + MAP_BYTES * (warp - 4));
+        if (warp / 4 == CONSUMERS) prefetch_b(&args);
+        barrier_sync(START_BARRIER, GROUP_SIZE);
+        if (CONSUMERS > 1) acquire_registers(CONSUMER_REGISTERS);
+        const uint index = warp / 4 - 1;
+        const Consumer consumer = {
+            index, PING_PONG ? 0 : index * OWN_BLOCKS, warp, stages + BUFFERS_START + index * STORE_BUFFERS * SUBTILE_BYTES,
+            (__local float2 *)(pool + (stages - start) + COLUMNS_START) + index * COLUMN_VALUES * BLOCK_ACC,
+        };
+        consume(&args, &consumer, pipeline);
+    }
+}

@@ -1,0 +1,61 @@
+// GEMM on Hopper's tensor cores: how its work and its local memory are divided.
+//
+// Rows come in blocks of up to 64, columns in blocks of BLOCK_N, and K in tiles of 128 bytes: one
+// swizzle row. Each block is a box of its tensor, so TMA's zeros past a tensor's edge are all the
+// padding and edge handling there is, and a convolution's taps are shifted boxes. Where a K tile has
+// TAPS taps, they share a taller box of A, and each has its own of B.
+//
+// The kernel is persistent and warp-specialized. Its first warpgroup is the producer, which fills a
+// ring of STAGES stages. Each other one is a consumer, and multiplies OWN_BLOCKS row blocks by the
+// tile's columns. Consumers share one tile, or with PING_PONG each has its own, and stores it while
+// the other multiplies.
+//
+// The epilogue works in subtiles of one row block by SUBTILE_N columns. The last of a column block
+// ends where the block does, and may repeat columns. A residual, which is a tensor that the epilogue
+// reads in dst's shape, comes through the ring after the last K tile, a column of subtiles at a time.
+
+enum {
+    SHARERS = PING_PONG ? 1 : CONSUMERS,
+    BLOCKS_M = SHARERS * OWN_BLOCKS,
+    TILE_N = BLOCKS_N * BLOCK_N,
+    // A work-item's accumulators for one row block.
+    BLOCK_ACC = TILE_N / 2,
+
+    BLOCK_SUBTILES = (BLOCK_N + SUBTILE_N - 1) / SUBTILE_N,
+    SUBTILES_N = BLOCKS_N * BLOCK_SUBTILES,
+    SUBTILES = OWN_BLOCKS * SUBTILES_N,
+    RESIDUAL_STAGES = HAS_RESIDUAL * SUBTILES_N,
+
+    BLOCK_BYTES = 64 * 128,
+    A_BYTES = BLOCKS_M * A_BLOCK_BYTES,
+    B_TAP_BYTES = TILE_N * 128,
+    STAGE_BYTES = A_BYTES + TAPS * B_TAP_BYTES,
+    DST_ROW_BYTES = SUBTILE_N * DST_BITS / 8,
+    SUBTILE_BYTES = 64 * DST_ROW_BYTES,
+    // The pool has the stages, then the buffers of results, then the values of the columns.
+    BUFFERS_START = STAGES * STAGE_BYTES,
+    COLUMNS_START = BUFFERS_START + CONSUMERS * STORE_BUFFERS * SUBTILE_BYTES,
+    POOL_BYTES = COLUMNS_START + CONSUMERS * COLUMN_VALUES * TILE_N * 4,
+};
+
+// TMA is slow to make rows of zeros, so a matrix's last block may have a shorter box.
+enum { MAP_A, MAP_B, MAP_DST, MAP_RESIDUAL, MAP_SHORT_A, MAP_SHORT_B };
+// Named barriers. Of the last two there is one for every consumer.
+enum { MAPS_BARRIER, START_BARRIER, OWN_BARRIER, PINGPONG_BARRIER = OWN_BARRIER + 3 };
+
+// Generated: the box of one map, which takes no notice of the indices that are not its tensor's.
+INLINE Box box_at(const Args *args, const uint map, index_t split, index_t batch, index_t block_m, index_t half_m,
+                  index_t block_n, index_t column, index_t k_tile, index_t tap);
+
+// The rows of an operand's last block, where that has the shorter box. Else zero.
+INLINE uint short_rows(const Args *args, uint map) {
+    return map == MAP_A ? HAS_SHORT_A ? args->short_rows_a : 0 : HAS_SHORT_B ? args->short_rows_b : 0;
+}
+
+// The column block of the tile's column `j` of subtiles, and where that starts in it.
+INLINE index_t subtile_block(Work work, index_t j) { return work.n * BLOCKS_N + j / BLOCK_SUBTILES; }
+INLINE uint subtile_column(uint j) { return j % BLOCK_SUBTILES < BLOCK_SUBTILES - 1 ? j % BLOCK_SUBTILES * SUBTILE_N : BLOCK_N - SUBTILE_N; }
+
+INLINE uint k_tiles_of(const Args *args, Work work) { return SPLITS_K ? work.k.end - work.k.begin : args->k_tiles; }
+
+INLINE bool is_last_tile(const Args *args, index_t tile) { return next_tile(tile) >= args->tiles; }

@@ -1,0 +1,65 @@
+//! GEMM on Hopper: `wgmma` fed by TMA. See `layout.cl`.
+
+mod boxed;
+mod choice;
+mod cost;
+mod cut;
+mod emit;
+mod epilogue;
+mod last_wave;
+mod staged;
+mod tile;
+
+use choice::Choice;
+
+use super::Gemm;
+use super::operands::{self, pack};
+use crate::codegen::{Axis, Expr};
+use crate::desc::DataType;
+use crate::error::Result;
+use crate::kernels::Planner;
+use crate::kernels::candidates::{Candidates, decline_unless};
+
+pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> {
+    operands::check_shape(gemm)?;
+    let mut planner = candidates.planner();
+    let unpacked = m_major_tf32(&planner, gemm).map_or(Vec::new(), |it| Choice::all(&planner, &it));
+    let has_unpacked = !unpacked.is_empty();
+    unpacked.into_iter().for_each(|choice| candidates.offer(&planner, choice.cycles, choice));
+
+    let prepared = match boxed::fp8_types(gemm).filter(|_| planner.allows_short_accumulators) {
+        Some(types) => operands::prepared_as(&mut planner, gemm, types),
+        None => operands::prepared(&mut planner, gemm),
+    };
+    let Ok(gemm) = prepared else {
+        return if has_unpacked { Ok(()) } else { prepared.map(|_| ()) };
+    };
+    let choices = Choice::all(&planner, &gemm);
+    decline_unless!(
+        has_unpacked || !choices.is_empty(),
+        "TMA has no boxes for its operands' windows"
+    );
+    choices.iter().for_each(|choice| candidates.offer(&planner, choice.cycles, choice.clone()));
+    let Some(best) = Choice::best_of(&choices).filter(|_| !gemm.is_open()) else { return Ok(()) };
+    last_wave::offer(candidates, &planner, &choices, best);
+    if best.boxed.epilogue.dst.is_none() {
+        staged::offer(candidates, planner, &gemm)
+    } else {
+        Ok(())
+    }
+}
+
+/// The GEMM with an M-major A and a K-major B, if it is such a one in tf32. A can then pass through
+/// registers, and need not be packed.
+fn m_major_tf32(planner: &Planner, gemm: &Gemm) -> Option<Gemm> {
+    let types = pack::operand_types(gemm, planner.precision).ok();
+    types.filter(|&types| types == [DataType::F32; 2] && !gemm.is_open())?;
+    let gemm = gemm.simplified();
+    let has_rows = |operand: &Expr, axes: &[Axis]| {
+        operands::has_rows(planner, operand, DataType::F32, axes[axes.len() - 1])
+    };
+    let mut orientations = [gemm.clone(), gemm.transposed()].into_iter();
+    let gemm = orientations.find(|it| has_rows(&it.a, &it.m) && has_rows(&it.b, &it.k))?;
+    // Past the end of a window's axis a box would read real data, not zeros.
+    (!gemm.a.as_load()?.is_checked_along(gemm.k[gemm.k.len() - 1])).then_some(gemm)
+}

@@ -1,0 +1,124 @@
+// The producer of Hopper's GEMM. Its even warps load A and the residual, and its odd ones B.
+//
+// A lone warp takes about 7 cycles an instruction, too long to place boxes between two stages. So
+// two warps fill alternate stages of each operand, and their lanes place the boxes of 32 at once.
+
+// Where A passes through registers, a block is two boxes.
+enum { HALVES = A_IN_REGISTERS ? 2 : 1, MAX_BOXES = MAX(BLOCKS_M * HALVES, BLOCKS_N * TAPS) };
+
+typedef struct {
+    Pipeline pipeline;
+    // The stages from the next to this warp's own.
+    uint lag;
+    bool has_maps, is_read_once;
+} Producer;
+
+// One box of a stage. Rows that do not exist are left as they are, since their results are never stored.
+typedef struct {
+    Box box;
+    bool exists, is_short;
+} Load;
+
+INLINE uint boxes_in_stage(const uint map) { return map == MAP_A ? BLOCKS_M * HALVES : map == MAP_B ? BLOCKS_N * TAPS : BLOCKS_M; }
+INLINE uint box_room(const uint map) { return map == MAP_A ? A_BLOCK_BYTES / HALVES : map == MAP_B ? BLOCK_N * 128 : BLOCK_BYTES; }
+INLINE uint box_offset(const uint map, const uint i) { return (map == MAP_B ? A_BYTES : 0) + i * box_room(map); }
+
+// Box `i` of the tile's stage `stage`. Only the first `loaded` stages have any.
+INLINE Load load_at(const Args *args, const uint map, Work work, index_t stage, index_t loaded, const uint i) {
+    const index_t first_m = work.m * BLOCKS_M, block_n = work.n * BLOCKS_N + i % BLOCKS_N;
+    Load load;
+    if (map == MAP_A) {
+        load.box = box_at(args, map, 0, work.batch, first_m + i / HALVES, i % HALVES, 0, 0, work.k.begin + stage, 0);
+        load.exists = first_m + i / HALVES < args->blocks_m;
+        load.is_short = short_rows(args, map) != 0 && first_m + i == args->blocks_m - 1;
+    } else if (map == MAP_B) {
+        load.box = box_at(args, map, 0, work.batch, 0, 0, block_n, 0, work.k.begin + stage, i / BLOCKS_N);
+        load.exists = block_n < args->blocks_n && stage < loaded;
+        load.is_short = short_rows(args, map) != 0 && block_n == args->blocks_n - 1;
+    } else {
+        load.box = box_at(args, map, 0, work.batch, first_m + i, 0, subtile_block(work, stage), subtile_column(stage), 0, 0);
+        load.exists = first_m + i < args->blocks_m && subtile_block(work, stage) < args->blocks_n;
+        load.is_short = false;
+    }
+    return load;
+}
+
+// The consumers write the tensor maps. A producer waits for them as late as it can.
+INLINE void wait_for_maps(Producer *producer) {
+    if (producer->has_maps) return;
+    barrier_sync(MAPS_BARRIER, 2 * WARPGROUP);
+    barrier_arrive(START_BARRIER, GROUP_SIZE);
+    producer->has_maps = true;
+}
+
+// Each lane has the boxes of one stage. The masks say in which lanes a box is loaded, and zeroed.
+typedef struct { uint at[MAX_BOXES][MAX_RANK], loading[MAX_BOXES], zeroing[MAX_BOXES], maps[MAX_BOXES]; } Placed;
+
+INLINE void issue_loads(const Args *args, const uint map, const uint rank, const Placed *placed, uint (*at)[MAX_RANK], uint lane,
+                        const Pipeline *pipeline, const bool is_read_once) {
+    EACH(i, boxes_in_stage(map)) if (placed->loading[i] >> lane & 1)
+        tma_load(tensor_map(args, placed->maps[i]), rank, at[i], current_stage(&pipeline->ring) + box_offset(map, i),
+                 full_barrier(pipeline, pipeline->ring.stage), is_read_once);
+}
+
+// Fills every second one of the next `count` stages.
+INLINE void fill_stages(const Args *args, const uint map, Producer *producer, Work work, index_t count, index_t loaded) {
+    Pipeline *const pipeline = &producer->pipeline;
+    const uint rank = tensor_rank(map);
+    ROLLED for (index_t first = producer->lag; first < count; first += 2 * LANES) {
+        Placed placed;
+        uint bytes = 0;
+        EACH(i, boxes_in_stage(map)) {
+            const Load load = load_at(args, map, work, first + 2 * lane_id(), loaded, i);
+            EACH(dim, MAX_RANK) placed.at[i][dim] = load.box.at[dim];
+            placed.loading[i] = ballot(load.exists && load.box.holds_data);
+            placed.zeroing[i] = load.box.has_border ? ballot(load.exists && !load.box.holds_data) : 0;
+            placed.maps[i] = map + (load.is_short ? MAP_SHORT_A : 0);
+            bytes += load.exists && load.box.holds_data ? load.is_short ? 128 * short_rows(args, map) : load.box.bytes : 0;
+        }
+        wait_for_maps(producer);
+        const uint lanes = min((index_t)LANES, (count - first + 1) / 2);
+        ROLLED for (uint lane = 0; lane < lanes; lane++, ring_advance(&pipeline->ring, 2)) {
+            uint at[MAX_BOXES][MAX_RANK];
+            EACH(i, boxes_in_stage(map)) EACH(dim, MAX_RANK) at[i][dim] = dim < rank ? broadcast(placed.at[i][dim], lane) : 0;
+            const uint expected = broadcast(bytes, lane);
+            producer_acquire(pipeline);
+            EACH(i, boxes_in_stage(map))
+                if (placed.zeroing[i] >> lane & 1) zero_box(current_stage(&pipeline->ring) + box_offset(map, i), box_room(map));
+            if (elect()) {
+                mbarrier_expect(full_barrier(pipeline, pipeline->ring.stage), expected);
+                if (producer->is_read_once) issue_loads(args, map, rank, &placed, at, lane, pipeline, true);
+                else issue_loads(args, map, rank, &placed, at, lane, pipeline, false);
+            }
+        }
+    }
+    producer->lag = (producer->lag ^ count) & 1;
+}
+
+INLINE void produce(const Args *args, Pipeline pipeline, uint warp) {
+    // A warp of each operand fills a stage, and each warp that multiplies it releases it.
+    if (warp >= 2 && elect()) {
+        EACH(stage, STAGES) mbarrier_init(warp == 2 ? full_barrier(&pipeline, stage) : empty_barrier(&pipeline, stage), warp == 2 ? 2 : 4 * SHARERS);
+        fence_async_proxy();
+    }
+    if (CONSUMERS > 1) release_registers(PRODUCER_REGISTERS);
+    pipeline.ring.stage = warp / 2;
+    Producer producer = {pipeline, warp / 2, false, warp % 2 ? args->is_b_read_once : args->is_a_read_once};
+    if (warp % 2 == MAP_A) {
+        for (index_t tile = first_tile(); tile < args->tiles; tile = next_tile(tile)) {
+            const Work work = work_at(args, tile);
+            fill_stages(args, MAP_A, &producer, work, k_tiles_of(args, work), 0);
+            if (HAS_RESIDUAL) fill_stages(args, MAP_RESIDUAL, &producer, work, RESIDUAL_STAGES, 0);
+        }
+    } else {
+        // Later tiles may find their B still in its stages. In those of the residual, it only arrives.
+        index_t tiles_left = args->tiles_that_load_b;
+        for (index_t tile = first_tile(); tile < args->tiles; tile = next_tile(tile)) {
+            const Work work = work_at(args, tile);
+            const index_t k_tiles = k_tiles_of(args, work);
+            fill_stages(args, MAP_B, &producer, work, k_tiles + RESIDUAL_STAGES, tiles_left > 0 ? k_tiles : 0);
+            tiles_left -= tiles_left > 0;
+        }
+    }
+    wait_for_maps(&producer);
+}

@@ -1,0 +1,168 @@
+//! The tiles that fit on a compute unit, and how each spends its registers and local memory.
+
+use super::boxed::Boxed;
+use super::cut::ROW_BITS;
+use super::epilogue::Epilogue;
+use crate::kernels::space::ceil_div;
+use crate::kernels::tile::nvidia::wgmma::BLOCK;
+use crate::kernels::tile::scheduler::Schedule;
+
+/// Blocks of 64 suit any operand. The others, which even out the waves, must be K-major.
+pub const BLOCK_WIDTHS: [i64; 13] = [BLOCK, 16, 32, 48, 80, 96, 112, 144, 160, 176, 208, 224, 240];
+
+const BLOCK_BYTES: i64 = BLOCK * 128;
+/// For each consumer's results on their way out.
+const STAGING_BYTES: i64 = 2 * BLOCK_BYTES;
+const MAX_STAGES: i64 = 16;
+/// What a consumer needs for its addresses and its epilogue.
+const WORKING_REGISTERS: i64 = 32;
+/// What memory can send in the time that a kernel takes to start.
+const PREFETCHED_BYTES: i64 = 4 << 20;
+
+/// How a work-group's warpgroups divide their work. See `layout.cl`.
+#[derive(Clone, Copy, Debug)]
+pub struct Tile {
+    pub consumers: i64,
+    pub is_pingpong: bool,
+    pub own_blocks: i64,
+    pub blocks_n: i64,
+    pub block_n: i64,
+}
+
+impl Tile {
+    pub fn all(boxed: &Boxed) -> impl Iterator<Item = Tile> + use<> {
+        let block_n = boxed.n.volume();
+        let widths = 1..=if block_n == BLOCK { 4 } else { 1 };
+        let teams = [
+            (2, false, 1),
+            (2, false, 2),
+            (3, false, 1),
+            (2, true, 1),
+            (2, true, 2),
+            (1, false, 1),
+        ];
+        teams.into_iter().flat_map(move |(consumers, is_pingpong, own_blocks)| {
+            let tile =
+                move |blocks_n| Tile { consumers, is_pingpong, own_blocks, blocks_n, block_n };
+            widths.clone().map(tile)
+        })
+    }
+
+    /// For an open GEMM: the largest of the usual tiles that fits, and a small one.
+    pub fn shared(boxed: &Boxed) -> Vec<Tile> {
+        let tile = |consumers, blocks_n| Tile {
+            consumers,
+            is_pingpong: false,
+            own_blocks: 1,
+            blocks_n,
+            block_n: BLOCK,
+        };
+        let large = [tile(2, 4), tile(2, 2)].into_iter().find(|tile| tile.fits(boxed));
+        large.into_iter().chain([tile(1, 2)]).collect()
+    }
+
+    pub fn fits(self, boxed: &Boxed) -> bool {
+        let (epilogue, stages) = (&boxed.epilogue, self.stages(boxed));
+        let waits_ahead = self.is_pingpong && epilogue.residual.is_some();
+        // While one consumer waits for its K tile, another must be multiplying.
+        let is_shared = self.blocks_m() > self.own_blocks;
+        self.spare_registers(boxed) >= 0
+            && stages >= 3
+            // A wgmma must fit in the 128 registers that four warpgroups start with.
+            && (self.consumers < 3 || self.columns() <= 192)
+            && (!boxed.waits_each_k_tile() || (is_shared && boxed.slide.is_none()))
+            && !(waits_ahead && self.subtiles_n(boxed) >= stages)
+    }
+
+    pub fn blocks_m(self) -> i64 {
+        self.own_blocks * if self.is_pingpong { 1 } else { self.consumers }
+    }
+
+    pub fn columns(self) -> i64 {
+        self.blocks_n * self.block_n
+    }
+
+    /// Of a producer's work-item, and of a consumer's. The warpgroups share 512.
+    pub fn registers(self) -> [i64; 2] {
+        match self.consumers {
+            3 => [56, 152],
+            _ => [56, 224],
+        }
+    }
+
+    fn spare_registers(self, boxed: &Boxed) -> i64 {
+        let acc = (self.own_blocks + i64::from(boxed.promotes())) * self.columns() / 2;
+        // A residual takes a subtile's worth, and a long epilogue about as many.
+        let Epilogue { residual, operations, .. } = &boxed.epilogue;
+        let epilogue =
+            if residual.is_some() || *operations > 8.0 { 16 * self.own_blocks } else { 0 };
+        let transposed = if boxed.has_a_in_registers() { 16 * self.own_blocks } else { 0 };
+        self.registers()[1] - WORKING_REGISTERS - epilogue.max(transposed) - acc
+    }
+
+    pub fn stages(self, boxed: &Boxed) -> i64 {
+        let epilogue = &boxed.epilogue;
+        let staging_bytes = if epilogue.dst.is_some() { STAGING_BYTES } else { 0 };
+        let column_bytes = 4 * epilogue.columns.len() as i64 * self.columns();
+        let free = boxed.pool_bytes - self.consumers * (staging_bytes + column_bytes);
+        let rows = self.blocks_m() * boxed.box_rows() + self.columns() * boxed.taps().extent;
+        let stages = (free / (rows * 128)).min(MAX_STAGES);
+        // Ping-pong consumers free stages out of order. A barrier's phase is one bit, so each
+        // stage must then always be filled by the same one of the two warps that alternate.
+        if self.is_pingpong { stages / 2 * 2 } else { stages }
+    }
+
+    pub fn schedule(self, boxed: &Boxed, splits: i64) -> Schedule {
+        let counts = [
+            ceil_div(boxed.m.count(), self.blocks_m()),
+            ceil_div(boxed.n.count(), self.blocks_n),
+            boxed.k.count(),
+        ];
+        let schedule = boxed.gemm.schedule(counts, splits);
+        // Short rows of tiles are walked whole, so that A comes and dst goes in memory's order.
+        let has_larger_a =
+            self.blocks_m() * boxed.box_rows() >= self.columns() * boxed.taps().extent;
+        match schedule.tiles_n {
+            1..=2 => Schedule { raster_m: 1, ..schedule },
+            3..=4 if has_larger_a => Schedule { raster_m: 1, ..schedule },
+            3..=24 => Schedule { raster_m: 4, ..schedule },
+            _ => schedule,
+        }
+    }
+
+    /// How many of a work-group's tiles load B. If all have the same, and fill the ring evenly, those
+    /// after the first lap find it there.
+    pub fn tiles_that_load_b(self, boxed: &Boxed, schedule: &Schedule, groups: i64) -> i64 {
+        let is_same = schedule.split.extent * schedule.batch.extent == 1
+            && schedule.raster_m == 1
+            && groups % schedule.tiles_n == 0;
+        let stages = self.stages(boxed);
+        let stays = is_same && boxed.epilogue.residual.is_none() && stages % schedule.k_tiles == 0;
+        if stays { stages / schedule.k_tiles } else { schedule.tiles() }
+    }
+
+    /// The first K tiles of B, which are asked of memory while the kernel starts. Work-groups that
+    /// share their B would only fall out of step by it.
+    pub fn prefetched_k_tiles(self, schedule: &Schedule, groups: i64) -> i64 {
+        let bytes = groups * self.columns() * ROW_BITS / 8;
+        if schedule.tiles_m == 1 { PREFETCHED_BYTES / bytes } else { 0 }
+    }
+
+    pub fn subtiles_n(self, boxed: &Boxed) -> i64 {
+        self.blocks_n * ceil_div(self.block_n, boxed.epilogue.subtile_n)
+    }
+
+    /// A consumer's subtiles: how many there are, how many its buffers hold, and how many of the
+    /// rest wait in registers.
+    pub fn subtiles(self, boxed: &Boxed) -> [i64; 3] {
+        let Epilogue { subtile_n, dst_bits, ref dst, .. } = boxed.epilogue;
+        let count = self.own_blocks * self.subtiles_n(boxed);
+        if dst.is_none() {
+            return [count, 0, 0];
+        }
+        let buffers = STAGING_BYTES / (BLOCK * subtile_n * dst_bits / 8);
+        let room = (self.spare_registers(boxed) - 8) / (subtile_n * dst_bits.max(16) / 64);
+        let can_wait = !self.is_pingpong && !boxed.waits_each_k_tile();
+        [count, buffers, if can_wait { room.min(count - buffers).clamp(0, buffers) } else { 0 }]
+    }
+}

@@ -1,0 +1,35 @@
+//! Matmul, and convolution in every direction as an implicit GEMM.
+
+mod cell;
+mod cpu;
+mod hopper;
+mod loaders;
+mod matrix;
+mod operands;
+mod portable;
+mod problem;
+mod small_m;
+mod split_k;
+mod traffic;
+
+use problem::Gemm;
+
+use super::Planner;
+use super::candidates::Kernel;
+use crate::codegen::Store;
+use crate::device::Tier;
+use crate::error::Result;
+
+const KERNELS: [Kernel<Gemm>; 6] = [
+    Kernel { name: "small_m:mma", tier: Tier::Mma, offer: small_m::matrix::offer },
+    Kernel { name: "small_m:portable", tier: Tier::Portable, offer: small_m::portable::offer },
+    Kernel { name: "hopper", tier: Tier::Hopper, offer: hopper::offer },
+    Kernel { name: "mma", tier: Tier::Mma, offer: matrix::offer },
+    Kernel { name: "tiled", tier: Tier::Portable, offer: portable::offer },
+    Kernel { name: "tiled:cpu", tier: Tier::Portable, offer: cpu::offer },
+];
+
+/// Makes `stores` and returns true, if they are a GEMM that some kernel takes.
+pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
+    Gemm::find(stores).map_or(Ok(false), |gemm| planner.select(&KERNELS, &gemm))
+}

@@ -1,0 +1,55 @@
+//! Joins a convolution's narrow groups into wide ones, whose weights are zero off the diagonal.
+//! Tensor cores multiply the zeros in less time than they would take over half-empty tiles.
+
+use super::pack;
+use crate::codegen::{Axis, Index, Rewrite};
+use crate::desc::DataType;
+use crate::error::Result;
+use crate::kernels::Planner;
+use crate::kernels::gemm::Gemm;
+use crate::kernels::space;
+
+/// The channels that fill a tile's side.
+const WIDE_GROUP: i64 = 64;
+
+/// The same GEMM over fewer groups, if `b` is the weights of narrow ones.
+pub fn joined(planner: &mut Planner, gemm: &Gemm, weights_type: DataType) -> Result<Option<Gemm>> {
+    let Some(([group, input, output], count)) = narrow_groups(gemm) else { return Ok(None) };
+    let wide_group = Axis::new(group.extent / count);
+    let [wide_input, wide_output] = [input, output].map(|axis| Axis::new(count * axis.extent));
+    let widen = |narrow: Axis, wide: Axis| {
+        let place = wide_group * count + wide / narrow.extent;
+        Rewrite::default().walk(&[group], place).walk(&[narrow], wide % narrow.extent)
+    };
+    let (mut inputs, mut outputs) = (widen(input, wide_input), widen(output, wide_output));
+
+    let own_input = Index::from(wide_input) - wide_output / output.extent * input.extent;
+    let weight = Rewrite::default().walk(&[input], wide_input % input.extent).expr(&gemm.b);
+    let weight = outputs.element(weight.as_load().expect("a rewritten load is a load"));
+    let k = [space::without(&gemm.k, &[input]), vec![wide_input]].concat();
+    let b =
+        pack::packed(planner, &weight.guarded(own_input, input.extent).load(), &k, weights_type)?;
+
+    let stores = gemm.stores_proof_against_false_nan();
+    Ok(Some(Gemm {
+        stores: outputs.stores(&stores),
+        acc: outputs.expr(&gemm.acc),
+        a: inputs.expr(&gemm.a),
+        b,
+        batch: [space::without(&gemm.batch, &[group]), vec![wide_group]].concat(),
+        n: vec![wide_output],
+        k,
+        ..gemm.clone()
+    }))
+}
+
+/// The axes of the groups and of one's input and output channels, and how many groups to join.
+fn narrow_groups(gemm: &Gemm) -> Option<([Axis; 3], i64)> {
+    let (&[output], Some(_)) = (&gemm.n[..], gemm.b.as_load()) else { return None };
+    let channels = gemm.a.as_load()?.dim_indices();
+    let mut pairs = gemm.batch.iter().flat_map(|&g| gemm.k.iter().map(move |&k| (g, k)));
+    let (group, input) = pairs.find(|&(g, k)| channels.contains(&(g * k.extent + k)))?;
+    let most = WIDE_GROUP / input.extent.max(output.extent);
+    let count = (2..=most).rev().find(|count| group.extent % count == 0)?;
+    Some(([group, input, output], count))
+}

@@ -1,0 +1,183 @@
+//! A GEMM whose M, N and K each run over any number of axes.
+
+use std::ops::Range;
+
+use crate::codegen::{Axis, Combine, Element, Expr, Kind, Op, Rewrite, Store};
+use crate::desc::DataType;
+use crate::kernels::space;
+use crate::kernels::tile::scheduler::Schedule;
+
+const ROW_CLASSES: [i64; 3] = [64, 256, 512];
+
+/// Stores of `acc`, which stands for `a[batch, m, k] * b[batch, k, n]` summed over `k`.
+/// Each list of axes is outermost first, and the first store is contiguous along `n` if any.
+#[derive(Clone)]
+pub struct Gemm {
+    pub stores: Vec<Store>,
+    pub acc: Expr,
+    pub acc_type: DataType,
+    pub a: Expr,
+    pub b: Expr,
+    pub batch: Vec<Axis>,
+    pub m: Vec<Axis>,
+    pub n: Vec<Axis>,
+    pub k: Vec<Axis>,
+}
+
+impl Gemm {
+    pub fn find(stores: &[Store]) -> Option<Self> {
+        let [dot] = space::reduces(stores).try_into().ok()?;
+        let reduce = dot.as_reduce().filter(|reduce| reduce.is_dot)?;
+        let operands = reduce.term.operands_of(Op::Combine(Combine::Product))?;
+        let dst = &stores[0].element;
+        let axes = space::ordered(&dst.axes(), dst);
+        if stores.iter().any(|store| store.element.axes() != dst.axes()) {
+            return None;
+        }
+        let only_in = |own: &Expr, other: &Expr| -> Vec<Axis> {
+            let is_own = |axis: &Axis| own.axes().contains(axis) && !other.axes().contains(axis);
+            axes.iter().copied().filter(is_own).collect()
+        };
+        let (mut a, mut b) = (operands[0].clone(), operands[1].clone());
+        let innermost =
+            |own, other| only_in(own, other).last().map(|&axis| space::stride(dst, axis));
+        // A vector, which has no axis of its own, comes first.
+        match (innermost(&a, &b), innermost(&b, &a)) {
+            (None, None) => return None,
+            (Some(first), second) if second.is_none_or(|it| first < it) => (a, b) = (b, a),
+            _ => {}
+        }
+        let (m, n) = (only_in(&a, &b), only_in(&b, &a));
+        let batch = space::without(&space::without(&axes, &m), &n);
+        let loads = space::loads(&Expr::nodes([&a, &b]));
+        let is_read_along_k =
+            |load: &&Element| reduce.axes.iter().any(|&k| space::stride(load, k) == 1);
+        let k = space::ordered(&reduce.axes, loads.iter().find(is_read_along_k).or(loads.first())?);
+        let acc_type = dot.kind().data_type(space::real_type(stores));
+        // The kernel supplies it, so the stores need not know what becomes of the operands.
+        let acc = Expr::supplied(dot.kind(), &axes);
+        let stores = Rewrite::default().replace(&dot, acc.clone()).stores(stores);
+        Some(Self { stores, acc, acc_type, a, b, batch, m, n, k })
+    }
+
+    /// M, N and K.
+    pub fn dims(&self) -> [i64; 3] {
+        [&self.m, &self.n, &self.k].map(|axes| Axis::volume(axes))
+    }
+
+    pub fn outputs(&self) -> f64 {
+        [&self.batch, &self.m, &self.n].map(|axes| Axis::volume(axes) as f64).iter().product()
+    }
+
+    pub fn dst_bits(&self) -> i64 {
+        self.stores[0].element.data_type.bits()
+    }
+
+    /// Whether its N or K comes with each execution. Its kernels are then compiled inside that call, so
+    /// it makes do with a few tiles, each in at most two forms: for whole words, and for any shape.
+    pub fn is_open(&self) -> bool {
+        [&self.m, &self.n, &self.k].iter().any(|axes| Axis::any_open(axes))
+    }
+
+    /// `counts` are the tiles along M, N and K.
+    pub fn schedule(&self, [tiles_m, tiles_n, k_tiles]: [i64; 3], splits: i64) -> Schedule {
+        let split = Axis::open_if(splits > 1 && self.is_open(), splits);
+        let batch = Axis::open_if(Axis::any_open(&self.batch), Axis::volume(&self.batch));
+        Schedule { split, batch, tiles_m, tiles_n, k_tiles, raster_m: 16 }
+    }
+
+    /// The same GEMM, with `a` and `b` exchanged.
+    pub fn transposed(self) -> Self {
+        Self { a: self.b, b: self.a, m: self.n, n: self.m, ..self }
+    }
+
+    pub fn class_of_rows(&self) -> Option<i64> {
+        ROW_CLASSES.into_iter().find(|&class| Axis::volume(&self.m) <= class && !self.is_open())
+    }
+
+    /// The GEMM to price in this one's place. A model meets every small count of rows, and
+    /// must not compile a kernel for each: so those of one class get the same choice.
+    pub fn with_class_of_rows(&self) -> Self {
+        match self.class_of_rows() {
+            Some(class) => Self { m: vec![Axis::new(class)], ..self.clone() },
+            None => self.clone(),
+        }
+    }
+
+    /// How many tiles past the last a kernel is told that M and N may go. It then guards the last even
+    /// where that is whole, so that all the shapes of a class, or of an open GEMM, share one source.
+    pub fn spare_tiles(&self) -> [i64; 2] {
+        [self.class_of_rows().is_some() || self.is_open(), self.is_open()].map(i64::from)
+    }
+
+    /// The same GEMM over as few axes as its tensors' layouts allow.
+    pub fn simplified(&self) -> Self {
+        let mut elements = space::elements(&self.stores);
+        elements.retain(|element| element.axes() == self.stores[0].element.axes());
+        elements.extend([&self.a, &self.b].into_iter().filter_map(Expr::as_load).cloned());
+        let are_one = |&&[outer, inner]: &&[Axis; 2]| {
+            elements.iter().all(|element| {
+                let steps = element.offset.step(outer).zip(element.offset.step(inner));
+                steps.is_some_and(|(far, near)| far == near * inner.extent)
+                    && !element.is_checked_along(outer)
+                    && !element.is_checked_along(inner)
+            })
+        };
+        let lists = [&self.batch, &self.m, &self.n, &self.k];
+        let pairs: Vec<[Axis; 2]> =
+            lists.iter().flat_map(|axes| axes.windows(2).map(|pair| [pair[0], pair[1]])).collect();
+        match pairs.iter().find(are_one) {
+            Some(&[outer, inner]) => self.merged(outer, inner).simplified(),
+            None => self.clone(),
+        }
+    }
+
+    /// The same GEMM, with the neighbours `outer` and `inner` of one list as one axis.
+    fn merged(&self, outer: Axis, inner: Axis) -> Self {
+        let both = Axis::open_if(outer.is_open || inner.is_open, outer.extent * inner.extent);
+        self.rewritten(&[outer, inner], both, 0)
+    }
+
+    /// The part of the GEMM where `axis` is in `range`.
+    pub fn over(&self, axis: Axis, range: Range<i64>) -> Self {
+        self.rewritten(&[axis], Axis::new(range.end - range.start), range.start)
+    }
+
+    /// The GEMM with `new` in the place of the neighbours `old`, which it walks from `start` on.
+    fn rewritten(&self, old: &[Axis], new: Axis, start: i64) -> Self {
+        let mut rewrite = Rewrite::default().walk(old, new + start);
+        let list = |axes: &[Axis]| -> Vec<Axis> {
+            let kept = axes.iter().filter(|axis| !old[1..].contains(axis));
+            kept.map(|&axis| if axis == old[0] { new } else { axis }).collect()
+        };
+        Self {
+            stores: rewrite.stores(&self.stores),
+            acc: rewrite.expr(&self.acc),
+            acc_type: self.acc_type,
+            a: rewrite.expr(&self.a),
+            b: rewrite.expr(&self.b),
+            batch: list(&self.batch),
+            m: list(&self.m),
+            n: list(&self.n),
+            k: list(&self.k),
+        }
+    }
+
+    /// The stores, for a kernel that adds terms of its own, such as some whose weights are zero.
+    /// Those turn an infinity into NaN, so a sum that is NaN is made again from its true terms.
+    pub fn stores_proof_against_false_nan(&self) -> Vec<Store> {
+        let Self { stores, acc, a, b, k, .. } = self;
+        if acc.kind() != Kind::Real {
+            return stores.clone();
+        }
+        let term = Axis::new(Axis::volume(k));
+        let terms = Rewrite::default().walk(k, term).expr(&(a * b));
+        let repaired = terms.sum_unless(term, &acc.is_number(), acc);
+        Rewrite::default().replace(acc, repaired).stores(stores)
+    }
+
+    /// The same GEMM, with its accumulators stored as they are.
+    pub fn stored_in(&self, place: &Element) -> Self {
+        Self { stores: vec![place.store(&self.acc)], ..self.clone() }
+    }
+}

@@ -1,0 +1,28 @@
+//! What makes a GEMM one of small M.
+
+use crate::codegen::Axis;
+use crate::error::Result;
+use crate::kernels::candidates::decline_unless;
+use crate::kernels::gemm::Gemm;
+use crate::kernels::tile::scheduler::Schedule;
+
+/// A smaller matrix would leave most of a work-group idle.
+const MIN_N: i64 = 16;
+const MIN_K: i64 = 256;
+
+/// The GEMM with its large matrix as B. It declines if there is none.
+pub fn oriented(gemm: &Gemm) -> Result<Gemm> {
+    let gemm = gemm.simplified();
+    let is_tall = Axis::volume(&gemm.m) > Axis::volume(&gemm.n) && !gemm.is_open();
+    let gemm = if is_tall { gemm.transposed() } else { gemm };
+    let [m, n, k] = gemm.dims();
+    decline_unless!(n >= MIN_N.max(2 * m), "N is {n}, which is not large beside an M of {m}");
+    decline_unless!(k >= MIN_K, "K is {k}, and it needs {MIN_K}");
+    decline_unless!(gemm.k.len() == 1, "K runs over a window");
+    Ok(gemm)
+}
+
+/// An open GEMM's results always go through scratch, so that one kernel serves any count of splits.
+pub fn schedule(gemm: &Gemm, counts: [i64; 3], splits: i64) -> Schedule {
+    Schedule { split: Axis::open_if(gemm.is_open(), splits), ..gemm.schedule(counts, splits) }
+}

@@ -1,0 +1,41 @@
+//! What memory must move for a GEMM, whichever kernel makes it.
+
+use super::Gemm;
+use crate::codegen::{Axis, Expr};
+use crate::device::Device;
+use crate::kernels::cost::{self, Cycles};
+use crate::kernels::space;
+
+#[derive(Clone, Copy)]
+pub struct Traffic {
+    /// The row count at which a matrix with few rows is priced: the same for all counts of a class.
+    pub class: Option<i64>,
+    input_bytes: f64,
+    /// In elements.
+    pub outputs: f64,
+}
+
+impl Traffic {
+    pub fn of(gemm: &Gemm) -> Self {
+        let is_matrix = [&gemm.m, &gemm.n, &gemm.k].iter().all(|axes| axes.len() == 1);
+        let (class, rows) = (gemm.class_of_rows().filter(|_| is_matrix), Axis::volume(&gemm.m));
+        let growth = class.unwrap_or(rows) as f64 / rows as f64;
+        let [a, b] = [&gemm.a, &gemm.b].map(|operand| {
+            space::loads(&Expr::nodes([operand])).iter().map(cost::bytes).sum::<f64>()
+        });
+        Self { class, input_bytes: growth * a + b, outputs: growth * gemm.outputs() }
+    }
+
+    /// Where each result has `dst_bits`.
+    pub fn cycles(&self, dst_bits: i64, device: &Device) -> Cycles {
+        device.memory_cycles(self.input_bytes + self.outputs * dst_bits as f64 / 8.0)
+    }
+}
+
+/// How many cache lines a row of 128 bytes takes. One that does not start a line mostly takes two.
+pub fn lines_per_row(operand: &Expr) -> f64 {
+    let Some(element) = operand.as_load() else { return 1.0 };
+    let mut strides =
+        element.offset.terms().iter().map(|term| term.1).filter(|&stride| stride != 1);
+    if strides.all(|stride| stride % (1024 / element.data_type.bits()) == 0) { 1.0 } else { 1.8 }
+}

@@ -1,0 +1,48 @@
+//! A map's stores, and how its inputs lie beside them.
+
+use crate::codegen::{Axis, Element, Expr, Store};
+use crate::device::Tier;
+use crate::kernels::space;
+
+/// Along a shorter side, neighbouring work-items share cache lines without any help.
+const MIN_SIDE: i64 = 9;
+
+pub struct Map {
+    pub stores: Vec<Store>,
+    pub crossing: Option<Crossing>,
+}
+
+/// An input of the output's size that is contiguous along `y`, while the output is along `x`.
+pub struct Crossing {
+    pub load: Expr,
+    pub src: Element,
+    pub x: Vec<Axis>,
+    pub y: Vec<Axis>,
+}
+
+impl Map {
+    pub fn new(stores: Vec<Store>, tier: Tier) -> Self {
+        if tier == Tier::General {
+            return Self { stores, crossing: None };
+        }
+        let stores = space::split_at_blocks(&stores);
+        let dst = &stores[0].element;
+        let axes = space::ordered(&dst.axes(), dst);
+        let crossing = |load: &Expr| {
+            let src = load.as_load().filter(|_| load.axes() == dst.axes())?;
+            let src_axes = space::ordered(&axes, src);
+            let x = &axes[axes.iter().position(|axis| Some(axis) == src_axes.last())? + 1..];
+            let y = &src_axes[src_axes.iter().rposition(|axis| x.contains(axis))? + 1..];
+            let is_square = Axis::volume(x).min(Axis::volume(y)) >= MIN_SIDE;
+            is_square.then(|| Crossing {
+                load: load.clone(),
+                src: src.clone(),
+                x: x.to_vec(),
+                y: y.to_vec(),
+            })
+        };
+        let crossing =
+            Expr::nodes(stores.iter().map(|store| &store.value)).iter().find_map(crossing);
+        Self { stores, crossing }
+    }
+}

@@ -1,0 +1,27 @@
+// Accumulators, as a matrix unit spreads them over the lanes of a warp.
+
+// Generated from the unit's layout: where a lane's accumulator `i` is among the warp's rows and columns.
+INLINE uint accumulator_row(uint lane, uint i);
+INLINE uint accumulator_column(uint lane, uint i);
+
+// Accumulators that are neighbours in a row, and in a lane.
+typedef struct __attribute__((aligned(ACC_NEIGHBOURS * sizeof(acc_t)))) { acc_t at[ACC_NEIGHBOURS]; } Neighbours;
+
+// Writes a warp's accumulators out as rows, `pitch` apart, for an epilogue that works on vectors.
+INLINE void stage_accumulators(__local acc_t *rows, const uint pitch, const acc_t *acc, const uint count) {
+    UNROLL for (uint i = 0; i < count; i += ACC_NEIGHBOURS) {
+        __local Neighbours *const to = (__local Neighbours *)(rows + accumulator_row(lane_id(), i) * pitch + accumulator_column(lane_id(), i));
+        EACH(e, ACC_NEIGHBOURS) to->at[e] = acc[i + e];
+    }
+}
+
+// These two give their result to each of the ROW_LANES neighbouring lanes that share a row.
+INLINE float max_over_row(float own) {
+    UNROLL for (uint distance = 1; distance < ROW_LANES; distance *= 2) own = max_real(own, as_float(shuffle_xor(as_uint(own), distance)));
+    return own;
+}
+
+INLINE float sum_over_row(float own) {
+    UNROLL for (uint distance = 1; distance < ROW_LANES; distance *= 2) own += as_float(shuffle_xor(as_uint(own), distance));
+    return own;
+}
