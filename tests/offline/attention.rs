@@ -7,7 +7,7 @@ use dnnl::ops::attention::{Attention, Matrices, Weights};
 use dnnl::ops::partition::{Call, Chain, Home, Operand, Partition, Stage, Term};
 use dnnl::ops::{Problem, Propagation};
 
-use super::problems::{h100, other_gpu, plan};
+use super::problems::{cpu, h100, other_gpu, plan};
 use super::{assemble, compilers, steps};
 
 #[derive(Clone, Copy)]
@@ -15,14 +15,21 @@ enum Score {
     Scaled,
     Causal,
     Masked,
+    /// A sliding window's test, which picks the mask where it holds.
+    Window,
     /// Masked scores of two products, and no softmax.
     Gradient,
 }
 
 /// Eight key heads, with four query heads for each.
-fn attention([queries, keys, size]: [i64; 3], data_type: DataType, score: Score) -> Problem {
+fn attention(dims: [i64; 3], data_type: DataType, score: Score) -> Problem {
+    grouped(4, dims, data_type, score)
+}
+
+fn grouped(group: i64, dims: [i64; 3], data_type: DataType, score: Score) -> Problem {
+    let [queries, keys, size] = dims;
     let desc = |dims: [i64; 4]| MemoryDesc::row_major(&dims, data_type).unwrap();
-    let (of_queries, of_keys) = ([8, 4, queries, size], [8, 1, keys, size]);
+    let (of_queries, of_keys) = ([8, group, queries, size], [8, 1, keys, size]);
     let is_gradient = matches!(score, Score::Gradient);
     let adds_mask = is_gradient || matches!(score, Score::Masked);
     let of_mask = if adds_mask { [1, 1, queries, keys] } else { [1; 4] };
@@ -53,16 +60,19 @@ fn attention([queries, keys, size]: [i64; 3], data_type: DataType, score: Score)
             terms.extend(guarded(10, 9, 7, 0.0));
             terms.push(Term::Rounded(data_type, 12));
         }
-        Score::Causal => terms.extend([
+        Score::Causal | Score::Window => terms.extend([
             Term::Position([1, 0].into_iter().collect()),
             Term::Position([0, 1].into_iter().collect()),
             Term::Binary(Ge, [4, 5]),
-            Term::Select { condition: 6, then: 3, otherwise: 2 },
+            match score {
+                Score::Causal => Term::Select { condition: 6, then: 3, otherwise: 2 },
+                _ => Term::Select { condition: 6, then: 2, otherwise: 3 },
+            },
         ]),
     }
     let attention = Attention {
         products: vec![[query, key]; 1 + usize::from(is_gradient)],
-        scores: matrices(desc([8, 4, queries, keys]).dims, terms),
+        scores: matrices(desc([8, group, queries, keys]).dims, terms),
         weights: if is_gradient { Weights::Scores } else { Weights::Softmax { inf_as_zero: true } },
         values,
         operand_type: data_type,
@@ -119,6 +129,14 @@ fn a_growing_cache_compiles_nothing() {
             let problems = lengths.map(|keys| ("a cache", attention([1, keys, 128], F16, score)));
             assert_eq!(steps(problems, &device, "attention:").len(), 1, "on {}", device.name);
         }
+    }
+}
+
+/// With one query and one key, the score varies along no axis, and so looks like a mask's constant.
+#[test]
+fn a_lone_score_is_not_taken_for_its_mask() {
+    for device in [h100(), other_gpu(), cpu()] {
+        steps([("one token", grouped(1, [1, 1, 64], F16, Score::Window))], &device, "attention:");
     }
 }
 

@@ -77,9 +77,12 @@ impl Attention {
         [vec![self.query], space::without(&self.heads, &self.batch())].concat()
     }
 
-    /// Whether `value` is the same for all rows and keys of a batch.
+    /// Whether `value` is the same for all rows and keys of a batch, and known before any score.
     pub fn is_uniform(&self, value: &Expr) -> bool {
+        // With one row and one key, a raw score varies along neither.
+        let is_raw = |node: &Expr| self.products.iter().any(|product| product.raw == *node);
         !value.varies_along(&[self.rows(), vec![self.key]].concat())
+            && !Expr::nodes([value]).iter().any(is_raw)
     }
 
     /// Declines what no fused kernel takes.
