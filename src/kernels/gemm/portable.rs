@@ -45,7 +45,7 @@ struct Tiled<'p> {
 pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> {
     let (target, planner) = (candidates.target(), candidates.planner());
     decline_unless!(target.device.is_gpu, "the device is not a GPU");
-    decline_unless!(!gemm.m.is_empty(), "M is 1");
+    decline_unless!(!gemm.m.is_empty(), "an operand is a vector");
     let mut tiles = Vec::from(TILES);
     tiles.retain(|tile| tile.fits(target, gemm.acc_type.bits() / 8));
     let (alike, moves_words) = (gemm.with_class_of_rows(), loaders::moves_words(gemm, target));

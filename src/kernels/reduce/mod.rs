@@ -48,7 +48,7 @@ fn offer<'p>(reduction: &'p Reduction, candidates: &mut Candidates<'p>) -> Resul
     let (stages, terms) = (reduction.stages.len(), Axis::volume(&reduction.terms));
     decline_unless!(
         stages <= MAX_STAGES,
-        "it has {stages} passes over a row, and takes {MAX_STAGES} at most"
+        "a row needs {stages} passes, and it makes {MAX_STAGES} at most"
     );
     let cycles = planner.target.device.streaming_cycles(&reduction.stores());
     let mut offer = |reduction: &Reduction, teams| {
@@ -59,8 +59,9 @@ fn offer<'p>(reduction: &'p Reduction, candidates: &mut Candidates<'p>) -> Resul
         let teams = Teams::with_columns(reduction, &planner);
         return offer(
             reduction,
-            teams
-                .ok_or_else(|| unsupported!("a team cannot hold a row and its columns' totals"))?,
+            teams.ok_or_else(|| {
+                unsupported!("its rows are too long or strided to reduce with the columns")
+            })?,
         );
     }
     let spread = reduction.spread();
@@ -75,7 +76,7 @@ fn offer<'p>(reduction: &'p Reduction, candidates: &mut Candidates<'p>) -> Resul
     let is_short = terms <= SHORT_ROW || teams.size == 1;
     let shares_long_rows_kernel = teams.has_open_size() && !reduction.adds_partial_sums();
     let is_worth_a_team = !is_short || !reduction.term_stores.is_empty() || shares_long_rows_kernel;
-    decline_unless!(is_worth_a_team, "a work-item is better off alone with its {terms} terms");
+    decline_unless!(is_worth_a_team, "rows of {terms} terms are faster with one work-item each");
     if spread.is_none() && !split::is_needed(teams, &planner) {
         return offer(whole, teams);
     }

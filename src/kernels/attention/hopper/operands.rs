@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::attention::tiles::{Tiles, in_vectors};
 use crate::kernels::attention::{Attention, Product};
+use crate::kernels::candidates::decline_unless;
 use crate::kernels::space::ceil_div;
 use crate::kernels::tile::copy;
 use crate::kernels::tile::nvidia::tma::TensorMap;
@@ -31,11 +32,17 @@ impl Operands {
         let map = |planner: &mut Planner, operand: &Expr, along: Axis| -> Result<_> {
             let map =
                 |it: &Element| TensorMap::new(it, &[(along, BLOCK), (key, block)], &[key], None);
-            let map = match in_chunks(planner, operand, along, data_type).and_then(map) {
-                None if may_pack => map(&packed(planner, operand, along, data_type)?),
-                map => map,
-            };
-            map.ok_or_else(|| unsupported!("keys and values are not {data_type} in aligned rows, and too few rows share them to repay packing"))
+            if let Some(map) = in_chunks(planner, operand, along, data_type).and_then(map) {
+                return Ok(map);
+            }
+            decline_unless!(operand.varies_along(&[key]), "it needs two or more distinct keys");
+            decline_unless!(
+                may_pack,
+                "keys or values would need packing into aligned rows of {data_type}, which pays \
+                 from {MIN_ROWS_TO_PACK} queries on"
+            );
+            map(&packed(planner, operand, along, data_type)?)
+                .ok_or_else(|| unsupported!("no tensor map describes its keys or values"))
         };
         let mut products = Vec::new();
         for Product { query, key, depth, .. } in &attention.products {

@@ -50,8 +50,9 @@ pub fn offer<'p>(cell: &'p Cell, candidates: &mut Candidates<'p>) -> Result<()> 
     let (target, planner) = (candidates.target(), candidates.planner());
     let gemm = Gemm::find(std::slice::from_ref(&cell.gates))
         .filter(|it| it.n == cell.n && it.k.len() == 1);
-    let gemm =
-        gemm.ok_or_else(|| unsupported!("its GEMM does not have both gates and channels along N"))?;
+    let gemm = gemm.ok_or_else(|| {
+        unsupported!("its GEMM needs gates and channels along N, and one axis along K")
+    })?;
     let types = pack::operand_types(&gemm, planner.precision)?;
     let is_ready =
         |(operand, data_type)| operands::has_rows(&planner, operand, data_type, gemm.k[0]);

@@ -37,7 +37,7 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     let choices = Choice::all(&planner, &gemm);
     decline_unless!(
         has_unpacked || !choices.is_empty(),
-        "TMA has no boxes for its operands' windows"
+        "no tensor map describes its operands' strides and windows"
     );
     choices.iter().for_each(|choice| candidates.offer(&planner, choice.cycles, choice.clone()));
     let Some(best) = Choice::best_of(&choices).filter(|_| !gemm.is_open()) else { return Ok(()) };

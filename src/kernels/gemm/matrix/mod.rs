@@ -31,7 +31,7 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     operands::check_shape(gemm)?;
     decline_unless!(
         !gemm.is_open() || target.tier == Tier::Mma,
-        "with run-time dims, one matrix unit serves all shapes"
+        "with run-time dims, only the fastest tier's kernels are compiled"
     );
     let gemm = operands::prepared(&mut planner, gemm)?;
     let stride = |axes: &[Axis]| space::stride(&gemm.stores[0].element, axes[axes.len() - 1]);

@@ -31,7 +31,9 @@ pub fn operand_types(gemm: &Gemm, precision: Precision) -> Result<[DataType; 2]>
             _ => None,
         };
         let bytes = byte(types[0]).zip(byte(types[1])).map(<[_; 2]>::from);
-        return bytes.ok_or_else(|| unsupported!("{a} by {b} is not a product of bytes"));
+        return bytes.ok_or_else(|| {
+            unsupported!("it multiplies integers only as plain bytes, not {a} by {b}")
+        });
     }
     // fp8 is converted too: its own instructions sum with fewer bits than f32 has.
     let is_narrow = |data_type: DataType| data_type.bits() <= 8 && data_type != E8m0;

@@ -77,18 +77,18 @@ pub fn prepared_as(planner: &mut Planner, gemm: &Gemm, types: [DataType; 2]) -> 
     Ok(gemm.simplified())
 }
 
-/// Below these, tensor cores gain an open GEMM less than packing costs, and its boxes take other forms.
+/// Below these, packing costs an open GEMM more than tensor cores gain, and its boxes vary in form.
 const MIN_OPEN_DIMS: [i64; 3] = [2, 16, 128];
 const MIN_OPEN_WORK: f64 = (1 << 24) as f64;
 
 /// Declines a GEMM that should be left to other kernels, whatever its types.
 pub fn check_shape(gemm: &Gemm) -> Result<()> {
-    decline_unless!(!gemm.m.is_empty(), "M is 1");
+    decline_unless!(!gemm.m.is_empty(), "an operand is a vector");
     let is_thin = gemm.dims().iter().zip(MIN_OPEN_DIMS).any(|(&dim, min)| dim < min);
     let is_large = !is_thin && gemm.outputs() * Axis::volume(&gemm.k) as f64 >= MIN_OPEN_WORK;
     decline_unless!(
         !gemm.is_open() || is_large,
-        "with run-time dims, so little work does not repay a compile"
+        "with run-time dims, a GEMM this small or thin does not repay a compile"
     );
     Ok(())
 }

@@ -81,25 +81,31 @@ impl Streamed {
         let [wide, _] = pack::operand_types(&stored, planner.precision)?;
         decline_unless!(wide.bits() == 16, "it multiplies 16-bit types, and this is {wide}");
         let max_m = if own.bits() <= 8 { MAX_QUANTIZED_M } else { TILE_M };
-        decline_unless!(m <= max_m, "M is {m}, and it takes {max_m} at most with {own} weights");
+        decline_unless!(
+            m <= max_m,
+            "the short side is {m}, and it takes {max_m} at most with {own} weights"
+        );
         if own.bits() > 8 {
             decline_unless!(own == wide, "it does not convert {own} to {wide}");
             decline_unless!(
                 m == 1 || k.extent >= MIN_PLAIN_K,
-                "K is {}, and it needs {MIN_PLAIN_K}",
+                "K is {}, and it needs at least {MIN_PLAIN_K}",
                 k.extent
             );
         }
         let granule = chunk_width(own).max(16);
         decline_unless!(
             group % granule == 0,
-            "groups of {group} along K are not a multiple of {granule}"
+            "its quantization groups are {group} long, which is not a multiple of {granule}"
         );
         decline_unless!(
             has_rows_along(&weights.element, k, planner),
-            "B does not lie in aligned rows along K"
+            "the weights do not lie in aligned rows along K"
         );
-        decline_unless!(pack::can_pack(&gemm.a, k), "A could not be packed");
+        decline_unless!(
+            pack::can_pack(&gemm.a, k),
+            "packing the short operand would repeat its elements"
+        );
         let mma = Mma::new(planner.target, Tier::Mma, [wide; 2])?;
 
         // Taking off a zero point takes one infinity from another.

@@ -36,21 +36,24 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     decline_unless!(target.device.is_gpu, "the device is not a GPU");
     let gemm = oriented(gemm)?;
     let ([m, n, k], [_, b], is_open) = (gemm.dims(), Loader::both(&gemm), gemm.is_open());
-    decline_unless!(m <= MAX_M, "M is {m}, and it takes {MAX_M} at most");
+    decline_unless!(m <= MAX_M, "the short side is {m}, and it takes {MAX_M} at most");
     let types = pack::operand_types(&gemm, planner.precision);
     let suits_unit = target.tier <= Tier::Mma
         && m > 1
         && operands::check_shape(&gemm).is_ok()
         && types.is_ok_and(|[_, b]| b == operands::data_type(&gemm.b));
-    decline_unless!(!suits_unit, "a matrix unit takes B as it is stored");
+    decline_unless!(!suits_unit, "a matrix unit can read these weights as they are stored");
     let tile_m =
         [1, 4].into_iter().find(|&rows| m <= rows && !(is_open && rows == 1)).unwrap_or(MAX_M);
     let is_plain = gemm.b.as_load().is_some();
     decline_unless!(
         !(is_plain && is_open && tile_m == MAX_M),
-        "with run-time dims, it takes 4 rows at most"
+        "with run-time dims, it takes a short side of 4 at most"
     );
-    decline_unless!(!(is_plain && tile_m == 1 && b.is_k_major), "each column is a plain reduction");
+    decline_unless!(
+        !(is_plain && tile_m == 1 && b.is_k_major),
+        "a GEMV with K innermost is faster as a reduction"
+    );
 
     let (width, group_size) = (b.full_width(), planner.group_size(128));
     let (item, items_k) = match b.is_k_major {

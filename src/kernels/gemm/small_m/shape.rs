@@ -16,8 +16,10 @@ pub fn oriented(gemm: &Gemm) -> Result<Gemm> {
     let is_tall = Axis::volume(&gemm.m) > Axis::volume(&gemm.n) && !gemm.is_open();
     let gemm = if is_tall { gemm.transposed() } else { gemm };
     let [m, n, k] = gemm.dims();
-    decline_unless!(n >= MIN_N.max(2 * m), "N is {n}, which is not large beside an M of {m}");
-    decline_unless!(k >= MIN_K, "K is {k}, and it needs {MIN_K}");
+    // A reason cannot name M or N, which may have changed places.
+    let min = MIN_N.max(2 * m);
+    decline_unless!(n >= min, "one side is {m}, so the other must be at least {min}, and is {n}");
+    decline_unless!(k >= MIN_K, "K is {k}, and it needs at least {MIN_K}");
     decline_unless!(gemm.k.len() == 1, "K runs over a window");
     Ok(gemm)
 }

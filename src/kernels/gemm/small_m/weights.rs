@@ -17,11 +17,17 @@ impl Weights {
             Node::Dequantize(dequantize) => dequantize.clone(),
             _ => Dequantize { value: b.clone(), zero_point: None, scale: None },
         };
-        let element =
-            dequantize.value.as_load().ok_or_else(|| unsupported!("B is computed"))?.clone();
+        let element = dequantize
+            .value
+            .as_load()
+            .ok_or_else(|| unsupported!("the weights are computed, not loaded"))?
+            .clone();
         let has_one_load =
             |value| Expr::nodes([value]).iter().filter_map(Expr::as_load).count() == 1;
-        decline_unless!(dequantize.parameters().all(has_one_load), "B's scales are computed");
+        decline_unless!(
+            dequantize.parameters().all(has_one_load),
+            "a scale or zero point of the weights is computed, not loaded"
+        );
         Ok(Self { element, dequantize })
     }
 
