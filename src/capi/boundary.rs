@@ -1,5 +1,4 @@
 //! The one home of panics, statuses, null checks and the last error's sentence.
-//!
 //! A failing call leaves its outputs alone: take them with [`out`] first, and write them last.
 
 use std::{
@@ -49,7 +48,6 @@ pub fn boundary_or<T>(fallback: T, body: impl FnOnce() -> Result<T>) -> T {
 }
 
 /// A whole entry point that makes a handle: checks `handle`, runs `body` and boxes its value.
-///
 /// # Safety
 /// `handle` is null or writable.
 pub unsafe fn create<T>(
@@ -66,7 +64,6 @@ pub unsafe fn create<T>(
 }
 
 /// A whole entry point that destroys a handle. Destroying null succeeds.
-///
 /// # Safety
 /// `handle` is null or a box that nobody uses again.
 pub unsafe fn destroy<T>(handle: *mut T) -> dnnl_status_t {
@@ -86,7 +83,6 @@ pub fn last_error() -> *const c_char {
 }
 
 /// An input that must be there.
-///
 /// # Safety
 /// `pointer` is null or readable for `'a`.
 pub unsafe fn arg<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
@@ -95,7 +91,6 @@ pub unsafe fn arg<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
 }
 
 /// An object that the call changes.
-///
 /// # Safety
 /// `pointer` is null or the only way to its object for `'a`.
 pub unsafe fn arg_mut<'a, T>(pointer: *mut T, name: &str) -> Result<&'a mut T> {
@@ -104,7 +99,6 @@ pub unsafe fn arg_mut<'a, T>(pointer: *mut T, name: &str) -> Result<&'a mut T> {
 }
 
 /// A copy of an input for which null means the default, such as attributes or an absent tensor.
-///
 /// # Safety
 /// `pointer` is null or readable.
 pub unsafe fn optional<T: Clone + Default>(pointer: *const T) -> T {
@@ -113,7 +107,6 @@ pub unsafe fn optional<T: Clone + Default>(pointer: *const T) -> T {
 }
 
 /// An output that must be there.
-///
 /// # Safety
 /// `pointer` is null or writable for `'a`.
 pub unsafe fn out<'a, T>(pointer: *mut T, name: &str) -> Result<&'a mut MaybeUninit<T>> {
@@ -122,7 +115,6 @@ pub unsafe fn out<'a, T>(pointer: *mut T, name: &str) -> Result<&'a mut MaybeUni
 }
 
 /// Writes an output that the caller may decline with null.
-///
 /// # Safety
 /// `pointer` is null or writable.
 pub unsafe fn write_optional<T>(pointer: *mut T, value: T) {
@@ -133,7 +125,6 @@ pub unsafe fn write_optional<T>(pointer: *mut T, value: T) {
 }
 
 /// An input array, which may be null only when it is empty.
-///
 /// # Safety
 /// `pointer` is null or has `count` elements that are readable for `'a`.
 pub unsafe fn slice<'a, T>(
@@ -141,9 +132,9 @@ pub unsafe fn slice<'a, T>(
     count: impl TryInto<usize> + Display + Copy,
     name: &str,
 ) -> Result<&'a [T]> {
-    let most = MAX_ARRAY_BYTES / size_of::<T>();
-    match count.try_into().ok().filter(|&length| length <= most) {
-        None => Err(invalid!("{name} has {count} elements, but 0 to {most} are allowed")),
+    let max = MAX_ARRAY_BYTES / size_of::<T>();
+    match count.try_into().ok().filter(|&length| length <= max) {
+        None => Err(invalid!("{name} has {count} elements, but 0 to {max} are allowed")),
         Some(0) => Ok(&[]),
         Some(_) if pointer.is_null() => Err(null(name)),
         // SAFETY: the caller's contract, above.
@@ -152,7 +143,6 @@ pub unsafe fn slice<'a, T>(
 }
 
 /// The first `count` entries of a `dnnl_dims_t`. Callers often pass a shorter array.
-///
 /// # Safety
 /// `pointer` is null or has `count` readable elements.
 pub unsafe fn dims(
@@ -167,7 +157,6 @@ pub unsafe fn dims(
 }
 
 /// As [`dims`], for an array that the caller may leave out.
-///
 /// # Safety
 /// `pointer` is null or has `count` readable elements.
 pub unsafe fn optional_dims(

@@ -24,7 +24,7 @@ impl Element {
             .then(|| vector.extent * bits / 32)
     }
 
-    /// The whole vector of up to 16 bytes along `vector` that this is in, and its fixed place there.
+    /// The whole vector along `vector`, of up to 16 bytes, that holds this, and its place there.
     fn span_around(&self, vector: Axis, target: Target) -> Option<(Element, i64)> {
         let (mut indices, blocking) = (self.dim_indices(), &self.tensor.blocking);
         let dim = blocking.strides.iter().rposition(|&stride| stride == 1)?;

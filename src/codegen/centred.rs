@@ -10,7 +10,7 @@ impl About {
         Expr::op(Op::Term(self), Kind::Real, [value.clone(), centre.clone()])
     }
 
-    /// The centre that [`About::recentred`] starts from, of `count` values with this maximum or sum.
+    /// The centre that [`About::recentred`] starts from: of `count` values with this max or sum.
     pub fn centre(self, anchor: Expr, count: Expr) -> Expr {
         Expr::op(Op::Centre(self), Kind::Real, [anchor, count])
     }

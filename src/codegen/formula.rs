@@ -27,7 +27,7 @@ pub struct Formula<'s, 'a> {
     lines: Vec<String>,
 }
 
-/// The start of a loop of `e` up to `count`. One of a single round is left out, which compiles sooner.
+/// The start of a loop of `e` up to `count`. A single round has none, which compiles sooner.
 pub(super) fn each(count: i64) -> String {
     if count == 1 { String::new() } else { format!("EACH(e, {count}) ") }
 }
@@ -283,11 +283,11 @@ impl Formula<'_, '_> {
         let (min, max) = index.range();
         self.source.reach(min);
         self.source.reach(max);
-        let mut parts = Vec::new();
+        let mut summands = Vec::new();
         match index.constant() {
             0 => {}
-            1 => parts.push("1u".to_string()),
-            constant => parts.push(self.source.integer(index, constant)),
+            1 => summands.push("1u".to_string()),
+            constant => summands.push(self.source.integer(index, constant)),
         }
         // The vector's axis comes last, so that its elements share the rest. Among open axes,
         // the way in which the sum was built must leave no trace.
@@ -303,14 +303,14 @@ impl Formula<'_, '_> {
         for (position, (atom, factor)) in terms {
             // An open axis may have a stride of 1 just because an inner dim is 1.
             let (is_open, atom) = (atom.is_open(), self.atom(atom));
-            parts.push(match factor {
+            summands.push(match factor {
                 1 if !is_open => atom,
                 _ => {
                     format!("{atom} * {}", self.source.integer((index.terms(), position), *factor))
                 }
             });
         }
-        if parts.is_empty() { "0u".to_string() } else { format!("({})", parts.join(" + ")) }
+        if summands.is_empty() { "0u".to_string() } else { format!("({})", summands.join(" + ")) }
     }
 
     fn atom(&mut self, atom: &Atom) -> String {

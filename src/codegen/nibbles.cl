@@ -1,4 +1,5 @@
-// Stores of 4-bit elements. The other half of a byte may be another work-item's, or another stream's.
+// Stores of 4-bit elements. The other half of a byte may be another work-item's, or another
+// stream's.
 
 // OpenCL has no atomics on bytes, so this takes the aligned word around the byte, and changes only
 // the element's own bits there.

@@ -83,7 +83,7 @@ fn arithmetic(kind: Kind, a: &str, operator: char, b: &str) -> String {
     }
 }
 
-/// The file that has a type's conversions, unless the prelude does. A smaller source compiles sooner.
+/// The file with a type's conversions, unless the prelude has them. Less source compiles sooner.
 pub(super) fn type_library(data_type: DataType) -> Option<&'static str> {
     (data_type.bits() <= 8).then(|| match Kind::of(data_type) {
         Kind::Real => include_str!("small_floats.cl"),

@@ -1,6 +1,6 @@
 //! Reaches Hopper's own instructions through a driver that compiles OpenCL C for plain `sm_90`.
 //!
-//! Kernels write those instructions behind [`MASK`], a PTX comment, so that the driver accepts them.
+//! Kernels write them behind [`MASK`], a PTX comment, so that the driver accepts them.
 
 use crate::error::{Error, Result};
 

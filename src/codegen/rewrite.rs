@@ -122,7 +122,7 @@ impl Rewrite {
         all
     }
 
-    /// A reduce over axes that are walked is left over the axes that walk them, and takes no
+    /// A reduction over axes that are walked is left over the axes that walk them, and takes no
     /// terms from past their end. It must reduce all of them, or none. Its `free` axes stay so.
     fn reduce(&mut self, reduce: &Reduce, free: &[Axis]) -> Reduce {
         let (mut axes, free) = (self.walking(&reduce.axes), self.walking(free));

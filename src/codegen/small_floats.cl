@@ -1,5 +1,5 @@
-// As types.cl, for floats of 8 bits or fewer. Their subnormals are handled apart, since a device may
-// flush f32's.
+// As types.cl, for floats of 8 bits or fewer. Their subnormals are handled apart, since a device
+// may flush f32's.
 
 INLINE float power_of_two(int exponent) { return as_float((exponent + 127) << 23); }
 

@@ -31,7 +31,8 @@ impl View {
         Self { slot, data_type, dims: dims.iter().copied().collect(), offset: 0, blocking }
     }
 
-    /// The element with one index for each dim. Outside the dims, it reads as zero and drops writes.
+    /// The element with one index for each dim. Outside the dims, it reads as zero and drops
+    /// writes.
     pub fn at<I: Into<Index>>(&self, indices: impl IntoIterator<Item = I>) -> Element {
         let indices: Vec<Index> = indices.into_iter().map(Into::into).collect();
         assert_eq!(indices.len(), self.dims.len(), "one index for each dim");
@@ -69,7 +70,7 @@ impl Bound {
         min >= 0 && max < self.extent
     }
 
-    /// The same condition without the axes that cannot change it, such as that within a vector.
+    /// The same condition without the axes that cannot change it, such as a vector's own.
     pub(super) fn coarsened(self) -> Self {
         let factors = self.index.terms().iter().map(|term| term.1).filter(|&factor| factor != 1);
         let size = factors.fold(self.extent, gcd).max(1);

@@ -39,25 +39,26 @@ pub struct Instruction {
     pub name: &'static str,
 }
 
-/// Where each lane's accumulators are. A lane's number, and an accumulator's among those of its lane,
-/// are each cut into digits, lowest first, and every digit is a step down or along.
+/// Where each lane's accumulators are. A lane's number, and an accumulator's among those of its
+/// lane, are each cut into digits, lowest first, and each digit moves down the rows or along the
+/// columns.
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
     pub lanes: &'static [Mode],
-    /// The last one has no end: further fragments follow along the rows.
+    /// The last mode has no end: further fragments follow along the rows.
     pub values: &'static [Mode],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
-    /// A digit of `count` values, each `step` rows further.
+    /// A digit of `count` values, `stride` rows apart.
     Rows {
         count: i64,
-        step: i64,
+        stride: i64,
     },
     Columns {
         count: i64,
-        step: i64,
+        stride: i64,
     },
 }
 
@@ -73,11 +74,11 @@ const fn row(a: DataType, b: DataType, name: &'static str) -> Instruction {
 
 /// A lane has two neighbouring columns of every eight, in two rows that are eight apart.
 const NVIDIA_ACCUMULATORS: Layout = Layout {
-    lanes: &[Mode::Columns { count: 4, step: 2 }, Mode::Rows { count: 8, step: 1 }],
+    lanes: &[Mode::Columns { count: 4, stride: 2 }, Mode::Rows { count: 8, stride: 1 }],
     values: &[
-        Mode::Columns { count: 2, step: 1 },
-        Mode::Rows { count: 2, step: 8 },
-        Mode::Columns { count: 2, step: 8 },
+        Mode::Columns { count: 2, stride: 1 },
+        Mode::Rows { count: 2, stride: 8 },
+        Mode::Columns { count: 2, stride: 8 },
     ],
 };
 
@@ -121,7 +122,7 @@ pub(super) const WGMMA: MatrixUnit = MatrixUnit {
     ],
     accumulators: NVIDIA_ACCUMULATORS,
     multiply_adds: 2048.0,
-    // Before CUDA 12.5, a tensor map that is written on the device takes its strides in other units.
+    // Before CUDA 12.5, a tensor map that is written on the device has its strides in other units.
     first_driver: 555,
     local_bytes: Some(227 << 10),
 };

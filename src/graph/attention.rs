@@ -14,11 +14,11 @@ const MAX_AFTER: usize = 6;
 
 /// Ops are named by their positions.
 pub struct Pattern {
-    /// The products that make scores, and the pointwise ops that follow from them.
+    /// The MatMuls that make scores, and the pointwise ops that follow from them.
     pub scores: BTreeSet<usize>,
-    /// In the forward pass: the softmax, then the ops on the way to the last product.
+    /// In the forward pass: the softmax, then the ops on the way to the last MatMul.
     pub weights: Vec<usize>,
-    /// The products of weights and values.
+    /// The MatMuls of weights and values.
     pub mixers: Vec<usize>,
     /// Marks the gradient of the mask as an output.
     ends: Vec<usize>,
@@ -29,7 +29,7 @@ pub fn find(dag: &Dag, anchor: usize) -> Option<Vec<usize>> {
     Pattern::find(dag, anchor).map(|pattern| pattern.partition(dag))
 }
 
-fn is_product(dag: &Dag, position: usize) -> bool {
+fn is_matmul(dag: &Dag, position: usize) -> bool {
     dag.ops[position].kind == OpKind::MatMul && dag.ops[position].inputs.len() == 2
 }
 
@@ -51,17 +51,17 @@ fn sole_reader(dag: &Dag, position: usize) -> Option<usize> {
     (first.id == id && others.iter().all(|other| other.id != id)).then_some(reader)
 }
 
-/// Adds to `scores` what follows from `product`, and to `exits` the other ops that read those.
+/// Adds to `scores` what follows from `matmul`, and to `exits` the other ops that read those.
 fn spread(
     dag: &Dag,
-    product: usize,
+    matmul: usize,
     scores: &mut BTreeSet<usize>,
     exits: &mut BTreeSet<usize>,
 ) -> Option<()> {
-    let mut waiting = vec![product];
+    let mut waiting = vec![matmul];
     while let Some(position) = waiting.pop() {
         if scores.insert(position) {
-            // Many products may lead to one tensor with many readers.
+            // Many MatMuls may lead to one tensor with many readers.
             dag.successors(position).nth(MAX_SCORE_OPS).is_none().then_some(())?;
             let (inner, outer): (Vec<_>, Vec<_>) =
                 dag.successors(position).partition(|&next| is_pointwise(dag, next));
@@ -77,7 +77,7 @@ impl Pattern {
     /// The pattern in which `anchor` makes scores.
     pub fn find(dag: &Dag, anchor: usize) -> Option<Self> {
         let (mut scores, mut exits) = (BTreeSet::new(), BTreeSet::new());
-        is_product(dag, anchor).then(|| spread(dag, anchor, &mut scores, &mut exits))??;
+        is_matmul(dag, anchor).then(|| spread(dag, anchor, &mut scores, &mut exits))??;
         let pattern = match Vec::from_iter(exits.iter().copied())[..] {
             [softmax] if dag.ops[softmax].kind == OpKind::SoftMax => {
                 Self::forward(dag, scores, softmax)
@@ -86,7 +86,7 @@ impl Pattern {
         }?;
         let takes_weights = |&mixer: &usize| {
             let is_made = |input| pattern.makes(dag, dag.ops[mixer].input(input));
-            is_product(dag, mixer) && is_made(0) && !is_made(1)
+            is_matmul(dag, mixer) && is_made(0) && !is_made(1)
         };
         let fits =
             dag.side_tensors(pattern.scores.iter().chain(&pattern.weights)) < MAX_SIDE_TENSORS;
@@ -103,7 +103,7 @@ impl Pattern {
         (!dag.ops[next].flag(Attribute::TransposeA)).then_some(pattern)
     }
 
-    /// The weights come from one product, and their gradient from another.
+    /// The weights come from one MatMul, and their gradient from another.
     fn backward(
         dag: &Dag,
         mut scores: BTreeSet<usize>,
@@ -112,7 +112,7 @@ impl Pattern {
         let origin = |mut id: usize| {
             for _ in 0..MAX_SCORE_OPS {
                 match dag.producer(id)? {
-                    position if is_product(dag, position) => return Some(position),
+                    position if is_matmul(dag, position) => return Some(position),
                     position if is_pointwise(dag, position) => id = dag.ops[position].input(0),
                     _ => break,
                 }
@@ -121,15 +121,14 @@ impl Pattern {
         };
         let joins = scores.iter().map(|&it| &dag.ops[it]).filter(|op| op.kind == OpKind::Multiply);
         let mut origins = joins.flat_map(|op| &op.inputs).filter_map(|input| origin(input.id));
-        let other =
-            origins.find(|product| !scores.contains(product) && !exits.contains(product))?;
+        let other = origins.find(|matmul| !scores.contains(matmul) && !exits.contains(matmul))?;
         spread(dag, other, &mut scores, &mut exits)?;
         let (ends, mixers): (Vec<_>, Vec<_>) =
             exits.into_iter().partition(|&it| dag.ops[it].kind == OpKind::End);
         let has_exp = scores.iter().any(|&it| dag.ops[it].kind == OpKind::Exp);
         let is_apart = |&it: &usize| {
             let reads_own = |id| dag.producer(id).is_some_and(|maker| scores.contains(&maker));
-            !is_product(dag, it) || !dag.ops[it].inputs.iter().any(|input| reads_own(input.id))
+            !is_matmul(dag, it) || !dag.ops[it].inputs.iter().any(|input| reads_own(input.id))
         };
         (has_exp && scores.iter().all(is_apart) && !mixers.is_empty()).then(|| Self {
             scores,
@@ -155,7 +154,7 @@ impl Pattern {
             converts(kind) || (is_backward && backward_kinds.contains(&kind))
         };
         let mut waiting = Vec::from_iter(members.iter().copied());
-        let most = members.len() + MAX_BEFORE;
+        let max = members.len() + MAX_BEFORE;
         while let Some(position) = waiting.pop() {
             let (op, is_sum) = (&dag.ops[position], dag.ops[position].kind == OpKind::ReduceSum);
             let kinds = [if is_sum { OpKind::Multiply } else { OpKind::ReduceSum }];
@@ -166,7 +165,7 @@ impl Pattern {
                 if is_private
                     && is_start
                     && belongs(producer, &kinds)
-                    && members.len() < most
+                    && members.len() < max
                     && dag.has_room(&members, producer)
                     && members.insert(producer)
                 {

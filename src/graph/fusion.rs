@@ -71,11 +71,11 @@ impl Groups<'_> {
         }
         ops.truncate(closed);
         // Each op that is added is itself looked behind.
-        let (mut next, most) = (0, ops.len() + dag.ops[seed].inputs.len() + MAX_FOLLOWERS);
+        let (mut next, max) = (0, ops.len() + dag.ops[seed].inputs.len() + MAX_FOLLOWERS);
         while let Some(&op) = ops.get(next) {
             let feeders = dag.ops[op].inputs.iter().filter_map(|input| self.feeder(input.id));
             for feeder in feeders {
-                if !ops.contains(&feeder) && ops.len() < most && dag.has_room(&ops, feeder) {
+                if !ops.contains(&feeder) && ops.len() < max && dag.has_room(&ops, feeder) {
                     ops.push(feeder);
                 }
             }
@@ -105,19 +105,19 @@ impl Groups<'_> {
         Some(reader)
     }
 
-    /// Joins two products of one src, of which one gates the other, with the product after them.
+    /// Joins two MatMuls of one src, of which one gates the other, with the MatMul after them.
     fn join_gated_mlp(&mut self, gate: usize) {
         let ops = &self.dag.ops;
-        let is_product = |&op: &usize| ops[op].kind == OpKind::MatMul;
+        let is_matmul = |&op: &usize| ops[op].kind == OpKind::MatMul;
         let find = || {
-            let gated = self.sole_reader(Some(gate).filter(is_product)?)?;
-            let is_twin = |op: &usize| is_product(op) && ops[*op].input(0) == ops[gate].input(0);
+            let gated = self.sole_reader(Some(gate).filter(is_matmul)?)?;
+            let is_twin = |op: &usize| is_matmul(op) && ops[*op].input(0) == ops[gate].input(0);
             let up = self.members[self.owner[gated]?].first().copied().filter(is_twin)?;
-            let down = self.sole_reader(up).filter(is_product)?;
-            let products = |op: usize| {
-                self.members[self.owner[op].unwrap_or(0)].iter().filter(|it| is_product(it)).count()
+            let down = self.sole_reader(up).filter(is_matmul)?;
+            let matmuls = |op: usize| {
+                self.members[self.owner[op].unwrap_or(0)].iter().filter(|it| is_matmul(it)).count()
             };
-            [gate, up, down].into_iter().all(|op| products(op) == 1).then_some([up, down])
+            [gate, up, down].into_iter().all(|op| matmuls(op) == 1).then_some([up, down])
         };
         for other in find().into_iter().flatten() {
             let (Some(from), Some(to)) = (self.owner[other], self.owner[gate]) else { continue };

@@ -78,21 +78,15 @@ impl Op {
     }
 
     /// A value for each of `count` spatial dims. An empty list means `usual`, if there is one.
-    fn spatial(
-        &self,
-        name: Attribute,
-        count: usize,
-        least: i64,
-        usual: Option<i64>,
-    ) -> Result<Dims> {
+    fn spatial(&self, name: Attribute, count: usize, min: i64, usual: Option<i64>) -> Result<Dims> {
         let values = match (self.ints(name), usual) {
             ([], Some(usual)) => return to_dims(&vec![usual; count]),
             (values, _) => values,
         };
-        let is_in_range = values.iter().all(|value| (least..=i32::MAX.into()).contains(value));
+        let is_in_range = values.iter().all(|value| (min..=i32::MAX.into()).contains(value));
         require!(
             values.len() == count && is_in_range,
-            "{name} is {values:?}, but must be {count} numbers from {least} to {}",
+            "{name} is {values:?}, but must be {count} numbers from {min} to {}",
             i32::MAX
         )?;
         to_dims(values)

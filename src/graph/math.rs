@@ -2,7 +2,7 @@
 
 use crate::desc::FpmathMode;
 
-/// What the factors of products may be rounded to.
+/// What the operands of GEMMs may be rounded to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Math {
     pub mode: FpmathMode,

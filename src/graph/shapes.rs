@@ -232,12 +232,12 @@ impl Op {
     }
 
     /// A MatMul never transposes a vector.
-    pub(super) fn is_transposed_factor(&self, index: usize) -> bool {
+    pub(super) fn is_transposed_operand(&self, index: usize) -> bool {
         self.flag([TransposeA, TransposeB][index]) && self.dims(index).len() > 1
     }
 
-    /// The dims of a MatMul's dst, with a dim of 1 for each factor that is a vector.
-    pub(super) fn product_dims(&self) -> Result<Dims> {
+    /// The dims of a MatMul's dst, with a dim of 1 for each operand that is a vector.
+    pub(super) fn matmul_dims(&self) -> Result<Dims> {
         let sides = |index| -> Result<(Dims, Dims)> {
             let mut batch = self.dims(index);
             require!(!batch.is_empty(), "input {index} is a scalar")?;
@@ -245,7 +245,7 @@ impl Op {
                 batch.insert(index, 1);
             }
             let mut sides = batch.split_off(batch.len() - 2);
-            if self.is_transposed_factor(index) {
+            if self.is_transposed_operand(index) {
                 sides.reverse();
             }
             Ok((batch, sides))
@@ -262,7 +262,7 @@ impl Op {
     }
 
     fn infer_matmul(&self) -> Result<Dims> {
-        let mut dims = self.product_dims()?;
+        let mut dims = self.matmul_dims()?;
         if self.inputs.len() > 2 {
             require_broadcasts(&self.dims(2), &dims)?;
         }

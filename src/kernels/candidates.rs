@@ -1,4 +1,4 @@
-//! How a kernel is chosen: each offers priced candidates or says why not, and the cheapest is emitted.
+//! Each kernel offers candidates with their costs, or says why not. The cheapest is emitted.
 
 use super::Planner;
 use super::cost::Cycles;
@@ -99,7 +99,7 @@ impl<'p> Candidates<'p> {
         }
     }
 
-    /// Offers `steps` that are all other kernels' work, at the sum of their prices.
+    /// Offers `steps` that are all other kernels' work, at the sum of their costs.
     pub fn offer_steps(
         &mut self,
         name: &'static str,
@@ -128,7 +128,7 @@ impl<'p> Candidates<'p> {
     }
 }
 
-/// Lower for a candidate that is preferred sooner, and lower for its whole name than for a beginning.
+/// Lower for a name that is preferred sooner. A whole name comes before a prefix.
 fn rank(name: &str, preferred: &[String]) -> usize {
     let position = preferred.iter().position(|start| name.starts_with(start));
     position.map_or(usize::MAX, |at| 2 * at + usize::from(name != preferred[at]))
@@ -154,7 +154,7 @@ impl Planner<'_> {
         };
         prepared.label = name;
         candidate.emit(&mut prepared)?;
-        // Its price covers the steps that follow its own too.
+        // Its cost covers the steps that follow its own too.
         prepared.cycles = cycles;
         self.join(prepared);
         Ok(true)

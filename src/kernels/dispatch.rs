@@ -30,7 +30,7 @@ fn dispatch(planner: &mut Planner, stores: Vec<Store>) -> Result<()> {
 /// their own: each result would be used once, and no other kind of reduction is waiting.
 fn reductions_to_store_first(stores: &[Store]) -> Option<Vec<Expr>> {
     let spaces: Vec<Vec<Axis>> = stores.iter().map(|store| store.element.axes()).collect();
-    let mut all = space::reduces(stores);
+    let mut all = space::reductions(stores);
     all.retain(|reduce| spaces.iter().any(|axes| space::within(reduce.axes(), axes)));
     let first = all.first()?.clone();
     let shape = |expr: &Expr| (expr.axes().to_vec(), expr.as_reduce().map(|it| it.axes.clone()));

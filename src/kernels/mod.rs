@@ -1,4 +1,4 @@
-//! The kernel families: `.cl` files beside the Rust that offers, prices and sizes them.
+//! The kernel families: `.cl` files beside the Rust that sizes them and estimates their costs.
 //!
 //! | Family | Runs stores whose values have |
 //! |---|---|

@@ -68,7 +68,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// A planner for steps that may follow these. They do only if they are given to [`Planner::join`].
+    /// A planner for steps that follow these, if it is then given to [`Planner::join`].
     pub(super) fn fork(&self) -> Self {
         Self {
             precision: self.precision,
@@ -146,11 +146,11 @@ impl<'a> Planner<'a> {
 
     /// Makes `stores`, after all earlier steps.
     ///
-    /// A store may overwrite what is loaded at its own point, and what its reductions have read along
-    /// its own axes, as in a softmax in place. No other load may overlap a store.
+    /// A store may overwrite what is loaded at its own point, and what its reductions have read
+    /// along its own axes, as in a softmax in place. No other load may overlap a store.
     pub fn run(&mut self, stores: impl IntoIterator<Item = Store>) -> Result<()> {
         let stores = Vec::from_iter(stores.into_iter().filter(|it| !it.element.is_nowhere()));
-        for expr in space::reduces(&stores) {
+        for expr in space::reductions(&stores) {
             let whole = expr.as_reduce().filter(|reduce| reduce.count.is_none());
             whole.map_or(Ok(()), |reduce| check_terms(&[expr.axes(), &reduce.axes].concat()))?;
         }
@@ -167,8 +167,8 @@ impl<'a> Planner<'a> {
         let (axes, real) = (values[0].axes(), space::real_type(&stores));
         let known = Expr::nodes(values);
         let is_ready = |store: &Store| {
-            let reduces = space::reduces(std::slice::from_ref(store));
-            store.element.axes() == axes && reduces.iter().all(|reduce| known.contains(reduce))
+            let reductions = space::reductions(std::slice::from_ref(store));
+            store.element.axes() == axes && reductions.iter().all(|reduce| known.contains(reduce))
         };
         let (mut early, late): (Vec<_>, Vec<_>) = stores.into_iter().partition(is_ready);
         let mut rewrite = Rewrite::default();
@@ -219,6 +219,8 @@ pub(super) fn check_terms(axes: &[Axis]) -> Result<()> {
     let extents = axes.iter().map(|axis| axis.extent.max(1));
     match extents.fold(1, i64::saturating_mul) {
         ..=MAX_TERMS => Ok(()),
-        _ => Err(unsupported!("its sums have more than 2^{} terms in all", MAX_TERMS.ilog2())),
+        _ => {
+            Err(unsupported!("its reductions have more than 2^{} terms in all", MAX_TERMS.ilog2()))
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! Runs the kernels of aligned arguments on any arguments, for results that must have the same bits
 //! wherever those lie.
 //!
-//! A formula tests a vector's address, and moves it element by element if it must. TMA and `cp.async`
-//! cannot, so an unaligned argument of theirs is replaced by a copy in scratch.
+//! A formula tests a vector's address, and moves it element by element if it must. TMA and
+//! `cp.async` cannot, so an unaligned argument of theirs is replaced by a copy in scratch.
 
 use super::Planner;
 use crate::codegen::{Axis, Element, Store, View};

@@ -13,7 +13,7 @@ fn nodes(stores: &[Store]) -> Vec<Expr> {
 }
 
 /// Each reduction in `stores`, after those that it uses.
-pub fn reduces(stores: &[Store]) -> Vec<Expr> {
+pub fn reductions(stores: &[Store]) -> Vec<Expr> {
     nodes(stores).into_iter().filter(|node| node.as_reduce().is_some()).collect()
 }
 
@@ -84,7 +84,7 @@ pub fn split_at_blocks(stores: &[Store]) -> Vec<Store> {
     let mut stores = stores.to_vec();
     let is_counted =
         |reduce: &Expr| reduce.as_reduce().is_some_and(|reduce| reduce.count.is_some());
-    if reduces(&stores).iter().any(is_counted) {
+    if reductions(&stores).iter().any(is_counted) {
         return stores;
     }
     while let Some((axis, size)) = elements(&stores).iter().find_map(block) {
@@ -108,8 +108,8 @@ fn block(element: &Element) -> Option<(Axis, i64)> {
 /// 32 of the widest.
 pub fn max_width(elements: &[Element]) -> i64 {
     let volume = |element: &Element| Axis::volume(&element.axes());
-    let most = elements.iter().map(volume).max().unwrap_or(1);
-    let bits = || elements.iter().filter(|e| volume(e) == most).map(|e| e.data_type.bits());
+    let max = elements.iter().map(volume).max().unwrap_or(1);
+    let bits = || elements.iter().filter(|e| volume(e) == max).map(|e| e.data_type.bits());
     (128 / bits().min().unwrap_or(32)).min(256 / bits().max().unwrap_or(32)).min(16)
 }
 

@@ -23,6 +23,6 @@ pub fn binary(algorithm: BinaryAlgorithm, a: &Expr, b: &Expr, condition: Option<
 }
 
 /// An integer in 64 bits, so that adding to it is exact and saturates only when it is stored.
-pub fn widened(value: &Expr) -> Expr {
+pub fn extended(value: &Expr) -> Expr {
     value.to(value.kind().max(Kind::Long))
 }

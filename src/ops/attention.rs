@@ -1,5 +1,5 @@
 //! Attention, or one of its gradients: a matrix of weights times a matrix of values, where the
-//! weights are worked out from products and are never stored. Only a graph's partition has one.
+//! weights are worked out from GEMMs and are never stored. Only a graph's partition has one.
 
 use super::key_range::key_range;
 use super::softmax::STATS;
@@ -9,7 +9,7 @@ use crate::abi::dnnl_primitive_kind_t;
 use crate::codegen::{Axis, Expr, Kind};
 use crate::desc::{ArgId, arg, dims_text};
 use crate::error::Result;
-use crate::kernels::attention::{self, Product, Softmax};
+use crate::kernels::attention::{self, ScoreGemm, Softmax};
 
 pub use super::parameters::{Attention, Matrices, Weights};
 
@@ -61,18 +61,18 @@ impl Primitive for Attention {
         let axes = Axis::over(&dst.dims);
         let &[ref heads @ .., query, channel] = &axes[..] else { unreachable!("dst has matrices") };
         let (rows, key) = (&axes[..axes.len() - 1], Axis::new(self.values.sides()[0]));
-        let product = |factors: &[Matrices; 2]| {
-            let [of_query, of_key] = self.scores.oriented(factors.each_ref());
+        let gemm = |operands: &[Matrices; 2]| {
+            let [of_query, of_key] = self.scores.oriented(operands.each_ref());
             let depth = Axis::new(of_query.sides()[1]);
-            Product {
+            ScoreGemm {
                 query: of_query.at(staged, heads, [query, depth]),
                 key: of_key.at(staged, heads, [key, depth]),
                 depth,
                 raw: Expr::supplied(Kind::Real, &[rows, &[key]].concat()),
             }
         };
-        let products: Vec<Product> = self.products.iter().map(product).collect();
-        let raw: Vec<Expr> = products.iter().map(|product| product.raw.clone()).collect();
+        let gemms: Vec<ScoreGemm> = self.gemms.iter().map(gemm).collect();
+        let raw: Vec<Expr> = gemms.iter().map(|gemm| gemm.raw.clone()).collect();
         let (result, statistics) =
             (Expr::supplied(Kind::Real, &axes), [(); 3].map(|()| Expr::supplied(Kind::Real, rows)));
         let row_store = |(id, statistic): (ArgId, &Expr)| {
@@ -88,7 +88,7 @@ impl Primitive for Attention {
             query,
             channel,
             key,
-            products,
+            gemms,
             score: scores[self.scores.term].real(),
             key_range: None,
             softmax: match self.weights {

@@ -70,7 +70,7 @@ impl Primitive for Binary {
             let value = view.broadcast_at(&at).load();
             Ok(match lowering.scale(id, &at) {
                 Some(scale) => value * scale,
-                None if view.data_type == DataType::S32 => arithmetic::widened(&value),
+                None if view.data_type == DataType::S32 => arithmetic::extended(&value),
                 None => value,
             })
         };

@@ -1,7 +1,7 @@
 //! Convolution, in one to three spatial dims, and all of deconvolution but its name.
 
 use super::attributes::depthwise_position;
-use super::contraction::{self, Sliding, Tensors, bias_gradient, biased, require_equal_dims};
+use super::gemm::{self, Sliding, Tensors, bias_gradient, biased, require_equal_dims};
 use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, Propagation, Window};
 use super::{depthwise, layout};
 use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
@@ -20,7 +20,7 @@ impl Primitive for Convolution {
     }
 
     fn accepts(&self, problem: &Problem) -> Accepted {
-        let accepted = contraction::accepts(problem);
+        let accepted = gemm::accepts(problem);
         let can_fuse = accepted.post_ops && !self.algorithm.is_transposed();
         match depthwise_position(&problem.attr) {
             Some(_) if can_fuse => depthwise::accepts(accepted),

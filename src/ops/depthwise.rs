@@ -1,7 +1,7 @@
 //! The depthwise post-op: a second convolution, which reads the first one's result from scratch.
 
 use super::attributes::depthwise_position;
-use super::contraction::{Sliding, Tensors, biased};
+use super::gemm::{Sliding, Tensors, biased};
 use super::{Accepted, Lowering, Problem, Usage, Window, describe, layout};
 use crate::codegen::{Expr, Index};
 use crate::desc::{ArgId, DataType, MemoryDesc, PostOp, arg};

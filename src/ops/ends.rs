@@ -93,8 +93,8 @@ pub fn hinted(problem: &Problem, id: ArgId) -> Option<&MemoryDesc> {
 }
 
 pub fn require_rank(problem: &Problem, id: ArgId, ranks: RangeInclusive<usize>) -> Result<()> {
-    let (rank, least, most) = (problem.required(id)?.rank(), ranks.start(), ranks.end());
-    let wanted = || if least == most { least.to_string() } else { format!("{least} to {most}") };
+    let (rank, min, max) = (problem.required(id)?.rank(), ranks.start(), ranks.end());
+    let wanted = || if min == max { min.to_string() } else { format!("{min} to {max}") };
     require!(ranks.contains(&rank), "{} has {rank} dims, not {}", arg::name(id), wanted())
 }
 

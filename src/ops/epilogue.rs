@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::arithmetic::{binary, widened};
+use super::arithmetic::{binary, extended};
 use super::attributes::{depthwise_position, result_id};
 use super::{Lowering, Usage, random};
 use crate::codegen::{Element, Expr, Index, Store};
@@ -53,7 +53,7 @@ impl Lowering<'_> {
         if let Some(scale) = self.scale(id, at) {
             value = value / scale;
         }
-        self.zero_point(id, at).into_iter().fold(value, |value, shift| widened(&value) + shift)
+        self.zero_point(id, at).into_iter().fold(value, |value, shift| extended(&value) + shift)
     }
 
     /// Applies the post-ops at `positions`. A sum adds what `place` holds.
@@ -76,9 +76,9 @@ impl Lowering<'_> {
                     let data_type = if is_own { place.data_type } else { data_type };
                     let mut old = Element { data_type, ..place.clone() }.load();
                     if zero_point != 0 {
-                        old = widened(&old) - zero_point;
+                        old = extended(&old) - zero_point;
                     }
-                    if scale.0 == 1.0 { widened(&value) + old } else { value + old * scale.0 }
+                    if scale.0 == 1.0 { extended(&value) + old } else { value + old * scale.0 }
                 }
                 PostOp::Eltwise { algorithm, alpha, beta } => {
                     value.eltwise(algorithm, alpha.0, beta.0)

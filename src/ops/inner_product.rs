@@ -1,8 +1,6 @@
 //! Inner product: each of dst's channels weighs the whole of one sample.
 
-use super::contraction::{
-    self, Factor, Tensors, bias_gradient, biased, product, require_equal_dims,
-};
+use super::gemm::{self, GemmOperand, Tensors, bias_gradient, biased, dot, require_equal_dims};
 use super::{
     Accepted, Fields, Lowering, Primitive, Problem, Propagation, indices, layout, spatial_letters,
 };
@@ -20,7 +18,7 @@ impl Primitive for InnerProduct {
     }
 
     fn accepts(&self, problem: &Problem) -> Accepted {
-        contraction::accepts(problem)
+        gemm::accepts(problem)
     }
 
     fn resolve(&mut self, problem: &mut Problem) -> Result<()> {
@@ -60,16 +58,16 @@ impl Primitive for InnerProduct {
         let features = Axis::over(&src.dims[1..]);
         let row = |first: Axis| indices(&[&[first], &features[..]].concat());
         let (src_at, weights_at, dst_at) = (row(sample), row(channel), indices(&[sample, channel]));
-        let [src_factor, weights, dst] =
+        let [src_operand, weights, dst] =
             [(ids.src, &src_at), (ids.weights, &weights_at), (ids.dst, &dst_at)]
-                .map(|(id, at)| Factor::of(lowering, id, at));
+                .map(|(id, at)| GemmOperand::of(lowering, id, at));
         match lowering.problem.propagation {
             Propagation::BackwardData => {
-                let sum = product(lowering, dst?, weights?, &[channel])?;
+                let sum = dot(lowering, dst?, weights?, &[channel])?;
                 lowering.run_result(sum, &src_at)
             }
             Propagation::BackwardWeights => {
-                let sum = product(lowering, dst?, src_factor?, &[sample])?;
+                let sum = dot(lowering, dst?, src_operand?, &[sample])?;
                 let store = lowering.rounded(ids.weights, &weights_at, sum)?;
                 lowering.run([store])?;
                 bias_gradient(lowering)
@@ -77,7 +75,7 @@ impl Primitive for InnerProduct {
             _ => {
                 let in_memory_order = layout::order(src).into_iter().filter(|&dim| dim > 0);
                 let summed: Vec<Axis> = in_memory_order.map(|dim| features[dim - 1]).collect();
-                let sum = product(lowering, src_factor?, weights?, &summed)?;
+                let sum = dot(lowering, src_operand?, weights?, &summed)?;
                 lowering.run_result(biased(lowering, sum, ids.bias, &dst_at[1..]), &dst_at)
             }
         }

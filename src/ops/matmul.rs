@@ -1,6 +1,6 @@
 //! Matrix multiplication, over batch dims that broadcast.
 
-use super::contraction::{self, Factor, Tensors, biased, product, require_equal_dims, stored};
+use super::gemm::{self, GemmOperand, Tensors, biased, dot, require_equal_dims, stored};
 use super::{Accepted, Fields, Lowering, Primitive, Problem, describe, indices, layout, sparse};
 use crate::abi::dnnl_primitive_kind_t;
 use crate::codegen::{Axis, Expr, Index};
@@ -16,7 +16,7 @@ impl Primitive for Matmul {
     }
 
     fn accepts(&self, problem: &Problem) -> Accepted {
-        let accepted = Accepted { runtime_dims: true, ..contraction::accepts(problem) };
+        let accepted = Accepted { runtime_dims: true, ..gemm::accepts(problem) };
         match sparse::operand(problem) {
             Some(id) => Accepted { sparse: vec![id], zero_points: vec![arg::DST], ..accepted },
             None => Accepted { precomputed_reductions: vec![arg::SRC], ..accepted },
@@ -50,8 +50,8 @@ impl Primitive for Matmul {
             Some(reductions) => with_reductions(lowering, &at, depth, reductions)?,
             None => {
                 let inner = Axis::open_if(matrix[0].is_open, depth);
-                let [src, weights] = factors(lowering, &at, inner.into())?;
-                product(lowering, src, weights, &[inner])?
+                let [src, weights] = operands(lowering, &at, inner.into())?;
+                dot(lowering, src, weights, &[inner])?
             }
         };
         lowering.run_result(biased(lowering, sum, arg::BIAS, &at), &at)
@@ -118,9 +118,12 @@ fn places(problem: &Problem, at: &[Index], inner: Index) -> Result<[Vec<Index>; 
     Ok([place(arg::SRC, at.len() - 1)?, place(arg::WEIGHTS, at.len() - 2)?])
 }
 
-fn factors(lowering: &Lowering, at: &[Index], inner: Index) -> Result<[Factor; 2]> {
+fn operands(lowering: &Lowering, at: &[Index], inner: Index) -> Result<[GemmOperand; 2]> {
     let [src, weights] = places(lowering.problem, at, inner)?;
-    Ok([Factor::of(lowering, arg::SRC, &src)?, Factor::of(lowering, arg::WEIGHTS, &weights)?])
+    Ok([
+        GemmOperand::of(lowering, arg::SRC, &src)?,
+        GemmOperand::of(lowering, arg::WEIGHTS, &weights)?,
+    ])
 }
 
 /// Each reduction must lie within one group of every scale and zero point.
@@ -152,7 +155,7 @@ fn check_precomputed_reductions(problem: &Problem, rank: usize) -> Result<()> {
     Ok(())
 }
 
-/// The product without the weights' zero points, less each of those times the caller's sum of
+/// The GEMM without the weights' zero points, less each of those times the caller's sum of
 /// the src elements that it meets.
 fn with_reductions(
     lowering: &mut Lowering,
@@ -162,7 +165,7 @@ fn with_reductions(
 ) -> Result<Expr> {
     let length = reductions.group(at.len() - 1, at.len());
     let group = Axis::new(depth / length);
-    let [src, weights] = factors(lowering, at, group * length)?;
+    let [src, weights] = operands(lowering, at, group * length)?;
     let [src_at, _] = places(lowering.problem, at, group * length)?;
     let sums = lowering.shared(arg::precomputed_reductions(arg::SRC), reductions, &src_at);
     let mut term = sums.map_or(0.into(), |sums| sums.load());
@@ -173,6 +176,6 @@ fn with_reductions(
     let correction = stored(lowering, others.fold(term, |a, b| a * b).sum(&[group]))?;
 
     let inner = Axis::new(depth);
-    let [src, weights] = factors(lowering, at, inner.into())?;
-    Ok(product(lowering, src, Factor { zero_point: None, ..weights }, &[inner])? - correction)
+    let [src, weights] = operands(lowering, at, inner.into())?;
+    Ok(dot(lowering, src, GemmOperand { zero_point: None, ..weights }, &[inner])? - correction)
 }

@@ -1,5 +1,4 @@
 //! A file for each primitive: it validates, resolves `any`, and lowers to a kernel family.
-//!
 //! To add one, declare its parameters in `parameters/`, implement [`Primitive`] for them, and name
 //! it in `problem.rs` and `dispatch.rs`.
 
@@ -27,10 +26,10 @@ mod staged;
 mod window;
 
 pub mod attention;
-mod contraction;
+pub mod blas;
 pub mod convolution;
 mod depthwise;
-pub mod gemm;
+mod gemm;
 pub mod inner_product;
 pub mod matmul;
 mod sparse;
@@ -58,10 +57,10 @@ pub mod sum;
 
 pub use answer::{Answer, Role};
 pub use attributes::Accepted;
-pub use contraction::Tensors;
 pub use describe::Fields;
 pub use description::{Description, describe};
 pub use dispatch::primitive_of;
+pub use gemm::Tensors;
 pub use lowering::{Lowering, indices};
 pub use planning::plan;
 pub use primitive::Primitive;

@@ -4,7 +4,7 @@ use super::normalization::{SCALE, SHIFT};
 use super::{Operation, Problem};
 use crate::desc::{ArgId, arg};
 
-const OF_CONTRACTIONS: [ArgId; 3] = [arg::BIAS, arg::DIFF_BIAS, arg::POST_OP_DW | arg::BIAS];
+const OF_GEMMS: [ArgId; 3] = [arg::BIAS, arg::DIFF_BIAS, arg::POST_OP_DW | arg::BIAS];
 const OF_NORMALIZATIONS: [ArgId; 4] = [arg::SCALE, arg::SHIFT, arg::DIFF_SCALE, arg::DIFF_SHIFT];
 const OF_RNNS: [ArgId; 10] = [
     arg::BIAS,
@@ -23,7 +23,7 @@ impl Problem {
     pub fn is_optional(&self, id: ArgId) -> bool {
         match self.operation {
             Operation::Convolution(_) | Operation::InnerProduct(_) | Operation::Matmul(_) => {
-                OF_CONTRACTIONS.contains(&id)
+                OF_GEMMS.contains(&id)
             }
             Operation::BatchNormalization(_)
             | Operation::GroupNormalization(_)

@@ -28,11 +28,11 @@ pub fn plan(problem: &Problem, target: Target) -> Result<Plan> {
     Ok(lowering.finish())
 }
 
-/// The fpmath mode narrows f32 factors, and integer ones only where it says so. It never turns
+/// The fpmath mode narrows f32 operands, and integer ones only where it says so. It never turns
 /// one 16-bit type into the other.
 fn precision(problem: &Problem) -> Precision {
-    let factors = [arg::SRC, arg::WEIGHTS, arg::DIFF_DST].map(|id| problem.desc(id));
-    let has = |test: fn(DataType) -> bool| factors.iter().flatten().any(|it| test(it.data_type));
+    let operands = [arg::SRC, arg::WEIGHTS, arg::DIFF_DST].map(|id| problem.desc(id));
+    let has = |test: fn(DataType) -> bool| operands.iter().flatten().any(|it| test(it.data_type));
     let (has_f16, has_bf16) = (has(|it| it == DataType::F16), has(|it| it == DataType::Bf16));
     match problem.attr.fpmath {
         _ if has(|it| it == DataType::F64) => Precision::Exact,

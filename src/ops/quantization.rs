@@ -28,7 +28,7 @@ impl Lowering<'_> {
     /// An input's element, less its zero point, times its scale.
     pub fn dequantized(&self, id: ArgId, at: &[Index]) -> Result<Expr> {
         let (value, zero_point) = (self.view(id)?.at(at).load(), self.zero_point(id, at));
-        let value = if zero_point.is_some() { super::arithmetic::widened(&value) } else { value };
+        let value = if zero_point.is_some() { super::arithmetic::extended(&value) } else { value };
         Ok(value.dequantize(zero_point, self.scale(id, at)))
     }
 

@@ -1,4 +1,4 @@
-//! Reduction: folds the dims that are 1 in dst.
+//! Reduction along the dims that are 1 in dst.
 
 use super::describe::number;
 use super::ends::{self, Ends};
@@ -19,10 +19,10 @@ impl Reduction {
         match self.algorithm {
             Max => src.reduce(Combine::Max, axes),
             Min => src.reduce(Combine::Min, axes),
-            Sum => arithmetic::widened(&src).sum(axes),
+            Sum => arithmetic::extended(&src).sum(axes),
             Mul if into_integer && src.kind() != Kind::Real => integer_product(&src, axes),
             Mul => src.real().reduce(Combine::Product, axes),
-            Mean => arithmetic::widened(&src).sum(axes) / Axis::volume(axes) as f64,
+            Mean => arithmetic::extended(&src).sum(axes) / Axis::volume(axes) as f64,
             NormMax => power(powers().max(epsilon), p.recip()),
             NormSum => power(powers() + epsilon, p.recip()),
             PowerMax => powers().max(epsilon),
@@ -44,7 +44,7 @@ fn power(base: Expr, exponent: f64) -> Expr {
 /// Exact, and large enough to saturate where it would wrap.
 fn integer_product(src: &Expr, axes: &[Axis]) -> Expr {
     let [exact, rough] =
-        [arithmetic::widened(src), src.real()].map(|x| x.reduce(Combine::Product, axes));
+        [arithmetic::extended(src), src.real()].map(|x| x.reduce(Combine::Product, axes));
     let limit = 2f64.powi(62);
     let capped = rough.min(limit).max(-limit).to(Kind::Long);
     Expr::from(limit).less(rough.abs()).choose(capped, exact)
@@ -82,9 +82,10 @@ impl Primitive for Reduction {
     fn lower(&self, lowering: &mut Lowering) -> Result<()> {
         let (src, dst) = (lowering.view(arg::SRC)?, lowering.view(arg::DST)?);
         let axes = Axis::over(&src.dims);
-        let folded = ends::collapsed(&axes, &dst.dims);
-        let kept = |axis: &Axis| if folded.contains(axis) { Index::default() } else { axis.into() };
-        let value = self.reduce(src.at(&axes).load(), &folded, dst.data_type.is_integer());
+        let reduced = ends::collapsed(&axes, &dst.dims);
+        let kept =
+            |axis: &Axis| if reduced.contains(axis) { Index::default() } else { axis.into() };
+        let value = self.reduce(src.at(&axes).load(), &reduced, dst.data_type.is_integer());
         lowering.run_result(value, &axes.iter().map(kept).collect::<Vec<_>>())
     }
 

@@ -1,9 +1,8 @@
 //! Matrix multiplication with one CSR or COO operand.
-//!
 //! Entries may come in any order, and those of one place add up, in the order that they have.
 //! Indices are read through the same bounds as any others, so a wrong one reads or writes nothing.
 
-use super::contraction::{Factor, product};
+use super::gemm::{GemmOperand, dot};
 use super::{Lowering, Problem, ends, indices};
 use crate::codegen::{Axis, Combine, Element, Expr, Index, Kind, View};
 use crate::desc::{ArgId, DataType, Encoding, Format, MemoryDesc, Sparse, arg};
@@ -34,7 +33,7 @@ pub fn check(problem: &Problem) -> Result<()> {
     Ok(())
 }
 
-/// The product's element `at`.
+/// The result's element `at`.
 pub fn multiply(lowering: &mut Lowering, at: &[Index]) -> Result<Expr> {
     let entries = |id| Entries::new(id, lowering.problem.desc(id)?);
     match [arg::SRC, arg::WEIGHTS].map(entries) {
@@ -55,7 +54,7 @@ fn with_sparse_src(lowering: &mut Lowering, src: &Entries, at: &[Index]) -> Resu
     };
     lines.sum(&at[0], src.entry.extent, 1.into(), |entry| {
         let inner = Index::gather(src.columns.at([&entry]).load());
-        let weight = Factor::of(lowering, arg::WEIGHTS, &[inner.clone(), at[1].clone()])?;
+        let weight = GemmOperand::of(lowering, arg::WEIGHTS, &[inner.clone(), at[1].clone()])?;
         Ok(src.term(lowering, entry, [at[0].clone(), inner], weight))
     })
 }
@@ -83,7 +82,7 @@ fn with_sparse_weights(lowering: &mut Lowering, weights: &Entries, at: &[Index])
     let lines = Lines::sorted(lowering, &weights.columns, weights.dims[1], &is_irregular)?;
     let gathered = lines.sum(&at[1], entry.extent, is_irregular.load(), |entry| {
         let inner = Index::gather(rows.at([&entry]).load());
-        let src = Factor::of(lowering, arg::SRC, &[at[0].clone(), inner.clone()])?;
+        let src = GemmOperand::of(lowering, arg::SRC, &[at[0].clone(), inner.clone()])?;
         Ok(weights.term(lowering, entry, [inner, at[1].clone()], src))
     })?;
     let data_type = gathered.kind().data_type(ends::real_type(lowering.problem));
@@ -93,9 +92,9 @@ fn with_sparse_weights(lowering: &mut Lowering, weights: &Entries, at: &[Index])
     lowering.run([sums.store(gathered)])?;
 
     let inner = Axis::new(weights.dims[0]);
-    let src = Factor::of(lowering, arg::SRC, &[at[0].clone(), inner.into()])?;
-    let dense = Factor::new(lowering, arg::WEIGHTS, &dense, &[inner.into(), at[1].clone()]);
-    Ok(is_irregular.load().choose(sums.load(), product(lowering, src, dense, &[inner])?))
+    let src = GemmOperand::of(lowering, arg::SRC, &[at[0].clone(), inner.into()])?;
+    let dense = GemmOperand::new(lowering, arg::WEIGHTS, &dense, &[inner.into(), at[1].clone()]);
+    Ok(is_irregular.load().choose(sums.load(), dot(lowering, src, dense, &[inner])?))
 }
 
 /// Stores a value that has no axes in an s32 of its own.
@@ -112,7 +111,7 @@ fn any(holds: Expr, axes: &[Axis]) -> Expr {
 
 fn has_non_finite_src(lowering: &Lowering) -> Result<Expr> {
     let axes = Axis::over(ends::dims(lowering.problem, arg::SRC));
-    let value = Factor::of(lowering, arg::SRC, &indices(&axes))?.value();
+    let value = GemmOperand::of(lowering, arg::SRC, &indices(&axes))?.value();
     Ok(match value.kind() {
         Kind::Real => any(value.abs().less(f32::INFINITY).equals(0), &axes),
         _ => 0.into(),
@@ -175,8 +174,14 @@ impl Entries {
         any(self.values.at([self.entry + 1]).inside() * holds, &[self.entry])
     }
 
-    /// The product of an entry, which is at `place`, and the `other` factor.
-    fn term(&self, lowering: &Lowering, entry: Index, place: [Index; 2], other: Factor) -> Expr {
+    /// The product of an entry, which is at `place`, and the `other` operand.
+    fn term(
+        &self,
+        lowering: &Lowering,
+        entry: Index,
+        place: [Index; 2],
+        other: GemmOperand,
+    ) -> Expr {
         let scale = lowering.scale(self.id, &place);
         let value = scale.into_iter().fold(self.values.at([entry]).load(), |a, b| a * b);
         other.element.inside().choose(value * other.value(), 0)
@@ -206,16 +211,16 @@ impl Lines {
         Ok(Self { starts, origins: Some(sorted.origins) })
     }
 
-    /// The sum of `term` over the entries of `line`, at most `most`. Zero unless it `is_wanted`.
+    /// The sum of `term` over the entries of `line`, at most `max`. Zero unless it `is_wanted`.
     fn sum(
         &self,
         line: &Index,
-        most: i64,
+        max: i64,
         is_wanted: Expr,
         term: impl FnOnce(Index) -> Result<Expr>,
     ) -> Result<Expr> {
         let [start, end] = [0, 1].map(|next| self.starts.at([line.clone() + next]).load());
-        let step = Axis::new(most);
+        let step = Axis::new(max);
         let position = Index::gather(start.clone()) + step;
         let entry = match &self.origins {
             Some(origins) => Index::gather(origins.at([position]).load()),

@@ -40,7 +40,7 @@ impl Primitive for Sum {
         for ((id, _), scale) in sources(problem).zip(&self.scales) {
             let value = lowering.view(id)?.at(&at).load();
             terms.push(if is_exact {
-                arithmetic::widened(&value) * scale.0 as i64
+                arithmetic::extended(&value) * scale.0 as i64
             } else {
                 value * scale.0
             });
@@ -52,11 +52,11 @@ impl Primitive for Sum {
             let wide = dst.layout_for(&dst.dims, data_type)?;
             carried = Some(lowering.scratch_like(&wide)?.at(&at));
         }
-        let (mut so_far, mut parts) = (None::<Expr>, terms.chunks(SOURCES_PER_KERNEL).peekable());
-        while let Some(part) = parts.next() {
-            let part = so_far.iter().chain(part).cloned();
-            let total = part.reduce(|total, term| total + term).expect("a chunk is not empty");
-            match carried.as_ref().filter(|_| parts.peek().is_some()) {
+        let (mut so_far, mut chunks) = (None::<Expr>, terms.chunks(SOURCES_PER_KERNEL).peekable());
+        while let Some(chunk) = chunks.next() {
+            let chunk = so_far.iter().chain(chunk).cloned();
+            let total = chunk.reduce(|total, term| total + term).expect("a chunk is not empty");
+            match carried.as_ref().filter(|_| chunks.peek().is_some()) {
                 Some(place) => lowering.run([place.store(total)])?,
                 None => lowering.run_result(total, &at)?,
             }

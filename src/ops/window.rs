@@ -46,15 +46,15 @@ impl Window {
         for dim in 0..input.len() {
             let (stride, dilation) = (self.strides[dim], self.dilations[dim]);
             let (left, right) = (self.padding_left[dim], self.padding_right[dim]);
-            for (what, value, least) in [
+            for (what, value, min) in [
                 ("stride", stride, 1),
                 ("dilation", dilation, 0),
                 ("left padding", left, -MAX_STEP),
                 ("right padding", right, -MAX_STEP),
             ] {
                 require!(
-                    (least..=MAX_STEP).contains(&value),
-                    "the {what} of spatial dim {dim} is {value}, outside {least} to {MAX_STEP}"
+                    (min..=MAX_STEP).contains(&value),
+                    "the {what} of spatial dim {dim} is {value}, outside {min} to {MAX_STEP}"
                 )?;
             }
             let span = (i128::from(kernel[dim]) - 1) * i128::from(dilation + 1) + 1;

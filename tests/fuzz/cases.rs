@@ -1,5 +1,4 @@
 //! Runs seeded cases, each in a thread with little stack, and under caps on memory and time.
-//!
 //! `ANYDNN_TEST_SEED` and `ANYDNN_TEST_SCALE` choose other cases, and more of them.
 //! `ANYDNN_TEST_CASE` runs one alone, and shows what it draws.
 
@@ -35,9 +34,9 @@ static ALLOCATOR: Capped = Capped;
 // SAFETY: every call is passed on to the system's allocator.
 unsafe impl GlobalAlloc for Capped {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let (held, most) = HELD.get();
+        let (held, max) = HELD.get();
         let held = held.saturating_add_unsigned(layout.size());
-        HELD.set((held, most.max(held)));
+        HELD.set((held, max.max(held)));
         if held > HEAP_BYTES && IS_CASE.get() {
             // A failed allocation would abort before the case is named.
             thread::sleep(Duration::MAX);
@@ -47,8 +46,8 @@ unsafe impl GlobalAlloc for Capped {
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        let (held, most) = HELD.get();
-        HELD.set((held - layout.size() as isize, most));
+        let (held, max) = HELD.get();
+        HELD.set((held - layout.size() as isize, max));
         // SAFETY: the caller's contract.
         unsafe { System.dealloc(pointer, layout) }
     }

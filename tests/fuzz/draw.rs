@@ -84,8 +84,8 @@ impl Draw {
     }
 
     pub fn dims(&mut self, ranks: RangeInclusive<usize>) -> Dims {
-        let most = if self.chance(0.85) { 5.min(*ranks.end()) } else { *ranks.end() };
-        let rank = self.rng.usize(*ranks.start()..=most);
+        let max = if self.chance(0.85) { 5.min(*ranks.end()) } else { *ranks.end() };
+        let rank = self.rng.usize(*ranks.start()..=max);
         // Many large dims would be past every limit.
         (0..rank)
             .map(

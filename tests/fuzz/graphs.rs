@@ -161,11 +161,11 @@ impl Grower<'_> {
         given[0].clone()
     }
 
-    /// A run of up to `most` ops, each of one of `kinds`.
-    fn run(&mut self, kinds: &[OpKind], most: usize, mut tensor: LogicalTensor) -> LogicalTensor {
-        let most = if self.draw.chance(0.03) { 40 } else { most };
+    /// A run of up to `max` ops, each of one of `kinds`.
+    fn run(&mut self, kinds: &[OpKind], max: usize, mut tensor: LogicalTensor) -> LogicalTensor {
+        let max = if self.draw.chance(0.03) { 40 } else { max };
         let kinds = if self.draw.chance(0.2) { &[self.draw.pick(kinds)] } else { kinds };
-        for _ in 0..self.draw.rng.usize(..=most) {
+        for _ in 0..self.draw.rng.usize(..=max) {
             let kind = self.draw.pick(kinds);
             tensor = self.then(kind, &[tensor]);
         }
@@ -186,8 +186,8 @@ impl Grower<'_> {
         let ends =
             [Dequantize, DynamicDequantize, Quantize, StaticReshape, StaticTranspose, TypeCast];
         let queries = self.run(&ends, 1, queries);
-        let product = self.then(MatMul, std::slice::from_ref(&queries));
-        let mut scores = self.run(pointwise, 2, product.clone());
+        let matmul = self.then(MatMul, std::slice::from_ref(&queries));
+        let mut scores = self.run(pointwise, 2, matmul.clone());
         if self.draw.chance(0.3) {
             let positions = [(); 2].map(|()| self.then(GenIndex, std::slice::from_ref(&scores)));
             let is_kept = self.then(GreaterEqual, &positions);
@@ -197,13 +197,10 @@ impl Grower<'_> {
             let weights = self.then(SoftMax, &[scores]);
             self.run(&[Dropout, TypeCast, Quantize, Dequantize, Multiply], 1, weights)
         } else {
-            let factors = self
-                .ops
-                .iter()
-                .find(|op| op.outputs.contains(&product))
-                .map(|op| op.inputs.clone());
+            let operands =
+                self.ops.iter().find(|op| op.outputs.contains(&matmul)).map(|op| op.inputs.clone());
             let both =
-                [self.then(Exp, &[scores]), self.then(MatMul, &factors.unwrap_or(vec![queries]))];
+                [self.then(Exp, &[scores]), self.then(MatMul, &operands.unwrap_or(vec![queries]))];
             self.then(Multiply, &both)
         };
         let mixed = self.then(MatMul, &[weights]);

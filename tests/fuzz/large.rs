@@ -17,7 +17,7 @@ pub const SHAPES: [(&str, Shape); 9] = [
     ("attention between views", between_views),
     ("masks of attention", masks),
     ("sum of dequantized tensors", dequantized),
-    ("products, summed into a fan", hub),
+    ("matmuls, summed into a fan", hub),
     ("attentions into one Wildcard", gathered),
 ];
 
@@ -113,8 +113,8 @@ fn masks(ops: &mut Ops, count: usize) {
 }
 
 fn dequantized(ops: &mut Ops, count: usize) {
-    let product = ops.add(MatMul, &[SOURCE; 2]);
-    (0..count / 2).fold(product, |sum, _| ops.add_dequantized(sum));
+    let matmul = ops.add(MatMul, &[SOURCE; 2]);
+    (0..count / 2).fold(matmul, |sum, _| ops.add_dequantized(sum));
 }
 
 fn hub(ops: &mut Ops, count: usize) {

@@ -39,7 +39,7 @@ fn a_tensor_has_and_spans_at_most_2_to_the_40_elements() {
 }
 
 #[test]
-fn a_product_has_at_most_2_to_the_56_terms() {
+fn a_gemm_has_at_most_2_to_the_56_terms() {
     plan(matmul([1 << 18, 1 << 19, 1 << 19], [F32; 2], "ab")).unwrap();
     assert_refused(matmul([1 << 19; 3], [F32; 2], "ab"), "2^56");
 }

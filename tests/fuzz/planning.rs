@@ -14,8 +14,8 @@ const MAX_SOURCE_BYTES: usize = 1 << 20;
 
 /// One for each case.
 fn device(draw: &Draw) -> Device {
-    let least = Device { compute_units: 1, local_bytes: 32 << 10, ..other_gpu() };
-    let all = [h100(), h100(), h100(), nvidia((8, 6), 82), other_gpu(), cpu(), least];
+    let smallest = Device { compute_units: 1, local_bytes: 32 << 10, ..other_gpu() };
+    let all = [h100(), h100(), h100(), nvidia((8, 6), 82), other_gpu(), cpu(), smallest];
     all[draw.seed as usize % all.len()].clone()
 }
 

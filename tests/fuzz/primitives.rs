@@ -36,7 +36,7 @@ pub fn case(draw: &mut Draw, take: crate::Taker) -> bool {
 }
 
 /// The types of src, weights and dst.
-fn product_types(draw: &mut Draw) -> [DataType; 3] {
+fn gemm_types(draw: &mut Draw) -> [DataType; 3] {
     let (real, any) = (draw.pick(&[F32, Bf16, Bf16, F16]), [(); 3].map(|()| draw.data_type()));
     let narrow = draw.pick(&[S4, U4, S8, U8, F4E2m1]);
     draw.pick(&[
@@ -51,8 +51,8 @@ fn product_types(draw: &mut Draw) -> [DataType; 3] {
 }
 
 /// `dims` are of src, weights, bias and dst.
-fn contraction(draw: &mut Draw, mut problem: Problem, dims: [&[i64]; 4]) -> Result<Problem> {
-    let [src, weights, dst] = product_types(draw);
+fn gemm(draw: &mut Draw, mut problem: Problem, dims: [&[i64]; 4]) -> Result<Problem> {
+    let [src, weights, dst] = gemm_types(draw);
     let has_bias = problem.propagation != BackwardData && draw.chance(0.5);
     let tensors = Tensors::of(&problem).with_usages().into_iter().zip(dims);
     for (index, ((id, usage), dims)) in tensors.enumerate().filter(|it| it.0 != 2 || has_bias) {
@@ -69,7 +69,7 @@ fn matmul(draw: &mut Draw) -> Result<Problem> {
     let [src, weights, dst] = [(a, [m, k]), (b, [k, n]), (batch, [m, n])]
         .map(|(batch, sides)| [&batch[..], &sides].concat());
     let bias = draw.within(&dst);
-    let mut problem = contraction(
+    let mut problem = gemm(
         draw,
         Problem::new(ops::matmul::Matmul, Propagation::Undef),
         [&src, &weights, &bias, &dst],
@@ -106,7 +106,7 @@ fn window(draw: &mut Draw) -> (Window, [Vec<i64>; 3]) {
     (window, extents)
 }
 
-fn contraction_pass(draw: &mut Draw) -> Propagation {
+fn gemm_pass(draw: &mut Draw) -> Propagation {
     draw.pick(&[ForwardTraining, ForwardInference, BackwardData, BackwardWeights])
 }
 
@@ -124,15 +124,15 @@ fn convolution(draw: &mut Draw) -> Result<Problem> {
     };
     let (src, dst) = (image(inputs, src), image(outputs, dst));
     let weights = Vec::from_iter(groups.into_iter().chain([outputs, inputs]).chain(kernel));
-    let problem = Problem::new(Convolution { algorithm, window }, contraction_pass(draw));
-    contraction(draw, problem, [&src, &weights, &dst[1..2], &dst])
+    let problem = Problem::new(Convolution { algorithm, window }, gemm_pass(draw));
+    gemm(draw, problem, [&src, &weights, &dst[1..2], &dst])
 }
 
 fn inner_product(draw: &mut Draw) -> Result<Problem> {
     let (src, outputs) = (draw.dims(2..=5), draw.extent());
     let weights = [&[outputs], &src[1..]].concat();
-    let problem = Problem::new(ops::inner_product::InnerProduct, contraction_pass(draw));
-    contraction(draw, problem, [&src, &weights, &[outputs], &[src[0], outputs]])
+    let problem = Problem::new(ops::inner_product::InnerProduct, gemm_pass(draw));
+    gemm(draw, problem, [&src, &weights, &[outputs], &[src[0], outputs]])
 }
 
 fn direction(draw: &mut Draw) -> Propagation {

@@ -106,8 +106,7 @@ fn fill(draw: &mut Draw, id: ArgId, desc: &MemoryDesc) -> Tensor {
 
 fn compare(name: &str, (id, desc, got): &Tensor, (_, _, wanted): &Tensor) {
     let [got, wanted] = [got, wanted].map(|buffers| values(&buffers[0], desc.data_type));
-    let largest =
-        wanted.iter().filter(|it| it.is_finite()).fold(1.0, |most, it| it.abs().max(most));
+    let largest = wanted.iter().filter(|it| it.is_finite()).fold(1.0, |max, it| it.abs().max(max));
     let is_coarse = desc.data_type.bits() <= 8 && !desc.data_type.is_integer();
     for (at, (got, wanted)) in got.into_iter().zip(wanted).enumerate() {
         let last_place =

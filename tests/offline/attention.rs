@@ -17,7 +17,7 @@ enum Score {
     Masked,
     /// A sliding window's test, which picks the mask where it holds.
     Window,
-    /// Masked scores of two products, and no softmax.
+    /// Masked scores of two GEMMs, and no softmax.
     Gradient,
 }
 
@@ -71,7 +71,7 @@ fn grouped(group: i64, dims: [i64; 3], data_type: DataType, score: Score) -> Pro
         ]),
     }
     let attention = Attention {
-        products: vec![[query, key]; 1 + usize::from(is_gradient)],
+        gemms: vec![[query, key]; 1 + usize::from(is_gradient)],
         scores: matrices(desc([8, group, queries, keys]).dims, terms),
         weights: if is_gradient { Weights::Scores } else { Weights::Softmax { inf_as_zero: true } },
         values,

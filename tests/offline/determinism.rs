@@ -4,7 +4,7 @@ use dnnl::device::{Device, Target};
 use dnnl::ops::{self, Problem};
 use dnnl::plan::{Plan, Slot};
 
-use crate::problems::{contractions, cpu, h100, nvidia, plan, small_m};
+use crate::problems::{cpu, gemms, h100, nvidia, plan, small_m};
 use crate::streaming;
 
 /// The plans for aligned arguments and for unaligned ones.
@@ -19,7 +19,7 @@ fn plans(mut problem: Problem, device: &Device) -> [Plan; 2] {
 #[test]
 fn unaligned_arguments_add_only_copies() {
     let streaming = streaming::problems().into_iter().map(|(why, _, problem)| (why, problem));
-    let problems = Vec::from_iter(streaming.chain(contractions()).chain(small_m()));
+    let problems = Vec::from_iter(streaming.chain(gemms()).chain(small_m()));
     for device in [h100(), nvidia((8, 6), 82), cpu()] {
         for (why, problem) in problems.clone() {
             let usual = plan(problem.clone(), &device, device.best_tier());
@@ -38,15 +38,15 @@ fn unaligned_arguments_add_only_copies() {
 }
 
 #[test]
-fn tensor_cores_never_meet_an_unaligned_factor() {
+fn tensor_cores_never_meet_an_unaligned_operand() {
     for device in [h100(), nvidia((8, 6), 82)] {
-        for (why, problem) in contractions().into_iter().take(1).chain(small_m()) {
+        for (why, problem) in gemms().into_iter().take(1).chain(small_m()) {
             let [_, moved] = plans(problem, &device);
-            let factors = [dnnl::desc::arg::SRC, dnnl::desc::arg::WEIGHTS];
-            let is_factor =
-                |slot: &Slot| matches!(slot, Slot::Argument { id, .. } if factors.contains(id));
-            let products = moved.steps.iter().filter(|step| step.kernel.entry != "map");
-            assert!(!products.flat_map(|step| &step.slots).any(is_factor), "{why}");
+            let operands = [dnnl::desc::arg::SRC, dnnl::desc::arg::WEIGHTS];
+            let is_operand =
+                |slot: &Slot| matches!(slot, Slot::Argument { id, .. } if operands.contains(id));
+            let gemms = moved.steps.iter().filter(|step| step.kernel.entry != "map");
+            assert!(!gemms.flat_map(|step| &step.slots).any(is_operand), "{why}");
         }
     }
 }

@@ -42,8 +42,8 @@ fn group_normalization(data: dnnl::desc::MemoryDesc) -> Problem {
 fn reductions_leave_room_for_the_driver() {
     let layer =
         LayerNormalization { normalization: AFFINE, weights_type: F32, diff_weights_type: F32 };
-    let least = Device { local_bytes: 32 << 10, max_group_size: 1024, ..other_gpu() };
-    let (devices, mut rng) = ([nvidia((8, 6), 82), least], fastrand::Rng::with_seed(1));
+    let smallest = Device { local_bytes: 32 << 10, max_group_size: 1024, ..other_gpu() };
+    let (devices, mut rng) = ([nvidia((8, 6), 82), smallest], fastrand::Rng::with_seed(1));
     for number in 0..600 {
         let (side, device) = (8 << rng.u32(0..5), &devices[number % 2]);
         let dims = [8 << rng.u32(0..4), 64 * rng.i64(1..=16), side, side];

@@ -15,7 +15,7 @@ use std::collections::HashSet;
 use dnnl::device::{Device, Tier};
 use dnnl::ops::Problem;
 use dnnl::plan::Step;
-use problems::{contractions, h100, nvidia, other_gpu, plan, small_m};
+use problems::{gemms, h100, nvidia, other_gpu, plan, small_m};
 
 /// The steps that hold the problems' distinct kernels, each with why it is there. Every plan must
 /// have `name` in its own.
@@ -47,7 +47,7 @@ fn assemble(steps: Vec<(String, Step)>, device: &Device) {
 
 #[test]
 fn hopper_kernels_assemble_without_spills() {
-    assemble(steps(contractions(), &h100(), "hopper"), &h100());
+    assemble(steps(gemms(), &h100(), "hopper"), &h100());
     assemble(steps(small_m(), &h100(), "small_m:mma"), &h100());
 }
 
@@ -61,14 +61,14 @@ fn mma_kernels_assemble_without_spills() {
     let devices = [nvidia((8, 0), 108), nvidia((8, 6), 82), nvidia((12, 0), 170)];
     for (number, device) in devices.iter().enumerate() {
         assert_eq!(device.best_tier(), Tier::Mma);
-        assemble(steps(share(contractions(), number, devices.len()), device, "mma:"), device);
+        assemble(steps(share(gemms(), number, devices.len()), device, "mma:"), device);
         assemble(steps(share(small_m(), number, devices.len()), device, "small_m:mma"), device);
     }
 }
 
 /// A share of the portable tier's kernels, for each of `devices`.
 fn portable_steps(devices: &[&'static str]) -> Vec<(&'static str, String, Step)> {
-    let tiled = contractions().into_iter().filter(|problem| problem.0 != "few rows");
+    let tiled = gemms().into_iter().filter(|problem| problem.0 != "small M");
     let mut all = steps(tiled, &other_gpu(), "tiled");
     all.extend(steps(small_m(), &other_gpu(), "small_m:portable"));
     devices.iter().cycle().zip(all).map(|(&device, (why, step))| (device, why, step)).collect()

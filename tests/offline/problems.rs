@@ -147,7 +147,7 @@ pub fn fused(problem: Problem, bias: &[i64], algorithm: EltwiseAlgorithm) -> Pro
 }
 
 /// Each with why it is here. All of them belong on tensor cores.
-pub fn contractions() -> Vec<(&'static str, Problem)> {
+pub fn gemms() -> Vec<(&'static str, Problem)> {
     use Propagation::*;
     let forward = |shape| convolution(shape, "acdb", ForwardInference);
     let mut tf32 = matmul([2048; 3], [F32; 2], "ab");
@@ -160,7 +160,7 @@ pub fn contractions() -> Vec<(&'static str, Problem)> {
     vec![
         ("square", matmul([4096; 3], [Bf16; 2], "ab")),
         ("heavy epilogue", fused(wide, &[1, 3072], EltwiseAlgorithm::GeluErf)),
-        ("few rows", matmul([16, 6144, 4096], [Bf16; 2], "ab")),
+        ("small M", matmul([16, 6144, 4096], [Bf16; 2], "ab")),
         ("deep", matmul([256, 256, 65536], [Bf16; 2], "ab")),
         ("unaligned", matmul([2000, 2001, 2003], [Bf16; 2], "ab")),
         ("integers", matmul([2048; 3], [S8, S32], "ba")),
@@ -177,7 +177,7 @@ pub fn contractions() -> Vec<(&'static str, Problem)> {
     ]
 }
 
-/// Each with why it is here. All of them belong to the kernels for few rows.
+/// Each with why it is here. All of them belong to the small-M kernels.
 pub fn small_m() -> Vec<(&'static str, Problem)> {
     vec![
         ("int4", compressed([16, 4096, 4096], [Bf16, S4], 128, false)),

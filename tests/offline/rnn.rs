@@ -48,7 +48,7 @@ fn a_plan_does_not_grow_with_the_sequence() {
 #[test]
 fn layers_share_their_launches() {
     let plan = plan(lstm(100, Propagation::ForwardInference), &h100(), Tier::Hopper);
-    // Taken one by one, each of the 200 cells would have a product and an update.
+    // Taken one by one, each of the 200 cells would have a GEMM and an update.
     assert!(launches(&plan) < 150, "{} launches in {}", launches(&plan), plan.name);
 }
 

@@ -14,7 +14,7 @@ use dnnl::ops::{Operation, Problem, Propagation, Window};
 
 use crate::problems::{desc, h100, matmul, plan};
 
-const MOST_KERNELS: usize = 10;
+const MAX_KERNELS: usize = 10;
 
 /// A line that names the plans, if these counts of rows take too many kernels.
 fn excess(
@@ -32,7 +32,7 @@ fn excess(
         }
     }
     let count = kernels.len();
-    (count > MOST_KERNELS).then(|| format!("{why}, {tier:?}: {count} kernels, new at {news:?}\n"))
+    (count > MAX_KERNELS).then(|| format!("{why}, {tier:?}: {count} kernels, new at {news:?}\n"))
 }
 
 #[test]

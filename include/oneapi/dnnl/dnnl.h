@@ -937,7 +937,7 @@ dnnl_status_t dnnl_prelu_backward_primitive_desc_create(dnnl_primitive_desc_t *p
                                                         const_dnnl_primitive_desc_t hint_fwd_pd,
                                                         const_dnnl_primitive_attr_t attr);
 
-/// Describes a fold of src along the dims that are 1 in dst. Only the norms use `p` and `eps`.
+/// Describes a reduction of src along the dims that are 1 in dst. Only the norms use `p` and `eps`.
 DNNL_API
 dnnl_status_t dnnl_reduction_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
                                                    dnnl_engine_t engine,

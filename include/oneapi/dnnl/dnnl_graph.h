@@ -310,7 +310,7 @@ dnnl_status_t dnnl_graph_graph_create_with_fpmath_mode(dnnl_graph_graph_t *graph
 /// Destroys a graph, which may be null. Its partitions live on.
 DNNL_API dnnl_status_t dnnl_graph_graph_destroy(dnnl_graph_graph_t graph);
 
-/// Sets what the factors of products may be rounded to, until the graph is finalized.
+/// Sets what the operands of GEMMs may be rounded to, until the graph is finalized.
 DNNL_API
 dnnl_status_t dnnl_graph_graph_set_fpmath_mode(dnnl_graph_graph_t graph,
                                                dnnl_fpmath_mode_t mode,

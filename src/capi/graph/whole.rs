@@ -46,7 +46,7 @@ pub unsafe extern "C" fn dnnl_graph_graph_destroy(graph: dnnl_graph_graph_t) -> 
     unsafe { destroy(graph) }
 }
 
-/// Sets what the factors of products may be rounded to, until the graph is finalized.
+/// Sets what the operands of GEMMs may be rounded to, until the graph is finalized.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dnnl_graph_graph_set_fpmath_mode(
     graph: dnnl_graph_graph_t,

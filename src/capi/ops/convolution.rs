@@ -2,7 +2,7 @@
 
 use std::ptr::null;
 
-use super::{contraction, create_backward, create_forward, forward, tensor, window};
+use super::{create_backward, create_forward, forward, gemm_pass, tensor, window};
 use crate::abi::{dnnl_alg_kind_t, dnnl_dim_t, dnnl_prop_kind_t, dnnl_status_t};
 use crate::capi::desc::{const_dnnl_memory_desc_t, const_dnnl_primitive_attr_t};
 use crate::capi::runtime::{const_dnnl_primitive_desc_t, dnnl_engine_t, dnnl_primitive_desc_t};
@@ -25,7 +25,7 @@ unsafe fn problem(
     let problem = unsafe {
         let rank = tensor(descs[0], "src_desc or diff_src_desc")?.rank();
         let window = window(rank, strides, dilates, padding_l, padding_r)?;
-        contraction(Convolution { algorithm, window }, propagation, descs)?
+        gemm_pass(Convolution { algorithm, window }, propagation, descs)?
     };
     require!(problem.operation.name() == name, "{name}: alg_kind cannot be {algorithm}")?;
     Ok(problem)

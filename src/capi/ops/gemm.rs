@@ -9,7 +9,7 @@ use crate::desc::{ArgId, DataType, arg};
 use crate::error::Result;
 use crate::opencl::Address;
 use crate::ops::Problem;
-use crate::ops::gemm::{Gemm, Matrix};
+use crate::ops::blas::{Gemm, Matrix};
 use crate::require;
 use crate::runtime::run_on_host;
 

@@ -2,7 +2,7 @@
 
 use std::ptr::null;
 
-use super::{contraction, create_backward, create_forward, forward};
+use super::{create_backward, create_forward, forward, gemm_pass};
 use crate::abi::{dnnl_prop_kind_t, dnnl_status_t};
 use crate::capi::desc::{const_dnnl_memory_desc_t, const_dnnl_primitive_attr_t};
 use crate::capi::runtime::{const_dnnl_primitive_desc_t, dnnl_engine_t, dnnl_primitive_desc_t};
@@ -26,7 +26,7 @@ pub unsafe extern "C" fn dnnl_inner_product_forward_primitive_desc_create(
     unsafe {
         create_forward(primitive_desc, engine, attr, || {
             let descs = [src_desc, weights_desc, bias_desc, dst_desc];
-            contraction(InnerProduct, forward(prop_kind)?, descs)
+            gemm_pass(InnerProduct, forward(prop_kind)?, descs)
         })
     }
 }
@@ -46,7 +46,7 @@ pub unsafe extern "C" fn dnnl_inner_product_backward_data_primitive_desc_create(
     unsafe {
         create_backward(primitive_desc, engine, hint_fwd_pd, attr, || {
             let descs = [diff_src_desc, weights_desc, null(), diff_dst_desc];
-            contraction(InnerProduct, Propagation::BackwardData, descs)
+            gemm_pass(InnerProduct, Propagation::BackwardData, descs)
         })
     }
 }
@@ -68,7 +68,7 @@ pub unsafe extern "C" fn dnnl_inner_product_backward_weights_primitive_desc_crea
     unsafe {
         create_backward(primitive_desc, engine, hint_fwd_pd, attr, || {
             let descs = [src_desc, diff_weights_desc, diff_bias_desc, diff_dst_desc];
-            contraction(InnerProduct, Propagation::BackwardWeights, descs)
+            gemm_pass(InnerProduct, Propagation::BackwardWeights, descs)
         })
     }
 }

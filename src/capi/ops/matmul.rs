@@ -1,6 +1,6 @@
 //! The descriptor of matmul.
 
-use super::{contraction, create_forward};
+use super::{create_forward, gemm_pass};
 use crate::abi::dnnl_status_t;
 use crate::capi::desc::{const_dnnl_memory_desc_t, const_dnnl_primitive_attr_t};
 use crate::capi::runtime::{dnnl_engine_t, dnnl_primitive_desc_t};
@@ -23,7 +23,7 @@ pub unsafe extern "C" fn dnnl_matmul_primitive_desc_create(
     // SAFETY: the module's contract.
     unsafe {
         create_forward(primitive_desc, engine, attr, || {
-            contraction(Matmul, Propagation::Undef, [src_desc, weights_desc, bias_desc, dst_desc])
+            gemm_pass(Matmul, Propagation::Undef, [src_desc, weights_desc, bias_desc, dst_desc])
         })
     }
 }

@@ -34,7 +34,6 @@ use crate::ops::{Operation, Problem, Propagation, Tensors, Window};
 use crate::require;
 
 /// A whole entry point that makes the descriptor of the problem that `build` gives.
-///
 /// # Safety
 /// Each pointer is null, or valid as `dnnl.h` describes.
 unsafe fn create_forward(
@@ -52,7 +51,6 @@ unsafe fn create_forward(
 }
 
 /// As [`create_forward`], with the forward descriptor that the caller may pass as a hint.
-///
 /// # Safety
 /// Each pointer is null, or valid as `dnnl.h` describes.
 unsafe fn create_backward(
@@ -86,7 +84,6 @@ fn forward(prop_kind: dnnl_prop_kind_t) -> Result<Propagation> {
 }
 
 /// A copy of a descriptor that must be there.
-///
 /// # Safety
 /// `desc` is null or a live handle.
 unsafe fn tensor(desc: const_dnnl_memory_desc_t, name: &str) -> Result<MemoryDesc> {
@@ -96,7 +93,6 @@ unsafe fn tensor(desc: const_dnnl_memory_desc_t, name: &str) -> Result<MemoryDes
 
 /// The window over a tensor of `rank` dims. Null dilations are zeros, and a null right padding
 /// equals the left.
-///
 /// # Safety
 /// Each pointer is null or has `rank - 2` elements.
 unsafe fn window(
@@ -120,11 +116,10 @@ unsafe fn window(
     }
 }
 
-/// A pass of a contraction, from the descriptors of src, weights, bias and dst or their gradients.
-///
+/// A pass of a GEMM-like primitive, from its src, weights, bias and dst, or their gradients.
 /// # Safety
 /// Each descriptor is null or a live handle.
-unsafe fn contraction(
+unsafe fn gemm_pass(
     operation: impl Into<Operation>,
     propagation: Propagation,
     descs: [const_dnnl_memory_desc_t; 4],

@@ -9,7 +9,7 @@ use crate::desc::Float;
 use crate::ops::Propagation;
 use crate::ops::reduction::Reduction;
 
-/// Describes a fold of src along the dims that are 1 in dst. Only the norms use `p` and `eps`.
+/// Describes a reduction of src along the dims that are 1 in dst. Only the norms use `p` and `eps`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dnnl_reduction_primitive_desc_create(
     primitive_desc: *mut dnnl_primitive_desc_t,

@@ -96,7 +96,7 @@ fn simplifying_keeps_every_value_within_the_range() {
 }
 
 #[test]
-fn steps_multiples_and_runs_hold_where_they_are_claimed() {
+fn steps_multiples_and_vectors_hold_where_they_are_claimed() {
     for_each_sample(|space, Sample { index, values }, seed| {
         let vector = space.axes[2];
         for row in values.chunks(vector.extent as usize) {
@@ -110,7 +110,7 @@ fn steps_multiples_and_runs_hold_where_they_are_claimed() {
 }
 
 #[test]
-fn walking_axes_in_runs_visits_their_points_in_order() {
+fn walking_axes_in_vectors_visits_their_points_in_order() {
     for_each_sample(|space, Sample { index, values }, seed| {
         let width = gcd(values.len() as i64, 4);
         let vectors = Space::new([1, values.len() as i64 / width, width].map(Axis::new));
@@ -139,9 +139,9 @@ fn the_dims_of_a_dense_tensor_merge() {
 }
 
 #[test]
-fn a_lane_drops_out_of_a_quotient_by_whole_runs() {
-    let [run, vector] = [1000, 8].map(Axis::new);
-    assert_eq!((run * 8 + vector) / 320, run / 40);
-    assert!(((run * 8 + vector) % 320).is_vector(vector));
-    assert!(!((run * 8 + vector) % 75).is_vector(vector));
+fn an_element_drops_out_of_a_quotient_by_whole_vectors() {
+    let [vector, within] = [1000, 8].map(Axis::new);
+    assert_eq!((vector * 8 + within) / 320, vector / 40);
+    assert!(((vector * 8 + within) % 320).is_vector(within));
+    assert!(!((vector * 8 + within) % 75).is_vector(within));
 }

@@ -16,7 +16,7 @@ use crate::ops::partition::{Chain, Operand, Term};
 use crate::ops::softmax::STATS;
 use crate::ops::{Problem, Propagation};
 
-/// Makes the products of weights and values, if the partition is attention of a shape that fuses.
+/// Makes the MatMuls of weights and values, if the partition is attention of a shape that fuses.
 pub fn lower(builder: &mut Builder) -> Result<()> {
     let dag = builder.dag;
     let Some(pattern) = (0..dag.ops.len()).find_map(|it| Pattern::find(dag, it)) else {
@@ -39,19 +39,19 @@ pub fn lower(builder: &mut Builder) -> Result<()> {
     Ok(())
 }
 
-/// Whether every product is of matrices, scores and weights are broadcast over heads alone, and
+/// Whether every MatMul is of matrices, scores and weights are broadcast over heads alone, and
 /// any softmax runs along the keys.
 fn has_plain_shapes(builder: &Builder, pattern: &Pattern) -> bool {
     let ops = &builder.dag.ops;
     let sides = |id| builder.dims(id).last_chunk::<2>().copied();
     let inner = || pattern.scores.iter().chain(&pattern.weights).map(|&it| &ops[it]);
     let mixers = || pattern.mixers.iter().map(|&it| &ops[it]);
-    let mut products = inner().filter(|op| op.kind == OpKind::MatMul).chain(mixers());
+    let mut matmuls = inner().filter(|op| op.kind == OpKind::MatMul).chain(mixers());
     let is_along_keys = |op: &Op| {
         let rank = op.dims(0).len();
         dim_of(op.int(Attribute::Axis), rank) == Ok(rank - 1)
     };
-    products.all(|op| op.inputs.iter().all(|input| sides(input.id).is_some()))
+    matmuls.all(|op| op.inputs.iter().all(|input| sides(input.id).is_some()))
         && inner().all(|op| sides(op.output(0)) == sides(ops[pattern.mixers[0]].input(0)))
         && inner().filter(|op| op.kind == OpKind::SoftMax).all(is_along_keys)
         && mixers().all(|op| !builder.dims(op.output(0)).contains(&0))
@@ -71,10 +71,10 @@ struct PartialChain {
     chain: Chain,
     /// By the ids of their tensors.
     values: HashMap<usize, Value>,
-    /// The positions of the products whose results it reads.
-    products: Vec<usize>,
+    /// The positions of the MatMuls whose results it reads.
+    matmuls: Vec<usize>,
     /// Whether it reads them from memory.
-    loads_products: bool,
+    loads_matmuls: bool,
 }
 
 impl Fusion<'_, '_> {
@@ -110,9 +110,9 @@ impl Fusion<'_, '_> {
         self.builder.run(problem, &[], &[(arg::DST, dst)])
     }
 
-    /// Adds the stages that store a tensor among the scores, as the products with values saw it.
+    /// Adds the stages that store a tensor among the scores, as the MatMuls with values saw it.
     fn store(&mut self, id: usize) -> Result<()> {
-        let mut partial = PartialChain { loads_products: true, ..PartialChain::default() };
+        let mut partial = PartialChain { loads_matmuls: true, ..PartialChain::default() };
         partial.chain.dims = self.builder.dims(id);
         let term = self.value(id, &mut partial)?.term;
         partial.chain.stored.push((term, self.builder.output(id)?));
@@ -124,24 +124,24 @@ impl Fusion<'_, '_> {
         let ops = &self.builder.dag.ops;
         let (scores, read) = self.matrices(scores, mixer.flag(Attribute::TransposeA))?;
         let values = self.matrices(mixer.input(1), mixer.flag(Attribute::TransposeB))?.0;
-        let mut products = Vec::new();
+        let mut matmuls = Vec::new();
         for op in read.iter().map(|&it| &ops[it]) {
             let left = self.matrices(op.input(0), op.flag(Attribute::TransposeA))?.0;
-            products.push([left, self.matrices(op.input(1), !op.flag(Attribute::TransposeB))?.0]);
+            matmuls.push([left, self.matrices(op.input(1), !op.flag(Attribute::TransposeB))?.0]);
         }
         let own = mixer.inputs[0].data_type;
-        let mut factors = read.iter().flat_map(|&it| &ops[it].inputs).chain(&mixer.inputs);
-        let operand_type = if factors.all(|it| it.data_type == own) { own } else { DataType::F32 };
-        let attention = Attention { products, scores, weights, values, operand_type };
+        let mut operands = read.iter().flat_map(|&it| &ops[it].inputs).chain(&mixer.inputs);
+        let operand_type = if operands.all(|it| it.data_type == own) { own } else { DataType::F32 };
+        let attention = Attention { gemms: matmuls, scores, weights, values, operand_type };
         Ok(Problem::new(attention, Propagation::Undef))
     }
 
-    /// A tensor as a chain of the pointwise ops before it, and the products that those read.
+    /// A tensor as a chain of the pointwise ops before it, and the MatMuls that those read.
     fn matrices(&mut self, id: usize, is_transposed: bool) -> Result<(Matrices, Vec<usize>)> {
         let mut partial = PartialChain::default();
         partial.chain.dims = self.builder.dims(id);
         let term = self.value(id, &mut partial)?.term;
-        Ok((Matrices { chain: partial.chain, term, is_transposed }, partial.products))
+        Ok((Matrices { chain: partial.chain, term, is_transposed }, partial.matmuls))
     }
 
     fn value(&mut self, id: usize, partial: &mut PartialChain) -> Result<Value> {
@@ -173,8 +173,8 @@ impl Fusion<'_, '_> {
         let Some(position) = dag.producer(id) else { return Ok(None) };
         let (op, is_inner) = (&dag.ops[position], self.pattern.makes(dag, id));
         Ok(Some(match (op.kind, self.normalizers.clone()) {
-            (OpKind::MatMul, _) if is_inner && !partial.loads_products => {
-                partial.products.push(position);
+            (OpKind::MatMul, _) if is_inner && !partial.loads_matmuls => {
+                partial.matmuls.push(position);
                 Value { term: partial.chain.push(Term::Result), role: Role::Score }
             }
             (OpKind::SoftMax, Some(normalizers)) if is_inner => {

@@ -71,10 +71,9 @@ impl Builder<'_> {
         let inputs = inputs.iter().map(|(id, operand)| (*id, operand, Usage::Input));
         let tensors =
             inputs.chain(outputs.iter().map(|(id, operand)| (*id, operand, Usage::Output)));
-        let contracts =
-            matches!(problem.operation, Operation::Matmul(_) | Operation::Convolution(_));
+        let is_gemm = matches!(problem.operation, Operation::Matmul(_) | Operation::Convolution(_));
         for (id, Operand { home, desc }, usage) in tensors.clone().filter(|it| !is_implied(it.0)) {
-            let listed = match contracts {
+            let listed = match is_gemm {
                 true if id == arg::WEIGHTS && self.constants.contains(home) => {
                     MemoryDesc::any(&desc.dims, DataType::F32)?
                 }

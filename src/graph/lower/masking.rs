@@ -7,7 +7,7 @@ use crate::ops::partition::{Chain, Term};
 /// How far a tensor is on the way from inputs to weights.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
-    /// It follows from no product.
+    /// It follows from no MatMul.
     Given,
     Score,
     /// It is -inf where a mask says so.

@@ -1,12 +1,11 @@
 //! Turns a partition, whose shapes are known, into stages.
-//!
 //! Work starts from the outputs. A pointwise op is not run for its own sake: it becomes terms of
 //! the chain that needs it, and that chain follows the latest primitive that it reads.
 
 mod attention;
 mod builder;
 mod calls;
-mod contractions;
+mod gemms;
 mod masking;
 mod normalizations;
 mod pointwise;

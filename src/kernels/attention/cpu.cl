@@ -1,8 +1,8 @@
 // Attention on a CPU. A work-group is one work-item, which is one core, and makes one tile.
 //
-// A vector holds neighbouring rows. Both products then multiply one scalar of a key or a value by
-// ROW_VECTORS vectors, and the softmax never crosses a vector. Each block of keys, and then of values,
-// is first converted into an array that stays in the cache.
+// A vector holds neighbouring rows. Both GEMMs then multiply one scalar of a key or a value by
+// ROW_VECTORS vectors, and the softmax never crosses a vector. Each block of keys, and then of
+// values, is first converted into an array that stays in the cache.
 // Edges: rows and keys past the last repeat it, and are then dropped.
 
 // With ROW_VECTORS, the accumulators that stay in registers.
@@ -13,7 +13,8 @@ typedef vector_t Column[ROW_VECTORS];
 
 INLINE float *rows_of(vector_t *column) { return (float *)column; }
 
-// acc[i] += scalars[i * i_step + k * k_step] * columns[k], for each i below `count` and k below `depth`.
+// acc[i] += scalars[i * i_step + k * k_step] * columns[k], for each i below `count` and k below
+// `depth`.
 INLINE void multiply(Column *acc, uint count, const float *scalars, const size_t i_step, const size_t k_step, Column *columns, uint depth) {
     ROLLED for (size_t first = 0; first < count; first += STRIP) {
         Column held[STRIP];
@@ -24,20 +25,20 @@ INLINE void multiply(Column *acc, uint count, const float *scalars, const size_t
     }
 }
 
-INLINE void read_queries(const Args *args, const uint product, Tile tile, uint rows, Column *queries) {
-    ROLLED for (uint r = 0; r < TILE_ROWS; r++) ROLLED for (uint vector = 0; vector < depth_of(product) / DEPTH_WIDTH; vector++) {
+INLINE void read_queries(const Args *args, const uint gemm, Tile tile, uint rows, Column *queries) {
+    ROLLED for (uint r = 0; r < TILE_ROWS; r++) ROLLED for (uint vector = 0; vector < depth_of(gemm) / DEPTH_WIDTH; vector++) {
         float values[DEPTH_WIDTH];
-        load_query(args, product, tile.batch, tile.row + min(r, rows - 1), vector, values);
+        load_query(args, gemm, tile.batch, tile.row + min(r, rows - 1), vector, values);
         EACH(e, DEPTH_WIDTH) rows_of(queries[vector * DEPTH_WIDTH + e])[r] = values[e];
     }
 }
 
-// The raw products of `count` keys from `first` on.
-INLINE void multiply_keys(const Args *args, const uint product, index_t batch, index_t first, uint count, Column *queries, Column *raw) {
-    const uint depth = depth_of(product);
+// The raw scores of `count` keys from `first` on.
+INLINE void multiply_keys(const Args *args, const uint gemm, index_t batch, index_t first, uint count, Column *queries, Column *raw) {
+    const uint depth = depth_of(gemm);
     float keys[BLOCK * MAX(FIRST_DEPTH, SECOND_DEPTH)];
     ROLLED for (uint i = 0; i < (count + STRIP - 1) / STRIP * STRIP; i++) ROLLED for (uint vector = 0; vector < depth / DEPTH_WIDTH; vector++)
-        load_key(args, product, batch, first + min(i, count - 1), vector, keys + i * depth + vector * DEPTH_WIDTH);
+        load_key(args, gemm, batch, first + min(i, count - 1), vector, keys + i * depth + vector * DEPTH_WIDTH);
     for (uint i = 0; i < BLOCK; i++) EACH(v, ROW_VECTORS) raw[i][v] = 0;
     multiply(raw, count, keys, depth, 1, queries, depth);
 }

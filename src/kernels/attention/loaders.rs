@@ -8,11 +8,8 @@ use crate::kernels::space::ceil_div;
 const DEPTH_WIDTH: i64 = 8;
 
 /// With its padding.
-fn depth_of(attention: &Attention, product: usize) -> i64 {
-    attention
-        .products
-        .get(product)
-        .map_or(0, |it| ceil_div(it.depth.extent, DEPTH_WIDTH) * DEPTH_WIDTH)
+fn depth_of(attention: &Attention, gemm: usize) -> i64 {
+    attention.gemms.get(gemm).map_or(0, |it| ceil_div(it.depth.extent, DEPTH_WIDTH) * DEPTH_WIDTH)
 }
 
 /// The length of a row's queries together.
@@ -39,16 +36,15 @@ pub fn declare(source: &mut Source, tiles: &Tiles) {
             formula.each_element(format!("values[e] = {value};"));
         });
     };
-    for (number, product) in attention.products.iter().enumerate() {
-        for (name, operand, counter) in [
-            ("void load_query", &product.query, tiles.row),
-            ("void load_key", &product.key, tiles.key),
-        ] {
+    for (number, gemm) in attention.gemms.iter().enumerate() {
+        for (name, operand, counter) in
+            [("void load_query", &gemm.query, tiles.row), ("void load_key", &gemm.key, tiles.key)]
+        {
             define(
-                source.function(name).case("product", number),
+                source.function(name).case("gemm", number),
                 operand,
                 counter,
-                product.depth,
+                gemm.depth,
                 DEPTH_WIDTH,
             );
         }

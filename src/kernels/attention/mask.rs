@@ -1,11 +1,11 @@
-//! Which scores are masked, read off their expression without the products.
+//! Which scores are masked, read off their expression without the raw scores.
 
 use std::collections::HashMap;
 
 use super::Attention;
 use crate::codegen::{Expr, Node, Op};
 
-/// Where `when` is not zero, some expression equals `value`. Neither reads a product.
+/// Where `when` is not zero, some expression equals `value`. Neither reads a raw score.
 #[derive(Clone)]
 struct Fixed {
     when: Expr,
@@ -21,11 +21,11 @@ impl Attention {
         }
     }
 
-    /// A test that `score` has no weight whatever the products are, unless only they decide.
+    /// A test that `score` has no weight whatever the raw scores are, unless only they decide.
     pub(super) fn is_masked(&self, score: &Expr) -> Option<Expr> {
-        // Holds the nodes that read a product.
+        // Holds the nodes that read a raw score.
         let mut scored: HashMap<Expr, Option<Fixed>> =
-            self.products.iter().map(|product| (product.raw.clone(), None)).collect();
+            self.gemms.iter().map(|gemm| (gemm.raw.clone(), None)).collect();
         for node in Expr::nodes([score]) {
             let operands = node.node().children();
             if !operands.iter().any(|operand| scored.contains_key(operand)) {

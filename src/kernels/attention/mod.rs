@@ -1,4 +1,4 @@
-//! Two products in a chain, with the matrix between them kept on the chip: attention, and each of
+//! Two GEMMs in a chain, with the matrix between them kept on the chip: attention, and each of
 //! its gradients.
 
 mod cpu;
@@ -11,7 +11,7 @@ mod scale;
 mod tiles;
 mod unfused;
 
-pub use problem::{Attention, KeyRange, Product, Softmax};
+pub use problem::{Attention, KeyRange, ScoreGemm, Softmax};
 
 use super::Planner;
 use super::candidates::Kernel;
@@ -28,11 +28,11 @@ const KERNELS: [Kernel<Attention>; 3] = [
 impl Planner<'_> {
     /// Makes the stores of `attention`, after all earlier steps.
     pub fn attend(&mut self, attention: &Attention) -> Result<()> {
-        let Attention { heads, query, key, channel, products, .. } = attention;
-        for inner in products.iter().map(|product| product.depth).chain([*channel]) {
+        let Attention { heads, query, key, channel, gemms, .. } = attention;
+        for inner in gemms.iter().map(|gemm| gemm.depth).chain([*channel]) {
             check_terms(&[&heads[..], &[*query, *key, inner]].concat())?;
         }
-        // Scratch for all scores is a last resort, whatever its price.
+        // Scratch for all scores is a last resort, whatever its cost.
         let is_fused = self.select(&KERNELS, attention)?;
         if is_fused { Ok(()) } else { self.scoped(|planner| unfused::plan(planner, attention)) }
     }

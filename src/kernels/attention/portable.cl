@@ -1,8 +1,9 @@
 // Attention on any GPU: a work-group makes one tile, and its scores never leave it.
 //
 // The tile's queries stay in local memory. In each block, a work-item first owns one key, which it
-// reads straight from memory and scores for every row. Then it owns one vector of channels and every
-// SLICES-th value. So each key and value is read once for the tile, and few rows waste nothing.
+// reads straight from memory and scores for every row. Then it owns one vector of channels and
+// every SLICES-th value. So each key and value is read once for the tile, and few rows waste
+// nothing.
 // Edges: rows and keys past the last repeat it, and are then dropped.
 
 // TEAM work-items share the search for a row's maximum, and its sum.
@@ -31,18 +32,18 @@ INLINE void gather_rows(__local const float *weights, __local float *shares, con
 }
 
 // Local memory has all rows side by side, for each place along the depth.
-INLINE void read_queries(const Args *args, const uint product, Tile tile, __local float *queries) {
-    ROLLED for (uint i = get_local_id(0); i < depth_of(product) / DEPTH_WIDTH * TILE_ROWS; i += GROUP_SIZE) {
+INLINE void read_queries(const Args *args, const uint gemm, Tile tile, __local float *queries) {
+    ROLLED for (uint i = get_local_id(0); i < depth_of(gemm) / DEPTH_WIDTH * TILE_ROWS; i += GROUP_SIZE) {
         float values[DEPTH_WIDTH];
-        load_query(args, product, tile.batch, min(tile.row + i % TILE_ROWS, args->rows - 1), i / TILE_ROWS, values);
+        load_query(args, gemm, tile.batch, min(tile.row + i % TILE_ROWS, args->rows - 1), i / TILE_ROWS, values);
         EACH(e, DEPTH_WIDTH) queries[(i / TILE_ROWS * DEPTH_WIDTH + e) * TILE_ROWS + i % TILE_ROWS] = values[e];
     }
 }
 
-INLINE void multiply_key(const Args *args, const uint product, index_t batch, index_t key, __local const float *queries, float *raw) {
-    UNROLL_LOADS for (uint vector = 0; vector < depth_of(product) / DEPTH_WIDTH; vector++) {
+INLINE void multiply_key(const Args *args, const uint gemm, index_t batch, index_t key, __local const float *queries, float *raw) {
+    UNROLL_LOADS for (uint vector = 0; vector < depth_of(gemm) / DEPTH_WIDTH; vector++) {
         float values[DEPTH_WIDTH];
-        load_key(args, product, batch, key, vector, values);
+        load_key(args, gemm, batch, key, vector, values);
         EACH(e, DEPTH_WIDTH) EACH(r, TILE_ROWS) raw[r] += values[e] * queries[(vector * DEPTH_WIDTH + e) * TILE_ROWS + r];
     }
 }

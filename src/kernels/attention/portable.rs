@@ -13,8 +13,8 @@ const CHANNEL_WIDTH: i64 = 4;
 const TEAM: i64 = 4;
 /// The work-groups that keep a GPU's compute unit busy while they wait on memory.
 const GROUPS_FOR_EACH_UNIT: i64 = 8;
-/// In multiply-adds: each also reads local memory, and each element of a key or value is loaded too.
-const PRODUCT_COST: f64 = 3.0;
+/// In multiply-adds: one with its read of local memory, and the load of a key's or value's element.
+const MULTIPLY_ADD_COST: f64 = 3.0;
 const LOAD_COST: f64 = 24.0;
 
 struct Portable<'p> {
@@ -47,7 +47,7 @@ pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> R
         wanted_tiles: device.compute_units as i64 * GROUPS_FOR_EACH_UNIT,
     };
     let each_key =
-        attention.row_elements() as f64 * (PRODUCT_COST * shape.tile_rows as f64 + LOAD_COST);
+        attention.row_elements() as f64 * (MULTIPLY_ADD_COST * shape.tile_rows as f64 + LOAD_COST);
     let tiles = Tiles::new(attention, shape);
     let cycles = tiles.cycles(each_key / device.architecture().multiply_adds_per_cycle, device);
     candidates.offer(&planner, cycles, Portable { tiles, vector_items });

@@ -6,9 +6,9 @@ use crate::error::Result;
 use crate::kernels::candidates::decline_unless;
 use crate::kernels::space;
 
-/// The sum of `query * key` over `depth`.
+/// A raw score: the sum of `query * key` over `depth`.
 #[derive(Clone)]
-pub struct Product {
+pub struct ScoreGemm {
     pub query: Expr,
     pub key: Expr,
     pub depth: Axis,
@@ -20,7 +20,7 @@ pub struct Product {
 pub struct Softmax {
     /// Whether a row of nothing but -inf gives zeros. It gives NaN otherwise.
     pub inf_as_zero: bool,
-    /// Stands, in [`Attention::row_stores`], for the logarithm of the sum of the exp of a row's scores.
+    /// Stands for the log-sum-exp of a row's scores, in [`Attention::row_stores`].
     pub logsumexp: Expr,
     /// These two stand there for what makes a score its weight: `exp(score - row_max) * row_scale`.
     pub row_max: Expr,
@@ -32,10 +32,10 @@ pub struct Softmax {
 pub struct KeyRange {
     /// A row's scores from this key on are -inf. It never falls from one row to the next.
     pub end: Expr,
-    /// The score before `end`, where `is_hidden`.
+    /// The score of a key before `end`, if `is_hidden`.
     pub score: Expr,
-    /// Zero where the mask, which only the device knows, turns out not to be -inf. `end` is then the
-    /// count of keys. It is the same for a whole batch.
+    /// Zero where the mask, which only the device knows, turns out not to be -inf. `end` is then
+    /// the count of keys. It is the same for a whole batch.
     pub is_hidden: Expr,
 }
 
@@ -50,7 +50,7 @@ pub struct Attention {
     pub channel: Axis,
     pub key: Axis,
     /// One or two.
-    pub products: Vec<Product>,
+    pub gemms: Vec<ScoreGemm>,
     pub score: Expr,
     /// What is known of `score` ahead, so that kernels skip the rest.
     pub key_range: Option<KeyRange>,
@@ -67,7 +67,7 @@ pub struct Attention {
 impl Attention {
     /// The heads that have keys and values of their own.
     pub(super) fn batch(&self) -> Vec<Axis> {
-        let shared = || self.products.iter().map(|product| &product.key).chain([&self.value]);
+        let shared = || self.gemms.iter().map(|gemm| &gemm.key).chain([&self.value]);
         let is_own = |&head: &Axis| shared().any(|operand| operand.varies_along(&[head]));
         self.heads.iter().copied().filter(is_own).collect()
     }
@@ -80,20 +80,20 @@ impl Attention {
     /// Whether `value` is the same for all rows and keys of a batch, and known before any score.
     pub fn is_uniform(&self, value: &Expr) -> bool {
         // With one row and one key, a raw score varies along neither.
-        let is_raw = |node: &Expr| self.products.iter().any(|product| product.raw == *node);
+        let is_raw = |node: &Expr| self.gemms.iter().any(|gemm| gemm.raw == *node);
         !value.varies_along(&[self.rows(), vec![self.key]].concat())
             && !Expr::nodes([value]).iter().any(is_raw)
     }
 
     /// Declines what no fused kernel takes.
     pub(super) fn check_fusable(&self) -> Result<()> {
-        let operands = self.products.iter().flat_map(|product| [&product.query, &product.key]);
+        let operands = self.gemms.iter().flat_map(|gemm| [&gemm.query, &gemm.key]);
         let loads = space::loads(&Expr::nodes(operands.chain([&self.score, &self.value])));
-        let depths = self.products.iter().map(|product| product.depth);
+        let depths = self.gemms.iter().map(|gemm| gemm.depth);
         let mut axes =
             depths.chain([self.key, self.channel]).chain(self.rows()).chain(self.batch());
         let mut elements = loads.iter().chain([&self.store.element]);
-        decline_unless!(!self.products.is_empty(), "its scores come from no product");
+        decline_unless!(!self.gemms.is_empty(), "its scores come from no GEMM");
         decline_unless!(axes.all(|axis| axis.extent > 0), "an axis is empty");
         decline_unless!(self.store.element.data_type.bits() >= 8, "it stores only whole bytes");
         decline_unless!(
@@ -105,6 +105,6 @@ impl Attention {
 
     /// The elements that a row multiplies for each key.
     pub(super) fn row_elements(&self) -> i64 {
-        self.products.iter().map(|product| product.depth.extent).sum::<i64>() + self.channel.extent
+        self.gemms.iter().map(|gemm| gemm.depth.extent).sum::<i64>() + self.channel.extent
     }
 }

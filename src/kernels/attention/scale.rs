@@ -1,16 +1,16 @@
-//! Finds out whether a score is only its product times a number.
+//! Finds out whether a score is only its raw score times a number.
 
 use super::Attention;
 use crate::codegen::{Combine, Expr, Op, Rewrite};
 
 impl Attention {
-    /// Where it is positive, the scores in a row's range of keys are their raw products times this. It
-    /// is the same for a whole batch.
+    /// Where it is positive, the scores in a row's range of keys are their raw scores times this.
+    /// It is the same for a whole batch.
     pub(super) fn scale(&self) -> Expr {
         let score = self.score_in_range();
-        let scale = match &self.products[..] {
-            [product] if self.is_multiple(score, &product.raw) => {
-                Rewrite::default().replace(&product.raw, 1.0.into()).expr(score)
+        let scale = match &self.gemms[..] {
+            [gemm] if self.is_multiple(score, &gemm.raw) => {
+                Rewrite::default().replace(&gemm.raw, 1.0.into()).expr(score)
             }
             _ => 0.0.into(),
         };

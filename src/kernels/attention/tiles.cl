@@ -1,14 +1,15 @@
 // What the kernels of attention know of their work: how it is dealt out, and how a row ends.
 //
 // A tile is TILE_ROWS rows of one batch, with one split of the keys that those rows can see. Keys
-// come in blocks of BLOCK. With several splits, each leaves its accumulators in scratch, and a second
-// launch of the same kernel merges them in order: so a cache that grows past one compiles nothing.
+// come in blocks of BLOCK. With several splits, each leaves its accumulators in scratch, and a
+// second launch of the same kernel merges them in order: so a cache that grows past one compiles
+// nothing.
 
 // Generated. A row sees no key from `key_end` on, and a later row sees no fewer.
 INLINE index_t key_end(const Args *args, index_t batch, index_t row);
-// Where this is positive, the scores before `key_end` are just their raw products times this.
+// Where this is positive, the scores before `key_end` are just their raw scores times this.
 INLINE float score_scale(const Args *args, index_t batch);
-// A gradient may have a second product.
+// A gradient may have a second GEMM.
 INLINE float score_of(const Args *args, index_t batch, index_t row, index_t key, float raw, float second_raw);
 // One vector of a row's results, from its accumulators times `inverse`.
 INLINE void store_output(const Args *args, index_t batch, index_t row, index_t vector, const float *acc, float inverse);
@@ -25,8 +26,8 @@ typedef struct {
 INLINE index_t last_row(const Args *args, index_t first_row) { return min(first_row + TILE_ROWS, args->rows) - 1; }
 
 // The scheduler's rows are batches, and its columns are tiles of rows. Under a causal mask the last
-// of those take longest. The batches of a raster group, whose keys the cache holds, go down their rows
-// together, and the next group comes back up. The last goes down.
+// of those take longest. The batches of a raster group, whose keys the cache holds, go down their
+// rows together, and the next group comes back up. The last goes down.
 INLINE Tile tile_at(const Args *args, index_t number) {
     const Work work = work_at(args, number);
     const bool goes_down = divide(args->tiles_m - 1 - work.m, args->raster_m) % 2 == 0;

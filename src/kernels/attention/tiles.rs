@@ -14,8 +14,8 @@ use crate::kernels::tile::{self, scheduler::Schedule};
 const RASTER_BYTES: i64 = 16 << 20;
 /// A split with fewer elements of keys and values than this does not repay a second launch.
 const MIN_SPLIT_ELEMENTS: i64 = 128 << 10;
-/// Fewer keys are priced as this many, so that a cache keeps its kernel as it grows.
-const MIN_PRICED_KEYS: i64 = 4096;
+/// Fewer keys cost as much as this many, so that a cache keeps its kernel as it grows.
+const MIN_COSTED_KEYS: i64 = 4096;
 
 /// How a kernel cuts up the work.
 #[derive(Clone, Copy)]
@@ -76,7 +76,7 @@ impl<'a> Tiles<'a> {
         let splits = (self.shape.wanted_tiles / tiles).max(1);
         let share =
             if self.attention.key_range.is_some() && self.schedule.tiles_n > 1 { 0.5 } else { 1.0 };
-        let keys = share * self.key.1.extent.max(MIN_PRICED_KEYS) as f64;
+        let keys = share * self.key.1.extent.max(MIN_COSTED_KEYS) as f64;
         device.waves(tiles * splits) as f64 * keys / splits as f64 * each_key
     }
 
@@ -113,8 +113,8 @@ impl<'a> Tiles<'a> {
         let function = source.function("float score_of").axes(&axes);
         function.parameters("float raw, float second_raw").body(|formula| {
             let mut rewrite = self.by_key();
-            for (product, name) in attention.products.iter().zip(["raw", "second_raw"]) {
-                formula.bind(&rewrite.expr(&product.raw), name);
+            for (gemm, name) in attention.gemms.iter().zip(["raw", "second_raw"]) {
+                formula.bind(&rewrite.expr(&gemm.raw), name);
             }
             formula.returns(&rewrite.expr(&attention.score));
         });
@@ -165,7 +165,7 @@ impl<'a> Tiles<'a> {
         self.define_formulas(source);
     }
 
-    /// Launches a kernel whose own part `define` writes, and then again to merge any splits.
+    /// Launches a kernel, and again to merge any split-KV results. `define` writes what is its own.
     pub fn launch(
         &self,
         planner: &mut Planner,

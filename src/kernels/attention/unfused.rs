@@ -1,6 +1,6 @@
 //! Attention in separate steps, with the scores in scratch.
 
-use super::{Attention, Product, Softmax};
+use super::{Attention, ScoreGemm, Softmax};
 use crate::codegen::{Axis, Combine, Expr, Rewrite};
 use crate::desc::DataType;
 use crate::error::Result;
@@ -14,7 +14,7 @@ pub fn plan(planner: &mut Planner, attention: &Attention) -> Result<()> {
         planner.run([place.store(value)]).map(|()| place.load())
     };
     let mut rewrite = Rewrite::default();
-    for Product { query, key, depth, raw } in &attention.products {
+    for ScoreGemm { query, key, depth, raw } in &attention.gemms {
         rewrite = rewrite.replace(raw, stored(query.real().dot(key.real(), &[*depth]), &axes)?);
     }
     let mut weight = stored(rewrite.expr(&attention.score), &axes)?;

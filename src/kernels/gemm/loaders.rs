@@ -26,8 +26,8 @@ pub fn acc_type(gemm: &Gemm) -> &'static str {
     }
 }
 
-/// Whether a kernel may move vectors as words. An open GEMM's does that only if both operands and dst
-/// lie in aligned vectors of 16 bytes.
+/// Whether a kernel may move vectors as words. An open GEMM's does that only if both operands and
+/// dst lie in aligned vectors of 16 bytes.
 pub fn moves_words(gemm: &Gemm, target: Target) -> bool {
     let is_round =
         |loader: &Loader| loader.width(loader.full_width(), target) == loader.full_width();
@@ -54,7 +54,7 @@ pub struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    /// For a and for b.
+    /// For A and for B.
     pub fn both(gemm: &'a Gemm) -> [Self; 2] {
         [(&gemm.a, &gemm.m), (&gemm.b, &gemm.n)].map(|(operand, side)| {
             let loads = space::loads(&Expr::nodes([operand]));
@@ -81,11 +81,11 @@ impl<'a> Loader<'a> {
         space::largest(&space::loads(&Expr::nodes([self.operand]))).map_or(4, space::full_width)
     }
 
-    /// The widest vector, up to `most`, that it can read as whole words.
-    pub fn width(&self, most: i64, target: Target) -> i64 {
+    /// The widest vector, up to `max`, that it can read as whole words.
+    pub fn width(&self, max: i64, target: Target) -> i64 {
         let axes = if self.is_k_major { &self.gemm.k } else { self.side };
         let loads = space::loads(&Expr::nodes([self.operand]));
-        space::largest(&loads).map_or(1, |element| space::vector_width(element, axes, most, target))
+        space::largest(&loads).map_or(1, |element| space::vector_width(element, axes, max, target))
     }
 
     /// Defines `load_operand` for the operand of this name.
@@ -98,7 +98,7 @@ impl<'a> Loader<'a> {
     ) {
         let Self { gemm, operand, side, is_k_major } = *self;
         let (along, across) = if is_k_major { (depths, sides) } else { (sides, depths) };
-        // Past the last term a load gives zero, but what is computed from it may not.
+        // Past the end of K a load gives zero, but what is computed from it may not.
         let ends_in_zeros = operand.as_load().is_some() && space::within(&gemm.k, operand.axes());
         let axes = [("batch", batch), ("side", sides.index), ("depth", depths.index)];
         let function = source.function("void load_operand").case("operand", name).axes(&axes);
@@ -111,12 +111,12 @@ impl<'a> Loader<'a> {
                 if !is_k_major {
                     at.reverse();
                 }
-                let [place, term] = at;
+                let [place, k] = at;
                 let rewrite = Rewrite::default().walk(&gemm.batch, batch).walk(side, place);
-                let mut value = rewrite.walk(&gemm.k, &term).expr(operand);
+                let mut value = rewrite.walk(&gemm.k, &k).expr(operand);
                 if !ends_in_zeros {
-                    let term = Bound::new(term, Axis::volume(&gemm.k));
-                    value = Expr::inside(vec![term]).choose(value, 0);
+                    let k = Bound::new(k, Axis::volume(&gemm.k));
+                    value = Expr::inside(vec![k]).choose(value, 0);
                 }
                 let (value, width) = (formula.value(&value), along.within.extent);
                 formula.each_element(format!("values[{} + e] = {value};", number * width));

@@ -9,7 +9,8 @@
 enum {
     ITEMS_M = TILE_M / ITEM_M,
     ITEMS_N = TILE_N / ITEM_N,
-    // In vectors of four. Padding keeps the transposing writes of a K-major operand off one another's banks.
+    // In vectors of four. Padding keeps the transposing writes of a K-major operand off one
+    // another's banks.
     A_PITCH = TILE_M / 4 + 1,
     B_PITCH = TILE_N / 4 + 1,
     B_START = TILE_K * A_PITCH,
@@ -23,7 +24,8 @@ enum {
 typedef struct { acc_t a[A_VECTORS][4], b[B_VECTORS][4]; } Fetched;
 // What a work-item multiplies for one k.
 typedef struct { acc4_t a[ITEM_M / 4], b[ITEM_N / 4]; } Fragments;
-// One of a work-item's vectors in an operand's tile, as memory holds that: it is in row `row + down`.
+// One of a work-item's vectors in an operand's tile, as memory holds that: it is in row
+// `row + down`.
 typedef struct {
     uint row, down, column;
     bool exists;

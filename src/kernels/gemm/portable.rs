@@ -99,7 +99,7 @@ impl Tile {
         let (outputs, loads) = ((self.m * self.n) as f64, (self.m + self.n) as f64);
         // Each operand is fetched from memory, and read from local memory by every work-item.
         let reads = outputs * (1.0 / self.item_m as f64 + 1.0 / self.item_n as f64);
-        // A window's fetches divide to find their places, which a small tile's products cannot hide.
+        // A window's fetches divide to find their places, which a small tile cannot hide.
         let placing = if gemm.k.len() > 1 { 36.0 * loads } else { 0.0 };
         let each_k = (outputs + 0.5 * reads + 6.0 * loads).max(placing);
         let k_tile = self.k as f64 * each_k + 8.0 * self.group_size() as f64;

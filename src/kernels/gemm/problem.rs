@@ -26,7 +26,7 @@ pub struct Gemm {
 
 impl Gemm {
     pub fn find(stores: &[Store]) -> Option<Self> {
-        let [dot] = space::reduces(stores).try_into().ok()?;
+        let [dot] = space::reductions(stores).try_into().ok()?;
         let reduce = dot.as_reduce().filter(|reduce| reduce.is_dot)?;
         let operands = reduce.term.operands_of(Op::Combine(Combine::Product))?;
         let dst = &stores[0].element;
@@ -73,8 +73,9 @@ impl Gemm {
         self.stores[0].element.data_type.bits()
     }
 
-    /// Whether its N or K comes with each execution. Its kernels are then compiled inside that call, so
-    /// it makes do with a few tiles, each in at most two forms: for whole words, and for any shape.
+    /// Whether its N or K comes with each execution. Its kernels are then compiled inside that
+    /// call, so it makes do with a few tiles, each in at most two forms: for whole words, and for
+    /// any shape.
     pub fn is_open(&self) -> bool {
         [&self.m, &self.n, &self.k].iter().any(|axes| Axis::any_open(axes))
     }
@@ -95,8 +96,8 @@ impl Gemm {
         ROW_CLASSES.into_iter().find(|&class| Axis::volume(&self.m) <= class && !self.is_open())
     }
 
-    /// The GEMM to price in this one's place. A model meets every small count of rows, and
-    /// must not compile a kernel for each: so those of one class get the same choice.
+    /// The GEMM whose cost stands for this one's. A model meets every small M, and must not compile
+    /// a kernel for each: so those of one class get the same choice.
     pub fn with_class_of_rows(&self) -> Self {
         match self.class_of_rows() {
             Some(class) => Self { m: vec![Axis::new(class)], ..self.clone() },
@@ -104,8 +105,9 @@ impl Gemm {
         }
     }
 
-    /// How many tiles past the last a kernel is told that M and N may go. It then guards the last even
-    /// where that is whole, so that all the shapes of a class, or of an open GEMM, share one source.
+    /// How many tiles past the last a kernel is told that M and N may go. It then guards the last
+    /// even where that is whole, so that all the shapes of a class, or of an open GEMM, share one
+    /// source.
     pub fn spare_tiles(&self) -> [i64; 2] {
         [self.class_of_rows().is_some() || self.is_open(), self.is_open()].map(i64::from)
     }
@@ -138,7 +140,7 @@ impl Gemm {
         self.rewritten(&[outer, inner], both, 0)
     }
 
-    /// The part of the GEMM where `axis` is in `range`.
+    /// The piece of the GEMM where `axis` is in `range`.
     pub fn over(&self, axis: Axis, range: Range<i64>) -> Self {
         self.rewritten(&[axis], Axis::new(range.end - range.start), range.start)
     }

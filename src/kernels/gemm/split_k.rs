@@ -12,7 +12,7 @@ use crate::kernels::space::ceil_div;
 /// More splits of an open GEMM would be added up by a kernel of another family.
 const MAX_OPEN_SPLITS: i64 = 32;
 
-/// The counts of splits that are worth pricing. An open GEMM has one count unless its tile `may_split`.
+/// The counts of splits that are worth offering. An open GEMM has only 1 unless it `may_split`.
 pub fn counts(gemm: &Gemm, k_tiles: i64, may_split: bool) -> impl Iterator<Item = i64> + use<> {
     let max = match (gemm.is_open(), may_split) {
         (false, _) => i64::MAX,

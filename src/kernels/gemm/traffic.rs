@@ -8,7 +8,7 @@ use crate::kernels::space;
 
 #[derive(Clone, Copy)]
 pub struct Traffic {
-    /// The row count at which a matrix with few rows is priced: the same for all counts of a class.
+    /// The M that costs assume, where a plain matrix has a small one: the largest of its class.
     pub class: Option<i64>,
     input_bytes: f64,
     /// In elements.

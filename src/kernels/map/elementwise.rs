@@ -22,7 +22,7 @@ pub fn offer<'p>(map: &'p Map, candidates: &mut Candidates<'p>) -> Result<()> {
     let volume = |axes: &[Axis]| Axis::volume(axes) as f64;
     let terms =
         |expr: &Expr| expr.as_reduce().map_or(0.0, |it| volume(expr.axes()) * volume(&it.axes));
-    let terms: f64 = space::reduces(&map.stores).iter().map(terms).sum();
+    let terms: f64 = space::reductions(&map.stores).iter().map(terms).sum();
     let scattered = map.crossing.as_ref().map_or(0.0, |it| SECTOR_BYTES * volume(it.load.axes()));
     let moving = device.streaming_cycles(&map.stores) + device.memory_cycles(scattered);
     let cycles = moving.max(device.arithmetic_cycles(TERM_COST * terms));

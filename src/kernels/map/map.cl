@@ -1,5 +1,6 @@
 // Each work-item makes one vector of neighbouring results, in the order of the output's memory.
-// Work-groups start from the end, which the kernel before is the likeliest to have left in the cache.
+// Work-groups start from the end, which the kernel before is the likeliest to have left in the
+// cache.
 
 // Generated.
 INLINE void store_vector(const Args *args, index_t vector);

@@ -29,13 +29,13 @@ pub fn stripped(walk: &Walk, target: Target) -> Option<Walk> {
     if !pays {
         return None;
     }
-    let has_windows = *is_sliding || !space::reduces(&walk.stores).is_empty();
+    let has_windows = *is_sliding || !space::reductions(&walk.stores).is_empty();
     let stores = window::unrolled(&walk.stores, None)?;
     let loads = space::loads(&Expr::nodes(stores.iter().map(|store| &store.value)));
     // The loads of sliding windows are single elements, several of which are fetched together.
-    let most = if *is_sliding { MAX_LOADS * (width / 2).min(3) } else { MAX_LOADS };
+    let max = if *is_sliding { MAX_LOADS * (width / 2).min(3) } else { MAX_LOADS };
     let is_long = |axis: &&Axis| axis.extent > 1 || axis.is_open;
-    let priced = axes[..axes.len() - 1].iter().filter(is_long).filter_map(|&axis| {
+    let costed = axes[..axes.len() - 1].iter().filter(is_long).filter_map(|&axis| {
         let strip = Strip::along(axis, usual, has_windows);
         let walked = strip.at(0).element(lead);
         let keeps_width = space::vector_width(&walked, &strip.axes(axes), *width, target) == *width;
@@ -43,16 +43,16 @@ pub fn stripped(walk: &Walk, target: Target) -> Option<Walk> {
         // A small saving is not worth the registers.
         let shares = 3 * count <= 2 * strip.length * loads.len() as i64;
         let cost = (count + 1) as f64 * strip.outer.extent as f64 / axis.extent as f64;
-        (keeps_width && count <= most && (shares || is_narrow)).then_some((cost, strip))
+        (keeps_width && count <= max && (shares || is_narrow)).then_some((cost, strip))
     });
-    let (_, strip) = priced.min_by(|a, b| a.0.total_cmp(&b.0))?;
+    let (_, strip) = costed.min_by(|a, b| a.0.total_cmp(&b.0))?;
     let stores = (0..strip.length).flat_map(|number| strip.at(number).stores(&stores)).collect();
     Some(Walk { stores, axes: strip.axes(axes), ..*walk })
 }
 
 impl Strip {
-    /// Windows get a length that divides the axis, since guards would tell their shared loads apart.
-    /// Other strips keep one length, so that a new shape compiles nothing.
+    /// Windows get a length that divides the axis, since guards would tell their shared loads
+    /// apart. Other strips keep one length, so that a new shape compiles nothing.
     fn along(axis: Axis, usual: i64, has_windows: bool) -> Self {
         let dividing = (2..=8).filter(|length| has_windows && axis.extent % length == 0);
         let nearest = dividing.min_by_key(|&length| 8 * length.max(usual) / length.min(usual));

@@ -26,7 +26,7 @@ impl Walk {
         let max = space::max_width(&space::elements(&stores));
         let mut walk = Self::plain(stores);
         walk.width = space::store_width(&walk.stores[0].element, &walk.axes, max, target);
-        let in_windows = space::loads(&Expr::nodes(&space::reduces(&walk.stores)));
+        let in_windows = space::loads(&Expr::nodes(&space::reductions(&walk.stores)));
         let Some(window) = space::largest(&in_windows) else { return walk };
         if Axis::any_open(&window.axes()) {
             return Self { width: 1, ..walk };

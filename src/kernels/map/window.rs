@@ -5,13 +5,14 @@ use crate::kernels::space;
 
 /// `stores` without their reductions, if those are all short.
 ///
-/// An outermost reduction is written out apart for each value of `vector`. That is for windows which
-/// slide along it: each element's loads then have fixed places in the words around them.
+/// An outermost reduction is written out apart for each value of `vector`. That is for windows
+/// which slide along it: each element's loads then have fixed places in the words around them.
 pub fn unrolled(stores: &[Store], vector: Option<Axis>) -> Option<Vec<Store>> {
     let mut rewrite = Rewrite::default();
-    let reduces = space::reduces(stores);
-    let nested = Expr::nodes(reduces.iter().filter_map(Expr::as_reduce).map(|reduce| &reduce.term));
-    for expr in reduces {
+    let reductions = space::reductions(stores);
+    let nested =
+        Expr::nodes(reductions.iter().filter_map(Expr::as_reduce).map(|reduce| &reduce.term));
+    for expr in reductions {
         let reduce = expr.as_reduce().filter(|reduce| reduce.is_short())?;
         let terms = each(&rewrite.expr(&reduce.term), &reduce.axes);
         let mut total = terms.into_iter().reduce(|a, b| reduce.combine.of(a, b))?;

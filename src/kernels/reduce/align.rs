@@ -23,10 +23,10 @@ fn in_pieces(reduction: &Reduction, piece: &[Axis], planner: &Planner) -> Option
         return None;
     }
     let start = Rewrite::default().walk(piece, 0).index(&lead.offset);
-    let widened = Axis::open_if(reduction.is_open(), ceil_div(length + width - 1, width) * width);
-    let position = widened - start % width;
+    let padded = Axis::open_if(reduction.is_open(), ceil_div(length + width - 1, width) * width);
+    let position = padded - start % width;
     let mut rewrite = Rewrite::default().walk(piece, &position);
-    let terms = [&terms[..terms.len() - piece.len()], &[widened]].concat();
+    let terms = [&terms[..terms.len() - piece.len()], &[padded]].concat();
     let is_in_words = |element: &Element| {
         !element.load().varies_along(piece)
             || space::vector_width(&rewrite.element(element), &terms, width, target) == width
@@ -34,9 +34,9 @@ fn in_pieces(reduction: &Reduction, piece: &[Axis], planner: &Planner) -> Option
     if !elements.iter().all(is_in_words) {
         return None;
     }
-    // Nothing is made of what lies outside a piece, so heads and tails are read whole where that is safe.
+    // Nothing uses what is outside a piece, so heads and tails are read whole where that is safe.
     if target.device.architecture().reads_past_ends && !planner.tests_addresses {
-        let overlap = Bound::new(position - widened % width + (width - 1), length + width - 1);
+        let overlap = Bound::new(position - padded % width + (width - 1), length + width - 1);
         let fits = |it: &&Element| it.checks().count() == 0 && width * it.data_type.bits() <= 128;
         let nodes = Expr::nodes(reduction.stores().iter().map(|store| &store.value));
         for load in nodes.iter().filter(|node| node.varies_along(piece)) {
@@ -49,7 +49,8 @@ fn in_pieces(reduction: &Reduction, piece: &[Axis], planner: &Planner) -> Option
             rewrite = rewrite.replace(load, whole.load());
         }
     }
-    let mut all = |reduces: &Vec<Expr>| reduces.iter().map(|reduce| rewrite.expr(reduce)).collect();
+    let mut all =
+        |reductions: &Vec<Expr>| reductions.iter().map(|reduce| rewrite.expr(reduce)).collect();
     Some(Reduction {
         stages: reduction.stages.iter().map(&mut all).collect(),
         row_stores: rewrite.stores(&reduction.row_stores),

@@ -162,8 +162,8 @@ impl Walked<'_> {
         });
     }
 
-    /// The second stage, and its anchor in the first, if it saves reading the row again by running in
-    /// that one's pass.
+    /// The second stage, and its anchor in the first, if it saves reading the row again by running
+    /// in that one's pass.
     fn running(&self) -> Option<(Centred, usize)> {
         let (_, anchor) = self.reduction.centred().filter(|_| !self.teams.is_resident())?;
         let sum = Centred::of(reduce(&self.totals.all[self.firsts[1]]))?;
@@ -177,7 +177,7 @@ impl Walked<'_> {
 
     fn define_stages(&self, source: &mut Source) {
         let (along_row, running) = (self.teams.along_row, self.running());
-        // A partial total for each element makes shorter chains, but each would have a centre to keep up.
+        // A partial total for each element shortens the chains, but each would need its own centre.
         let partials = if along_row && running.is_some() { 1 } else { self.vector().extent };
         source.constants([("PARTIALS", partials), ("RUNNING", running.is_some().into())]);
         for (stage, range) in self.firsts.windows(2).enumerate() {
@@ -302,7 +302,7 @@ impl Walked<'_> {
     ) -> Result<Vec<Store>> {
         let (reduction, group) = (self.reduction, Axis::new(self.teams.groups));
         let (mut shares, mut totals) = (Vec::new(), Rewrite::default());
-        for whole in &space::reduces(&reduction.columns) {
+        for whole in &space::reductions(&reduction.columns) {
             let data_type = whole.kind().data_type(space::real_type(&reduction.stores()));
             let place = planner.temporary(data_type, &[&[group], &reduction.terms[..]].concat())?;
             shares.push(place.store(whole));

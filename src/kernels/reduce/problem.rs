@@ -31,15 +31,16 @@ pub struct Reduction {
 }
 
 pub fn reduce(expr: &Expr) -> &Reduce {
-    expr.as_reduce().expect("stages hold reduces")
+    expr.as_reduce().expect("stages hold only reductions")
 }
 
 /// The largest nodes of `stores` that use one of `reductions`, and vary along no axes but `axes`.
-pub fn largest_nodes(stores: &[Store], reduces: &[Expr], axes: &[Axis]) -> Vec<Expr> {
+pub fn largest_nodes(stores: &[Store], reductions: &[Expr], axes: &[Axis]) -> Vec<Expr> {
     let (mut nodes, mut seen) = (Vec::new(), HashSet::new());
     let mut open: Vec<Expr> = stores.iter().map(|store| store.value.clone()).collect();
     while let Some(expr) = open.pop() {
-        if !seen.insert(expr.clone()) || !Expr::nodes([&expr]).iter().any(|it| reduces.contains(it))
+        if !seen.insert(expr.clone())
+            || !Expr::nodes([&expr]).iter().any(|it| reductions.contains(it))
         {
             continue;
         }
@@ -53,7 +54,7 @@ pub fn largest_nodes(stores: &[Store], reduces: &[Expr], axes: &[Axis]) -> Vec<E
 
 impl Reduction {
     pub fn find(stores: &[Store]) -> Option<Self> {
-        let terms = reduce(space::reduces(stores).last()?).axes.clone();
+        let terms = reduce(space::reductions(stores).last()?).axes.clone();
         let mut all: Vec<Axis> = stores.iter().flat_map(|store| store.element.axes()).collect();
         all.sort();
         all.dedup();
@@ -63,25 +64,26 @@ impl Reduction {
         let is_whole = |store: &Store| store.element.axes().len() == rows.len() + terms.len();
         let (term_stores, columns): (Vec<_>, Vec<_>) = others.into_iter().partition(is_whole);
 
-        let reduces = space::reduces(&[&row_stores[..], &term_stores].concat());
+        let reductions = space::reductions(&[&row_stores[..], &term_stores].concat());
         let runs_along = |expr: &Expr, reduced: &[Axis], kept: &[Axis]| {
             reduce(expr).count.is_none()
                 && same(&reduce(expr).axes, reduced)
                 && same(expr.axes(), kept)
         };
-        let column_reduces = space::reduces(&columns);
-        let fits = reduces.iter().all(|expr| runs_along(expr, &terms, &rows))
-            && column_reduces.iter().all(|expr| runs_along(expr, &rows, &terms))
-            && columns
-                .iter()
-                .all(|it| same(&it.element.axes(), &terms) && column_reduces.contains(&it.value));
-        let lead = space::largest(&space::loads(&Expr::nodes(&reduces))).filter(|_| fits)?.clone();
+        let column_reductions = space::reductions(&columns);
+        let fits = reductions.iter().all(|expr| runs_along(expr, &terms, &rows))
+            && column_reductions.iter().all(|expr| runs_along(expr, &rows, &terms))
+            && columns.iter().all(|it| {
+                same(&it.element.axes(), &terms) && column_reductions.contains(&it.value)
+            });
+        let lead =
+            space::largest(&space::loads(&Expr::nodes(&reductions))).filter(|_| fits)?.clone();
         let (rows, terms) = (space::ordered(&rows, &lead), space::ordered(&terms, &lead));
         Some(Self {
             row_stores,
             term_stores,
             columns,
-            stages: stages(&reduces),
+            stages: stages(&reductions),
             lead,
             rows,
             terms,
@@ -95,10 +97,10 @@ impl Reduction {
 
     /// The reductions along the rows, stage by stage, and then those down the columns.
     pub fn all(&self) -> Vec<Expr> {
-        [self.stages.concat(), space::reduces(&self.columns)].concat()
+        [self.stages.concat(), space::reductions(&self.columns)].concat()
     }
 
-    /// The type that a kernel keeps all their totals in. Mixed kinds are kept as the bits of integers.
+    /// The type that a kernel keeps all their totals in. Mixed kinds are kept as integers' bits.
     pub fn total_type(&self) -> DataType {
         let real = space::real_type(&self.stores());
         let types = Vec::from_iter(self.all().iter().map(|it| it.kind().data_type(real)));
@@ -179,11 +181,11 @@ fn same(some: &[Axis], others: &[Axis]) -> bool {
 }
 
 /// Sorts `reductions`, each listed after those it uses, into the fewest passes over a row.
-fn stages(reduces: &[Expr]) -> Vec<Vec<Expr>> {
+fn stages(reductions: &[Expr]) -> Vec<Vec<Expr>> {
     let mut stages: Vec<Vec<Expr>> = Vec::new();
-    for reduce in reduces {
+    for reduce in reductions {
         let nodes = Expr::nodes([reduce]);
-        let last_used = stages.iter().rposition(|stage| stage.iter().any(|f| nodes.contains(f)));
+        let last_used = stages.iter().rposition(|stage| stage.iter().any(|it| nodes.contains(it)));
         let stage = last_used.map_or(0, |stage| stage + 1);
         stages.resize(stages.len().max(stage + 1), Vec::new());
         stages[stage].push(reduce.clone());

@@ -4,21 +4,23 @@
 // A team of work-items shares a row, and its members take the row's vectors in turn, one in each
 // step. Neighbouring work-items read neighbouring memory: members of one team where the row is
 // contiguous (ALONG_ROW), else the same member of neighbouring teams. Then JOINED neighbouring rows
-// may be reduced as one, like the channels of a group. A member loads a chunk of HELD steps before it
-// uses any. A row of one chunk (RESIDENT) is read once and stays in registers.
+// may be reduced as one, like the channels of a group. A member loads a chunk of HELD steps before
+// it uses any. A row of one chunk (RESIDENT) is read once and stays in registers.
 //
-// TWINS work-groups may take the same rows. Each reduces all of them, so that none waits for another,
-// and the cache serves all but the first to ask. But each stores only its own chunks, so more of
-// those are still on the chip. In place, one would overwrite what another has yet to read: the
-// first then works alone. Of a longer row, a work-group's first KEPT own chunks wait in local memory.
+// TWINS work-groups may take the same rows. Each reduces all of them, so that none waits for
+// another, and the cache serves all but the first to ask. But each stores only its own chunks, so
+// more of those are still on the chip. In place, one would overwrite what another has yet to read:
+// the first then works alone. Of a longer row, a work-group's first KEPT own chunks wait in local
+// memory.
 //
-// With COLUMNS, there are also reductions down the rows. A team then takes many rows in turn, and each
-// work-group stores its share of those.
+// With COLUMNS, there are also reductions down the rows. A team then takes many rows in turn, and
+// each work-group stores its share of those.
 
 typedef uint Chunk[HELD][WORDS];
 typedef uint KeptChunk[HELD][WORDS][KEPT ? GROUP_SIZE : 1];
-// The rows' reductions are numbered stage by stage, and the columns' after them. A row has a partial
-// total for each element of the vector, or just one where that would have a centre to keep up.
+// The rows' reductions are numbered stage by stage, and the columns' after them. A row has a
+// partial total for each element of the vector, or just one where that would have a centre to keep
+// up.
 typedef total_t Totals[REDUCTIONS][PARTIALS];
 typedef total_t ColumnTotals[MAX(COLUMNS, 1)][HELD][WIDTH];
 
@@ -96,8 +98,8 @@ INLINE void run_stage(const Args *args, const Member *self, const uint stage, in
 // The second stage shares the first one's pass. It sums about a centre that comes from the first's
 // reduction ANCHOR, and each member keeps it about the centre of the terms that it has read so far.
 //
-// Generated: the centre of `count` terms, a total about one centre as it would be about another, and the
-// centres that the whole row turns out to have.
+// Generated: the centre of `count` terms, a total about one centre as it would be about another,
+// and the centres that the whole row turns out to have.
 INLINE real centre_of(real anchor, real count);
 INLINE real recentred(real from, real total, real count, real to);
 INLINE void row_centres(const Args *args, index_t row, Totals totals, real *centres);
@@ -134,7 +136,8 @@ INLINE void run_both_stages(const Args *args, const Member *self, index_t row, C
 // Backwards: the last chunk is still held, and those before it are the likeliest in the cache.
 INLINE void store_all_terms(const Args *args, const Member *self, index_t row, Chunk held, Totals totals, ColumnTotals columns) {
 #if PTX
-    // Or the compiler keeps what the stages decoded, in the registers that the columns' totals need.
+    // Or the compiler keeps what the stages decoded, in the registers that the columns' totals
+    // need.
     if (COLUMNS) EACH(item, HELD) EACH(word, WORDS) asm("" : "+r"(held[item][word]));
 #endif
     Row shared;
@@ -178,7 +181,8 @@ INLINE void reduce_rows_and_columns(const Args *args, const Member *self, index_
     if (self->team == 0) EACH(item, HELD) store_columns(args, get_group_id(0), step_at(args, self, 0, item), item, columns);
 }
 
-// Merging work-items into vectors gains a CPU little here, and takes its compiler four times as long.
+// Merging work-items into vectors gains a CPU little here, and takes its compiler four times as
+// long.
 #if !GPU
 __attribute__((vec_type_hint(float4)))
 #endif

@@ -1,5 +1,5 @@
-// Work-items reduce their values together through `exchange`, in local memory. Each is left with the
-// total, and with the same bits of it as the others.
+// Work-items reduce their values together through `exchange`, in local memory. Each is left with
+// the total, and with the same bits of it as the others.
 
 // Generated: the operation of the kernel's reduction `which`, and its result for no terms.
 INLINE total_t combine(const uint which, total_t a, total_t b);
@@ -15,8 +15,8 @@ INLINE total_t identity(const uint which);
 // The most values that a work-item reads in one round.
 enum { FAN = 32 };
 
-// Among `count` work-items, `spacing` apart. A team whose size comes with the launch takes every round,
-// since CPUs compile a barrier under a condition badly.
+// Among `count` work-items, `spacing` apart. A team whose size comes with the launch takes every
+// round, since CPUs compile a barrier under a condition badly.
 INLINE total_t share_round(const uint which, total_t value, uint member, const uint spacing, uint count, __local total_t *exchange) {
     if (!OPEN_TEAM && count <= 1) return value;
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -28,7 +28,8 @@ INLINE total_t share_round(const uint which, total_t value, uint member, const u
     return value;
 }
 
-// One value, among the `size` neighbours of which this one is `member`. They are the work-group's `team`.
+// One value, among the `size` neighbours of which this one is `member`. They are the work-group's
+// `team`.
 #if HAS_SHUFFLES
 INLINE total_t share_in_warp(const uint which, total_t value, uint count) {
     UNROLL for (uint distance = LANES / 2; distance > 0; distance /= 2) if (distance < count) {
@@ -56,8 +57,8 @@ INLINE total_t share_one(const uint which, total_t value, uint team, uint member
 }
 #endif
 
-// A vector, among `ranks` work-items. Their set is number `set` of `sets`, which share side by side.
-// Counting through all the sets' elements, each `joined` neighbours make one total.
+// A vector, among `ranks` work-items. Their set is number `set` of `sets`, which share side by
+// side. Counting through all the sets' elements, each `joined` neighbours make one total.
 INLINE void share_vector(const uint which, total_t *vector, uint rank, const uint ranks, uint set, const uint sets, const uint joined,
                          __local total_t *exchange) {
     if (ranks == 1 && joined == 1) return;

@@ -1,4 +1,4 @@
-//! Reduces rows split by split, where there are too few to fill the device or they lie interleaved.
+//! Splits rows among work-groups, where they are too few to fill the device or lie interleaved.
 
 use super::problem::{Reduction, largest_nodes, reduce};
 use super::teams::Teams;
@@ -41,8 +41,8 @@ pub fn plan(planner: &mut Planner, reduction: &Reduction) -> Result<()> {
     in_splits(planner, reduction, teams.along_row, cut, length)
 }
 
-/// Reduces the rows, with the axes `cut` in splits of `length`, into scratch. The rest is left to the
-/// planner.
+/// Reduces the rows, with the axes `cut` in splits of `length`, into scratch. The rest is left to
+/// the planner.
 fn in_splits(
     planner: &mut Planner,
     whole: &Reduction,
@@ -63,7 +63,7 @@ fn in_splits(
     let among_splits = [&[split], &whole.joined[..]].concat();
 
     let mut partials = Vec::new();
-    // A reduction's split as it is computed, and as it is read back.
+    // A reduction over one split, as it is computed and as it is read back.
     let mut store = |walk: &mut Rewrite, expr: &Expr| -> Result<(Expr, Expr)> {
         let place = planner.temporary(expr.kind().data_type(space::real_type(&stores)), &axes)?;
         let value = reduce(&walk.expr(expr)).term.reduce(reduce(expr).combine, &within_split);
@@ -92,12 +92,12 @@ fn in_splits(
     }
 }
 
-/// What `stores` take from the reductions of the splits, carried as far as it is the same for a whole
-/// row. Nothing, if they still have reductions of their own to make.
+/// What `stores` take from the reductions of the splits, carried as far as it is the same for a
+/// whole row. Nothing, if they still have reductions of their own to make.
 fn of_whole_rows(stores: &[Store], whole: &Reduction) -> Vec<Expr> {
-    let reduces = space::reduces(stores);
-    if reduces.iter().any(|expr| space::within(&whole.terms, &reduce(expr).axes)) {
+    let reductions = space::reductions(stores);
+    if reductions.iter().any(|expr| space::within(&whole.terms, &reduce(expr).axes)) {
         return Vec::new();
     }
-    largest_nodes(stores, &reduces, &space::without(&whole.rows, &whole.joined))
+    largest_nodes(stores, &reductions, &space::without(&whole.rows, &whole.joined))
 }

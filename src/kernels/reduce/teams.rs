@@ -11,8 +11,8 @@ const USUAL_GROUP: i64 = 256;
 const HELD_BYTES: i64 = 64;
 /// What neighbouring teams read together, where a row is not contiguous.
 const ACROSS_BYTES: i64 = 256;
-/// The most sums down the columns that a member has registers for.
-const MAX_COLUMN_SUMS: i64 = 48;
+/// The most totals down the columns that a member has registers for.
+const MAX_COLUMN_TOTALS: i64 = 48;
 /// The rest of the local memory is left to the cache that loads pass through.
 const MAX_KEPT_BYTES: i64 = 208 << 10;
 /// The one larger group of open reductions.
@@ -54,7 +54,7 @@ impl Teams {
             let bytes = if is_brief { 32 } else { ACROSS_BYTES };
             let dense = ceil_div(Axis::volume(reduction.dense(&reduction.rows)), width);
             let neighbours = next_power_of_two(dense.min(bytes / step_bytes).min(64));
-            // Sharing a total costs more than a few steps, so teams are no larger than fills the device.
+            // Sharing a total costs more than a few steps, so teams grow only to fill the device.
             let filling =
                 if is_stored { usual } else { ceil_div(2 * usual * units, rows).max(steps / 32) };
             (usual / neighbours).clamp(1, next_power_of_two(filling))
@@ -115,11 +115,11 @@ impl Teams {
         (fills && fits).then_some(teams)
     }
 
-    /// Teams that take many rows each, if they can hold one and its columns' sums.
+    /// Teams that take many rows each, if they can hold one and its columns' totals.
     pub fn with_columns(reduction: &Reduction, planner: &Planner) -> Option<Self> {
         let Extents { along_row, width, steps: vectors, .. } = reduction.extents(planner);
-        let sums = width * space::reduces(&reduction.columns).len() as i64;
-        let max_held = (MAX_COLUMN_SUMS / sums).clamp(1, 4);
+        let totals = width * space::reductions(&reduction.columns).len() as i64;
+        let max_held = (MAX_COLUMN_TOTALS / totals).clamp(1, 4);
         let size = next_power_of_two(ceil_div(vectors, max_held));
         let (group_size, steps) = (planner.group_size(128).max(size), ceil_div(vectors, size));
         // Two counts of groups only, since the kernel that adds up their shares depends on it.
@@ -129,7 +129,7 @@ impl Teams {
         let groups =
             if Axis::volume(&reduction.rows) * size > 8 * few * group_size { full } else { few };
         let fits =
-            along_row && size <= planner.group_size(if steps * sums > 32 { 256 } else { 512 });
+            along_row && size <= planner.group_size(if steps * totals > 32 { 256 } else { 512 });
         fits.then_some(Self {
             along_row,
             width,

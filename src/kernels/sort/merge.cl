@@ -1,5 +1,5 @@
-// One pass of a stable merge sort: each WAYS sorted runs of `run` keys become one. Every key finds its
-// own place, by bisecting the other runs, so work-items share nothing.
+// One pass of a stable merge sort: each WAYS sorted runs of `run` keys become one. Every key finds
+// its own place, by bisecting the other runs, so work-items share nothing.
 //
 // A work-item takes ITEMS keys, so that a pass which is not needed has few work-groups to start.
 

@@ -1,6 +1,7 @@
 // Copies a tile of an operand into local memory, asynchronously and with its swizzle.
 
-// 16 bytes of a tensor's row. Zeros stand for one that is outside, and past the `bytes` of a ragged one.
+// 16 bytes of a tensor's row. Zeros stand for one that is outside, and past the `bytes` of a ragged
+// one.
 typedef struct {
     __global uchar *address;
     bool is_inside, is_ragged;

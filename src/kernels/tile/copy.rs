@@ -34,8 +34,8 @@ impl Line<'_> {
     }
 }
 
-/// Defines `operand_chunk` for `operand`, whose rows lie along the second line. Each line comes with
-/// how far the kernel goes.
+/// Defines `operand_chunk` for `operand`, whose rows lie along the second line. Each line comes
+/// with how far the kernel goes.
 pub fn define_operand(
     source: &mut Source,
     operand: &str,

@@ -1,6 +1,7 @@
 // Accumulators, as a matrix unit spreads them over the lanes of a warp.
 
-// Generated from the unit's layout: where a lane's accumulator `i` is among the warp's rows and columns.
+// Generated from the unit's layout: where a lane's accumulator `i` is among the warp's rows and
+// columns.
 INLINE uint accumulator_row(uint lane, uint i);
 INLINE uint accumulator_column(uint lane, uint i);
 

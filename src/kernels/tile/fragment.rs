@@ -66,7 +66,7 @@ fn declare_layout(source: &mut Source, layout: Layout) {
         Mode::Columns { count, .. } => count,
         Mode::Rows { .. } => 1,
     };
-    let are_adjacent = matches!(layout.values[0], Mode::Columns { step: 1, .. });
+    let are_adjacent = matches!(layout.values[0], Mode::Columns { stride: 1, .. });
     source.define("ROW_LANES", in_row(layout.lanes));
     source.define("ACC_NEIGHBOURS", if are_adjacent { in_row(layout.values) } else { 1 });
     for (name, wants_rows) in [("row", true), ("column", false)] {
@@ -81,10 +81,10 @@ fn declare_layout(source: &mut Source, layout: Layout) {
 fn digits(number: &str, modes: &[Mode], wants_rows: bool) -> String {
     let (mut text, mut below) = (String::new(), 1);
     for (position, &mode) in modes.iter().enumerate() {
-        let (Mode::Rows { count, step } | Mode::Columns { count, step }) = mode;
+        let (Mode::Rows { count, stride } | Mode::Columns { count, stride }) = mode;
         let wrap = if position + 1 < modes.len() { format!(" % {count}") } else { String::new() };
         if matches!(mode, Mode::Rows { .. }) == wants_rows {
-            text += &format!(" + {number} / {below}{wrap} * {step}");
+            text += &format!(" + {number} / {below}{wrap} * {stride}");
         }
         below *= count;
     }

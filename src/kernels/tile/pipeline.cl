@@ -1,5 +1,5 @@
-// A ring of STAGES buffers in local memory, which are filled ahead of their use. Each of those who
-// fill or drain it has a Ring of its own. The phase flips with each lap.
+// A ring of STAGES buffers in local memory, which are filled ahead of their use. Each producer and
+// consumer has a Ring of its own. The phase flips with each lap.
 
 typedef struct {
     local_t base;

@@ -1,4 +1,4 @@
-// Deals out tiles: which one a work-group makes, and over which part of K.
+// Deals out tiles: which one a work-group makes, and over which range of K.
 
 typedef struct { index_t begin, end; } Range;
 
@@ -8,7 +8,8 @@ typedef struct {
     Range k;
 } Work;
 
-// What one split takes of `count`, where each has `share`. It is empty unless `end` is past `begin`.
+// What one split takes of `count`, where each has `share`. It is empty unless `end` is past
+// `begin`.
 INLINE Range split_range(index_t split, index_t share, index_t count) {
     const Range range = {split * share, min(split * share + share, count)};
     return range;

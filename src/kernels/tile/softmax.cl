@@ -13,8 +13,8 @@ INLINE float softmax_base(Softmax state) { return state.row_max == -INFINITY ? 0
 
 INLINE float softmax_weight(Softmax state, float score) { return exp_real(score - softmax_base(state)); }
 
-// Readies a row for scores of up to `block_max`, and gives the factor that rescales its accumulators.
-// row_max stays until it is passed by `slack`, so that this is mostly 1.
+// Readies a row for scores of up to `block_max`, and gives the factor that rescales its
+// accumulators. row_max stays until it is passed by `slack`, so that this is mostly 1.
 INLINE float softmax_rescale(Softmax *state, float block_max, const float slack) {
     const bool rises = block_max > state->row_max + slack;
     const float rescale = rises ? exp_real(state->row_max - block_max) : 1;
@@ -23,7 +23,8 @@ INLINE float softmax_rescale(Softmax *state, float block_max, const float slack)
     return rescale;
 }
 
-// Adds the state of another split of the keys. Gives the factors for its own accumulators and the other's.
+// Adds the state of another split of the keys. Gives the factors for its own accumulators and the
+// other's.
 INLINE float2 softmax_merge(Softmax *state, Softmax other) {
     const float rescale = softmax_rescale(state, other.row_max, 0), weight = softmax_weight(*state, other.row_max);
     state->row_sum += other.row_sum * weight;

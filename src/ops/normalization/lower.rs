@@ -42,7 +42,6 @@ impl Grouping {
     }
 
     /// The mean and the variance of `src`, whose values are of `data_type`.
-    ///
     /// Where a sum of equal values can round, their mean would miss them by an ulp, and with no
     /// deviation to speak of that is normalized to 1. So such a set is told apart.
     fn moments(&self, src: &Expr, data_type: DataType, tier: Tier) -> [Expr; 2] {

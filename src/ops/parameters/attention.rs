@@ -1,4 +1,4 @@
-//! Attention's parameters: its factors, scores and values, each as a chain.
+//! Attention's parameters: its operands, scores and values, each as a chain.
 
 use super::Chain;
 use crate::desc::DataType;
@@ -22,12 +22,12 @@ pub enum Weights {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Attention {
-    /// One or two. Each multiplies the rows of its first factor by those of its second.
-    pub products: Vec<[Matrices; 2]>,
-    /// The results that its chain reads are the products.
+    /// One or two. Each multiplies the rows of its first operand by those of its second.
+    pub gemms: Vec<[Matrices; 2]>,
+    /// The results that its chain reads are the GEMMs'.
     pub scores: Matrices,
     pub weights: Weights,
     pub values: Matrices,
-    /// What the factors, the weights and the values may be rounded to.
+    /// What the GEMMs' operands, the weights and the values may be rounded to.
     pub operand_type: DataType,
 }

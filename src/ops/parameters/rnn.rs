@@ -48,7 +48,7 @@ impl Cell {
         }
     }
 
-    /// Where the product comes before the reset, it has a bias of its own.
+    /// Where the GEMM comes before the reset, it has a bias of its own.
     pub fn biases(self) -> i64 {
         self.gates() + i64::from(self.is_linear_before_reset())
     }

@@ -1,5 +1,5 @@
 //! The backward pass. Steps run last to first and leave the gradients of their gates' sums. The
-//! gradients of a layer's weights and input then take one contraction each.
+//! gradients of a layer's weights and input then take one GEMM each.
 
 use super::Cell;
 use super::buffers::{Allocator, At, Buffer, Span};
@@ -21,7 +21,7 @@ struct Backward<'a> {
     state: Buffer,
     memory: Buffer,
     sums: Buffer,
-    /// The old state's share of the sums. It differs only where the product comes before the reset.
+    /// The old state's share of the sums. It differs only where the GEMM comes before the reset.
     recurrent: Buffer,
     projected: Buffer,
     unprojected: Buffer,
@@ -47,10 +47,10 @@ pub fn lower(net: &Network, planner: &mut Planner) -> Result<()> {
 impl<'a> Backward<'a> {
     fn new(net: &'a Network, planner: &mut Planner) -> Result<Self> {
         let (shape, cell) = (&net.shape, net.rnn.cell);
-        let (real, factor, hidden) = (DataType::F32, shape.data_type, shape.hidden);
+        let (real, operand_type, hidden) = (DataType::F32, shape.data_type, shape.hidden);
         let (is_lstm, projections) = (i64::from(cell == Cell::Lstm), shape.has_projection.into());
         let mut allocator = Allocator::in_scratch(shape, planner);
-        let sums = allocator.gates(factor, Span::Layer, cell.gates(), hidden)?;
+        let sums = allocator.gates(operand_type, Span::Layer, cell.gates(), hidden)?;
         let widest_state = shape.state.max(shape.first_state);
         Ok(Self {
             net,
@@ -58,11 +58,11 @@ impl<'a> Backward<'a> {
             state: allocator.states(real, Span::StepOfEachLayer, 1, widest_state)?,
             memory: allocator.states(real, Span::StepOfEachLayer, is_lstm, hidden)?,
             recurrent: match cell.is_linear_before_reset() {
-                true => allocator.gates(factor, Span::Layer, cell.gates(), hidden)?,
+                true => allocator.gates(operand_type, Span::Layer, cell.gates(), hidden)?,
                 false => sums.clone(),
             },
             sums,
-            projected: allocator.gates(factor, Span::Layer, projections, shape.state)?,
+            projected: allocator.gates(operand_type, Span::Layer, projections, shape.state)?,
             unprojected: allocator.gates(real, Span::Step, projections, hidden)?,
             attention: allocator.gates(real, Span::All, cell.has_attention().into(), hidden)?,
         })
@@ -146,10 +146,10 @@ impl<'a> Backward<'a> {
         };
         let (gate, input) = (self.gates_of_state(), Axis::new(net.shape.first_state));
         let (state, diff) = (self.state.at(at, input), self.recurrent.gate(at, gate, channel));
-        let product = net.state_weights.apply_back(&diff, at, input, &gate.into(), channel);
+        let dot = net.state_weights.apply_back(&diff, at, input, &gate.into(), channel);
         // A GRU's old state also reaches the new one directly, which the launches above stored.
         let direct = (!matches!(cell, Cell::Vanilla | Cell::Lstm)).then(|| state.load());
-        launches.push(vec![state.store(total([product].into_iter().chain(direct)))]);
+        launches.push(vec![state.store(total([dot].into_iter().chain(direct)))]);
         launches
     }
 
@@ -171,8 +171,8 @@ impl<'a> Backward<'a> {
             let output = Axis::new(net.shape.state);
             let (after, before) = (self.projected.at(at, output), self.unprojected.at(at, channel));
             launches.push(vec![after.store(self.output(at, output))]);
-            let product = projection.apply_back(&after, at, channel, &0.into(), output);
-            launches.push(vec![before.store(product)]);
+            let dot = projection.apply_back(&after, at, channel, &0.into(), output);
+            launches.push(vec![before.store(dot)]);
             diff_state = before.load();
         }
         let cell = net.lstm(at, channel, [0, 1, 2, 3].map(|gate| net.sum(at, gate, channel)));

@@ -147,7 +147,7 @@ pub struct Saved {
     pub memories: Buffer,
     /// Each gate before its activation. At first, only the share of the layer's input and bias.
     pub sums: Buffer,
-    /// The factor of a cell's second product: the state after its reset, or before its projection.
+    /// The operand of a cell's second GEMM: the state after its reset, or before its projection.
     pub inner: Buffer,
 }
 

@@ -1,6 +1,5 @@
-//! The forward pass. A step is a product with the cell as its epilogue. A GRU that resets first has
+//! The forward pass. A step is a GEMM with the cell as its epilogue. A GRU that resets first has
 //! two of those, and a projection is one more.
-//!
 //! Steps are short, so layers share their launches: the sequence is cut into chunks, and in each
 //! wave a layer walks the chunk that the layer below it walked in the wave before.
 
@@ -15,7 +14,7 @@ use crate::desc::arg;
 use crate::error::Result;
 use crate::kernels::Planner;
 
-/// More chunks overlap the layers further, but make the plan longer and their products thinner.
+/// More chunks overlap the layers further, but make the plan longer and their GEMMs thinner.
 const MAX_CHUNKS: i64 = 12;
 const MIN_CHUNK_STEPS: i64 = 4;
 
@@ -25,8 +24,8 @@ pub fn lower(net: &Network, planner: &mut Planner) -> Result<()> {
     let chunk = ((shape.steps + wanted - 1) / wanted).max(MIN_CHUNK_STEPS);
     let waves = Waves { net, chunk, chunks: (shape.steps + chunk - 1) / chunk };
     planner.run(sequence_in(net).into_iter().chain(states_in(net)))?;
-    // The first layer waits for nothing, and one long product is quicker than its chunks.
-    planner.run([layer_product(net, &At::new(shape, 0, Axis::new(shape.steps)))])?;
+    // The first layer waits for nothing, and one long GEMM is quicker than its chunks.
+    planner.run([layer_gemm(net, &At::new(shape, 0, Axis::new(shape.steps)))])?;
     (0..waves.chunks + shape.layers - 1).try_for_each(|wave| waves.plan(planner, wave))?;
     planner.run(sequence_out(net).into_iter().chain(states_out(net)))
 }
@@ -45,7 +44,7 @@ impl Waves<'_> {
         let length = |layer: i64| self.chunk.min(shape.steps - (wave - layer) * self.chunk);
         for layer in layers.start.max(1)..layers.end {
             let at = At::new(shape, layer, Axis::new(length(layer)) + (wave - layer) * self.chunk);
-            planner.run([layer_product(self.net, &at)])?;
+            planner.run([layer_gemm(self.net, &at)])?;
         }
         // Only the lowest layer can be on the last chunk, and stop before the others.
         let together = length(layers.start);
@@ -108,13 +107,13 @@ fn states_in(net: &Network) -> [Store; 2] {
     ]
 }
 
-fn layer_product(net: &Network, at: &At) -> Store {
+fn layer_gemm(net: &Network, at: &At) -> Store {
     let shape = &net.shape;
     let [gate, channel, input] = [net.rnn.cell.gates(), shape.hidden, shape.input].map(Axis::new);
     let source = net.layer_input(at, input);
-    let product = net.layer_weights.apply(&source, at, input, &gate.into(), channel);
+    let dot = net.layer_weights.apply(&source, at, input, &gate.into(), channel);
     let bias = net.of_gate(arg::BIAS, at, gate.into(), channel).map(|bias| bias.load());
-    net.saved.sums.gate(at, gate, channel).store(total([product].into_iter().chain(bias)))
+    net.saved.sums.gate(at, gate, channel).store(total([dot].into_iter().chain(bias)))
 }
 
 fn sequence_out(net: &Network) -> Vec<Store> {
@@ -157,7 +156,7 @@ impl Step<'_> {
         let Self { net, at, channel } = self;
         let cell = net.rnn.cell;
         if let Some(activation) = net.rnn.activation {
-            let sum = net.sum(at, 0, *channel) + self.state_product(0.into());
+            let sum = net.sum(at, 0, *channel) + self.state_gemm(0.into());
             let state = self.new_state(activation.of(sum.clone()).value);
             return planner.run(self.with_sums(vec![state], [(0, sum)]));
         }
@@ -167,15 +166,15 @@ impl Step<'_> {
         let gate = Axis::new(cell.gates());
         let finish =
             if cell.is_linear_before_reset() { Self::linear_before_reset } else { Self::lstm };
-        let product = self.state_product(gate.into());
-        planner.run_gated(product, [gate, *channel], |recurrent| finish(self, recurrent))?;
+        let dot = self.state_gemm(gate.into());
+        planner.run_gated(dot, [gate, *channel], |recurrent| finish(self, recurrent))?;
         let Some(projection) = &net.projection else { return Ok(()) };
         let (inner, output) = (net.saved.inner.at(at, *channel), Axis::new(net.shape.state));
         let projected = projection.apply(&inner, at, *channel, &0.into(), output);
         planner.run([net.coding.write(&net.saved.states.at(&at.next(), output), projected)])
     }
 
-    fn state_product(&self, gate: Index) -> Expr {
+    fn state_gemm(&self, gate: Index) -> Expr {
         let (net, input) = (self.net, Axis::new(self.net.shape.first_state));
         let source = net.saved.states.at(&self.at, input);
         net.state_weights.apply(&source, &self.at, input, &gate, self.channel)
@@ -220,7 +219,7 @@ impl Step<'_> {
         let (net, at, channel) = (self.net, &self.at, self.channel);
         let [gate, input] = [2, net.shape.hidden].map(Axis::new);
         let place = net.saved.sums.gate(at, gate, channel);
-        let sum = place.load() + self.state_product(gate.into());
+        let sum = place.load() + self.state_gemm(gate.into());
         // The buffer has one gate, so it takes the reset gate's stores and drops the update gate's.
         let reset = Reset::new(sum.clone(), net.old_state(at, channel));
         let reset = net.coding.write(&net.saved.inner.gate(at, gate - RESET, channel), reset.value);

@@ -1,8 +1,7 @@
 //! Recurrent networks: stacks of cells that walk a sequence, in one direction or in both.
-//!
 //! A pass copies the caller's data into buffers that hold each direction in the order of its own
 //! steps, so both directions share every launch, and steps differ only by an offset. All that
-//! does not depend on the step before is one contraction for many steps.
+//! does not depend on the step before is one GEMM for many steps.
 
 mod backward;
 mod buffers;

@@ -69,7 +69,7 @@ pub(super) struct Shape {
     /// The channels of the state before the first step: `state`, unless that is the only step.
     pub first_state: i64,
     pub has_projection: bool,
-    /// What states are kept in, and so the type of each product's factor.
+    /// What states are kept in, and so the type of each GEMM's operand.
     pub data_type: DataType,
 }
 
@@ -227,8 +227,8 @@ fn check_stacking(cell: Cell, shape: &Shape) -> Result<()> {
 /// Inference has the summed dim of its weights innermost, where tensor cores read every type.
 /// Training has one layout for both passes and the gradients, so that it needs no reorder.
 fn resolve_layout(problem: &mut Problem, id: ArgId) -> Result<()> {
-    let is_factor = [arg::WEIGHTS_LAYER, arg::WEIGHTS_ITER, arg::WEIGHTS_PROJECTION].contains(&id);
-    if is_factor && problem.propagation == Propagation::ForwardInference {
+    let is_operand = [arg::WEIGHTS_LAYER, arg::WEIGHTS_ITER, arg::WEIGHTS_PROJECTION].contains(&id);
+    if is_operand && problem.propagation == Propagation::ForwardInference {
         return problem.resolve_any(id, |open| layout::with_innermost(open, 2));
     }
     let forward = ends::hinted(problem, id).cloned();

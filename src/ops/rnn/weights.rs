@@ -1,4 +1,4 @@
-//! The weights of one of a cell's products, as its factor.
+//! The weights of one of a cell's GEMMs, as its operand.
 
 use super::buffers::{At, ROW_GRANULE};
 use super::quantization::{Coding, Scales};
@@ -21,12 +21,12 @@ pub struct Weights {
 struct Int8 {
     coding: Coding,
     scales: Scales,
-    /// The sum over the inputs, for taking the data's shift out of a product.
+    /// The sum over the inputs, for taking the data's shift out of a GEMM.
     column_sums: Option<View>,
 }
 
 impl Weights {
-    /// Readies the argument `id` for `uses` products with each of its layers.
+    /// Readies the argument `id` for `uses` GEMMs with each of its layers.
     pub fn new(
         lowering: &mut Lowering,
         id: ArgId,

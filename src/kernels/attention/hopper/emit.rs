@@ -24,7 +24,7 @@ const TEXT: &str = concat!(
 const MAX_STAGES: i64 = 8;
 /// Three for each stage.
 const BARRIER_BYTES: i64 = 3 * 8 * MAX_STAGES;
-/// Of the values, and of two products' keys.
+/// Of the values, and of two GEMMs' keys.
 const MAPS: i64 = 3;
 
 pub struct Hopper<'p> {
@@ -58,8 +58,8 @@ impl Hopper<'_> {
     fn define(&self, planner: &Planner, source: &mut Source, tiles: &Tiles) {
         let (attention, shape, dst) =
             (tiles.attention, tiles.shape, &tiles.attention.store.element);
-        let (products, consumers) = (attention.products.len() as i64, shape.tile_rows / BLOCK);
-        let row_bytes = products * self.boxes * 128;
+        let (gemms, consumers) = (attention.gemms.len() as i64, shape.tile_rows / BLOCK);
+        let row_bytes = gemms * self.boxes * 128;
         let free_bytes =
             wgmma::pool_bytes(planner.target) - BARRIER_BYTES - 2 * shape.tile_rows * row_bytes;
         self.mma.declare(source, (free_bytes / (shape.block * row_bytes)).min(MAX_STAGES));
@@ -74,7 +74,7 @@ impl Hopper<'_> {
             ("PRODUCER_REGISTERS", producer_registers),
             ("CONSUMER_REGISTERS", consumer_registers),
             ("BOXES", self.boxes),
-            ("PRODUCTS", products),
+            ("GEMMS", gemms),
             ("HAS_LINES", has_lines.into()),
             ("MAY_MASK", is_masked.is_some().into()),
         ]);

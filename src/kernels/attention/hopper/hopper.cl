@@ -1,9 +1,9 @@
 // The consumers of Hopper's attention, and its entry.
 //
-// In a step, a consumer issues two products: QK for a block, and PV for the block before it. It takes
-// the softmax of the first while the second runs. Consumers start their steps in turn, so that one's
-// softmax also hides behind the others' products. Steps run on from one tile into the next, and a tile
-// is stored after the next one's first step.
+// In each iteration, a consumer issues two GEMMs: QK for a block, and PV for the block before it.
+// It takes the softmax of the first while the second runs. Consumers start in ping-pong order, so
+// that one's softmax also hides behind the others' GEMMs. Iterations run on from one tile into the
+// next, and a tile is stored after the next one's first.
 
 enum { ACC = CHANNELS / 2 };
 
@@ -22,9 +22,9 @@ INLINE Cursor begin_tile(const Args *args, const Consumer *consumer, index_t rou
     return at;
 }
 
-INLINE void issue_product(const uint product, local_t queries, local_t keys, float *raw) {
-    EACH(i, depth_slices(product)) {
-        const uint box = product * BOXES + i / 4;
+INLINE void issue_gemm(const uint gemm, local_t queries, local_t keys, float *raw) {
+    EACH(i, depth_slices(gemm)) {
+        const uint box = gemm * BOXES + i / 4;
         wgmma(raw, k_major_slice(queries, box * QUERY_BOX_BYTES, i % 4), k_major_slice(keys, box * BOX_BYTES, i % 4), i > 0);
     }
 }
@@ -35,8 +35,8 @@ INLINE uint issue_qk(const Consumer *consumer, Pipeline *pipeline, index_t round
     consumer_wait(pipeline);
     take_tensor_cores(consumer);
     wgmma_fence();
-    issue_product(0, buffer_of(consumer, round), current_stage(&pipeline->ring), scores);
-    if (PRODUCTS == 2) issue_product(1, buffer_of(consumer, round), current_stage(&pipeline->ring), seconds);
+    issue_gemm(0, buffer_of(consumer, round), current_stage(&pipeline->ring), scores);
+    if (GEMMS == 2) issue_gemm(1, buffer_of(consumer, round), current_stage(&pipeline->ring), seconds);
     wgmma_commit();
     ring_advance(&pipeline->ring, 1);
     return stage;
@@ -56,7 +56,7 @@ INLINE uint issue_pv(Pipeline *pipeline, uint (*weights)[4], float *acc, bool ac
 INLINE void weigh_block(const Args *args, const Consumer *consumer, const Pipeline *pipeline, uint key_stage, Cursor *at,
                         float *scores, float *seconds, Softmax *states, float *rescales) {
     fence_accumulators(scores, SCORES);
-    if (PRODUCTS == 2) fence_accumulators(seconds, SCORES);
+    if (GEMMS == 2) fence_accumulators(seconds, SCORES);
     consumer_release(pipeline, key_stage);
     if (HAS_SOFTMAX) softmax_update(args, consumer, at, scores, seconds, states, rescales);
     else compute_scores(args, consumer, at, scores, seconds, 0);
@@ -127,7 +127,7 @@ KERNEL attention_hopper(PARAMETERS) {
     const uint warp = uniform(warp_id()), lane = lane_id(), index = warp / 4 - 1;
     const Consumer consumer = {index, warp, stages + STAGES * STAGE_BYTES + 2 * index * BUFFER_BYTES};
 
-    if (warp <= PRODUCTS) write_tensor_map(&args, warp, stages + MAP_BYTES * warp);
+    if (warp <= GEMMS) write_tensor_map(&args, warp, stages + MAP_BYTES * warp);
     if (warp == MAP_COUNT && lane < STAGES) {
         mbarrier_init(full_barrier(&pipeline, lane), 1);
         mbarrier_init(empty_barrier(&pipeline, lane), 4 * CONSUMERS);
@@ -140,7 +140,7 @@ KERNEL attention_hopper(PARAMETERS) {
     if (warp < 4) {
         if (CONSUMERS > 1) release_registers(PRODUCER_REGISTERS);
         if (warp == 0) {
-            EACH(map, 1 + PRODUCTS) acquire_tensor_map(tensor_map(&args, map));
+            EACH(map, 1 + GEMMS) acquire_tensor_map(tensor_map(&args, map));
             produce(&args, pipeline, warp, false);
         } else if (MAY_MASK) {
             produce(&args, pipeline, warp, true);

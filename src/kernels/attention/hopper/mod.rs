@@ -18,15 +18,15 @@ use crate::kernels::space::ceil_div;
 use crate::kernels::tile::fragment::Mma;
 use crate::kernels::tile::nvidia::wgmma::BLOCK;
 
-/// The boxes of a row: heads of 256, or of 128 where there are two products.
+/// The boxes of a row: heads of 256, or of 128 where there are two GEMMs.
 const MAX_BOXES: i64 = 4;
 
 pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> Result<()> {
     let (target, mut planner) = (candidates.target(), candidates.planner());
     attention.check_fusable()?;
-    let Attention { products, channel, operand_type, softmax, .. } = attention;
-    let sizes = || products.iter().map(|product| product.depth.extent).chain([channel.extent]);
-    let (size, max_size) = (sizes().max().unwrap_or(0), MAX_BOXES / products.len() as i64 * BLOCK);
+    let Attention { gemms, channel, operand_type, softmax, .. } = attention;
+    let sizes = || gemms.iter().map(|gemm| gemm.depth.extent).chain([channel.extent]);
+    let (size, max_size) = (sizes().max().unwrap_or(0), MAX_BOXES / gemms.len() as i64 * BLOCK);
     decline_unless!(
         matches!(operand_type, DataType::F16 | DataType::Bf16),
         "it multiplies f16 and bf16, and this is {operand_type}"

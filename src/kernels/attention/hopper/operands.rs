@@ -5,7 +5,7 @@ use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::attention::tiles::{Tiles, in_vectors};
-use crate::kernels::attention::{Attention, Product};
+use crate::kernels::attention::{Attention, ScoreGemm};
 use crate::kernels::candidates::decline_unless;
 use crate::kernels::space::ceil_div;
 use crate::kernels::tile::copy;
@@ -19,8 +19,8 @@ pub const CHUNK: i64 = 8;
 const MIN_ROWS_TO_PACK: i64 = 32;
 
 pub struct Operands {
-    /// The queries and the keys of each product.
-    products: Vec<(Element, TensorMap)>,
+    /// The queries and the keys of each GEMM.
+    gemms: Vec<(Element, TensorMap)>,
     values: TensorMap,
 }
 
@@ -39,31 +39,31 @@ impl Operands {
             decline_unless!(
                 may_pack,
                 "keys or values would need packing into aligned rows of {data_type}, which pays \
-                 from {MIN_ROWS_TO_PACK} queries on"
+                 from {MIN_ROWS_TO_PACK} query rows on"
             );
             map(&packed(planner, operand, along, data_type)?)
                 .ok_or_else(|| unsupported!("no tensor map describes its keys or values"))
         };
-        let mut products = Vec::new();
-        for Product { query, key, depth, .. } in &attention.products {
+        let mut gemms = Vec::new();
+        for ScoreGemm { query, key, depth, .. } in &attention.gemms {
             let keys = map(planner, key, *depth)?;
             let queries = match in_chunks(planner, query, *depth, data_type) {
                 Some(element) => element.clone(),
                 None => packed(planner, query, *depth, data_type)?,
             };
-            products.push((queries, keys));
+            gemms.push((queries, keys));
         }
-        Ok(Self { products, values: map(planner, &attention.value, attention.channel)? })
+        Ok(Self { gemms, values: map(planner, &attention.value, attention.channel)? })
     }
 
     pub fn define(&self, source: &mut Source, tiles: &Tiles) {
-        let products = &tiles.attention.products;
+        let gemms = &tiles.attention.gemms;
         let slices =
-            |number: usize| products.get(number).map_or(0, |it| ceil_div(it.depth.extent, 16));
+            |number: usize| gemms.get(number).map_or(0, |it| ceil_div(it.depth.extent, 16));
         source.constants([("FIRST_SLICES", slices(0)), ("SECOND_SLICES", slices(1))]);
         define_map(source, tiles, "MAP_VALUES", &self.values, tiles.attention.channel);
-        for (number, (queries, keys)) in self.products.iter().enumerate() {
-            let depth = products[number].depth;
+        for (number, (queries, keys)) in self.gemms.iter().enumerate() {
+            let depth = gemms[number].depth;
             define_map(source, tiles, &format!("MAP_KEYS + {number}"), keys, depth);
             define_chunk(
                 source.function("Chunk operand_chunk").case("operand", number),
@@ -83,11 +83,11 @@ pub fn in_chunks<'a>(
     data_type: DataType,
 ) -> Option<&'a Element> {
     let element = operand.as_load().filter(|element| element.data_type == data_type)?;
-    let (mut rewrite, _, vector) = in_vectors(Rewrite::default(), axis, axis.extent, CHUNK);
+    let (mut rewrite, _, within) = in_vectors(Rewrite::default(), axis, axis.extent, CHUNK);
     let walked = rewrite.element(element);
     walked
-        .vector_words(vector, planner.target)
-        .filter(|_| walked.has_whole_vectors(vector))
+        .vector_words(within, planner.target)
+        .filter(|_| walked.has_whole_vectors(within))
         .map(|_| element)
 }
 

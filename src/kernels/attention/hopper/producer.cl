@@ -27,7 +27,7 @@ INLINE void load_keys(const Args *args, const Pipeline *pipeline, index_t batch,
     const local_t stage = current_stage(&pipeline->ring), full = full_barrier(pipeline, pipeline->ring.stage);
     mbarrier_expect(full, (key_boxes(0) + key_boxes(1)) * BOX_BYTES);
     load_boxes(args, MAP_KEYS, key_boxes(0), batch, block, stage, full);
-    if (PRODUCTS == 2) load_boxes(args, MAP_KEYS + 1, key_boxes(1), batch, block, stage + BOXES * BOX_BYTES, full);
+    if (GEMMS == 2) load_boxes(args, MAP_KEYS + 1, key_boxes(1), batch, block, stage + BOXES * BOX_BYTES, full);
 }
 
 INLINE void load_values(const Args *args, const Pipeline *pipeline, Values values) {
@@ -39,8 +39,8 @@ INLINE void load_values(const Args *args, const Pipeline *pipeline, Values value
     load_boxes(args, MAP_VALUES, VALUE_BOXES, values.batch, values.block, current_stage(&pipeline->ring), barrier);
 }
 
-// A stage's third barrier is used in only some laps, so each has a bit of its own in `phases`. It cannot
-// move on twice: the stage is filled again only after all scrubbers are done with it.
+// A stage's third barrier is used in only some laps, so each has a bit of its own in `phases`. It
+// cannot move on twice: the stage is filled again only after all scrubbers are done with it.
 INLINE void scrub_values(const Args *args, const Pipeline *pipeline, Values values, uint warp, uint *phases) {
     if (!values.needs_scrub) return;
     const uint stage = pipeline->ring.stage;

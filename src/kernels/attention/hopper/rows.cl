@@ -3,7 +3,7 @@
 // Each warp copies its own 16 rows of queries, a tile ahead, into one of two buffers. Its results
 // leave through the same rows, so that they reach memory as whole lines.
 
-// Generated. For `operand_chunk`, an operand is a product's queries.
+// Generated. For `operand_chunk`, an operand is a GEMM's queries.
 INLINE Chunk output_chunk(const Args *args, index_t batch, index_t row, index_t chunk);
 // As `store_output`, but into one word.
 INLINE void pack_output(const Args *args, index_t batch, index_t row, index_t vector, const float *acc, float inverse, uint *words);
@@ -28,15 +28,16 @@ INLINE local_t buffer_of(const Consumer *consumer, index_t round) { return consu
 
 INLINE local_t warp_rows(const Consumer *consumer, index_t round) { return buffer_of(consumer, round) + consumer->warp % 4 * 16 * 128; }
 
-// Moves the warp's rows of `boxes` boxes: a product's queries to `rows`, or with `stores`, results from there.
-INLINE void move_rows(const Args *args, const Consumer *consumer, Tile tile, local_t rows, const uint boxes, const uint product, const bool stores) {
+// Moves the warp's rows of `boxes` boxes: a GEMM's queries to `rows`, or with `stores`, results
+// from there.
+INLINE void move_rows(const Args *args, const Consumer *consumer, Tile tile, local_t rows, const uint boxes, const uint gemm, const bool stores) {
     const TileCopy copy = {16, 8, LANES, 8};
     EACH(i, shares_of(copy)) EACH(box, boxes) {
         const Share share = share_at(copy, i);
         const index_t row = warp_first_row(consumer, tile) + share.row, clamped = min(row, args->rows - 1);
         const local_t place = rows + box * QUERY_BOX_BYTES + share.offset;
         Chunk chunk = stores ? output_chunk(args, tile.batch, clamped, 8 * box + share.chunk)
-                             : operand_chunk(args, product, tile.batch, clamped, 8 * box + share.chunk);
+                             : operand_chunk(args, gemm, tile.batch, clamped, 8 * box + share.chunk);
         chunk.is_inside &= row < args->rows;
         if (stores) store_chunk(chunk, place);
         else copy_chunk(place, chunk);
@@ -47,7 +48,7 @@ INLINE void fetch_queries(const Args *args, const Consumer *consumer, index_t ro
     if (!has_round(args, round)) return;
     const Tile tile = tile_of_round(args, round);
     move_rows(args, consumer, tile, warp_rows(consumer, round), key_boxes(0), 0, false);
-    if (PRODUCTS == 2) move_rows(args, consumer, tile, warp_rows(consumer, round) + BOXES * QUERY_BOX_BYTES, key_boxes(1), 1, false);
+    if (GEMMS == 2) move_rows(args, consumer, tile, warp_rows(consumer, round) + BOXES * QUERY_BOX_BYTES, key_boxes(1), 1, false);
 }
 
 INLINE void store_as_lines(const Args *args, const Consumer *consumer, Tile tile, local_t rows, const float *acc, const Softmax *states) {

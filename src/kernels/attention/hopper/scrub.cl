@@ -6,7 +6,7 @@
 
 enum { SCRUBBERS = 3 * LANES };
 
-// Generated: whether the score has no weight, whatever its products are.
+// Generated: whether the score has no weight, whatever its raw scores are.
 INLINE bool is_masked(const Args *args, index_t batch, index_t row, index_t key);
 
 // Adds x * 0 to each of two 16-bit sums, which stay +0 while x is finite.
@@ -16,8 +16,8 @@ INLINE uint add_times_zero(uint sums, uint pair) {
     return sums;
 }
 
-// Whether the block holds a NaN or an infinity, as far as this work-item sees. A warp reads 512 bytes
-// at a time, and the warps' shares may overlap.
+// Whether the block holds a NaN or an infinity, as far as this work-item sees. A warp reads 512
+// bytes at a time, and the warps' shares may overlap.
 INLINE bool has_non_finite(local_t values, uint warp) {
     const uint pieces = CHANNELS * BLOCK / 256, share = (pieces + 2) / 3, first = (warp - 1) * (pieces - share) / 2;
     uint sums[2] = {0, 0};

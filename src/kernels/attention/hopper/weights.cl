@@ -1,4 +1,4 @@
-// From a block's raw products to its weights, in the registers of Hopper's attention.
+// From a block's raw scores to its weights, in the registers of Hopper's attention.
 
 enum { SCORES = BLOCK / 2 };
 
@@ -20,7 +20,8 @@ INLINE float max_of_side(const float *scores, const uint side) {
     return max_over_row(max_real(maxima[0], maxima[1]));
 }
 
-// With this slack the accumulators are seldom rescaled, and weights stay under 2^8, which f16 holds.
+// With this slack the accumulators are seldom rescaled, and weights stay under 2^8, which f16
+// holds.
 INLINE float rescale_lazily(Softmax *state, float block_max) { return softmax_rescale(state, block_max, 5.5f); }
 
 // The general way, which takes every score through its formula.
@@ -28,7 +29,7 @@ INLINE void compute_scores(const Args *args, const Consumer *consumer, const Cur
     EACH(i, SCORES) {
         const index_t row = min(own_row(consumer, at->tile, side_of(i)), args->rows - 1);
         const index_t key = at->block * BLOCK + accumulator_column(lane_id(), 0) + accumulator_column(0, i);
-        scores[i] = score_of(args, at->tile.batch, row, min(key, args->keys - 1), scores[i], PRODUCTS == 2 ? seconds[i] : 0);
+        scores[i] = score_of(args, at->tile.batch, row, min(key, args->keys - 1), scores[i], GEMMS == 2 ? seconds[i] : 0);
         if (key >= args->keys) scores[i] = past_keys;
     }
 }

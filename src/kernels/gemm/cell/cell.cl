@@ -1,4 +1,5 @@
-// One time step of a recurrent network on Hopper: a GEMM for each gate, and the cell that combines them.
+// One time step of a recurrent network on Hopper: a GEMM for each gate, and the cell that combines
+// them.
 //
 // A work-group owns one tile: 64 rows, by each gate in turn of CHANNELS channels. The next launch
 // waits for it, so what counts is how soon it ends. Operands therefore come by `cp.async`, which
@@ -22,7 +23,8 @@ enum {
     HANDOVER = 0,
 };
 
-// Generated. The first loads what the cell reads besides its gates, and the second makes its stores.
+// Generated. The first loads what the cell reads besides its gates, and the second makes its
+// stores.
 INLINE void fetch_cell(const Args *args, index_t batch, index_t row, index_t vector, uint (*fetched)[WIDTH]);
 INLINE void store_cell(const Args *args, index_t batch, index_t row, index_t vector, acc_t (*gates)[WIDTH], uint (*fetched)[WIDTH]);
 

@@ -18,23 +18,23 @@ const KERNELS: [Kernel<Cell>; 2] = [
 ];
 
 impl Planner<'_> {
-    /// Makes the stores that `finish` gives for the values of `product` at each `gate`. They all
-    /// run along the product's other axes, of which `channel` is the innermost, and have no reductions.
+    /// Makes the stores that `finish` gives for the values of `dot` at each `gate`. They all
+    /// run along its other axes, of which `channel` is the innermost, and have no reductions.
     pub fn run_gated(
         &mut self,
-        product: Expr,
+        dot: Expr,
         n @ [gate, _]: [Axis; 2],
         finish: impl Fn(&[Expr]) -> Vec<Store>,
     ) -> Result<()> {
         self.scoped(|planner| {
-            let axes = [&space::without(product.axes(), &n)[..], &n].concat();
-            let gates = planner.temporary(DataType::F32, &axes)?.store(product);
+            let axes = [&space::without(dot.axes(), &n)[..], &n].concat();
+            let gates = planner.temporary(DataType::F32, &axes)?.store(dot);
             let at_gate = |number: i64| {
                 Rewrite::default().walk(&[gate], number).element(&gates.element).load()
             };
             let values: Vec<Expr> = (0..gate.extent).map(at_gate).collect();
             let cell = Cell { stores: finish(&values), gates, n, values };
-            // Only what refuses its steps has that decline too, and this gives the error.
+            // If even `unfused` declines, planning it again gives the error.
             if planner.select(&KERNELS, &cell)? { Ok(()) } else { unfused(planner, &cell) }
         })
     }

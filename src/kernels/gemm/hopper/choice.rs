@@ -67,7 +67,7 @@ impl Choice {
                 }
                 let max = MAX_WAVES_OF_SPLITS * device.compute_units as i64
                     / model.schedule(&whole, tile, 1).tiles();
-                // Splits that lie across dst's rows are slow to add up, unless dst is small beside them.
+                // Splits across dst's rows are slow to add up, unless dst is small beside them.
                 let min = if whole.is_stored_along_n() { 2 } else { 33 };
                 if min <= max && tile.fits(&split) {
                     let may_split = tile.consumers == 1 || whole.waits_each_k_tile();
@@ -106,7 +106,7 @@ impl Candidate for Choice {
     }
 }
 
-/// The GEMM with stores like those that its splits would make, to price them by.
+/// The GEMM with stores like those that its splits would make, to estimate their cost.
 fn stand_in_for_splits(gemm: &Gemm) -> Gemm {
     let axes = split_k::axes(gemm, Axis::new(2));
     let dims: Vec<i64> = axes.iter().map(|axis| axis.extent).collect();

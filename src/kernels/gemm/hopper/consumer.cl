@@ -1,6 +1,7 @@
 // The consumers of Hopper's GEMM: three main loops, of which a kernel has one.
 
-// In the last tile, each consumer takes this many last K tiles alone, and stores while the next takes them.
+// In the last tile, each consumer takes this many last K tiles alone, and stores while the next
+// takes them.
 enum { LONE_K_TILES = MIN(STAGES - 1, 3) };
 
 INLINE ulong slice_of(const uint operand, local_t tile, uint offset, const uint slice) {
@@ -14,7 +15,7 @@ INLINE void issue_slice(const Consumer *consumer, local_t stage, const uint bloc
           slice_of(OPERAND_B, stage, A_BYTES + tap * B_TAP_BYTES, slice), accumulates);
 }
 
-// Keeps one K tile in flight while it issues the next. Returns the last one's stage, which it leaves so.
+// Keeps one K tile in flight while it issues the next. Returns the stage still in flight.
 INLINE uint pipelined_loop(const Args *args, const Consumer *consumer, Pipeline *pipeline, Epilogue *epilogue, Held *held,
                            index_t tile, uint k_tiles, acc_t (*acc)[BLOCK_ACC]) {
     const bool ends_alone = SHARERS > 1 && is_last_tile(args, tile);
@@ -56,8 +57,8 @@ INLINE void promoting_loop(const Consumer *consumer, Pipeline *pipeline, uint k_
     }
 }
 
-// wgmma takes tf32 only K-major, so an A that is not is transposed on its way through registers. Each
-// half of a block is a box with a row for each of 32 values of k.
+// wgmma takes tf32 only K-major, so an A that is not is transposed on its way through registers.
+// Each half of a block is a box with a row for each of 32 values of k.
 INLINE void transposing_loop(const Consumer *consumer, Pipeline *pipeline, uint k_tiles, acc_t (*acc)[BLOCK_ACC]) {
     const uint row = pair_row(consumer, 0);
     ROLLED for (uint k_tile = 0; k_tile < k_tiles; k_tile++, ring_advance(&pipeline->ring, 1)) {

@@ -1,4 +1,4 @@
-//! Prices a tile. The constants are fitted to sweeps of the benchmark's rows.
+//! The cost of a tile. The constants are fitted to sweeps of the benchmark's rows.
 
 use super::boxed::Boxed;
 use super::tile::Tile;
@@ -42,7 +42,7 @@ impl<'a> Model<'a> {
         }
     }
 
-    /// The tiles as they are priced.
+    /// The tiles that the cost counts: those of M's whole class.
     pub fn schedule(&self, boxed: &Boxed, tile: Tile, splits: i64) -> Schedule {
         let schedule = tile.schedule(boxed, splits);
         let tiles_m = self

@@ -177,8 +177,8 @@ fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters) {
         }
     });
 
-    // Of a work-item's square of four results, `side` is the row and `e` the column, or the other way
-    // round. `acc` points to row `side`.
+    // Of a work-item's square of four results, `side` is the row and `e` the column, or the other
+    // way round. `acc` points to row `side`.
     let [row_pair, side] = [BLOCK / 2, 2].map(Axis::new);
     let (row, mut rewrite, column, acc) = match boxed.pairs_rows() {
         true => (

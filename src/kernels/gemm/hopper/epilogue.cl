@@ -1,17 +1,18 @@
 // The epilogue of Hopper's GEMM, which works on pairs of neighbouring accumulators.
 //
-// With STORE_BUFFERS, results leave through that many buffers of a subtile each, by TMA. Memory takes
-// a tile more slowly than the tensor cores can afford to wait, so the subtiles after the EARLY_SUBTILES
-// stay in registers until the next tile is under way. Without buffers, each pair is stored directly.
-// With TRANSPOSES_RESULTS, dst's rows run down the tile.
+// With STORE_BUFFERS, results leave through that many buffers of a subtile each, by TMA. Memory
+// takes a tile more slowly than the tensor cores can afford to wait, so the subtiles after the
+// EARLY_SUBTILES stay in registers until the next tile is under way. Without buffers, each pair is
+// stored directly. With TRANSPOSES_RESULTS, dst's rows run down the tile.
 
 // A work-item's pairs in a subtile, and the words of each once it is in dst's type.
 enum { PAIRS = SUBTILE_N / 4, PAIR_WORDS = DST_BITS == 32 ? 2 : 1 };
 
 // Generated: the values that are the same down a pair of columns, such as a bias.
 INLINE void compute_columns(const Args *args, index_t batch, index_t block_n, index_t pair, float (*values)[2]);
-// Generated: from a pair of accumulators to `words`, or to memory. `side` is the row among a work-item's
-// square of four, which PAIRS_ROWS takes column by column. `columns` has each value BLOCK_ACC apart.
+// Generated: from a pair of accumulators to `words`, or to memory. `side` is the row among a
+// work-item's square of four, which PAIRS_ROWS takes column by column. `columns` has each value
+// BLOCK_ACC apart.
 INLINE void finish_pair(const Args *args, index_t split, index_t batch, index_t block_m, index_t row, index_t block_n, index_t pair,
                         index_t side, const acc_t *acc, __local const float2 *columns, const uint *residual, const bool has_no_nan,
                         uint *words);
@@ -52,11 +53,13 @@ INLINE uint block_row(uint warp, uint row) {
 INLINE uint pair_row(const Consumer *consumer, const uint i) { return block_row(consumer->warp, accumulator_row(lane_id(), 2 * i)); }
 INLINE uint pair_column(const uint i) { return accumulator_column(lane_id(), 2 * i) / 2; }
 
-// The first of a work-item's pairs in the tile's column `j` of subtiles, and how many it repeats there.
+// The first of a work-item's pairs in the tile's column `j` of subtiles, and how many it repeats
+// there.
 INLINE uint first_pair(const uint j) { return (j / BLOCK_SUBTILES * BLOCK_N + subtile_column(j)) / 4; }
 INLINE uint repeated_pairs(const uint j) { return (j % BLOCK_SUBTILES * SUBTILE_N - subtile_column(j)) / 4; }
 
-// The row of 16 bytes that a lane names to ldmatrix and stmatrix, for a 16-bit subtile's fragment `i`.
+// The row of 16 bytes that a lane names to ldmatrix and stmatrix, for a 16-bit subtile's fragment
+// `i`.
 INLINE local_t matrix_row(const Consumer *consumer, local_t subtile, const uint i) {
     const uint lane = lane_id();
     if (TRANSPOSES_RESULTS) return subtile + swizzle((i * 16 + lane / 16 * 8 + lane % 8) * 128 + block_row(consumer->warp, lane % 16 / 8 * 8) * 2, 128);

@@ -1,4 +1,4 @@
-//! Finds the parts of a GEMM's stores that have a faster way than element by element.
+//! Finds what in a GEMM's epilogue has a faster way than element by element.
 
 use crate::codegen::{Element, Expr, Kind, Node, Op};
 use crate::kernels::Planner;

@@ -35,8 +35,8 @@ INLINE void prefetch_b(const Args *args) {
 
 KERNEL gemm_hopper(PARAMETERS) {
     end_if_masked();
-    // Static, because a __local argument above 48 KiB is refused at launch. The barriers use what the
-    // alignment of the stages leaves over, at one end or the other.
+    // Static, because a __local argument above 48 KiB is refused at launch. The barriers use what
+    // the alignment of the stages leaves over, at one end or the other.
     __local uchar pool[POOL_BYTES + POOL_SLACK] __attribute__((aligned(16)));
     const Args args = ARGUMENTS;
     const local_t start = local_address(pool), stages = aligned_pool(pool);

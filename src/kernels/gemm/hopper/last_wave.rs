@@ -9,7 +9,7 @@ use crate::kernels::candidates::{Candidate, Candidates};
 use crate::kernels::space::ceil_div;
 use crate::kernels::tile::nvidia::tma::Blocks;
 
-/// A smaller gain is within the prices' error, and would cost a compile.
+/// A smaller gain is within the cost model's error, and would cost a compile.
 const MIN_GAIN: f64 = 0.98;
 
 struct Pieces([Choice; 2]);
@@ -38,8 +38,8 @@ fn pieces(planner: &Planner, choices: &[Choice], max_cycles: f64) -> Option<[Cho
         (choice.splits == 1 && waves > 1.0)
             .then(|| (choice.cycles - START_CYCLES) * waves / waves.ceil())
     };
-    let priced = choices.iter().filter_map(|it| Some((if_waves_were_full(it)?, it)));
-    let best = priced.filter(|it| it.0 < max_cycles).min_by(|a, b| a.0.total_cmp(&b.0));
+    let costed = choices.iter().filter_map(|it| Some((if_waves_were_full(it)?, it)));
+    let best = costed.filter(|it| it.0 < max_cycles).min_by(|a, b| a.0.total_cmp(&b.0));
     let &Choice { ref boxed, tile, .. } = best?.1;
     let (gemm, schedule) = (&boxed.gemm, tile.schedule(boxed, 1));
     let tiles = schedule.tiles() / units * units;

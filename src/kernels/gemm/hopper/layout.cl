@@ -2,8 +2,8 @@
 //
 // Rows come in blocks of up to 64, columns in blocks of BLOCK_N, and K in tiles of 128 bytes: one
 // swizzle row. Each block is a box of its tensor, so TMA's zeros past a tensor's edge are all the
-// padding and edge handling there is, and a convolution's taps are shifted boxes. Where a K tile has
-// TAPS taps, they share a taller box of A, and each has its own of B.
+// padding and edge handling there is, and a convolution's taps are shifted boxes. Where a K tile
+// has TAPS taps, they share a taller box of A, and each has its own of B.
 //
 // The kernel is persistent and warp-specialized. Its first warpgroup is the producer, which fills a
 // ring of STAGES stages. Each other one is a consumer, and multiplies OWN_BLOCKS row blocks by the
@@ -11,8 +11,9 @@
 // the other multiplies.
 //
 // The epilogue works in subtiles of one row block by SUBTILE_N columns. The last of a column block
-// ends where the block does, and may repeat columns. A residual, which is a tensor that the epilogue
-// reads in dst's shape, comes through the ring after the last K tile, a column of subtiles at a time.
+// ends where the block does, and may repeat columns. A residual, which is a tensor that the
+// epilogue reads in dst's shape, comes through the ring after the last K tile, a column of subtiles
+// at a time.
 
 enum {
     SHARERS = PING_PONG ? 1 : CONSUMERS,

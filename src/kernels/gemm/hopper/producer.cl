@@ -1,7 +1,7 @@
 // The producer of Hopper's GEMM. Its even warps load A and the residual, and its odd ones B.
 //
 // A lone warp takes about 7 cycles an instruction, too long to place boxes between two stages. So
-// two warps fill alternate stages of each operand, and their lanes place the boxes of 32 at once.
+// two warps fill alternate stages of each operand, and each lane places one stage's boxes.
 
 // Where A passes through registers, a block is two boxes.
 enum { HALVES = A_IN_REGISTERS ? 2 : 1, MAX_BOXES = MAX(BLOCKS_M * HALVES, BLOCKS_N * TAPS) };
@@ -13,7 +13,8 @@ typedef struct {
     bool has_maps, is_read_once;
 } Producer;
 
-// One box of a stage. Rows that do not exist are left as they are, since their results are never stored.
+// One box of a stage. Rows that do not exist are left as they are, since their results are never
+// stored.
 typedef struct {
     Box box;
     bool exists, is_short;
@@ -111,7 +112,8 @@ INLINE void produce(const Args *args, Pipeline pipeline, uint warp) {
             if (HAS_RESIDUAL) fill_stages(args, MAP_RESIDUAL, &producer, work, RESIDUAL_STAGES, 0);
         }
     } else {
-        // Later tiles may find their B still in its stages. In those of the residual, it only arrives.
+        // Later tiles may find their B still in its stages. In those of the residual, it only
+        // arrives.
         index_t tiles_left = args->tiles_that_load_b;
         for (index_t tile = first_tile(); tile < args->tiles; tile = next_tile(tile)) {
             const Work work = work_at(args, tile);

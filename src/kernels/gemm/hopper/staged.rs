@@ -1,4 +1,4 @@
-//! For a dst that TMA cannot write: the GEMM stores rows that it can, and a map moves them into place.
+//! Where TMA cannot write dst, the GEMM stores aligned rows in scratch, and `map` moves them.
 
 use super::choice::Choice;
 use crate::codegen::{Axis, Expr, Rewrite, Store};

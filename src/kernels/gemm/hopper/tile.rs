@@ -130,8 +130,8 @@ impl Tile {
         }
     }
 
-    /// How many of a work-group's tiles load B. If all have the same, and fill the ring evenly, those
-    /// after the first lap find it there.
+    /// How many of a work-group's tiles load B. If all have the same, and fill the ring evenly,
+    /// those after the first lap find it there.
     pub fn tiles_that_load_b(self, boxed: &Boxed, schedule: &Schedule, groups: i64) -> i64 {
         let is_same = schedule.split.extent * schedule.batch.extent == 1
             && schedule.raster_m == 1

@@ -1,9 +1,9 @@
 // GEMM on a synchronous matrix unit, such as the tensor cores of Ampere and its successors.
 //
 // A work-group owns a TILE_M x TILE_N tile, and each warp WARP_M x WARP_N of it. K tiles of K_BYTES
-// pass through a ring of STAGES stages. One is multiplied in slices, a fragment deep, and each slice
-// is read into registers while the one before it is multiplied. So a stage is refilled as soon as
-// its last slice has been read, behind the K tile's one barrier.
+// pass through a ring of STAGES stages. One is multiplied in slices, a fragment deep, and each
+// slice is read into registers while the one before it is multiplied. So a stage is refilled as
+// soon as its last slice has been read, behind the K tile's one barrier.
 //
 // Results leave through local memory, a row of fragments at a time, so that the epilogue works on
 // vectors of DST_WIDTH.
@@ -78,8 +78,9 @@ INLINE void main_loop(const Args *args, Work work, Ring ring, acc_t (*acc)[ROW_A
     stages_wait(0);
 }
 
-// The loop is rolled, so that a long epilogue is compiled once. The rows of fragments move up through
-// the first: if one were picked by its number, NVIDIA's compiler would keep all accumulators in memory.
+// The loop is rolled, so that a long epilogue is compiled once. The rows of fragments move up
+// through the first: if one were picked by its number, NVIDIA's compiler would keep all
+// accumulators in memory.
 INLINE void epilogue(const Args *args, Work work, acc_t (*acc)[ROW_ACC], __local acc_t *staged) {
     ROLLED for (uint fragment = 0; fragment < FRAGMENTS_M; fragment++) {
         stage_accumulators(staged, STAGING_PITCH, acc[0], ROW_ACC);
@@ -97,9 +98,10 @@ INLINE void epilogue(const Args *args, Work work, acc_t (*acc)[ROW_ACC], __local
 }
 
 KERNEL gemm_matrix(PARAMETERS) {
-    // Three stages of the largest tile are all the 48 KiB that can be declared, yet the driver counts
-    // a byte of its own, ahead of the array, that nothing reads. So the stages take in the vector
-    // with that byte. Without it they would end in the rounding of the allocation, to 128 bytes.
+    // Three stages of the largest tile are all the 48 KiB that can be declared, yet the driver
+    // counts a byte of its own, ahead of the array, that nothing reads. So the stages take in the
+    // vector with that byte. Without it they would end in the rounding of the allocation, to 128
+    // bytes.
     __local uint4 pool[MAX(STAGES * STAGE_BYTES - DRIVER_BYTES, STAGING_BYTES) / 16];
     const Args args = ARGUMENTS;
     const Work work = work_at(&args, first_tile());

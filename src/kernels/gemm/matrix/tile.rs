@@ -1,4 +1,4 @@
-//! The tiles of `matrix.cl`, and their prices.
+//! The tiles of `matrix.cl`, and their costs.
 
 use crate::device::{Device, MatrixUnit};
 use crate::kernels::cost::{Cycles, overlapped};

@@ -1,5 +1,5 @@
-//! Packs a convolution over a few channels, such as an image's three, so that the terms of a
-//! result lie in a few long rows.
+//! Packs a convolution over a few channels, such as an image's three, so that K lies in a few
+//! long rows.
 //!
 //! Each column of the image, its border included, is written out with its channels and its taps
 //! along the other dims. A row is then a window of columns, which neighbouring results share.
@@ -46,8 +46,8 @@ pub fn packed(planner: &mut Planner, gemm: &Gemm, types: [DataType; 2]) -> Resul
         let multiple = granule / gcd(granule, size);
         Axis::new(ceil_div(count, multiple) * multiple)
     };
-    let term = aligning(Axis::volume(&others), across.stride);
-    let (length, tile_k) = (across.tap.extent * term.extent, K_TILE_BITS / types[0].bits());
+    let in_column = aligning(Axis::volume(&others), across.stride);
+    let (length, tile_k) = (across.tap.extent * in_column.extent, K_TILE_BITS / types[0].bits());
     let whole_tiles = ceil_div(length, tile_k) * tile_k;
     let row = Axis::new(if down.is_some() && 4 * whole_tiles <= 5 * length {
         whole_tiles
@@ -55,23 +55,24 @@ pub fn packed(planner: &mut Planner, gemm: &Gemm, types: [DataType; 2]) -> Resul
         length
     });
     let first = indices[across.dim].range().0;
-    let place_in_line = indices[across.dim].clone() - across.tap - first + row / term.extent;
-    let column = aligning(place_in_line.range().1 + 1, term.extent);
+    let place_in_line = indices[across.dim].clone() - across.tap - first + row / in_column.extent;
+    let column = aligning(place_in_line.range().1 + 1, in_column.extent);
 
     indices[across.dim] = column + first;
     // A walk guards nothing where there are no other axes, as with one channel and one window.
-    let pixel = image.tensor.at(indices).guarded(term, Axis::volume(&others));
-    let value = Rewrite::default().walk(&others, term).expr(&pixel.load());
-    let outer = space::without(value.axes(), &[column, term]);
-    let copy = planner.temporary(types[0], &[&outer[..], &[column, term]].concat())?;
+    let pixel = image.tensor.at(indices).guarded(in_column, Axis::volume(&others));
+    let value = Rewrite::default().walk(&others, in_column).expr(&pixel.load());
+    let outer = space::without(value.axes(), &[column, in_column]);
+    let copy = planner.temporary(types[0], &[&outer[..], &[column, in_column]].concat())?;
     planner.dispatch(vec![copy.store(value)])?;
 
     let outer = outer.iter().map(|axis| lines.index(&axis.into()));
-    let a = copy.tensor.at(outer.chain([place_in_line, row % term.extent])).load();
-    let mut along_row =
-        Rewrite::default().walk(&[across.tap], row / term.extent).walk(&others, row % term.extent);
+    let a = copy.tensor.at(outer.chain([place_in_line, row % in_column.extent])).load();
+    let mut along_row = Rewrite::default()
+        .walk(&[across.tap], row / in_column.extent)
+        .walk(&others, row % in_column.extent);
     k.push(row);
-    let weight = along_row.element(&b).guarded(row % term.extent, Axis::volume(&others));
+    let weight = along_row.element(&b).guarded(row % in_column.extent, Axis::volume(&others));
     let b = pack::packed(planner, &weight.load(), &k, types[1])?;
     let reads_past_window =
         row.extent > length || down.is_some_and(|it| it.tap.extent % it.stride != 0);

@@ -17,11 +17,11 @@ pub fn joined(planner: &mut Planner, gemm: &Gemm, weights_type: DataType) -> Res
     let Some(([group, input, output], count)) = narrow_groups(gemm) else { return Ok(None) };
     let wide_group = Axis::new(group.extent / count);
     let [wide_input, wide_output] = [input, output].map(|axis| Axis::new(count * axis.extent));
-    let widen = |narrow: Axis, wide: Axis| {
+    let join = |narrow: Axis, wide: Axis| {
         let place = wide_group * count + wide / narrow.extent;
         Rewrite::default().walk(&[group], place).walk(&[narrow], wide % narrow.extent)
     };
-    let (mut inputs, mut outputs) = (widen(input, wide_input), widen(output, wide_output));
+    let (mut inputs, mut outputs) = (join(input, wide_input), join(output, wide_output));
 
     let own_input = Index::from(wide_input) - wide_output / output.extent * input.extent;
     let weight = Rewrite::default().walk(&[input], wide_input % input.extent).expr(&gemm.b);
@@ -49,7 +49,7 @@ fn narrow_groups(gemm: &Gemm) -> Option<([Axis; 3], i64)> {
     let channels = gemm.a.as_load()?.dim_indices();
     let mut pairs = gemm.batch.iter().flat_map(|&g| gemm.k.iter().map(move |&k| (g, k)));
     let (group, input) = pairs.find(|&(g, k)| channels.contains(&(g * k.extent + k)))?;
-    let most = WIDE_GROUP / input.extent.max(output.extent);
-    let count = (2..=most).rev().find(|count| group.extent % count == 0)?;
+    let max = WIDE_GROUP / input.extent.max(output.extent);
+    let count = (2..=max).rev().find(|count| group.extent % count == 0)?;
     Some(([group, input, output], count))
 }

@@ -118,7 +118,7 @@ pub fn packed(
     data_type: DataType,
 ) -> Result<Expr> {
     let inner = k[k.len() - 1];
-    // A part of a tensor, such as every second pixel, is copied alone.
+    // A subset of a tensor, such as every second pixel, is copied alone.
     let whole = own_dim(operand, inner).filter(|_| Axis::volume(operand.axes()) > size(operand));
     let Some((element, dim)) = whole else {
         let mut axes = space::without(operand.axes(), k);

@@ -7,7 +7,7 @@ enum {
     NEGATIVE = 0x8000,
 };
 
-// Generated: the same for two floats of B's own type, from their bits.
+// Generated: a pair, from the bits of two floats of B's own type.
 INLINE uint convert_floats(uint low, uint high);
 
 INLINE uint twice(const uint bits) { return bits * 0x10001u; }

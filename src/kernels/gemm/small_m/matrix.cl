@@ -4,8 +4,8 @@
 // tile, WARP_CHUNKS chunks of B to a warp, and add their accumulators at the end: so few columns
 // fill a compute unit without a second launch. The operands swap places: B reaches registers as
 // memory holds it, is converted there, and is the instruction's 16-row operand, while the rows of A
-// make its n8 fragments. Scales and zero points are applied in f32, to the sums of each group of
-// GROUP_K, so that no weight is rounded.
+// make its n8 fragments. Scales and zero points are applied in f32, to the accumulators of each
+// group of GROUP_K, so that no weight is rounded.
 // Edges: the copies give zeros past the operands, and the stores drop what is past dst.
 
 enum {
@@ -29,8 +29,8 @@ enum {
     OWN_ENTRIES = (ENTRIES + GROUP_SIZE - 1) / GROUP_SIZE,
 };
 
-// Generated. The first loads the bits of a group's scale and zero point, and the second writes their
-// values, ENTRIES apart. They are two, so that nothing waits for the loads.
+// Generated. The first loads the bits of a group's scale and zero point, and the second writes
+// their values, ENTRIES apart. They are two, so that nothing waits for the loads.
 INLINE void fetch_entry(const Args *args, index_t batch, index_t group, index_t column, uint *bits);
 INLINE void write_entry(const Args *args, index_t batch, index_t group, index_t column, uint *bits, __local float *entry);
 
@@ -76,12 +76,12 @@ INLINE void load_pairs(uint *pairs, __local const uchar *from) {
     }
 }
 
-// Adds a group's sums to `acc`. A zero point is taken off with the sums of A, which follow the others.
-INLINE void apply_group(Accumulators *acc, Accumulators *sums, __local const float *entries) {
+// Adds a group's accumulators to `acc`. The last fragment has A's row sums, for zero points.
+INLINE void apply_group(Accumulators *acc, Accumulators *group_acc, __local const float *entries) {
     EACH(i, FRAGMENTS_N) EACH(j, FRAGMENTS_M) EACH(e, 4) {
         const uint column = 16 * i + accumulator_row(0, e);
-        float sum = sums[i][j][e];
-        if (HAS_ZERO_POINTS) sum = fma(-entries[HAS_SCALES * ENTRIES + column], sums[FRAGMENTS_N][j][e], sum);
+        float sum = group_acc[i][j][e];
+        if (HAS_ZERO_POINTS) sum = fma(-entries[HAS_SCALES * ENTRIES + column], group_acc[FRAGMENTS_N][j][e], sum);
         acc[i][j][e] = TABLES ? fma(HAS_SCALES ? entries[column] : 1.0f, sum, acc[i][j][e]) : sum;
     }
 }
@@ -91,7 +91,7 @@ INLINE void multiply_k_tile(Accumulators *acc, __local const uchar *stage, __loc
     const uint warp = warp_id(), lane = lane_id(), a_byte = 2 * (warp * WARP_K + lane % 4 * VALUES);
     const uint own_b = chunk_offset(lane % 16, warp * WARP_CHUNKS + lane / 16, B_CHUNKS);
     const uint own_a = chunk_offset(row_in_column(lane / 4) % TILE_M, a_byte / 16, A_CHUNKS) + a_byte % 16;
-    Accumulators sums[FRAGMENTS_N + 1];
+    Accumulators group_acc[FRAGMENTS_N + 1];
     UNROLL for (uint chunk = 0; chunk < WARP_CHUNKS; chunk += 2) {
         uint a[FRAGMENTS_M][VALUES], b[FRAGMENTS_N][4];
         EACH(i, FRAGMENTS_N) ldmatrix(b[i], local_address(stage) + (own_b ^ 16 * chunk) + i * 256 * B_CHUNKS, false);
@@ -99,7 +99,7 @@ INLINE void multiply_k_tile(Accumulators *acc, __local const uchar *stage, __loc
             load_pairs(a[j] + c * VALUES / 2, stage + B_BYTES + (own_a ^ (chunk + c) * 8 * VALUES) + j * 128 * A_CHUNKS);
         UNROLL for (uint pair = 0; pair < VALUES; pair += 2) {
             const uint k = 4 * VALUES * chunk + 8 * pair;
-            // One more fragment, of ones, gives the sums of A.
+            // One more fragment, of ones, gives A's row sums.
             EACH(i, FRAGMENTS_N + HAS_ZERO_POINTS) {
                 uint weights[4];
                 EACH(e, 4) {
@@ -107,12 +107,12 @@ INLINE void multiply_k_tile(Accumulators *acc, __local const uchar *stage, __loc
                     weights[e] = i == FRAGMENTS_N ? twice(ONE) : convert_pair(b[i % FRAGMENTS_N][own / (VALUES / 2) * 2 + e % 2], own % (VALUES / 2));
                 }
                 EACH(j, FRAGMENTS_M) {
-                    if (k % GROUP_K == 0) EACH(e, 4) sums[i][j][e] = TABLES ? 0 : acc[i % FRAGMENTS_N][j][e];
-                    mma_n8(sums[i][j], weights, a[j] + pair);
+                    if (k % GROUP_K == 0) EACH(e, 4) group_acc[i][j][e] = TABLES ? 0 : acc[i % FRAGMENTS_N][j][e];
+                    mma_n8(group_acc[i][j], weights, a[j] + pair);
                 }
             }
             if ((k + 16) % GROUP_K == 0)
-                apply_group(acc, sums, entries + (warp * (WARP_K / GROUP_K) + k / GROUP_K) * TILE_N + accumulator_row(lane, 0));
+                apply_group(acc, group_acc, entries + (warp * (WARP_K / GROUP_K) + k / GROUP_K) * TILE_N + accumulator_row(lane, 0));
         }
     }
 }

@@ -152,8 +152,8 @@ impl Streamed {
         // The pool's alignment may take 128 bytes.
         let max_bytes = target.max_local_bytes() - 128;
         let m = if self.gemm.m.is_empty() { 1 } else { TILE_M };
-        // Fragments share the reads of A, which matter less beside wide weights, and small tiles end
-        // more evenly.
+        // Fragments share the reads of A, which matter less beside wide weights, and small tiles
+        // end more evenly.
         let max_fragments =
             if self.weights.element.data_type.bits() < 16 { 4 } else { ceil_div(m, 8) };
         let teams = [(4, 2), (4, 4), (4, 8), (8, 4), (8, 8)].into_iter();

@@ -1,5 +1,5 @@
-//! GEMMs of a few rows by a large matrix, as when a language model decodes. They take as long as
-//! memory takes to give that matrix, so it is read once, as it is stored.
+//! Small-M GEMM and GEMV, as when a language model decodes. They take as long as memory takes to
+//! give B, so it is read once, as it is stored.
 
 pub mod matrix;
 pub mod portable;

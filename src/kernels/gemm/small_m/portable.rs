@@ -19,7 +19,7 @@ const MAX_M: i64 = 16;
 /// The most accumulators that a work-item keeps. It may read twice as many values of A at a time.
 const MAX_VALUES: i64 = 64;
 /// In multiply-adds: one with its read of A, and loading and dequantizing a weight.
-const PRODUCT_COST: f64 = 2.0;
+const MULTIPLY_ADD_COST: f64 = 2.0;
 const WEIGHT_COST: f64 = 12.0;
 
 struct Streamed {
@@ -87,7 +87,7 @@ impl Streamed {
         let work = schedule.batch.extent as f64
             * n
             * k
-            * (PRODUCT_COST * self.tile_m as f64 + WEIGHT_COST);
+            * (MULTIPLY_ADD_COST * self.tile_m as f64 + WEIGHT_COST);
         let start = 3.0 * device.architecture().load_latency_cycles;
         let adding = split_k::cycles(gemm.outputs(), schedule.split.extent, device);
         start + overlapped(moving, device.arithmetic_cycles(work), 0.2) + adding

@@ -1,5 +1,5 @@
-// A ring between a producer and consumers that run side by side. Each stage has two mbarriers: `full`
-// opens when its data has arrived, and `empty` when all consumers have released it.
+// A ring between a producer and consumers that run side by side. Each stage has two mbarriers:
+// `full` opens when its data has arrived, and `empty` when all consumers have released it.
 
 INLINE void mbarrier_init(local_t barrier, uint arrivals) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");

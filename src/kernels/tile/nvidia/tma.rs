@@ -15,7 +15,7 @@ const MAX_BOX_STEP: i64 = 8;
 /// takes several times as long over a row of zeros as over a row of data.
 const SHORT_AXIS: i64 = 16;
 
-/// Gives a kernel `tma.cl`, its barriers, and scratch for `maps` tensor maps in each of its work-groups.
+/// Gives a kernel `tma.cl`, its barriers, and scratch for `maps` tensor maps per work-group.
 pub fn declare(planner: &mut Planner, source: &mut Source, groups: i64, maps: i64) -> Result<()> {
     source.include(include_str!("mbarrier.cl"));
     source.include(include_str!("tma.cl"));
@@ -206,8 +206,8 @@ impl TensorMap {
         })
     }
 
-    /// Defines `describe_tensor`, `tensor_rank` and `box_at` for `map`. `origin` puts the tensor's axes
-    /// at the start of the box that the `counters` name.
+    /// Defines `describe_tensor`, `tensor_rank` and `box_at` for `map`. `origin` puts the tensor's
+    /// axes at the start of the box that the `counters` name.
     pub fn define(
         &self,
         source: &mut Source,

@@ -33,7 +33,8 @@ INLINE uint ballot(bool is_set) {
     return lanes;
 }
 
-// Four 8 x 8 matrices of 16-bit values, from and to local memory. Each eight lanes name the rows of one.
+// Four 8 x 8 matrices of 16-bit values, from and to local memory. Each eight lanes name the rows of
+// one.
 INLINE void ldmatrix(uint *words, local_t row, const bool transposes) {
     if (transposes) asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
         : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "r"(row) : "memory");

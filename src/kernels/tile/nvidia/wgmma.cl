@@ -20,7 +20,8 @@ INLINE bool elect(void) {
     return is_chosen;
 }
 
-// A named barrier opens once `count` work-items have come to it. Those that only arrive do not wait.
+// A named barrier opens once `count` work-items have come to it. Those that only arrive do not
+// wait.
 INLINE void barrier_sync(uint name, uint count) { asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(count) : "memory"); }
 INLINE void barrier_arrive(uint name, uint count) { asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(count) : "memory"); }
 
@@ -36,8 +37,8 @@ INLINE void acquire_registers(const uint all) { asm volatile("//@setmaxnreg.inc.
 INLINE void fence_async_proxy(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // wgmma's view of a swizzled tile with rows of 128 bytes, from `offset` on. That is added last, so
-// that a stage's descriptors share the rest. Unless K is along the rows, `leading_bytes` lie between
-// its blocks of 64.
+// that a stage's descriptors share the rest. Unless K is along the rows, `leading_bytes` lie
+// between its blocks of 64.
 INLINE ulong wgmma_descriptor(local_t tile, uint offset, uint leading_bytes) {
     return upsample(1024u >> 4 | 1u << 30, ((tile & 0x3FFFF) >> 4) + (offset >> 4 | leading_bytes >> 4 << 16));
 }

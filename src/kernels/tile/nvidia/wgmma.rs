@@ -1,4 +1,4 @@
-//! Writes the functions of `wgmma.cl` that name every accumulator, and counts what its kernels share.
+//! Writes the functions of `wgmma.cl` that name every accumulator.
 
 use crate::codegen::Source;
 use crate::device::Target;

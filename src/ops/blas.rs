@@ -34,14 +34,14 @@ impl Matrix {
 
     fn desc(self, name: char, rows: i64, columns: i64) -> Result<MemoryDesc> {
         let Self { data_type, flag, leading } = self;
-        let (strides, least) = match flag.to_ascii_uppercase() {
+        let (strides, min) = match flag.to_ascii_uppercase() {
             b'N' => ([leading, 1], columns.max(1)),
             b'T' => ([1, leading], rows.max(1)),
             _ => {
                 return Err(invalid!("gemm: trans{name} is '{}', not N or T", flag.escape_ascii()));
             }
         };
-        require!(leading >= least, "gemm: ld{name} is {leading}, but must be at least {least}")?;
+        require!(leading >= min, "gemm: ld{name} is {leading}, but must be at least {min}")?;
         MemoryDesc::from_strides(&[rows, columns], data_type, &strides)
     }
 }

@@ -1,18 +1,18 @@
-//! The sum of products of two tensors that may be quantized.
+//! The dot product of two tensors that may be quantized.
 
 use crate::codegen::{Axis, Element, Expr, Index, Kind, View};
 use crate::desc::{ArgId, DataType};
 use crate::error::Result;
 use crate::ops::Lowering;
 
-/// One side of a contraction: `(element - zero_point) * scale`, and zero outside its tensor.
-pub struct Factor {
+/// One side of a GEMM: `(element - zero_point) * scale`, and zero outside its tensor.
+pub struct GemmOperand {
     pub element: Element,
     pub zero_point: Option<Expr>,
     pub scale: Option<Expr>,
 }
 
-impl Factor {
+impl GemmOperand {
     /// The element `at` of `view`, which has the scales and zero points of the argument `id`.
     pub fn new(lowering: &Lowering, id: ArgId, view: &View, at: &[Index]) -> Self {
         let (zero_point, scale) = (lowering.zero_point(id, at), lowering.scale(id, at));
@@ -39,20 +39,20 @@ impl Factor {
 ///
 /// Matrix hardware multiplies elements as they lie in memory. So scales that stay the same along
 /// the sum are applied after it, and so are such zero points of an integer sum, which is exact.
-pub fn product(lowering: &mut Lowering, a: Factor, b: Factor, axes: &[Axis]) -> Result<Expr> {
-    let mut factors = [a, b];
+pub fn dot(lowering: &mut Lowering, a: GemmOperand, b: GemmOperand, axes: &[Axis]) -> Result<Expr> {
+    let mut operands = [a, b];
     let is_steady = |value: &mut Expr| !value.varies_along(axes);
-    let scales = factors.each_mut().map(|factor| factor.scale.take_if(is_steady));
+    let scales = operands.each_mut().map(|operand| operand.scale.take_if(is_steady));
     let mut corrections = Vec::new();
-    if factors.iter().all(Factor::is_integer) {
+    if operands.iter().all(GemmOperand::is_integer) {
         for side in 0..2 {
-            if let Some(zero_point) = factors[side].zero_point.take_if(is_steady) {
-                let (inside, other) = (factors[side].element.inside(), factors[1 - side].value());
+            if let Some(zero_point) = operands[side].zero_point.take_if(is_steady) {
+                let (inside, other) = (operands[side].element.inside(), operands[1 - side].value());
                 corrections.push(zero_point * sum_where(lowering, &inside, &other, axes)?);
             }
         }
     }
-    let sum = factors[0].value().dot(factors[1].value(), axes);
+    let sum = operands[0].value().dot(operands[1].value(), axes);
     let sum = corrections.into_iter().fold(sum, |sum, correction| sum - correction);
     Ok(match scales.into_iter().flatten().reduce(|a, b| a * b) {
         Some(scale) => sum * scale,

@@ -1,9 +1,9 @@
-//! The three contractions over a sliding window, which convolution and deconvolution share.
+//! The three GEMMs over a sliding window, which convolution and deconvolution share.
 //!
 //! The window slides over the wide tensor and gives the narrow one. Convolution's src is wide, and
 //! deconvolution's is narrow, so each one's forward pass is the other's backward pass.
 
-use super::{Factor, Tensors, biased, product};
+use super::{GemmOperand, Tensors, biased, dot};
 use crate::codegen::{Axis, Expr, Index, View, gcd};
 use crate::desc::{ArgId, Dims};
 use crate::error::Result;
@@ -55,9 +55,10 @@ impl<'a> Sliding<'a> {
         weights: Input,
     ) -> Result<(Expr, Vec<Index>)> {
         let (positions, taps) = (Axis::over(&self.narrow), Axis::over(&self.kernel));
-        let wide = Factor::new(lowering, wide.0, wide.1, &self.wide_at(&positions, &taps));
-        let weights = Factor::new(lowering, weights.0, weights.1, &self.weights_at(indices(&taps)));
-        let sum = product(lowering, wide, weights, &[&taps[..], &[self.wide_channel]].concat())?;
+        let wide = GemmOperand::new(lowering, wide.0, wide.1, &self.wide_at(&positions, &taps));
+        let weights =
+            GemmOperand::new(lowering, weights.0, weights.1, &self.weights_at(indices(&taps)));
+        let sum = dot(lowering, wide, weights, &[&taps[..], &[self.wide_channel]].concat())?;
         Ok((sum, self.at(self.narrow_channel, indices(&positions))))
     }
 
@@ -74,11 +75,12 @@ impl<'a> Sliding<'a> {
         for case in cases {
             let each = |part: fn(&Phases) -> &Index| case.iter().map(part).cloned().collect();
             let narrow_at = self.at(self.narrow_channel, each(|phases| &phases.narrow));
-            let narrow = Factor::of(lowering, narrow, &narrow_at)?;
-            let weights = Factor::of(lowering, ids.weights, &self.weights_at(each(|it| &it.tap)))?;
+            let narrow = GemmOperand::of(lowering, narrow, &narrow_at)?;
+            let weights =
+                GemmOperand::of(lowering, ids.weights, &self.weights_at(each(|it| &it.tap)))?;
             let summed: Vec<Axis> =
                 case.iter().map(|phases| phases.visit).chain([self.narrow_channel]).collect();
-            let sum = product(lowering, narrow, weights, &summed)?;
+            let sum = dot(lowering, narrow, weights, &summed)?;
             let at = self.at(self.wide_channel, each(|phases| &phases.wide));
             lowering.run_result(biased(lowering, sum, ids.bias, &at[1..2]), &at)?;
         }
@@ -91,9 +93,9 @@ impl<'a> Sliding<'a> {
             if self.is_transposed { (ids.dst, ids.src) } else { (ids.src, ids.dst) };
         let (positions, taps) = (Axis::over(&self.narrow), Axis::over(&self.kernel));
         let narrow =
-            Factor::of(lowering, narrow, &self.at(self.narrow_channel, indices(&positions)))?;
-        let wide = Factor::of(lowering, wide, &self.wide_at(&positions, &taps))?;
-        let sum = product(lowering, narrow, wide, &[&[self.batch], &positions[..]].concat())?;
+            GemmOperand::of(lowering, narrow, &self.at(self.narrow_channel, indices(&positions)))?;
+        let wide = GemmOperand::of(lowering, wide, &self.wide_at(&positions, &taps))?;
+        let sum = dot(lowering, narrow, wide, &[&[self.batch], &positions[..]].concat())?;
         let store = lowering.rounded(ids.weights, &self.weights_at(indices(&taps)), sum)?;
         lowering.run([store])
     }
@@ -120,7 +122,7 @@ impl<'a> Sliding<'a> {
     }
 
     /// Splits one wide dim by how many taps reach a position, so that no index needs a remainder
-    /// and no product is with a tap that does not exist.
+    /// and no tap that does not exist is multiplied.
     ///
     /// Taps `period` apart reach the same positions. So each of the first `period` taps starts a
     /// phase, and the phases have one of two lengths. Where the stride and the step share a
@@ -137,9 +139,9 @@ impl<'a> Sliding<'a> {
         let (longer, length) = (kernel % period, kernel / period);
         let mut all = Vec::new();
         let mut add = |first_tap: Index, residue: Index, length: i64| {
-            let (least, most) = residue.range();
-            let first = -(most - padding).div_euclid(stride);
-            let last = (extent - 1 + padding - least).div_euclid(stride);
+            let (min, max) = residue.range();
+            let first = -(max - padding).div_euclid(stride);
+            let last = (extent - 1 + padding - min).div_euclid(stride);
             if first <= last {
                 let (cycle, visit) = (Axis::new(last - first + 1) + first, Axis::new(length));
                 // Taps are visited last to first, so that the narrow tensor is read forwards.

@@ -1,12 +1,12 @@
 //! What convolution, inner product and matmul share.
 
-mod product;
+mod dot;
 mod sliding;
 
-pub use product::{Factor, product, stored};
+pub use dot::{GemmOperand, dot, stored};
 pub use sliding::Sliding;
 
-use super::arithmetic::widened;
+use super::arithmetic::extended;
 use super::{Accepted, Lowering, Problem, Propagation, Usage, describe, layout};
 use crate::codegen::{Axis, Expr, Index};
 use crate::desc::{ArgId, DataType, MemoryDesc, arg, dims_text};
@@ -144,7 +144,9 @@ pub fn accepts(problem: &Problem) -> Accepted {
 /// Adds the element `at` of the bias `id`, if there is one.
 pub fn biased(lowering: &Lowering, value: Expr, id: ArgId, at: &[Index]) -> Expr {
     match lowering.optional(id) {
-        Some(bias) if bias.data_type.is_integer() => widened(&value) + bias.broadcast_at(at).load(),
+        Some(bias) if bias.data_type.is_integer() => {
+            extended(&value) + bias.broadcast_at(at).load()
+        }
         Some(bias) => value + bias.broadcast_at(at).load(),
         None => value,
     }

@@ -1,4 +1,4 @@
-//! MatMul and the convolutions. A quantized factor is read as it lies, with its scales.
+//! MatMul and the convolutions. A quantized operand is read as it lies, with its scales.
 
 use super::Builder;
 use super::calls::{Head, chained};
@@ -17,7 +17,7 @@ use crate::require;
 
 impl Builder<'_> {
     /// Lists the tensor `of` as the argument `id`, or else what it is dequantized from.
-    fn factor(
+    fn gemm_operand(
         &mut self,
         (id, of): (ArgId, usize),
         problem: &mut Problem,
@@ -70,7 +70,7 @@ impl Builder<'_> {
     }
 
     pub(super) fn matmul(&mut self, op: &Op) -> Result<Head> {
-        let dims = op.product_dims()?;
+        let dims = op.matmul_dims()?;
         let rank = dims.len();
         let mut problem = self.with_math(chained(Matmul, Propagation::Undef, op, &dims)?);
         // The other modes ask for no more than strict sums give.
@@ -80,14 +80,14 @@ impl Builder<'_> {
         let mut inputs = Vec::new();
         for (index, id) in [arg::SRC, arg::WEIGHTS].into_iter().enumerate() {
             let mut order = Vec::from_iter(0..rank);
-            if op.is_transposed_factor(index) {
+            if op.is_transposed_operand(index) {
                 order.swap(rank - 2, rank - 1);
             }
             let arrange = |operand: Operand| match operand.desc.dims[..] {
                 [length] if id == arg::WEIGHTS => operand.reshaped(&[length, 1])?.raised(rank),
                 _ => operand.raised(rank)?.permuted(&order),
             };
-            inputs.extend(self.factor((id, op.input(index)), &mut problem, arrange)?);
+            inputs.extend(self.gemm_operand((id, op.input(index)), &mut problem, arrange)?);
         }
         if op.inputs.len() > 2 {
             inputs.push((arg::BIAS, self.place(op.input(2))?.raised(rank)?));
@@ -135,8 +135,9 @@ impl Builder<'_> {
         let (id, result) =
             if propagation.is_backward() { (arg::DIFF_DST, src) } else { (arg::SRC, dst) };
         let mut problem = self.with_math(chained(operation, propagation, op, &result)?);
-        let mut inputs = self.factor((id, op.input(0)), &mut problem, |it| it.permuted(&order))?;
-        inputs.extend(self.factor((arg::WEIGHTS, op.input(1)), &mut problem, filters)?);
+        let mut inputs =
+            self.gemm_operand((id, op.input(0)), &mut problem, |it| it.permuted(&order))?;
+        inputs.extend(self.gemm_operand((arg::WEIGHTS, op.input(1)), &mut problem, filters)?);
         if op.inputs.len() > 2 && !propagation.is_backward() {
             inputs.push((arg::BIAS, self.place(op.input(2))?));
         }
@@ -144,8 +145,8 @@ impl Builder<'_> {
     }
 }
 
-/// Whether `op` dequantizes to values that both 16-bit types hold: at most 8 significant bits, times
-/// a power of two in f16's range. Only then may a product skip the TypeCast after it.
+/// Whether `op` dequantizes to values that both 16-bit types hold: at most 8 significant bits,
+/// times a power of two in f16's range. Only then may a GEMM skip the TypeCast after it.
 fn survives_cast(op: &Op) -> bool {
     let (zero_points, exponents) = match op.inputs[0].data_type {
         DataType::S8 => (-128..=127, -24..=7),
