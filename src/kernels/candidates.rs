@@ -69,6 +69,11 @@ impl<'p> Candidates<'p> {
         self.blank.target
     }
 
+    /// Whether the kernels asked so far have all declined.
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
     /// A planner with no steps, for what must come ahead of a candidate's own, such as packing.
     pub fn planner(&self) -> Planner<'p> {
         self.blank.clone()

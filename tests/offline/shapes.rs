@@ -183,3 +183,20 @@ fn shared_kernels_assemble_without_spills() {
         }
     }
 }
+
+/// Four batch dims with gaps between them, beside M and K, are more than a tensor map has.
+#[test]
+fn an_open_gemm_that_tma_cannot_read_stays_on_tensor_cores() {
+    let problem = |n: i64| {
+        let strides = [27 << 17, 9 << 17, 3 << 17, 1 << 17, 256, 1];
+        let src = MemoryDesc::from_strides(&[2, 2, 2, 2, 256, 256], Bf16, &strides).unwrap();
+        let [weights, dst] = [1, 2].map(|b| desc(&[b, b, b, b, 256, n], Bf16, "abcdef"));
+        let problem = Problem::new(ops::matmul::Matmul, ops::Propagation::Undef);
+        problem.input(arg::SRC, src).input(arg::WEIGHTS, weights).output(arg::DST, dst)
+    };
+    let (open, given, device) =
+        (ops::complete(problem(RUNTIME_DIM)).unwrap(), problem(512), h100());
+    let problem = open.with_runtime_descs(|id| given.desc(id).unwrap()).unwrap();
+    let plan = ops::plan(&problem, Target::new(&device, device.best_tier())).unwrap();
+    assert!(plan.name.contains("mma:"), "{}", plan.name);
+}

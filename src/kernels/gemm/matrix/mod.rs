@@ -30,8 +30,8 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     let (target, mut planner) = (candidates.target(), candidates.planner());
     operands::check_shape(gemm)?;
     decline_unless!(
-        !gemm.is_open() || target.tier == Tier::Mma,
-        "with run-time dims, only the fastest tier's kernels are compiled"
+        !gemm.is_open() || target.tier == Tier::Mma || candidates.is_empty(),
+        "with run-time dims, it is compiled only where no faster kernel applies"
     );
     let gemm = operands::prepared(&mut planner, gemm)?;
     let stride = |axes: &[Axis]| space::stride(&gemm.stores[0].element, axes[axes.len() - 1]);
