@@ -46,6 +46,8 @@ impl Nvidia {
         run(Command::new(&self.clang)
             .args("-cl-std=CL1.2 -pedantic-errors -O3 -S -Dasm=__asm__ -target nvptx64-unknown-nvidiacl".split(' '))
             .arg("-ffp-contract=fast")
+            // NVIDIA's compiler unrolls a loop that asks for it in full, however long.
+            .args("-mllvm -pragma-unroll-threshold=1000000 -mllvm -unroll-max-count=1".split(' '))
             .args(["-march=sm_80", "-Xclang", "-mlink-builtin-bitcode", "-Xclang", &self.libclc])
             .args([&source, &"-o".into(), &assembly]));
 

@@ -39,7 +39,8 @@ fn assemble(steps: Vec<(String, Step)>, device: &Device) {
     let Some(compiler) = compilers::Nvidia::find() else { return };
     for (why, step) in steps {
         let report = compiler.compile(&step, device.compute_capability.unwrap());
-        assert!(report.contains(" 0 bytes spill stores"), "{why}: {report}");
+        // An array that is indexed at run time lands on the stack, though nothing spills.
+        assert!(report.contains(" 0 bytes stack frame, 0 bytes spill stores"), "{why}: {report}");
         local_memory::check_report(&why, &report, device);
         assert!(!report.contains("Potential Performance Loss"), "{why}: {report}");
     }
@@ -58,7 +59,8 @@ fn share<T>(problems: Vec<T>, first: usize, count: usize) -> impl Iterator<Item 
 
 #[test]
 fn mma_kernels_assemble_without_spills() {
-    let devices = [nvidia((8, 0), 108), nvidia((8, 6), 82), nvidia((12, 0), 170)];
+    let devices = [((8, 0), 108), ((8, 6), 82), ((8, 9), 128), ((10, 0), 148), ((12, 0), 170)];
+    let devices = devices.map(|(capability, units)| nvidia(capability, units));
     for (number, device) in devices.iter().enumerate() {
         assert_eq!(device.best_tier(), Tier::Mma);
         assemble(steps(share(gemms(), number, devices.len()), device, "mma:"), device);

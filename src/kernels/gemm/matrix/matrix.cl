@@ -73,7 +73,9 @@ INLINE void main_loop(const Args *args, Work work, Ring ring, acc_t (*acc)[ROW_A
         }
         load_slice(&slices[(slice + 1) % 2], current_stage(&ring), (slice + 1) % SLICES);
         if (slice == SLICES - 1) copy_k_tile(args, work, k_tile + STAGES, spent);
-        EACH(i, FRAGMENTS_M) EACH(j, FRAGMENTS_N) mma(acc[i] + j * FRAGMENT_ACC, slices[slice % 2].a[i], slices[slice % 2].b[j]);
+        // NVIDIA's compiler leaves a loop rolled if it ends in another whose test is `i < 1`.
+        UNROLL for (uint i = 0; i != FRAGMENTS_M; i++)
+            EACH(j, FRAGMENTS_N) mma(acc[i] + j * FRAGMENT_ACC, slices[slice % 2].a[i], slices[slice % 2].b[j]);
     }
     stages_wait(0);
 }
