@@ -40,6 +40,16 @@ def test_a_replay_of_every_primitive_logs_what_it_was_given(python, program):
     assert f"Replayed {count} of {count} executions" in finished.stdout
 
 
+def test_dispatch_lines_in_a_log_are_passed_by(python):
+    log = python("-m", "anydnn", "replay", "-", stdin=GOOD, ONEDNN_VERBOSE="all,debuginfo=1").stdout
+    for verdict in ("chosen at", "offered at", "declined:"):
+        assert re.search(f"create:dispatch,matmul,64x32:32x16,1,[^,]+,{verdict}", log)
+    finished = python("-m", "anydnn", "replay", "-", stdin=log)
+    assert finished.returncode == 0, finished.stderr
+    count = log.count(",exec,")
+    assert count and f"Replayed {count} of {count} executions" in finished.stdout
+
+
 def test_a_damaged_line_gives_a_primitive_or_a_cause(stream, program, rng, scale):
     lines = [re.findall(r"\d+|[a-z]+|.", line) for line in program.stdout.splitlines() if ",exec," in line]
     odd = ["", "", "0", "1", "-1", "13", str(2**31), str(2**63), "9" * 5000, "1e999", "nan", "*", "\0", "٣", "any"]
