@@ -78,6 +78,7 @@ primitives_mode(long_rows_as_gpu gpu --size fast --kernel reduce
 primitives_mode(attention_as_gpu gpu --size fixed --primitive attention_*)
 
 include(emulated.cmake)
+include(forced.cmake)
 
 # A real GPU also gets problems that fill it, and harder runs of its own kernels.
 gpu_test(primitives.large ../bin/primitives --size large --primitive [!r]*,r[!n]*)

@@ -24,6 +24,7 @@ const char *const usage = R"(usage: primitives [OPTION]...
   --mode empty             give each small case an empty axis
   --repeats N              execute N times on a GPU engine, which must give the same bits (1)
   --kernel TEXT            only the implementations whose name contains TEXT, or lacks -TEXT
+  --first-only             only the first implementation of each case
   --seed N                 (1)
   --count N                cases of each family and class
   --percent N              the same, as a share of each default count (100)
@@ -130,6 +131,8 @@ int main(int argc, char **argv) try {
         }
         if (name == "--verbose")
             options.verbose = true;
+        else if (name == "--first-only")
+            options.only_first = true;
         else if (name == "--build")
             options.only_builds = true;
         else

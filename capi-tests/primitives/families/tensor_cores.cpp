@@ -1,6 +1,6 @@
 // One problem for each path through the tensor-core kernels. Each is large beside an emulated GPU
 // of a few compute units, and takes it through several tiles and round its ring of stages.
-// emulated.cmake names them by their numbers.
+// emulated.cmake and forced.cmake name them by their numbers.
 #include "families/attention.hpp"
 #include "families/convolution.hpp"
 #include "families/matmul.hpp"
@@ -27,6 +27,8 @@ const Gemm gemms[] = {
     {f32, f32, 300, 264, 300},
     {f32, f32, 640, 128, 300, mn_major}, // wgmma takes tf32 in this layout only from registers
     {bf16, bf16, 301, 131, 584},         // rows of dst that TMA cannot write
+    {bf16, bf16, 300, 264, 328, k_major, k_major, bias}, // quick, and every tile takes it
+    {bf16, bf16, 780, 504, 2056}, // on 7 compute units, the last wave is cut off
 };
 
 void gemm(Case &c) {

@@ -28,6 +28,15 @@ void matmul(Case &c) {
     stretch(c, 1001);
 }
 
+// On 132 compute units, the last wave is cut off. Its K is split, so only exact sums repeat.
+void cut_matmul(Case &c) {
+    c.is_aligned = c.on_grid = true;
+    add_matmul_tensors(c, {{}, {}, {}, 44, 512, 2056}, {bf16, bf16, bf16, no_type});
+    c[SRC].layout = {};
+    c[WEIGHTS].layout = Layout::transposed(2);
+    stretch(c, 780);
+}
+
 void convolution(Case &c) {
     const int64_t kernel = c.cycle("kernel", {1, 3, 3}), side = c.pick({7, 14, 16});
     const Dims padding{kernel / 2, kernel / 2};
@@ -57,6 +66,7 @@ void attention(Case &c) {
 const Family families[] = {
     {"attention_waves", 4, attention, "large"},
     {"convolution_waves", 12, convolution, "large"},
+    {"matmul_cut_waves", 1, cut_matmul, "large"},
     {"matmul_waves", 18, matmul, "large"},
 };
 

@@ -220,7 +220,7 @@ void Runner::run_implementations(Case &c, PdRef hint, const Pd &pd, const Answer
             report_failure(c, error.what());
         }
         ran = true;
-    } while (library_is_anydnn() && next_implementation(pd));
+    } while (library_is_anydnn() && !options_.only_first && next_implementation(pd));
     if (!ran) throw Skip{options_.only_builds ? only_built : "no implementation has that name"};
     if (!case_failed_) checker.require_bounds();
 }

@@ -17,7 +17,7 @@ struct Options {
     uint64_t seed = 1;
     int first = 0, count = -1, percent = 100;
     int shard = 0, shards = 1;
-    bool verbose = false, only_builds = false;
+    bool verbose = false, only_builds = false, only_first = false;
     std::string record_path, compare_path, queue_path;
 };
 
