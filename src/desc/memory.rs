@@ -1,5 +1,6 @@
 //! A tensor's shape, type and layout.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::LazyLock;
 
 use super::{DataType, Dims, MAX_RANK, RUNTIME_DIM, dims_text};
@@ -56,6 +57,11 @@ pub enum Encoding {
 }
 
 impl MemoryDesc {
+    /// Stands for it in the `==` of each execution, which would read a dozen cache lines.
+    pub fn fingerprint(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(self)
+    }
+
     /// The zero descriptor, for queries to lend.
     pub fn zero() -> &'static Self {
         static ZERO: LazyLock<MemoryDesc> = LazyLock::new(MemoryDesc::default);

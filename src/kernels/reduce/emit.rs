@@ -45,7 +45,9 @@ pub fn launch(planner: &mut Planner, reduction: &Reduction, teams: Teams) -> Res
 
     let (mut source, ptx) = (planner.source(), planner.target.device.ptx_target());
     source.hints_cache = ptx >= 80 && !teams.is_resident() && !reduction.term_stores.is_empty();
-    let has_shuffles = ptx >= 70 && walked.totals.data_type.bits() == 32;
+    // `exchange` has a word for each reduction of each warp.
+    let has_shuffles =
+        ptx >= 70 && walked.totals.data_type.bits() == 32 && walked.first_column() <= 64;
     source.define("HAS_SHUFFLES", u8::from(has_shuffles));
     has_shuffles.then(|| source.include(nvidia::WARP));
     source.include(include_str!("share.cl"));
@@ -53,6 +55,8 @@ pub fn launch(planner: &mut Planner, reduction: &Reduction, teams: Teams) -> Res
     walked.define_shape(&mut source);
     walked.define_stages(&mut source);
     walked.define_stores(&mut source, &mut rewrite);
+    let prefetches = has_shuffles && teams.along_row && teams.is_resident() && !has_columns;
+    walked.define_prefetches(&mut source, &mut rewrite, prefetches);
     let column_totals = walked.define_columns(planner, &mut source, &mut rewrite)?;
     let twins = teams.twins(reduction, walked.held.words, planner.target);
     walked.define_twins(&mut source, &mut rewrite, twins);
@@ -271,6 +275,26 @@ impl Walked<'_> {
                 formula.store(&rewrite.stores(&reduction.term_stores));
             },
         );
+    }
+
+    fn define_prefetches(&self, source: &mut Source, rewrite: &mut Rewrite, prefetches: bool) {
+        let reduction = self.reduction;
+        source.define("PREFETCHES", u8::from(prefetches));
+        let late = if prefetches { reduction.late_loads() } else { Vec::new() };
+        let (of_rows, others): (Vec<_>, Vec<_>) =
+            late.into_iter().partition(|it| space::within(&it.axes(), &reduction.rows));
+        let of_steps = others.into_iter().filter(|it| space::within(&it.axes(), &reduction.terms));
+        for (name, loads) in
+            [("void prefetch_row", of_rows), ("void prefetch_step", of_steps.collect())]
+        {
+            source.function(name).axes(&self.at_step()).vector(self.vector()).body(|formula| {
+                for element in loads.iter().map(|it| rewrite.element(it)) {
+                    let (is_inside, address) =
+                        (formula.condition(&element.bounds), formula.any_address(&element));
+                    formula.line(format!("if ({is_inside}) prefetch_l2({address});"));
+                }
+            });
+        }
     }
 
     /// Only a launch shows whether a store lies on what the reductions read.

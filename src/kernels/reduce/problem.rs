@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use crate::codegen::{Axis, Centred, Element, Expr, Reduce, Store};
 use crate::desc::DataType;
 use crate::kernels::space;
+use crate::plan::Slot;
 
 /// Up to this many terms, a work-item is better off reducing alone.
 pub const SHORT_ROW: i64 = 32;
@@ -129,6 +130,17 @@ impl Reduction {
         let held = self.held();
         loads.retain(|it| {
             it.data_type.bits() <= 32 && space::within(&it.axes(), &self.rows) && !held.contains(it)
+        });
+        loads
+    }
+
+    /// The tensors' elements that only the stores load, where no other load gives their place.
+    pub fn late_loads(&self) -> Vec<Element> {
+        let early = space::loads(&Expr::nodes(self.stages.iter().flatten()));
+        let mut loads = space::loads(&Expr::nodes(self.stores().iter().map(|it| &it.value)));
+        loads.retain(|it| {
+            let is_gathered = !it.load().node().children().is_empty();
+            !early.contains(it) && !is_gathered && !matches!(it.slot, Slot::HostScalar(_))
         });
         loads
     }

@@ -38,6 +38,8 @@ INLINE bool is_in_place(const Args *args, index_t row, index_t step);
 INLINE void load_step(const Args *args, index_t row, index_t step, const uint item, Chunk held, bool is_last_use);
 INLINE void add_terms(const Args *args, const uint stage, index_t row, index_t step, const uint item, Chunk held, Totals totals,
                       const real *centres, index_t *count);
+INLINE void prefetch_row(const Args *args, index_t row, index_t step);
+INLINE void prefetch_step(const Args *args, index_t row, index_t step);
 INLINE void store_row(const Args *args, index_t row, Totals totals);
 INLINE void prepare_row(const Args *args, index_t row, Totals totals, Row *shared);
 INLINE void store_terms(const Args *args, index_t row, index_t step, const uint item, Chunk held, Totals totals, const Row *shared,
@@ -74,15 +76,18 @@ INLINE void end_chunk(const Member *self, index_t chunk, Chunk held) {
 }
 
 INLINE void finish_stage(const Args *args, const Member *self, const uint stage, Totals totals) {
-    UNROLL for (uint which = first_reduction(stage); which < first_reduction(stage + 1); which++) {
-        total_t *const partials = totals[which];
-        if (ALONG_ROW) {
-            UNROLL for (uint i = 1; i < PARTIALS; i++) partials[0] = combine(which, partials[0], partials[i]);
-            partials[0] = share_one(which, partials[0], self->team, self->member, team_size(args), self->exchange);
-        } else {
-            share_vector(which, partials, self->member, TEAM, self->team, GROUP_SIZE / TEAM, JOINED, self->exchange);
-        }
+    const uint first = first_reduction(stage), end = first_reduction(stage + 1);
+    if (!ALONG_ROW) {
+        EACH(i, end - first) share_vector(first + i, totals[first + i], self->member, TEAM, self->team, GROUP_SIZE / TEAM, JOINED, self->exchange);
+        return;
     }
+    total_t values[REDUCTIONS];
+    EACH(i, end - first) {
+        values[i] = totals[first + i][0];
+        UNROLL for (uint e = 1; e < PARTIALS; e++) values[i] = combine(first + i, values[i], totals[first + i][e]);
+    }
+    share_scalars(first, end, values, self->team, self->member, team_size(args), self->exchange);
+    EACH(i, end - first) totals[first + i][0] = values[i];
 }
 
 INLINE void run_stage(const Args *args, const Member *self, const uint stage, index_t row, Chunk held, Totals totals) {
@@ -166,6 +171,13 @@ INLINE void reduce_row(const Args *args, const Member *self, index_t row, Chunk 
     if (HAS_TERM_STORES) store_all_terms(args, self, row, held, totals, columns);
 }
 
+// What the stores load, such as a bias, would only be asked for after the stages, one step at a
+// time. The rows share what they load for a step, so one work-group asks for all.
+INLINE void prefetch_for_stores(const Args *args, const Member *self, index_t row) {
+    if (self->member == 0) prefetch_row(args, row, 0);
+    if (get_group_id(0) == 0) ROLLED for (uint item = 0; item < HELD; item++) prefetch_step(args, row, step_at(args, self, 0, item));
+}
+
 // The columns' totals leave room for few work-items, so each loads a row ahead.
 INLINE void reduce_rows_and_columns(const Args *args, const Member *self, index_t row, Chunk held, ColumnTotals columns) {
     EACH(column, COLUMNS) EACH(item, HELD) EACH(e, WIDTH) columns[column][item][e] = identity(REDUCTIONS + column);
@@ -201,6 +213,7 @@ KERNEL reduce(PARAMETERS) {
     ColumnTotals columns;
     clear_chunk(held);
     if (RESIDENT) load_chunk(&args, &self, row, 0, held, true);
+    if (PREFETCHES) prefetch_for_stores(&args, &self, row);
     if (COLUMNS) reduce_rows_and_columns(&args, &self, row, held, columns);
     else reduce_row(&args, &self, row, held, columns);
 }

@@ -28,32 +28,35 @@ INLINE total_t share_round(const uint which, total_t value, uint member, const u
     return value;
 }
 
-// One value, among the `size` neighbours of which this one is `member`. They are the work-group's
-// `team`.
+// The `values` of the reductions from `first` to `end`, among the `size` neighbours of which this one
+// is `member`. They are the work-group's `team`.
 #if HAS_SHUFFLES
 INLINE total_t share_in_warp(const uint which, total_t value, uint count) {
-    UNROLL for (uint distance = LANES / 2; distance > 0; distance /= 2) if (distance < count) {
+    EACH(round, LANES_LOG2) if (LANES / 2 >> round < count) {
         union { total_t number; uint bits; } other = {value};
-        other.bits = shuffle_xor(other.bits, distance);
+        other.bits = shuffle_xor(other.bits, LANES / 2 >> round);
         value = combine(which, value, other.number);
     }
     return value;
 }
 
-INLINE total_t share_one(const uint which, total_t value, uint team, uint member, uint size, __local total_t *exchange) {
-    value = share_in_warp(which, value, MIN(size, LANES));
-    if (size <= LANES) return value;
-    const uint warps = size / LANES;
+// Each reduction has a part of `exchange` to itself, so only a later row could overwrite it.
+INLINE void share_scalars(const uint first, const uint end, total_t *values, uint team, uint member, uint size, __local total_t *exchange) {
+    EACH(i, end - first) values[i] = share_in_warp(first + i, values[i], MIN(size, LANES));
+    if (size <= LANES) return;
+    const uint warps = size / LANES, all_warps = GROUP_SIZE / LANES;
+    if (COLUMNS) barrier(CLK_LOCAL_MEM_FENCE);
+    if (member % LANES == 0) EACH(i, end - first) exchange[(first + i) * all_warps + warp_id()] = values[i];
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (member % LANES == 0) exchange[warp_id()] = value;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    return share_in_warp(which, exchange[team * warps + (member & (warps - 1))], warps);
+    EACH(i, end - first) values[i] = share_in_warp(first + i, exchange[(first + i) * all_warps + team * warps + (member & (warps - 1))], warps);
 }
 #else
-// It takes at most two rounds, since barriers cost more than reads.
-INLINE total_t share_one(const uint which, total_t value, uint team, uint member, uint size, __local total_t *exchange) {
-    value = share_round(which, value, member, 1, MIN(size, FAN), exchange);
-    return share_round(which, value, member, FAN, size / FAN, exchange);
+// Each takes at most two rounds, since barriers cost more than reads.
+INLINE void share_scalars(const uint first, const uint end, total_t *values, uint team, uint member, uint size, __local total_t *exchange) {
+    EACH(i, end - first) {
+        values[i] = share_round(first + i, values[i], member, 1, MIN(size, FAN), exchange);
+        values[i] = share_round(first + i, values[i], member, FAN, size / FAN, exchange);
+    }
 }
 #endif
 

@@ -10,7 +10,7 @@ use super::compiler::Compiler;
 use super::per_stream::PerStream;
 use super::planning;
 use super::program::Program;
-use super::signature::Signature;
+use super::signature::{Described, Signature};
 use crate::desc::{ArgId, MemoryDesc, arg};
 use crate::device::{Target, Tier};
 use crate::error::{Error, Result};
@@ -44,7 +44,7 @@ pub struct Variant {
     /// For each port, the bytes that its storage must have.
     pub needs: Vec<usize>,
     /// For each port, as [`Signature::described`].
-    pub described: Vec<Option<usize>>,
+    pub described: Vec<Option<Described>>,
 }
 
 /// How an execution differs from what the main variant is for.
@@ -165,16 +165,16 @@ impl Executable {
                 (launches, _) => launches?,
             };
             let limits = launches.iter().map(|it| (it.program.max_group_size, it.step));
-            let exceeded = limits.filter(|&(most, at)| most < plan.steps[at].group_size);
-            let Some((most, _)) = exceeded.min() else {
+            let exceeded = limits.filter(|&(limit, at)| limit < plan.steps[at].group_size);
+            let Some((limit, _)) = exceeded.min() else {
                 let needs = self.signature.needs(&problem, &plan);
                 let described = self.signature.described(&problem);
                 return Ok(Arc::new(Variant { problem, plan, launches, needs, described }));
             };
-            if (1..device.max_group_size).contains(&most) {
-                device.max_group_size = most;
+            if (1..device.max_group_size).contains(&limit) {
+                device.max_group_size = limit;
             } else {
-                let sentence = || format!("{} cannot have work-groups of only {most}", plan.name);
+                let sentence = || format!("{} cannot have work-groups of only {limit}", plan.name);
                 tier = tier.next().ok_or_else(|| Error::Runtime(sentence()))?;
             }
         }

@@ -51,16 +51,16 @@ pub fn allowance(problem: &Problem, target: Target, main: Option<&Plan>) -> usiz
         |problem, target| ops::plan(problem, target).map_or(0, |plan| plan.max_scratch_bytes());
     let bytes = match main {
         Some(main) => {
-            let (unaligned, mut least) = (&all_arguments(problem), usize::MAX);
+            let (unaligned, mut smallest) = (&all_arguments(problem), usize::MAX);
             // The portable tier comes first, since it mostly needs no more, and so ends the search.
             let tiers = target.tier..=target.tier.max(Tier::Portable);
             for tier in Tier::ALL.into_iter().rev().filter(|tier| tiers.contains(tier)) {
-                least = least.min(scratch(problem, Target { tier, unaligned, ..target }));
-                if least <= main.max_scratch_bytes() {
+                smallest = smallest.min(scratch(problem, Target { tier, unaligned, ..target }));
+                if smallest <= main.max_scratch_bytes() {
                     break;
                 }
             }
-            least.max(main.max_scratch_bytes())
+            smallest.max(main.max_scratch_bytes())
         }
         None => {
             let is_matmul = matches!(problem.operation, Operation::Matmul(_));

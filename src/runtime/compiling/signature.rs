@@ -64,9 +64,19 @@ impl Signature {
         self.ports.iter().map(need).collect()
     }
 
-    /// For each port, the place in `problem` of the argument that its memory must agree with.
-    pub fn described(&self, problem: &Problem) -> Vec<Option<usize>> {
-        let place = |port: &Port| problem.arguments.iter().position(|it| it.id == port.id);
-        self.ports.iter().map(|port| place(port).filter(|_| !port.is_opaque)).collect()
+    /// For each port, the argument of `problem` that its memory must agree with.
+    pub fn described(&self, problem: &Problem) -> Vec<Option<Described>> {
+        let find = |port: &Port| {
+            let place = problem.arguments.iter().position(|it| it.id == port.id)?;
+            Some(Described { place, fingerprint: problem.arguments[place].desc.fingerprint() })
+        };
+        self.ports.iter().map(|port| find(port).filter(|_| !port.is_opaque)).collect()
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct Described {
+    /// Among the problem's arguments.
+    pub place: usize,
+    pub fingerprint: u64,
 }

@@ -114,12 +114,12 @@ pub fn check(
             .bytes
             .ok_or_else(|| invalid!("{} has no storage: its handle is null", name()))?;
         let memory = binding.entry.and_then(|entry| args[entry].memory);
-        if let Some((memory, place)) = memory.zip(variant.described[at]) {
-            let wanted = &variant.problem.arguments[place].desc;
-            if memory.desc() != wanted {
-                agreement::check(port.id, memory, wanted, &variant.problem, args)?;
-                bytes = bytes.min(room(memory.desc(), port.handle));
-            }
+        if let Some((memory, described)) = memory.zip(variant.described[at])
+            && memory.fingerprint() != described.fingerprint
+        {
+            let wanted = &variant.problem.arguments[described.place].desc;
+            agreement::check(port.id, memory, wanted, &variant.problem, args)?;
+            bytes = bytes.min(room(memory.desc(), port.handle));
         }
         require!(
             bytes >= need,

@@ -15,6 +15,7 @@ use crate::{invalid, require, unsupported};
 
 pub struct Memory {
     desc: MemoryDesc,
+    fingerprint: u64,
     kind: StorageKind,
     /// The bits of a host scalar.
     scalar: HostWord,
@@ -53,14 +54,15 @@ impl Memory {
         let attach = |(index, handle)| Storage::new(&engine, kind, handle, room(&desc, index));
         let storage = handles.into_iter().enumerate().map(attach).collect::<Result<_>>()?;
         let (scalar, mappings) = Default::default();
-        Ok(Self { desc, kind, scalar, mappings, storage, engine: Some(engine) })
+        let fingerprint = desc.fingerprint();
+        Ok(Self { desc, fingerprint, kind, scalar, mappings, storage, engine: Some(engine) })
     }
 
     /// Copies the value at `value`.
     pub fn host_scalar(desc: MemoryDesc, value: Address) -> Result<Self> {
         let (scalar, mappings, storage) = Default::default();
-        let memory =
-            Self { desc, kind: StorageKind::Host, scalar, mappings, storage, engine: None };
+        let (fingerprint, kind) = (desc.fingerprint(), StorageKind::Host);
+        let memory = Self { desc, fingerprint, kind, scalar, mappings, storage, engine: None };
         memory.set_scalar(value)?;
         Ok(memory)
     }
@@ -89,11 +91,17 @@ impl Memory {
         };
         let storage = self.storage.iter().enumerate().map(copy).collect::<Result<_>>()?;
         let ((scalar, mappings), engine) = (Default::default(), Some(engine.clone()));
-        Ok(Self { desc, kind: StorageKind::Buffer, scalar, mappings, storage, engine })
+        let (fingerprint, kind) = (self.fingerprint, StorageKind::Buffer);
+        Ok(Self { desc, fingerprint, kind, scalar, mappings, storage, engine })
     }
 
     pub fn desc(&self) -> &MemoryDesc {
         &self.desc
+    }
+
+    /// Of its descriptor.
+    pub fn fingerprint(&self) -> u64 {
+        self.fingerprint
     }
 
     pub fn engine(&self) -> Option<&Arc<Engine>> {

@@ -29,7 +29,7 @@ INLINE void prefetch_b(const Args *args) {
     ROLLED for (uint i = item_in_warpgroup(); i / TILE_N < k_tiles; i += WARPGROUP) {
         __global const uchar *line;
         if (line_of_b(args, work.batch, work.n * BLOCKS_N + i / BLOCK_N % BLOCKS_N, i % BLOCK_N, work.k.begin + i / TILE_N, &line))
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(line));
+            prefetch_l2(line);
     }
 }
 

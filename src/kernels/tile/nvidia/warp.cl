@@ -1,6 +1,6 @@
 // What a whole warp does at once, on NVIDIA's GPUs.
 
-enum { LANES = 32 };
+enum { LANES_LOG2 = 5, LANES = 1 << LANES_LOG2 };
 
 // Instructions take addresses in local memory as plain numbers.
 typedef uint local_t;
@@ -9,6 +9,8 @@ INLINE local_t local_address(__local const void *pointer) { return (uint)(ulong)
 
 INLINE uint lane_id(void) { return get_local_id(0) % LANES; }
 INLINE uint warp_id(void) { return get_local_id(0) / LANES; }
+
+INLINE void prefetch_l2(__global const uchar *line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
 
 // Makes what it has written to local memory visible within it.
 INLINE void sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
