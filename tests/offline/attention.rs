@@ -3,9 +3,10 @@
 use dnnl::desc::BinaryAlgorithm::{Add, Eq, Ge, Mul};
 use dnnl::desc::DataType::{self, *};
 use dnnl::desc::{Float, MemoryDesc, arg};
+use dnnl::device::{Target, Tier};
 use dnnl::ops::attention::{Attention, Matrices, Weights};
 use dnnl::ops::partition::{Call, Chain, Home, Operand, Partition, Stage, Term};
-use dnnl::ops::{Problem, Propagation};
+use dnnl::ops::{self, Problem, Propagation};
 
 use super::problems::{cpu, h100, other_gpu, plan};
 use super::{assemble, compilers, steps};
@@ -14,6 +15,7 @@ use super::{assemble, compilers, steps};
 enum Score {
     Scaled,
     Causal,
+    CausalThenScaled,
     Masked,
     /// A sliding window's test, which picks the mask where it holds.
     Window,
@@ -60,15 +62,19 @@ fn grouped(group: i64, dims: [i64; 3], data_type: DataType, score: Score) -> Pro
             terms.extend(guarded(10, 9, 7, 0.0));
             terms.push(Term::Rounded(data_type, 12));
         }
-        Score::Causal | Score::Window => terms.extend([
+        Score::Causal | Score::CausalThenScaled | Score::Window => terms.extend([
             Term::Position([1, 0].into_iter().collect()),
             Term::Position([0, 1].into_iter().collect()),
             Term::Binary(Ge, [4, 5]),
             match score {
                 Score::Causal => Term::Select { condition: 6, then: 3, otherwise: 2 },
+                Score::CausalThenScaled => Term::Select { condition: 6, then: 0, otherwise: 2 },
                 _ => Term::Select { condition: 6, then: 2, otherwise: 3 },
             },
         ]),
+    }
+    if matches!(score, Score::CausalThenScaled) {
+        terms.push(Term::Binary(Mul, [7, 1]));
     }
     let attention = Attention {
         gemms: vec![[query, key]; 1 + usize::from(is_gradient)],
@@ -129,6 +135,21 @@ fn a_growing_cache_compiles_nothing() {
             let problems = lengths.map(|keys| ("a cache", attention([1, keys, 128], F16, score)));
             assert_eq!(steps(problems, &device, "attention:").len(), 1, "on {}", device.name);
         }
+    }
+}
+
+/// A kernel that has a range of keys skips about half of them, and its cost says so.
+#[test]
+fn a_causal_mask_gives_a_range_of_keys_on_either_side_of_the_scale() {
+    let device = h100();
+    let target = Target { explains: true, ..Target::new(&device, Tier::Hopper) };
+    let cycles = |score| {
+        let problem = ops::resolve(attention([4096, 4096, 128], Bf16, score), &device).unwrap();
+        let decisions = ops::plan(&problem, target).unwrap().decisions;
+        decisions[0].offers.iter().map(|offer| offer.cycles).fold(f64::INFINITY, f64::min)
+    };
+    for score in [Score::Causal, Score::CausalThenScaled] {
+        assert!(cycles(score) < 0.6 * cycles(Score::Scaled));
     }
 }
 

@@ -17,8 +17,11 @@ pub fn oriented(gemm: &Gemm) -> Result<Gemm> {
     let gemm = if is_tall { gemm.transposed() } else { gemm };
     let [m, n, k] = gemm.dims();
     // A reason cannot name M or N, which may have changed places.
-    let min = MIN_N.max(2 * m);
-    decline_unless!(n >= min, "one side is {m}, so the other must be at least {min}, and is {n}");
+    let is_wide = n >= MIN_N.max(2 * m);
+    decline_unless!(
+        is_wide,
+        "it is for a few rows by a large matrix, and dst's sides are {m} and {n}"
+    );
     decline_unless!(k >= MIN_K, "K is {k}, and it needs at least {MIN_K}");
     decline_unless!(gemm.k.len() == 1, "K runs over a window");
     Ok(gemm)
