@@ -54,7 +54,7 @@ def test_compiles_are_told_from_loads_and_named_as_their_dumps(python, tmp_path)
     path = tmp_path / "trace.json"
     settings = {"ANYDNN_TRACE": path, "ANYDNN_CACHE_DIR": tmp_path / "cache", "ANYDNN_DUMP": tmp_path / "sources"}
     for how in ("compiled", "loaded"):
-        finished = python("-c", START + "stream.wait()", ANYDNN_LOG="dnnl::runtime::program=info", **settings)
+        finished = python("-c", START + "stream.wait()", ANYDNN_LOG="dnnl::runtime::compiling=info", **settings)
         (build,) = slices(path, "build")
         assert build["name"] == how
         assert (tmp_path / "sources" / f"{build['args']['kernel']}.cl").is_file()
