@@ -13,6 +13,7 @@ use super::channel::{Channel, Order, State};
 use crate::desc::{PostOp, arg};
 use crate::error::Result;
 use crate::opencl::{Address, Buffer, Event, Events, KernelArg};
+use crate::ops::Operation;
 use crate::plan::ARGUMENT_ALIGNMENT;
 use crate::runtime::compiling::executable::Variant;
 use crate::runtime::compiling::signature::Port;
@@ -224,7 +225,7 @@ impl Staging<'_> {
     fn is_overwritten(&self, port: usize) -> bool {
         let (problem, id) = (&self.variant.problem, self.ports[port].id);
         id == arg::DST
-            && problem.operation.name() == "reorder"
+            && matches!(problem.operation, Operation::Reorder(_))
             && problem.attr.post_ops.0.is_empty()
             && problem.desc(id).is_some_and(|desc| desc.is_plain() && desc.data_type.bits() >= 8)
     }
