@@ -8,6 +8,9 @@
 // With ROW_VECTORS, the accumulators that stay in registers.
 enum { STRIP = 4 };
 
+// For a loop that loads a vector in each round. Intel's compiler would gather across its rounds.
+#define NOT_VECTORIZED _Pragma("clang loop vectorize(disable) unroll(disable)")
+
 // A value for each row of the tile.
 typedef vector_t Column[ROW_VECTORS];
 
@@ -37,7 +40,7 @@ INLINE void read_queries(const Args *args, const uint gemm, Tile tile, uint rows
 INLINE void multiply_keys(const Args *args, const uint gemm, index_t batch, index_t first, uint count, Column *queries, Column *raw) {
     const uint depth = depth_of(gemm);
     float keys[BLOCK * MAX(FIRST_DEPTH, SECOND_DEPTH)];
-    ROLLED for (uint i = 0; i < (count + STRIP - 1) / STRIP * STRIP; i++) ROLLED for (uint vector = 0; vector < depth / DEPTH_WIDTH; vector++)
+    ROLLED for (uint i = 0; i < (count + STRIP - 1) / STRIP * STRIP; i++) NOT_VECTORIZED for (uint vector = 0; vector < depth / DEPTH_WIDTH; vector++)
         load_key(args, gemm, batch, first + min(i, count - 1), vector, keys + i * depth + vector * DEPTH_WIDTH);
     for (uint i = 0; i < BLOCK; i++) EACH(v, ROW_VECTORS) raw[i][v] = 0;
     multiply(raw, count, keys, depth, 1, queries, depth);
@@ -67,7 +70,7 @@ INLINE void weigh(Column *scores, uint count, Softmax *states, Column *acc) {
 INLINE void multiply_values(const Args *args, index_t batch, index_t first, uint count, const bool *is_seen, Column *weights, Column *acc) {
     float values[BLOCK * CHANNELS];
     ROLLED for (uint i = 0; i < count; i++) {
-        ROLLED for (uint vector = 0; vector < VECTORS; vector++) load_value(args, batch, first + i, vector, values + i * CHANNELS + vector * WIDTH);
+        NOT_VECTORIZED for (uint vector = 0; vector < VECTORS; vector++) load_value(args, batch, first + i, vector, values + i * CHANNELS + vector * WIDTH);
         if (MASKS_IN_RANGE && !is_seen[i]) for (uint channel = 0; channel < CHANNELS; channel++) values[i * CHANNELS + channel] = 0;
     }
     multiply(acc, CHANNELS, values, 1, CHANNELS, weights, count);
