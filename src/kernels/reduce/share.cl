@@ -23,9 +23,15 @@ INLINE total_t share_round(const uint which, total_t value, uint member, const u
     exchange[get_local_id(0)] = value;
     barrier(CLK_LOCAL_MEM_FENCE);
     const uint first = get_local_id(0) - (member & (spacing * count - 1));
-    value = exchange[first];
-    READS for (uint i = 1; i < count; i++) value = combine(which, value, exchange[first + i * spacing]);
-    return value;
+    // A CPU runs work-items one after another, so there only the first adds them up.
+    if (GPU || get_local_id(0) == first) {
+        value = exchange[first];
+        READS for (uint i = 1; i < count; i++) value = combine(which, value, exchange[first + i * spacing]);
+        if (!GPU) exchange[first] = value;
+    }
+    if (GPU) return value;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return exchange[first];
 }
 
 // The `values` of the reductions from `first` to `end`, among the `size` neighbours of which this one
