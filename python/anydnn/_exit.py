@@ -70,11 +70,12 @@ def _leave_drivers_to_the_parent() -> None:
     """
     if gate.waits:
         gate.waits.clear()
-        libc = ctypes.CDLL(None)
-        libc.on_exit(libc._exit, None)
-        libc["__cxa_atexit"](libc.fflush, None, None)
+        _libc.on_exit(_libc._exit, None)
+        _libc["__cxa_atexit"](_libc.fflush, None, None)
 
 
+# Opened here, since glibc aborts a child that opens a library if a driver's thread was opening one at the fork.
+_libc = ctypes.CDLL(None)
 gate = _Gate()
 atexit.register(id, _AfterTheHooks())
 os.register_at_fork(after_in_child=_leave_drivers_to_the_parent)

@@ -55,6 +55,11 @@ if (child := os.fork()) == 0:
 assert os.waitpid(child, 0)[1] == 0
 print(x.numpy()[-1, -1])
 """
+# glibc aborts a child that opens a library, if a driver's thread was opening one at the fork.
+ABORT_AT_DLOPEN = """
+parent = os.getpid()
+sys.addaudithook(lambda event, _: event == "ctypes.dlopen" and os.getpid() != parent and os.abort())
+"""
 FORKS_BESIDE_A_DAEMON = """
 in_daemon(lambda: (queue_work(), Tensor(Stream(stream.engine), x.desc).to(x.desc), stream.wait()))
 for status in range(10):
@@ -74,6 +79,7 @@ ENDINGS = {
     "a daemon that makes and frees": ("in_daemon(lambda: Tensor(Stream(stream.engine), x.desc).to(x.desc))", ""),
     "a daemon that compiles": (COMPILE, ""),
     "a forked child": (FORK, "50.0\n"),
+    "a forked child that can open no library": (ABORT_AT_DLOPEN + FORK, "50.0\n"),
     "forks beside a daemon": (FORKS_BESIDE_A_DAEMON, "0123456789"),
 }
 
