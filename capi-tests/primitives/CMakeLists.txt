@@ -77,6 +77,11 @@ primitives_mode(long_rows_as_gpu gpu --size fast --kernel reduce
   --primitive softmax_long_rows,batch_normalization_backward_long_rows)
 primitives_mode(attention_as_gpu gpu --size fixed --primitive attention_*)
 
+# Each takes the number of a row of families/tensor_cores.cpp.
+set(gemm --primitive matmul_tensor_cores --size large --case)
+set(conv --primitive convolution_tensor_cores --size large --case)
+set(small_m --primitive matmul_small_m --size large --case)
+set(heads --primitive attention_tensor_cores --size large --case)
 include(emulated.cmake)
 include(forced.cmake)
 

@@ -16,12 +16,6 @@ set(mma "(ocl:|\\+)mma:")
 set(attention attention:hopper:)
 set(tma_store "bulk.tensor..d.global")
 
-# Each takes the number of a row of families/tensor_cores.cpp.
-set(gemm --primitive matmul_tensor_cores --size large --case)
-set(conv --primitive convolution_tensor_cores --size large --case)
-set(small_m --kernel small_m:mma --primitive matmul_small_m --size large --case)
-set(heads --primitive attention_tensor_cores --size large --case)
-
 set(on ampere:3 --kernel mma)
 emulated_test(mma_bf16 ${on} ${gemm} 0 RUNS ${mma} "x4.trans.* mma.*bf16")
 emulated_test(mma_f16 ${on} ${gemm} 1 RUNS ${mma} "mma.*f32.f16")
@@ -38,7 +32,7 @@ foreach(device ampere hopper)
   set(number 0)
   foreach(weights s4 u4_zero_points s8 u8_zero_points bf16)
     string(REGEX MATCH "[^_]+" type ${weights})
-    emulated_test(small_m_${weights}_${device} ${device}:3 ${small_m} ${number}
+    emulated_test(small_m_${weights}_${device} ${device}:3 --kernel small_m:mma ${small_m} ${number}
       RUNS "small_m:mma.* wei:${type}:" " mma.sync")
     math(EXPR number "${number} + 1")
   endforeach()
@@ -102,7 +96,7 @@ emulated_test(notices_wrong_ldmatrix_swizzle ${on} ldmatrix_swizzle SYMPTOM ${wr
 emulated_test(notices_dropped_cp_async_wait ${on} cp_async_wait SYMPTOM ${wrong})
 emulated_test(notices_dropped_barrier ${on} barrier SYMPTOM ${wrong})
 # With zero points, the kernel computes a NaN result again, which would hide poison that is only NaN.
-emulated_test(notices_dropped_wait_behind_nan ampere:3 ${small_m} 1 RUNS small_m:mma
+emulated_test(notices_dropped_wait_behind_nan ampere:3 --kernel small_m:mma ${small_m} 1 RUNS small_m:mma
   MUTATION cp_async_wait SYMPTOM ${wrong})
 set(on hopper:3 --kernel hopper ${gemm} 0 RUNS ${hopper} MUTATION)
 emulated_test(notices_wrong_tma_swizzle ${on} tma_swizzle SYMPTOM ${wrong})

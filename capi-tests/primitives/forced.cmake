@@ -49,12 +49,6 @@ function(forced_test name kernels)
   endforeach()
 endfunction()
 
-# Each takes the number of a row of families/tensor_cores.cpp.
-set(gemm --primitive matmul_tensor_cores --size large --case)
-set(conv --primitive convolution_tensor_cores --size large --case)
-set(small_m --primitive matmul_small_m --size large --case)
-set(heads --primitive attention_tensor_cores --size large --case)
-
 # Both operands are K-major, which every tile takes, and M, N and K all end within a tile.
 forced_test(hopper_tiles hopper ${gemm} 9 TILES ON hopper:3 gpu SHARDS 6
   OFFERS :64x16$ :64x256:pingpong :256x16$ :192x192)

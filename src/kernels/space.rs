@@ -6,6 +6,11 @@ use crate::codegen::{Atom, Axis, Element, Expr, Rewrite, Store};
 use crate::desc::DataType;
 use crate::device::Target;
 
+/// The nodes of the values in `stores`, without those that only give their places.
+pub fn value_nodes(stores: &[Store]) -> Vec<Expr> {
+    Expr::nodes(stores.iter().map(|store| &store.value))
+}
+
 fn nodes(stores: &[Store]) -> Vec<Expr> {
     let places: Vec<Expr> =
         stores.iter().flat_map(|s| s.element.load().node().children()).collect();

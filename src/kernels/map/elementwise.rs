@@ -51,7 +51,7 @@ impl Candidate for Elementwise<'_> {
         let function = source.function("void store_vector").axes(&[("vector", vectors.index)]);
         function.vector(vectors.within).body(|formula| {
             if walk.is_sliding {
-                formula.fetch_neighbours(&Expr::nodes(walked.iter().map(|store| &store.value)));
+                formula.fetch_neighbours(&space::value_nodes(&walked));
             }
             formula.store(&walked);
         });

@@ -41,8 +41,7 @@ impl Map {
                 y: y.to_vec(),
             })
         };
-        let crossing =
-            Expr::nodes(stores.iter().map(|store| &store.value)).iter().find_map(crossing);
+        let crossing = space::value_nodes(&stores).iter().find_map(crossing);
         Self { stores, crossing }
     }
 }

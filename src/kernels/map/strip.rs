@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::walk::Walk;
 use super::window;
-use crate::codegen::{Axis, Element, Expr, Rewrite};
+use crate::codegen::{Axis, Element, Rewrite};
 use crate::device::Target;
 use crate::kernels::space::{self, ceil_div};
 
@@ -31,7 +31,7 @@ pub fn stripped(walk: &Walk, target: Target) -> Option<Walk> {
     }
     let has_windows = *is_sliding || !space::reductions(&walk.stores).is_empty();
     let stores = window::unrolled(&walk.stores, None)?;
-    let loads = space::loads(&Expr::nodes(stores.iter().map(|store| &store.value)));
+    let loads = space::loads(&space::value_nodes(&stores));
     // The loads of sliding windows are single elements, several of which are fetched together.
     let max = if *is_sliding { MAX_LOADS * (width / 2).min(3) } else { MAX_LOADS };
     let is_long = |axis: &&Axis| axis.extent > 1 || axis.is_open;

@@ -38,7 +38,7 @@ fn in_pieces(reduction: &Reduction, piece: &[Axis], planner: &Planner) -> Option
     if target.device.architecture().reads_past_ends && !planner.tests_addresses {
         let overlap = Bound::new(position - padded % width + (width - 1), length + width - 1);
         let fits = |it: &&Element| it.checks().count() == 0 && width * it.data_type.bits() <= 128;
-        let nodes = Expr::nodes(reduction.stores().iter().map(|store| &store.value));
+        let nodes = space::value_nodes(&reduction.stores());
         for load in nodes.iter().filter(|node| node.varies_along(piece)) {
             let Some(element) = load.as_load().filter(fits) else {
                 continue;

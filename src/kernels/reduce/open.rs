@@ -2,7 +2,7 @@
 //! when a sequence grows, so they run over open axes and share a few kernels.
 
 use super::problem::{Reduction, SHORT_ROW};
-use crate::codegen::{Atom, Axis, Bound, Expr, Rewrite, Store};
+use crate::codegen::{Atom, Axis, Bound, Rewrite, Store};
 use crate::kernels::space;
 use crate::plan::Slot;
 
@@ -32,7 +32,7 @@ impl Reduction {
     /// The terms in all from which a kernel is fitted to the shape, which makes it a tenth to
     /// twice as fast. The likelier the length is a model's fixed width, the sooner that is.
     fn min_fitted_terms(&self) -> i64 {
-        let loads = space::loads(&Expr::nodes(self.stores().iter().map(|store| &store.value)));
+        let loads = space::loads(&space::value_nodes(&self.stores()));
         let has_weights =
             loads.iter().any(|it| it.axes() == self.terms && it.slot != self.lead.slot);
         match self.terms[..] {

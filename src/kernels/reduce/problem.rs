@@ -126,7 +126,7 @@ impl Reduction {
 
     /// The other loads that are the same for all terms of a row.
     pub fn steady(&self) -> Vec<Element> {
-        let mut loads = space::loads(&Expr::nodes(self.term_stores.iter().map(|it| &it.value)));
+        let mut loads = space::loads(&space::value_nodes(&self.term_stores));
         let held = self.held();
         loads.retain(|it| {
             it.data_type.bits() <= 32 && space::within(&it.axes(), &self.rows) && !held.contains(it)
@@ -137,10 +137,9 @@ impl Reduction {
     /// The tensors' elements that only the stores load, where no other load gives their place.
     pub fn late_loads(&self) -> Vec<Element> {
         let early = space::loads(&Expr::nodes(self.stages.iter().flatten()));
-        let mut loads = space::loads(&Expr::nodes(self.stores().iter().map(|it| &it.value)));
+        let mut loads = space::loads(&space::value_nodes(&self.stores()));
         loads.retain(|it| {
-            let is_gathered = !it.load().node().children().is_empty();
-            !early.contains(it) && !is_gathered && !matches!(it.slot, Slot::HostScalar(_))
+            !early.contains(it) && !it.is_gathered() && !matches!(it.slot, Slot::HostScalar(_))
         });
         loads
     }

@@ -151,7 +151,7 @@ impl Tiled {
         let rewrite = Rewrite::default().walk(&gemm.batch, schedule.batch);
         let mut rewrite = vectors.walk(rewrite.walk(&gemm.m, row), channel);
         let stores = rewrite.stores(stores);
-        let loads = space::loads(&Expr::nodes(stores.iter().map(|store| &store.value)));
+        let loads = space::loads(&space::value_nodes(&stores));
         source.constants([("WIDTH", width), ("CELL_LOADS", loads.len() as i64)]);
         let axes = [("batch", schedule.batch), ("row", row), ("vector", vectors.index)];
         let function = source.function("void fetch_cell").axes(&axes).vector(vectors.within);

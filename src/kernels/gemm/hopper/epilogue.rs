@@ -55,7 +55,7 @@ impl Epilogue {
             let fits = fits && has_rows_along(element, inner, planner);
             TensorMap::new(fits.then_some(element)?, &spanned, &dst.axes(), None)
         };
-        let nodes = Expr::nodes(gemm.stores.iter().map(|store| &store.value));
+        let nodes = space::value_nodes(&gemm.stores);
         let mut loads = space::loads(&nodes).into_iter().filter(|load| load.data_type.bits() == 16);
         let residual = loads.find_map(|load| map(&load).map(|map| (load, map)));
         let residual = residual.filter(|_| space::stride(dst, inner) == 1);

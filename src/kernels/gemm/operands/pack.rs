@@ -23,7 +23,7 @@ pub fn operand_types(gemm: &Gemm, precision: Precision) -> Result<[DataType; 2]>
     let is_wide = gemm.acc_type.bits() == 64 || space::real_type(&gemm.stores) == F64;
     decline_unless!(!is_wide, "it has no 64-bit accumulators");
     let types = [&gemm.a, &gemm.b].map(|operand| operand.as_load().map(|e| e.data_type));
-    let [a, b] = [&gemm.a, &gemm.b].map(describe);
+    let pair = || format!("{} by {}", describe(&gemm.a), describe(&gemm.b));
     if gemm.acc.kind() != Kind::Real {
         let byte = |data_type| match data_type? {
             S8 | S4 => Some(S8),
@@ -32,7 +32,7 @@ pub fn operand_types(gemm: &Gemm, precision: Precision) -> Result<[DataType; 2]>
         };
         let bytes = byte(types[0]).zip(byte(types[1])).map(<[_; 2]>::from);
         return bytes.ok_or_else(|| {
-            unsupported!("it multiplies integers only as plain bytes, not {a} by {b}")
+            unsupported!("it multiplies integers only as plain bytes, not {}", pair())
         });
     }
     // fp8 is converted too: its own instructions sum with fewer bits than f32 has.
@@ -46,7 +46,7 @@ pub fn operand_types(gemm: &Gemm, precision: Precision) -> Result<[DataType; 2]>
     };
     let both = [Bf16, F16].into_iter().find(|&wide| holds_both(wide)).or(allowed);
     let both = both.ok_or_else(|| {
-        unsupported!("{a} by {b} would be rounded, which the fpmath mode does not allow")
+        unsupported!("{} would be rounded, which the fpmath mode does not allow", pair())
     })?;
     Ok([both; 2])
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::shape::{oriented, schedule};
 use super::weights::Weights;
-use crate::codegen::{Axis, Element, Expr, Launch, Rewrite, Source, gcd};
+use crate::codegen::{Axis, Expr, Launch, Rewrite, Source, gcd};
 use crate::desc::DataType;
 use crate::device::{Device, Target, Tier};
 use crate::error::Result;
@@ -12,6 +12,7 @@ use crate::kernels::Planner;
 use crate::kernels::candidates::{Candidate, Candidates, decline_unless};
 use crate::kernels::cost::{Cycles, overlapped};
 use crate::kernels::gemm::loaders::{self, OPERANDS};
+use crate::kernels::gemm::operands::has_rows;
 use crate::kernels::gemm::operands::pack::{self, has_rows_along};
 use crate::kernels::gemm::{Gemm, split_k};
 use crate::kernels::space::{self, ceil_div};
@@ -112,8 +113,7 @@ impl Streamed {
         if weights.dequantize.zero_point.is_some() {
             gemm.stores = gemm.stores_proof_against_false_nan();
         }
-        let is_ready = |a: &Element| a.data_type == wide && has_rows_along(a, k, planner);
-        if !gemm.a.as_load().is_some_and(is_ready) {
+        if !has_rows(planner, &gemm.a, wide, k) {
             gemm.a = pack::packed(planner, &gemm.a, &[k], wide)?;
         }
         Ok(Self { gemm, weights, mma, k, group })

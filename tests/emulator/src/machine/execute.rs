@@ -1,8 +1,8 @@
 //! Runs one instruction in the active lanes of a warp.
 
-use super::lanes_of;
 use super::warp::Warp;
 use super::work_group::WorkGroup;
+use super::{lanes_of, number_in};
 use crate::ptx::instruction::{Access, Op, Queue, Register, Space};
 use crate::{Result, ensure};
 
@@ -168,8 +168,4 @@ impl Warp {
         }
         Ok(())
     }
-}
-
-fn number_in(bytes: &[u8]) -> u64 {
-    bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte))
 }

@@ -109,3 +109,7 @@ fn poison_if_changed(early: &mut [u8], late: &[u8], poison: u8) {
 fn swizzle(address: u64, span: u64) -> u64 {
     address ^ (address >> 7 & (span / 16 - 1)) << 4
 }
+
+fn number_in(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte))
+}

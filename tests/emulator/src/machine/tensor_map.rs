@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::GlobalMemory;
 use super::memory::check_alignment;
 use super::work_group::WorkGroup;
+use super::{GlobalMemory, number_in};
 use crate::ptx::instruction::MapField;
 use crate::{Result, ensure};
 
@@ -76,8 +76,7 @@ impl TensorMap {
             bytes[RESERVED].iter().all(|&byte| byte == 0),
             "it is unwritten, or was not cleared"
         );
-        let field =
-            |field| bytes[place(field)].iter().rfold(0, |sum, &it| sum << 8 | u64::from(it));
+        let field = |field| number_in(&bytes[place(field)]);
         let (address, rank) = (field(MapField::GlobalAddress), field(MapField::Rank) as usize + 1);
         check_alignment(address, 16)?;
         ensure!(rank <= 5, "its rank is {rank}");
