@@ -110,9 +110,9 @@ impl Formula<'_, '_> {
         let span = self.span(element);
         let gather = match &span {
             Some(Span { may_be_cut: false, .. }) => String::new(),
-            _ => format!("{}set_field({words}, e, {bits}, {});", each(width), self.bits(element)),
+            _ => each(width, &format!("set_field({words}, e, {bits}, {});", self.bits(element))),
         };
-        self.line(format!("{}{words}[e] = 0;", each((width * bits + 31) / 32)));
+        self.line(each((width * bits + 31) / 32, &format!("{words}[e] = 0;")));
         self.line(match span {
             Some(Span { words: count, address, is_inside, .. }) => {
                 let operands = format!("{words}, {address}, {count}");
@@ -188,12 +188,13 @@ impl Formula<'_, '_> {
         self.source.result_bits = self.source.result_bits.max(bits);
         if matches!(data_type, DataType::F16 | DataType::Bf16) && width > 1 {
             let (value, all) = (self.value(&store.value.to(Kind::Real)), self.source.fresh_name());
-            self.line(format!("real {all}[{width}]; EACH(e, {width}) {all}[e] = {value};"));
+            self.line(format!("real {all}[{width}];"));
+            self.each_element(format!("{all}[e] = {value};"));
             let pair = format!("encode_two_{}({all}[2 * e], {all}[2 * e + 1])", data_type.name());
-            self.line(format!("{}{words}[e] = {pair};", each(width / 2)));
+            self.line(each(width / 2, &format!("{words}[e] = {pair};")));
         } else {
             let value = self.value(&store.value.encoded(data_type));
-            self.line(format!("{}{words}[e] = 0;", each((width * bits + 31) / 32)));
+            self.line(each((width * bits + 31) / 32, &format!("{words}[e] = 0;")));
             self.each_element(format!("set_field({words}, e, {bits}, {value});"));
         }
     }

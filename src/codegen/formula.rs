@@ -27,9 +27,13 @@ pub struct Formula<'s, 'a> {
     lines: Vec<String>,
 }
 
-/// The start of a loop of `e` up to `count`. A single round has none, which compiles sooner.
-pub(super) fn each(count: i64) -> String {
-    if count == 1 { String::new() } else { format!("EACH(e, {count}) ") }
+/// `statement` for each `e` up to `count`. A short loop compiles sooner if it is written out.
+pub(super) fn each(count: i64, statement: &str) -> String {
+    match count {
+        1 => statement.into(),
+        ..=8 => (0..count).map(|e| format!("{{ const uint e = {e}; {statement} }} ")).collect(),
+        _ => format!("EACH(e, {count}) {statement}"),
+    }
 }
 
 /// The head of a function that is being defined. Its parameters are `args`, any that picks a case,
@@ -115,15 +119,15 @@ impl Formula<'_, '_> {
 
     /// `statement` for each value of `e`.
     pub fn each_element(&mut self, statement: String) {
-        self.line(each(self.width()) + &statement);
+        self.line(each(self.width(), &statement));
     }
 
     /// `statement` for each element in which none of `guards` is zero.
     pub fn each_element_where(&mut self, guards: &[Expr], statement: String) {
         let tests: String = guards.iter().map(|it| format!("{} && ", self.value(it))).collect();
         let (test, width) = (format!("{tests}1"), self.width());
-        let all = each(width) + &statement;
-        let some = format!("{}if ({test}) {statement}", each(width));
+        let all = each(width, &statement);
+        let some = each(width, &format!("if ({test}) {statement}"));
         let has_ends = |guard: &Expr| match (guard.node(), self.vector) {
             (Node::Inside(bounds), Some(vector)) => {
                 bounds.iter().all(|it| it.index.step(vector).is_some())
@@ -131,7 +135,7 @@ impl Formula<'_, '_> {
             _ => false,
         };
         self.line(if !guards.iter().any(|guard| self.varies(guard)) {
-            format!("if ({test}) {all}")
+            format!("if ({test}) {{ {all} }}")
         } else if guards.iter().all(has_ends) {
             // Nearly every vector is whole, which its two ends show.
             format!(
@@ -197,9 +201,8 @@ impl Formula<'_, '_> {
         let (name, c_type) = (self.source.fresh_name(), expr.kind().c_type());
         match self.vector.filter(|_| self.varies(expr)) {
             Some(Axis { extent, .. }) => {
-                self.line(format!(
-                    "{c_type} {name}[{extent}]; EACH(e, {extent}) {name}[e] = {text};"
-                ));
+                self.line(format!("{c_type} {name}[{extent}];"));
+                self.each_element(format!("{name}[e] = {text};"));
                 format!("{name}[e]")
             }
             None => {
@@ -267,11 +270,11 @@ impl Formula<'_, '_> {
         let term = self.value(&reduce.term);
         let combined = reduce.combine.text(expr.kind(), &batch, &term);
         let width = self.vector.filter(|_| self.varies(expr)).map_or(1, |vector| vector.extent);
-        self.line(format!("{}{is_counted}{batch} = {combined};", each(width)));
-        let flush = format!("{}{total} += {batch}, {batch} = 0;", each(width));
+        self.line(each(width, &format!("{is_counted}{batch} = {combined};")));
+        let flush = each(width, &format!("{total} += {batch}, {batch} = 0;"));
         let close = "}".repeat(reduce.axes.len());
         self.line(match is_batched {
-            true => format!("if (++{taken} % {BATCH} == 0) {flush} {close} {flush}"),
+            true => format!("if (++{taken} % {BATCH} == 0) {{ {flush} }} {close} {flush}"),
             false => close,
         });
         (self.axes, self.values, self.fetched) = outside;

@@ -94,6 +94,7 @@ fn define_shape(source: &mut Source, boxed: &Boxed, tile: Tile, schedule: &Sched
         ("TAPS", boxed.taps().extent),
         ("TAP_BYTES", boxed.slide.map_or(0, |slide| slide.lines_per_tap * 1024)),
         ("A_BLOCK_BYTES", boxed.box_rows() * 128),
+        ("HAS_BORDERS", (boxed.a.has_border() || boxed.b.has_border()).into()),
         ("HAS_SHORT_A", short_a.is_some().into()),
         ("HAS_SHORT_B", short_b.is_some().into()),
         ("PRODUCER_REGISTERS", producer_registers),

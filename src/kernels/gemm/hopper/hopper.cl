@@ -5,19 +5,17 @@ INLINE bool line_of_b(const Args *args, index_t batch, index_t block_n, index_t 
 
 // Each of the first four warps that multiply writes the maps of one tensor.
 INLINE void write_maps(const Args *args, uint map, local_t description) {
-    if (map == MAP_A) write_tensor_map(args, MAP_A, description);
-    if (map == MAP_B) write_tensor_map(args, MAP_B, description);
-    if (STORE_BUFFERS && map == MAP_DST) write_tensor_map(args, MAP_DST, description);
-    if (HAS_RESIDUAL && map == MAP_RESIDUAL) write_tensor_map(args, MAP_RESIDUAL, description);
-    const bool has_short = map <= MAP_B && short_rows(args, map) != 0;
+    if (map > MAP_RESIDUAL) return;
+    const bool is_used = map == MAP_DST ? STORE_BUFFERS : map == MAP_RESIDUAL ? HAS_RESIDUAL : 1;
+    if (is_used) write_tensor_map(args, map, description);
+    const bool has_short = (HAS_SHORT_A || HAS_SHORT_B) && map <= MAP_B && short_rows(args, map) != 0;
     if (has_short) {
         sync_warp();
         if (elect()) describe_box(description, 1, short_rows(args, map));
         copy_tensor_map(tensor_map(args, map + MAP_SHORT_A), description);
     }
-    if (map > MAP_RESIDUAL) return;
     fence_async_proxy();
-    if (map == MAP_DST ? STORE_BUFFERS : map == MAP_RESIDUAL ? HAS_RESIDUAL : 1) acquire_tensor_map(tensor_map(args, map));
+    if (is_used) acquire_tensor_map(tensor_map(args, map));
     if (has_short) acquire_tensor_map(tensor_map(args, map + MAP_SHORT_A));
     barrier_arrive(MAPS_BARRIER, 2 * WARPGROUP);
 }

@@ -26,21 +26,16 @@ INLINE uint box_offset(const uint map, const uint i) { return (map == MAP_B ? A_
 
 // Box `i` of the tile's stage `stage`. Only the first `loaded` stages have any.
 INLINE Load load_at(const Args *args, const uint map, Work work, index_t stage, index_t loaded, const uint i) {
-    const index_t first_m = work.m * BLOCKS_M, block_n = work.n * BLOCKS_N + i % BLOCKS_N;
-    Load load;
-    if (map == MAP_A) {
-        load.box = box_at(args, map, 0, work.batch, first_m + i / HALVES, i % HALVES, 0, 0, work.k.begin + stage, 0);
-        load.exists = first_m + i / HALVES < args->blocks_m;
-        load.is_short = short_rows(args, map) != 0 && first_m + i == args->blocks_m - 1;
-    } else if (map == MAP_B) {
-        load.box = box_at(args, map, 0, work.batch, 0, 0, block_n, 0, work.k.begin + stage, i / BLOCKS_N);
-        load.exists = block_n < args->blocks_n && stage < loaded;
-        load.is_short = short_rows(args, map) != 0 && block_n == args->blocks_n - 1;
-    } else {
-        load.box = box_at(args, map, 0, work.batch, first_m + i, 0, subtile_block(work, stage), subtile_column(stage), 0, 0);
-        load.exists = first_m + i < args->blocks_m && subtile_block(work, stage) < args->blocks_n;
-        load.is_short = false;
-    }
+    const uint halves = map == MAP_A ? HALVES : 1;
+    const index_t block_m = work.m * BLOCKS_M + i / halves;
+    const index_t block_n = map == MAP_B ? work.n * BLOCKS_N + i % BLOCKS_N : subtile_block(work, stage);
+    const bool has_m = block_m < args->blocks_m, has_n = block_n < args->blocks_n;
+    const Load load = {
+        box_at(args, map, 0, work.batch, block_m, i % halves, block_n, map == MAP_B ? 0 : subtile_column(stage), work.k.begin + stage,
+               map == MAP_B ? i / BLOCKS_N : 0),
+        map == MAP_A ? has_m : map == MAP_B ? has_n && stage < loaded : has_m && has_n,
+        map <= MAP_B && short_rows(args, map) != 0 && (map == MAP_A ? block_m == args->blocks_m - 1 : block_n == args->blocks_n - 1),
+    };
     return load;
 }
 
@@ -73,7 +68,7 @@ INLINE void fill_stages(const Args *args, const uint map, Producer *producer, Wo
             const Load load = load_at(args, map, work, first + 2 * lane_id(), loaded, i);
             EACH(dim, MAX_RANK) placed.at[i][dim] = load.box.at[dim];
             placed.loading[i] = ballot(load.exists && load.box.holds_data);
-            placed.zeroing[i] = load.box.has_border ? ballot(load.exists && !load.box.holds_data) : 0;
+            placed.zeroing[i] = HAS_BORDERS && load.box.has_border ? ballot(load.exists && !load.box.holds_data) : 0;
             placed.maps[i] = map + (load.is_short ? MAP_SHORT_A : 0);
             bytes += load.exists && load.box.holds_data ? load.is_short ? 128 * short_rows(args, map) : load.box.bytes : 0;
         }
@@ -84,7 +79,7 @@ INLINE void fill_stages(const Args *args, const uint map, Producer *producer, Wo
             EACH(i, boxes_in_stage(map)) EACH(dim, MAX_RANK) at[i][dim] = dim < rank ? broadcast(placed.at[i][dim], lane) : 0;
             const uint expected = broadcast(bytes, lane);
             producer_acquire(pipeline);
-            EACH(i, boxes_in_stage(map))
+            if (HAS_BORDERS) EACH(i, boxes_in_stage(map))
                 if (placed.zeroing[i] >> lane & 1) zero_box(current_stage(&pipeline->ring) + box_offset(map, i), box_room(map));
             if (elect()) {
                 mbarrier_expect(full_barrier(pipeline, pipeline->ring.stage), expected);

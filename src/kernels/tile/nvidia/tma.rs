@@ -256,7 +256,11 @@ impl TensorMap {
 
     /// Whether boxes take every element that they span, and meet no window's border.
     pub fn has_plain_boxes(&self) -> bool {
-        self.dims.iter().all(|dim| dim.step == 1 && !dim.has_border)
+        self.dims.iter().all(|dim| dim.step == 1) && !self.has_border()
+    }
+
+    pub fn has_border(&self) -> bool {
+        self.dims.iter().any(|dim| dim.has_border)
     }
 
     /// What holds where a box has more than the zeros of a window's border.
