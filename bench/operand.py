@@ -17,8 +17,21 @@ TORCH_TYPES = {
     "s8": torch.int8,
     "u8": torch.uint8,
     "s4": torch.int8,
+    "u4": torch.uint8,
+    # PyTorch cannot compute with these two, so it holds their bits.
+    "f4_e2m1": torch.uint8,
+    "e8m0": torch.uint8,
 }
-INTEGER_BOUNDS = {"s32": (-(1 << 31), 1 << 31), "s8": (-128, 128), "u8": (0, 256), "s4": (-8, 8)}
+INTEGER_BOUNDS = {
+    "s32": (-(1 << 31), 1 << 31),
+    "s8": (-128, 128),
+    "u8": (0, 256),
+    "s4": (-8, 8),
+    "u4": (0, 16),
+    "f4_e2m1": (0, 16),
+    "e8m0": (121, 125),
+}
+E2M1_MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 
 
 @dataclass(frozen=True)
@@ -60,10 +73,19 @@ class Operand:
             return self._logical(torch.randint(bounds[0], bounds[1], self.shape, dtype=dtype, device=device))
         return self._logical(torch.empty(self.shape, device=device).normal_(self.mean, self.deviation).to(dtype))
 
+    def numbers(self, values: Any) -> Any:
+        """What drawn `values` stand for, in f32."""
+        if self.dtype == "e8m0":
+            return torch.exp2(values.float() - 127)
+        if self.dtype == "f4_e2m1":
+            magnitudes = torch.tensor(E2M1_MAGNITUDES, device=values.device)
+            return torch.cat([magnitudes, -magnitudes])[values.int()]
+        return values.float()
+
     def stored_bytes(self, values: Any) -> Any:
         """The bytes of `values` on the host, as anyDNN stores them. They last until the next transfer."""
         stored = values.permute(self._axes).reshape(-1).view(torch.uint8)
-        if self.dtype == "s4":
+        if self.dtype in ("s4", "u4", "f4_e2m1"):
             stored = stored[0::2] & 0xF | stored[1::2] << 4
         return _staging(len(stored)).copy_(stored).numpy()
 

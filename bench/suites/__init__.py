@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 
 from ..case import Case
-from . import attention, bandwidth, convolution, gpt2, layouts, matmul, resnet, rnn
+from . import attention, bandwidth, convolution, gpt2, layouts, matmul, quantized, resnet, rnn
 
 SUITES: dict[str, Callable[[bool], Iterable[Case]]] = {
     **matmul.SUITES,
+    "quantized": quantized.cases,
     **convolution.SUITES,
     "resnet50": resnet.cases,
     "lstm": rnn.cases,

@@ -22,7 +22,7 @@ impl Dequantize {
 }
 
 impl Node {
-    fn indices(&self) -> Vec<&Index> {
+    pub fn indices(&self) -> Vec<&Index> {
         match self {
             Node::Index(index) => vec![index],
             Node::Inside(bounds) => bounds.iter().map(|bound| &bound.index).collect(),

@@ -21,6 +21,18 @@ pub enum Precision {
     F16,
 }
 
+impl Precision {
+    /// f32 stands for tf32.
+    pub fn rounds_to(self) -> Option<DataType> {
+        match self {
+            Self::Exact => None,
+            Self::Tf32 => Some(DataType::F32),
+            Self::Bf16 => Some(DataType::Bf16),
+            Self::F16 => Some(DataType::F16),
+        }
+    }
+}
+
 type Dispatch = fn(&mut Planner, Vec<Store>) -> Result<()>;
 
 #[derive(Clone)]

@@ -225,14 +225,17 @@ fn resolve_quantization(
     let mut dims = masked(&problem.required(quantized_id(problem, id))?.dims, *mask);
     let rank = dims.len();
     require!(groups.len() <= rank, "{} has {} groups for {rank} dims", name(), groups.len())?;
+    let is_computed = *mode != QuantizationMode::Static && id == arg::DST;
+    // Checkpoints have a short last block wherever their dims are not round.
+    let needs_whole_groups = is_computed || kind == arg::PRECOMPUTED_REDUCTIONS;
     for (dim, &group) in (rank - groups.len()..).zip(groups) {
         let is_known = mask >> dim & 1 == 1 && dims[dim] != RUNTIME_DIM;
-        if is_known && (group < 1 || dims[dim] % group != 0) {
+        if is_known && (group < 1 || needs_whole_groups && dims[dim] % group != 0) {
             let extent = dims[dim];
             return Err(unsupported!("{}: groups of {group} do not divide {extent}", name()));
         }
         if is_known {
-            dims[dim] /= group;
+            dims[dim] = dims[dim] / group + i64::from(dims[dim] % group > 0);
         }
     }
     require!(!on_host || *mask == 0, "{} is a host scalar, so its mask must be 0", name())?;
@@ -241,7 +244,6 @@ fn resolve_quantization(
     } else {
         MemoryDesc::row_major(&dims, *data_type)?
     };
-    let is_computed = *mode != QuantizationMode::Static && id == arg::DST;
     if is_computed && *on_host {
         return Err(unsupported!("{} is computed, so it cannot be a host scalar", name()));
     }

@@ -193,8 +193,10 @@ void add_sum(Case &c, float scale, int zero_point, Type type) {
 Tensor &add_quantization(Case &c, const Quantization &q, Type type) {
     c.attributes.quantizations.push_back(q);
     Dims dims = masked(c[q.arg & ~(SCALES | ZERO_POINTS | REDUCTIONS)].dims, q.mask);
-    for (size_t i = 0; i < q.groups.size(); ++i)
-        dims[dims.size() - q.groups.size() + i] /= q.groups[i];
+    for (size_t i = 0; i < q.groups.size(); ++i) {
+        int64_t &extent = dims[dims.size() - q.groups.size() + i];
+        extent = (extent + q.groups[i] - 1) / q.groups[i];
+    }
     const Layout::Kind kind = q.mask == 0 && c.one_in(4)       ? Layout::host_scalar
                               : c.one_in(2) || bits(type) == 4 ? Layout::flat
                                                                : Layout::strided;

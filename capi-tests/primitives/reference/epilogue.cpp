@@ -5,6 +5,23 @@
 
 namespace {
 
+// As `spread`, where the last group along an axis may be short.
+Values by_group(const Case &c, const Tensor &shared, const Dims &dims) {
+    const Quantization *how = c.attributes.find(shared.arg);
+    if (!how || how->groups.size() != 2) return spread(shared, dims);
+    const size_t last = dims.size() - 1;
+    Dims whole = dims;
+    for (size_t i : {0, 1})
+        if (how->mask >> (last - i) & 1) whole[last - i] = shared.dims[last - i] * how->groups[1 - i];
+    const Values all = spread(shared, whole);
+    Values kept;
+    for (size_t i = 0; i < all.size(); ++i) {
+        const int64_t column = i % whole[last], row = i / whole[last] % whole[last - 1];
+        if (column < dims[last] && row < dims[last - 1]) kept.push_back(all[i]);
+    }
+    return kept;
+}
+
 void apply_sum(const Tensor &dst, const PostOp &op, Nums &values) {
     for (size_t i = 0; i < values.size(); ++i) {
         uint8_t element[8] = {};
@@ -87,11 +104,11 @@ Nums dequantized(Case &c, int arg) {
     const Tensor &tensor = c[arg];
     Nums values(tensor.values.begin(), tensor.values.end());
     if (const Tensor *points = c.find(ZERO_POINTS | arg)) {
-        const Values point = spread(*points, tensor.dims);
+        const Values point = by_group(c, *points, tensor.dims);
         for (size_t i = 0; i < values.size(); ++i) values[i] = values[i] - point[i];
     }
     if (const Tensor *scales = c.find(SCALES | arg)) {
-        const Values scale = spread(*scales, tensor.dims);
+        const Values scale = by_group(c, *scales, tensor.dims);
         for (size_t i = 0; i < values.size(); ++i) values[i] = values[i] * scale[i];
     }
     return values;

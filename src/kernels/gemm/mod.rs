@@ -8,6 +8,7 @@ mod matrix;
 mod operands;
 mod portable;
 mod problem;
+mod quantized;
 mod small_m;
 mod split_k;
 mod traffic;

@@ -1,6 +1,7 @@
 //! What memory must move for a GEMM, whichever kernel makes it.
 
 use super::Gemm;
+use super::operands::stored;
 use crate::codegen::{Axis, Expr};
 use crate::device::Device;
 use crate::kernels::cost::{self, Cycles};
@@ -18,7 +19,11 @@ pub struct Traffic {
 impl Traffic {
     pub fn of(gemm: &Gemm) -> Self {
         let is_matrix = [&gemm.m, &gemm.n, &gemm.k].iter().all(|axes| axes.len() == 1);
-        let (class, rows) = (gemm.class_of_rows().filter(|_| is_matrix), Axis::volume(&gemm.m));
+        Self::of_class(gemm, gemm.class_of_rows().filter(|_| is_matrix))
+    }
+
+    pub fn of_class(gemm: &Gemm, class: Option<i64>) -> Self {
+        let rows = Axis::volume(&gemm.m);
         let growth = class.unwrap_or(rows) as f64 / rows as f64;
         let [a, b] = [&gemm.a, &gemm.b].map(|operand| {
             space::loads(&Expr::nodes([operand])).iter().map(cost::bytes).sum::<f64>()
@@ -34,7 +39,7 @@ impl Traffic {
 
 /// How many cache lines a row of 128 bytes takes. One that does not start a line mostly takes two.
 pub fn lines_per_row(operand: &Expr) -> f64 {
-    let Some(element) = operand.as_load() else { return 1.0 };
+    let Some(element) = stored(operand) else { return 1.0 };
     let mut strides =
         element.offset.terms().iter().map(|term| term.1).filter(|&stride| stride != 1);
     if strides.all(|stride| stride % (1024 / element.data_type.bits()) == 0) { 1.0 } else { 1.8 }

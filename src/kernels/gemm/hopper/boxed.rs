@@ -1,13 +1,14 @@
 //! A GEMM, cut into the boxes that TMA moves.
 
 use super::cut::{Cut, LINE, ROW_BITS, Slide};
+use super::dequantizer::Dequantizer;
 use super::epilogue::Epilogue;
 use crate::codegen::{Axis, Expr};
 use crate::desc::DataType;
 use crate::device::Tier;
 use crate::kernels::Planner;
 use crate::kernels::gemm::Gemm;
-use crate::kernels::gemm::operands::{self, is_k_major};
+use crate::kernels::gemm::operands::{self, is_k_major, stored};
 use crate::kernels::space::{self, ceil_div};
 use crate::kernels::tile::fragment::Mma;
 use crate::kernels::tile::nvidia::tma::{Blocks, TensorMap};
@@ -24,6 +25,9 @@ pub struct Boxed {
     pub n: Blocks,
     pub k: Blocks,
     pub slide: Option<Slide>,
+    /// The boxes of B in a K tile.
+    pub taps: Axis,
+    pub dequantizer: Dequantizer,
     pub a: TensorMap,
     pub b: TensorMap,
     pub epilogue: Epilogue,
@@ -35,18 +39,19 @@ pub fn fp8_types(gemm: &Gemm) -> Option<[DataType; 2]> {
     types.iter().all(|it| matches!(it, DataType::F8E4m3 | DataType::F8E5m2)).then_some(types)
 }
 
-/// Whether `a` passes through registers, which make it K-major. A block is then two boxes.
-fn has_a_in_registers(gemm: &Gemm) -> bool {
+/// Whether `a` is tf32, and registers must make it K-major. A block is then two boxes.
+fn transposes_a(gemm: &Gemm) -> bool {
     operands::data_type(&gemm.a).bits() == 32 && !is_k_major(&gemm.a, gemm)
 }
 
 impl Boxed {
     pub fn new(planner: &Planner, gemm: &Gemm, cut: &Cut, block_n: i64) -> Option<Self> {
-        let &([ref m, ref k], slide) = cut;
+        let &Cut { ref m, ref k, slide, taps, recipe } = cut;
         let n = Blocks::along_last(&gemm.n, block_n);
+        let dequantizer = Dequantizer::new(gemm, recipe, k.volume());
         let cut: Vec<Axis> =
             k.spanned().filter(|(axis, size)| axis.extent % size != 0).map(|pair| pair.0).collect();
-        let map = |operand: &Expr, side: &Blocks, slide: Option<Slide>| {
+        let map = |operand: &Expr, [side, k]: [&Blocks; 2], slide: Option<Slide>, is_converted: bool| {
             let (inner, outer) = if is_k_major(operand, gemm) { (k, side) } else { (side, k) };
             let mut spanned: Vec<_> = inner.spanned().chain(outer.spanned()).collect();
             if let Some(slide) = slide {
@@ -54,7 +59,7 @@ impl Boxed {
             }
             let is_swizzle_row = inner.volume() * operands::data_type(operand).bits() == ROW_BITS;
             TensorMap::new(
-                operand.as_load().filter(|_| is_swizzle_row)?,
+                stored(operand).filter(|_| is_swizzle_row || is_converted)?,
                 &spanned,
                 &cut,
                 slide.map(|it| it.tap),
@@ -62,25 +67,26 @@ impl Boxed {
         };
         // Only 16-bit values can be MN-major on their way from local memory to wgmma.
         let is_read_as_it_lies = |it| is_k_major(it, gemm) || operands::data_type(it).bits() == 16;
-        let a = match is_read_as_it_lies(&gemm.a) {
-            true => map(&gemm.a, m, slide)?,
-            false => map(&gemm.a, &Blocks::along_last(&gemm.m, BLOCK / 2), None)?,
+        let a = match transposes_a(gemm) {
+            true => map(&gemm.a, [&Blocks::along_last(&gemm.m, BLOCK / 2), k], None, false)?,
+            false if dequantizer.converts => map(&gemm.a, [m, k], None, true)?,
+            false => map(&gemm.a, [m, k], slide, false).filter(|_| is_read_as_it_lies(&gemm.a))?,
         };
-        let b = map(&gemm.b, &n, None).filter(|_| is_read_as_it_lies(&gemm.b))?;
-        let epilogue = Epilogue::new(planner, gemm, [m, &n], has_a_in_registers(gemm));
+        let tap = recipe.map(|_| Blocks::along_last(&gemm.k, k.volume() / taps.extent));
+        let b = map(&gemm.b, [&n, tap.as_ref().unwrap_or(k)], None, false);
+        let b = b.filter(|_| is_read_as_it_lies(&gemm.b))?;
+        let epilogue = Epilogue::new(planner, gemm, [m, &n], transposes_a(gemm));
+        let types = recipe.map_or([&gemm.a, &gemm.b].map(operands::data_type), |it| it.types);
         Some(Self {
             gemm: gemm.clone(),
-            mma: Mma::new(
-                planner.target,
-                Tier::Hopper,
-                [&gemm.a, &gemm.b].map(operands::data_type),
-            )
-            .ok()?,
+            mma: Mma::new(planner.target, Tier::Hopper, types).ok()?,
             pool_bytes: wgmma::pool_bytes(planner.target),
             m: m.clone(),
             n,
             k: k.clone(),
             slide,
+            taps,
+            dequantizer,
             a,
             b,
             epilogue,
@@ -89,47 +95,58 @@ impl Boxed {
 
     /// The same boxes, for a GEMM that differs in its stores alone.
     pub fn storing(&self, planner: &Planner, gemm: Gemm) -> Self {
-        let epilogue = Epilogue::new(planner, &gemm, [&self.m, &self.n], self.has_a_in_registers());
+        let epilogue = Epilogue::new(planner, &gemm, [&self.m, &self.n], self.transposes_a());
         Self { gemm, epilogue, ..self.clone() }
     }
 
     /// For each operand that is a matrix and K-major, the rows past its last whole block.
     pub fn short_rows(&self) -> [Option<i64>; 2] {
         let gemm = &self.gemm;
-        [(&gemm.a, &self.m, &self.a), (&gemm.b, &self.n, &self.b)].map(|(operand, side, map)| {
+        let sides = [(&gemm.a, &self.m, &self.a), (&gemm.b, &self.n, &self.b)];
+        let [a, b] = sides.map(|(operand, side, map)| {
             let (&[axis], &[size]) = (&side.axes[..], &side.sizes[..]) else { return None };
             let is_plain = is_k_major(operand, gemm) && map.has_plain_boxes();
             (is_plain && size > 1).then_some(axis.extent % size)
-        })
+        });
+        [a.filter(|_| !self.dequantizer.converts), b]
     }
 
-    /// The taps of a K tile.
-    pub fn taps(&self) -> Axis {
-        self.slide.map_or(Axis::new(1), |slide| slide.tap)
+    /// How far a box of B reaches along K.
+    pub fn tap_k(&self) -> i64 {
+        self.k.volume() / if self.slide.is_some() { 1 } else { self.taps.extent }
     }
 
-    /// The rows that a block of `a` takes in a stage.
+    /// What a block of `a` takes of a stage, in rows of 128 bytes.
     pub fn box_rows(&self) -> i64 {
-        self.slide.map_or(BLOCK, |slide| slide.lines() * LINE)
+        match self.slide {
+            Some(slide) => slide.lines() * LINE,
+            None => BLOCK * self.k.volume() * operands::data_type(&self.gemm.a).bits() / ROW_BITS,
+        }
     }
 
-    /// Whether each K tile is summed on its own, and then added to the accumulators in f32.
+    /// Whether each K tile or group is summed on its own, and then added to totals in f32.
     pub fn promotes(&self) -> bool {
-        fp8_types(&self.gemm).is_some()
+        let operand = self.mma.instruction.operands[0];
+        operand.bits() == 8 && !operand.is_integer() || self.dequantizer.scales_sums()
+    }
+
+    pub fn transposes_a(&self) -> bool {
+        transposes_a(&self.gemm)
     }
 
     pub fn has_a_in_registers(&self) -> bool {
-        has_a_in_registers(&self.gemm)
+        self.transposes_a() || self.dequantizer.converts
     }
 
     /// Whether results are finished in pairs down a column, and not along a row.
     pub fn pairs_rows(&self) -> bool {
-        self.has_a_in_registers() && !self.is_stored_along_n()
+        let are_neighbours = self.has_a_in_registers() && !is_k_major(&self.gemm.a, &self.gemm);
+        are_neighbours && !self.is_stored_along_n()
     }
 
     /// Whether a consumer waits for each K tile's wgmma before it starts the next.
     pub fn waits_each_k_tile(&self) -> bool {
-        self.promotes() || self.has_a_in_registers()
+        self.promotes() || self.transposes_a()
     }
 
     /// Whether results that are neighbours in a row are neighbours in memory.
@@ -141,7 +158,7 @@ impl Boxed {
     /// The instructions of a tap, each of 32 bytes of K. Those past a short K are left out.
     pub fn slices(&self) -> i64 {
         match self.k.spanned().collect::<Vec<_>>()[..] {
-            [(axis, size)] => ceil_div(4 * axis.extent, size).min(4),
+            [(axis, size)] if self.dequantizer.recipe.is_none() => ceil_div(4 * axis.extent, size).min(4),
             _ => 4,
         }
     }

@@ -3,30 +3,47 @@
 // In the last tile, each consumer takes this many last K tiles alone, and stores while the next
 // takes them.
 enum { LONE_K_TILES = MIN(STAGES - 1, 3) };
+// Of a converted A, this many slices are in flight while as many more are converted.
+enum { STEP_SLICES = TAPS > 1 && OWN_BLOCKS == 1 && !PROMOTES ? 4 : 2 };
 
 INLINE ulong slice_of(const uint operand, local_t tile, uint offset, const uint slice) {
     return is_k_major(operand) ? k_major_slice(tile, offset, slice) : mn_major_slice(tile, offset, slice, BLOCK_BYTES);
 }
 
-// Issues slice `i` of the stage, counted through its taps, for one of the consumer's row blocks.
-INLINE void issue_slice(const Consumer *consumer, local_t stage, const uint block, const uint i, acc_t *acc, bool accumulates) {
-    const uint tap = i / SLICES, slice = i % SLICES;
-    wgmma(acc, slice_of(OPERAND_A, stage + consumer->first_block * A_BLOCK_BYTES, block * A_BLOCK_BYTES + tap * TAP_BYTES, slice),
-          slice_of(OPERAND_B, stage, A_BYTES + tap * B_TAP_BYTES, slice), accumulates);
+// Issues `count` slices of the stage, counted through its taps, for `blocks` of the consumer's row
+// blocks. The last of its commits is left in flight.
+INLINE void issue_slices(const Consumer *consumer, local_t stage, Entries entries, const uint first_block, const uint blocks,
+                         const uint first, const uint count, acc_t (*acc)[BLOCK_ACC], bool accumulates) {
+    const uint step = CONVERTS_A ? MIN(count, STEP_SLICES) : count;
+    UNROLL for (uint done = 0; done != count; done += step) {
+        uint a[OWN_BLOCKS][STEP_SLICES][4];
+        if (done > 0) wgmma_wait(1);
+        if (CONVERTS_A) EACH(block, blocks) load_slices(consumer, stage, entries, first_block + block, first + done, step, a[block]);
+        wgmma_fence();
+        EACH(i, step) EACH(block, blocks) {
+            const uint tap = (first + done + i) / SLICES, slice = (first + done + i) % SLICES;
+            const uint offset = (first_block + block) * A_BLOCK_BYTES + tap * TAP_BYTES;
+            const ulong b = slice_of(OPERAND_B, stage, A_BYTES + tap * B_TAP_BYTES, slice);
+            if (CONVERTS_A) wgmma_from_registers(acc[block], a[block][i], b, done + i > 0 || accumulates);
+            else wgmma(acc[block], slice_of(OPERAND_A, stage + consumer->first_block * A_BLOCK_BYTES, offset, slice), b, done + i > 0 || accumulates);
+        }
+        wgmma_commit();
+    }
 }
 
 // Keeps one K tile in flight while it issues the next. Returns the stage still in flight.
-INLINE uint pipelined_loop(const Args *args, const Consumer *consumer, Pipeline *pipeline, Epilogue *epilogue, Held *held,
-                           index_t tile, uint k_tiles, acc_t (*acc)[BLOCK_ACC]) {
-    const bool ends_alone = SHARERS > 1 && is_last_tile(args, tile);
+INLINE uint pipelined_loop(const Args *args, const Consumer *consumer, Pipeline *pipeline, Epilogue *epilogue, Held *held, Tables *tables,
+                           index_t tile, Work work, acc_t (*acc)[BLOCK_ACC]) {
+    // One consumer alone would convert too slowly for a narrow tile.
+    const bool ends_alone = SHARERS > 1 && (!CONVERTS_A || TAPS == 1) && is_last_tile(args, tile);
+    const uint k_tiles = k_tiles_of(args, work);
     const uint first_alone = k_tiles - min(k_tiles, (uint)LONE_K_TILES);
     uint in_flight = 0;
     ROLLED for (uint k_tile = 0; k_tile < k_tiles; k_tile++) {
         if (ends_alone && consumer->index > 0 && k_tile == first_alone) pingpong_wait(PINGPONG_BARRIER, consumer->index);
+        const Entries entries = entries_at(args, consumer, tables, work, k_tile, k_tiles);
         consumer_wait(pipeline);
-        wgmma_fence();
-        EACH(i, TAPS * SLICES) EACH(block, OWN_BLOCKS) issue_slice(consumer, current_stage(&pipeline->ring), block, i, acc[block], i > 0 || k_tile > 0);
-        wgmma_commit();
+        issue_slices(consumer, current_stage(&pipeline->ring), entries, 0, OWN_BLOCKS, 0, TAPS * SLICES, acc, k_tile > 0);
         wgmma_wait(1);
         if (k_tile > 0) consumer_release(pipeline, in_flight);
         in_flight = pipeline->ring.stage;
@@ -38,21 +55,23 @@ INLINE uint pipelined_loop(const Args *args, const Consumer *consumer, Pipeline 
     return in_flight;
 }
 
-// fp8's instructions keep only 14 bits of a sum, so each K tile's is promoted to f32 on its own.
-INLINE void promoting_loop(const Consumer *consumer, Pipeline *pipeline, uint k_tiles, acc_t (*acc)[BLOCK_ACC]) {
+// Sums each group on its own, and promotes that to the totals. Its scales may call for this, and
+// fp8's instructions always do, since they keep only 14 bits of a sum.
+INLINE void promoting_loop(const Args *args, const Consumer *consumer, Pipeline *pipeline, Tables *tables, Work work, total_t (*acc)[BLOCK_ACC]) {
+    const uint k_tiles = k_tiles_of(args, work);
     EACH(block, OWN_BLOCKS) EACH(i, BLOCK_ACC) acc[block][i] = 0;
     ROLLED for (uint k_tile = 0; k_tile < k_tiles; k_tile++, ring_advance(&pipeline->ring, 1)) {
+        const Entries entries = entries_at(args, consumer, tables, work, k_tile, k_tiles);
         consumer_wait(pipeline);
-        EACH(block, OWN_BLOCKS) {
-            acc_t recent[BLOCK_ACC];
-            wgmma_fence();
-            EACH(i, SLICES) issue_slice(consumer, current_stage(&pipeline->ring), block, i, recent, i > 0);
-            wgmma_commit();
+        EACH(turn, K_TILE_GROUPS * OWN_BLOCKS) {
+            const uint group = turn / OWN_BLOCKS, block = turn % OWN_BLOCKS;
+            acc_t sums[1][BLOCK_ACC];
+            issue_slices(consumer, current_stage(&pipeline->ring), entries, block, 1, group * GROUP_SLICES, GROUP_SLICES, sums, false);
             wgmma_wait(0);
-            if (block == OWN_BLOCKS - 1) consumer_release(pipeline, pipeline->ring.stage);
-            fence_accumulators(recent, BLOCK_ACC);
-            EACH(i, BLOCK_ACC) acc[block][i] += recent[i];
-            fence_accumulators(acc[block], BLOCK_ACC);
+            if (turn == K_TILE_GROUPS * OWN_BLOCKS - 1) consumer_release(pipeline, pipeline->ring.stage);
+            fence_accumulators(sums[0], BLOCK_ACC);
+            promote(entries, group, block, sums[0], acc[block]);
+            fence_accumulators((acc_t *)acc[block], BLOCK_ACC);
         }
     }
 }
@@ -90,29 +109,36 @@ INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipelin
     Epilogue epilogue;
     Held held;
     epilogue.buffer = 0, epilogue.has_results = false;
+    Tables tables;
+    tables.set = 0;
+    fetch_first_entries(args, consumer, &tables, first_tile());
     uint turn = consumer->index;
     if (PING_PONG && consumer->index == 1) pingpong_pass(PINGPONG_BARRIER, 0);
     for (index_t tile = first_tile(); tile < args->tiles; tile = next_tile(tile)) {
-        const uint k_tiles = k_tiles_of(args, work_at(args, tile));
+        const Work work = work_at(args, tile);
+        const uint k_tiles = k_tiles_of(args, work);
         if (PING_PONG && (turn ^= 1) == 0) {
             ring_skip(&pipeline.ring, k_tiles + RESIDUAL_STAGES);
             continue;
         }
-        if (PING_PONG || PROMOTES || A_IN_REGISTERS) start_epilogue(args, consumer, &epilogue, &held, tile);
+        if (PING_PONG || PROMOTES || TRANSPOSES_A) start_epilogue(args, consumer, &epilogue, &held, tile);
         if (PING_PONG) pingpong_wait(PINGPONG_BARRIER, consumer->index);
 
-        acc_t acc[OWN_BLOCKS][BLOCK_ACC];
+        // Unless they are promoted, the totals are the accumulators.
+        total_t totals[OWN_BLOCKS][BLOCK_ACC];
+        acc_t (*const acc)[BLOCK_ACC] = (acc_t (*)[BLOCK_ACC])totals;
         uint in_flight = 0;
-        if (PROMOTES) promoting_loop(consumer, &pipeline, k_tiles, acc);
-        else if (A_IN_REGISTERS) transposing_loop(consumer, &pipeline, k_tiles, acc);
-        else in_flight = pipelined_loop(args, consumer, &pipeline, &epilogue, &held, tile, k_tiles, acc);
+        if (PROMOTES) promoting_loop(args, consumer, &pipeline, &tables, work, totals);
+        else if (TRANSPOSES_A) transposing_loop(consumer, &pipeline, k_tiles, acc);
+        else in_flight = pipelined_loop(args, consumer, &pipeline, &epilogue, &held, &tables, tile, work, acc);
+        fetch_first_entries(args, consumer, &tables, next_tile(tile));
         if (PING_PONG) pass_tensor_cores(args, consumer, pipeline, tile);
 
         if (COLUMN_VALUES) share_columns(consumer, &held);
         wgmma_wait(0);
         EACH(block, OWN_BLOCKS) fence_accumulators(acc[block], BLOCK_ACC);
-        if (!PROMOTES && !A_IN_REGISTERS) consumer_release(&pipeline, in_flight);
-        finish_tile(args, consumer, &epilogue, &held, &pipeline, acc);
+        if (!PROMOTES && !TRANSPOSES_A) consumer_release(&pipeline, in_flight);
+        finish_tile(args, consumer, &epilogue, &held, &pipeline, totals);
     }
     store_late_subtiles(args, consumer, &epilogue, &held);
     if (STORE_BUFFERS && item_in_warpgroup() == 0) tma_store_wait(0);

@@ -26,18 +26,31 @@ pub const START_CYCLES: f64 = 3000.0;
 /// What a compute unit that is idle in the last wave gives the others, in power and bandwidth.
 const IDLE_SHARE: f64 = 0.2;
 
+/// Beside quantized weights, src's rows are a tile's columns, of which there can be fewer.
+const COLUMN_CLASSES: [i64; 8] = [16, 32, 64, 128, 192, 256, 384, 512];
+
 /// What all the tiles of one GEMM have in common.
 pub struct Model<'a> {
     device: &'a Device,
     traffic: Traffic,
+    /// Whether the rows of src, which have the class, run along N.
+    is_src_b: bool,
     lines_per_row: [f64; 2],
 }
 
 impl<'a> Model<'a> {
-    pub fn new(gemm: &Gemm, device: &'a Device) -> Self {
+    pub fn new(gemm: &Gemm, device: &'a Device, is_src_b: bool) -> Self {
+        let traffic = match is_src_b {
+            true => {
+                let class = COLUMN_CLASSES.into_iter().find(|&it| Axis::volume(&gemm.n) <= it);
+                Traffic::of_class(&gemm.clone().transposed(), class)
+            }
+            false => Traffic::of(gemm),
+        };
         Self {
             device,
-            traffic: Traffic::of(gemm),
+            traffic,
+            is_src_b,
             lines_per_row: [&gemm.a, &gemm.b].map(lines_per_row),
         }
     }
@@ -45,18 +58,20 @@ impl<'a> Model<'a> {
     /// The tiles that the cost counts: those of M's whole class.
     pub fn schedule(&self, boxed: &Boxed, tile: Tile, splits: i64) -> Schedule {
         let schedule = tile.schedule(boxed, splits);
-        let tiles_m = self
-            .traffic
-            .class
-            .map_or(schedule.tiles_m, |rows| ceil_div(rows, BLOCK * tile.blocks_m()));
-        Schedule { tiles_m, ..schedule }
+        match self.traffic.class {
+            Some(rows) if self.is_src_b => {
+                Schedule { tiles_n: ceil_div(rows, tile.columns()), ..schedule }
+            }
+            Some(rows) => Schedule { tiles_m: ceil_div(rows, BLOCK * tile.blocks_m()), ..schedule },
+            None => schedule,
+        }
     }
 
     /// Tiles run in waves, and the slower of the tensor cores and memory sets the pace.
     pub fn cycles(&self, boxed: &Boxed, tile: Tile, splits: i64) -> Cycles {
         let units = self.device.compute_units as i64;
         let (schedule, gemm) = (self.schedule(boxed, tile, splits), &boxed.gemm);
-        let block_rows = if self.traffic.class.is_some() {
+        let block_rows = if self.traffic.class.is_some() && !self.is_src_b {
             BLOCK
         } else {
             boxed.m.volume() + boxed.box_rows() - BLOCK
@@ -79,7 +94,7 @@ impl<'a> Model<'a> {
             row_of_b * self.lines_per_row[1] * tile.columns() as f64 + ZERO_ROW_CYCLES * zero_rows;
         let loading_a = row_of_a * self.lines_per_row[0] * (tile.blocks_m() * block_rows) as f64;
         let stays = tile.tiles_that_load_b(boxed, &schedule, units) < waves as i64;
-        let loading = loading_a + if stays { 0.0 } else { loading_b * boxed.taps().extent as f64 };
+        let loading = loading_a + if stays { 0.0 } else { loading_b * boxed.taps.extent as f64 };
 
         let k_tile = k_tile_cycles(boxed, tile, loading);
         let main_loop = schedule.split_k_tiles() as f64 * k_tile;
@@ -109,8 +124,9 @@ fn k_tile_cycles(boxed: &Boxed, tile: Tile, loading: f64) -> f64 {
         (columns / 2.0).max(if boxed.has_a_in_registers() { 16.0 } else { 22.0 } + columns / 4.0);
     let adding = if boxed.promotes() { 1.08 } else { 1.0 };
     let uneven = if tile.columns() % BLOCK == 0 { 1.0 } else { 1.015 };
-    let blocks = (tile.blocks_m() * boxed.taps().extent) as f64;
+    let blocks = (tile.blocks_m() * boxed.taps.extent) as f64;
     let multiplying = blocks * boxed.slices() as f64 * slice * adding * uneven;
+    let multiplying = overlapped(multiplying, dequantizing_cycles(boxed, tile), 0.3);
     let waiting = TMA_LATENCY / (tile.stages(boxed) - 1) as f64;
     let alone = if tile.consumers == 1 { 5.0 } else { 0.0 };
     multiplying.max(loading).max(waiting).max(MIN_K_TILE_CYCLES)
@@ -118,6 +134,24 @@ fn k_tile_cycles(boxed: &Boxed, tile: Tile, loading: f64) -> f64 {
         + 12.0
         + alone
         + 23.0 * blocks
+}
+
+/// Each of a compute unit's four schedulers has one warp of each consumer.
+fn dequantizing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
+    let dequantizer = &boxed.dequantizer;
+    if dequantizer.recipe.is_none() {
+        return 0.0;
+    }
+    let (tables, groups) = (tile.tables(boxed), (boxed.k.volume() / dequantizer.group_k) as f64);
+    let operations = dequantizer.operations(operands::is_k_major(&boxed.gemm.a, &boxed.gemm));
+    let converting = (4 * boxed.slices() * boxed.taps.extent) as f64 * operations;
+    let is_integer = boxed.mma.instruction.operands[0].is_integer();
+    let each_sum = tables.has_factors.into_iter().chain([is_integer]).filter(|&it| it).count();
+    let promoting = groups * (40.0 + (each_sum as i64 * tile.columns() / 2) as f64);
+    let block = converting + if dequantizer.scales_sums() { promoting } else { 0.0 };
+    // A lone warp cannot hide the latency of its instructions.
+    let stalls = 1.0 + 0.8 / tile.consumers as f64;
+    stalls * tile.consumers as f64 * (tile.own_blocks as f64 * block + 16.0 * tables.loads)
 }
 
 /// A residual's last subtile holds up the ring until its consumer has finished the others. The
@@ -141,6 +175,7 @@ fn storing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
         (None, true) if has_whole_pairs() => 2000.0,
         (None, true) => 4500.0,
         (None, false) if boxed.pairs_rows() && epilogue.dst_bits == 32 => 1200.0,
+        (None, false) if boxed.dequantizer.recipe.is_some() && epilogue.dst_bits == 32 => 1500.0,
         (None, false) => 6500.0,
     };
     // A work-item finishes 32 results of a block. Consumers that share a tile queue for memory.

@@ -1,8 +1,9 @@
 //! The ways to cut a GEMM's M and K into boxes.
 
+use super::recipe::Recipe;
 use crate::codegen::{Axis, Index};
 use crate::kernels::gemm::Gemm;
-use crate::kernels::gemm::operands::is_k_major;
+use crate::kernels::gemm::operands::{data_type, is_k_major};
 use crate::kernels::space;
 use crate::kernels::tile::nvidia::tma::{Blocks, can_span};
 use crate::kernels::tile::nvidia::wgmma::BLOCK;
@@ -28,10 +29,35 @@ impl Slide {
 }
 
 /// The boxes of a block of rows and of a K tile, and the taps that share them.
-pub type Cut = ([Blocks; 2], Option<Slide>);
+#[derive(Clone)]
+pub struct Cut {
+    pub m: Blocks,
+    pub k: Blocks,
+    pub slide: Option<Slide>,
+    /// The boxes of B in a K tile.
+    pub taps: Axis,
+    pub recipe: Option<Recipe>,
+}
 
-pub fn cuts(gemm: &Gemm) -> impl Iterator<Item = Cut> {
-    plain_blocks(gemm).map(|blocks| (blocks, None)).into_iter().chain(sliding_cut(gemm))
+pub fn cuts(gemm: &Gemm, recipe: Option<Recipe>) -> Vec<Cut> {
+    if recipe.is_some() {
+        return narrow_cuts(gemm, recipe);
+    }
+    let plain = |[m, k]: [Blocks; 2]| Cut { m, k, slide: None, taps: Axis::new(1), recipe };
+    plain_blocks(gemm).map(plain).into_iter().chain(sliding_cut(gemm)).collect()
+}
+
+/// For matrices. A K tile is a swizzle row of B, or up to one of a narrower A.
+fn narrow_cuts(gemm: &Gemm, recipe: Option<Recipe>) -> Vec<Cut> {
+    let [a, b] = [&gemm.a, &gemm.b].map(|operand| data_type(operand).bits());
+    let cut = |taps| Cut {
+        m: Blocks::along_last(&gemm.m, BLOCK),
+        k: Blocks::along_last(&gemm.k, taps * ROW_BITS / b),
+        slide: None,
+        taps: Axis::new(taps),
+        recipe,
+    };
+    [1, 2, 4].into_iter().filter(|taps| taps * a <= b).map(cut).collect()
 }
 
 fn sliding_cut(gemm: &Gemm) -> Option<Cut> {
@@ -50,7 +76,7 @@ fn sliding_cut(gemm: &Gemm) -> Option<Cut> {
     let m = Blocks::fewest(&gemm.m, BLOCK, &[], &allows, is_lined)?;
     let k =
         Blocks::along_last(&space::without(&gemm.k, &[slide.tap]), ROW_BITS / a.data_type.bits());
-    Some(([m, k], Some(slide)))
+    Some(Cut { m, k, slide: Some(slide), taps: slide.tap, recipe: None })
 }
 
 fn plain_blocks(gemm: &Gemm) -> Option<[Blocks; 2]> {

@@ -6,7 +6,8 @@ use crate::codegen::{Axis, Index, Kind, Launch, Rewrite, Source};
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::gemm::loaders;
-use crate::kernels::gemm::operands::is_k_major;
+use crate::kernels::gemm::operands::{data_type, is_k_major, stored};
+use crate::kernels::gemm::quantized::{convert, tables};
 use crate::kernels::tile::nvidia::tma;
 use crate::kernels::tile::nvidia::wgmma::{self, BLOCK, Operand, WARPGROUP};
 use crate::kernels::tile::scheduler::Schedule;
@@ -15,6 +16,7 @@ const TEXT: &str = concat!(
     include_str!("layout.cl"),
     include_str!("producer.cl"),
     include_str!("epilogue.cl"),
+    include_str!("dequantize.cl"),
     include_str!("consumer.cl"),
     include_str!("hopper.cl"),
 );
@@ -41,6 +43,7 @@ pub fn launch(planner: &mut Planner, boxed: &Boxed, tile: Tile, schedule: &Sched
     tma::declare(planner, &mut source, groups, MAPS)?;
     loaders::declare(&mut source, schedule, k_major);
     define_shape(&mut source, boxed, tile, schedule);
+    define_dequantizer(&mut source, boxed, tile, schedule);
 
     let [once_a, once_b] = read_once(boxed, schedule).map(|it| it && !planner.is_repeating);
     for (name, value) in [
@@ -88,10 +91,10 @@ fn define_shape(source: &mut Source, boxed: &Boxed, tile: Tile, schedule: &Sched
         ("BLOCK_N", tile.block_n),
         ("SPLITS_K", (schedule.split.extent > 1).into()),
         ("PROMOTES", boxed.promotes().into()),
-        ("A_IN_REGISTERS", boxed.has_a_in_registers().into()),
+        ("TRANSPOSES_A", boxed.transposes_a().into()),
         ("PAIRS_ROWS", boxed.pairs_rows().into()),
         ("SLICES", boxed.slices()),
-        ("TAPS", boxed.taps().extent),
+        ("TAPS", boxed.taps.extent),
         ("TAP_BYTES", boxed.slide.map_or(0, |slide| slide.lines_per_tap * 1024)),
         ("A_BLOCK_BYTES", boxed.box_rows() * 128),
         ("HAS_BORDERS", (boxed.a.has_border() || boxed.b.has_border()).into()),
@@ -114,15 +117,35 @@ fn define_shape(source: &mut Source, boxed: &Boxed, tile: Tile, schedule: &Sched
     source.number("short_rows_b", short_b.unwrap_or(0));
 }
 
+fn define_dequantizer(source: &mut Source, boxed: &Boxed, tile: Tile, schedule: &Schedule) {
+    let (gemm, dequantizer, tables) = (&boxed.gemm, &boxed.dequantizer, tile.tables(boxed));
+    source.typedef("total_t", loaders::acc_type(gemm));
+    convert::declare(source, [&gemm.a, &gemm.b].map(data_type));
+    dequantizer.define(source, &tables);
+    let walk = tables::Walk {
+        batch: schedule.batch,
+        group_k: dequantizer.group_k,
+        groups: (schedule.k_tiles + tables.period) * boxed.k.volume() / dequantizer.group_k,
+        // A spare tile keeps the guards, so that row counts share a kernel.
+        tiles: [
+            (tile.own_blocks * BLOCK, (schedule.tiles_m + 1) * tile.consumers),
+            (tile.columns(), schedule.tiles_n + 1),
+        ],
+    };
+    tables::declare(source, gemm, &tables.entries, &walk);
+}
+
 fn define_maps(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     let &Counters { split, batch, block_m, block_n } = counters;
-    let half = ("half_m", Axis::new(if boxed.has_a_in_registers() { 2 } else { 1 }));
+    let half = ("half_m", Axis::new(if boxed.transposes_a() { 2 } else { 1 }));
     let column = ("column", Axis::new(boxed.n.volume() - boxed.epilogue.subtile_n + 1));
     let (k_tile, tap) =
-        (("k_tile", Axis::new(boxed.k.count())), ("tap", Axis::new(boxed.taps().extent)));
+        (("k_tile", Axis::new(boxed.k.count())), ("tap", Axis::new(boxed.taps.extent)));
     let origin = Rewrite::default().walk(&boxed.gemm.batch, batch.1);
-    let origin = boxed.k.walk(boxed.m.walk(origin, block_m.1, half.1 * (BLOCK / 2)), k_tile.1, 0);
-    let mut origin = boxed.n.walk(origin.walk(&[boxed.taps()], tap.1), block_n.1, column.1);
+    let along_k = if boxed.slide.is_some() { 0.into() } else { tap.1 * boxed.tap_k() };
+    let origin = boxed.m.walk(origin, block_m.1, half.1 * (BLOCK / 2));
+    let origin = boxed.k.walk(origin, k_tile.1, along_k);
+    let mut origin = boxed.n.walk(origin.walk(&[boxed.taps], tap.1), block_n.1, column.1);
     let axes = [split, batch, block_m, half, block_n, column, k_tile, tap];
     for (name, map, is_operand) in [
         ("MAP_A", Some(&boxed.a), true),
@@ -137,15 +160,15 @@ fn define_maps(source: &mut Source, boxed: &Boxed, counters: &Counters) {
 /// `line_of_b`.
 fn define_prefetch(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     let (gemm, &Counters { batch, block_n, .. }) = (&boxed.gemm, counters);
-    let (line, tile_k) = (Axis::new(boxed.n.volume()), boxed.k.volume());
+    let (line, tile_k) = (Axis::new(boxed.n.volume()), boxed.tap_k());
     let k_tile = Axis::open_if(gemm.is_open(), boxed.k.count() + i64::from(gemm.is_open()));
     let (column, k) = match is_k_major(&gemm.b, gemm) {
         true => (line.into(), Index::from(0)),
         false => (Index::from(line) / tile_k * tile_k, Index::from(line) % tile_k),
     };
-    let origin = Rewrite::default().walk(&gemm.batch, batch.1).walk(&[boxed.taps()], 0);
+    let origin = Rewrite::default().walk(&gemm.batch, batch.1).walk(&[boxed.taps], 0);
     let mut origin = boxed.k.walk(boxed.n.walk(origin, block_n.1, column), k_tile, k);
-    let element = origin.element(gemm.b.as_load().expect("an operand with boxes is a load"));
+    let element = origin.element(stored(&gemm.b).expect("an operand with boxes is a load"));
     let function = source.function("bool line_of_b").axes(&[
         batch,
         block_n,
@@ -191,7 +214,7 @@ fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters) {
         false => (row, rewrite, "e", "acc[e]"),
     };
     let axes = [split, batch, block_m, ("row", row), block_n, ("pair", pair), ("side", side)];
-    let parameters = "const acc_t *acc, __local const float2 *columns, const uint *residual, const bool has_no_nan, uint *words";
+    let parameters = "const total_t *acc, __local const float2 *columns, const uint *residual, const bool has_no_nan, uint *words";
     source.function("void finish_pair").axes(&axes).parameters(parameters).vector(within).body(
         |formula| {
             formula.bind(&rewrite.expr(&gemm.acc), acc);

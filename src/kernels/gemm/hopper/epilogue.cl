@@ -14,7 +14,7 @@ INLINE void compute_columns(const Args *args, index_t batch, index_t block_n, in
 // work-item's square of four, which PAIRS_ROWS takes column by column. `columns` has each value
 // BLOCK_ACC apart.
 INLINE void finish_pair(const Args *args, index_t split, index_t batch, index_t block_m, index_t row, index_t block_n, index_t pair,
-                        index_t side, const acc_t *acc, __local const float2 *columns, const uint *residual, const bool has_no_nan,
+                        index_t side, const total_t *acc, __local const float2 *columns, const uint *residual, const bool has_no_nan,
                         uint *words);
 
 typedef struct {
@@ -23,6 +23,7 @@ typedef struct {
     uint warp;
     local_t buffers;
     __local float2 *columns;
+    __local uint *tables;
 } Consumer;
 
 // The tile that is being finished.
@@ -42,10 +43,11 @@ INLINE uint item_in_warpgroup(void) { return get_local_id(0) % WARPGROUP; }
 
 INLINE void sync_consumer(const Consumer *consumer) { barrier_sync(OWN_BARRIER + consumer->index, WARPGROUP); }
 
-// The block's row that is `row` of a warp's 16. From registers, wgmma can be given any rows: these
-// load in pairs, and from all banks.
+// The block's row that is `row` of a warp's 16. From registers, wgmma can be given any rows: where
+// memory holds A along M, a work-item's two are neighbours. These load from all banks.
 INLINE uint block_row(uint warp, uint row) {
-    if (!A_IN_REGISTERS) return warp % 4 * 16 + row;
+    if (CONVERTS_A && !A_K_MAJOR) return row / 8 + (A_BITS == 8 ? warp % 4 * 16 + row % 8 * 2 : warp % 4 / 2 * 32 + row % 8 * 4 + warp % 2 * 2);
+    if (!TRANSPOSES_A) return warp % 4 * 16 + row;
     return warp % 4 / 2 * 32 + row / 2 % 2 * 16 + warp % 2 * 8 + row / 4 % 2 * 4 + row % 2 * 2 + row / 8;
 }
 
@@ -66,8 +68,15 @@ INLINE local_t matrix_row(const Consumer *consumer, local_t subtile, const uint 
     return subtile + swizzle(block_row(consumer->warp, lane % 16) * SUBTILE_N * 2 + i * 32 + lane / 16 * 16, SUBTILE_N * 2);
 }
 
+// Where a work-item's pair `i` lies in a subtile of elements of `bits`, if it moves on its own.
+INLINE local_t pair_place(const Consumer *consumer, local_t subtile, const uint bits, const uint i) {
+    if (PAIRS_ROWS) return subtile + swizzle((2 * pair_column(i) + i % 2) * 128 + pair_row(consumer, 0) * 2, 128);
+    return subtile + swizzle(pair_row(consumer, i) * (SUBTILE_N * bits / 8) + pair_column(i) * bits / 4, SUBTILE_N * bits / 8);
+}
+
 INLINE void stage_pair(local_t to, const uint *words) {
     if (DST_BITS == 8) asm volatile("st.shared.u16 [%0], %1;" ::"r"(to), "r"(words[0]) : "memory");
+    else if (DST_BITS == 16) asm volatile("st.shared.u32 [%0], %1;" ::"r"(to), "r"(words[0]) : "memory");
     else asm volatile("st.shared.v2.u32 [%0], {%1, %2};" ::"r"(to), "r"(words[0]), "r"(words[PAIR_WORDS - 1]) : "memory");
 }
 
@@ -80,9 +89,8 @@ INLINE void store_subtile(const Args *args, const Consumer *consumer, Epilogue *
     epilogue->buffer = (epilogue->buffer + 1) % MAX(STORE_BUFFERS, 1);
     if (item_in_warpgroup() == 0) tma_store_wait(STORE_BUFFERS - 1);
     sync_consumer(consumer);
-    if (DST_BITS == 16) EACH(i, PAIRS / 4) stmatrix(matrix_row(consumer, buffer, i), words + 4 * i, TRANSPOSES_RESULTS);
-    else EACH(i, PAIRS)
-        stage_pair(buffer + swizzle(pair_row(consumer, i) * DST_ROW_BYTES + pair_column(i) * DST_BITS / 4, DST_ROW_BYTES), words + PAIR_WORDS * i);
+    if (DST_BITS == 16 && !PAIRS_ROWS) EACH(i, PAIRS / 4) stmatrix(matrix_row(consumer, buffer, i), words + 4 * i, TRANSPOSES_RESULTS);
+    else EACH(i, PAIRS) stage_pair(pair_place(consumer, buffer, DST_BITS, i), words + PAIR_WORDS * i);
     fence_async_proxy();
     sync_consumer(consumer);
     const Work work = epilogue->work;
@@ -122,9 +130,10 @@ INLINE void share_columns(const Consumer *consumer, const Held *held) {
 
 INLINE void load_residuals(const Consumer *consumer, Pipeline *pipeline, uint (*residuals)[PAIRS]) {
     consumer_wait(pipeline);
-    EACH(block, OWN_BLOCKS) EACH(i, PAIRS / 4) {
+    EACH(block, OWN_BLOCKS) {
         const local_t subtile = current_stage(&pipeline->ring) + (consumer->first_block + block) * BLOCK_BYTES;
-        ldmatrix(residuals[block] + 4 * i, matrix_row(consumer, subtile, i), TRANSPOSES_RESULTS);
+        if (!PAIRS_ROWS) EACH(i, PAIRS / 4) ldmatrix(residuals[block] + 4 * i, matrix_row(consumer, subtile, i), TRANSPOSES_RESULTS);
+        else EACH(i, PAIRS) asm volatile("ld.shared.u32 %0, [%1];" : "=r"(residuals[block][i]) : "r"(pair_place(consumer, subtile, 16, i)) : "memory");
     }
     // Or TMA may refill the stage while those loads still wait their turn.
     fence_async_proxy();
@@ -133,7 +142,7 @@ INLINE void load_residuals(const Consumer *consumer, Pipeline *pipeline, uint (*
 }
 
 // `acc` and `results` are the row block's.
-INLINE void finish_subtile(const Args *args, const Consumer *consumer, Work work, const uint block, const uint j, const acc_t *acc,
+INLINE void finish_subtile(const Args *args, const Consumer *consumer, Work work, const uint block, const uint j, const total_t *acc,
                            const uint *residuals, const bool has_no_nan, uint *results) {
     EACH(i, PAIRS) if (i >= repeated_pairs(j)) {
         const uint pair = subtile_column(j) / 2 + pair_column(i);
@@ -145,13 +154,13 @@ INLINE void finish_subtile(const Args *args, const Consumer *consumer, Work work
 }
 
 // One test of a subtile's sum is far cheaper than one for each result.
-INLINE bool may_hold_nan(const acc_t *acc, const uint j) {
+INLINE bool may_hold_nan(const total_t *acc, const uint j) {
     float sums[4] = {0};
     EACH(i, 2 * PAIRS) if (i >= 2 * repeated_pairs(j)) sums[i % 4] += acc[2 * first_pair(j) + i];
     return isnan(sums[0] + sums[1] + (sums[2] + sums[3]));
 }
 
-INLINE void finish_tile(const Args *args, const Consumer *consumer, Epilogue *epilogue, Held *held, Pipeline *pipeline, acc_t (*acc)[BLOCK_ACC]) {
+INLINE void finish_tile(const Args *args, const Consumer *consumer, Epilogue *epilogue, Held *held, Pipeline *pipeline, total_t (*acc)[BLOCK_ACC]) {
     EACH(j, SUBTILES_N) {
         uint residuals[OWN_BLOCKS][PAIRS];
         if (HAS_RESIDUAL) load_residuals(consumer, pipeline, residuals);

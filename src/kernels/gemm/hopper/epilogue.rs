@@ -34,7 +34,7 @@ impl Epilogue {
         planner: &Planner,
         gemm: &Gemm,
         [m, n]: [&Blocks; 2],
-        has_a_in_registers: bool,
+        transposes_a: bool,
     ) -> Self {
         let dst = &gemm.stores[0].element;
         let dst_bits = dst.data_type.bits();
@@ -42,7 +42,7 @@ impl Epilogue {
         let mut spanned = vec![(n.axes[n.axes.len() - 1], subtile_n)];
         spanned.extend(m.spanned());
         let is_transposed = dst_bits == 16
-            && !has_a_in_registers
+            && !transposes_a
             && matches!(spanned[1..], [(row, BLOCK)] if space::stride(dst, row) == 1);
         if is_transposed {
             spanned.reverse();

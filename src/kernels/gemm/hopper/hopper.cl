@@ -52,6 +52,7 @@ KERNEL gemm_hopper(PARAMETERS) {
         const Consumer consumer = {
             index, PING_PONG ? 0 : index * OWN_BLOCKS, warp, stages + BUFFERS_START + index * STORE_BUFFERS * SUBTILE_BYTES,
             (__local float2 *)(pool + (stages - start) + COLUMNS_START) + index * COLUMN_VALUES * BLOCK_ACC,
+            (__local uint *)(pool + (stages - start) + TABLES_START) + index * 2 * SET_WORDS,
         };
         consume(&args, &consumer, pipeline);
     }

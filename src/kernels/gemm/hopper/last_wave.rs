@@ -58,7 +58,7 @@ fn pieces(planner: &Planner, choices: &[Choice], max_cycles: f64) -> Option<[Cho
     // An axis of one value would vanish from the GEMM.
     let cuts = cuts.into_iter().flatten().filter(|(axis, at)| (2..axis.extent - 1).contains(at));
     let (axis, at) = cuts.max_by_key(|(axis, at)| at * schedule.tiles() / axis.extent)?;
-    let piece = |range| Choice::best(planner, &gemm.over(axis, range));
+    let piece = |range| Choice::best(planner, &gemm.over(axis, range), boxed.dequantizer.recipe);
     Some([piece(0..at)?, piece(at..axis.extent)?])
 }
 

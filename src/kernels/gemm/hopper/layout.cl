@@ -3,7 +3,8 @@
 // Rows come in blocks of up to 64, columns in blocks of BLOCK_N, and K in tiles of 128 bytes: one
 // swizzle row. Each block is a box of its tensor, so TMA's zeros past a tensor's edge are all the
 // padding and edge handling there is, and a convolution's taps are shifted boxes. Where a K tile
-// has TAPS taps, they share a taller box of A, and each has its own of B.
+// has TAPS taps, they share a taller box of A, and each has its own of B. An A that is narrower than
+// B has taps too: boxes of B that follow one another along K, so that A's rows can be long.
 //
 // The kernel is persistent and warp-specialized. Its first warpgroup is the producer, which fills a
 // ring of STAGES stages. Each other one is a consumer, and multiplies OWN_BLOCKS row blocks by the
@@ -33,10 +34,16 @@ enum {
     STAGE_BYTES = A_BYTES + TAPS * B_TAP_BYTES,
     DST_ROW_BYTES = SUBTILE_N * DST_BITS / 8,
     SUBTILE_BYTES = 64 * DST_ROW_BYTES,
-    // The pool has the stages, then the buffers of results, then the values of the columns.
+    // One set of a consumer's tables. See dequantize.cl.
+    OWN_ROWS = OWN_BLOCKS * 64,
+    ROW_ENTRIES = PERIOD * K_TILE_GROUPS * OWN_ROWS,
+    COLUMN_ENTRIES = PERIOD * K_TILE_GROUPS * TILE_N,
+    SET_WORDS = A_ENTRY_WORDS * ROW_ENTRIES + B_ENTRY_WORDS * COLUMN_ENTRIES,
+    // The pool has the stages, the buffers of results, the values of the columns, and the tables.
     BUFFERS_START = STAGES * STAGE_BYTES,
     COLUMNS_START = BUFFERS_START + CONSUMERS * STORE_BUFFERS * SUBTILE_BYTES,
-    POOL_BYTES = COLUMNS_START + CONSUMERS * COLUMN_VALUES * TILE_N * 4,
+    TABLES_START = COLUMNS_START + CONSUMERS * COLUMN_VALUES * TILE_N * 4,
+    POOL_BYTES = TABLES_START + CONSUMERS * 2 * SET_WORDS * 4,
 };
 
 // TMA is slow to make rows of zeros, so a matrix's last block may have a shorter box.

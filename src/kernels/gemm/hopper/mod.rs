@@ -4,13 +4,16 @@ mod boxed;
 mod choice;
 mod cost;
 mod cut;
+mod dequantizer;
 mod emit;
 mod epilogue;
 mod last_wave;
+mod recipe;
 mod staged;
 mod tile;
 
 use choice::Choice;
+use recipe::Recipe;
 
 use super::Gemm;
 use super::operands::{self, pack};
@@ -22,8 +25,11 @@ use crate::kernels::candidates::{Candidates, decline_unless};
 
 pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> {
     operands::check_shape(gemm)?;
+    if offer_quantized(gemm, candidates)? {
+        return Ok(());
+    }
     let mut planner = candidates.planner();
-    let unpacked = m_major_tf32(&planner, gemm).map_or(Vec::new(), |it| Choice::all(&planner, &it));
+    let unpacked = m_major_tf32(&planner, gemm).map_or(Vec::new(), |it| Choice::all(&planner, &it, None));
     let has_unpacked = !unpacked.is_empty();
     unpacked.into_iter().for_each(|choice| candidates.offer(&planner, choice.cycles, choice));
 
@@ -34,7 +40,7 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     let Ok(gemm) = prepared else {
         return if has_unpacked { Ok(()) } else { prepared.map(|_| ()) };
     };
-    let choices = Choice::all(&planner, &gemm);
+    let choices = Choice::all(&planner, &gemm, None);
     decline_unless!(
         has_unpacked || !choices.is_empty(),
         "no tensor map describes its operands' strides and windows"
@@ -47,6 +53,23 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     } else {
         Ok(())
     }
+}
+
+/// Returns whether it has offered to read quantized weights as they lie. They are then never packed.
+fn offer_quantized(gemm: &Gemm, candidates: &mut Candidates) -> Result<bool> {
+    let Some(gemm) = recipe::oriented(&candidates.planner(), gemm) else { return Ok(false) };
+    let mut has_offered = false;
+    for recipe in Recipe::all(&candidates.planner(), &gemm) {
+        let mut planner = candidates.planner();
+        let prepared = recipe.prepared(&mut planner, &gemm)?;
+        let choices = Choice::all(&planner, &prepared, Some(recipe));
+        choices.iter().for_each(|choice| candidates.offer(&planner, choice.cycles, choice.clone()));
+        if let Some(best) = Choice::best_of(&choices) {
+            last_wave::offer(candidates, &planner, &choices, best);
+            has_offered = true;
+        }
+    }
+    Ok(has_offered)
 }
 
 /// The GEMM with an M-major A and a K-major B, if it is such a one in tf32. A can then pass through

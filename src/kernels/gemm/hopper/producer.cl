@@ -3,8 +3,8 @@
 // A lone warp takes about 7 cycles an instruction, too long to place boxes between two stages. So
 // two warps fill alternate stages of each operand, and each lane places one stage's boxes.
 
-// Where A passes through registers, a block is two boxes.
-enum { HALVES = A_IN_REGISTERS ? 2 : 1, MAX_BOXES = MAX(BLOCKS_M * HALVES, BLOCKS_N * TAPS) };
+// Where A is transposed in registers, a block is two boxes.
+enum { HALVES = TRANSPOSES_A ? 2 : 1, MAX_BOXES = MAX(BLOCKS_M * HALVES, BLOCKS_N * TAPS) };
 
 typedef struct {
     Pipeline pipeline;

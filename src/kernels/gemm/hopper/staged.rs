@@ -32,7 +32,7 @@ pub fn offer<'p>(
     let axes = [&gemm.batch[..], &gemm.m, &gemm.n].concat();
     let place = pack::rows_over(&mut planner, data_type, &axes)?;
     let first = Gemm { stores: vec![place.store(value)], ..gemm.clone() }.simplified();
-    if let Some(first) = Choice::best(&planner, &first) {
+    if let Some(first) = Choice::best(&planner, &first, None) {
         let bits =
             Axis::volume(&axes) as f64 * (data_type.bits() + store.element.data_type.bits()) as f64;
         let cycles = first.cycles + planner.target.device.pass_cycles(bits / 8.0);

@@ -2,6 +2,7 @@
 
 use super::boxed::Boxed;
 use super::cut::ROW_BITS;
+use super::dequantizer::Tables;
 use super::epilogue::Epilogue;
 use crate::kernels::space::ceil_div;
 use crate::kernels::tile::nvidia::wgmma::BLOCK;
@@ -66,7 +67,11 @@ impl Tile {
         let waits_ahead = self.is_pingpong && epilogue.residual.is_some();
         // While one consumer waits for its K tile, another must be multiplying.
         let is_shared = self.blocks_m() > self.own_blocks;
+        let holds_residual = epilogue.residual.is_none()
+            || self.stage_rows(boxed) >= self.blocks_m() * BLOCK;
         self.spare_registers(boxed) >= 0
+            && holds_residual
+            && !(self.is_pingpong && boxed.dequantizer.recipe.is_some())
             && stages >= 3
             // A wgmma must fit in the 128 registers that four warpgroups start with.
             && (self.consumers < 3 || self.columns() <= 192)
@@ -80,6 +85,15 @@ impl Tile {
 
     pub fn columns(self) -> i64 {
         self.blocks_n * self.block_n
+    }
+
+    pub fn tables(self, boxed: &Boxed) -> Tables {
+        boxed.dequantizer.tables(&boxed.gemm, [self.own_blocks * BLOCK, self.columns()])
+    }
+
+    /// Of 128 bytes.
+    fn stage_rows(self, boxed: &Boxed) -> i64 {
+        self.blocks_m() * boxed.box_rows() + self.columns() * boxed.taps.extent
     }
 
     /// Of a producer's work-item, and of a consumer's. The warpgroups share 512.
@@ -96,17 +110,17 @@ impl Tile {
         let Epilogue { residual, operations, .. } = &boxed.epilogue;
         let epilogue =
             if residual.is_some() || *operations > 8.0 { 16 * self.own_blocks } else { 0 };
-        let transposed = if boxed.has_a_in_registers() { 16 * self.own_blocks } else { 0 };
-        self.registers()[1] - WORKING_REGISTERS - epilogue.max(transposed) - acc
+        let for_a = if boxed.has_a_in_registers() { 16 * self.own_blocks } else { 0 };
+        self.registers()[1] - WORKING_REGISTERS - epilogue.max(for_a) - acc
     }
 
     pub fn stages(self, boxed: &Boxed) -> i64 {
         let epilogue = &boxed.epilogue;
         let staging_bytes = if epilogue.dst.is_some() { STAGING_BYTES } else { 0 };
         let column_bytes = 4 * epilogue.columns.len() as i64 * self.columns();
-        let free = boxed.pool_bytes - self.consumers * (staging_bytes + column_bytes);
-        let rows = self.blocks_m() * boxed.box_rows() + self.columns() * boxed.taps().extent;
-        let stages = (free / (rows * 128)).min(MAX_STAGES);
+        let own_bytes = staging_bytes + column_bytes + self.tables(boxed).bytes;
+        let free = boxed.pool_bytes - self.consumers * own_bytes;
+        let stages = (free / (self.stage_rows(boxed) * 128)).min(MAX_STAGES);
         // Ping-pong consumers free stages out of order. A barrier's phase is one bit, so each
         // stage must then always be filled by the same one of the two warps that alternate.
         if self.is_pingpong { stages / 2 * 2 } else { stages }
@@ -121,7 +135,7 @@ impl Tile {
         let schedule = boxed.gemm.schedule(counts, splits);
         // Short rows of tiles are walked whole, so that A comes and dst goes in memory's order.
         let has_larger_a =
-            self.blocks_m() * boxed.box_rows() >= self.columns() * boxed.taps().extent;
+            self.blocks_m() * boxed.box_rows() >= self.columns() * boxed.taps.extent;
         match schedule.tiles_n {
             1..=2 => Schedule { raster_m: 1, ..schedule },
             3..=4 if has_larger_a => Schedule { raster_m: 1, ..schedule },

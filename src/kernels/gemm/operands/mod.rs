@@ -4,5 +4,7 @@ mod few_channels;
 mod groups;
 pub mod pack;
 mod prepare;
+mod quantized;
 
 pub use prepare::{check_shape, data_type, has_rows, is_k_major, prepared, prepared_as};
+pub use quantized::{Quantized, stored};

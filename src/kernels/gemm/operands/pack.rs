@@ -3,6 +3,7 @@
 //! A tensor is copied as a tensor and indexed as before, so a convolution's windows are never
 //! written out.
 
+use super::quantized::Quantized;
 use crate::codegen::{Axis, Element, Expr, Index, Kind, Node, View};
 use crate::desc::DataType;
 use crate::error::Result;
@@ -36,15 +37,9 @@ pub fn operand_types(gemm: &Gemm, precision: Precision) -> Result<[DataType; 2]>
         });
     }
     // fp8 is converted too: its own instructions sum with fewer bits than f32 has.
-    let is_narrow = |data_type: DataType| data_type.bits() <= 8 && data_type != E8m0;
-    let holds_both = |wide| types.iter().all(|own| own.is_some_and(|t| t == wide || is_narrow(t)));
-    let allowed = match precision {
-        Precision::Exact => None,
-        Precision::Tf32 => Some(F32),
-        Precision::Bf16 => Some(Bf16),
-        Precision::F16 => Some(F16),
-    };
-    let both = [Bf16, F16].into_iter().find(|&wide| holds_both(wide)).or(allowed);
+    let holds = |wide, operand| Quantized::of(operand).is_some_and(|it| it.is_exact_in(wide));
+    let holds_both = |&wide: &DataType| holds(wide, &gemm.a) && holds(wide, &gemm.b);
+    let both = [Bf16, F16].into_iter().find(holds_both).or(precision.rounds_to());
     let both = both.ok_or_else(|| {
         unsupported!("{} would be rounded, which the fpmath mode does not allow", pair())
     })?;

@@ -1,6 +1,7 @@
 //! Brings a GEMM into the form that tensor cores load: aligned rows, along k or along a side.
 
 use super::pack::{self, can_pack, has_rows_along};
+use super::quantized::stored;
 use super::{few_channels, groups};
 use crate::codegen::{Axis, Expr};
 use crate::desc::DataType;
@@ -121,9 +122,10 @@ pub fn has_rows(planner: &Planner, operand: &Expr, data_type: DataType, axis: Ax
 /// Whether an operand that [`prepared`] gave has its rows along k.
 pub fn is_k_major(operand: &Expr, gemm: &Gemm) -> bool {
     let inner = gemm.k[gemm.k.len() - 1];
-    operand.as_load().is_some_and(|element| element.offset.step(inner) == Some(1))
+    stored(operand).is_some_and(|element| element.offset.step(inner) == Some(1))
 }
 
+/// As memory holds it.
 pub fn data_type(operand: &Expr) -> DataType {
-    operand.as_load().map_or(DataType::Undef, |element| element.data_type)
+    stored(operand).map_or(DataType::Undef, |element| element.data_type)
 }

@@ -5,7 +5,7 @@
 // fill a compute unit without a second launch. The operands swap places: B reaches registers as
 // memory holds it, is converted there, and is the instruction's 16-row operand, while the rows of A
 // make its n8 fragments. Scales and zero points are applied in f32, to the accumulators of each
-// group of GROUP_K, so that no weight is rounded.
+// group of GROUP_K, so that no weight is rounded. A narrow A is converted in registers too.
 // Edges: the copies give zeros past the operands, and the stores drop what is past dst.
 
 enum {
@@ -15,42 +15,45 @@ enum {
     // Of B, in one word.
     VALUES = 32 / B_BITS,
     WARP_K = WARP_CHUNKS * 4 * VALUES,
-    B_CHUNKS = WARPS * WARP_CHUNKS,
-    A_CHUNKS = B_CHUNKS * VALUES / 2,
-    B_BYTES = TILE_N * B_CHUNKS * 16,
+    TILE_K = WARPS * WARP_K,
+    // In a row of each tile, which lies as memory holds it.
+    A_CHUNKS = TILE_K * A_BITS / 128,
+    B_CHUNKS = (B_K_MAJOR ? TILE_K : TILE_N) * B_BITS / 128,
+    B_BYTES = TILE_N * TILE_K * B_BITS / 8,
     STAGE_BYTES = B_BYTES + TILE_M * A_CHUNKS * 16,
     PARTIALS_PITCH = TILE_N + 4,
-    // Scales and zero points pass through registers into a table each, PERIOD K tiles' worth at a
-    // time, so that they are asked for as far ahead as B is. One set is written while one is read.
-    TABLES = HAS_SCALES + HAS_ZERO_POINTS,
+    // The tables hold PERIOD K tiles, so that their entries are asked for as far ahead as B is. One
+    // set is written while one is read. A's entry is its scale, and B's its zero point and its scale.
     PERIOD = STAGES - 1,
-    K_TILE_GROUPS = WARPS * WARP_K / GROUP_K,
-    ENTRIES = PERIOD * K_TILE_GROUPS * TILE_N,
-    OWN_ENTRIES = (ENTRIES + GROUP_SIZE - 1) / GROUP_SIZE,
+    K_TILE_GROUPS = TILE_K / GROUP_K,
+    ROW_ENTRIES = PERIOD * K_TILE_GROUPS * TILE_M,
+    COLUMN_ENTRIES = PERIOD * K_TILE_GROUPS * TILE_N,
+    ROWS_START = B_ENTRY_WORDS * COLUMN_ENTRIES,
+    SET_WORDS = ROWS_START + A_ENTRY_WORDS * ROW_ENTRIES,
+    HAS_SCALES = B_ENTRY_WORDS - HAS_ZERO_POINTS,
 };
-
-// Generated. The first loads the bits of a group's scale and zero point, and the second writes
-// their values, ENTRIES apart. They are two, so that nothing waits for the loads.
-INLINE void fetch_entry(const Args *args, index_t batch, index_t group, index_t column, uint *bits);
-INLINE void write_entry(const Args *args, index_t batch, index_t group, index_t column, uint *bits, __local float *entry);
 
 typedef float Accumulators[FRAGMENTS_M][4];
 
-// Fetches the work-item's entries for PERIOD K tiles, or with `writes`, puts them in the tables.
-INLINE void move_entries(const Args *args, Work work, index_t k_tile, uint (*bits)[2], const bool writes, __local float *tables) {
-    EACH(i, OWN_ENTRIES) {
-        const uint entry = i * GROUP_SIZE + get_local_id(0) % GROUP_SIZE;
-        const index_t group = k_tile * K_TILE_GROUPS + entry / TILE_N, column = work.n * TILE_N + entry % TILE_N;
-        if (entry >= ENTRIES) continue;
-        if (writes) write_entry(args, work.batch, group, column, bits[i], tables + entry);
-        else fetch_entry(args, work.batch, group, column, bits[i]);
-    }
+typedef struct {
+    EntryBits rows[(ROW_ENTRIES + GROUP_SIZE - 1) / GROUP_SIZE], columns[(COLUMN_ENTRIES + GROUP_SIZE - 1) / GROUP_SIZE];
+} Fetched;
+
+INLINE void move_tables(const Args *args, Work work, index_t k_tile, Fetched *fetched, const bool writes, __local uint *set) {
+    const Table rows = {PERIOD * K_TILE_GROUPS, TILE_M, A_ENTRY_WORDS, GROUP_SIZE, A_ENTRIES_ALONG_K};
+    const Table columns = {PERIOD * K_TILE_GROUPS, TILE_N, B_ENTRY_WORDS, GROUP_SIZE, B_ENTRIES_ALONG_K};
+    const index_t group = k_tile * K_TILE_GROUPS;
+    const Origin first_row = {work.batch, group, work.m * TILE_M, work.n}, first_column = {work.batch, group, work.n * TILE_N, work.m};
+    if (A_ENTRY_WORDS) move_entries(args, OPERAND_A, rows, first_row, fetched->rows, writes, set + ROWS_START);
+    if (B_ENTRY_WORDS) move_entries(args, OPERAND_B, columns, first_column, fetched->columns, writes, set);
 }
 
 INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, local_t stage) {
-    const TileCopy a = {TILE_M, A_CHUNKS, GROUP_SIZE, MIN(A_CHUNKS, GROUP_SIZE)}, b = {TILE_N, B_CHUNKS, GROUP_SIZE, B_CHUNKS};
+    const TileCopy a = {TILE_M, A_CHUNKS, GROUP_SIZE, MIN(A_CHUNKS, GROUP_SIZE)};
+    const TileCopy b = {B_K_MAJOR ? TILE_N : TILE_K, B_CHUNKS, GROUP_SIZE, B_CHUNKS};
+    const index_t down = B_K_MAJOR ? work.n : k_tile, along = B_K_MAJOR ? k_tile : work.n;
     if (k_tile < work.k.end) {
-        copy_tile(args, OPERAND_B, b, work.batch, work.n * TILE_N, k_tile * B_CHUNKS, stage);
+        copy_tile(args, OPERAND_B, b, work.batch, down * b.rows, along * B_CHUNKS, stage);
         copy_tile(args, OPERAND_A, a, work.batch, work.m * TILE_M, k_tile * A_CHUNKS, stage + B_BYTES);
     }
     copies_commit();
@@ -59,60 +62,89 @@ INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, local_t sta
 // The row of A that stands in a column of the instruction. Neighbours take different banks.
 INLINE uint row_in_column(uint column) { return column / 4 + (column & 2) + column % 2 * 4; }
 
-// The values of A that meet one word of B, paired as `convert_pair` pairs those.
-INLINE void load_pairs(uint *pairs, __local const uchar *from) {
-#if B_BITS == 4
-    const uint4 read = *(__local const uint4 *)from;
-    const uint words[] = {read.x, read.y, read.z, read.w};
-#elif B_BITS == 8
-    const uint2 read = *(__local const uint2 *)from;
-    const uint words[] = {read.x, read.y};
-#else
-    const uint words[] = {*(__local const uint *)from};
-#endif
-    EACH(i, VALUES / 2) {
-        if (VALUES == 2) pairs[i] = words[i];
-        else asm("prmt.b32 %0, %1, %2, %3;" : "=r"(pairs[i]) : "r"(words[i / 2]), "r"(words[i / 2 + VALUES / 4]), "r"(i % 2 ? 0x7632 : 0x5410));
-    }
+// The column of B that stands in a row of the instruction, for fragment `i`. Where memory holds B
+// along N, a lane has neighbours.
+INLINE uint column_in_row(const uint i, uint row) {
+    if (B_K_MAJOR) return 16 * i + row;
+    return row / 8 + (B_BITS == 8 ? 16 * i + row % 8 * 2 : i / 2 * 32 + i % 2 * 2 + row % 8 * 4);
 }
 
-// Adds a group's accumulators to `acc`. The last fragment has A's row sums, for zero points.
-INLINE void apply_group(Accumulators *acc, Accumulators *group_acc, __local const float *entries) {
-    EACH(i, FRAGMENTS_N) EACH(j, FRAGMENTS_M) EACH(e, 4) {
-        const uint column = 16 * i + accumulator_row(0, e);
-        float sum = group_acc[i][j][e];
-        if (HAS_ZERO_POINTS) sum = fma(-entries[HAS_SCALES * ENTRIES + column], group_acc[FRAGMENTS_N][j][e], sum);
-        acc[i][j][e] = TABLES ? fma(HAS_SCALES ? entries[column] : 1.0f, sum, acc[i][j][e]) : sum;
-    }
-}
-
-// The warp's share of the K tile in `stage`. `entries` are those of the K tile's first group.
-INLINE void multiply_k_tile(Accumulators *acc, __local const uchar *stage, __local const float *entries) {
-    const uint warp = warp_id(), lane = lane_id(), a_byte = 2 * (warp * WARP_K + lane % 4 * VALUES);
+// A step is eight words of B along K. These load the warp's, from `k` on, and the pairs of A that meet
+// them. A word of a K-major B has values that the instruction takes 16 bits apart, so A is paired
+// likewise.
+INLINE void load_k_major(uint (*a)[VALUES], uint (*b)[4], __local const uchar *stage, const uint k) {
+    enum { WORDS = A_BITS / B_BITS, IN_HALF = 16 / A_BITS };
+    const uint warp = warp_id(), lane = lane_id(), a_byte = (warp * WARP_K + lane % 4 * VALUES) * (A_BITS / 4) / 2;
     const uint own_b = chunk_offset(lane % 16, warp * WARP_CHUNKS + lane / 16, B_CHUNKS);
     const uint own_a = chunk_offset(row_in_column(lane / 4) % TILE_M, a_byte / 16, A_CHUNKS) + a_byte % 16;
+    EACH(i, FRAGMENTS_N) ldmatrix(b[i], local_address(stage) + (own_b ^ k * B_BITS / 8) + i * 256 * B_CHUNKS, false);
+    EACH(j, FRAGMENTS_M) EACH(chunk, 2) {
+        __local const uchar *const from = stage + B_BYTES + (own_a ^ (k + chunk * 4 * VALUES) * A_BITS / 8) + j * 128 * A_CHUNKS;
+        const uint4 read = WORDS == 4 ? *(__local const uint4 *)from : WORDS == 2 ? (*(__local const uint2 *)from).xyxy : *(__local const uint *)from;
+        const uint words[] = {read.x, read.y, read.z, read.w};
+        EACH(i, VALUES / 2) {
+            const uint at = i / IN_HALF;
+            const uint halves = WORDS == 1 ? words[0] : pick_bytes(words[at / 2], words[at / 2 + WORDS / 2], at % 2 ? 0x7632 : 0x5410);
+            a[j][chunk * VALUES / 2 + i] = convert_halves(format_of(OPERAND_A), halves, i % IN_HALF);
+        }
+    }
+}
+
+// Here each half of a word of B is for one k.
+INLINE void load_n_major(uint (*a)[VALUES], uint (*b)[4], __local const uchar *stage, const uint k) {
+    const uint lane = lane_id(), first = warp_id() * WARP_K;
+    const uint own_b = chunk_offset(first + lane, 0, B_CHUNKS);
+    EACH(i, FRAGMENTS_N)
+        ldmatrix(b[i], local_address(stage) + (own_b ^ i * B_BITS / 8 * 16) + (k + (B_BITS == 4 ? i % 2 * 32 : 0)) * B_CHUNKS * 16, true);
+    const uint own_a = A_BITS == 16 ? chunk_offset(row_in_column(lane % 8) % TILE_M, first / 8 + lane / 8, A_CHUNKS)
+                                    : chunk_offset(row_in_column(lane / 4) % TILE_M, first * A_BITS / 128, A_CHUNKS) + lane % 4 * A_BITS / 4;
+    EACH(j, FRAGMENTS_M) EACH(i, VALUES) {
+        __local const uchar *const from = stage + B_BYTES + (own_a ^ (k + 8 * i) * A_BITS / 8) + j * 128 * A_CHUNKS;
+        if (A_BITS < 16) a[j][i] = convert_neighbours(format_of(OPERAND_A), A_BITS == 8 ? *(__local const ushort *)from : *from);
+        else if (i % 4 == 0) ldmatrix(a[j] + i, local_address(from), false);
+    }
+}
+
+// What meets A's pair `pair` of the step, in the lane's row `side` of fragment `i`.
+INLINE uint weights_at(uint (*b)[4], const uint i, const uint pair, const uint side) {
+    const Format format = format_of(OPERAND_B);
+    if (B_K_MAJOR) return convert_halves(format, b[i][pair / (VALUES / 2) * 2 + side], pair % (VALUES / 2));
+    return B_BITS == 8 ? convert_halves(format, b[i][pair], side) : convert_halves(format, b[i / 2 * 2 + pair / 4][pair % 4], i % 2 * 2 + side);
+}
+
+// Adds the accumulators of the set's `group` to `acc`. The last fragment has A's row sums, for zero
+// points.
+INLINE void apply_group(Accumulators *acc, Accumulators *group_acc, __local const uint *set, uint group) {
+    __local const float *const columns = (__local const float *)set + group * TILE_N + column_in_row(0, accumulator_row(lane_id(), 0));
+    __local const float *const rows = (__local const float *)set + ROWS_START + group * TILE_M;
+    EACH(i, FRAGMENTS_N) EACH(j, FRAGMENTS_M) EACH(e, 4) {
+        const uint column = column_in_row(i, accumulator_row(0, e));
+        float sum = group_acc[i][j][e];
+        if (HAS_ZERO_POINTS) sum = fma(-columns[column], group_acc[FRAGMENTS_N][j][e], sum);
+        if (A_ENTRY_WORDS) sum *= rows[8 * j + row_in_column(accumulator_column(lane_id(), e)) % TILE_M];
+        acc[i][j][e] = SET_WORDS ? fma(HAS_SCALES ? columns[HAS_ZERO_POINTS * COLUMN_ENTRIES + column] : 1.0f, sum, acc[i][j][e]) : sum;
+    }
+}
+
+// The warp's share of the K tile in `stage`, which starts with the set's `group`.
+INLINE void multiply_k_tile(Accumulators *acc, __local const uchar *stage, __local const uint *set, uint group) {
     Accumulators group_acc[FRAGMENTS_N + 1];
-    UNROLL for (uint chunk = 0; chunk < WARP_CHUNKS; chunk += 2) {
+    UNROLL for (uint step = 0; step < WARP_K; step += 8 * VALUES) {
         uint a[FRAGMENTS_M][VALUES], b[FRAGMENTS_N][4];
-        EACH(i, FRAGMENTS_N) ldmatrix(b[i], local_address(stage) + (own_b ^ 16 * chunk) + i * 256 * B_CHUNKS, false);
-        EACH(j, FRAGMENTS_M) EACH(c, 2)
-            load_pairs(a[j] + c * VALUES / 2, stage + B_BYTES + (own_a ^ (chunk + c) * 8 * VALUES) + j * 128 * A_CHUNKS);
+        if (B_K_MAJOR) load_k_major(a, b, stage, step);
+        else load_n_major(a, b, stage, step);
         UNROLL for (uint pair = 0; pair < VALUES; pair += 2) {
-            const uint k = 4 * VALUES * chunk + 8 * pair;
+            const uint k = step + 8 * pair;
             // One more fragment, of ones, gives A's row sums.
             EACH(i, FRAGMENTS_N + HAS_ZERO_POINTS) {
                 uint weights[4];
-                EACH(e, 4) {
-                    const uint own = pair + e / 2;
-                    weights[e] = i == FRAGMENTS_N ? twice(ONE) : convert_pair(b[i % FRAGMENTS_N][own / (VALUES / 2) * 2 + e % 2], own % (VALUES / 2));
-                }
+                EACH(e, 4) weights[e] = i == FRAGMENTS_N ? twice(ONE) : weights_at(b, i % FRAGMENTS_N, pair + e / 2, e % 2);
                 EACH(j, FRAGMENTS_M) {
-                    if (k % GROUP_K == 0) EACH(e, 4) group_acc[i][j][e] = TABLES ? 0 : acc[i % FRAGMENTS_N][j][e];
+                    if (k % GROUP_K == 0) EACH(e, 4) group_acc[i][j][e] = SET_WORDS ? 0 : acc[i % FRAGMENTS_N][j][e];
                     mma_n8(group_acc[i][j], weights, a[j] + pair);
                 }
             }
-            if ((k + 16) % GROUP_K == 0)
-                apply_group(acc, group_acc, entries + (warp * (WARP_K / GROUP_K) + k / GROUP_K) * TILE_N + accumulator_row(lane, 0));
+            if ((k + 16) % GROUP_K == 0) apply_group(acc, group_acc, set, group + warp_id() * (WARP_K / GROUP_K) + k / GROUP_K);
         }
     }
 }
@@ -121,7 +153,7 @@ INLINE void multiply_k_tile(Accumulators *acc, __local const uchar *stage, __loc
 INLINE void epilogue(const Args *args, Work work, Accumulators *acc, __local float *partials) {
     EACH(i, FRAGMENTS_N) EACH(j, FRAGMENTS_M) EACH(e, 4) {
         const uint row = 8 * j + row_in_column(accumulator_column(lane_id(), e));
-        if (row < TILE_M) partials[(warp_id() * TILE_M + row) * PARTIALS_PITCH + 16 * i + accumulator_row(lane_id(), e)] = acc[i][j][e];
+        if (row < TILE_M) partials[(warp_id() * TILE_M + row) * PARTIALS_PITCH + column_in_row(i, accumulator_row(lane_id(), e))] = acc[i][j][e];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     ROLLED for (uint place = get_local_id(0); place < TILE_M * TILE_N; place += GROUP_SIZE) {
@@ -133,28 +165,29 @@ INLINE void epilogue(const Args *args, Work work, Accumulators *acc, __local flo
 }
 
 KERNEL small_m_matrix(PARAMETERS) {
-    __local uchar pool[MAX(STAGES * STAGE_BYTES + 8 * TABLES * ENTRIES, WARPS * TILE_M * PARTIALS_PITCH * 4)] __attribute__((aligned(128)));
+    __local uchar pool[MAX(STAGES * STAGE_BYTES + 8 * SET_WORDS, WARPS * TILE_M * PARTIALS_PITCH * 4)] __attribute__((aligned(128)));
     const Args args = ARGUMENTS;
     const Work work = work_at(&args, first_tile());
     // It counts from the start of the pool.
     Ring ring = ring_at(0, STAGE_BYTES);
-    __local float *const first_tables = (__local float *)(pool + STAGES * STAGE_BYTES), *tables = first_tables;
-    uint bits[OWN_ENTRIES][2], spent = stage_address(&ring, STAGES - 1), in_period = 0;
+    __local uint *const first_set = (__local uint *)(pool + STAGES * STAGE_BYTES), *set = first_set;
+    Fetched fetched;
+    uint spent = stage_address(&ring, STAGES - 1), in_period = 0;
 
-    move_entries(&args, work, work.k.begin, bits, false, tables);
+    move_tables(&args, work, work.k.begin, &fetched, false, set);
     ROLLED for (uint stage = 0; stage < STAGES - 1; stage++)
         copy_k_tile(&args, work, work.k.begin + stage, local_address(pool) + stage_address(&ring, stage));
     Accumulators acc[FRAGMENTS_N];
     EACH(i, FRAGMENTS_N) EACH(j, FRAGMENTS_M) EACH(e, 4) acc[i][j][e] = 0;
     ROLLED for (index_t k_tile = work.k.begin; k_tile < work.k.end; k_tile++) {
-        if (TABLES && in_period == 0) {
-            tables = tables == first_tables ? first_tables + TABLES * ENTRIES : first_tables;
-            move_entries(&args, work, k_tile, bits, true, tables);
-            move_entries(&args, work, k_tile + PERIOD, bits, false, tables);
+        if (SET_WORDS && in_period == 0) {
+            set = set == first_set ? first_set + SET_WORDS : first_set;
+            move_tables(&args, work, k_tile, &fetched, true, set);
+            move_tables(&args, work, k_tile + PERIOD, &fetched, false, set);
         }
         stages_wait(STAGES - 2);
         copy_k_tile(&args, work, k_tile + STAGES - 1, local_address(pool) + spent);
-        multiply_k_tile(acc, pool + current_stage(&ring), tables + in_period * K_TILE_GROUPS * TILE_N);
+        multiply_k_tile(acc, pool + current_stage(&ring), set, in_period * K_TILE_GROUPS);
         spent = current_stage(&ring);
         ring_advance(&ring, 1);
         in_period = in_period == PERIOD - 1 ? 0 : in_period + 1;

@@ -4,6 +4,6 @@
 pub mod matrix;
 pub mod portable;
 mod shape;
-mod weights;
+mod streamed;
 
 pub use shape::oriented;

@@ -217,8 +217,10 @@ impl TensorMap {
         origin: &mut Rewrite,
     ) {
         let (bits, rank) = (self.element.data_type.bits(), self.dims.len());
+        // TMA knows two 4-bit elements as one byte.
+        let packed = |dim: usize| if dim == 0 && bits == 4 { 2 } else { 1 };
         // The codes of u8, u16, u32 and tf32: only the last changes what it copies, by rounding.
-        let type_code = if bits == 32 && is_operand { 11 } else { (bits / 8).ilog2() };
+        let type_code = if bits == 32 && is_operand { 11 } else { (bits.max(8) / 8).ilog2() };
         // Rows of 16 bytes are plain, and longer ones are swizzled over their whole length.
         let swizzle_code = (self.dims[0].size * bits / 128).ilog2();
         let head = "uint tensor_rank(const uint map)".into();
@@ -231,7 +233,9 @@ impl TensorMap {
                 "describe_elements(description, {first}, {type_code}, {swizzle_code}, {rank});"
             ));
             for (number, dim) in self.dims.iter().enumerate() {
-                let values = [dim.extent, dim.size * dim.step, dim.step, dim.stride * bits / 128];
+                let [extent, span] =
+                    [dim.extent, dim.size * dim.step].map(|it| ceil_div(it, packed(number)));
+                let values = [extent, span, dim.step, dim.stride * bits / 128];
                 let values = (0..)
                     .zip(values)
                     .map(|(field, value)| formula.number((map, number, field), value));
@@ -240,7 +244,8 @@ impl TensorMap {
             }
         });
         source.function("Box box_at").case("map", map).axes(counters).body(|formula| {
-            let at = self.dims.iter().map(|dim| formula.index(&origin.index(&dim.index)));
+            let at = self.dims.iter().enumerate();
+            let at = at.map(|(i, dim)| formula.index(&(origin.index(&dim.index) / packed(i))));
             let at = Vec::from_iter(at).join(", ");
             let volume: i64 = self.dims.iter().map(|dim| dim.size).product();
             let bytes = formula.number((map, "bytes"), volume * bits / 8);

@@ -9,6 +9,7 @@ use half::f16;
 
 use super::warp::Warp;
 use super::work_group::WorkGroup;
+use crate::ptx::decode_e4m3;
 use crate::Result;
 use crate::ptx::instruction::{Matrices, Mma, Register};
 use crate::ptx::types::Type;
@@ -63,11 +64,7 @@ fn decode(row: &Row, of: Type) -> [f32; 32] {
         Type::Bf16 => each(row, |[low, high]| f32::from_le_bytes([0, 0, low, high])),
         Type::F16 => each(row, |bytes| f16::from_le_bytes(bytes).to_f32()),
         Type::E5m2 => each(row, |[byte]| f16::from_le_bytes([0, byte]).to_f32()),
-        Type::E4m3 => each(row, |[byte]| {
-            // As an f16 with the same fields, whose bias is greater by 8.
-            let bits = u16::from(byte & 0x80) << 8 | u16::from(byte & 0x7f) << 7;
-            if byte & 0x7f == 0x7f { f32::NAN } else { f16::from_bits(bits).to_f32() * 256.0 }
-        }),
+        Type::E4m3 => each(row, |[byte]| decode_e4m3(byte)),
         Type::Signed(_) => each(row, |[byte]| (byte as i8).into()),
         _ => each(row, |[byte]| byte.into()),
     }

@@ -10,6 +10,12 @@ pub fn round_to_tf32(bits: u32) -> u32 {
     if f32::from_bits(bits).is_nan() { 0x7fff_e000 } else { (bits + 0x1000) & !0x1fff }
 }
 
+pub fn decode_e4m3(byte: u8) -> f32 {
+    // As an f16 with the same fields, whose bias is greater by 8.
+    let bits = u16::from(byte & 0x80) << 8 | u16::from(byte & 0x7f) << 7;
+    if byte & 0x7f == 0x7f { f32::NAN } else { half::f16::from_bits(bits).to_f32() * 256.0 }
+}
+
 /// The function, and its count of sources.
 pub fn decode(statement: &mut Statement, to: Type) -> Result<(Function, usize)> {
     let from = statement.next_type()?;
@@ -19,6 +25,11 @@ pub fn decode(statement: &mut Statement, to: Type) -> Result<(Function, usize)> 
             statement.require(&["rn"])?;
             let narrow = move |bits| Half(to).encode(single.decode(bits));
             return Ok((lanewise(move |[high, low, ..]| narrow(high) << 16 | narrow(low)), 2));
+        }
+        (Type::F16x2, Type::E4m3x2) => {
+            statement.require(&["rn"])?;
+            let widen = move |bits: u64| Half(to).encode(decode_e4m3(bits as u8).into());
+            lanewise(move |[a, ..]| widen(a >> 8) << 16 | widen(a))
         }
         (Type::Tf32, Type::F32) => {
             statement.require(&["rna"])?;

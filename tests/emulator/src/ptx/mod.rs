@@ -14,7 +14,7 @@ pub mod types;
 
 use std::ops::Range;
 
-pub use convert::round_to_tf32;
+pub use convert::{decode_e4m3, round_to_tf32};
 use instruction::{Instruction, Register};
 pub use parse::parse;
 pub use tokens::without_comments;

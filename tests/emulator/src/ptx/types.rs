@@ -26,6 +26,7 @@ pub enum Type {
     F16x2,
     Bf16x2,
     E4m3,
+    E4m3x2,
     E5m2,
 }
 
@@ -41,6 +42,7 @@ impl Type {
             "f16x2" => Self::F16x2,
             "bf16x2" => Self::Bf16x2,
             "e4m3" => Self::E4m3,
+            "e4m3x2" => Self::E4m3x2,
             "e5m2" => Self::E5m2,
             _ => match name.split_at_checked(1)? {
                 ("b" | "u", bits @ ("8" | "16" | "32" | "64")) => {
@@ -57,7 +59,7 @@ impl Type {
             Self::Unsigned(bits) | Self::Signed(bits) => bits,
             Self::F64 => 64,
             Self::F32 | Self::Tf32 | Self::F16x2 | Self::Bf16x2 => 32,
-            Self::F16 | Self::Bf16 => 16,
+            Self::F16 | Self::Bf16 | Self::E4m3x2 => 16,
             Self::E4m3 | Self::E5m2 => 8,
         }
     }

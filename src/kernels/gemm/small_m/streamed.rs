@@ -1,0 +1,117 @@
+//! A GEMM of small M in the form that `matrix.cl` reads, or the reason why it has none.
+
+use crate::codegen::{Axis, Expr, Kind, gcd};
+use crate::desc::DataType;
+use crate::device::Tier;
+use crate::error::Result;
+use crate::kernels::Planner;
+use crate::kernels::candidates::decline_unless;
+use crate::kernels::gemm::Gemm;
+use crate::kernels::gemm::operands::pack::{self, has_rows_along};
+use crate::kernels::gemm::operands::{Quantized, has_rows};
+use crate::kernels::gemm::quantized::tables::Entries;
+use crate::kernels::tile::copy::chunk_width;
+use crate::kernels::tile::fragment::Mma;
+use crate::unsupported;
+
+pub const TILE_M: i64 = 16;
+/// Past this, to read narrow weights once for each tile of rows is slower than any other way.
+const MAX_QUANTIZED_M: i64 = 64;
+/// With less, a warp has too little of K, and the tiled kernels are as fast.
+const MIN_PLAIN_K: i64 = 1024;
+
+pub struct Streamed {
+    pub gemm: Gemm,
+    /// A, which has no zero point, and B.
+    pub src: Quantized,
+    pub weights: Quantized,
+    pub is_k_major: bool,
+    pub mma: Mma,
+    /// See [`Quantized::group`].
+    pub group: i64,
+}
+
+/// Whether the kernel can read `weights` as they lie along K, or else along N.
+pub fn is_k_major(planner: &Planner, gemm: &Gemm, weights: &Quantized) -> Result<bool> {
+    let lies_along = |axis: Axis| has_rows_along(&weights.element, axis, planner);
+    let takes_n_major = weights.is_narrow() && !gemm.is_open();
+    match gemm.n[..] {
+        _ if lies_along(gemm.k[0]) => Ok(true),
+        [n] if takes_n_major && lies_along(n) => Ok(false),
+        _ if takes_n_major => Err(unsupported!("the weights do not lie in aligned rows")),
+        _ => Err(unsupported!("the weights do not lie in aligned rows along K")),
+    }
+}
+
+impl Streamed {
+    /// Packs A where it needs that.
+    pub fn new(planner: &mut Planner, mut gemm: Gemm) -> Result<Self> {
+        let weights = Quantized::of(&gemm.b)
+            .ok_or_else(|| unsupported!("the weights are computed, not loaded"))?;
+        let (k, m, own) = (gemm.k[0], Axis::volume(&gemm.m), weights.data_type());
+        let max_m = if own.bits() <= 8 { MAX_QUANTIZED_M } else { TILE_M };
+        decline_unless!(
+            m <= max_m,
+            "the short side is {m}, and it takes {max_m} at most with {own} weights"
+        );
+        let is_k_major = is_k_major(planner, &gemm, &weights)?;
+        let granule = if is_k_major { chunk_width(own).max(16) } else { 16 };
+
+        // Beside narrow weights, a narrow A keeps its scale apart, and is not rounded.
+        let narrow_src = Quantized::of(&gemm.a).filter(|src| {
+            src.is_narrow()
+                && weights.is_narrow()
+                && gemm.acc.kind() == Kind::Real
+                && src.is_centred_exactly_in(DataType::F16)
+                && src.group(k) % granule == 0
+        });
+        let (values, scale) = match &narrow_src {
+            Some(src) => (src.centred(), src.scale.clone()),
+            None => (gemm.a.clone(), None),
+        };
+        let unscaled = Gemm { a: values.clone(), b: weights.element.load(), ..gemm.clone() };
+        let wide = match pack::operand_types(&unscaled, planner.precision)? {
+            // Bytes become f16 in fewer instructions.
+            _ if narrow_src.is_some() => DataType::F16,
+            [wide, _] => wide,
+        };
+        decline_unless!(wide.bits() == 16, "it multiplies 16-bit types, and this is {wide}");
+        if !weights.is_narrow() {
+            decline_unless!(own == wide, "it does not convert {own} to {wide}");
+            decline_unless!(
+                m == 1 || k.extent >= MIN_PLAIN_K,
+                "K is {}, and it needs at least {MIN_PLAIN_K}",
+                k.extent
+            );
+        }
+        let group = weights.group(k);
+        decline_unless!(
+            group % granule == 0,
+            "its quantization groups are {group} long, which is not a multiple of {granule}"
+        );
+        decline_unless!(
+            pack::can_pack(&gemm.a, k),
+            "packing the short operand would repeat its elements"
+        );
+        let mma = Mma::new(planner.target, Tier::Mma, [wide; 2])?;
+
+        // Taking off a zero point takes one infinity from another.
+        if weights.zero_point.is_some() && narrow_src.as_ref().is_none_or(|it| !it.data_type().is_integer()) {
+            gemm.stores = gemm.stores_proof_against_false_nan();
+        }
+        let converted = narrow_src.map(|src| src.data_type()).filter(|it| it.bits() >= own.bits());
+        let values = match has_rows(planner, &values, converted.unwrap_or(wide), k) {
+            true => values,
+            false => pack::packed(planner, &values, &[k], wide)?,
+        };
+        gemm.a = values.dequantize(None, scale);
+        let src = Quantized::of(&gemm.a).expect("a packed operand is a load");
+        let group = gcd(group, src.group(k));
+        Ok(Self { gemm, src, weights, is_k_major, mma, group })
+    }
+
+    pub fn entries(&self) -> Entries {
+        [&self.src, &self.weights]
+            .map(|it| it.zero_point.iter().chain(&it.scale).map(Expr::real).collect())
+    }
+}
