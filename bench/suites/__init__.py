@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable
 
 from ..case import Case
-from . import attention, bandwidth, convolution, gpt2, layouts, matmul, quantized, resnet, rnn
+from . import attention, bandwidth, convolution, gpt2, grouped, layouts, matmul, quantized, resnet, rnn
 
 SUITES: dict[str, Callable[[bool], Iterable[Case]]] = {
     **matmul.SUITES,
     "quantized": quantized.cases,
+    "grouped": grouped.cases,
     **convolution.SUITES,
     "resnet50": resnet.cases,
     "lstm": rnn.cases,

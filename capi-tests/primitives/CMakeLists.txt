@@ -73,6 +73,8 @@ primitives_mode(non_finite "" ${non_finite} --size small,fast --percent 25)
 primitives_mode(non_finite_as_gpu gpu ${non_finite} --size small,fast --count 2 --kernel -ref
   --primitive attention,matmul,matmul_decode,convolution,softmax)
 primitives_mode(empty "" --mode empty --size small --count 2)
+primitives_mode(grouped_as_gpu gpu ${non_finite} --size fast --count 3 --kernel -ref
+  --primitive grouped_matmul*)
 primitives_mode(long_rows_as_gpu gpu --size fast --kernel reduce
   --primitive softmax_long_rows,batch_normalization_backward_long_rows)
 primitives_mode(attention_as_gpu gpu --size fixed --primitive attention_*)
@@ -81,6 +83,7 @@ primitives_mode(attention_as_gpu gpu --size fixed --primitive attention_*)
 set(gemm --primitive matmul_tensor_cores --size large --case)
 set(conv --primitive convolution_tensor_cores --size large --case)
 set(small_m --primitive matmul_small_m --size large --case)
+set(grouped --primitive grouped_matmul_tensor_cores --size large --case)
 set(heads --primitive attention_tensor_cores --size large --case)
 include(emulated.cmake)
 include(forced.cmake)
@@ -116,6 +119,8 @@ oclgrind_test(streaming map,reduce,ref --size small --count 4
 oclgrind_test(transposes transpose --size fast --primitive reorder_streaming)
 oclgrind_test(products tiled,small_m:portable,attention:portable --size small --count 3
   --kernel -ref --primitive attention,matmul_decode,convolution,inner_product)
+oclgrind_test(grouped tiled,ref --size small --count 4
+  --primitive grouped_matmul,grouped_matmul_variable_k)
 oclgrind_test(cpu tiled:cpu,attention:cpu --size small --count 5
   --kernel -ref --primitive attention,matmul,convolution)
 set_tests_properties(oclgrind.cpu PROPERTIES ENVIRONMENT ANYDNN_TEST_FAKE_DEVICE=cpu)

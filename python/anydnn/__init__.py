@@ -5,6 +5,7 @@ from ._attention import Attention
 from ._attributes import Attributes
 from ._desc import Desc
 from ._engine import Engine, Stream
+from ._grouped import Grouped
 from ._library import Error, lib, library_path
 from ._primitive import Primitive
 from ._tensor import Tensor
@@ -15,6 +16,7 @@ __all__ = [
     "Desc",
     "Engine",
     "Error",
+    "Grouped",
     "Primitive",
     "Stream",
     "Tensor",

@@ -57,6 +57,14 @@ class Desc(Handle):
         super().__init__(create, lib.dnnl_memory_desc_destroy, len(shape), dims, data_type(dtype), order)
 
     @classmethod
+    def grouped(cls, shape: Sequence[int], dtype: str, groups: int, *, axis: int = 0) -> "Desc":
+        """A matrix that offsets divide along `axis`, for a grouped matmul. `Grouped` is its storage."""
+        desc, create = cls.__new__(cls), lib.dnnl_memory_desc_create_with_grouped_encoding
+        arguments = (len(shape), c_dims(shape), data_type(dtype), axis, groups, lib.dnnl_s32)
+        Handle.__init__(desc, create, lib.dnnl_memory_desc_destroy, *arguments)
+        return desc
+
+    @classmethod
     def _copy_of(cls, borrowed: int) -> "Desc":
         copy = cls.__new__(cls)
         Handle.__init__(copy, lib.dnnl_memory_desc_clone, lib.dnnl_memory_desc_destroy, borrowed)

@@ -67,6 +67,8 @@ pub const DNNL_ARG_DIFF_WEIGHTS_PROJECTION: c_int = DNNL_ARG_DIFF_WEIGHTS_3;
 pub const DNNL_ARG_DIFF_BIAS: c_int = 169;
 pub const DNNL_ARG_DIFF_SCALE: c_int = 255;
 pub const DNNL_ARG_DIFF_SHIFT: c_int = 256;
+/// A bound on the largest group of a grouped matmul. It is accepted, and not needed.
+pub const DNNL_ARG_HINT_MAX_GROUP_SIZE: c_int = 384;
 pub const DNNL_ARG_ATTR_DROPOUT_OFFSET: c_int = 507;
 pub const DNNL_ARG_ATTR_ROUNDING_SEED: c_int = 508;
 pub const DNNL_ARG_ATTR_DROPOUT_MASK: c_int = 509;

@@ -39,4 +39,6 @@ pub enum dnnl_sparse_encoding_t {
     dnnl_packed = 2,
     /// Values, then a buffer of coordinates for each dim.
     dnnl_coo = 3,
+    /// Dense matrices that differ in one dim, one after another, and then where each ends.
+    dnnl_grouped = 4,
 }

@@ -51,7 +51,8 @@ impl<'a> Source<'a> {
     /// Starts a function. `name` has the result's type before it.
     pub fn function<'s>(&'s mut self, name: &'static str) -> Signature<'s, 'a> {
         let parameters = vec!["const Args *args".to_string()];
-        Signature { source: self, name, case: None, parameters, axes: HashMap::new(), vector: None }
+        let axes = self.variables.clone();
+        Signature { source: self, name, case: None, parameters, axes, vector: None }
     }
 }
 

@@ -6,6 +6,7 @@ use std::fmt::{Display, Write};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 
+use super::Axis;
 use super::op::type_library;
 use crate::desc::DataType;
 use crate::device::Target;
@@ -58,6 +59,8 @@ pub struct Source<'a> {
     known_scalars: HashMap<(u64, Scalar), usize>,
     /// The fields of `Args` that `.cl` files name: each declaration, and its scalars.
     fields: Vec<(String, Vec<usize>)>,
+    /// The text of the axes that every function knows.
+    pub(super) variables: HashMap<Axis, String>,
     libraries: Vec<&'static str>,
     definitions: String,
     functions: Vec<Function>,
@@ -81,6 +84,7 @@ impl<'a> Source<'a> {
             known_scalars: HashMap::new(),
             libraries: Vec::new(),
             fields: Vec::new(),
+            variables: HashMap::new(),
             definitions: String::new(),
             functions: Vec::new(),
             names: 0,
@@ -105,6 +109,14 @@ impl<'a> Source<'a> {
         self.reach(value);
         let scalar = self.scalar(name, Scalar::Index(value));
         self.fields.push((format!("index_t {name}"), vec![scalar]));
+    }
+
+    /// An axis whose value the kernel puts in `args->name`, where every function finds it.
+    pub fn variable(&mut self, name: &str, extent: i64) -> Axis {
+        let axis = Axis::new(extent);
+        self.number(name, 0);
+        self.variables.insert(axis, format!("args->{name}"));
+        axis
     }
 
     /// Passes `value` with the launch, as the `Divisor` `args->name`.

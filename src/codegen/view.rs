@@ -7,7 +7,7 @@ use crate::desc::{ArgId, Blocking, DataType, Format, MemoryDesc};
 use crate::plan::Slot;
 
 impl View {
-    /// An argument whose descriptor is blocked or a host scalar.
+    /// An argument whose descriptor is blocked, grouped or a host scalar.
     pub fn argument(id: ArgId, desc: &MemoryDesc) -> Self {
         let slot = Slot::Argument { id, handle: 0 };
         match &desc.format {
@@ -19,6 +19,11 @@ impl View {
                 blocking: blocking.clone(),
             },
             Format::HostScalar => Self::dense(Slot::HostScalar(id), desc.data_type, &desc.dims),
+            _ if desc.grouping().is_some_and(|it| it.variable_dim == 1) => {
+                let strides = [1, desc.dims[0]].into_iter().collect();
+                let blocking = Blocking { strides, ..Blocking::default() };
+                Self { blocking, ..Self::dense(slot, desc.data_type, &desc.dims) }
+            }
             _ => Self::dense(slot, desc.data_type, &desc.dims),
         }
     }

@@ -9,10 +9,11 @@
 //!
 //! Numbers are little-endian, and enums have their C values. A blocked layout's fields are its
 //! strides, its number of blocks, their sizes and their dims. A sparse one's are its encoding,
-//! its number of nonzeros, and the types of its indices and pointers.
+//! its number of nonzeros, and the types of its indices and pointers, or else its variable dim and
+//! its number of groups.
 //! Every blob has the same length, as in oneDNN, so a caller may ask for it once.
 
-use super::{Blocking, DataType, Dims, Encoding, Format, MAX_RANK, MemoryDesc, Sparse};
+use super::{Blocking, DataType, Dims, Encoding, Format, Grouping, MAX_RANK, MemoryDesc, Sparse};
 use crate::{
     abi::{dnnl_data_type_t, dnnl_format_kind_t as Kind, dnnl_sparse_encoding_t as Sparsity},
     error::{Error, Result},
@@ -48,6 +49,7 @@ impl MemoryDesc {
                     }
                     Encoding::Coo { indices } => words.push(code(indices)),
                     Encoding::Packed => {}
+                    Encoding::Grouped(it) => words.extend([it.variable_dim as i64, it.groups]),
                 }
             }
             Format::Undef | Format::Any | Format::HostScalar => {}
@@ -89,6 +91,9 @@ impl MemoryDesc {
         match &self.format {
             Format::Undef => *self == Self::default(),
             _ if self.is_zero() => false,
+            Format::Sparse(Sparse { encoding: Encoding::Grouped(_), nonzeros }) => {
+                unpadded && *nonzeros == self.element_count()
+            }
             Format::Any | Format::Sparse(_) => unpadded,
             Format::HostScalar => unpadded && self.dims[..] == [1],
             Format::Blocked(blocking) => {
@@ -135,6 +140,9 @@ impl Words<'_> {
             }
             Sparsity::dnnl_coo => Encoding::Coo { indices: self.data_type()? },
             Sparsity::dnnl_packed => Encoding::Packed,
+            Sparsity::dnnl_grouped => {
+                Encoding::Grouped(Grouping { variable_dim: self.number()?, groups: self.number()? })
+            }
             _ => return None,
         };
         Some(Sparse { encoding, nonzeros })
@@ -175,6 +183,7 @@ impl From<Encoding> for Sparsity {
             Encoding::Csr { .. } => Self::dnnl_csr,
             Encoding::Coo { .. } => Self::dnnl_coo,
             Encoding::Packed => Self::dnnl_packed,
+            Encoding::Grouped(_) => Self::dnnl_grouped,
         }
     }
 }

@@ -54,6 +54,14 @@ pub enum Encoding {
     Csr { indices: DataType, pointers: DataType },
     Coo { indices: DataType },
     Packed,
+    Grouped(Grouping),
+}
+
+/// A dense matrix that s32 offsets divide along its outer dim. They are its second buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Grouping {
+    pub variable_dim: usize,
+    pub groups: i64,
 }
 
 impl MemoryDesc {
@@ -79,6 +87,11 @@ impl MemoryDesc {
 
     pub fn sparse(dims: &[i64], data_type: DataType, sparse: Sparse) -> Result<Self> {
         Self::new(dims, data_type, Format::Sparse(sparse))
+    }
+
+    pub fn grouped(dims: &[i64], data_type: DataType, grouping: Grouping) -> Result<Self> {
+        let nonzeros = volume(dims).ok_or_else(|| too_large(dims))?;
+        Self::sparse(dims, data_type, Sparse { encoding: Encoding::Grouped(grouping), nonzeros })
     }
 
     /// A tensor with no padding. No dims give the zero descriptor.
@@ -109,6 +122,13 @@ impl MemoryDesc {
 
     pub fn is_sparse(&self) -> bool {
         matches!(self.format, Format::Sparse(_))
+    }
+
+    pub fn grouping(&self) -> Option<Grouping> {
+        match self.format {
+            Format::Sparse(Sparse { encoding: Encoding::Grouped(grouping), .. }) => Some(grouping),
+            _ => None,
+        }
     }
 
     pub fn blocking(&self) -> Option<&Blocking> {
@@ -175,6 +195,9 @@ impl MemoryDesc {
         match &self.format {
             Format::Any => require!(!self.has_runtime_dims(), "format any has a run-time dim")?,
             Format::Blocked(blocking) => require_extents(&blocking.strides, "strides")?,
+            Format::Sparse(Sparse { encoding: Encoding::Grouped(grouping), .. }) => {
+                grouping.check(&self.dims)?;
+            }
             Format::Sparse(Sparse { encoding, nonzeros }) => {
                 require!(*nonzeros >= 0, "nnz cannot be negative, but is {nonzeros}")?;
                 if *encoding != Encoding::Packed && self.rank() > 2 {
@@ -185,6 +208,19 @@ impl MemoryDesc {
             Format::Undef | Format::HostScalar => {}
         }
         if self.overflows() { Err(too_large(&self.dims)) } else { Ok(self) }
+    }
+}
+
+impl Grouping {
+    fn check(self, dims: &[i64]) -> Result<()> {
+        let Self { variable_dim, groups } = self;
+        if dims.len() != 2 {
+            return Err(unsupported!("a grouped tensor has 2 dims, not {}", dims.len()));
+        }
+        let are_positive = dims.iter().all(|&dim| dim > 0);
+        require!(are_positive, "grouped dims must be known and positive: {}", dims_text(dims))?;
+        require!(variable_dim < 2, "variable_dim_idx must be 0 or 1, not {variable_dim}")?;
+        require!(groups > 0, "group_count must be at least 1, not {groups}")
     }
 }
 

@@ -11,6 +11,7 @@ impl MemoryDesc {
     pub fn handle_count(&self) -> usize {
         match self.format {
             Format::Sparse(Sparse { encoding: Encoding::Coo { .. }, .. }) => 1 + self.rank(),
+            Format::Sparse(Sparse { encoding: Encoding::Grouped(_), .. }) => 2,
             Format::Sparse(_) => 3,
             _ => 1,
         }
@@ -23,6 +24,7 @@ impl MemoryDesc {
                 (Encoding::Csr { indices, .. }, 1) | (Encoding::Coo { indices }, _) => indices,
                 (Encoding::Csr { pointers, .. }, _) => pointers,
                 (Encoding::Packed, _) => DataType::Undef,
+                (Encoding::Grouped(_), _) => DataType::S32,
             },
             _ => self.data_type,
         })
@@ -63,6 +65,8 @@ impl MemoryDesc {
             Format::Sparse(sparse) => match (sparse.encoding, handle) {
                 (Encoding::Packed, _) => 0,
                 (Encoding::Csr { .. }, 2) => self.dims[0].checked_add(1)?,
+                (Encoding::Grouped(_), 0) => sparse.nonzeros,
+                (Encoding::Grouped(grouping), _) => grouping.groups,
                 // oneDNN leaves a byte for each 4-bit value.
                 _ if data_type.bits() == 4 => sparse.nonzeros.checked_mul(2)?,
                 _ => sparse.nonzeros,

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Encoding, Format, Layout, MemoryDesc, RUNTIME_DIM, dims_text};
+use super::{Encoding, Format, Grouping, Layout, MemoryDesc, RUNTIME_DIM, dims_text};
 
 impl Display for Layout {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -15,13 +15,23 @@ impl Display for Layout {
     }
 }
 
+impl Display for Grouping {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "grouped:{}:{}", self.variable_dim, self.groups)
+    }
+}
+
 /// For sentences: `2x3x4x5 f32 acdb`.
 impl Display for MemoryDesc {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         if self.is_zero() {
             return f.write_str("the zero descriptor");
         }
-        let layout = self.layout().map_or(self.format_name().into(), |layout| layout.to_string());
+        let layout = match (self.layout(), self.grouping()) {
+            (Some(layout), _) => layout.to_string(),
+            (_, Some(grouping)) => grouping.to_string(),
+            _ => self.format_name().into(),
+        };
         write!(f, "{} {} {layout}", dims_text(&self.dims), self.data_type)
     }
 }
@@ -37,7 +47,10 @@ impl MemoryDesc {
             (_, Some(_)) if unknown => "*".into(),
             (_, Some(layout)) => layout.to_string(),
             (Format::Any, _) => "any".into(),
-            (Format::Sparse(sparse), _) => sparse.encoding.name().into(),
+            (Format::Sparse(sparse), _) => match sparse.encoding {
+                Encoding::Grouped(grouping) => grouping.to_string(),
+                encoding => encoding.name().into(),
+            },
             _ => String::new(),
         };
         let has_gaps = |_: &_| !self.has_runtime_dims_or_strides() && !self.is_dense();
@@ -63,6 +76,7 @@ impl Encoding {
             Self::Csr { .. } => "csr",
             Self::Coo { .. } => "coo",
             Self::Packed => "packed",
+            Self::Grouped(_) => "grouped",
         }
     }
 }

@@ -23,3 +23,4 @@ mod space;
 mod tile;
 
 pub use planner::{Planner, Precision};
+pub use tile::segments::Segments;

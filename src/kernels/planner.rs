@@ -162,10 +162,7 @@ impl<'a> Planner<'a> {
     /// along its own axes, as in a softmax in place. No other load may overlap a store.
     pub fn run(&mut self, stores: impl IntoIterator<Item = Store>) -> Result<()> {
         let stores = Vec::from_iter(stores.into_iter().filter(|it| !it.element.is_nowhere()));
-        for expr in space::reductions(&stores) {
-            let whole = expr.as_reduce().filter(|reduce| reduce.count.is_none());
-            whole.map_or(Ok(()), |reduce| check_terms(&[expr.axes(), &reduce.axes].concat()))?;
-        }
+        space::reductions(&stores).iter().try_for_each(check_reduction)?;
         self.scoped(|planner| planner.dispatch(stores))
     }
 
@@ -224,6 +221,11 @@ impl<'a> Planner<'a> {
             self.labels.push(label.to_string());
         }
     }
+}
+
+pub(super) fn check_reduction(expr: &Expr) -> Result<()> {
+    let whole = expr.as_reduce().filter(|reduce| reduce.count.is_none());
+    whole.map_or(Ok(()), |reduce| check_terms(&[expr.axes(), &reduce.axes].concat()))
 }
 
 /// Refuses a step that has a term for each point of `axes`, if those are too many.

@@ -33,6 +33,7 @@ pub struct Accepted {
     pub rnn_quantization: bool,
     pub runtime_dims: bool,
     pub sparse: Vec<ArgId>,
+    pub grouped: Vec<ArgId>,
     pub host_scalars: Vec<ArgId>,
 }
 
@@ -153,12 +154,17 @@ fn resolve_operand(
         "{} is required, but its descriptor is empty",
         arg::name(id)
     )?;
-    if matches!(operand.format, Format::Sparse(_)) || operand.has_runtime_dims_or_strides() {
+    let is_grouped_alike = result.grouping().is_some() && operand.grouping() == result.grouping();
+    if operand.grouping().is_some() && !is_grouped_alike {
+        return Err(unsupported!("{} ({operand}) is not grouped as the result is", arg::name(id)));
+    }
+    if operand.is_sparse() && !is_grouped_alike || operand.has_runtime_dims_or_strides() {
         return Err(unsupported!("{} must be dense, with dims that are known", arg::name(id)));
     }
     let fits = |(&own, &full): (&i64, &i64)| own == 1 || own == full || full == RUNTIME_DIM;
     require!(
         operand.format == Format::HostScalar
+            || has_value_for_each_group(operand, result)
             || operand.dims.len() == result.dims.len()
                 && operand.dims.iter().zip(&result.dims).all(fits),
         "{} has dims {:?}, which do not broadcast to the result's {:?}",
@@ -172,6 +178,11 @@ fn resolve_operand(
     })?;
     *operand = problem.required(id)?.clone();
     Ok(())
+}
+
+/// Whether a post-op's operand is `[groups, 1]`, even where `result` has as many rows as groups.
+pub(super) fn has_value_for_each_group(operand: &MemoryDesc, result: &MemoryDesc) -> bool {
+    !operand.is_sparse() && result.grouping().is_some_and(|it| operand.dims[..] == [it.groups, 1])
 }
 
 fn resolve_dropout(problem: &mut Problem) -> Result<()> {

@@ -74,6 +74,7 @@ fn asked_tag(problem: &Problem, id: ArgId) -> String {
     match problem.argument(id) {
         None => "undef".into(),
         Some(argument) if argument.was_any => "any".into(),
+        Some(argument) if argument.desc.grouping().is_some() => "grouped".into(),
         Some(argument) => argument.desc.layout().map(|it| it.to_string()).unwrap_or_default(),
     }
 }
@@ -128,7 +129,7 @@ fn post_op(problem: &Problem, position: usize, post_op: &PostOp) -> String {
             let mask = mask(&src1.dims, |dim| dim != 1);
             let words = format!("{algorithm}:{}:{mask}", src1.data_type.name());
             match asked_tag(problem, arg::post_op(position) | arg::SRC_1) {
-                tag if tag != "any" && mask.count_ones() <= 1 => words,
+                tag if tag != "any" && src1.grouping().is_none() && mask.count_ones() <= 1 => words,
                 tag => format!("{words}:{tag}"),
             }
         }

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::arithmetic::{binary, extended};
-use super::attributes::{depthwise_position, result_id};
+use super::attributes::{depthwise_position, has_value_for_each_group, result_id};
 use super::{Lowering, Usage, random};
 use crate::codegen::{Element, Expr, Index, Store};
 use crate::desc::{ArgId, BinaryAlgorithm, DataType, PostOp, arg};
@@ -65,9 +65,7 @@ impl Lowering<'_> {
         place: &Element,
     ) -> Result<Expr> {
         for position in positions {
-            let operand = |id| -> Result<Expr> {
-                Ok(self.view(arg::post_op(position) | id)?.broadcast_at(at).load())
-            };
+            let operand = |id| self.post_op_operand(arg::post_op(position) | id, at);
             value = match self.problem.attr.post_ops.0[position] {
                 // Junk in dst may be NaN, which a factor of zero would keep.
                 PostOp::Sum { scale, .. } if scale.0 == 0.0 => value,
@@ -95,6 +93,19 @@ impl Lowering<'_> {
             };
         }
         Ok(value)
+    }
+
+    fn post_op_operand(&self, id: ArgId, at: &[Index]) -> Result<Expr> {
+        let (view, problem) = (self.view(id)?, self.problem);
+        let is_by_group = id & arg::WEIGHTS != arg::WEIGHTS
+            && has_value_for_each_group(
+                problem.required(id)?,
+                problem.required(result_id(problem))?,
+            );
+        Ok(match self.group.filter(|_| is_by_group) {
+            Some(group) => view.at([group.into(), Index::default()]).load(),
+            None => view.broadcast_at(at).load(),
+        })
     }
 
     /// What is drawn depends on the element's `place` in memory.

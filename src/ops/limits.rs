@@ -9,7 +9,8 @@ use crate::unsupported;
 pub fn check(Argument { id, desc, usage, .. }: &Argument) -> Result<()> {
     // An empty dim does not excuse the others: a plan still runs along them.
     let extents = desc.padded_dims.iter().map(|&dim| dim.max(1));
-    let count = extents.fold(1, if desc.is_sparse() { i64::max } else { i64::saturating_mul });
+    let has_gaps = desc.is_sparse() && desc.grouping().is_none();
+    let count = extents.fold(1, if has_gaps { i64::max } else { i64::saturating_mul });
     let spans_too_many = |handle| {
         let bits = desc.handle_type(handle).unwrap_or_default().bits();
         desc.extent(handle) as u64 > (MAX_ELEMENTS * bits / 8) as u64

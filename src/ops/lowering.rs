@@ -19,6 +19,8 @@ pub struct Lowering<'a> {
     pub(super) unscaled: Option<View>,
     /// Set where the problem is one stage of a graph's partition.
     pub(super) staged: Option<Staged<'a>>,
+    /// In a grouped matmul, the group that the result's row is in.
+    pub(super) group: Option<Axis>,
     /// Adds the steps of `problem`, whatever its primitive. A partition calls it for each stage.
     lower: Lower,
 }
@@ -32,7 +34,7 @@ pub fn indices(axes: &[Axis]) -> Vec<Index> {
 
 impl<'a> Lowering<'a> {
     pub(super) fn new(problem: &'a Problem, planner: Planner<'a>, lower: Lower) -> Self {
-        Self { problem, planner, unscaled: None, staged: None, lower }
+        Self { problem, planner, unscaled: None, staged: None, group: None, lower }
     }
 
     pub(super) fn finish(self) -> Plan {

@@ -1,7 +1,9 @@
 //! Matrix multiplication, over batch dims that broadcast.
 
 use super::gemm::{self, GemmOperand, Tensors, biased, dot, require_equal_dims, stored};
-use super::{Accepted, Fields, Lowering, Primitive, Problem, describe, indices, layout, sparse};
+use super::{
+    Accepted, Fields, Lowering, Primitive, Problem, describe, grouped, indices, layout, sparse,
+};
 use crate::abi::dnnl_primitive_kind_t;
 use crate::codegen::{Axis, Expr, Index};
 use crate::desc::{ArgId, Quantization, RUNTIME_DIM, arg, dims_text};
@@ -16,6 +18,9 @@ impl Primitive for Matmul {
     }
 
     fn accepts(&self, problem: &Problem) -> Accepted {
+        if grouped::applies(problem) {
+            return grouped::accepts(problem);
+        }
         let accepted = Accepted { runtime_dims: true, ..gemm::accepts(problem) };
         match sparse::operand(problem) {
             Some(id) => Accepted { sparse: vec![id], zero_points: vec![arg::DST], ..accepted },
@@ -24,6 +29,9 @@ impl Primitive for Matmul {
     }
 
     fn resolve(&mut self, problem: &mut Problem) -> Result<()> {
+        if grouped::applies(problem) {
+            return grouped::resolve(problem);
+        }
         let ids = Tensors::of(problem);
         let rank = check_shapes(problem)?;
         ids.check_types(problem)?;
@@ -37,6 +45,9 @@ impl Primitive for Matmul {
 
     fn lower(&self, lowering: &mut Lowering) -> Result<()> {
         let problem = lowering.problem;
+        if grouped::applies(problem) {
+            return grouped::lower(lowering);
+        }
         let [src, _, dst] = Tensors::of(problem).descs(problem)?;
         let depth = src.dims[src.rank() - 1];
         // Where the weights' shape is fixed, classes of row counts keep the kernels few, and fitted.

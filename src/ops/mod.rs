@@ -30,6 +30,7 @@ pub mod blas;
 pub mod convolution;
 mod depthwise;
 mod gemm;
+mod grouped;
 pub mod inner_product;
 pub mod matmul;
 mod sparse;

@@ -57,6 +57,8 @@ fn check_formats(problem: &Problem) -> Result<()> {
         require!(desc.format != Format::Undef, "{} has no layout", tensor())?;
         let refused = match &desc.format {
             Format::Sparse(sparse) if sparse.encoding == Encoding::Packed => "the packed encoding",
+            _ if desc.grouping().is_some() && accepted.grouped.contains(&argument.id) => continue,
+            _ if desc.grouping().is_some() => "the grouped encoding",
             Format::Sparse(_) if !accepted.sparse.contains(&argument.id) => "a sparse encoding",
             Format::HostScalar if !accepted.host_scalars.contains(&argument.id) => "a host scalar",
             _ if desc.has_runtime_dims_or_strides() && !accepted.runtime_dims => {

@@ -8,6 +8,11 @@ use std::{
     process::Command,
 };
 
+/// Ahead of upstream's headers, it turns on what that build leaves out and ours has.
+pub const WITH_GROUPED_MEMORY: &str = "#include <oneapi/dnnl/dnnl_config.h>\n\
+                                       #undef DNNL_EXPERIMENTAL_GROUPED_MEMORY\n\
+                                       #define DNNL_EXPERIMENTAL_GROUPED_MEMORY 1\n";
+
 pub fn our_headers() -> PathBuf {
     Path::new(crate::ROOT).join("include")
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use regex_lite::Regex;
 
-use crate::compiler::Compiler;
+use crate::compiler::{Compiler, WITH_GROUPED_MEMORY};
 
 pub const INCLUDES: &str = "#include <oneapi/dnnl/dnnl_graph_ocl.hpp>\n\
                             #include <oneapi/dnnl/dnnl_threadpool.hpp>\n";
@@ -53,7 +53,8 @@ enum Scope {
 
 pub fn declarations(headers: &Path) -> Vec<Declaration> {
     let options = ["-fsyntax-only", "-Xclang", "-ast-print"];
-    let printed = Compiler::clang(headers).compile(INCLUDES, &options);
+    let printed =
+        Compiler::clang(headers).compile(&format!("{WITH_GROUPED_MEMORY}{INCLUDES}"), &options);
     // clang ends no line after a defaulted function that it has defined.
     let printed = Regex::new("= default( {4,})").unwrap().replace_all(&printed, "= default\n$1");
     let patterns = Patterns::new();

@@ -9,7 +9,7 @@ use std::{
 
 use regex_lite::Regex;
 
-use crate::compiler::{Compiler, our_headers, run};
+use crate::compiler::{Compiler, WITH_GROUPED_MEMORY, our_headers, run};
 
 /// Every header that oneDNN's OpenCL and threadpool builds declare.
 const INCLUDES: &str = "#include <oneapi/dnnl/dnnl.h>\n\
@@ -73,11 +73,12 @@ pub fn upstream_headers() -> Option<PathBuf> {
 /// What a compiler makes of each enumerator, macro, type, field and function of a set of headers.
 fn facts(headers: &Path) -> BTreeMap<String, String> {
     let compiler = Compiler::cxx11(headers);
-    let code = compiler.compile(INCLUDES, &["-E", "-P"]);
+    let includes = format!("{WITH_GROUPED_MEMORY}{INCLUDES}");
+    let code = compiler.compile(&includes, &["-E", "-P"]);
     let mut probes = vec!["VALUE(DNNL_ARG_ATTR_MULTIPLE_POST_OP(1 << 1))".to_string()];
 
     let of_the_build = Regex::new(OF_THE_BUILD).unwrap();
-    let macros = compiler.compile(INCLUDES, &["-E", "-dM"]);
+    let macros = compiler.compile(&includes, &["-E", "-dM"]);
     let macros = captures(r"#define ((?:DNNL|BUILD)_\w+) ", &macros);
     probes
         .extend(macros.iter().filter(|m| !of_the_build.is_match(m)).map(|m| format!("VALUE({m})")));
@@ -102,7 +103,7 @@ fn facts(headers: &Path) -> BTreeMap<String, String> {
 
     let folder = tempfile::tempdir().unwrap();
     let program = folder.path().join("facts");
-    let source = format!("{INCLUDES}{SHOW}int main() {{\n{}\n}}\n", probes.join("\n"));
+    let source = format!("{includes}{SHOW}int main() {{\n{}\n}}\n", probes.join("\n"));
     compiler.compile(&source, &["-o", program.to_str().unwrap()]);
     let printed = run(&mut std::process::Command::new(program));
     printed

@@ -127,7 +127,9 @@ public:
             return;
         }
         if (is_packed(t)) return pack(t);
-        const Desc desc = resolved_desc(t, pd_);
+        const bool is_grouped = t.layout.kind == Layout::grouped;
+        const Desc desc = is_grouped ? make_desc(t.dims, t.type, Layout::ordered(t.layout.order))
+                                     : resolved_desc(t, pd_);
         const Md md = desc.md.get();
         if (t.layout.kind == Layout::host_scalar || is_sparse(t)) {
             unguarded_.push_back(is_sparse(t) ? make_sparse(device_, md, sparse_buffers(t))
@@ -139,6 +141,7 @@ public:
         Bytes bytes = initial_bytes(t, desc.bytes, placement, case_.is_infected);
         Guarded storage = allocate(t.arg, md, bytes, (bits(t.type) + 7) / 8);
         bound_.push_back({&t, std::move(placement), std::move(bytes), std::move(storage)});
+        if (is_grouped) add_offsets(t);
     }
 
     // Memory whose contents are the library's business. It starts as junk unless given.
@@ -190,6 +193,20 @@ private:
             if (pair.first->is_output) about(pair.first->arg, [&] { pair.second.collect(); });
     }
 
+    // Makes the tensor that was bound last a grouped one. Its offsets are an input of their own.
+    void add_offsets(const Tensor &t) {
+        const Guarded &values = bound_.back().storage;
+        Tensor &ends = offsets_.emplace_back();
+        ends.arg = t.arg;
+        const Bytes bytes = encoded(s32, Values(t.layout.ends.begin(), t.layout.ends.end()));
+        const Desc flat = make_desc({int64_t(t.layout.ends.size())}, s32, {});
+        // As where a caller's array has a leading zero.
+        Guarded storage(device_, flat.md.get(), bytes, values.contents().is_usm, sizeof(int32_t));
+        unguarded_.push_back(make_grouped(device_, desc_of(t, t.dims, 0).md.get(), values, storage));
+        args_.back().memory = unguarded_.back().get();
+        bound_.push_back({&ends, {}, bytes, std::move(storage)});
+    }
+
     void pack(Tensor &t) {
         const Desc plain = make_desc(t.dims, t.type, {});
         const Md md = argument_md(pd_, t.arg);
@@ -222,6 +239,7 @@ private:
     Launch launch_;
     Arguments args_;
     std::list<Bound> bound_;
+    std::list<Tensor> offsets_;
     std::vector<Memory> unguarded_;
 };
 

@@ -99,6 +99,12 @@ std::string last_error() {
 
 bool library_is_anydnn() { return anydnn_last_error; }
 
+void *find_symbol(const char *name) {
+    void *address = dlsym(RTLD_DEFAULT, name);
+    if (!address) throw std::runtime_error(std::string("cannot find ") + name);
+    return address;
+}
+
 Layout Layout::of(Kind kind) {
     Layout layout;
     layout.kind = kind;
@@ -129,12 +135,20 @@ Layout Layout::transposed(int rank) {
     return ordered(order);
 }
 
+Layout Layout::in_groups(int axis, Dims ends) {
+    Layout layout = ordered({axis, 1 - axis});
+    layout.kind = grouped;
+    layout.ends = std::move(ends);
+    return layout;
+}
+
 std::string Layout::name() const {
     if (kind == tagged) return dnnl_fmt_tag2str(tag);
-    const char *kinds[] = {"", "submemory:", "", "any", "flat", "host", "csr", "coo"};
+    const char *kinds[] = {"", "submemory:", "", "any", "flat", "host", "grouped:", "csr", "coo"};
     std::string result = kinds[kind];
     for (int64_t axis : order) result += char('a' + axis);
     if (result.empty()) result = "plain";
+    if (kind == grouped) result += ", ends " + text(ends);
     return slack.empty() ? result : result + "+" + text(slack);
 }
 
@@ -182,6 +196,15 @@ Desc make_desc(const Dims &shape, Type type, const Layout &layout, int runtime_m
              layout.kind == Layout::any ? dnnl_format_tag_any : layout.tag);
         break;
     case Layout::host_scalar: CALL(dnnl_memory_desc_create_host_scalar, &md, type); break;
+    case Layout::grouped: {
+        using Create =
+            dnnl_status_t(dnnl_memory_desc_t *, int, const int64_t *, Type, int, int64_t, Type);
+        const char *name = "dnnl_memory_desc_create_with_grouped_encoding";
+        const int64_t groups = layout.ends.size();
+        require(symbol<Create>(name)(&md, rank, dims.data(), type, layout.order[0], groups, s32),
+                name);
+        break;
+    }
     case Layout::csr:
         CALL(dnnl_memory_desc_create_with_csr_encoding, &md, rank, dims.data(), type, nonzeros, s32,
              s32);

@@ -26,18 +26,26 @@ void require(dnnl_status_t status, const char *call);
 // anyDNN's sentence for the last failure; empty on another library.
 std::string last_error();
 bool library_is_anydnn();
+// Looked up at run time: upstream's CPU library has neither OpenCL nor grouped memory.
+void *find_symbol(const char *name);
+template <class Function> Function *symbol(const char *name) {
+    return reinterpret_cast<Function *>(find_symbol(name));
+}
 
 struct Layout {
-    enum Kind { strided, submemory, tagged, any, flat, host_scalar, csr, coo } kind = strided;
+    enum Kind { strided, submemory, tagged, any, flat, host_scalar, grouped, csr, coo };
+    Kind kind = strided;
     Dims order; // strided, submemory: axes, outermost first; empty for row-major
     Dims slack; // strided, submemory: unused positions along each axis; empty for none
     dnnl_format_tag_t tag = dnnl_format_tag_undef;
+    Dims ends; // grouped: the offsets, along the first axis of `order`
 
     static Layout of(Kind kind);
     static Layout ordered(Dims order);
     static Layout row_major(int rank);
     static Layout channels_last(int rank);
     static Layout transposed(int rank);
+    static Layout in_groups(int axis, Dims ends);
     bool is_dense_order() const { return kind == strided && slack.empty(); }
     std::string name() const;
 };

@@ -1,7 +1,6 @@
 #include "harness/storage.hpp"
 
 #include <CL/cl.h>
-#include <dlfcn.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -10,17 +9,10 @@ namespace {
 
 // A multiple of every device's alignment for sub-buffers.
 constexpr size_t guard_size = 4096;
+constexpr int usm_kind = 0;
 constexpr uint8_t guard_byte = 0xff; // NaN in most types, so that a stray read shows too
 
-// Looked up at run time: upstream's CPU library has no OpenCL.
-template <class Function> Function *symbol(const char *name) {
-    void *address = dlsym(RTLD_DEFAULT, name);
-    if (!address) throw std::runtime_error(std::string("cannot find ") + name);
-    return reinterpret_cast<Function *>(address);
-}
-
 Memory try_create(const Device &device, Md md, void *handle, bool as_usm, dnnl_status_t &status) {
-    constexpr int usm_kind = 0;
     using CreateWithKind = dnnl_status_t(dnnl_memory_t *, Md, dnnl_engine_t, int, void *);
     dnnl_memory_t memory = nullptr;
     status = as_usm ? symbol<CreateWithKind>("dnnl_ocl_interop_memory_create")(
@@ -133,6 +125,20 @@ Bytes Guarded::read() const {
                                      " was written, outside the tensor's " + std::to_string(size_));
     }
     return Bytes(all.begin() + start_, all.begin() + start_ + size_);
+}
+
+Memory make_grouped(const Device &device, Md md, const Guarded &values, const Guarded &ends) {
+    using CreateWithKind = dnnl_status_t(dnnl_memory_t *, Md, dnnl_engine_t, int, int, void **);
+    void *handles[2];
+    CALL(dnnl_memory_get_data_handle, values.memory(), &handles[0]);
+    CALL(dnnl_memory_get_data_handle, ends.memory(), &handles[1]);
+    dnnl_memory_t memory = nullptr;
+    const char *name = "dnnl_ocl_interop_memory_create_v2";
+    if (values.contents().is_usm)
+        require(symbol<CreateWithKind>(name)(&memory, md, device.engine, usm_kind, 2, handles), name);
+    else
+        CALL(dnnl_memory_create_v2, &memory, md, device.engine, 2, handles);
+    return {memory, dnnl_memory_destroy};
 }
 
 Memory make_host_scalar(Md md, Bytes value) {

@@ -63,5 +63,6 @@ template <class Use> void with_mapped(dnnl_memory_t memory, int index, Use use) 
     CALL(dnnl_memory_unmap_data_v2, memory, data, index);
 }
 
+Memory make_grouped(const Device &device, Md md, const Guarded &values, const Guarded &ends);
 Memory make_host_scalar(Md md, Bytes value);
 Memory make_sparse(const Device &device, Md md, const std::vector<Bytes> &buffers);

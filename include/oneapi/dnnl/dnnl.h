@@ -162,6 +162,18 @@ dnnl_status_t dnnl_memory_desc_create_with_coo_encoding(dnnl_memory_desc_t *memo
                                                         dnnl_dim_t nnz,
                                                         dnnl_data_type_t indices_dt);
 
+/// Describes `group_count` matrices that lie one after another, and differ in the dim
+/// `variable_dim_idx`: 0 for row-major ones, 1 for column-major ones. That dim holds their total.
+/// Buffer 0 has the values. Buffer 1 has where each matrix ends along that dim, as s32.
+DNNL_API
+dnnl_status_t dnnl_memory_desc_create_with_grouped_encoding(dnnl_memory_desc_t *memory_desc,
+                                                            int ndims,
+                                                            const dnnl_dim_t *dims,
+                                                            dnnl_data_type_t data_type,
+                                                            int variable_dim_idx,
+                                                            dnnl_dim_t group_count,
+                                                            dnnl_data_type_t offsets_dt);
+
 /// Describes a sparse tensor in oneDNN's packed CPU format. No primitive accepts one.
 DNNL_API
 dnnl_status_t dnnl_memory_desc_create_with_packed_encoding(dnnl_memory_desc_t *memory_desc,
@@ -872,7 +884,8 @@ dnnl_status_t dnnl_lrn_backward_primitive_desc_create(dnnl_primitive_desc_t *pri
 
 /// Describes a product of matrices, which are the last two dims. In the others, and in all of the
 /// bias, a dim of 1 broadcasts. Dims and strides may be `DNNL_RUNTIME_DIM_VAL`, or else src or
-/// weights may be CSR or COO. `bias_desc` may be null.
+/// weights may be CSR or COO. A grouped src goes with a grouped dst and a matrix of weights for each
+/// group, or with grouped weights and a matrix of dst for each. `bias_desc` may be null.
 DNNL_API
 dnnl_status_t dnnl_matmul_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
                                                 dnnl_engine_t engine,

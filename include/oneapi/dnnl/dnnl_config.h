@@ -44,7 +44,8 @@
 /// The Graph API is there.
 #define ONEDNN_BUILD_GRAPH
 
-#define DNNL_EXPERIMENTAL_GROUPED_MEMORY 0
+/// Grouped memory and the grouped matmul are there.
+#define DNNL_EXPERIMENTAL_GROUPED_MEMORY 1
 
 /// Nothing is left out. In each of oneDNN's groups of switches, the others only pick a subset.
 #define BUILD_TRAINING 1

@@ -135,6 +135,9 @@
 
 #define DNNL_ARG_DIFF_SHIFT 256
 
+/// A bound on the largest group of a grouped matmul. It is accepted, and not needed.
+#define DNNL_ARG_HINT_MAX_GROUP_SIZE 384
+
 #define DNNL_ARG_ATTR_DROPOUT_OFFSET 507
 
 #define DNNL_ARG_ATTR_ROUNDING_SEED 508
@@ -1872,6 +1875,8 @@ typedef enum {
     dnnl_packed = 2,
     /// Values, then a buffer of coordinates for each dim.
     dnnl_coo = 3,
+    /// Dense matrices that differ in one dim, one after another, and then where each ends.
+    dnnl_grouped = 4,
 } dnnl_sparse_encoding_t;
 
 /// The way in which a memory descriptor gives its layout.

@@ -6,7 +6,7 @@ use crate::{
     abi::dnnl_status_t,
     abi::{dnnl_data_type_t, dnnl_dim_t, dnnl_format_tag_t},
     capi::boundary::{self, arg, boundary, boundary_or, create, destroy, out, slice},
-    desc::{BLOB_BYTES, BLOB_HEADER_BYTES, DataType, Dims, Encoding, MemoryDesc, Sparse},
+    desc::{BLOB_BYTES, BLOB_HEADER_BYTES, DataType, Dims, Encoding, Grouping, MemoryDesc, Sparse},
     error::Result,
     invalid, require,
 };
@@ -106,6 +106,31 @@ pub unsafe extern "C" fn dnnl_memory_desc_create_with_coo_encoding(
     let make = |dims: Dims, data_type| {
         let encoding = Encoding::Coo { indices: indices_dt.try_into()? };
         MemoryDesc::sparse(&dims, data_type, Sparse { encoding, nonzeros: nnz })
+    };
+    // SAFETY: the module's contract.
+    unsafe { create_tensor(memory_desc, ndims, dims, data_type, make) }
+}
+
+/// Describes `group_count` matrices that lie one after another, and differ in the dim
+/// `variable_dim_idx`: 0 for row-major ones, 1 for column-major ones. That dim holds their total.
+/// Buffer 0 has the values. Buffer 1 has where each matrix ends along that dim, as s32.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dnnl_memory_desc_create_with_grouped_encoding(
+    memory_desc: *mut dnnl_memory_desc_t,
+    ndims: c_int,
+    dims: *const dnnl_dim_t,
+    data_type: dnnl_data_type_t,
+    variable_dim_idx: c_int,
+    group_count: dnnl_dim_t,
+    offsets_dt: dnnl_data_type_t,
+) -> dnnl_status_t {
+    let make = |dims: Dims, data_type| {
+        let variable_dim = usize::try_from(variable_dim_idx)
+            .map_err(|_| invalid!("variable_dim_idx must be 0 or 1, not {variable_dim_idx}"))?;
+        let grouping = Grouping { variable_dim, groups: group_count };
+        let desc = MemoryDesc::grouped(&dims, data_type, grouping)?;
+        let offsets = DataType::try_from(offsets_dt)?;
+        require!(offsets == DataType::S32, "offsets_dt must be s32, not {offsets}").map(|()| desc)
     };
     // SAFETY: the module's contract.
     unsafe { create_tensor(memory_desc, ndims, dims, data_type, make) }

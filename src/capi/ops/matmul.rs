@@ -9,7 +9,8 @@ use crate::ops::matmul::Matmul;
 
 /// Describes a product of matrices, which are the last two dims. In the others, and in all of the
 /// bias, a dim of 1 broadcasts. Dims and strides may be `DNNL_RUNTIME_DIM_VAL`, or else src or
-/// weights may be CSR or COO. `bias_desc` may be null.
+/// weights may be CSR or COO. A grouped src goes with a grouped dst and a matrix of weights for each
+/// group, or with grouped weights and a matrix of dst for each. `bias_desc` may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dnnl_matmul_primitive_desc_create(
     primitive_desc: *mut dnnl_primitive_desc_t,

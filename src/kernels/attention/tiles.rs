@@ -63,8 +63,15 @@ impl<'a> Tiles<'a> {
         let raster_m =
             (1..=max_raster.min(batches)).rev().find(|it| batches % it == 0).unwrap_or(1);
         let [split, batch] = [splits, 1].map(Axis::new);
-        let schedule =
-            Schedule { split, batch, tiles_m: batches, tiles_n: row_tiles, k_tiles: 1, raster_m };
+        let schedule = Schedule {
+            split,
+            batch,
+            tiles_m: batches,
+            tiles_n: row_tiles,
+            k_tiles: 1,
+            raster_m,
+            segmented: None,
+        };
         let [batch, row, key] = [("batch", batches), ("row", rows), ("key", keys)]
             .map(|(name, count)| (name, Axis::new(count)));
         Self { attention, shape, batch, row, key, schedule }

@@ -38,15 +38,17 @@ INLINE void multiply_block(vector_t *results, bool is_first, const acc_t *a, con
 
 // The hint keeps a compiler from making vectors of work-items.
 __attribute__((vec_type_hint(vector_t))) KERNEL gemm_cpu(PARAMETERS) {
-    const Args args = ARGUMENTS;
+    Args args = ARGUMENTS;
     const Work work = work_at(&args, first_tile());
+    if (!enter(&args, work)) return;
     const index_t first_row = work.m * args.tile_m, first_column = work.n * args.tile_n;
-    const uint rows = min(args.tile_m, args.m - first_row), columns = min(args.tile_n, args.n - first_column);
+    const uint rows = min(args.tile_m, length_along(work, ALONG_M, args.m) - first_row);
+    const uint columns = min(args.tile_n, length_along(work, ALONG_N, args.n) - first_column);
     const uint block_rows = (rows + BLOCK_M - 1) / BLOCK_M * BLOCK_M, block_columns = (columns + BLOCK_N - 1) / BLOCK_N * BLOCK_N;
 
     vector_t a[(MAX_TILE_M + 16) * (TILE_K + 16) / WIDTH], b[TILE_K * MAX_TILE_N / WIDTH], results[MAX_TILE_M * ROW_VECTORS];
     ROLLED for (index_t k_tile = work.k.begin; k_tile < work.k.end; k_tile++) {
-        const uint depth = min((index_t)TILE_K, args.k - k_tile * TILE_K);
+        const uint depth = min((index_t)TILE_K, sub_sat(length_along(work, ALONG_K, args.k), k_tile * TILE_K));
         pack(&args, OPERAND_A, work.batch, first_row, block_rows, k_tile * TILE_K, depth, (acc_t *)a);
         pack(&args, OPERAND_B, work.batch, first_column, block_columns, k_tile * TILE_K, depth, (acc_t *)b);
         ROLLED for (size_t column = 0; column < block_columns / WIDTH; column += 2)

@@ -11,7 +11,7 @@ use crate::kernels::Planner;
 use crate::kernels::candidates::{Candidate, Candidates, decline_unless};
 use crate::kernels::cost::Cycles;
 use crate::kernels::space::{self, Vectors, ceil_div};
-use crate::kernels::tile::scheduler::Schedule;
+use crate::kernels::tile::scheduler::{Schedule, Segmented};
 
 /// The largest tile. With a K tile's operands, it takes a third of a megabyte.
 const MAX_TILE: [i64; 2] = [192, 256];
@@ -44,9 +44,10 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
         let ([m, n, k], moves) = (gemm.dims(), moves(&gemm));
         for tile in tiles_m.clone().flat_map(|m| tiles_n.clone().map(move |n| [m, n])) {
             let counts = [ceil_div(m, tile[0]), ceil_div(n, tile[1]), ceil_div(k, TILE_K)];
-            let splits = split_k::counts(&gemm, counts[2], true);
+            let schedule = |splits| gemm.schedule_of([tile[0], tile[1], TILE_K], counts, splits);
+            let splits = split_k::counts(&gemm, schedule(1).likely().k_tiles, true);
             for splits in splits.filter(|&splits| splits <= device.compute_units as i64) {
-                let schedule = gemm.schedule(counts, splits);
+                let schedule = schedule(splits);
                 let tiled = Tiled { gemm: gemm.clone(), is_swapped, tile, schedule };
                 candidates.offer(&planner, tiled.cycles(moves, device), tiled);
             }
@@ -66,7 +67,11 @@ fn moves(gemm: &Gemm) -> [i64; 2] {
 impl Tiled {
     /// A core makes two vectors of multiply-adds in a cycle.
     fn cycles(&self, [loading_b, storing]: [i64; 2], device: &Device) -> Cycles {
-        let (Self { tile, schedule, .. }, [m, n, k]) = (self, self.gemm.dims());
+        let (tile, schedule, mut dims) = (self.tile, self.schedule.likely(), self.gemm.dims());
+        if let Some(Segmented { segments, side, .. }) = self.schedule.segmented {
+            dims[side as usize] = ceil_div(segments.total, segments.busy_groups());
+        }
+        let [m, n, k] = dims;
         let rows = tile[0].min(ceil_div(m, BLOCK_M) * BLOCK_M);
         let columns = tile[1].min(ceil_div(n, GRANULES[1]) * GRANULES[1]);
         let k_tile = TILE_K.min(k) * (rows * columns + COPYING * rows + loading_b * columns);
@@ -81,6 +86,7 @@ impl Tiled {
     fn launch(&self, planner: &mut Planner, gemm: &Gemm) -> Result<()> {
         let (mut source, target, &Self { tile, ref schedule, .. }) =
             (planner.source(), planner.target, self);
+        let gemm = &gemm.entered(planner, &mut source, schedule)?;
         let loaders = Loader::both(gemm);
         loaders::declare(&mut source, schedule, loaders.each_ref().map(|it| it.is_k_major));
         let acc = loaders::acc_type(gemm);

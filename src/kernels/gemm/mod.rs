@@ -15,8 +15,8 @@ mod traffic;
 
 use problem::Gemm;
 
-use super::Planner;
 use super::candidates::Kernel;
+use super::{Planner, Segments};
 use crate::codegen::Store;
 use crate::device::Tier;
 use crate::error::Result;
@@ -31,6 +31,6 @@ const KERNELS: [Kernel<Gemm>; 6] = [
 ];
 
 /// Makes `stores` and returns true, if they are a GEMM that some kernel takes.
-pub fn plan(planner: &mut Planner, stores: &[Store]) -> Result<bool> {
-    Gemm::find(stores).map_or(Ok(false), |gemm| planner.select(&KERNELS, &gemm))
+pub fn plan(planner: &mut Planner, stores: &[Store], segments: Option<Segments>) -> Result<bool> {
+    Gemm::find(stores, segments).map_or(Ok(false), |gemm| planner.select(&KERNELS, &gemm))
 }

@@ -83,8 +83,9 @@ INLINE void multiply(acc4_t (*acc)[ITEM_N / 4], const Fragments *by) {
 
 KERNEL gemm_portable(PARAMETERS) {
     __local acc4_t stages[2 * STAGE_VECTORS];
-    const Args args = ARGUMENTS;
+    Args args = ARGUMENTS;
     const Work work = work_at(&args, first_tile());
+    if (!enter(&args, work)) return;
     // Each 32 neighbours cover 4 x 8 blocks, and each four 2 x 2, which makes for the fewest reads.
     const uint item = item_id(), cluster = item / 32;
     const uint y = cluster / (ITEMS_N / 8) * 4 + item / 16 % 2 * 2 + item % 2, x = cluster % (ITEMS_N / 8) * 8 + item / 2 % 8;

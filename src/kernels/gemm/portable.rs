@@ -60,7 +60,7 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     let moving = Traffic::of(gemm).cycles(gemm.dst_bits(), target.device);
     for tile in tiles {
         let may_split = tile.is_smallest_open() || tile.m == 64 && moves_words;
-        for splits in split_k::counts(gemm, tile.schedule(gemm, 1).k_tiles, may_split) {
+        for splits in split_k::counts(gemm, tile.schedule(gemm, 1).likely().k_tiles, may_split) {
             let tiled = Tiled { gemm, tile, schedule: tile.schedule(gemm, splits) };
             let computing = tile.cycles(&alike, splits, target.device);
             candidates.offer(&planner, overlapped(computing, moving, 0.5), tiled);
@@ -90,12 +90,13 @@ impl Tile {
 
     fn schedule(self, gemm: &Gemm, splits: i64) -> Schedule {
         let [m, n, k] = gemm.dims();
-        gemm.schedule([ceil_div(m, self.m), ceil_div(n, self.n), ceil_div(k, self.k)], splits)
+        let counts = [ceil_div(m, self.m), ceil_div(n, self.n), ceil_div(k, self.k)];
+        gemm.schedule_of([self.m, self.n, self.k], counts, splits)
     }
 
     /// Everything is counted in multiply-adds of one compute unit.
     fn cycles(self, gemm: &Gemm, splits: i64, device: &Device) -> Cycles {
-        let schedule = self.schedule(gemm, splits);
+        let schedule = self.schedule(gemm, splits).likely();
         let (outputs, loads) = ((self.m * self.n) as f64, (self.m + self.n) as f64);
         // Each operand is fetched from memory, and read from local memory by every work-item.
         let reads = outputs * (1.0 / self.item_m as f64 + 1.0 / self.item_n as f64);
@@ -117,6 +118,7 @@ impl Tile {
 impl Tiled<'_> {
     fn launch(&self, planner: &mut Planner, gemm: &Gemm) -> Result<()> {
         let (mut source, Self { tile, schedule, .. }) = (planner.source(), self);
+        let gemm = &gemm.entered(planner, &mut source, schedule)?;
         let has_one_form = gemm.is_open() && tile.is_smallest_open() && schedule.split.extent == 1;
         source.moves_words = !has_one_form && loaders::moves_words(gemm, planner.target);
         let (loaders, acc) = (Loader::both(gemm), loaders::acc_type(gemm));

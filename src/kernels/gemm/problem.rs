@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use crate::codegen::{Axis, Combine, Element, Expr, Kind, Op, Rewrite, Store};
+use crate::codegen::{Axis, Combine, Element, Expr, Kind, Op, Rewrite, Source, Store};
 use crate::desc::DataType;
-use crate::kernels::space;
-use crate::kernels::tile::scheduler::Schedule;
+use crate::error::Result;
+use crate::kernels::candidates::decline_unless;
+use crate::kernels::tile::scheduler::{Schedule, Segmented, Side};
+use crate::kernels::{Planner, Segments, space};
 
 const ROW_CLASSES: [i64; 3] = [64, 256, 512];
 
@@ -22,10 +24,12 @@ pub struct Gemm {
     pub m: Vec<Axis>,
     pub n: Vec<Axis>,
     pub k: Vec<Axis>,
+    /// Set for a grouped GEMM, whose batch is its groups, and whose M, N or K is the divided axis.
+    pub segments: Option<Segments>,
 }
 
 impl Gemm {
-    pub fn find(stores: &[Store]) -> Option<Self> {
+    pub fn find(stores: &[Store], segments: Option<Segments>) -> Option<Self> {
         let [dot] = space::reductions(stores).try_into().ok()?;
         let reduce = dot.as_reduce().filter(|reduce| reduce.is_dot)?;
         let operands = reduce.term.operands_of(Op::Combine(Combine::Product))?;
@@ -48,6 +52,9 @@ impl Gemm {
             _ => {}
         }
         let (m, n) = (only_in(&a, &b), only_in(&b, &a));
+        // Where M is divided, dst has no axis for the groups.
+        let group = segments.map(|it| it.group).filter(|it| it.extent > 1 && !axes.contains(it));
+        let axes = Vec::from_iter(group.into_iter().chain(axes.iter().copied()));
         let batch = space::without(&space::without(&axes, &m), &n);
         let loads = space::loads(&Expr::nodes([&a, &b]));
         let is_read_along_k =
@@ -57,7 +64,7 @@ impl Gemm {
         // The kernel supplies it, so the stores need not know what becomes of the operands.
         let acc = Expr::supplied(dot.kind(), &axes);
         let stores = Rewrite::default().replace(&dot, acc.clone()).stores(stores);
-        Some(Self { stores, acc, acc_type, a, b, batch, m, n, k })
+        Some(Self { stores, acc, acc_type, a, b, batch, m, n, k, segments })
     }
 
     /// M, N and K.
@@ -66,7 +73,25 @@ impl Gemm {
     }
 
     pub fn outputs(&self) -> f64 {
-        [&self.batch, &self.m, &self.n].map(|axes| Axis::volume(axes) as f64).iter().product()
+        let is_shared = self.segmented_side().is_some_and(|side| side != Side::K);
+        let batch = if is_shared { &[][..] } else { &self.batch };
+        [batch, &self.m, &self.n].map(|axes| Axis::volume(axes) as f64).iter().product()
+    }
+
+    /// Which of M, N and K its segments divide.
+    pub fn segmented_side(&self) -> Option<Side> {
+        let along = self.segments?.along;
+        let sides = [(Side::M, &self.m), (Side::N, &self.n), (Side::K, &self.k)];
+        sides.into_iter().find(|(_, axes)| axes.contains(&along)).map(|pair| pair.0)
+    }
+
+    /// For a kernel that loads aligned rows: it declines if a segment could begin inside one.
+    pub fn check_segments_start_rows(&self) -> Result<()> {
+        let Some(Segments { along, .. }) = self.segments else { return Ok(()) };
+        let mut loads = [&self.a, &self.b].into_iter().filter_map(Expr::as_load);
+        let starts_rows = loads.all(|load| space::stride(load, along) != 1);
+        decline_unless!(starts_rows, "its operands' rows would run across the groups");
+        Ok(())
     }
 
     pub fn dst_bits(&self) -> i64 {
@@ -84,7 +109,34 @@ impl Gemm {
     pub fn schedule(&self, [tiles_m, tiles_n, k_tiles]: [i64; 3], splits: i64) -> Schedule {
         let split = Axis::open_if(splits > 1 && self.is_open(), splits);
         let batch = Axis::open_if(Axis::any_open(&self.batch), Axis::volume(&self.batch));
-        Schedule { split, batch, tiles_m, tiles_n, k_tiles, raster_m: 16 }
+        Schedule { split, batch, tiles_m, tiles_n, k_tiles, raster_m: 16, segmented: None }
+    }
+
+    /// As [`Gemm::schedule`], for a kernel that takes segments. Its tile has `sizes`.
+    pub fn schedule_of(&self, sizes: [i64; 3], counts: [i64; 3], splits: i64) -> Schedule {
+        let segmented = self.segments.zip(self.segmented_side());
+        let segmented = segmented.map(|(segments, side)| Segmented {
+            segments,
+            side,
+            tile: sizes[side as usize],
+        });
+        Schedule { segmented, ..self.schedule(counts, splits) }
+    }
+
+    /// The GEMM that a kernel's generated functions are written from. With segments, those are listed
+    /// first, and it runs over the one that the kernel has entered.
+    pub fn entered(
+        &self,
+        planner: &mut Planner,
+        source: &mut Source,
+        schedule: &Schedule,
+    ) -> Result<Self> {
+        let Some((segments, segment)) = self.segments.zip(schedule.list_segments(planner, source)?)
+        else {
+            return Ok(self.clone());
+        };
+        let position = Axis::new(segments.along.extent);
+        Ok(self.with_axis(&[segments.along], position, segments.walk(segment, position)))
     }
 
     /// The same GEMM, with `a` and `b` exchanged.
@@ -93,7 +145,9 @@ impl Gemm {
     }
 
     pub fn class_of_rows(&self) -> Option<i64> {
-        ROW_CLASSES.into_iter().find(|&class| Axis::volume(&self.m) <= class && !self.is_open())
+        ROW_CLASSES.into_iter().find(|&class| {
+            Axis::volume(&self.m) <= class && !self.is_open() && self.segments.is_none()
+        })
     }
 
     /// The GEMM whose cost stands for this one's. A model meets every small M, and must not compile
@@ -109,7 +163,8 @@ impl Gemm {
     /// even where that is whole, so that all the shapes of a class, or of an open GEMM, share one
     /// source.
     pub fn spare_tiles(&self) -> [i64; 2] {
-        [self.class_of_rows().is_some() || self.is_open(), self.is_open()].map(i64::from)
+        let has_any_m = self.class_of_rows().is_some() || self.segmented_side() == Some(Side::M);
+        [has_any_m || self.is_open(), self.is_open()].map(i64::from)
     }
 
     /// The same GEMM over as few axes as its tensors' layouts allow.
@@ -147,7 +202,11 @@ impl Gemm {
 
     /// The GEMM with `new` in the place of the neighbours `old`, which it walks from `start` on.
     fn rewritten(&self, old: &[Axis], new: Axis, start: i64) -> Self {
-        let mut rewrite = Rewrite::default().walk(old, new + start);
+        self.with_axis(old, new, Rewrite::default().walk(old, new + start))
+    }
+
+    /// The GEMM after `rewrite`, which puts `new` in the place of the neighbours `old`.
+    fn with_axis(&self, old: &[Axis], new: Axis, mut rewrite: Rewrite) -> Self {
         let list = |axes: &[Axis]| -> Vec<Axis> {
             let kept = axes.iter().filter(|axis| !old[1..].contains(axis));
             kept.map(|&axis| if axis == old[0] { new } else { axis }).collect()
@@ -162,6 +221,7 @@ impl Gemm {
             m: list(&self.m),
             n: list(&self.n),
             k: list(&self.k),
+            segments: self.segments,
         }
     }
 

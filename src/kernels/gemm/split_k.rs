@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::cost::Cycles;
 use crate::kernels::space::ceil_div;
+use crate::kernels::tile::scheduler::Side;
 
 /// More splits of an open GEMM would be added up by a kernel of another family.
 const MAX_OPEN_SPLITS: i64 = 32;
@@ -15,6 +16,8 @@ const MAX_OPEN_SPLITS: i64 = 32;
 /// The counts of splits that are worth offering. An open GEMM has only 1 unless it `may_split`.
 pub fn counts(gemm: &Gemm, k_tiles: i64, may_split: bool) -> impl Iterator<Item = i64> + use<> {
     let max = match (gemm.is_open(), may_split) {
+        // The second kernel would not know the rows' groups.
+        _ if gemm.segmented_side().is_some_and(|side| side != Side::K) => 1,
         (false, _) => i64::MAX,
         (true, true) => MAX_OPEN_SPLITS,
         (true, false) => 1,

@@ -26,7 +26,10 @@ impl Traffic {
         let rows = Axis::volume(&gemm.m);
         let growth = class.unwrap_or(rows) as f64 / rows as f64;
         let [a, b] = [&gemm.a, &gemm.b].map(|operand| {
-            space::loads(&Expr::nodes([operand])).iter().map(cost::bytes).sum::<f64>()
+            let bytes: f64 = space::loads(&Expr::nodes([operand])).iter().map(cost::bytes).sum();
+            // The weights of an empty group are not read.
+            let segments = gemm.segments.filter(|it| operand.axes().contains(&it.group));
+            bytes * segments.map_or(1.0, |it| it.likely_tiles(it.total) / it.group.extent as f64)
         });
         Self { class, input_bytes: growth * a + b, outputs: growth * gemm.outputs() }
     }

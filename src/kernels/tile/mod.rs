@@ -5,5 +5,6 @@ pub mod copy;
 pub mod fragment;
 pub mod nvidia;
 pub mod scheduler;
+pub mod segments;
 
 pub const SOFTMAX: &str = include_str!("softmax.cl");

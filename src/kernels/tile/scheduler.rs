@@ -1,7 +1,13 @@
 //! The counts that `scheduler.cl` deals tiles by.
 
+use super::segments::{Segment, Segments};
 use crate::codegen::{Axis, Source};
+use crate::error::Result;
+use crate::kernels::Planner;
 use crate::kernels::space::ceil_div;
+
+/// The tiles along a segment that are in one raster group.
+const SEGMENT_RASTER: i64 = 16;
 
 #[derive(Clone, Copy)]
 pub struct Schedule {
@@ -12,15 +18,77 @@ pub struct Schedule {
     pub k_tiles: i64,
     /// The rows of tiles in a raster group.
     pub raster_m: i64,
+    /// Set for a grouped GEMM. The counts above are then those of one segment that has the total.
+    pub segmented: Option<Segmented>,
+}
+
+/// One of a GEMM's three dims.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    M,
+    N,
+    K,
+}
+
+#[derive(Clone, Copy)]
+pub struct Segmented {
+    pub segments: Segments,
+    pub side: Side,
+    /// A tile's size along that side.
+    pub tile: i64,
 }
 
 impl Schedule {
+    /// With segments, the most that any offsets give.
     pub fn tiles(&self) -> i64 {
-        self.split.extent * self.batch.extent * self.tiles_m * self.tiles_n
+        match self.segmented.filter(|it| it.side != Side::K) {
+            Some(it) => it.segments.max_tiles(it.tile) * self.tiles_across(it.side),
+            None => self.split.extent * self.batch.extent * self.tiles_m * self.tiles_n,
+        }
+    }
+
+    fn tiles_across(&self, side: Side) -> i64 {
+        if side == Side::M { self.tiles_n } else { self.tiles_m }
+    }
+
+    /// The schedule whose cost stands for this one's: segments become equal batches.
+    pub fn likely(&self) -> Self {
+        let Some(Segmented { segments, side, tile }) = self.segmented else { return *self };
+        let (tiles, whole) = (segments.likely_tiles(tile), Self { segmented: None, ..*self });
+        let each = (tiles / segments.group.extent as f64).ceil() as i64;
+        let batch = Axis::new((tiles / each as f64).ceil() as i64);
+        match side {
+            Side::M => Self { batch, tiles_m: each, ..whole },
+            Side::N => Self { batch, tiles_n: each, ..whole },
+            Side::K => Self { k_tiles: each, ..whole },
+        }
     }
 
     pub fn split_k_tiles(&self) -> i64 {
         ceil_div(self.k_tiles, self.split.extent)
+    }
+
+    /// With segments, launches the kernel that lists them, and gives `source` the list.
+    pub fn list_segments(
+        &self,
+        planner: &mut Planner,
+        source: &mut Source,
+    ) -> Result<Option<Segment>> {
+        let Some(Segmented { segments, side, tile }) = self.segmented else { return Ok(None) };
+        let list = segments.list(planner, (side != Side::K).then_some(tile))?;
+        source.pointer("segment_list", list.slot);
+        source.number("segment_raster", SEGMENT_RASTER);
+        for (name, value) in [
+            ("segment_tile", tile),
+            ("splits", self.split.extent),
+            ("tiles_across", self.tiles_across(side)),
+            ("segment_raster_tiles", SEGMENT_RASTER * self.tiles_across(side)),
+        ] {
+            source.divisor(name, value);
+        }
+        let [begin, length] = ["segment_begin", "segment_length"]
+            .map(|name| source.variable(name, segments.total + 1));
+        Ok(Some(Segment { begin, length }))
     }
 
     /// How a candidate's name tells its splits.
@@ -30,6 +98,7 @@ impl Schedule {
 
     pub fn declare(&self, source: &mut Source) {
         source.include(include_str!("scheduler.cl"));
+        source.define("SEGMENTED", self.segmented.map_or(0, |it| it.side as u8 + 1));
         let raster_m = self.raster_m.min(self.tiles_m);
         for (name, value) in [
             ("tiles", self.tiles()),

@@ -20,6 +20,8 @@ pub struct Port {
     pub is_scalar: bool,
     /// Whether a null handle means that there is no such tensor.
     pub is_optional: bool,
+    /// Whether it is a grouped tensor's offsets, which are only read, and one at a time.
+    pub is_offsets: bool,
     /// Whether its memory is only bytes, whatever that memory's descriptor says.
     is_opaque: bool,
     pub data_type: DataType,
@@ -41,7 +43,18 @@ impl Signature {
                 // A graph's tensors are laid out as its ports are.
                 let is_opaque = matches!(id, arg::WORKSPACE | arg::SCRATCHPAD)
                     || matches!(problem.operation, Operation::Partition(_));
-                Port { id, handle, is_output, is_scalar, is_optional, is_opaque, data_type }
+                let is_offsets = handle > 0 && desc.grouping().is_some();
+                let is_output = is_output && !is_offsets;
+                Port {
+                    id,
+                    handle,
+                    is_output,
+                    is_scalar,
+                    is_optional,
+                    is_offsets,
+                    is_opaque,
+                    data_type,
+                }
             }));
         }
         ports.sort_by_key(|port| (port.id, port.handle));

@@ -65,7 +65,7 @@ fn with_places(desc: &MemoryDesc) -> String {
     if let Some(blocking) = desc.blocking().filter(|_| !desc.is_dense()) {
         words += &format!(" with strides {}", dims_text(&blocking.strides));
     }
-    if let Format::Sparse(sparse) = desc.format {
+    if let (Format::Sparse(sparse), None) = (&desc.format, desc.grouping()) {
         words += &format!(" ({} of {} entries)", sparse.encoding.name(), sparse.nonzeros);
     }
     if desc.offset != 0 {

@@ -86,7 +86,9 @@ pub fn unaligned(
     bindings: &[Binding],
 ) -> impl Iterator<Item = ArgId> + Clone {
     let is_off = |(port, binding): &(&Port, &Binding)| {
-        !binding.address.is_multiple_of(ARGUMENT_ALIGNMENT) && port.id != arg::SCRATCHPAD
+        !binding.address.is_multiple_of(ARGUMENT_ALIGNMENT)
+            && port.id != arg::SCRATCHPAD
+            && !port.is_offsets
     };
     signature.ports.iter().zip(bindings).filter(is_off).map(|(port, _)| port.id)
 }

@@ -55,6 +55,12 @@ struct memory : handle<dnnl_memory_t> {
             return shaped(allow_empty, dnnl_memory_desc_create_with_coo_encoding, adims, type, nnz,
                           index_type);
         }
+        static desc grouped(const dims &adims, data_type type, int variable_dim_idx,
+                            dim group_count, data_type offsets_dt = data_type::s32,
+                            bool allow_empty = false) {
+            return shaped(allow_empty, dnnl_memory_desc_create_with_grouped_encoding, adims, type,
+                          variable_dim_idx, group_count, offsets_dt);
+        }
         static desc packed(const dims &adims, data_type type, dim nnz, bool allow_empty = false) {
             return shaped(allow_empty, dnnl_memory_desc_create_with_packed_encoding, adims, type,
                           nnz);

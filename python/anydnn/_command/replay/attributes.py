@@ -104,6 +104,7 @@ class LoggedAttributes(Attributes):
 
     def _then_binary(self, algorithm: str, dtype: str, mask: str, layout: str | None = None, strides: str = "") -> None:
         dims = masked(self._dst, int(mask))
+        layout = None if layout in ("grouped", "sparse") else layout  # Its rows are read as dense ones are.
         has_gaps = strides and (layout or "").isalpha()
         operand = Desc(dims, dtype, strides=dims_of(strides)) if has_gaps else Desc(dims, dtype, layout)
         self.then_binary(algorithm, operand, condition=Desc(self._dst, "s8") if algorithm == "select" else None)

@@ -113,14 +113,19 @@ def _broadcast(*shapes: Dims) -> Dims:
 
 def _matmul(engine: Engine, problem: Problem) -> Made:
     left, right, *_ = problem.shapes(2)
-    dims = [*_broadcast(left[:-2], right[:-2]), *left[-2:-1], *right[-1:]]
+    matrix, groups = [*left[-2:-1], *right[-1:]], problem.tensor("src").groups
+    if groups:
+        dims = matrix if problem.tensor("dst").groups else [groups, *matrix]
+    else:
+        dims = [*_broadcast(left[:-2], right[:-2]), *matrix]
     src, weights, dst = (
         problem.tensor(label).desc(each) for label, each in [("src", left), ("wei", right), ("dst", dims)]
     )
-    bias = next((tensor.desc(masked(dims, tensor.mask)) for tensor in problem.tensors("bia")), None)
+    biased = [groups, *right[-1:]] if groups else dims
+    bias = next((tensor.desc(masked(biased, tensor.mask)) for tensor in problem.tensors("bia")), None)
     attributes = LoggedAttributes(problem, dims)
     made = primitives.matmul(engine, src, weights, bias, dst, attributes=attributes)
-    return Made(made, attributes, math.prod(dims) * left[-1])
+    return Made(made, attributes, math.prod(matrix if groups else dims) * left[-1])
 
 
 def _reorder(engine: Engine, problem: Problem) -> Made:

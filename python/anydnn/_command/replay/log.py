@@ -15,7 +15,9 @@ _LOOKS_LIKE_ONE = re.compile(r"onednn_verbose\W.*\bexec\b", re.IGNORECASE)
 _MILLISECONDS = re.compile(r"[0-9]+(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]+)?(?![.,]?\d|[eE][-+]?\d)")
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _TYPE = r"undef|[fsu]\d+|bf16|f\d_e\dm\d|e8m0|boolean"
-_TENSOR = re.compile(rf"(\w+?)[:_]({_TYPE}):(\w*):(\w*):([\w*]*)(?::([\dx]*))?:(?:f\d+)?.*?(?:_mask(\d+))?")
+_TENSOR = re.compile(
+    rf"(\w+?)[:_]({_TYPE}):(\w*):(\w*):(grouped:[01]:\d+|[\w*]*)(?::([\dx]*))?:(?:f\d+)?.*?(?:_mask(\d+))?"
+)
 _FIELDS = 8
 
 
@@ -29,8 +31,15 @@ class LoggedTensor:
     strides: Dims
     mask: int
 
+    @property
+    def groups(self) -> int:
+        """0 unless it is grouped."""
+        return int(self.layout.split(":")[2]) if self.layout.startswith("grouped:") else 0
+
     def desc(self, dims: Dims, *, may_choose: bool = True) -> Desc:
         """Where the program left the layout to the library, so does the replay, unless it may not choose."""
+        if self.groups:
+            return Desc.grouped(dims, self.dtype, self.groups, axis=int(self.layout.split(":")[1]))
         if self.format == "sparse":
             raise ValueError(f"{self.label} is sparse, and a log does not say how many entries it has")
         if self.format == "blocked" and (rank := len(re.split(r"\d", self.layout)[0])) != len(dims):

@@ -11,15 +11,18 @@ import numpy as np
 from ..._attributes import argument_id
 from ..._desc import NUMPY_TYPES, Desc
 from ..._engine import Engine, Stream
+from ..._grouped import Grouped
 from ..._library import check, lib
 from ..._memory import Memory
 from ..._primitive import Primitive
+from ..._tensor import Tensor
 from .kinds import make
 from .log import Problem
 
 TIMING_SECONDS = 0.02
 MOST_RUNS = 20
 _PATTERN_LENGTH = 4093
+_GROUPED = {"src": "src_0", "wei": "weights_0", "dst": "dst_0"}
 _WITH_GRADIENTS = [
     *(f"{stem}_{index}" for stem in ("src", "weights") for index in range(4)),
     *("dst_0", "dst_1", "dst_2", "bias", "scale", "shift"),
@@ -44,9 +47,9 @@ def run(stream: Stream, problem: Problem) -> Timing:
     made = make(stream.engine, problem)
     descs = _arguments(made.primitive, problem) | (made.attributes.arguments(made.primitive) if made.attributes else {})
     on_host = {"cpu2gpu": "src_0", "gpu2cpu": "dst_0"}.get(problem.transfer)
-    memories = {
-        name: _filled(Engine("cpu") if name == on_host else stream.engine, name, desc) for name, desc in descs.items()
-    }
+    memories = _grouped(stream, problem, descs)
+    for name in descs.keys() - memories.keys():
+        memories[name] = _filled(Engine("cpu") if name == on_host else stream.engine, name, descs[name])
     seconds = _seconds(stream, made.primitive.bind(stream, **memories), by_host=bool(on_host))
     size = sum(desc.nbytes for desc in descs.values())
     return Timing(made.primitive.implementation, seconds, made.multiply_adds, size)
@@ -57,6 +60,17 @@ def _arguments(primitive: Primitive, problem: Problem) -> dict[str, Desc]:
     post_ops = [f"post_op_{index}{end}" for index in range(problem.attributes.count("+") + 1) for end in ("", "_src_2")]
     names = {argument_id(name): name for name in [*_ARGUMENTS, *inputs, *post_ops]}.values()
     return {name: desc for name in names if (desc := primitive._desc_if_any(name))}
+
+
+def _grouped(stream: Stream, problem: Problem, descs: dict[str, Desc]) -> dict[str, Memory]:
+    """The arguments that are grouped. A log has no offsets, so the groups get equal shares."""
+    memories: dict[str, Memory] = {}
+    for tensor in (tensor for tensor in problem.tensors() if tensor.groups and tensor.label in _GROUPED):
+        name, transposed = _GROUPED[tensor.label], tensor.layout.startswith("grouped:1")
+        shape = descs[name].shape[:: -1 if transposed else 1]
+        ends = Tensor.from_numpy(stream, np.linspace(0, shape[0], tensor.groups + 1)[1:].astype(np.int32))
+        memories[name] = Grouped(_filled(stream.engine, name, Desc(shape, tensor.dtype)), ends, transposed=transposed)
+    return memories
 
 
 def _filled(engine: Engine, name: str, desc: Desc) -> Memory:

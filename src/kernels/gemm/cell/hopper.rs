@@ -48,7 +48,7 @@ struct Tiled {
 
 pub fn offer<'p>(cell: &'p Cell, candidates: &mut Candidates<'p>) -> Result<()> {
     let (target, planner) = (candidates.target(), candidates.planner());
-    let gemm = Gemm::find(std::slice::from_ref(&cell.gates))
+    let gemm = Gemm::find(std::slice::from_ref(&cell.gates), None)
         .filter(|it| it.n == cell.n && it.k.len() == 1);
     let gemm = gemm.ok_or_else(|| {
         unsupported!("its GEMM needs gates and channels along N, and one axis along K")

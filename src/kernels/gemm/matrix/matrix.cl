@@ -105,8 +105,9 @@ KERNEL gemm_matrix(PARAMETERS) {
     // vector with that byte. Without it they would end in the rounding of the allocation, to 128
     // bytes.
     __local uint4 pool[MAX(STAGES * STAGE_BYTES - DRIVER_BYTES, STAGING_BYTES) / 16];
-    const Args args = ARGUMENTS;
+    Args args = ARGUMENTS;
     const Work work = work_at(&args, first_tile());
+    if (!enter(&args, work)) return;
     acc_t acc[FRAGMENTS_M][ROW_ACC];
     main_loop(&args, work, ring_at(local_address(pool) & ~127u, STAGE_BYTES), acc);
     epilogue(&args, work, acc, (__local acc_t *)pool + warp_id() * FRAGMENT_M * STAGING_PITCH);

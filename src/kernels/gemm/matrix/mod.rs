@@ -34,6 +34,7 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
         "with run-time dims, it is compiled only where no faster kernel applies"
     );
     let gemm = operands::prepared(&mut planner, gemm)?;
+    gemm.check_segments_start_rows()?;
     let stride = |axes: &[Axis]| space::stride(&gemm.stores[0].element, axes[axes.len() - 1]);
     let gemm = Rc::new(if stride(&gemm.m) < stride(&gemm.n) { gemm.transposed() } else { gemm });
     let mma = Mma::new(target, Tier::Mma, [&gemm.a, &gemm.b].map(data_type))?;
@@ -43,7 +44,8 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     let straddling = [&gemm.a, &gemm.b].map(lines_per_row).iter().sum::<f64>() - 2.0;
     let slowdown = (1.0 + 0.1 * straddling) * if gemm.k.len() > 1 { 1.5 } else { 1.0 };
     for tile in Tile::all(&gemm) {
-        for splits in split_k::counts(&gemm, tile.schedule(&gemm, 1).k_tiles, tile.m <= 64) {
+        for splits in split_k::counts(&gemm, tile.schedule(&gemm, 1).likely().k_tiles, tile.m <= 64)
+        {
             let tiled =
                 Tiled { gemm: gemm.clone(), mma, tile, schedule: tile.schedule(&gemm, splits) };
             let computing = tile.cycles(&alike, splits, mma.unit, target.device);
@@ -74,6 +76,7 @@ impl Tiled {
 
     fn launch(&self, planner: &mut Planner, gemm: &Gemm) -> Result<()> {
         let (mut source, Self { mma, tile, schedule, .. }) = (planner.source(), self);
+        let gemm = &gemm.entered(planner, &mut source, schedule)?;
         let operands = [&gemm.a, &gemm.b];
         let k_major = operands.map(|operand| is_k_major(operand, gemm));
         mma.declare(&mut source, tile.stages);

@@ -61,14 +61,15 @@ impl Tile {
 
     pub fn schedule(self, gemm: &Gemm, splits: i64) -> Schedule {
         let [m, n, k] = lines(gemm).map(Line::length);
-        gemm.schedule([ceil_div(m, self.m), ceil_div(n, self.n), ceil_div(k, self.k(gemm))], splits)
+        let counts = [ceil_div(m, self.m), ceil_div(n, self.n), ceil_div(k, self.k(gemm))];
+        gemm.schedule_of([self.m, self.n, self.k(gemm)], counts, splits)
     }
 
     /// A compute unit is as slow as the work of all its tiles, or as the waits of those that follow
     /// one another. Work-groups that it holds at once fill each other's waits.
     pub fn cycles(self, gemm: &Gemm, splits: i64, unit: &MatrixUnit, device: &Device) -> Cycles {
         let (schedule, latency) =
-            (self.schedule(gemm, splits), device.architecture().load_latency_cycles);
+            (self.schedule(gemm, splits).likely(), device.architecture().load_latency_cycles);
         let stage_bytes = (self.m + self.n) * self.k_bytes;
         let read_bytes = self.warps() * (self.warp_m + self.warp_n) * self.k_bytes;
         let multiplying = (self.m * self.n * self.k_bytes / 2) as f64 / unit.multiply_adds;

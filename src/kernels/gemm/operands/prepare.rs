@@ -36,7 +36,7 @@ pub fn prepared_as(planner: &mut Planner, gemm: &Gemm, types: [DataType; 2]) -> 
         }
     }
     let mut gemm = gemm.simplified();
-    if gemm.is_open() {
+    if gemm.is_open() || gemm.segments.is_some() {
         align_sides(planner, &mut gemm, types)?;
     }
     let operands = [(&gemm.a, &gemm.m, types[0]), (&gemm.b, &gemm.n, types[1])];

@@ -12,6 +12,7 @@ const MIN_K: i64 = 256;
 
 /// The GEMM with its large matrix as B. It declines if there is none.
 pub fn oriented(gemm: &Gemm) -> Result<Gemm> {
+    decline_unless!(gemm.segments.is_none(), "the matmul is grouped");
     let gemm = gemm.simplified();
     let is_tall = Axis::volume(&gemm.m) > Axis::volume(&gemm.n) && !gemm.is_open();
     let gemm = if is_tall { gemm.transposed() } else { gemm };

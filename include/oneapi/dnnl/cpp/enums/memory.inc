@@ -36,6 +36,7 @@ enum class sparse_encoding {
     csr = dnnl_csr,
     packed = dnnl_packed,
     coo = dnnl_coo,
+    grouped = dnnl_grouped,
 };
 
 /// The values of `dnnl_format_tag_t`.
