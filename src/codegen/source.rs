@@ -111,12 +111,10 @@ impl<'a> Source<'a> {
         self.fields.push((format!("index_t {name}"), vec![scalar]));
     }
 
-    /// An axis whose value the kernel puts in `args->name`, where every function finds it.
-    pub fn variable(&mut self, name: &str, extent: i64) -> Axis {
-        let axis = Axis::new(extent);
+    /// Has every function find `axis` in `args->name`, where the kernel puts its value.
+    pub fn variable(&mut self, name: &str, axis: Axis) {
         self.number(name, 0);
         self.variables.insert(axis, format!("args->{name}"));
-        axis
     }
 
     /// Passes `value` with the launch, as the `Divisor` `args->name`.

@@ -87,5 +87,5 @@ pub fn lower(lowering: &mut Lowering) -> Result<()> {
     let sum = dot(lowering, src, weights, &[k])?;
     lowering.group = Some(group);
     let stores = lowering.result(biased(lowering, sum, arg::BIAS, &indices(&[group, n])), &at)?;
-    lowering.run_in_segments(stores, Segments { group, along, total, ends })
+    lowering.run_in_segments(stores, Segments::new(group, along, total, ends))
 }

@@ -3,7 +3,7 @@
 
 use dnnl::abi::dnnl_format_tag_t;
 use dnnl::desc::{BLOB_BYTES, BLOB_HEADER_BYTES, DataType, Dims, Encoding, Layout, MemoryDesc};
-use dnnl::desc::{RUNTIME_DIM, Sparse};
+use dnnl::desc::{Grouping, RUNTIME_DIM, Sparse};
 use dnnl::error::Result;
 
 use crate::draw::Draw;
@@ -32,6 +32,10 @@ fn any_desc(draw: &mut Draw) -> Result<MemoryDesc> {
         2 => MemoryDesc::host_scalar(data_type),
         3 => MemoryDesc::with_default_strides(&dims, data_type),
         4 => MemoryDesc::with_layout(&dims, data_type, &draw.layout(dims.len(), blocks)),
+        5 => {
+            let grouping = Grouping { variable_dim: draw.rng.usize(0..3), groups: draw.extent() };
+            MemoryDesc::grouped(&dims[..dims.len().min(2)], data_type, grouping)
+        }
         _ => draw.desc(&dims, data_type),
     }
 }

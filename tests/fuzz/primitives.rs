@@ -2,7 +2,7 @@
 
 use dnnl::desc::DataType::{self, *};
 use dnnl::desc::{ArgId, BinaryAlgorithm, Dims, EltwiseAlgorithm, Encoding, MemoryDesc};
-use dnnl::desc::{Sparse, arg};
+use dnnl::desc::{Grouping, Sparse, arg};
 use dnnl::error::Result;
 use dnnl::ops::Propagation::{self, *};
 use dnnl::ops::normalization::Normalization;
@@ -16,6 +16,7 @@ pub fn case(draw: &mut Draw, take: crate::Taker) -> bool {
         matmul,
         matmul,
         matmul,
+        grouped_matmul,
         convolution,
         convolution,
         convolution,
@@ -82,6 +83,22 @@ fn matmul(draw: &mut Draw) -> Result<Problem> {
         problem.set(id, MemoryDesc::sparse(&dims, draw.data_type(), sparse)?, Usage::Input);
     }
     Ok(problem)
+}
+
+fn grouped_matmul(draw: &mut Draw) -> Result<Problem> {
+    let ([groups, m, n, k], variable_dim) =
+        ([(); 4].map(|()| draw.extent()), draw.pick(&[0, 0, 1]));
+    let [src, weights, dst] = gemm_types(draw);
+    let grouped = |dims: [i64; 2], data_type, variable_dim| {
+        MemoryDesc::grouped(&dims, data_type, Grouping { variable_dim, groups })
+    };
+    let [weights, dst] = match variable_dim {
+        0 => [draw.open_desc(&[groups, k, n], weights)?, grouped([m, n], dst, 0)?],
+        _ => [grouped([k, n], weights, 0)?, draw.open_desc(&[groups, m, n], dst)?],
+    };
+    let problem = Problem::new(ops::matmul::Matmul, Propagation::Undef);
+    let problem = problem.input(arg::SRC, grouped([m, k], src, variable_dim)?);
+    Ok(problem.input(arg::WEIGHTS, weights).output(arg::DST, dst))
 }
 
 /// A window, and the spatial extents of its kernel, its input and its output.

@@ -146,8 +146,9 @@ void draw_factors(Case &c) {
 
 void variable_m(Case &c) {
     const Type type = c.float_type();
-    add_variable_m(c, draw_shape(c), {type, type, c.pick({type, type, f32}), c.pick({no_type, type})},
-                   draw_weights_layout(c));
+    const ContractionTypes types{type, type, c.pick({type, type, f32}), c.pick({no_type, type})};
+    const Shape shape = draw_shape(c);
+    add_variable_m(c, shape, types, draw_weights_layout(c));
     draw_factors(c);
 }
 

@@ -202,7 +202,8 @@ private:
         const Desc flat = make_desc({int64_t(t.layout.ends.size())}, s32, {});
         // As where a caller's array has a leading zero.
         Guarded storage(device_, flat.md.get(), bytes, values.contents().is_usm, sizeof(int32_t));
-        unguarded_.push_back(make_grouped(device_, desc_of(t, t.dims, 0).md.get(), values, storage));
+        const Desc whole = desc_of(t, t.dims, 0);
+        unguarded_.push_back(make_grouped(device_, whole.md.get(), values, storage));
         args_.back().memory = unguarded_.back().get();
         bound_.push_back({&ends, {}, bytes, std::move(storage)});
     }

@@ -135,7 +135,8 @@ Memory make_grouped(const Device &device, Md md, const Guarded &values, const Gu
     dnnl_memory_t memory = nullptr;
     const char *name = "dnnl_ocl_interop_memory_create_v2";
     if (values.contents().is_usm)
-        require(symbol<CreateWithKind>(name)(&memory, md, device.engine, usm_kind, 2, handles), name);
+        require(symbol<CreateWithKind>(name)(&memory, md, device.engine, usm_kind, 2, handles),
+                name);
     else
         CALL(dnnl_memory_create_v2, &memory, md, device.engine, 2, handles);
     return {memory, dnnl_memory_destroy};

@@ -86,7 +86,8 @@ impl Tiled {
     fn launch(&self, planner: &mut Planner, gemm: &Gemm) -> Result<()> {
         let (mut source, target, &Self { tile, ref schedule, .. }) =
             (planner.source(), planner.target, self);
-        let gemm = &gemm.entered(planner, &mut source, schedule)?;
+        schedule.list_segments(planner, &mut source, None)?;
+        let gemm = &gemm.entered();
         let loaders = Loader::both(gemm);
         loaders::declare(&mut source, schedule, loaders.each_ref().map(|it| it.is_k_major));
         let acc = loaders::acc_type(gemm);

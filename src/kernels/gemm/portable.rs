@@ -118,7 +118,8 @@ impl Tile {
 impl Tiled<'_> {
     fn launch(&self, planner: &mut Planner, gemm: &Gemm) -> Result<()> {
         let (mut source, Self { tile, schedule, .. }) = (planner.source(), self);
-        let gemm = &gemm.entered(planner, &mut source, schedule)?;
+        schedule.list_segments(planner, &mut source, None)?;
+        let gemm = &gemm.entered();
         let has_one_form = gemm.is_open() && tile.is_smallest_open() && schedule.split.extent == 1;
         source.moves_words = !has_one_form && loaders::moves_words(gemm, planner.target);
         let (loaders, acc) = (Loader::both(gemm), loaders::acc_type(gemm));

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use crate::codegen::{Axis, Combine, Element, Expr, Kind, Op, Rewrite, Source, Store};
+use crate::codegen::{Axis, Combine, Element, Expr, Kind, Op, Rewrite, Store};
 use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::candidates::decline_unless;
 use crate::kernels::tile::scheduler::{Schedule, Segmented, Side};
-use crate::kernels::{Planner, Segments, space};
+use crate::kernels::{Segments, space};
 
 const ROW_CLASSES: [i64; 3] = [64, 256, 512];
 
@@ -123,20 +123,10 @@ impl Gemm {
         Schedule { segmented, ..self.schedule(counts, splits) }
     }
 
-    /// The GEMM that a kernel's generated functions are written from. With segments, those are listed
-    /// first, and it runs over the one that the kernel has entered.
-    pub fn entered(
-        &self,
-        planner: &mut Planner,
-        source: &mut Source,
-        schedule: &Schedule,
-    ) -> Result<Self> {
-        let Some((segments, segment)) = self.segments.zip(schedule.list_segments(planner, source)?)
-        else {
-            return Ok(self.clone());
-        };
-        let position = Axis::new(segments.along.extent);
-        Ok(self.with_axis(&[segments.along], position, segments.walk(segment, position)))
+    /// The GEMM that a kernel's generated functions are written from. With segments, it runs over
+    /// the one that the kernel has entered.
+    pub fn entered(&self) -> Self {
+        self.segments.map_or_else(|| self.clone(), |it| self.after(&mut it.entering()))
     }
 
     /// The same GEMM, with `a` and `b` exchanged.
@@ -202,26 +192,22 @@ impl Gemm {
 
     /// The GEMM with `new` in the place of the neighbours `old`, which it walks from `start` on.
     fn rewritten(&self, old: &[Axis], new: Axis, start: i64) -> Self {
-        self.with_axis(old, new, Rewrite::default().walk(old, new + start))
-    }
-
-    /// The GEMM after `rewrite`, which puts `new` in the place of the neighbours `old`.
-    fn with_axis(&self, old: &[Axis], new: Axis, mut rewrite: Rewrite) -> Self {
         let list = |axes: &[Axis]| -> Vec<Axis> {
             let kept = axes.iter().filter(|axis| !old[1..].contains(axis));
             kept.map(|&axis| if axis == old[0] { new } else { axis }).collect()
         };
+        let [batch, m, n, k] = [&self.batch, &self.m, &self.n, &self.k].map(|axes| list(axes));
+        Self { batch, m, n, k, ..self.after(&mut Rewrite::default().walk(old, new + start)) }
+    }
+
+    /// The GEMM with its expressions rewritten, and its lists of axes as they are.
+    pub fn after(&self, rewrite: &mut Rewrite) -> Self {
         Self {
             stores: rewrite.stores(&self.stores),
             acc: rewrite.expr(&self.acc),
-            acc_type: self.acc_type,
             a: rewrite.expr(&self.a),
             b: rewrite.expr(&self.b),
-            batch: list(&self.batch),
-            m: list(&self.m),
-            n: list(&self.n),
-            k: list(&self.k),
-            segments: self.segments,
+            ..self.clone()
         }
     }
 

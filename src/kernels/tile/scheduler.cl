@@ -41,24 +41,13 @@ INLINE Work whole_work_at(const Args *args, index_t tile) {
 }
 
 #if SEGMENTED
-// Generated: the first byte of the list that `segments.cl` wrote.
-INLINE __global uchar *segment_list(const Args *args);
-
-typedef struct { uint group, begin, length, first_entry; } Segment;
-
-INLINE Segment segment_at(const Args *args, index_t entry) {
-    const uint4 fields = ((__global const uint4 *)segment_list(args))[entry];
-    const Segment segment = {fields.x, fields.y, fields.z, fields.w};
-    return segment;
-}
-
 INLINE Work work_at(const Args *args, index_t tile) {
     Work work;
     Segment segment;
     if (SEGMENTED == ALONG_K) {
         work = whole_work_at(args, tile);
         segment = segment_at(args, work.batch);
-        const index_t k_tiles = divide(segment.length + args->segment_tile.value - 1, args->segment_tile);
+        const index_t k_tiles = segment_tiles(args, segment.length);
         const index_t share = divide(k_tiles + args->splits.value - 1, args->splits);
         // A kernel needs one K tile at least. Past the segment, that is all zeros.
         work.k = split_range(work.split, share, k_tiles);
@@ -67,7 +56,7 @@ INLINE Work work_at(const Args *args, index_t tile) {
         // A raster group is a few of the segment's tiles, which then share the group's weights.
         segment = segment_at(args, divide(tile, args->tiles_across));
         const index_t across = args->tiles_across.value, in_segment = tile - segment.first_entry * across;
-        const index_t tiles_along = divide(segment.length + args->segment_tile.value - 1, args->segment_tile);
+        const index_t tiles_along = segment_tiles(args, segment.length);
         const index_t top = divide(in_segment, args->segment_raster_tiles) * args->segment_raster, in_group = in_segment - top * across;
         const index_t height = max(min(args->segment_raster, tiles_along - top), (index_t)1);
         const index_t column = in_group / height, row = top + in_group - column * height;
@@ -88,16 +77,25 @@ INLINE bool enter(Args *args, Work work) {
 // How far the work's matrices go along `side`, of which the GEMM has `whole`.
 INLINE index_t length_along(Work work, const uint side, index_t whole) { return SEGMENTED == side ? work.segment_length : whole; }
 
-// Leaves the tiles that are left over out of `args->tiles`, for a persistent kernel.
-INLINE void count_tiles(Args *args) {
-    if (SEGMENTED != ALONG_K) args->tiles = segment_at(args, divide(args->tiles, args->tiles_across)).first_entry * args->tiles_across.value;
+// A persistent kernel starts with this. It lists the segments, and leaves the tiles that are left
+// over out of `args->tiles`.
+INLINE void count_tiles(Args *args, __local uint *shared) {
+    list_segments(args, shared);
+    if (SEGMENTED != ALONG_K) args->tiles = segment_at(args, args->list_entries).first_entry * args->tiles_across.value;
 }
 #else
 INLINE Work work_at(const Args *args, index_t tile) { return whole_work_at(args, tile); }
 INLINE bool enter(Args *args, Work work) { return true; }
 INLINE index_t length_along(Work work, const uint side, index_t whole) { return whole; }
-INLINE void count_tiles(Args *args) {}
+INLINE void count_tiles(Args *args, __local uint *shared) {}
 #endif
+
+// As `enter`, for a kernel that has several tiles under way.
+INLINE Args entered(const Args *args, Work work) {
+    Args own = *args;
+    enter(&own, work);
+    return own;
+}
 
 INLINE index_t first_tile(void) { return get_group_id(0); }
 

@@ -1,6 +1,6 @@
 //! The counts that `scheduler.cl` deals tiles by.
 
-use super::segments::{Segment, Segments};
+use super::segments::Segments;
 use crate::codegen::{Axis, Source};
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -68,27 +68,28 @@ impl Schedule {
         ceil_div(self.k_tiles, self.split.extent)
     }
 
-    /// With segments, launches the kernel that lists them, and gives `source` the list.
+    /// With segments, gives `source` their list. It must come before [`Schedule::declare`]. The
+    /// work-groups of a `persistent` kernel make their own; any other gets a launch ahead of it.
     pub fn list_segments(
         &self,
         planner: &mut Planner,
         source: &mut Source,
-    ) -> Result<Option<Segment>> {
-        let Some(Segmented { segments, side, tile }) = self.segmented else { return Ok(None) };
-        let list = segments.list(planner, (side != Side::K).then_some(tile))?;
-        source.pointer("segment_list", list.slot);
+        persistent: Option<i64>,
+    ) -> Result<()> {
+        let Some(Segmented { segments, side, tile }) = self.segmented else { return Ok(()) };
+        let size = (side != Side::K).then_some(tile);
+        let lists = match persistent {
+            Some(groups) => segments.lists(planner, size, groups)?,
+            None => segments.list(planner, size)?,
+        };
+        segments.declare(source, &lists, tile, size.is_some());
+        source.variable("segment_begin", segments.begin);
+        source.variable("segment_length", segments.length);
         source.number("segment_raster", SEGMENT_RASTER);
-        for (name, value) in [
-            ("segment_tile", tile),
-            ("splits", self.split.extent),
-            ("tiles_across", self.tiles_across(side)),
-            ("segment_raster_tiles", SEGMENT_RASTER * self.tiles_across(side)),
-        ] {
-            source.divisor(name, value);
-        }
-        let [begin, length] = ["segment_begin", "segment_length"]
-            .map(|name| source.variable(name, segments.total + 1));
-        Ok(Some(Segment { begin, length }))
+        source.divisor("splits", self.split.extent);
+        source.divisor("tiles_across", self.tiles_across(side));
+        source.divisor("segment_raster_tiles", SEGMENT_RASTER * self.tiles_across(side));
+        Ok(())
     }
 
     /// How a candidate's name tells its splits.

@@ -1,11 +1,14 @@
 //! The parts into which a grouped GEMM's offsets divide one of its axes. See `segments.cl`.
 
-use crate::codegen::{Axis, Bound, Expr, Index, Launch, Rewrite, View};
+use crate::codegen::{Axis, Bound, Expr, Index, Launch, Rewrite, Source, View};
 use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::space::ceil_div;
 use crate::plan::Slot;
+
+/// The work-items that make a list.
+const LISTERS: i64 = 64;
 
 /// Expressions run over both axes, but only the points where `along` is in the segment of `group`
 /// count. So tensors are indexed as if each group had all of `along`.
@@ -16,17 +19,18 @@ pub struct Segments {
     /// No segment goes past this.
     pub total: i64,
     /// An s32 for each group, which only the device reads.
-    pub ends: Slot,
-}
-
-/// The segment that a kernel is working in.
-#[derive(Clone, Copy)]
-pub struct Segment {
-    pub begin: Axis,
-    pub length: Axis,
+    ends: Slot,
+    /// Of the segment that a kernel has entered.
+    pub(super) begin: Axis,
+    pub(super) length: Axis,
 }
 
 impl Segments {
+    pub fn new(group: Axis, along: Axis, total: i64, ends: Slot) -> Self {
+        let [begin, length] = [total + 1; 2].map(Axis::new);
+        Self { group, along, total, ends, begin, length }
+    }
+
     /// The most groups that are not empty.
     pub fn busy_groups(&self) -> i64 {
         self.group.extent.min(self.total)
@@ -53,39 +57,50 @@ impl Segments {
         }
     }
 
-    /// Launches the kernel that lists them: once for each tile of `size`, or else once each. The list
-    /// has a row of group, begin, length and the group's first row, and ends with an empty one.
-    pub fn list(&self, planner: &mut Planner, size: Option<i64>) -> Result<View> {
-        let (groups, group_size) = (self.group.extent, planner.group_size(128));
-        let entries = size.map_or(groups, |size| self.max_tiles(size));
-        let list = planner.scratch(DataType::S32, &[entries + 1, 4])?;
-        let mut source = planner.source();
+    /// Has `along` count from the begin of the entered segment. What is past its end is outside.
+    pub fn entering(&self) -> Rewrite {
+        let &Self { along, begin, length, total, .. } = self;
+        let left = Bound::new(length - along - 1, total);
+        Rewrite::default().walk(&[along], begin + along).guard(&[along], left)
+    }
+
+    /// Scratch for `count` lists, with an entry for each tile of `size`, or else for each segment.
+    pub fn lists(&self, planner: &mut Planner, size: Option<i64>, count: i64) -> Result<View> {
+        let entries = size.map_or(self.group.extent, |size| self.max_tiles(size));
+        planner.scratch(DataType::S32, &[count, entries + 1, 4])
+    }
+
+    /// Gives a kernel `segments.cl`, for `lists` of tiles of `size`, or else of whole segments.
+    pub fn declare(&self, source: &mut Source, lists: &View, size: i64, lists_tiles: bool) {
+        let listers = LISTERS.min(1 << source.target.device.max_group_size.ilog2());
+        source.include(include_str!("segments.cl"));
         source.pointer("segment_ends", self.ends);
-        source.pointer("segment_list", list.slot);
-        source.define("IS_DIVIDED", u8::from(size.is_some()));
-        source.divisor("tile", size.unwrap_or(1));
-        source.reach(self.total + size.unwrap_or(0));
+        source.pointer("segment_lists", lists.slot);
+        source.constants([("LISTS_TILES", lists_tiles.into()), ("LISTERS", listers)]);
+        source.divisor("segment_tile", size);
+        source.reach(self.total + size);
         for (name, value) in [
-            ("groups", groups),
-            ("total", self.total),
-            ("entries", entries),
-            ("run", ceil_div(groups, group_size)),
+            ("segment_count", self.group.extent),
+            ("segments_total", self.total),
+            ("list_entries", lists.dims[1] - 1),
+            ("list_pitch", if lists.dims[0] > 1 { lists.dims[1] } else { 0 }),
+            ("list_run", ceil_div(self.group.extent, listers)),
         ] {
             source.number(name, value);
         }
-        let text = include_str!("segments.cl");
-        planner.launch(source, Launch { entry: "list_segments", text, groups: 1, group_size })?;
+    }
+
+    /// Makes one list, in a launch of its own.
+    pub fn list(&self, planner: &mut Planner, size: Option<i64>) -> Result<View> {
+        let (list, mut source) = (self.lists(planner, size, 1)?, planner.source());
+        self.declare(&mut source, &list, size.unwrap_or(1), size.is_some());
+        let (text, group_size) = (include_str!("segments_launch.cl"), planner.group_size(LISTERS));
+        planner.launch(source, Launch { entry: "segments", text, groups: 1, group_size })?;
         Ok(list)
     }
 
-    /// The group, the begin and the length in the row `entry` of a list.
+    /// The group, the begin and the length that `list` has at `entry`.
     pub fn entry(list: &View, entry: Axis) -> [Expr; 3] {
-        [0, 1, 2].map(|field| list.at([Index::from(entry), field.into()]).load())
-    }
-
-    /// Has `position` count from the begin of `segment`. What is past its end is outside.
-    pub fn walk(&self, Segment { begin, length }: Segment, position: Axis) -> Rewrite {
-        let left = Bound::new(length - position - 1, self.total);
-        Rewrite::default().walk(&[self.along], begin + position).guard(&[self.along], left)
+        [0, 1, 2].map(|field| list.at([0.into(), Index::from(entry), field.into()]).load())
     }
 }

@@ -76,7 +76,8 @@ impl Tiled {
 
     fn launch(&self, planner: &mut Planner, gemm: &Gemm) -> Result<()> {
         let (mut source, Self { mma, tile, schedule, .. }) = (planner.source(), self);
-        let gemm = &gemm.entered(planner, &mut source, schedule)?;
+        schedule.list_segments(planner, &mut source, None)?;
+        let gemm = &gemm.entered();
         let operands = [&gemm.a, &gemm.b];
         let k_major = operands.map(|operand| is_k_major(operand, gemm));
         mma.declare(&mut source, tile.stages);
