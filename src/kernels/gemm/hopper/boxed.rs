@@ -51,20 +51,22 @@ impl Boxed {
         let dequantizer = Dequantizer::new(gemm, recipe, k.volume());
         let cut: Vec<Axis> =
             k.spanned().filter(|(axis, size)| axis.extent % size != 0).map(|pair| pair.0).collect();
-        let map = |operand: &Expr, [side, k]: [&Blocks; 2], slide: Option<Slide>, is_converted: bool| {
-            let (inner, outer) = if is_k_major(operand, gemm) { (k, side) } else { (side, k) };
-            let mut spanned: Vec<_> = inner.spanned().chain(outer.spanned()).collect();
-            if let Some(slide) = slide {
-                *spanned.last_mut()? = (slide.line, slide.lines());
-            }
-            let is_swizzle_row = inner.volume() * operands::data_type(operand).bits() == ROW_BITS;
-            TensorMap::new(
-                stored(operand).filter(|_| is_swizzle_row || is_converted)?,
-                &spanned,
-                &cut,
-                slide.map(|it| it.tap),
-            )
-        };
+        let map =
+            |operand: &Expr, [side, k]: [&Blocks; 2], slide: Option<Slide>, is_converted: bool| {
+                let (inner, outer) = if is_k_major(operand, gemm) { (k, side) } else { (side, k) };
+                let mut spanned: Vec<_> = inner.spanned().chain(outer.spanned()).collect();
+                if let Some(slide) = slide {
+                    *spanned.last_mut()? = (slide.line, slide.lines());
+                }
+                let is_swizzle_row =
+                    inner.volume() * operands::data_type(operand).bits() == ROW_BITS;
+                TensorMap::new(
+                    stored(operand).filter(|_| is_swizzle_row || is_converted)?,
+                    &spanned,
+                    &cut,
+                    slide.map(|it| it.tap),
+                )
+            };
         // Only 16-bit values can be MN-major on their way from local memory to wgmma.
         let is_read_as_it_lies = |it| is_k_major(it, gemm) || operands::data_type(it).bits() == 16;
         let a = match transposes_a(gemm) {
@@ -158,7 +160,9 @@ impl Boxed {
     /// The instructions of a tap, each of 32 bytes of K. Those past a short K are left out.
     pub fn slices(&self) -> i64 {
         match self.k.spanned().collect::<Vec<_>>()[..] {
-            [(axis, size)] if self.dequantizer.recipe.is_none() => ceil_div(4 * axis.extent, size).min(4),
+            [(axis, size)] if self.dequantizer.recipe.is_none() => {
+                ceil_div(4 * axis.extent, size).min(4)
+            }
             _ => 4,
         }
     }

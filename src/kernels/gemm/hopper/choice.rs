@@ -10,12 +10,12 @@ use super::tile::{BLOCK_WIDTHS, Tile};
 use super::{cost, emit};
 use crate::codegen::{Axis, View};
 use crate::error::Result;
-use crate::kernels::{Planner, space};
 use crate::kernels::candidates::Candidate;
 use crate::kernels::cost::Cycles;
 use crate::kernels::gemm::traffic::Traffic;
 use crate::kernels::gemm::{Gemm, operands, split_k};
 use crate::kernels::tile::nvidia::wgmma::BLOCK;
+use crate::kernels::{Planner, space};
 use crate::plan::Slot;
 
 /// K is not split into more tiles than fill this many waves.

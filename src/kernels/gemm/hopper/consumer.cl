@@ -4,7 +4,7 @@
 // takes them.
 enum { LONE_K_TILES = MIN(STAGES - 1, 3) };
 // Of a converted A, this many slices are in flight while as many more are converted.
-enum { STEP_SLICES = TAPS > 1 && OWN_BLOCKS == 1 && !PROMOTES ? 4 : 2 };
+enum { STEP_SLICES = 2 };
 
 INLINE ulong slice_of(const uint operand, local_t tile, uint offset, const uint slice) {
     return is_k_major(operand) ? k_major_slice(tile, offset, slice) : mn_major_slice(tile, offset, slice, BLOCK_BYTES);

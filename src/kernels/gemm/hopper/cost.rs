@@ -47,12 +47,7 @@ impl<'a> Model<'a> {
             }
             false => Traffic::of(gemm),
         };
-        Self {
-            device,
-            traffic,
-            is_src_b,
-            lines_per_row: [&gemm.a, &gemm.b].map(lines_per_row),
-        }
+        Self { device, traffic, is_src_b, lines_per_row: [&gemm.a, &gemm.b].map(lines_per_row) }
     }
 
     /// The tiles that the cost counts: those of M's whole class.
@@ -120,13 +115,16 @@ impl<'a> Model<'a> {
 fn k_tile_cycles(boxed: &Boxed, tile: Tile, loading: f64) -> f64 {
     let columns = tile.columns() as f64;
     // A narrow wgmma is bound by its reads of local memory.
-    let slice =
-        (columns / 2.0).max(if boxed.has_a_in_registers() { 16.0 } else { 22.0 } + columns / 4.0);
+    let slice = (columns / 2.0).max(match boxed.has_a_in_registers() {
+        true if boxed.dequantizer.converts => 32.0,
+        true => 16.0 + columns / 4.0,
+        false => 22.0 + columns / 4.0,
+    });
     let adding = if boxed.promotes() { 1.08 } else { 1.0 };
     let uneven = if tile.columns() % BLOCK == 0 { 1.0 } else { 1.015 };
     let blocks = (tile.blocks_m() * boxed.taps.extent) as f64;
     let multiplying = blocks * boxed.slices() as f64 * slice * adding * uneven;
-    let multiplying = overlapped(multiplying, dequantizing_cycles(boxed, tile), 0.3);
+    let multiplying = multiplying + dequantizing_cycles(boxed, tile);
     let waiting = TMA_LATENCY / (tile.stages(boxed) - 1) as f64;
     let alone = if tile.consumers == 1 { 5.0 } else { 0.0 };
     multiplying.max(loading).max(waiting).max(MIN_K_TILE_CYCLES)
@@ -136,22 +134,23 @@ fn k_tile_cycles(boxed: &Boxed, tile: Tile, loading: f64) -> f64 {
         + 23.0 * blocks
 }
 
-/// Each of a compute unit's four schedulers has one warp of each consumer.
+/// The tensor cores hide little of a consumer's other instructions, however those are ordered.
 fn dequantizing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
     let dequantizer = &boxed.dequantizer;
     if dequantizer.recipe.is_none() {
         return 0.0;
     }
-    let (tables, groups) = (tile.tables(boxed), (boxed.k.volume() / dequantizer.group_k) as f64);
+    let (tables, groups) = (tile.tables(boxed), dequantizer.k_tile_groups as f64);
     let operations = dequantizer.operations(operands::is_k_major(&boxed.gemm.a, &boxed.gemm));
     let converting = (4 * boxed.slices() * boxed.taps.extent) as f64 * operations;
-    let is_integer = boxed.mma.instruction.operands[0].is_integer();
-    let each_sum = tables.has_factors.into_iter().chain([is_integer]).filter(|&it| it).count();
-    let promoting = groups * (40.0 + (each_sum as i64 * tile.columns() / 2) as f64);
+    let [of_rows, of_columns] = tables.has_factors.map(f64::from);
+    let is_integer = f64::from(boxed.mma.instruction.operands[0].is_integer());
+    // A column's factor is read from local memory for every two sums.
+    let each_sum = of_rows + 2.2 * of_columns + is_integer;
+    let promoting = groups * (40.0 + each_sum * tile.columns() as f64 / 2.0);
     let block = converting + if dequantizer.scales_sums() { promoting } else { 0.0 };
-    // A lone warp cannot hide the latency of its instructions.
-    let stalls = 1.0 + 0.8 / tile.consumers as f64;
-    stalls * tile.consumers as f64 * (tile.own_blocks as f64 * block + 16.0 * tables.loads)
+    let cycles_each = [1.7, 1.45, 1.7][tile.consumers as usize - 1];
+    cycles_each * (tile.own_blocks as f64 * block + 80.0 * tables.runs)
 }
 
 /// A residual's last subtile holds up the ring until its consumer has finished the others. The

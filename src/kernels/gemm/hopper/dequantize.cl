@@ -15,7 +15,7 @@ enum {
 
 // The entries that a work-item has fetched, and the set that was last written.
 typedef struct {
-    EntryBits rows[(ROW_ENTRIES + WARPGROUP - 1) / WARPGROUP], columns[(COLUMN_ENTRIES + WARPGROUP - 1) / WARPGROUP];
+    RunBits rows[ROW_ENTRIES / A_RUN_LENGTH / WARPGROUP + 1], columns[COLUMN_ENTRIES / B_RUN_LENGTH / WARPGROUP + 1];
     uint set;
 } Tables;
 
@@ -24,8 +24,7 @@ typedef struct { __local const uint *rows, *columns; } Entries;
 
 // For the PERIOD K tiles from the work's `k_tile` on.
 INLINE void move_tables(const Args *args, const Consumer *consumer, Tables *tables, Work work, uint k_tile, const bool writes) {
-    const Table rows = {PERIOD * K_TILE_GROUPS, OWN_ROWS, A_ENTRY_WORDS, WARPGROUP, A_ENTRIES_ALONG_K};
-    const Table columns = {PERIOD * K_TILE_GROUPS, TILE_N, B_ENTRY_WORDS, WARPGROUP, B_ENTRIES_ALONG_K};
+    const Table rows = {PERIOD * K_TILE_GROUPS, OWN_ROWS, WARPGROUP}, columns = {PERIOD * K_TILE_GROUPS, TILE_N, WARPGROUP};
     const index_t group = (work.k.begin + k_tile) * K_TILE_GROUPS, own = own_block(consumer, work, 0) / OWN_BLOCKS;
     const Origin first_row = {work.batch, group, own * OWN_ROWS, work.n}, first_column = {work.batch, group, work.n * TILE_N, own};
     __local uint *const set = consumer->tables + tables->set * SET_WORDS;

@@ -5,12 +5,10 @@ use crate::codegen::{Axis, Expr, Rewrite, Source, gcd};
 use crate::desc::DataType::{self, *};
 use crate::kernels::gemm::Gemm;
 use crate::kernels::gemm::operands::{Quantized, is_k_major};
-use crate::kernels::gemm::quantized::tables::{self, Entries};
+use crate::kernels::gemm::quantized::tables::{Entries, RUN_LENGTH};
 use crate::kernels::space;
 use crate::kernels::tile::nvidia::wgmma::WARPGROUP;
 
-/// What a work-item fetches of one table at a time, unless a K tile has more.
-const OWN_ENTRIES: i64 = 4;
 const MAX_PERIOD: i64 = 8;
 
 #[derive(Clone, Default)]
@@ -29,7 +27,7 @@ pub struct Dequantizer {
     factors: [Option<Expr>; 2],
     /// The length of a group within a K tile.
     pub group_k: i64,
-    k_tile_groups: i64,
+    pub k_tile_groups: i64,
     stored_type: DataType,
 }
 
@@ -42,8 +40,8 @@ pub struct Tables {
     pub period: i64,
     /// Of both sets.
     pub bytes: i64,
-    /// The loads of one work-item, for each K tile.
-    pub loads: f64,
+    /// The runs of one work-item, for each K tile.
+    pub runs: f64,
 }
 
 impl Dequantizer {
@@ -123,12 +121,13 @@ impl Dequantizer {
         let sizes = [(&entries[0], rows), (&entries[1], columns)].map(|(words, places)| {
             (words.len() as i64, if words.is_empty() { 0 } else { self.k_tile_groups * places })
         });
+        // A work-item has one run of each table, unless a single K tile has more.
         let most = sizes[0].1.max(sizes[1].1).max(1);
-        let period = 1 << (OWN_ENTRIES * WARPGROUP / most).clamp(1, MAX_PERIOD).ilog2();
+        let period = 1 << (RUN_LENGTH * WARPGROUP / most).clamp(1, MAX_PERIOD).ilog2();
         let bytes = sizes.iter().map(|(words, count)| 2 * 4 * period * words * count).sum();
-        let own: i64 = sizes.iter().map(|size| space::ceil_div(period * size.1, WARPGROUP)).sum();
-        let loads = (own * tables::entry_loads(&entries)) as f64 / period as f64;
-        Tables { entries, has_factors, period, bytes, loads }
+        let own = sizes.map(|size| space::ceil_div(period * size.1, RUN_LENGTH * WARPGROUP));
+        let runs = (own[0] + own[1]) as f64 / period as f64;
+        Tables { entries, has_factors, period, bytes, runs }
     }
 
     /// The zero point and the scale, as the conversion takes them.

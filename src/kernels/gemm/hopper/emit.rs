@@ -122,10 +122,12 @@ fn define_dequantizer(source: &mut Source, boxed: &Boxed, tile: Tile, schedule: 
     source.typedef("total_t", loaders::acc_type(gemm));
     convert::declare(source, [&gemm.a, &gemm.b].map(data_type));
     dequantizer.define(source, &tables);
+    let k_tile_groups = dequantizer.k_tile_groups;
     let walk = tables::Walk {
         batch: schedule.batch,
         group_k: dequantizer.group_k,
-        groups: (schedule.k_tiles + tables.period) * boxed.k.volume() / dequantizer.group_k,
+        groups: (schedule.k_tiles + tables.period) * k_tile_groups,
+        group_step: k_tile_groups * if schedule.split.extent > 1 { 1 } else { tables.period },
         // A spare tile keeps the guards, so that row counts share a kernel.
         tiles: [
             (tile.own_blocks * BLOCK, (schedule.tiles_m + 1) * tile.consumers),

@@ -30,12 +30,7 @@ pub struct Epilogue {
 }
 
 impl Epilogue {
-    pub fn new(
-        planner: &Planner,
-        gemm: &Gemm,
-        [m, n]: [&Blocks; 2],
-        transposes_a: bool,
-    ) -> Self {
+    pub fn new(planner: &Planner, gemm: &Gemm, [m, n]: [&Blocks; 2], transposes_a: bool) -> Self {
         let dst = &gemm.stores[0].element;
         let dst_bits = dst.data_type.bits();
         let subtile_n = (1 << n.volume().ilog2()).min(if dst_bits == 32 { 32 } else { 64 });

@@ -30,7 +30,8 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
         return Ok(());
     }
     let mut planner = candidates.planner();
-    let unpacked = m_major_tf32(&planner, gemm).map_or(Vec::new(), |it| Choice::all(&planner, &it, None));
+    let unpacked =
+        m_major_tf32(&planner, gemm).map_or(Vec::new(), |it| Choice::all(&planner, &it, None));
     let has_unpacked = !unpacked.is_empty();
     unpacked.into_iter().for_each(|choice| candidates.offer(&planner, choice.cycles, choice));
 

@@ -67,8 +67,8 @@ impl Tile {
         let waits_ahead = self.is_pingpong && epilogue.residual.is_some();
         // While one consumer waits for its K tile, another must be multiplying.
         let is_shared = self.blocks_m() > self.own_blocks;
-        let holds_residual = epilogue.residual.is_none()
-            || self.stage_rows(boxed) >= self.blocks_m() * BLOCK;
+        let holds_residual =
+            epilogue.residual.is_none() || self.stage_rows(boxed) >= self.blocks_m() * BLOCK;
         self.spare_registers(boxed) >= 0
             && holds_residual
             && !(self.is_pingpong && boxed.dequantizer.recipe.is_some())
@@ -134,8 +134,7 @@ impl Tile {
         ];
         let schedule = boxed.gemm.schedule(counts, splits);
         // Short rows of tiles are walked whole, so that A comes and dst goes in memory's order.
-        let has_larger_a =
-            self.blocks_m() * boxed.box_rows() >= self.columns() * boxed.taps.extent;
+        let has_larger_a = self.blocks_m() * boxed.box_rows() >= self.columns() * boxed.taps.extent;
         match schedule.tiles_n {
             1..=2 => Schedule { raster_m: 1, ..schedule },
             3..=4 if has_larger_a => Schedule { raster_m: 1, ..schedule },

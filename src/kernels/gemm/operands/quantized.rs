@@ -58,7 +58,9 @@ impl Quantized {
     fn centred_digits(&self) -> Option<u32> {
         match self.centred_range() {
             Some([low, high]) => Some((high.max(-low) as u64).next_power_of_two().ilog2()),
-            None => (self.is_narrow() && self.zero_point.is_none()).then(|| self.data_type().digits()),
+            None => {
+                (self.is_narrow() && self.zero_point.is_none()).then(|| self.data_type().digits())
+            }
         }
     }
 

@@ -1,10 +1,14 @@
 //! Writes the functions that fill the tables of `tables.cl`.
 
-use crate::codegen::{Axis, Element, Expr, Rewrite, Source};
+use crate::codegen::{Axis, Element, Expr, Formula, Rewrite, Source};
 use crate::desc::DataType;
+use crate::device::Target;
 use crate::kernels::gemm::Gemm;
 use crate::kernels::gemm::loaders::OPERANDS;
 use crate::kernels::space;
+
+/// The entries that a work-item moves at once, where a table's shape allows.
+pub const RUN_LENGTH: i64 = 4;
 
 /// The words of an entry of A's table, and of B's.
 pub type Entries = [Vec<Expr>; 2];
@@ -15,77 +19,162 @@ pub struct Walk {
     /// The length of a group, and how many there may be.
     pub group_k: i64,
     pub groups: i64,
+    /// Every table starts and ends on a multiple of this many groups.
+    pub group_step: i64,
     /// Along M and along N: the size of a tile, and how many there may be.
     pub tiles: [(i64, i64); 2],
+}
+
+/// One load of a run, and the fields of the run's entries that it gives.
+struct Fetch {
+    element: Element,
+    /// What it loads at once, if that is not one element.
+    bytes: Option<i64>,
+    fields: Vec<Element>,
+}
+
+impl Fetch {
+    fn words(&self) -> i64 {
+        space::ceil_div(self.bytes.unwrap_or(1), 4)
+    }
 }
 
 fn loads(words: &[Expr]) -> Vec<Element> {
     space::loads(&Expr::nodes(words))
 }
 
-/// The loads that an entry takes, at most.
-pub fn entry_loads(entries: &Entries) -> i64 {
-    entries.iter().map(|words| loads(words).len() as i64).fold(1, i64::max)
-}
-
 pub fn declare(source: &mut Source, gemm: &Gemm, entries: &Entries, walk: &Walk) {
     source.include(include_str!("tables.cl"));
-    source.define("ENTRY_LOADS", entry_loads(entries));
+    let mut run_words = 1;
     for (side, name) in ["A", "B"].into_iter().enumerate() {
         let size = |load: &Element| load.tensor.dims.iter().product::<i64>();
-        let is_along_k = loads(&entries[side]).into_iter().max_by_key(size).is_some_and(|load| {
+        let lies_along_k = loads(&entries[side]).into_iter().max_by_key(size).is_some_and(|load| {
             load.offset.terms().iter().any(|term| term.1 == 1 && term.0.mentions(gemm.k[0]))
         });
+        let is_along_k = lies_along_k && walk.group_step % RUN_LENGTH == 0;
+        let has_runs = is_along_k || !lies_along_k && walk.tiles[side].0 % RUN_LENGTH == 0;
+        let run = Axis::new(if has_runs { RUN_LENGTH } else { 1 });
         source.define(&format!("{name}_ENTRY_WORDS"), entries[side].len());
-        source.define(&format!("{name}_ENTRIES_ALONG_K"), u8::from(is_along_k));
+        source.define(&format!("{name}_RUN_LENGTH"), run.extent);
+        source.define(&format!("{name}_RUNS_ALONG_K"), u8::from(lies_along_k));
         if !entries[side].is_empty() {
-            define(source, gemm, side, &entries[side], walk);
+            let table = Table { gemm, walk, side, run, is_along_k };
+            run_words = run_words.max(table.define(source, &entries[side]));
         }
     }
+    source.define("RUN_WORDS", run_words);
 }
 
-/// `fetch_entry` and `write_entry`.
-fn define(source: &mut Source, gemm: &Gemm, side: usize, words: &[Expr], walk: &Walk) {
-    let (sides, [(size, tiles), (size_across, tiles_across)]) =
-        ([&gemm.m, &gemm.n], [walk.tiles[side], walk.tiles[1 - side]]);
-    let [group, place, across] = [walk.groups, size * tiles, tiles_across].map(Axis::new);
-    let rewrite = Rewrite::default().walk(&gemm.batch, walk.batch);
-    let mut rewrite = rewrite.walk(&gemm.k, group * walk.group_k);
-    for (axes, position) in [(sides[side], place * 1), (sides[1 - side], across * size_across)] {
-        // A vector has no axis on its side.
-        if !axes.is_empty() {
-            rewrite = rewrite.walk(axes, position);
-        }
-    }
-    let words = Vec::from_iter(words.iter().map(|word| rewrite.expr(word)));
-    let loads = loads(&words);
-    let axes = [("batch", walk.batch), ("group", group), ("place", place), ("across", across)];
-    let function = source.function("void fetch_entry").case("operand", OPERANDS[side]).axes(&axes);
-    function.parameters("uint *bits").body(|formula| {
-        for (number, load) in loads.iter().enumerate() {
-            formula.fetch(&whole_bytes(load), &format!("(bits + {number})"));
-        }
-    });
-    let function = source.function("void write_entry").case("operand", OPERANDS[side]).axes(&axes);
-    function.parameters("uint *bits, __local uint *entry, const uint pitch").body(|formula| {
-        for (number, load) in loads.iter().enumerate() {
-            if load.data_type.bits() == 4 {
-                let offset = formula.index(&load.offset);
-                formula.line(format!("bits[{number}] >>= {offset} % 2 * 4;"));
+struct Table<'a> {
+    gemm: &'a Gemm,
+    walk: &'a Walk,
+    side: usize,
+    /// Counts the entries of a run.
+    run: Axis,
+    is_along_k: bool,
+}
+
+impl Table<'_> {
+    /// `fetch_run` and `write_run`. Gives the words that a run's bits take.
+    fn define(&self, source: &mut Source, words: &[Expr]) -> i64 {
+        let &Self { gemm, walk, side, run, is_along_k } = self;
+        let [(size, tiles), (size_across, tiles_across)] = [walk.tiles[side], walk.tiles[1 - side]];
+        let runs = |count: i64, has_runs: bool| match has_runs {
+            true => {
+                let axis = Axis::new(space::ceil_div(count, run.extent));
+                (axis, axis * run.extent + run)
             }
-            formula.bind_fetched(load, format!("(bits + {number})"));
+            false => {
+                let axis = Axis::new(count);
+                (axis, axis.into())
+            }
+        };
+        let ((group, k), (place, own)) =
+            (runs(walk.groups, is_along_k), runs(size * tiles, !is_along_k));
+        let (sides, across) = ([&gemm.m, &gemm.n], Axis::new(tiles_across));
+        let mut rewrite =
+            Rewrite::default().walk(&gemm.batch, walk.batch).walk(&gemm.k, k * walk.group_k);
+        for (axes, position) in [(sides[side], own), (sides[1 - side], across * size_across)] {
+            // A vector has no axis on its side.
+            if !axes.is_empty() {
+                rewrite = rewrite.walk(axes, position);
+            }
         }
-        for (number, word) in words.iter().enumerate() {
-            let value = formula.value(word);
-            formula.line(format!("entry[{number} * pitch] = as_uint({value});"));
+        let words = Vec::from_iter(words.iter().map(|word| rewrite.expr(word)));
+        let fetches =
+            Vec::from_iter(loads(&words).iter().flat_map(|it| self.fetches(it, source.target)));
+        let starts =
+            fetches.iter().scan(0, |end, it| Some(std::mem::replace(end, *end + it.words())));
+        let placed = Vec::from_iter(starts.zip(&fetches));
+
+        let axes = [("batch", walk.batch), ("group", group), ("place", place), ("across", across)];
+        let function =
+            source.function("void fetch_run").case("operand", OPERANDS[side]).axes(&axes);
+        function.parameters("uint *bits").body(|formula| {
+            placed.iter().for_each(|&(start, fetch)| fetch_into(formula, start, fetch));
+        });
+        let function =
+            source.function("void write_run").case("operand", OPERANDS[side]).axes(&axes);
+        function.parameters("uint *bits, uint (*words)[4]").body(|formula| {
+            placed.iter().for_each(|&(start, fetch)| bind_fields(formula, start, fetch));
+            for entry in 0..run.extent {
+                let mut rewrite = Rewrite::default().walk(&[run], entry);
+                for (number, word) in words.iter().enumerate() {
+                    let value = formula.value(&rewrite.expr(word));
+                    formula.line(format!("words[{number}][{entry}] = as_uint({value});"));
+                }
+            }
+        });
+        fetches.iter().map(Fetch::words).sum()
+    }
+
+    /// One for the whole run, if `load` lies so. Else one for each element.
+    fn fetches(&self, load: &Element, target: Target) -> Vec<Fetch> {
+        let at = |entry| Rewrite::default().walk(&[self.run], entry).element(load);
+        let mut fields = Vec::from_iter((0..self.run.extent).map(at));
+        fields.dedup();
+        let is_whole = load.offset.is_vector(self.run) && load.has_whole_vectors(self.run);
+        if self.run.extent > 1 && is_whole && load.is_aligned(target) {
+            let bytes = Some(self.run.extent * load.data_type.bits() / 8);
+            return vec![Fetch { element: fields[0].clone(), bytes, fields }];
+        }
+        let alone = |it: Element| Fetch { element: it.clone(), bytes: None, fields: vec![it] };
+        fields.into_iter().map(alone).collect()
+    }
+}
+
+fn fetch_into(formula: &mut Formula, start: i64, fetch: &Fetch) {
+    let (element, bits) = (&fetch.element, format!("(bits + {start})"));
+    let Some(bytes) = fetch.bytes else {
+        // To pick a 4-bit element out of its byte at once would wait for the load.
+        let byte = || Element {
+            data_type: DataType::U8,
+            offset: element.offset.clone() / 2,
+            ..element.clone()
+        };
+        return formula
+            .fetch(&if element.data_type.bits() == 4 { byte() } else { element.clone() }, &bits);
+    };
+    let (is_inside, address) = (formula.condition(&element.bounds), formula.address(element));
+    formula.line(match bytes {
+        2 => format!("*{bits} = {is_inside} ? *(__global const ushort *){address} : 0;"),
+        _ => {
+            let words = fetch.words();
+            format!("EACH(i, {words}) {bits}[i] = 0; if ({is_inside}) load_words({bits}, {address}, {words});")
         }
     });
 }
 
-/// The byte that holds a 4-bit element: to pick the element out at once would wait for the load.
-fn whole_bytes(load: &Element) -> Element {
-    match load.data_type.bits() {
-        4 => Element { data_type: DataType::U8, offset: load.offset.clone() / 2, ..load.clone() },
-        _ => load.clone(),
+fn bind_fields(formula: &mut Formula, start: i64, fetch: &Fetch) {
+    let bits = fetch.element.data_type.bits();
+    for (number, element) in fetch.fields.iter().enumerate() {
+        let field = match fetch.bytes {
+            None if bits == 4 => {
+                format!("bits[{start}] >> {} % 2 * 4", formula.index(&element.offset))
+            }
+            _ => format!("field(bits + {start}, {number}, {bits})"),
+        };
+        formula.line(format!("const uint field_{start}_{number}[] = {{{field}}};"));
+        formula.bind_fetched(element, format!("field_{start}_{number}"));
     }
 }

@@ -29,19 +29,18 @@ enum {
     ROW_ENTRIES = PERIOD * K_TILE_GROUPS * TILE_M,
     COLUMN_ENTRIES = PERIOD * K_TILE_GROUPS * TILE_N,
     ROWS_START = B_ENTRY_WORDS * COLUMN_ENTRIES,
-    SET_WORDS = ROWS_START + A_ENTRY_WORDS * ROW_ENTRIES,
+    SET_WORDS = (ROWS_START + A_ENTRY_WORDS * ROW_ENTRIES + 3) / 4 * 4,
     HAS_SCALES = B_ENTRY_WORDS - HAS_ZERO_POINTS,
 };
 
 typedef float Accumulators[FRAGMENTS_M][4];
 
 typedef struct {
-    EntryBits rows[(ROW_ENTRIES + GROUP_SIZE - 1) / GROUP_SIZE], columns[(COLUMN_ENTRIES + GROUP_SIZE - 1) / GROUP_SIZE];
+    RunBits rows[ROW_ENTRIES / A_RUN_LENGTH / GROUP_SIZE + 1], columns[COLUMN_ENTRIES / B_RUN_LENGTH / GROUP_SIZE + 1];
 } Fetched;
 
 INLINE void move_tables(const Args *args, Work work, index_t k_tile, Fetched *fetched, const bool writes, __local uint *set) {
-    const Table rows = {PERIOD * K_TILE_GROUPS, TILE_M, A_ENTRY_WORDS, GROUP_SIZE, A_ENTRIES_ALONG_K};
-    const Table columns = {PERIOD * K_TILE_GROUPS, TILE_N, B_ENTRY_WORDS, GROUP_SIZE, B_ENTRIES_ALONG_K};
+    const Table rows = {PERIOD * K_TILE_GROUPS, TILE_M, GROUP_SIZE}, columns = {PERIOD * K_TILE_GROUPS, TILE_N, GROUP_SIZE};
     const index_t group = k_tile * K_TILE_GROUPS;
     const Origin first_row = {work.batch, group, work.m * TILE_M, work.n}, first_column = {work.batch, group, work.n * TILE_N, work.m};
     if (A_ENTRY_WORDS) move_entries(args, OPERAND_A, rows, first_row, fetched->rows, writes, set + ROWS_START);

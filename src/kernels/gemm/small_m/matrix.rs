@@ -18,6 +18,8 @@ use crate::kernels::space::ceil_div;
 use crate::kernels::tile::copy::{self, Line, chunk_width};
 use crate::kernels::tile::scheduler::Schedule;
 
+const ROW_CYCLES: f64 = 1.9;
+
 #[derive(Clone, Copy)]
 struct Tile {
     m: i64,
@@ -75,7 +77,8 @@ impl Streamed {
     }
 
     fn stage_bytes(&self, tile: Tile) -> i64 {
-        let bits = tile.m * self.src.data_type().bits() + tile.n() * self.weights.data_type().bits();
+        let bits =
+            tile.m * self.src.data_type().bits() + tile.n() * self.weights.data_type().bits();
         tile.warps * self.warp_k(tile) * bits / 8
     }
 
@@ -87,7 +90,7 @@ impl Streamed {
 
     fn local_bytes(&self, tile: Tile) -> i64 {
         let groups = (tile.stages - 1) * tile.warps * self.warp_k(tile) / self.group_k(tile);
-        let tables = 8 * groups * self.group_words(tile);
+        let tables = 32 * ceil_div(groups * self.group_words(tile), 4);
         let partials = 4 * tile.warps * tile.m * (tile.n() + 4);
         partials.max(tile.stages * self.stage_bytes(tile) + tables)
     }
@@ -98,6 +101,7 @@ impl Streamed {
         let m = match Axis::volume(&self.gemm.m) {
             _ if self.gemm.m.is_empty() => 1,
             ..=8 if self.weights.is_narrow() && !self.gemm.is_open() => 8,
+            17.. if !self.gemm.is_open() => 2 * TILE_M,
             _ => TILE_M,
         };
         // Fragments share the reads of A, which matter less beside wide weights, and small tiles
@@ -153,11 +157,19 @@ impl Tiled {
         // A warp converts and multiplies its words of weights, and copies its share of the stage.
         let word =
             (if bits < 16 { 80 + 6 * fragments_m } else { 6 * fragments_m }) as f64 / bits as f64;
+        let per_group = match streamed.group_words(tile) {
+            0 => 0.0,
+            words => (4 * tile.fragments_n * fragments_m) as f64 + words as f64 / 4.0,
+        };
         let own = (2 * tile.fragments_n * tile.warp_chunks) as f64 * word
             + streamed.stage_bytes(tile) as f64 / (18 * tile.warps) as f64
+            + (streamed.warp_k(tile) / streamed.group_k(tile)) as f64 * per_group
             + 25.0;
         // Four warps work at once.
         let (k_tile, ends) = (own * tile.warps as f64 / 4.0, 75.0 * tile.warps as f64);
+        // Along N the tile's rows are short, and the cache takes as long over each as over a line.
+        let rows = if streamed.is_k_major { 0 } else { tile.warps * streamed.warp_k(tile) };
+        let k_tile = overlapped(k_tile, ROW_CYCLES * rows as f64, 0.3);
         let k_tile_alone = (k_tile + 0.2 * own + 50.0).max(latency / (tile.stages - 1) as f64);
 
         let (tiles, k_tiles) = (device.waves(schedule.tiles()), schedule.split_k_tiles() as f64);
@@ -168,8 +180,11 @@ impl Tiled {
         );
         let waiting = rounds as f64 * (latency + ends + k_tiles * k_tile_alone);
         let computing = waiting.max(tiles as f64 * (ends + k_tiles * k_tile));
-        let bytes =
-            schedule.batch.extent * Axis::volume(&streamed.gemm.n) * streamed.gemm.k[0].extent * bits / 8;
+        let bytes = schedule.batch.extent
+            * Axis::volume(&streamed.gemm.n)
+            * streamed.gemm.k[0].extent
+            * bits
+            / 8;
         let adding = split_k::cycles_with_latency(&streamed.gemm, schedule.split.extent, device);
         overlapped(computing, device.memory_cycles(bytes as f64), 0.2) + adding
     }
@@ -180,7 +195,8 @@ impl Tiled {
 
     fn launch(&self, planner: &mut Planner, gemm: &Gemm) -> Result<()> {
         let (mut source, &Self { ref streamed, tile, ref schedule }) = (planner.source(), self);
-        let (Streamed { src, weights, is_k_major, .. }, group_k) = (&**streamed, streamed.group_k(tile));
+        let (Streamed { src, weights, is_k_major, .. }, group_k) =
+            (&**streamed, streamed.group_k(tile));
         streamed.mma.declare(&mut source, tile.stages);
         loaders::declare(&mut source, schedule, [true, *is_k_major]);
         convert::declare(&mut source, [src, weights].map(Quantized::data_type));
@@ -203,7 +219,8 @@ impl Tiled {
             copy::define_operand(&mut source, name, &operand.element, batch, lines);
         }
         let groups = (schedule.k_tiles + 2 * tile.stages) * tile_k / group_k;
-        let walk = tables::Walk { batch: schedule.batch, group_k, groups, tiles };
+        let group_step = tile_k / group_k;
+        let walk = tables::Walk { batch: schedule.batch, group_k, groups, group_step, tiles };
         tables::declare(&mut source, gemm, &streamed.entries(), &walk);
         loaders::define_store(&mut source, gemm, schedule, [tile.m, tile.n()], 1);
         let (text, groups, group_size) =

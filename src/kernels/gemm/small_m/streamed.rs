@@ -96,7 +96,9 @@ impl Streamed {
         let mma = Mma::new(planner.target, Tier::Mma, [wide; 2])?;
 
         // Taking off a zero point takes one infinity from another.
-        if weights.zero_point.is_some() && narrow_src.as_ref().is_none_or(|it| !it.data_type().is_integer()) {
+        if weights.zero_point.is_some()
+            && narrow_src.as_ref().is_none_or(|it| !it.data_type().is_integer())
+        {
             gemm.stores = gemm.stores_proof_against_false_nan();
         }
         let converted = narrow_src.map(|src| src.data_type()).filter(|it| it.bits() >= own.bits());

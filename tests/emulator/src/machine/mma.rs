@@ -9,8 +9,8 @@ use half::f16;
 
 use super::warp::Warp;
 use super::work_group::WorkGroup;
-use crate::ptx::decode_e4m3;
 use crate::Result;
+use crate::ptx::decode_e4m3;
 use crate::ptx::instruction::{Matrices, Mma, Register};
 use crate::ptx::types::Type;
 
