@@ -3,8 +3,6 @@
 // In the last tile, each consumer takes this many last K tiles alone, and stores while the next
 // takes them.
 enum { LONE_K_TILES = MIN(STAGES - 1, 3) };
-// Of a converted A, this many slices are in flight while as many more are converted.
-enum { STEP_SLICES = 2 };
 
 INLINE ulong slice_of(const uint operand, local_t tile, uint offset, const uint slice) {
     return is_k_major(operand) ? k_major_slice(tile, offset, slice) : mn_major_slice(tile, offset, slice, BLOCK_BYTES);
@@ -12,13 +10,14 @@ INLINE ulong slice_of(const uint operand, local_t tile, uint offset, const uint 
 
 // Issues `count` slices of the stage, counted through its taps, for `blocks` of the consumer's row
 // blocks. The last of its commits is left in flight.
-INLINE void issue_slices(const Consumer *consumer, local_t stage, Entries entries, const uint first_block, const uint blocks,
-                         const uint first, const uint count, acc_t (*acc)[BLOCK_ACC], bool accumulates) {
+INLINE void issue_slices(const Consumer *consumer, local_t stage, Entries entries, Loaded (*ahead)[STEP_SLICES], const uint first_block,
+                         const uint blocks, const uint first, const uint count, acc_t (*acc)[BLOCK_ACC], bool accumulates) {
     const uint step = CONVERTS_A ? MIN(count, STEP_SLICES) : count;
     UNROLL for (uint done = 0; done != count; done += step) {
         uint a[OWN_BLOCKS][STEP_SLICES][4];
         if (done > 0) wgmma_wait(1);
-        if (CONVERTS_A) EACH(block, blocks) load_slices(consumer, stage, entries, first_block + block, first + done, step, a[block]);
+        if (CONVERTS_A) EACH(i, step) EACH(block, blocks)
+            take_slice(consumer, stage, entries, first_block + block, first + done + i, ahead[first_block + block], a[block][i]);
         wgmma_fence();
         EACH(i, step) EACH(block, blocks) {
             const uint tap = (first + done + i) / SLICES, slice = (first + done + i) % SLICES;
@@ -42,8 +41,9 @@ INLINE uint pipelined_loop(const Args *args, const Consumer *consumer, Pipeline 
     ROLLED for (uint k_tile = 0; k_tile < k_tiles; k_tile++) {
         if (ends_alone && consumer->index > 0 && k_tile == first_alone) pingpong_wait(PINGPONG_BARRIER, consumer->index);
         const Entries entries = entries_at(args, consumer, tables, work, k_tile, k_tiles);
+        Loaded ahead[OWN_BLOCKS][STEP_SLICES];
         consumer_wait(pipeline);
-        issue_slices(consumer, current_stage(&pipeline->ring), entries, 0, OWN_BLOCKS, 0, TAPS * SLICES, acc, k_tile > 0);
+        issue_slices(consumer, current_stage(&pipeline->ring), entries, ahead, 0, OWN_BLOCKS, 0, TAPS * SLICES, acc, k_tile > 0);
         wgmma_wait(1);
         if (k_tile > 0) consumer_release(pipeline, in_flight);
         in_flight = pipeline->ring.stage;
@@ -62,11 +62,12 @@ INLINE void promoting_loop(const Args *args, const Consumer *consumer, Pipeline 
     EACH(block, OWN_BLOCKS) EACH(i, BLOCK_ACC) acc[block][i] = 0;
     ROLLED for (uint k_tile = 0; k_tile < k_tiles; k_tile++, ring_advance(&pipeline->ring, 1)) {
         const Entries entries = entries_at(args, consumer, tables, work, k_tile, k_tiles);
+        Loaded ahead[OWN_BLOCKS][STEP_SLICES];
         consumer_wait(pipeline);
         EACH(turn, K_TILE_GROUPS * OWN_BLOCKS) {
             const uint group = turn / OWN_BLOCKS, block = turn % OWN_BLOCKS;
             acc_t sums[1][BLOCK_ACC];
-            issue_slices(consumer, current_stage(&pipeline->ring), entries, block, 1, group * GROUP_SLICES, GROUP_SLICES, sums, false);
+            issue_slices(consumer, current_stage(&pipeline->ring), entries, ahead, block, 1, group * GROUP_SLICES, GROUP_SLICES, sums, false);
             wgmma_wait(0);
             if (turn == K_TILE_GROUPS * OWN_BLOCKS - 1) consumer_release(pipeline, pipeline->ring.stage);
             fence_accumulators(sums[0], BLOCK_ACC);

@@ -11,6 +11,8 @@ enum {
     A_ROW_BYTES = A_K_MAJOR ? A_BLOCK_BYTES / 64 : 8 * A_BITS,
     A_SLICE_BYTES = SLICE_K * A_BITS / 8,
     GROUP_SLICES = TAPS * SLICES / K_TILE_GROUPS,
+    // This many slices are in flight while as many more are converted, and as many again loaded.
+    STEP_SLICES = 2,
 };
 
 // The entries that a work-item has fetched, and the set that was last written.
@@ -62,30 +64,49 @@ INLINE uint load_narrow(local_t from, const uint bytes) {
     return bits;
 }
 
-// These two give the four registers of slice `i` of a block: pairs, or four bytes, or the high halves
-// of four bytes. Even ones are for the work-item's first row, and the last two lie further along K.
-INLINE void load_k_major(const Consumer *consumer, local_t block, const uint i, uint *words) {
+// A slice of one block, as memory holds it, with the zero points and scales of the work-item's two
+// rows. Of A's four registers, even ones are for the first row, and the last two lie further along K.
+typedef struct { uint bits[4], minus_zero_points[2], scales[2]; } Loaded;
+
+INLINE void load_k_major(const Consumer *consumer, local_t block, const uint i, uint *bits) {
     const local_t own = block + swizzle(pair_row(consumer, 0) * A_ROW_BYTES, A_ROW_BYTES) + lane_id() % 4 * (A_SLICE_BYTES / 8);
     EACH(e, 4) {
         const uint byte = (2 * i + e / 2) * (A_SLICE_BYTES / 2);
-        const uint bits = load_narrow((own ^ byte / 16 * 16) + byte % 16 + e % 2 * 8 * A_ROW_BYTES, A_SLICE_BYTES / 8);
-        const uint spread = B_BITS == 8 ? pick_bytes(bits, 0, 0x1404) : 0;
-        words[e] = B_BITS == 8 ? spread >> 4 | spread : convert_neighbours(format_of(OPERAND_A), bits);
+        bits[e] = load_narrow((own ^ byte / 16 * 16) + byte % 16 + e % 2 * 8 * A_ROW_BYTES, A_SLICE_BYTES / 8);
     }
 }
 
-// Each half of what ldmatrix gives is for one k, and has the values of both rows. In 4 bits it has
-// those of the next warp too. `loaded` holds 32 values of k, and stays from one slice to the next.
-INLINE void load_m_major(const Consumer *consumer, local_t block, const uint i, const bool is_first, uint *loaded, uint *words) {
-    const uint lane = lane_id(), warp = consumer->warp % 4, own_byte = A_BITS == 4 ? warp % 2 : 0;
-    const uint k = B_BITS == 8 ? lane / 16 * 16 + lane % 8 / 2 * 4 + lane / 8 % 2 * 2 + lane % 2 : lane;
-    const local_t own = block + swizzle(k * A_ROW_BYTES + warp * A_BITS / 8 * 16, A_ROW_BYTES);
-    if (is_first || i * SLICE_K % 32 == 0) ldmatrix(loaded, own + i * SLICE_K / 32 * 32 * A_ROW_BYTES, true);
-    EACH(e, 4) {
-        if (B_BITS == 16) words[e] = convert_halves(format_of(OPERAND_A), loaded[i % 2 * 2 + e / 2] >> 8 * own_byte, e % 2);
-        else if (A_BITS == 8) words[e] = pick_bytes(loaded[e / 2 * 2], loaded[e / 2 * 2 + 1], 0x6420 + e % 2 * 0x1111);
-        else words[e] = pick_bytes(loaded[e / 2 * 2], loaded[e / 2 * 2 + 1], 0x6420 + own_byte * 0x1111) << (e % 2 ? 0 : 4);
+// It takes 32 values of k, which are two slices of pairs. Each half of a word is for one k, and has
+// the values of both rows. In 4 bits it has those of the next warp too.
+INLINE void load_m_major(const Consumer *consumer, local_t block, const uint i, uint *bits) {
+    const uint lane = lane_id(), k = B_BITS == 8 ? lane / 16 * 16 + lane % 8 / 2 * 4 + lane / 8 % 2 * 2 + lane % 2 : lane;
+    ldmatrix(bits, block + swizzle(k * A_ROW_BYTES + consumer->warp % 4 * A_BITS / 8 * 16, A_ROW_BYTES) + i * SLICE_K * A_ROW_BYTES, true);
+}
+
+// Slice `i` of the stage takes its turn in the block's `ahead`, and keeps what it shares with the last.
+INLINE void load_slice(const Consumer *consumer, local_t stage, Entries entries, const uint block, const uint i, Loaded *ahead) {
+    const local_t start = stage + (consumer->first_block + block) * A_BLOCK_BYTES;
+    Loaded *const loaded = ahead + i % STEP_SLICES;
+    if (i > 0) *loaded = ahead[(i - 1) % STEP_SLICES];
+    if (A_K_MAJOR) load_k_major(consumer, start, i, loaded->bits);
+    else if (i * SLICE_K % 32 == 0) load_m_major(consumer, start, i, loaded->bits);
+    if (i % GROUP_SLICES == 0) EACH(side, 2) {
+        if (HAS_ZERO_POINTS) loaded->minus_zero_points[side] = row_word(entries, 0, i / GROUP_SLICES, block, side);
+        if (HAS_SCALES) loaded->scales[side] = row_word(entries, HAS_ZERO_POINTS, i / GROUP_SLICES, block, side);
     }
+}
+
+// Register `e` of slice `i`: a pair, or four bytes, or the high halves of four bytes.
+INLINE uint gather_values(const Consumer *consumer, const uint *bits, const uint i, const uint e) {
+    const uint own_byte = A_BITS == 4 ? consumer->warp % 2 : 0;
+    if (B_BITS == 16) return A_K_MAJOR ? convert_neighbours(format_of(OPERAND_A), bits[e])
+                                       : convert_halves(format_of(OPERAND_A), bits[i % 2 * 2 + e / 2] >> 8 * own_byte, e % 2);
+    if (A_K_MAJOR) {
+        const uint spread = pick_bytes(bits[e], 0, 0x1404);
+        return spread >> 4 | spread;
+    }
+    const uint bytes = pick_bytes(bits[e / 2 * 2], bits[e / 2 * 2 + 1], 0x6420 + (A_BITS == 4 ? own_byte : e % 2) * 0x1111);
+    return A_BITS == 4 && e % 2 == 0 ? bytes << 4 : bytes;
 }
 
 // From the high halves of four bytes. Each is lifted by 128, so that none borrows from the next.
@@ -110,24 +131,16 @@ INLINE uint dequantize_pair(uint pair, uint minus_zero_point, uint scale) {
     return IS_BF16 ? encode_two_bf16(values[0], values[1]) : encode_two_f16(values[0], values[1]);
 }
 
-// A as wgmma takes it from registers, for `count` slices of one of the consumer's blocks.
-INLINE void load_slices(const Consumer *consumer, local_t stage, Entries entries, const uint block, const uint first, const uint count,
-                        uint (*words)[4]) {
-    const local_t start = stage + (consumer->first_block + block) * A_BLOCK_BYTES;
-    uint loaded[4], minus_zero_points[2] = {0}, scales[2] = {0};
-    EACH(j, count) {
-        const uint i = first + j;
-        if (j == 0 || i % GROUP_SLICES == 0) EACH(side, 2) {
-            if (HAS_ZERO_POINTS) minus_zero_points[side] = row_word(entries, 0, i / GROUP_SLICES, block, side);
-            if (HAS_SCALES) scales[side] = row_word(entries, HAS_ZERO_POINTS, i / GROUP_SLICES, block, side);
-        }
-        if (A_K_MAJOR) load_k_major(consumer, start, i, words[j]);
-        else load_m_major(consumer, start, i, j == 0, loaded, words[j]);
-        EACH(e, 4) {
-            if (B_BITS == 16) words[j][e] = dequantize_pair(words[j][e], minus_zero_points[e % 2], scales[e % 2]);
-            else if (A_BITS == 4) words[j][e] = widen_nibbles(words[j][e], minus_zero_points[e % 2]);
-        }
+// Gives slice `i` of a block as wgmma takes it from registers, and loads a later one in its place.
+INLINE void take_slice(const Consumer *consumer, local_t stage, Entries entries, const uint block, const uint i, Loaded *ahead, uint *words) {
+    if (i == 0) EACH(j, STEP_SLICES) load_slice(consumer, stage, entries, block, j, ahead);
+    const Loaded *const loaded = ahead + i % STEP_SLICES;
+    EACH(e, 4) {
+        const uint values = gather_values(consumer, loaded->bits, i, e), minus_zero_point = loaded->minus_zero_points[e % 2];
+        words[e] = B_BITS == 16 ? dequantize_pair(values, minus_zero_point, loaded->scales[e % 2])
+                 : A_BITS == 4  ? widen_nibbles(values, minus_zero_point) : values;
     }
+    if (i + STEP_SLICES < TAPS * SLICES) load_slice(consumer, stage, entries, block, i + STEP_SLICES, ahead);
 }
 
 // Adds a block's sums over one group to its totals.
