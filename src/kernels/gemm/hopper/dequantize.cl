@@ -91,8 +91,8 @@ INLINE void load_slice(const Consumer *consumer, local_t stage, Entries entries,
     if (A_K_MAJOR) load_k_major(consumer, start, i, loaded->bits);
     else if (i * SLICE_K % 32 == 0) load_m_major(consumer, start, i, loaded->bits);
     if (i % GROUP_SLICES == 0) EACH(side, 2) {
-        if (HAS_ZERO_POINTS) loaded->minus_zero_points[side] = row_word(entries, 0, i / GROUP_SLICES, block, side);
-        if (HAS_SCALES) loaded->scales[side] = row_word(entries, HAS_ZERO_POINTS, i / GROUP_SLICES, block, side);
+        loaded->minus_zero_points[side] = HAS_ZERO_POINTS ? row_word(entries, 0, i / GROUP_SLICES, block, side) : 0;
+        loaded->scales[side] = HAS_SCALES ? row_word(entries, HAS_ZERO_POINTS, i / GROUP_SLICES, block, side) : 0;
     }
 }
 
