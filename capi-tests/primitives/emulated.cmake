@@ -30,7 +30,8 @@ emulated_test(mma_grouped ${on} --primitive grouped_matmul_tensor_cores --size l
   RUNS "${mma}.*grouped:0" "${mma}[0-9x]+,.*grouped:1" "${mma}[0-9x]+/.*grouped:1")
 
 # Hopper has room for other tiles than Ampere has.
-foreach(device ampere hopper)
+set(devices ampere hopper)
+foreach(device IN LISTS devices)
   set(number 0)
   foreach(weights s4 u4_zero_points s8 u8_zero_points bf16)
     string(REGEX MATCH "[^_]+" type ${weights})
@@ -57,6 +58,18 @@ emulated_test(hopper_backward_weights ${on} ${conv} 3 RUNS "${hopper}.*,backward
 emulated_test(rnn_cell hopper --kernel hopper --primitive rnn_waves --size large --count 4
   RUNS "hopper:cell.*src_layer:f16" "hopper:cell.*src_layer:bf16" "hopper:cell.*src_layer:f32"
   "hopper:cell.*src_layer:u8")
+
+# Quantized weights in each format, with K and with N innermost. The devices share the cases.
+set(dequantizing "${hopper}x[0-9]+:dequantizing")
+emulated_test(hopper_formats hopper:3 --first-only ${formats}
+  RUNS "${dequantizing}[,/]" ${dequantizing}:group_sums ${dequantizing}:bytes:group_sums
+  "cvt.rn.f16x2.e4m3x2.* wgmma.*f16:RS" "wgmma.*e4m3" "ldmatrix.*trans.* wgmma.*s8:RS")
+emulated_test(mma_formats ampere:3 --first-only ${formats} --shards 2 --shard 0 RUNS small_m:mma:64x)
+foreach(shard 0 1)
+  list(GET devices ${shard} device)
+  emulated_test(small_m_formats_${device} ${device}:3 --kernel small_m:mma ${few_rows} --shards 2
+    --shard ${shard} RUNS small_m:mma:1x small_m:mma:8x small_m:mma:16x "ldmatrix.*trans.* mma.sync")
+endforeach()
 
 emulated_test(attention_three_consumers hopper:2 ${heads} 0 RUNS ${attention}192x)
 emulated_test(attention_causal hopper:2 ${heads} 1 RUNS ${attention}128x)

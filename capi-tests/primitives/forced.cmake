@@ -81,6 +81,15 @@ forced_test(small_m small_m:mma ${small_m} 2 TILES ON hopper:3 gpu SHARDS 3 OFFE
 forced_test(zero_points small_m:mma ${small_m} 3 TILES ON ampere:3)
 forced_test(portable_small_m small_m:portable ${small_m} 1 ON as_gpu gpu)
 
+# Four bits with a residual, along K and along N; scales on the sums of fp8 and of integers.
+forced_test(dequantizing hopper ${formats} --case 0 TILES ON gpu SHARDS 4 OFFERS :128x256x64: :256x)
+forced_test(dequantizing hopper ${formats} --case 0 ON hopper:3 OFFERS /2$)
+forced_test(paired_rows hopper ${formats} --case 20 ON hopper:3 gpu OFFERS /2$)
+forced_test(fp8_blocks hopper ${formats} --case 2 ON hopper:3 gpu OFFERS :swapped)
+forced_test(integer_groups hopper ${formats} --case 4 ON hopper:3 gpu
+  OFFERS :bytes:group_sums dequantizing:group_sums)
+forced_test(n_innermost small_m:mma ${few_rows} --case 23 TILES ON gpu SHARDS 2 OFFERS w1x4)
+
 # Short heads leave room for three consumers, and long ones take keys in smaller blocks.
 forced_test(attention attention:hopper ${heads} 0 TILES ON hopper:2 gpu OFFERS :192x128)
 forced_test(causal attention:hopper ${heads} 1 TILES ON hopper:2)

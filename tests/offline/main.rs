@@ -6,6 +6,7 @@ mod compilers;
 mod determinism;
 mod local_memory;
 mod problems;
+mod quantized;
 mod rnn;
 mod row_counts;
 mod shapes;

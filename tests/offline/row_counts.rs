@@ -17,7 +17,7 @@ use crate::problems::{desc, h100, matmul, plan};
 const MAX_KERNELS: usize = 10;
 
 /// A line that names the plans, if these counts of rows take too many kernels.
-fn excess(
+pub fn excess(
     why: String,
     tier: Tier,
     counts: RangeInclusive<i64>,

@@ -93,6 +93,7 @@ void drawn(Case &c) {
         s.weights_batch = {c.pick({1, 2})};
     }
     add_quantized(c, formats[c.cycle("format", int(std::size(formats)))], s, c.one_in(2), c.pick({f32, bf16, f16}));
+    if (c.one_in(5)) c[WEIGHTS].layout.slack = {};
     if (c.one_in(5)) c[DST].layout = Layout::transposed(c[DST].rank());
     draw_post_ops(c, with_all);
 }

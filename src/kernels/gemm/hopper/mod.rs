@@ -58,11 +58,12 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
 }
 
 /// Returns whether it has offered to read quantized weights as they lie. They are then never packed.
-fn offer_quantized(gemm: &Gemm, candidates: &mut Candidates) -> Result<bool> {
-    let Some(gemm) = recipe::oriented(&candidates.planner(), gemm) else { return Ok(false) };
+fn offer_quantized(gemm: &Gemm, candidates: &mut Candidates<'_>) -> Result<bool> {
+    let mut aligning = candidates.planner();
+    let Some(gemm) = recipe::oriented(&mut aligning, gemm)? else { return Ok(false) };
     let mut has_offered = false;
-    for recipe in Recipe::all(&candidates.planner(), &gemm) {
-        let mut planner = candidates.planner();
+    for recipe in Recipe::all(&aligning, &gemm) {
+        let mut planner = aligning.clone();
         let prepared = recipe.prepared(&mut planner, &gemm)?;
         let choices = Choice::all(&planner, &prepared, Some(recipe));
         choices.iter().for_each(|choice| candidates.offer(&planner, choice.cycles, choice.clone()));

@@ -4,13 +4,10 @@
 use crate::codegen::{Axis, Expr, Kind, gcd};
 use crate::desc::DataType::{self, *};
 use crate::error::Result;
+use crate::kernels::Planner;
 use crate::kernels::gemm::Gemm;
 use crate::kernels::gemm::operands::{self, Quantized, pack};
-use crate::kernels::gemm::quantized::convert;
-use crate::kernels::{Planner, space};
-
-/// With less, the kernel would mostly load zeros.
-const MIN_SIDE: i64 = 64;
+use crate::kernels::gemm::quantized::{self, convert};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Recipe {
@@ -20,24 +17,14 @@ pub struct Recipe {
     pub scales_values: [bool; 2],
 }
 
-/// The GEMM with its weights as A, if it is one of matrices whose weights TMA can load. They are the
-/// narrower operand, or else the one along dst's rows.
-pub fn oriented(planner: &Planner, gemm: &Gemm) -> Option<Gemm> {
-    let gemm = gemm.simplified();
-    let [a, b] = [Quantized::of(&gemm.a)?, Quantized::of(&gemm.b)?];
-    let is_a = a.data_type().bits() < b.data_type().bits();
-    let (gemm, weights) = if is_a { (gemm, a) } else { (gemm.transposed(), b) };
-    let (&[m], &[_], &[k]) = (&gemm.m[..], &gemm.n[..], &gemm.k[..]) else { return None };
-    let has_rows = |axis: Axis| pack::has_rows_along(&weights.element, axis, planner);
-    let is_wide = gemm.acc_type.bits() == 64 || space::real_type(&gemm.stores) == F64;
-    (weights.is_narrow()
-        && !is_wide
-        && !gemm.is_open()
-        && m.extent.min(k.extent) >= MIN_SIDE
-        && weights.element.checks().next().is_none()
-        && (has_rows(k) || has_rows(m))
-        && pack::can_pack(&gemm.b, k))
-    .then_some(gemm)
+/// The GEMM with its narrow weights as A, if TMA can load them.
+pub fn oriented(planner: &mut Planner, gemm: &Gemm) -> Result<Option<Gemm>> {
+    let Some(gemm) = quantized::with_weights_as_a(gemm) else { return Ok(None) };
+    let weights = Quantized::of(&gemm.a).expect("weights are loaded");
+    let Quantized { element, zero_point, scale } = quantized::aligned(planner, &gemm, weights)?;
+    let has_rows = |axes: &[Axis]| pack::has_rows_along(&element, axes[0], planner);
+    let has_boxes = element.checks().next().is_none() && (has_rows(&gemm.k) || has_rows(&gemm.m));
+    Ok(has_boxes.then(|| Gemm { a: element.load().dequantize(zero_point, scale), ..gemm }))
 }
 
 impl Recipe {

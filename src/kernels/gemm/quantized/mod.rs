@@ -2,3 +2,6 @@
 
 pub mod convert;
 pub mod tables;
+mod weights;
+
+pub use weights::{aligned, with_weights_as_a};

@@ -1,21 +1,24 @@
 // Small-M GEMM on `mma.sync`, at the pace that memory gives B.
 //
-// A work-group owns TILE_M rows and FRAGMENTS_N fragments of 16 columns. Its warps divide each K
-// tile, WARP_CHUNKS chunks of B to a warp, and add their accumulators at the end: so few columns
-// fill a compute unit without a second launch. The operands swap places: B reaches registers as
-// memory holds it, is converted there, and is the instruction's 16-row operand, while the rows of A
-// make its n8 fragments. Scales and zero points are applied in f32, to the accumulators of each
-// group of GROUP_K, so that no weight is rounded. A narrow A is converted in registers too.
+// A work-group owns TILE_M rows, and each of WARPS_N warps FRAGMENTS_N fragments of 16 columns. Its
+// other warps divide each K tile, WARP_CHUNKS chunks of B to a warp, and add their accumulators at
+// the end: so few columns fill a compute unit without a second launch.
+//
+// The operands swap places: B reaches registers as memory holds it, is converted there, and is the
+// instruction's 16-row operand, while the rows of A make its n8 fragments. A narrow A is converted
+// there too. Scales and zero points are applied in f32, to the accumulators of each group of GROUP_K,
+// so that no weight is rounded. That serves quantized weights at any M where there is no wgmma.
 // Edges: the copies give zeros past the operands, and the stores drop what is past dst.
 
 enum {
-    WARPS = GROUP_SIZE / LANES,
-    TILE_N = 16 * FRAGMENTS_N,
+    WARPS_K = GROUP_SIZE / LANES / WARPS_N,
+    WARP_N = 16 * FRAGMENTS_N,
+    TILE_N = WARPS_N * WARP_N,
     FRAGMENTS_M = MAX(TILE_M / 8, 1),
     // Of B, in one word.
     VALUES = 32 / B_BITS,
     WARP_K = WARP_CHUNKS * 4 * VALUES,
-    TILE_K = WARPS * WARP_K,
+    TILE_K = WARPS_K * WARP_K,
     // In a row of each tile, which lies as memory holds it.
     A_CHUNKS = TILE_K * A_BITS / 128,
     B_CHUNKS = (B_K_MAJOR ? TILE_K : TILE_N) * B_BITS / 128,
@@ -38,6 +41,10 @@ typedef float Accumulators[FRAGMENTS_M][4];
 typedef struct {
     RunBits rows[ROW_ENTRIES / A_RUN_LENGTH / GROUP_SIZE + 1], columns[COLUMN_ENTRIES / B_RUN_LENGTH / GROUP_SIZE + 1];
 } Fetched;
+
+// Which part of a K tile the warp takes, and its first column.
+INLINE uint warp_part(void) { return warp_id() / WARPS_N; }
+INLINE uint warp_column(void) { return warp_id() % WARPS_N * WARP_N; }
 
 INLINE void move_tables(const Args *args, Work work, index_t k_tile, Fetched *fetched, const bool writes, __local uint *set) {
     const Table rows = {PERIOD * K_TILE_GROUPS, TILE_M, GROUP_SIZE}, columns = {PERIOD * K_TILE_GROUPS, TILE_N, GROUP_SIZE};
@@ -73,8 +80,8 @@ INLINE uint column_in_row(const uint i, uint row) {
 // likewise.
 INLINE void load_k_major(uint (*a)[VALUES], uint (*b)[4], __local const uchar *stage, const uint k) {
     enum { WORDS = A_BITS / B_BITS, IN_HALF = 16 / A_BITS };
-    const uint warp = warp_id(), lane = lane_id(), a_byte = (warp * WARP_K + lane % 4 * VALUES) * (A_BITS / 4) / 2;
-    const uint own_b = chunk_offset(lane % 16, warp * WARP_CHUNKS + lane / 16, B_CHUNKS);
+    const uint lane = lane_id(), a_byte = (warp_part() * WARP_K + lane % 4 * VALUES) * (A_BITS / 4) / 2;
+    const uint own_b = chunk_offset(warp_column() + lane % 16, warp_part() * WARP_CHUNKS + lane / 16, B_CHUNKS);
     const uint own_a = chunk_offset(row_in_column(lane / 4) % TILE_M, a_byte / 16, A_CHUNKS) + a_byte % 16;
     EACH(i, FRAGMENTS_N) ldmatrix(b[i], local_address(stage) + (own_b ^ k * B_BITS / 8) + i * 256 * B_CHUNKS, false);
     EACH(j, FRAGMENTS_M) EACH(chunk, 2) {
@@ -91,8 +98,8 @@ INLINE void load_k_major(uint (*a)[VALUES], uint (*b)[4], __local const uchar *s
 
 // Here each half of a word of B is for one k.
 INLINE void load_n_major(uint (*a)[VALUES], uint (*b)[4], __local const uchar *stage, const uint k) {
-    const uint lane = lane_id(), first = warp_id() * WARP_K;
-    const uint own_b = chunk_offset(first + lane, 0, B_CHUNKS);
+    const uint lane = lane_id(), first = warp_part() * WARP_K;
+    const uint own_b = chunk_offset(first + lane, warp_column() * B_BITS / 128, B_CHUNKS);
     EACH(i, FRAGMENTS_N)
         ldmatrix(b[i], local_address(stage) + (own_b ^ i * B_BITS / 8 * 16) + (k + (B_BITS == 4 ? i % 2 * 32 : 0)) * B_CHUNKS * 16, true);
     const uint own_a = A_BITS == 16 ? chunk_offset(row_in_column(lane % 8) % TILE_M, first / 8 + lane / 8, A_CHUNKS)
@@ -114,7 +121,7 @@ INLINE uint weights_at(uint (*b)[4], const uint i, const uint pair, const uint s
 // Adds the accumulators of the set's `group` to `acc`. The last fragment has A's row sums, for zero
 // points.
 INLINE void apply_group(Accumulators *acc, Accumulators *group_acc, __local const uint *set, uint group) {
-    __local const float *const columns = (__local const float *)set + group * TILE_N + column_in_row(0, accumulator_row(lane_id(), 0));
+    __local const float *const columns = (__local const float *)set + group * TILE_N + warp_column() + column_in_row(0, accumulator_row(lane_id(), 0));
     __local const float *const rows = (__local const float *)set + ROWS_START + group * TILE_M;
     EACH(i, FRAGMENTS_N) EACH(j, FRAGMENTS_M) EACH(e, 4) {
         const uint column = column_in_row(i, accumulator_row(0, e));
@@ -143,7 +150,7 @@ INLINE void multiply_k_tile(Accumulators *acc, __local const uchar *stage, __loc
                     mma_n8(group_acc[i][j], weights, a[j] + pair);
                 }
             }
-            if ((k + 16) % GROUP_K == 0) apply_group(acc, group_acc, set, group + warp_id() * (WARP_K / GROUP_K) + k / GROUP_K);
+            if ((k + 16) % GROUP_K == 0) apply_group(acc, group_acc, set, group + warp_part() * (WARP_K / GROUP_K) + k / GROUP_K);
         }
     }
 }
@@ -152,19 +159,19 @@ INLINE void multiply_k_tile(Accumulators *acc, __local const uchar *stage, __loc
 INLINE void epilogue(const Args *args, Work work, Accumulators *acc, __local float *partials) {
     EACH(i, FRAGMENTS_N) EACH(j, FRAGMENTS_M) EACH(e, 4) {
         const uint row = 8 * j + row_in_column(accumulator_column(lane_id(), e));
-        if (row < TILE_M) partials[(warp_id() * TILE_M + row) * PARTIALS_PITCH + column_in_row(i, accumulator_row(lane_id(), e))] = acc[i][j][e];
+        if (row < TILE_M) partials[(warp_part() * TILE_M + row) * PARTIALS_PITCH + warp_column() + column_in_row(i, accumulator_row(lane_id(), e))] = acc[i][j][e];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     ROLLED for (uint place = get_local_id(0); place < TILE_M * TILE_N; place += GROUP_SIZE) {
         const uint row = place / TILE_N, column = place % TILE_N;
         float sum = 0;
-        EACH(warp, WARPS) sum += partials[(warp * TILE_M + row) * PARTIALS_PITCH + column];
+        EACH(warp, WARPS_K) sum += partials[(warp * TILE_M + row) * PARTIALS_PITCH + column];
         store_results(args, work.split, work.batch, work.m * TILE_M + row, work.n * TILE_N + column, &sum);
     }
 }
 
 KERNEL small_m_matrix(PARAMETERS) {
-    __local uchar pool[MAX(STAGES * STAGE_BYTES + 8 * SET_WORDS, WARPS * TILE_M * PARTIALS_PITCH * 4)] __attribute__((aligned(128)));
+    __local uchar pool[MAX(STAGES * STAGE_BYTES + 8 * SET_WORDS, WARPS_K * TILE_M * PARTIALS_PITCH * 4)] __attribute__((aligned(128)));
     const Args args = ARGUMENTS;
     const Work work = work_at(&args, first_tile());
     // It counts from the start of the pool.

@@ -5,5 +5,6 @@ pub mod matrix;
 pub mod portable;
 mod shape;
 mod streamed;
+mod tile;
 
 pub use shape::oriented;

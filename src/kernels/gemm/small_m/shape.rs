@@ -3,12 +3,14 @@
 use crate::codegen::Axis;
 use crate::error::Result;
 use crate::kernels::candidates::decline_unless;
-use crate::kernels::gemm::Gemm;
+use crate::kernels::gemm::{Gemm, quantized};
 use crate::kernels::tile::scheduler::Schedule;
 
 /// A smaller matrix would leave most of a work-group idle.
 const MIN_N: i64 = 16;
 const MIN_K: i64 = 256;
+/// The rows that count as few, beside narrow weights.
+pub const MAX_QUANTIZED_M: i64 = 64;
 
 /// The GEMM with its large matrix as B. It declines if there is none.
 pub fn oriented(gemm: &Gemm) -> Result<Gemm> {
@@ -26,6 +28,13 @@ pub fn oriented(gemm: &Gemm) -> Result<Gemm> {
     decline_unless!(k >= MIN_K, "K is {k}, and it needs at least {MIN_K}");
     decline_unless!(gemm.k.len() == 1, "K runs over a window");
     Ok(gemm)
+}
+
+/// The GEMM with its weights as B, if it is one of matrices with many rows, and they are narrow.
+pub fn with_weights_as_b(gemm: &Gemm) -> Option<Gemm> {
+    let gemm = quantized::with_weights_as_a(gemm)?.transposed();
+    let [m, _, k] = gemm.dims();
+    (m > MAX_QUANTIZED_M && k >= MIN_K && gemm.segments.is_none()).then_some(gemm)
 }
 
 /// An open GEMM's results always go through scratch, so that one kernel serves any count of splits.

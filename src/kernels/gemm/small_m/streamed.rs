@@ -1,22 +1,21 @@
 //! A GEMM of small M in the form that `matrix.cl` reads, or the reason why it has none.
 
+use super::shape::MAX_QUANTIZED_M;
 use crate::codegen::{Axis, Expr, Kind, gcd};
 use crate::desc::DataType;
 use crate::device::Tier;
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::candidates::decline_unless;
-use crate::kernels::gemm::Gemm;
 use crate::kernels::gemm::operands::pack::{self, has_rows_along};
 use crate::kernels::gemm::operands::{Quantized, has_rows};
 use crate::kernels::gemm::quantized::tables::Entries;
+use crate::kernels::gemm::{Gemm, quantized};
 use crate::kernels::tile::copy::chunk_width;
 use crate::kernels::tile::fragment::Mma;
 use crate::unsupported;
 
 pub const TILE_M: i64 = 16;
-/// Past this, to read narrow weights once for each tile of rows is slower than any other way.
-const MAX_QUANTIZED_M: i64 = 64;
 /// With less, a warp has too little of K, and the tiled kernels are as fast.
 const MIN_PLAIN_K: i64 = 1024;
 
@@ -32,7 +31,7 @@ pub struct Streamed {
 }
 
 /// Whether the kernel can read `weights` as they lie along K, or else along N.
-pub fn is_k_major(planner: &Planner, gemm: &Gemm, weights: &Quantized) -> Result<bool> {
+fn is_k_major(planner: &Planner, gemm: &Gemm, weights: &Quantized) -> Result<bool> {
     let lies_along = |axis: Axis| has_rows_along(&weights.element, axis, planner);
     let takes_n_major = weights.is_narrow() && !gemm.is_open();
     match gemm.n[..] {
@@ -45,15 +44,16 @@ pub fn is_k_major(planner: &Planner, gemm: &Gemm, weights: &Quantized) -> Result
 
 impl Streamed {
     /// Packs A where it needs that.
-    pub fn new(planner: &mut Planner, mut gemm: Gemm) -> Result<Self> {
+    pub fn new(planner: &mut Planner, mut gemm: Gemm, takes_any_m: bool) -> Result<Self> {
         let weights = Quantized::of(&gemm.b)
             .ok_or_else(|| unsupported!("the weights are computed, not loaded"))?;
         let (k, m, own) = (gemm.k[0], Axis::volume(&gemm.m), weights.data_type());
         let max_m = if own.bits() <= 8 { MAX_QUANTIZED_M } else { TILE_M };
         decline_unless!(
-            m <= max_m,
+            m <= max_m || takes_any_m,
             "the short side is {m}, and it takes {max_m} at most with {own} weights"
         );
+        let weights = quantized::aligned(planner, &gemm, weights)?;
         let is_k_major = is_k_major(planner, &gemm, &weights)?;
         let granule = if is_k_major { chunk_width(own).max(16) } else { 16 };
 

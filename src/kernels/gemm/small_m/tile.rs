@@ -1,0 +1,159 @@
+//! The tiles of `matrix.cl`, and their costs.
+
+use super::shape;
+use super::streamed::{Streamed, TILE_M};
+use crate::codegen::{Axis, gcd};
+use crate::device::{Device, Target};
+use crate::kernels::cost::{Cycles, overlapped};
+use crate::kernels::gemm::operands::Quantized;
+use crate::kernels::gemm::split_k;
+use crate::kernels::space::{ceil_div, next_power_of_two};
+use crate::kernels::tile::copy::chunk_width;
+use crate::kernels::tile::scheduler::Schedule;
+
+/// Warps along K, warps along N, and the chunks of B that one takes of a K tile.
+const TEAMS: [[i64; 3]; 5] = [[4, 1, 2], [4, 1, 4], [4, 1, 8], [8, 1, 4], [8, 1, 8]];
+/// For narrow weights. Warps side by side share their reads of A, and make B's rows longer along N.
+const WIDE_TEAMS: [[i64; 3]; 7] =
+    [[2, 2, 2], [2, 2, 4], [4, 2, 2], [4, 2, 4], [2, 4, 2], [1, 4, 2], [1, 4, 4]];
+const MAX_TILE_M: i64 = 64;
+/// Of 16 by 8 accumulators, which a warp keeps twice.
+const MAX_FRAGMENTS: i64 = 16;
+/// For the cache to give a row of a tile, however short.
+const ROW_CYCLES: f64 = 1.9;
+
+#[derive(Clone, Copy)]
+pub struct Tile {
+    pub m: i64,
+    pub fragments_n: i64,
+    pub warps_k: i64,
+    pub warps_n: i64,
+    pub warp_chunks: i64,
+    pub stages: i64,
+}
+
+impl Tile {
+    pub fn all(streamed: &Streamed, target: Target) -> Vec<Self> {
+        let (gemm, is_narrow) = (&streamed.gemm, streamed.weights.is_narrow());
+        let heights = match Axis::volume(&gemm.m) {
+            _ if gemm.m.is_empty() => vec![1],
+            _ if gemm.is_open() || !is_narrow => vec![TILE_M],
+            rows @ ..=32 => vec![next_power_of_two(rows).max(8)],
+            _ => vec![MAX_TILE_M / 2, MAX_TILE_M],
+        };
+        let teams = TEAMS.iter().chain(WIDE_TEAMS.iter().filter(|_| is_narrow));
+        let mut tiles = Vec::new();
+        for (m, &[warps_k, warps_n, warp_chunks]) in
+            heights.iter().flat_map(|&m| teams.clone().map(move |it| (m, it)))
+        {
+            // Fragments share the reads of A, which matter less beside wide weights, and small
+            // tiles end more evenly.
+            let most =
+                if is_narrow { (MAX_FRAGMENTS / ceil_div(m, 8)).min(4) } else { ceil_div(m, 8) };
+            for (fragments_n, stages) in (1..=most).flat_map(|it| [(it, 3), (it, 4)]) {
+                let shape = (warps_k, warps_n, warp_chunks, fragments_n, stages);
+                if !gemm.is_open() || shape == (4, 1, 4, most.min(2), 3) {
+                    tiles.push(Self { m, fragments_n, warps_k, warps_n, warp_chunks, stages });
+                }
+            }
+        }
+        // Along N, a warp has a power of two of chunks.
+        let width = chunk_width(streamed.weights.data_type());
+        let has_chunks = |tile: &Self| 16 * tile.fragments_n >= width && tile.fragments_n != 3;
+        tiles.retain(|tile| streamed.is_k_major || has_chunks(tile));
+        // The pool's alignment may take 128 bytes.
+        tiles.retain(|tile| tile.local_bytes(streamed) <= target.max_local_bytes() - 128);
+        tiles
+    }
+
+    pub fn n(self) -> i64 {
+        16 * self.fragments_n * self.warps_n
+    }
+
+    pub fn k(self, streamed: &Streamed) -> i64 {
+        self.warps_k * self.warp_k(streamed)
+    }
+
+    pub fn warps(self) -> i64 {
+        self.warps_k * self.warps_n
+    }
+
+    /// What one warp takes of a K tile.
+    fn warp_k(self, streamed: &Streamed) -> i64 {
+        self.warp_chunks * chunk_width(streamed.weights.data_type())
+    }
+
+    pub fn group_k(self, streamed: &Streamed) -> i64 {
+        gcd(streamed.group, self.warp_k(streamed))
+    }
+
+    pub fn schedule(self, streamed: &Streamed, splits: i64) -> Schedule {
+        let [m, n, k] = streamed.gemm.dims();
+        let counts = [ceil_div(m, self.m), ceil_div(n, self.n()), ceil_div(k, self.k(streamed))];
+        shape::schedule(&streamed.gemm, counts, splits)
+    }
+
+    fn stage_bytes(self, streamed: &Streamed) -> i64 {
+        let [a, b] = [&streamed.src, &streamed.weights].map(|it| it.data_type().bits());
+        self.k(streamed) * (self.m * a + self.n() * b) / 8
+    }
+
+    /// What the tables hold for one group.
+    fn group_words(self, streamed: &Streamed) -> i64 {
+        let words = |it: &Quantized| it.zero_point.iter().chain(&it.scale).count() as i64;
+        words(&streamed.src) * self.m + words(&streamed.weights) * self.n()
+    }
+
+    fn local_bytes(self, streamed: &Streamed) -> i64 {
+        let groups = (self.stages - 1) * self.k(streamed) / self.group_k(streamed);
+        let tables = 32 * ceil_div(groups * self.group_words(streamed), 4);
+        let partials = 4 * self.warps_k * self.m * (self.n() + 4);
+        partials.max(self.stages * self.stage_bytes(streamed) + tables)
+    }
+
+    /// A warp converts and multiplies its words of weights, and copies its share of the stage.
+    fn warp_cycles(self, streamed: &Streamed) -> Cycles {
+        let (bits, fragments_m) = (streamed.weights.data_type().bits(), ceil_div(self.m, 8));
+        let word =
+            (if bits < 16 { 80 + 6 * fragments_m } else { 6 * fragments_m }) as f64 / bits as f64;
+        let fragments = (self.fragments_n * fragments_m) as f64;
+        let group = match self.group_words(streamed) {
+            0 => 0.0,
+            words => 4.0 * fragments + words as f64 / (4 * self.warps_n) as f64,
+        };
+        let issuing = (2 * self.fragments_n * self.warp_chunks) as f64 * word
+            + self.stage_bytes(streamed) as f64 / (18 * self.warps()) as f64
+            + (self.warp_k(streamed) / self.group_k(streamed)) as f64 * group
+            + 25.0;
+        // It has a quarter of the matrix unit.
+        let multiply_adds = fragments * (16 * 8 * self.warp_k(streamed)) as f64;
+        issuing.max(4.0 * multiply_adds / streamed.mma.unit.multiply_adds)
+    }
+
+    /// Memory sets the pace, unless a compute unit is slower over its own tiles.
+    pub fn cycles(self, streamed: &Streamed, schedule: &Schedule, device: &Device) -> Cycles {
+        let (gemm, latency) = (&streamed.gemm, device.architecture().load_latency_cycles);
+        let own = self.warp_cycles(streamed);
+        // Four warps work at once.
+        let k_tile = own * self.warps() as f64 / 4.0;
+        let ends = 75.0 * self.warps() as f64 + (self.m * self.n()) as f64 / 4.0;
+        let rows = if streamed.is_k_major { 0 } else { self.k(streamed) };
+        let k_tile = overlapped(k_tile, ROW_CYCLES * rows as f64, 0.3);
+        let k_tile_alone = (k_tile + 0.2 * own + 50.0).max(latency / (self.stages - 1) as f64);
+
+        // Row counts up to the same power of two get the same choice, and so share a kernel.
+        let rows = gemm.class_of_rows().map(|_| next_power_of_two(Axis::volume(&gemm.m)));
+        let tiles_m = rows.map_or(schedule.tiles_m, |rows| ceil_div(rows, self.m));
+        let tiles = device.waves(schedule.tiles() / schedule.tiles_m * tiles_m);
+        let k_tiles = schedule.split_k_tiles() as f64;
+        let registers = (48 + 16 * self.fragments_n * ceil_div(self.m, 8)).min(255);
+        let group_size = streamed.mma.unit.lanes * self.warps();
+        let occupancy = device.occupancy(self.local_bytes(streamed), group_size, registers);
+        let waiting = ceil_div(tiles, occupancy) as f64 * (latency + ends + k_tiles * k_tile_alone);
+        let computing = waiting.max(tiles as f64 * (ends + k_tiles * k_tile));
+        let [_, n, k] = gemm.dims();
+        let bits = schedule.batch.extent * n * k * streamed.weights.data_type().bits();
+        let adding = split_k::cycles_with_latency(gemm, schedule.split.extent, device);
+        overlapped(computing, device.memory_cycles(bits as f64 / 8.0), 0.2) + adding
+    }
+}
