@@ -55,6 +55,10 @@ emulated_test(hopper_shared_taps ${on} ${conv} 0 RUNS "${hopper}(:pingpong)?:sha
 emulated_test(hopper_strided ${on} ${conv} 1 RUNS "${hopper}.*,forward")
 emulated_test(hopper_backward_data ${on} ${conv} 2 RUNS "${hopper}.*,backward_data")
 emulated_test(hopper_backward_weights ${on} ${conv} 3 RUNS "${hopper}.*,backward_weights")
+emulated_test(hopper_grouped ${on} --primitive grouped_matmul_tensor_cores --size large
+  RUNS "${hopper}.*grouped:0" "${hopper}.*grouped:1" "${hopper}.*:dequantizing.*grouped:0")
+emulated_test(hopper_grouped_drawn hopper:5 --kernel hopper ${non_finite} --size fast --percent 40
+  --primitive grouped_matmul* RUNS ${hopper})
 emulated_test(rnn_cell hopper --kernel hopper --primitive rnn_waves --size large --count 4
   RUNS "hopper:cell.*src_layer:f16" "hopper:cell.*src_layer:bf16" "hopper:cell.*src_layer:f32"
   "hopper:cell.*src_layer:u8")

@@ -74,6 +74,10 @@ forced_test(cut hopper --primitive matmul_cut_waves --size large ON gpu OFFERS [
 # Windows, which pad and are gathered.
 forced_test(taps hopper ${conv} 0 ON hopper:3 gpu OFFERS [0-9]:shared_taps :pingpong:shared_taps)
 forced_test(backward_weights hopper,mma ${conv} 3 ON hopper:3 OFFERS :staged)
+# A grouped matmul's rows can lie along either side of a tile.
+forced_test(grouped hopper ${grouped} 0 ON hopper:3 gpu OFFERS :swapped :pingpong)
+forced_test(grouped_gate hopper ${grouped} 2 ON hopper:3 gpu OFFERS :swapped)
+forced_test(grouped_gradient hopper ${grouped} 4 ON hopper:8 gpu OFFERS /2$ :pingpong)
 
 # One row has tiles of its own. Of the others, the most fit with 8-bit weights and no zero points.
 forced_test(one_row small_m:mma ${small_m} 0 TILES ON hopper:3 gpu SHARDS 3 OFFERS :1x64)

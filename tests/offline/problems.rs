@@ -4,7 +4,7 @@ use dnnl::desc::DataType::{self, *};
 use dnnl::desc::{
     AccumulationMode, BinaryAlgorithm, EltwiseAlgorithm, Float, FpmathMode, MemoryDesc, PostOp, arg,
 };
-use dnnl::desc::{Quantization, QuantizationMode};
+use dnnl::desc::{Grouping, Quantization, QuantizationMode};
 use dnnl::device::{Device, Target, Tier};
 use dnnl::ops::convolution::{Algorithm, Convolution};
 use dnnl::ops::matmul::Matmul;
@@ -107,6 +107,19 @@ pub fn compressed(
     problem
 }
 
+/// A grouped matmul in bf16. Its `total` is M if the variable dim of src is 0, or else K.
+pub fn experts(groups: i64, [total, n, k]: [i64; 3], variable_dim: usize) -> Problem {
+    let grouped = |dims: [i64; 2], variable_dim| {
+        MemoryDesc::grouped(&dims, Bf16, Grouping { variable_dim, groups }).unwrap()
+    };
+    let [src, weights, dst] = match variable_dim {
+        0 => [grouped([total, k], 0), desc(&[groups, k, n], Bf16, "acb"), grouped([total, n], 0)],
+        _ => [grouped([k, total], 1), grouped([total, n], 0), desc(&[groups, k, n], Bf16, "abc")],
+    };
+    let problem = Problem::new(Matmul, Propagation::Undef).input(arg::SRC, src);
+    problem.input(arg::WEIGHTS, weights).output(arg::DST, dst)
+}
+
 /// A square bf16 convolution at batch 128, padded to keep its size.
 pub fn convolution(shape: [i64; 5], tag: &str, propagation: Propagation) -> Problem {
     let [inputs, outputs, size, kernel, stride] = shape;
@@ -174,6 +187,9 @@ pub fn gemms() -> Vec<(&'static str, Problem)> {
         ("plain layout", convolution([256, 256, 14, 3, 1], "abcd", ForwardInference)),
         ("strided backward data", convolution([128, 128, 56, 3, 2], "acdb", BackwardData)),
         ("backward weights", convolution([128, 128, 28, 3, 1], "acdb", BackwardWeights)),
+        ("experts", experts(8, [8192, 14336, 4096], 0)),
+        ("experts with few rows", experts(128, [64, 1536, 2048], 0)),
+        ("experts' gradient", experts(128, [32768, 1536, 2048], 1)),
     ]
 }
 

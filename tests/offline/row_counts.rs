@@ -12,7 +12,7 @@ use dnnl::ops::normalization::{Normalization, SCALE, SHIFT};
 use dnnl::ops::softmax::{Softmax, SoftmaxAlgorithm};
 use dnnl::ops::{Operation, Problem, Propagation, Window};
 
-use crate::problems::{desc, h100, matmul, plan};
+use crate::problems::{desc, experts, h100, matmul, plan};
 
 const MAX_KERNELS: usize = 10;
 
@@ -51,6 +51,20 @@ fn matmuls_share_a_few_kernels() {
     ] {
         let problem = |m| matmul([m, n, k], [data_type; 2], weights);
         lines.extend(excess(format!("{data_type} {k}x{n} {weights}"), tier, 1..=512, problem));
+    }
+    assert!(lines.is_empty(), "{lines}");
+}
+
+#[test]
+fn grouped_matmuls_share_a_few_kernels() {
+    let mut lines = String::new();
+    for (tier, groups, top, [n, k]) in [
+        (Tier::Hopper, 8, 2, [4096, 14336]),
+        (Tier::Hopper, 128, 8, [1536, 2048]),
+        (Tier::Mma, 128, 8, [1536, 2048]),
+    ] {
+        let problem = |tokens| experts(groups, [tokens * top, n, k], 0);
+        lines.extend(excess(format!("{groups} of {k}x{n}"), tier, 1..=256, problem));
     }
     assert!(lines.is_empty(), "{lines}");
 }

@@ -73,8 +73,7 @@ impl Gemm {
     }
 
     pub fn outputs(&self) -> f64 {
-        let is_shared = self.segmented_side().is_some_and(|side| side != Side::K);
-        let batch = if is_shared { &[][..] } else { &self.batch };
+        let batch = if self.has_segments_of_rows() { &[][..] } else { &self.batch };
         [batch, &self.m, &self.n].map(|axes| Axis::volume(axes) as f64).iter().product()
     }
 
@@ -83,6 +82,11 @@ impl Gemm {
         let along = self.segments?.along;
         let sides = [(Side::M, &self.m), (Side::N, &self.n), (Side::K, &self.k)];
         sides.into_iter().find(|(_, axes)| axes.contains(&along)).map(|pair| pair.0)
+    }
+
+    /// Whether its groups divide dst's rows among them.
+    pub fn has_segments_of_rows(&self) -> bool {
+        self.segmented_side().is_some_and(|side| side != Side::K)
     }
 
     /// For a kernel that loads aligned rows: it declines if a segment could begin inside one.

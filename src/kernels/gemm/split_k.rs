@@ -8,7 +8,6 @@ use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::cost::Cycles;
 use crate::kernels::space::ceil_div;
-use crate::kernels::tile::scheduler::Side;
 
 /// More splits of an open GEMM would be added up by a kernel of another family.
 const MAX_OPEN_SPLITS: i64 = 32;
@@ -17,7 +16,7 @@ const MAX_OPEN_SPLITS: i64 = 32;
 pub fn counts(gemm: &Gemm, k_tiles: i64, may_split: bool) -> impl Iterator<Item = i64> + use<> {
     let max = match (gemm.is_open(), may_split) {
         // The second kernel would not know the rows' groups.
-        _ if gemm.segmented_side().is_some_and(|side| side != Side::K) => 1,
+        _ if gemm.has_segments_of_rows() => 1,
         (false, _) => i64::MAX,
         (true, true) => MAX_OPEN_SPLITS,
         (true, false) => 1,

@@ -29,7 +29,7 @@ impl Traffic {
             let bytes: f64 = space::loads(&Expr::nodes([operand])).iter().map(cost::bytes).sum();
             // The weights of an empty group are not read.
             let segments = gemm.segments.filter(|it| operand.axes().contains(&it.group));
-            bytes * segments.map_or(1.0, |it| it.likely_tiles(it.total) / it.group.extent as f64)
+            bytes * segments.map_or(1.0, |it| it.likely_busy_share())
         });
         Self { class, input_bytes: growth * a + b, outputs: growth * gemm.outputs() }
     }

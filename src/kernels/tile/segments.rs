@@ -21,8 +21,8 @@ pub struct Segments {
     /// An s32 for each group, which only the device reads.
     ends: Slot,
     /// Of the segment that a kernel has entered.
-    pub(super) begin: Axis,
-    pub(super) length: Axis,
+    pub(in crate::kernels) begin: Axis,
+    pub(in crate::kernels) length: Axis,
 }
 
 impl Segments {
@@ -41,20 +41,29 @@ impl Segments {
         (self.total - self.busy_groups()) / size + self.busy_groups()
     }
 
-    /// Their tiles where rows choose their groups at random, which costs assume.
+    /// The mean length that costs assume. A model meets every total, and must not compile a kernel
+    /// for each: so the nearest power of two stands for it.
+    fn likely_length(&self) -> f64 {
+        (self.total as f64).log2().round().exp2() / self.group.extent as f64
+    }
+
+    /// The share of groups that are not empty, where rows choose their groups at random.
+    pub fn likely_busy_share(&self) -> f64 {
+        1.0 - (-self.likely_length()).exp()
+    }
+
+    /// The tiles of `size` that all segments then have.
     pub fn likely_tiles(&self, size: i64) -> f64 {
-        let (groups, mean) =
-            (self.group.extent as f64, self.total as f64 / self.group.extent as f64);
-        let busy = groups * (1.0 - (-mean).exp());
-        // A segment has a further tile wherever its length passes a multiple of `size`. Real loads
-        // vary by a third or so.
+        // Real loads vary by a third or so, beyond chance.
+        let mean = self.likely_length();
         let spread = (mean + mean * mean / 9.0).sqrt();
-        let passing =
+        let chance_of_passing =
             |tiles: i64| 1.0 / (1.0 + (1.7 * ((tiles * size) as f64 - mean) / spread).exp());
-        match mean / size as f64 {
-            tiles @ 4.0.. => groups * (tiles + 0.5),
-            _ => busy * (1.0 + (1..12).map(passing).sum::<f64>()),
-        }
+        let each = match mean / size as f64 {
+            tiles @ 4.0.. => tiles + 0.5,
+            _ => self.likely_busy_share() * (1.0 + (1..12).map(chance_of_passing).sum::<f64>()),
+        };
+        each * self.group.extent as f64
     }
 
     /// Has `along` count from the begin of the entered segment. What is past its end is outside.

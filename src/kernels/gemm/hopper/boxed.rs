@@ -13,6 +13,7 @@ use crate::kernels::space::{self, ceil_div};
 use crate::kernels::tile::fragment::Mma;
 use crate::kernels::tile::nvidia::tma::{Blocks, TensorMap};
 use crate::kernels::tile::nvidia::wgmma::{self, BLOCK};
+use crate::kernels::tile::scheduler::Side;
 
 /// For one width of column block.
 #[derive(Clone)]
@@ -48,7 +49,7 @@ impl Boxed {
     pub fn new(planner: &Planner, gemm: &Gemm, cut: &Cut, block_n: i64) -> Option<Self> {
         let &Cut { ref m, ref k, slide, taps, recipe } = cut;
         let n = Blocks::along_last(&gemm.n, block_n);
-        let dequantizer = Dequantizer::new(gemm, recipe, k.volume());
+        let dequantizer = Dequantizer::new(&gemm.entered(), recipe, k.volume());
         let cut: Vec<Axis> =
             k.spanned().filter(|(axis, size)| axis.extent % size != 0).map(|pair| pair.0).collect();
         let map =
@@ -65,7 +66,9 @@ impl Boxed {
                     &spanned,
                     &cut,
                     slide.map(|it| it.tap),
-                )
+                )?
+                // Rows of the next group do no harm, and come sooner than zeros. Its terms would.
+                .in_segment(gemm.segments, gemm.segmented_side() == Some(Side::K))
             };
         // Only 16-bit values can be MN-major on their way from local memory to wgmma.
         let is_read_as_it_lies = |it| is_k_major(it, gemm) || operands::data_type(it).bits() == 16;
@@ -98,6 +101,14 @@ impl Boxed {
     /// The same boxes, for a GEMM that differs in its stores alone.
     pub fn storing(&self, planner: &Planner, gemm: Gemm) -> Self {
         let epilogue = Epilogue::new(planner, &gemm, [&self.m, &self.n], self.transposes_a());
+        Self { gemm, epilogue, ..self.clone() }
+    }
+
+    /// What the kernel's functions are written from. See [`Gemm::entered`].
+    pub fn entered(&self) -> Self {
+        let Some(segments) = self.gemm.segments else { return self.clone() };
+        let mut rewrite = segments.entering();
+        let (gemm, epilogue) = (self.gemm.after(&mut rewrite), self.epilogue.after(&mut rewrite));
         Self { gemm, epilogue, ..self.clone() }
     }
 

@@ -76,6 +76,9 @@ impl Choice {
                 choices.push(Self { cycles, boxed: whole.clone(), tile, splits, is_swapped });
             };
             for tile in if is_open { Tile::shared(&whole) } else { Tile::all(&whole).collect() } {
+                if !tile.suits(gemm) {
+                    continue;
+                }
                 if tile.fits(&whole) {
                     add(&whole, tile, 1);
                 }
@@ -85,7 +88,8 @@ impl Choice {
                 let min = if whole.is_stored_along_n() || recipe.is_some() { 2 } else { 33 };
                 if min <= max && tile.fits(&split) {
                     let may_split = tile.consumers == 1 || whole.waits_each_k_tile();
-                    let counts = split_k::counts(gemm, whole.k.count(), may_split);
+                    let counts =
+                        split_k::counts(gemm, model.schedule(&whole, tile, 1).k_tiles, may_split);
                     counts
                         .filter(|it| (min..=max).contains(it))
                         .for_each(|splits| add(&split, tile, splits));

@@ -43,7 +43,10 @@ impl<'a> Model<'a> {
         let traffic = match is_src_b {
             true => {
                 let class = COLUMN_CLASSES.into_iter().find(|&it| Axis::volume(&gemm.n) <= it);
-                Traffic::of_class(&gemm.clone().transposed(), class)
+                Traffic::of_class(
+                    &gemm.clone().transposed(),
+                    class.filter(|_| gemm.segments.is_none()),
+                )
             }
             false => Traffic::of(gemm),
         };
@@ -52,7 +55,7 @@ impl<'a> Model<'a> {
 
     /// The tiles that the cost counts: those of M's whole class.
     pub fn schedule(&self, boxed: &Boxed, tile: Tile, splits: i64) -> Schedule {
-        let schedule = tile.schedule(boxed, splits);
+        let schedule = tile.schedule(boxed, splits).likely();
         match self.traffic.class {
             Some(rows) if self.is_src_b => {
                 Schedule { tiles_n: ceil_div(rows, tile.columns()), ..schedule }
@@ -72,7 +75,9 @@ impl<'a> Model<'a> {
             boxed.m.volume() + boxed.box_rows() - BLOCK
         };
         let full_waves = schedule.tiles() as f64 / units as f64;
-        let waves = full_waves.ceil();
+        // Nobody knows how full the last wave is where segments decide the count of tiles.
+        let is_unknown = gemm.has_segments_of_rows() && full_waves > 1.0;
+        let waves = if is_unknown { full_waves + 1.0 } else { full_waves.ceil() };
         // Only the last tiles of a row have columns past the end, but a single wave waits for them.
         let ragged = boxed.n.count() * tile.block_n - Axis::volume(&gemm.n);
         let zero_rows = ragged as f64 / waves.min(schedule.tiles_n as f64);

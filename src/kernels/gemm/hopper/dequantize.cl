@@ -30,8 +30,9 @@ INLINE void move_tables(const Args *args, const Consumer *consumer, Tables *tabl
     const index_t group = (work.k.begin + k_tile) * K_TILE_GROUPS, own = own_block(consumer, work, 0) / OWN_BLOCKS;
     const Origin first_row = {work.batch, group, own * OWN_ROWS, work.n}, first_column = {work.batch, group, work.n * TILE_N, own};
     __local uint *const set = consumer->tables + tables->set * SET_WORDS;
-    if (A_ENTRY_WORDS) move_entries(args, OPERAND_A, rows, first_row, tables->rows, writes, set);
-    if (B_ENTRY_WORDS) move_entries(args, OPERAND_B, columns, first_column, tables->columns, writes, set + A_ENTRY_WORDS * ROW_ENTRIES);
+    const Args in_segment = entered(args, work);
+    if (A_ENTRY_WORDS) move_entries(&in_segment, OPERAND_A, rows, first_row, tables->rows, writes, set);
+    if (B_ENTRY_WORDS) move_entries(&in_segment, OPERAND_B, columns, first_column, tables->columns, writes, set + A_ENTRY_WORDS * ROW_ENTRIES);
 }
 
 INLINE void fetch_first_entries(const Args *args, const Consumer *consumer, Tables *tables, index_t tile) {

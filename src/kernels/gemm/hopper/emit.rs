@@ -10,7 +10,7 @@ use crate::kernels::gemm::operands::{data_type, is_k_major, stored};
 use crate::kernels::gemm::quantized::{convert, tables};
 use crate::kernels::tile::nvidia::tma;
 use crate::kernels::tile::nvidia::wgmma::{self, BLOCK, Operand, WARPGROUP};
-use crate::kernels::tile::scheduler::Schedule;
+use crate::kernels::tile::scheduler::{Schedule, Side};
 
 const TEXT: &str = concat!(
     include_str!("layout.cl"),
@@ -34,6 +34,7 @@ struct Counters {
 }
 
 pub fn launch(planner: &mut Planner, boxed: &Boxed, tile: Tile, schedule: &Schedule) -> Result<()> {
+    let boxed = &boxed.entered();
     let gemm = &boxed.gemm;
     let groups = schedule.tiles().min(planner.target.device.compute_units as i64);
     let k_major = [&gemm.a, &gemm.b].map(|operand| is_k_major(operand, gemm));
@@ -41,23 +42,25 @@ pub fn launch(planner: &mut Planner, boxed: &Boxed, tile: Tile, schedule: &Sched
     source.moves_words = !gemm.is_open() || boxed.epilogue.dst.is_some();
     boxed.mma.declare(&mut source, tile.stages(boxed));
     tma::declare(planner, &mut source, groups, MAPS)?;
+    schedule.list_segments(planner, &mut source, Some(groups))?;
     loaders::declare(&mut source, schedule, k_major);
     define_shape(&mut source, boxed, tile, schedule);
     define_dequantizer(&mut source, boxed, tile, schedule);
 
-    let [once_a, once_b] = read_once(boxed, schedule).map(|it| it && !planner.is_repeating);
+    let likely = schedule.likely();
+    let [once_a, once_b] = read_once(boxed, &likely).map(|it| it && !planner.is_repeating);
     for (name, value) in [
         ("is_a_read_once", once_a.into()),
         ("is_b_read_once", once_b.into()),
         ("tiles_that_load_b", tile.tiles_that_load_b(boxed, schedule, groups)),
-        ("prefetched_k_tiles", tile.prefetched_k_tiles(schedule, groups)),
+        ("prefetched_k_tiles", tile.prefetched_k_tiles(&likely, groups)),
     ] {
         source.number(name, value);
     }
     let [a, b] = k_major.map(|it| if it { Operand::KMajor } else { Operand::MnMajor });
     let a = if boxed.has_a_in_registers() { Operand::Registers } else { a };
     wgmma::define(&mut source, boxed.mma, tile.columns(), [a, b]);
-    let spare = i64::from(gemm.is_open());
+    let spare = i64::from(gemm.is_open() || gemm.segments.is_some());
     let counters = Counters {
         split: ("split", schedule.split),
         batch: ("batch", schedule.batch),
@@ -73,8 +76,11 @@ pub fn launch(planner: &mut Planner, boxed: &Boxed, tile: Tile, schedule: &Sched
 
 /// Which operands should leave the cache first: those read once, if that keeps dst in it.
 fn read_once(boxed: &Boxed, schedule: &Schedule) -> [bool; 2] {
-    let dst_bytes =
-        Axis::volume(&boxed.gemm.stores[0].element.axes()) / 8 * boxed.epilogue.dst_bits;
+    let outputs = match boxed.gemm.segments {
+        Some(_) => boxed.gemm.outputs() as i64,
+        None => Axis::volume(&boxed.gemm.stores[0].element.axes()),
+    };
+    let dst_bytes = outputs / 8 * boxed.epilogue.dst_bits;
     [schedule.tiles_n <= 2 && boxed.gemm.k.len() == 1, schedule.tiles_m == 1]
         .map(|it| it && dst_bytes <= CACHED_BYTES)
 }
@@ -89,7 +95,10 @@ fn define_shape(source: &mut Source, boxed: &Boxed, tile: Tile, schedule: &Sched
         ("OWN_BLOCKS", tile.own_blocks),
         ("BLOCKS_N", tile.blocks_n),
         ("BLOCK_N", tile.block_n),
-        ("SPLITS_K", (schedule.split.extent > 1).into()),
+        (
+            "SPLITS_K",
+            (schedule.split.extent > 1 || boxed.gemm.segmented_side() == Some(Side::K)).into(),
+        ),
         ("PROMOTES", boxed.promotes().into()),
         ("TRANSPOSES_A", boxed.transposes_a().into()),
         ("PAIRS_ROWS", boxed.pairs_rows().into()),

@@ -1,6 +1,6 @@
 //! Finds what in a GEMM's epilogue has a faster way than element by element.
 
-use crate::codegen::{Element, Expr, Kind, Node, Op};
+use crate::codegen::{Element, Expr, Kind, Node, Op, Rewrite};
 use crate::kernels::Planner;
 use crate::kernels::gemm::Gemm;
 use crate::kernels::gemm::operands::pack::has_rows_along;
@@ -43,30 +43,30 @@ impl Epilogue {
             spanned.reverse();
         }
         let inner = spanned[0].0;
-        let map = |element: &Element| {
+        let map = |element: &Element, is_written: bool| {
             let is_whole = element.axes() == dst.axes() && element.checks().next().is_none();
             // TMA writes 16 bytes at a time, which must not reach past the end of a row.
             let fits = is_whole && inner.extent * element.data_type.bits() % 128 == 0;
             let fits = fits && has_rows_along(element, inner, planner);
-            TensorMap::new(fits.then_some(element)?, &spanned, &dst.axes(), None)
+            TensorMap::new(fits.then_some(element)?, &spanned, &dst.axes(), None)?
+                .in_segment(gemm.segments, is_written)
         };
         let nodes = space::value_nodes(&gemm.stores);
         let mut loads = space::loads(&nodes).into_iter().filter(|load| load.data_type.bits() == 16);
-        let residual = loads.find_map(|load| map(&load).map(|map| (load, map)));
+        let residual = loads.find_map(|load| map(&load, false).map(|map| (load, map)));
         let residual = residual.filter(|_| space::stride(dst, inner) == 1);
 
+        // A grouped dst has no axis for its groups.
+        let axes = [&dst.axes()[..], &gemm.batch].concat();
         let is_column_value = |node: &Expr| {
             !node.varies_along(&gemm.m)
-                && space::within(node.axes(), &dst.axes())
+                && space::within(node.axes(), &axes)
                 && node.kind() != Kind::Long
                 && !space::loads(&Expr::nodes([node])).is_empty()
         };
         let users = nodes.iter().filter(|node| node.varies_along(&gemm.m));
-        let operations = users
-            .clone()
-            .filter(|node| space::within(node.axes(), &dst.axes()))
-            .map(instructions)
-            .sum();
+        let operations =
+            users.clone().filter(|node| space::within(node.axes(), &axes)).map(instructions).sum();
         let mut columns = Vec::new();
         for value in users.flat_map(|user| user.node().children()).filter(is_column_value) {
             if !columns.contains(&value) && columns.len() < MAX_COLUMN_VALUES {
@@ -79,8 +79,18 @@ impl Epilogue {
         // An open GEMM's splits have one kernel, for any length of row.
         let is_shared = gemm.is_open() && matches!(dst.slot, Slot::Scratch { .. });
         let can_stage = gemm.stores.len() == 1 && (8..=32).contains(&dst_bits) && !is_shared;
-        let dst = can_stage.then(|| map(dst)).flatten();
+        let dst = can_stage.then(|| map(dst, true)).flatten();
         Self { subtile_n, dst_bits, is_transposed, dst, residual, columns, is_number, operations }
+    }
+
+    /// For stores that `rewrite` has changed.
+    pub fn after(&self, rewrite: &mut Rewrite) -> Self {
+        Self {
+            residual: self.residual.as_ref().map(|it| (rewrite.element(&it.0), it.1.clone())),
+            columns: self.columns.iter().map(|value| rewrite.expr(value)).collect(),
+            is_number: self.is_number.as_ref().map(|test| rewrite.expr(test)),
+            ..self.clone()
+        }
     }
 }
 

@@ -22,11 +22,13 @@ INLINE void write_maps(const Args *args, uint map, local_t description) {
 
 // Memory would stand idle while the maps are written, so the cache is asked for B's first K tiles.
 INLINE void prefetch_b(const Args *args) {
+    if (SEGMENTED && first_tile() >= args->tiles) return;
     const Work work = work_at(args, first_tile());
+    const Args own = entered(args, work);
     const index_t k_tiles = min((index_t)k_tiles_of(args, work), args->prefetched_k_tiles);
     ROLLED for (uint i = item_in_warpgroup(); i / TILE_N < k_tiles; i += WARPGROUP) {
         __global const uchar *line;
-        if (line_of_b(args, work.batch, work.n * BLOCKS_N + i / BLOCK_N % BLOCKS_N, i % BLOCK_N, work.k.begin + i / TILE_N, &line))
+        if (line_of_b(&own, work.batch, work.n * BLOCKS_N + i / BLOCK_N % BLOCKS_N, i % BLOCK_N, work.k.begin + i / TILE_N, &line))
             prefetch_l2(line);
     }
 }
@@ -36,8 +38,11 @@ KERNEL gemm_hopper(PARAMETERS) {
     // Static, because a __local argument above 48 KiB is refused at launch. The barriers use what
     // the alignment of the stages leaves over, at one end or the other.
     __local uchar pool[POOL_BYTES + POOL_SLACK] __attribute__((aligned(16)));
-    const Args args = ARGUMENTS;
+    Args args = ARGUMENTS;
     const local_t start = local_address(pool), stages = aligned_pool(pool);
+    count_tiles(&args, (__local uint *)(pool + (stages - start)));
+    // TMA is to write where that has.
+    if (SEGMENTED) fence_async_proxy();
     const Pipeline pipeline = {ring_at(stages, STAGE_BYTES), stages - start >= BARRIER_BYTES ? start : stages + POOL_BYTES};
     const uint warp = uniform(warp_id());
     if (warp < 4) {

@@ -21,6 +21,9 @@ pub fn offer<'p>(
     choices: &[Choice],
     whole: &Choice,
 ) {
+    if whole.boxed.gemm.segments.is_some() {
+        return;
+    }
     let launch = planner.target.device.architecture().launch_cycles;
     // For the tiles of both pieces.
     let max_cycles = MIN_GAIN * (whole.cycles - START_CYCLES) - START_CYCLES - launch;

@@ -64,6 +64,14 @@ INLINE uint short_rows(const Args *args, uint map) {
 INLINE index_t subtile_block(Work work, index_t j) { return work.n * BLOCKS_N + j / BLOCK_SUBTILES; }
 INLINE uint subtile_column(uint j) { return j % BLOCK_SUBTILES < BLOCK_SUBTILES - 1 ? j % BLOCK_SUBTILES * SUBTILE_N : BLOCK_N - SUBTILE_N; }
 
+// Whether any of a block is in the work's matrices.
+INLINE bool has_block_m(const Args *args, Work work, index_t block) {
+    return SEGMENTED == ALONG_M ? block * 64 < length_along(work, ALONG_M, 0) : block < args->blocks_m;
+}
+INLINE bool has_block_n(const Args *args, Work work, index_t block) {
+    return SEGMENTED == ALONG_N ? block * BLOCK_N < length_along(work, ALONG_N, 0) : block < args->blocks_n;
+}
+
 INLINE uint k_tiles_of(const Args *args, Work work) { return SPLITS_K ? work.k.end - work.k.begin : args->k_tiles; }
 
 INLINE bool is_last_tile(const Args *args, index_t tile) { return next_tile(tile) >= args->tiles; }

@@ -25,7 +25,6 @@ use crate::kernels::candidates::{Candidates, decline_unless};
 
 pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> {
     operands::check_shape(gemm)?;
-    decline_unless!(gemm.segments.is_none(), "the matmul is grouped");
     if offer_quantized(gemm, candidates)? {
         return Ok(());
     }

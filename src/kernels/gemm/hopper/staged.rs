@@ -18,7 +18,7 @@ pub fn offer<'p>(
     mut planner: Planner<'p>,
     gemm: &Gemm,
 ) -> Result<()> {
-    let [store] = &gemm.stores[..] else { return Ok(()) };
+    let ([store], None) = (&gemm.stores[..], gemm.segments) else { return Ok(()) };
     // A convolution's channels make the rows.
     let gemm = if gemm.n.len() > 1 { gemm.clone().transposed() } else { gemm.clone() };
     // An epilogue that reads tensors of dst's shape is better made along with the move. So is

@@ -4,6 +4,7 @@ use super::boxed::Boxed;
 use super::cut::ROW_BITS;
 use super::dequantizer::Tables;
 use super::epilogue::Epilogue;
+use crate::kernels::gemm::Gemm;
 use crate::kernels::space::ceil_div;
 use crate::kernels::tile::nvidia::wgmma::BLOCK;
 use crate::kernels::tile::scheduler::Schedule;
@@ -60,6 +61,12 @@ impl Tile {
         };
         let large = [tile(2, 4), tile(2, 2)].into_iter().find(|tile| tile.fits(boxed));
         large.into_iter().chain([tile(1, 2)]).collect()
+    }
+
+    /// Odd sizes even out the waves, but only the device knows how many tiles segments of rows have.
+    pub fn suits(self, gemm: &Gemm) -> bool {
+        let is_round = (self.blocks_m() * self.columns()).count_ones() == 1;
+        is_round || !gemm.has_segments_of_rows()
     }
 
     pub fn fits(self, boxed: &Boxed) -> bool {
@@ -132,7 +139,8 @@ impl Tile {
             ceil_div(boxed.n.count(), self.blocks_n),
             boxed.k.count(),
         ];
-        let schedule = boxed.gemm.schedule(counts, splits);
+        let sizes = [self.blocks_m() * boxed.m.volume(), self.columns(), boxed.k.volume()];
+        let schedule = boxed.gemm.schedule_of(sizes, counts, splits);
         // Short rows of tiles are walked whole, so that A comes and dst goes in memory's order.
         let has_larger_a = self.blocks_m() * boxed.box_rows() >= self.columns() * boxed.taps.extent;
         match schedule.tiles_n {
@@ -148,6 +156,7 @@ impl Tile {
     pub fn tiles_that_load_b(self, boxed: &Boxed, schedule: &Schedule, groups: i64) -> i64 {
         let is_same = schedule.split.extent * schedule.batch.extent == 1
             && schedule.raster_m == 1
+            && boxed.gemm.segments.is_none()
             && groups % schedule.tiles_n == 0;
         let stages = self.stages(boxed);
         let stays = is_same && boxed.epilogue.residual.is_none() && stages % schedule.k_tiles == 0;

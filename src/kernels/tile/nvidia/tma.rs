@@ -3,8 +3,8 @@
 use crate::codegen::{Atom, Axis, Bound, Element, Index, Rewrite, Source};
 use crate::desc::DataType;
 use crate::error::Result;
-use crate::kernels::Planner;
 use crate::kernels::space::ceil_div;
+use crate::kernels::{Planner, Segments};
 
 const MAP_RANK: usize = 5;
 /// Coordinates are signed, and have 32 bits.
@@ -129,6 +129,8 @@ pub struct TensorMap {
     element: Element,
     start: i64,
     dims: Vec<Dim>,
+    /// A dim whose whole extent lies ahead of the tensor. See [`TensorMap::in_segment`].
+    ahead: Option<usize>,
 }
 
 impl TensorMap {
@@ -203,7 +205,34 @@ impl TensorMap {
             element: element.clone(),
             start,
             dims: boxed,
+            ahead: None,
         })
+    }
+
+    /// The same map, for the segment that a kernel has entered. It `clips` boxes at the segment's
+    /// end, or else only at the tensor's.
+    ///
+    /// TMA knows one end for each dim. So to clip, each segment is placed to end where its dim does,
+    /// and a further dim of the same stride moves that place to the segment's true end.
+    pub fn in_segment(mut self, segments: Option<Segments>, clips: bool) -> Option<Self> {
+        let Some(Segments { along, begin, length, total, .. }) = segments else {
+            return Some(self);
+        };
+        let Some(number) = self.dims.iter().position(|dim| dim.index.mentions(along)) else {
+            return Some(self);
+        };
+        // A box must start on 16 bytes, and its coordinates go up to twice the total.
+        (number > 0 && self.dims.len() < MAP_RANK && total < MAX_EXTENT / 4).then_some(())?;
+        let dim = &mut self.dims[number];
+        dim.has_border = false;
+        if !clips {
+            dim.index = begin + along;
+            return Some(self);
+        }
+        dim.index = along + total - length;
+        let end = Dim { index: begin + length, extent: total + 1, size: 1, ..dim.clone() };
+        self.dims.push(end);
+        Some(Self { ahead: Some(number), ..self })
     }
 
     /// Defines `describe_tensor`, `tensor_rank` and `box_at` for `map`. `origin` puts the tensor's
@@ -227,8 +256,13 @@ impl TensorMap {
         source.add_function(head, Some(format!("map == {map}")), format!("return {rank};"));
         let function = source.function("void describe_tensor").case("map", map);
         function.parameters("local_t description").body(|formula| {
-            let first =
+            let mut first =
                 formula.address(&Element { offset: self.start.into(), ..self.element.clone() });
+            if let Some(dim) = self.ahead.map(|number| &self.dims[number]) {
+                let [rows, chunks] = [(0, dim.extent), (1, dim.stride * bits / 128)]
+                    .map(|(field, value)| formula.number((map, "ahead", field), value));
+                first += &format!(" - (ulong){rows} * {chunks} * 16");
+            }
             formula.line(format!(
                 "describe_elements(description, {first}, {type_code}, {swizzle_code}, {rank});"
             ));
