@@ -37,19 +37,19 @@ class Runner:
     repeats: int = 1
 
 
-def microseconds(*runners: Runner) -> list[float]:
+def microseconds(*runners: Runner, round_seconds: float = ROUND_SECONDS) -> list[float]:
     """Each runner's time for the work. Their rounds alternate, since a GPU slows down as it warms up."""
-    timers = [_round_timer(runner) for runner in runners]
+    timers = [_round_timer(runner, round_seconds) for runner in runners]
     rounds = [[timer() for timer in timers] for _ in range(ROUNDS)]
     return [statistics.median(times) * 1e6 for times in zip(*rounds, strict=True)]
 
 
-def _round_timer(runner: Runner) -> Callable[[], float]:
+def _round_timer(runner: Runner, round_seconds: float) -> Callable[[], float]:
     launches, wait = runner.launches, runner.wait
     # The first launch may compile, so only the second tells whether the kernel is slow.
     if _seconds(launches[:1], wait) > SLOW_SECONDS and (second := _seconds(launches[:1], wait)) > SLOW_SECONDS:
         return lambda: second / runner.repeats
-    one_round = [*launches] * math.ceil(ROUND_SECONDS / min(_seconds(launches, wait) for _ in range(2)))
+    one_round = [*launches] * math.ceil(round_seconds / min(_seconds(launches, wait) for _ in range(2)))
 
     def timer() -> float:
         launches[-1]()  # Takes the GPU over from the other side's context.

@@ -1,7 +1,8 @@
-"""Convolutions in bf16, against cuDNN with its autotuner on."""
+"""Convolutions, against cuDNN with its autotuner on."""
 
 import math
 import random
+import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -20,11 +21,11 @@ DRAWN_ROWS = 16
 
 
 class Convolution:
-    """A row of the table. With `plain`, activations are nchw and weights oihw on both sides; else channels-last."""
+    """A row of the table. In nchw, the weights are oihw. Beside nChw16c, the peer runs channels-last."""
 
-    def __init__(self, row: dict[str, str], tiny: bool, plain: bool) -> None:
+    def __init__(self, row: dict[str, str], tiny: bool, layout: str, dtype: str) -> None:
         most = 9 if tiny else sys.maxsize
-        self.row, self.plain = row, plain
+        self.row, self.plain = row, layout == "nchw"
         self.stride, self.padding = int(row["stride"]), int(row["pad"])
         image, window = sizes(row["input"], most), sizes(row["kernel"], most)
         batch, self.groups = (min(int(row[key]), most) for key in ("batch", "groups"))
@@ -32,10 +33,11 @@ class Convolution:
         slid = [(size + 2 * self.padding - taps) // self.stride + 1 for size, taps in zip(image, window, strict=True)]
 
         rank = 2 + len(image)
-        order = "" if plain else channels_last(rank)
-        self.src = Operand((batch, self.groups * ins, *image), "bf16", order)
-        self.dst = Operand((batch, self.groups * outs, *slid), "bf16", order)
-        self.weights = Operand((outs, ins, *window), "bf16", order)
+        order = "" if self.plain else channels_last(rank)
+        blocked = "aBcd16b" if layout == "nChw16c" else ""
+        self.src = Operand((batch, self.groups * ins, *image), dtype, order, blocked=blocked)
+        self.dst = Operand((batch, self.groups * outs, *slid), dtype, order, blocked=blocked)
+        self.weights = Operand((outs, ins, *window), dtype, order)
         if self.groups > 1:
             grouped_order = order and f"ab{ascii_lowercase[3 : rank + 1]}c"
             self.weights = replace(self.weights, shape=(self.groups, *self.weights.shape), order=grouped_order)
@@ -86,6 +88,7 @@ class Convolution:
     def _peer_gradient(self, which: int, diff_dst: Any, src: Any, weights: Any) -> Any:
         stride, padding, dilation, extra = ([each] * (src.ndim - 2) for each in (self.stride, self.padding, 1, 0))
         wanted = [index == which for index in range(3)]
+        weights = weights.flatten(0, 1) if self.groups > 1 else weights
         return torch.ops.aten.convolution_backward(
             diff_dst, src, weights, None, stride, padding, dilation, False, extra, self.groups, wanted
         )[which]
@@ -111,15 +114,23 @@ def _drawn_rows() -> Iterator[dict[str, str]]:
 
 
 def _cases(
-    tiny: bool, direction: Callable[[Convolution], Case], group: str | None = None, plain: bool = False
+    tiny: bool, direction: Callable[[Convolution], Case], groups: str = ".*", layout: str = "nhwc", dtype: str = "bf16"
 ) -> Iterator[Case]:
-    rows = [*table("convolution"), *_drawn_rows()]
-    return (direction(Convolution(row, tiny, plain)) for row in rows if group in (None, row["group"]))
+    """`groups` is a regular expression."""
+    rows = [row for row in (*table("convolution"), *_drawn_rows()) if re.fullmatch(groups, row["group"])]
+    return (direction(Convolution(row, tiny, layout, dtype)) for row in rows)
 
 
+_forward, _backward_data, _backward_weights = (
+    partial(_cases, direction=direction)
+    for direction in (Convolution.forward, Convolution.backward_data, Convolution.backward_weights)
+)
 SUITES: dict[str, Callable[[bool], Iterator[Case]]] = {
-    "conv-forward": partial(_cases, direction=Convolution.forward),
-    "conv-nchw": partial(_cases, direction=Convolution.forward, group="resnet50", plain=True),
-    "conv-backward-data": partial(_cases, direction=Convolution.backward_data, group="resnet50"),
-    "conv-backward-weights": partial(_cases, direction=Convolution.backward_weights, group="resnet50"),
+    "conv-forward": partial(_forward, groups="(?!dense).*"),
+    "conv-nchw": partial(_forward, groups="resnet50", layout="nchw"),
+    "conv-nChw16c": partial(_forward, groups="dense|depthwise|grouped", layout="nChw16c"),
+    "conv-backward-data": partial(_backward_data, groups="resnet50|depthwise-large"),
+    "conv-backward-weights": partial(_backward_weights, groups="resnet50|depthwise.*|grouped"),
+    "conv-backward-data-f32": partial(_backward_data, groups="dense", dtype="f32"),
+    "conv-backward-weights-f32": partial(_backward_weights, groups="dense", dtype="f32"),
 }

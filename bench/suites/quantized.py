@@ -98,7 +98,9 @@ def _case(group: str, name: str, form: Format, m: int, n: int, k: int) -> Primit
     dst = Operand((m, n), "bf16")
 
     def describe(engine: Engine) -> Primitive:
-        return primitives.matmul(engine, inputs["src"].desc, inputs["weights"].desc, None, dst.desc, attributes=attributes)
+        return primitives.matmul(
+            engine, inputs["src"].desc, inputs["weights"].desc, None, dst.desc, attributes=attributes
+        )
 
     def in_bf16(*values: Any) -> list[Any]:
         numbers = {name: inputs[name].numbers(it) for name, it in zip(inputs, values, strict=True)}

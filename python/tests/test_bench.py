@@ -3,6 +3,8 @@ import math
 import pytest
 
 from bench import report
+from bench.draws.problems import drawn
+from bench.draws.summary import Timed, summary
 from bench.report import Result
 
 RESULTS = [
@@ -39,6 +41,28 @@ def test_every_suite_agrees_with_its_peer_at_tiny_sizes(python, rows):
     pytest.importorskip("transformers")
     finished = python("-m", "bench", f"^{rows}", "--tiny", "--skip-peer", "--timeout", 600)
     assert finished.returncode == 0, finished.stdout + finished.stderr
+
+
+def test_the_draws_summary_counts_the_near_and_the_cliffs():
+    rows = [Timed(number, "a draw", "map", 10 * times, 10) for number, times in enumerate([1, 3, 8, 13.5])]
+    _, worst, *_, verdict = summary(rows).splitlines()
+    assert worst.split()[:2] == ["3", "13.50"]
+    assert verdict.startswith("Of 4 draws, 50.0% come within 3 times their floor, and 1 are beyond 8 times.")
+
+
+def test_the_draws_are_of_model_size_and_of_every_primitive():
+    problems = [drawn(number, seed=0, tiny=False) for number in range(300)]
+    assert len({problem.name.split()[0] for problem in problems}) == 20
+    assert min(problem.elements for problem in problems) >= 1 << 22
+    assert drawn(7, seed=0, tiny=False).name == problems[7].name != drawn(7, seed=1, tiny=False).name
+
+
+@pytest.mark.pytorch
+def test_a_draw_of_each_primitive_runs_at_a_tiny_size(python):
+    pytest.importorskip("torch")
+    finished = python("-m", "bench.draws", "--tiny", "--count", 20)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert "Of 20 draws" in finished.stdout
 
 
 FAULTY_ROWS = """

@@ -1,0 +1,1 @@
+"""Seeded problems of model size from every primitive, each timed against its floor."""
