@@ -33,11 +33,7 @@ pub fn lower(net: &Network, planner: &mut Planner) -> Result<()> {
     let (shape, pass) = (&net.shape, Backward::new(net, planner)?);
     planner.run(pass.gradients_in())?;
     for layer in (0..shape.layers).rev() {
-        let launches = pass.step(&At::new(shape, layer, shape.steps - 1));
-        let advances = pass.buffers().map(|buffer| buffer.advance(-1)).collect();
-        planner.repeat(shape.steps, advances, |planner| {
-            launches.into_iter().try_for_each(|stores| planner.run(stores))
-        })?;
+        pass.walk(planner, layer)?;
         pass.layer_gradients(layer).into_iter().try_for_each(|store| planner.run([store]))?;
     }
     planner.run(pass.gradients_out())?;
@@ -131,26 +127,70 @@ impl<'a> Backward<'a> {
         Some(diff.store(share.sum(&[layer, channel])))
     }
 
-    /// The launches of one step of one layer.
-    fn step(&self, at: &At) -> Vec<Vec<Store>> {
+    /// Takes one layer through its steps. Where a step's last GEMM gives just what the cell of the
+    /// step before needs, that cell is its epilogue.
+    fn walk(&self, planner: &mut Planner, layer: i64) -> Result<()> {
+        let shape = &self.net.shape;
+        let (last, channel) = (At::new(shape, layer, shape.steps - 1), Axis::new(shape.hidden));
+        let advances = self.buffers().map(|buffer| buffer.advance(-1)).collect();
+        let run_cell = |planner: &mut Planner, at: &At| {
+            let launches = self.cell(at, channel, self.state.at(at, channel).load());
+            launches.into_iter().try_for_each(|stores| planner.run(stores))
+        };
+        let run_gemms = |planner: &mut Planner, at: &At| {
+            self.run_reset_gate(planner, at, channel)?;
+            let input = Axis::new(shape.first_state);
+            planner.run([self.state.at(at, input).store(self.old_state(at, input))])
+        };
+        if shape.has_projection || shape.first_state != shape.hidden || shape.steps < 2 {
+            return planner.repeat(shape.steps, advances, |planner| {
+                run_cell(planner, &last)?;
+                run_gemms(planner, &last)
+            });
+        }
+        run_cell(planner, &last)?;
+        planner.repeat(shape.steps - 1, advances, |planner| {
+            self.run_reset_gate(planner, &last, channel)?;
+            planner.run_cell(self.old_state(&last, channel), channel, |diff| {
+                self.cell(&last.previous(), channel, diff).concat()
+            })
+        })?;
+        run_gemms(planner, &At::new(shape, layer, 0))
+    }
+
+    /// The launches that give the gradients of a step's sums, from `handed`: what the step after it
+    /// gives its state. Only a projection makes more than one.
+    fn cell(&self, at: &At, channel: Axis, handed: Expr) -> Vec<Vec<Store>> {
         let (net, cell) = (self.net, self.net.rnn.cell);
-        let channel = Axis::new(net.shape.hidden);
-        let mut launches = match net.rnn.activation {
+        let diff = self.sequence.at(at, channel).load() + handed;
+        match net.rnn.activation {
             Some(activation) => {
                 let gate = activation.of(net.sum(at, 0, channel));
-                vec![vec![self.sums.at(at, channel).store(gate.backward(self.output(at, channel)))]]
+                vec![vec![self.sums.at(at, channel).store(gate.backward(diff))]]
             }
-            None if cell == Cell::Lstm => self.lstm(at, channel),
-            None if cell.resets_first() => self.gru(at, channel),
-            None => vec![self.linear_before_reset(at, channel)],
-        };
-        let (gate, input) = (self.gates_of_state(), Axis::new(net.shape.first_state));
-        let (state, diff) = (self.state.at(at, input), self.recurrent.gate(at, gate, channel));
+            None if cell == Cell::Lstm => self.lstm(at, channel, diff),
+            None if cell.resets_first() => {
+                let [update, candidate] =
+                    [UPDATE, CANDIDATE].map(|gate| net.sum(at, gate, channel));
+                vec![self.blend(
+                    at,
+                    channel,
+                    &net.blend(at, channel, update, candidate).backward(diff),
+                )]
+            }
+            None => vec![self.linear_before_reset(at, channel, diff)],
+        }
+    }
+
+    /// The gradient of the state that a step starts from.
+    fn old_state(&self, at: &At, input: Axis) -> Expr {
+        let (net, gate, channel) =
+            (self.net, self.gates_of_state(), Axis::new(self.net.shape.hidden));
+        let diff = self.recurrent.gate(at, gate, channel);
         let dot = net.state_weights.apply_back(&diff, at, input, &gate.into(), channel);
-        // A GRU's old state also reaches the new one directly, which the launches above stored.
-        let direct = (!matches!(cell, Cell::Vanilla | Cell::Lstm)).then(|| state.load());
-        launches.push(vec![state.store(total([dot].into_iter().chain(direct)))]);
-        launches
+        // A GRU's old state also reaches the new one directly, which its cell has stored.
+        let is_gru = !matches!(net.rnn.cell, Cell::Vanilla | Cell::Lstm);
+        total([dot].into_iter().chain(is_gru.then(|| self.state.at(at, input).load())))
     }
 
     /// The gates whose weights multiply the old state as it is.
@@ -159,18 +199,13 @@ impl<'a> Backward<'a> {
         Axis::new(if cell.resets_first() { CANDIDATE } else { cell.gates() })
     }
 
-    /// The gradient of the state that a cell gives, from the layer above and the step after.
-    fn output(&self, at: &At, channel: Axis) -> Expr {
-        self.sequence.at(at, channel).load() + self.state.at(at, channel).load()
-    }
-
-    fn lstm(&self, at: &At, channel: Axis) -> Vec<Vec<Store>> {
+    fn lstm(&self, at: &At, channel: Axis, mut diff_state: Expr) -> Vec<Vec<Store>> {
         let (net, mut launches) = (self.net, Vec::new());
-        let mut diff_state = self.output(at, channel);
         if let Some(projection) = &net.projection {
             let output = Axis::new(net.shape.state);
             let (after, before) = (self.projected.at(at, output), self.unprojected.at(at, channel));
-            launches.push(vec![after.store(self.output(at, output))]);
+            let [above, handed] = [&self.sequence, &self.state].map(|it| it.at(at, output).load());
+            launches.push(vec![after.store(above + handed)]);
             let dot = projection.apply_back(&after, at, channel, &0.into(), output);
             launches.push(vec![before.store(dot)]);
             diff_state = before.load();
@@ -193,29 +228,30 @@ impl<'a> Backward<'a> {
         ]
     }
 
-    fn gru(&self, at: &At, channel: Axis) -> Vec<Vec<Store>> {
-        let (net, sum) = (self.net, |gate| self.net.sum(at, gate, channel));
-        let blend = net.blend(at, channel, sum(UPDATE), sum(CANDIDATE));
+    /// The GEMM back through the candidate of a GRU that resets first. Other cells have none.
+    fn run_reset_gate(&self, planner: &mut Planner, at: &At, channel: Axis) -> Result<()> {
+        let net = self.net;
+        if !net.rnn.cell.resets_first() {
+            return Ok(());
+        }
         let output = Axis::new(net.shape.hidden);
         let candidate = self.sums.gate(at, CANDIDATE, output);
         let inner =
             net.state_weights.apply_back(&candidate, at, channel, &CANDIDATE.into(), output);
-        let [reset, old_state] =
-            Reset::new(sum(RESET), net.old_state(at, channel)).backward(&inner);
-        let state = self.state.at(at, channel);
-        vec![
-            self.blend(at, channel, &blend.backward(self.output(at, channel))),
+        planner.run_cell(inner, channel, |inner| {
+            let reset = Reset::new(net.sum(at, RESET, channel), net.old_state(at, channel));
+            let ([reset, old_state], state) = (reset.backward(&inner), self.state.at(at, channel));
             vec![
                 self.sums.gate(at, RESET, channel).store(reset),
                 state.store(state.load() + old_state),
-            ],
-        ]
+            ]
+        })
     }
 
-    fn linear_before_reset(&self, at: &At, channel: Axis) -> Vec<Store> {
+    fn linear_before_reset(&self, at: &At, channel: Axis, diff: Expr) -> Vec<Store> {
         let sums = [UPDATE, RESET, CANDIDATE, LINEAR].map(|gate| self.net.sum(at, gate, channel));
         let (reset, blend) = self.net.linear_before_reset(at, channel, sums);
-        let diff = blend.backward(self.output(at, channel));
+        let diff = blend.backward(diff);
         let [reset, linear] = reset.backward(&diff.candidate);
         let mut stores = self.blend(at, channel, &diff);
         stores.push(self.sums.gate(at, RESET, channel).store(&reset));

@@ -32,6 +32,10 @@ impl At {
         Self { step: self.step.clone() + 1, ..self.clone() }
     }
 
+    pub fn previous(&self) -> Self {
+        Self { step: self.step.clone() - 1, ..self.clone() }
+    }
+
     pub fn in_direction(&self, direction: i64) -> Self {
         Self { direction: direction.into(), ..self.clone() }
     }

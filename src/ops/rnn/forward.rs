@@ -156,12 +156,13 @@ impl Step<'_> {
         let Self { net, at, channel } = self;
         let cell = net.rnn.cell;
         if let Some(activation) = net.rnn.activation {
-            let sum = net.sum(at, 0, *channel) + self.state_gemm(0.into());
-            let state = self.new_state(activation.of(sum.clone()).value);
-            return planner.run(self.with_sums(vec![state], [(0, sum)]));
+            return planner.run_cell(self.state_gemm(0.into()), *channel, |recurrent| {
+                let sum = net.sum(at, 0, *channel) + recurrent;
+                self.with_sums(vec![self.new_state(activation.of(sum.clone()).value)], [(0, sum)])
+            });
         }
         if cell.resets_first() {
-            return self.gru().into_iter().try_for_each(|stores| planner.run(stores));
+            return self.gru(planner);
         }
         let gate = Axis::new(cell.gates());
         let finish =
@@ -215,23 +216,28 @@ impl Step<'_> {
         self.with_sums(vec![state, memory], (0..).zip(sums))
     }
 
-    fn gru(&self) -> Vec<Vec<Store>> {
+    fn gru(&self, planner: &mut Planner) -> Result<()> {
         let (net, at, channel) = (self.net, &self.at, self.channel);
         let [gate, input] = [2, net.shape.hidden].map(Axis::new);
-        let place = net.saved.sums.gate(at, gate, channel);
-        let sum = place.load() + self.state_gemm(gate.into());
-        // The buffer has one gate, so it takes the reset gate's stores and drops the update gate's.
-        let reset = Reset::new(sum.clone(), net.old_state(at, channel));
-        let reset = net.coding.write(&net.saved.inner.gate(at, gate - RESET, channel), reset.value);
+        let gates = |gate: Index, recurrent: Expr| {
+            let place = net.saved.sums.gate(at, &gate, channel);
+            let sum = place.load() + recurrent;
+            // The buffer has one gate, so it takes the reset gate's stores and drops the update gate's.
+            let reset = Reset::new(sum.clone(), net.old_state(at, channel)).value;
+            vec![
+                place.store(sum),
+                net.coding.write(&net.saved.inner.gate(at, gate - RESET, channel), reset),
+            ]
+        };
+        planner.run_separate_gates(self.state_gemm(gate.into()), [gate, channel], gates)?;
 
         let inner = net.saved.inner.at(at, input);
-        let candidate = net.sum(at, CANDIDATE, channel)
-            + net.state_weights.apply(&inner, at, input, &CANDIDATE.into(), channel);
-        let blend = net.blend(at, channel, net.sum(at, UPDATE, channel), candidate.clone());
-        vec![
-            vec![place.store(sum), reset],
-            self.with_sums(vec![self.new_state(blend.state)], [(CANDIDATE, candidate)]),
-        ]
+        let dot = net.state_weights.apply(&inner, at, input, &CANDIDATE.into(), channel);
+        planner.run_cell(dot, channel, |recurrent| {
+            let candidate = net.sum(at, CANDIDATE, channel) + recurrent;
+            let blend = net.blend(at, channel, net.sum(at, UPDATE, channel), candidate.clone());
+            self.with_sums(vec![self.new_state(blend.state)], [(CANDIDATE, candidate)])
+        })
     }
 
     fn linear_before_reset(&self, recurrent: &[Expr]) -> Vec<Store> {

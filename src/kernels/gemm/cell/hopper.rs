@@ -27,6 +27,8 @@ const COPIERS: i64 = BLOCK * CHANNELS[0];
 /// For a row of 128 bytes from the cache: to one compute unit, and to any of them.
 const OWN_ROW_CYCLES: f64 = 2.6;
 const ANY_ROW_CYCLES: f64 = 0.02;
+/// However few its rows, a K tile is handed over through a barrier.
+const MIN_K_TILE_CYCLES: f64 = 360.0;
 /// For a tile's first rows to arrive, and for its cell in each column.
 const START_CYCLES: f64 = 2000.0;
 const COLUMN_CYCLES: f64 = 20.0;
@@ -48,14 +50,16 @@ struct Tiled {
 
 pub fn offer<'p>(cell: &'p Cell, candidates: &mut Candidates<'p>) -> Result<()> {
     let (target, planner) = (candidates.target(), candidates.planner());
+    let n = Vec::from_iter(cell.n.into_iter().filter(|axis| axis.extent > 1));
     let gemm = Gemm::find(std::slice::from_ref(&cell.gates), None)
-        .filter(|it| it.n == cell.n && it.k.len() == 1);
-    let gemm = gemm.ok_or_else(|| {
-        unsupported!("its GEMM needs gates and channels along N, and one axis along K")
-    })?;
+        .filter(|it| it.n == n && !it.k.is_empty());
+    let gemm = gemm.ok_or_else(|| unsupported!("its GEMM needs gates and channels along N"))?;
+    let (inner, gemm) = (gemm.k[gemm.k.len() - 1], Gemm { n: cell.n.into(), ..gemm });
     let types = pack::operand_types(&gemm, planner.precision)?;
-    let is_ready =
-        |(operand, data_type)| operands::has_rows(&planner, operand, data_type, gemm.k[0]);
+    let is_ready = |(operand, data_type)| {
+        operands::has_rows(&planner, operand, data_type, inner)
+            && (gemm.k.len() == 1 || inner.extent % chunk_width(data_type) == 0)
+    };
     decline_unless!(
         [&gemm.a, &gemm.b].into_iter().zip(types).all(is_ready),
         "an operand would need packing"
@@ -122,6 +126,7 @@ impl Tiled {
         let waves = device.waves(tiles) as f64;
         let rows = Axis::volume(&self.fused.gemm.m).min(BLOCK) as f64 + columns;
         let k_tile = rows * (OWN_ROW_CYCLES * waves).max(ANY_ROW_CYCLES * tiles as f64);
+        let k_tile = k_tile.max(MIN_K_TILE_CYCLES * waves);
         self.schedule.k_tiles as f64 * k_tile + waves * (START_CYCLES + COLUMN_CYCLES * columns)
     }
 

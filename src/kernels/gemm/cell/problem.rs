@@ -11,4 +11,6 @@ pub struct Cell {
     pub values: Vec<Expr>,
     /// What is made of `values`.
     pub stores: Vec<Store>,
+    /// The same as the epilogue of any GEMM, if no store needs two gates.
+    pub as_epilogue: Option<Vec<Store>>,
 }
