@@ -77,6 +77,11 @@ primitives_mode(grouped_as_gpu gpu ${non_finite} --size fast --count 3 --kernel 
   --primitive grouped_matmul*)
 primitives_mode(long_rows_as_gpu gpu --size fast --kernel reduce
   --primitive softmax_long_rows,batch_normalization_backward_long_rows)
+primitives_mode(direct_as_gpu gpu --size fast --kernel direct --count 7 --primitive thin_*)
+primitives_mode(direct_non_finite_as_gpu gpu ${non_finite} --size fast --kernel direct --count 2
+  --primitive thin_*)
+primitives_mode(row_sums_as_gpu gpu --size large --kernel reduce --count 4 --primitive rnn_cells)
+primitives_mode(windows_as_gpu gpu --size fast --kernel map --count 3 --primitive windows_*)
 primitives_mode(attention_as_gpu gpu --size fixed --primitive attention_*)
 
 # Each takes the number of a row of families/tensor_cores.cpp.
@@ -94,6 +99,7 @@ include(forced.cmake)
 gpu_test(primitives.large ../bin/primitives --size large --primitive [!r]*,r[!n]*)
 # The reference of one of these takes a minute, so they must not wait for their turn among the rest.
 gpu_test(primitives.large_rnn ../bin/primitives --size large --primitive rnn*)
+gpu_test(primitives.thin ../bin/primitives --size large --kernel -ref --count 14 --primitive thin_*)
 gpu_test(primitives.non_finite_fast ../bin/primitives ${non_finite} --size fast --kernel -ref
   AFTER primitives.shard_0)
 gpu_test(primitives.repeats ../bin/primitives --repeats 100 --size large --kernel -ref

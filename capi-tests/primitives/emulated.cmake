@@ -62,6 +62,8 @@ emulated_test(hopper_grouped_drawn hopper:5 --kernel hopper ${non_finite} --size
 emulated_test(rnn_cell hopper --kernel hopper --primitive rnn_waves --size large --count 4
   RUNS "hopper:cell.*src_layer:f16" "hopper:cell.*src_layer:bf16" "hopper:cell.*src_layer:f32"
   "hopper:cell.*src_layer:u8")
+emulated_test(rnn_cell_backward hopper --kernel hopper:cell --primitive rnn_cells_backward
+  --size large --count 3 RUNS "hopper:cell.*,backward")
 
 # Quantized weights in each format, with K and with N innermost. The devices share the cases.
 set(dequantizing "${hopper}x[0-9]+:dequantizing")
@@ -97,6 +99,13 @@ emulated_test(packing ampere86 --size fixed,small --kernel +mma --count 12
   RUNS "convolution,.*${packed}" "matmul,.*${packed}")
 emulated_test(packing_non_finite ampere86 ${non_finite} --size small --kernel +mma --count 12
   --primitive convolution_packing RUNS ${packed})
+
+set(detours --primitive detours_of_convolution --size large)
+emulated_test(detours_on_hopper hopper:3 --kernel hopper ${detours}
+  RUNS "${hopper}.*,backward_weights" "${hopper}.*,backward_data")
+emulated_test(detours_on_ampere ampere:3 --kernel mma ${detours} RUNS ${mma})
+emulated_test(direct ampere86:3 --kernel direct --size fast --count 2 --primitive thin_*
+  RUNS "direct:.*,forward" "direct:.*,backward_weights")
 
 # Drawn problems, with every layout and attribute.
 set(drawn --size fast --primitive matmul*,convolution*,inner_product*,rnn*)

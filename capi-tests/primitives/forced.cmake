@@ -94,6 +94,11 @@ forced_test(integer_groups hopper ${formats} --case 4 ON hopper:3 gpu
   OFFERS :bytes:group_sums dequantizing:group_sums)
 forced_test(n_innermost small_m:mma ${few_rows} --case 23 TILES ON gpu SHARDS 2 OFFERS w1x4)
 
+# The search for a thin GEMM's tile ends with a few.
+forced_test(direct direct --primitive thin_convolution --size fast --case 3 TILES ON as_gpu)
+forced_test(direct_weights direct --primitive thin_convolution_backward_weights --size fast --case 5
+  ON as_gpu)
+
 # Short heads leave room for three consumers, and long ones take keys in smaller blocks.
 forced_test(attention attention:hopper ${heads} 0 TILES ON hopper:2 gpu OFFERS :192x128)
 forced_test(causal attention:hopper ${heads} 1 TILES ON hopper:2)

@@ -26,8 +26,7 @@ impl Element {
 
     /// The whole vector along `vector`, of up to 16 bytes, that holds this, and its place there.
     fn span_around(&self, vector: Axis, target: Target) -> Option<(Element, i64)> {
-        let (mut indices, blocking) = (self.dim_indices(), &self.tensor.blocking);
-        let dim = blocking.strides.iter().rposition(|&stride| stride == 1)?;
+        let (mut indices, (dim, _)) = (self.dim_indices(), self.tensor.contiguous_run()?);
         let field = indices[dim].constant().rem_euclid(vector.extent);
         indices[dim] = indices[dim].clone() - field + vector;
         let mut span = Element { data_type: self.data_type, ..self.tensor.at(&indices) };
@@ -52,13 +51,48 @@ struct Span {
     may_be_cut: bool,
 }
 
-/// The text of an element of whole bytes, as an unsigned integer.
-fn lvalue(data: &str, offset: &str, bits: i64) -> String {
-    let c_type = ["uchar", "ushort", "uint", "ulong"][(bits / 8).ilog2() as usize];
-    format!("((__global {c_type} *){data})[{offset}]")
-}
-
 impl Formula<'_, '_> {
+    /// Computes the address of `element` once. Whatever lies a fixed distance from it then takes
+    /// no arithmetic, but that distance is baked into the kernel.
+    pub fn anchor(&mut self, element: &Element) {
+        let first =
+            self.vector.map(|vector| Rewrite::default().walk(&[vector], 0).element(element));
+        let element = first.as_ref().unwrap_or(element);
+        let bits = element.data_type.bits();
+        if bits < 8 || self.anchored(element).is_some() {
+            return;
+        }
+        let (name, data) =
+            (self.source.fresh_name(), self.source.data(element.slot, element.data_type));
+        let offset = self.index(&element.offset);
+        self.line(format!(
+            "__global uchar *const {name} = {data} + signed_index({offset}) * {};",
+            bits / 8
+        ));
+        self.anchors.push((element.clone(), name));
+    }
+
+    /// The text of a pointer to `element`, if an anchor gives one.
+    fn anchored(&self, element: &Element) -> Option<String> {
+        self.anchors.iter().find_map(|(anchor, name)| {
+            let distance = element.offset.clone() - &anchor.offset;
+            let is_alike = (anchor.slot, anchor.data_type) == (element.slot, element.data_type);
+            let bytes = distance.constant() * (element.data_type.bits() / 8);
+            (is_alike && distance.terms().is_empty()).then(|| format!("({name} + {bytes}l)"))
+        })
+    }
+
+    /// The text of an element of whole bytes, as an unsigned integer.
+    fn lvalue(&mut self, element: &Element) -> String {
+        let size = element.data_type.bits() / 8;
+        let c_type = ["uchar", "ushort", "uint", "ulong"][size.ilog2() as usize];
+        if let Some(address) = self.anchored(element) {
+            return format!("*(__global {c_type} *){address}");
+        }
+        let data = self.source.data(element.slot, element.data_type);
+        format!("((__global {c_type} *){data})[{}]", self.index(&element.offset))
+    }
+
     fn vector_words(&self, element: &Element) -> Option<i64> {
         element.vector_words(self.vector?, self.source.target).filter(|_| self.source.moves_words)
     }
@@ -89,6 +123,9 @@ impl Formula<'_, '_> {
 
     /// The text of a pointer to the byte that holds `element`.
     pub fn any_address(&mut self, element: &Element) -> String {
+        if let Some(address) = self.anchored(element) {
+            return address;
+        }
         let data = self.source.data(element.slot, element.data_type);
         format!("address_of({data}, {}, {})", self.index(&element.offset), element.data_type.bits())
     }
@@ -99,7 +136,7 @@ impl Formula<'_, '_> {
         let read = match (element.slot, element.data_type.bits()) {
             (Slot::HostScalar(_), bits) => format!("({data} & {:#x}ul)", u64::MAX >> (64 - bits)),
             (_, 4) => format!("load_nibble({data}, {})", self.index(&element.offset)),
-            (_, bits) => lvalue(&data, &self.index(&element.offset), bits),
+            _ => self.lvalue(element),
         };
         format!("({} ? {read} : 0)", self.condition(&element.bounds))
     }
@@ -131,8 +168,10 @@ impl Formula<'_, '_> {
         self.fetched.insert(element.clone(), words.into());
     }
 
-    /// Has the loads among `nodes` that fall in one aligned vector share its words.
-    pub fn fetch_neighbours(&mut self, nodes: &[Expr]) {
+    /// Has the loads among `nodes` that fall in one aligned vector share its words. Returns those
+    /// that then need no fetch, because an earlier one has their words.
+    pub fn fetch_neighbours(&mut self, nodes: &[Expr]) -> Vec<Expr> {
+        let mut followers = Vec::new();
         let vectors = [16, 8, 4, 2].map(Axis::new);
         let mut spans: Vec<(Element, Axis, Vec<_>)> = Vec::new();
         for load in nodes.iter().filter(|node| !self.varies(node)) {
@@ -154,11 +193,13 @@ impl Formula<'_, '_> {
             self.axes.insert(vector, "e".to_string());
             self.fetch(&span, &words);
             self.vector = own;
+            followers.extend(loads[1..].iter().map(|&(load, _)| Expr::clone(load)));
             for (load, field) in loads {
                 let name = span.data_type.name();
                 self.bind(load, format!("decode_{name}(field({words}, {field}, {bits}))"));
             }
         }
+        followers
     }
 
     pub(super) fn load(&mut self, element: &Element) -> String {
@@ -238,13 +279,14 @@ impl Formula<'_, '_> {
 
     fn write_one(&mut self, element: &Element, bits: &str) -> String {
         let data = self.source.data(element.slot, element.data_type);
-        let (is_inside, offset) = (self.condition(&element.bounds), self.index(&element.offset));
+        let is_inside = self.condition(&element.bounds);
         match element.data_type.bits() {
             4 => {
                 self.source.include(NIBBLES);
+                let offset = self.index(&element.offset);
                 format!("if ({is_inside}) store_nibble({data}, {offset}, {bits});")
             }
-            size => format!("if ({is_inside}) {} = {bits};", lvalue(&data, &offset, size)),
+            _ => format!("if ({is_inside}) {} = {bits};", self.lvalue(element)),
         }
     }
 

@@ -24,9 +24,11 @@ INLINE real real_max(void) { return FLT_MAX; }
 // Below 2^31, Granlund and Montgomery's division by a multiplication is exact.
 #if WIDE
 typedef ulong index_t;
+INLINE long signed_index(index_t n) { return n; }
 INLINE index_t divide_by(index_t n, index_t divisor, index_t magic, index_t shift) { return n / divisor; }
 #else
 typedef uint index_t;
+INLINE long signed_index(index_t n) { return (int)n; }
 INLINE index_t divide_by(index_t n, index_t divisor, index_t magic, index_t shift) { return (mul_hi(n, magic) + n) >> shift; }
 #endif
 

@@ -18,6 +18,8 @@ pub struct Formula<'s, 'a> {
     pub(super) vector: Option<Axis>,
     /// Vectors that the kernel has already loaded, by the name of their words.
     pub(super) fetched: HashMap<Element, String>,
+    /// Places whose addresses the kernel has computed, with their names.
+    pub(super) anchors: Vec<(Element, String)>,
     /// A test that is settled when the kernel is compiled, and a narrower walk that it implies.
     narrowing: Option<(&'static str, Rewrite)>,
     /// Under [`Source::hints_cache`], the text of a test that loads will not be made again.
@@ -89,6 +91,7 @@ impl<'a> Signature<'_, 'a> {
             source: self.source,
             vector: self.vector,
             fetched: HashMap::new(),
+            anchors: Vec::new(),
             narrowing: None,
             is_last_use: "false",
             axes: self.axes,

@@ -58,6 +58,16 @@ impl View {
         Element { slot: self.slot, data_type: self.data_type, offset, bounds, tensor }
     }
 
+    /// The dim whose neighbours are neighbours in memory, and how many of them lie together.
+    pub fn contiguous_run(&self) -> Option<(usize, i64)> {
+        let Blocking { strides, block_sizes, block_dims } = &self.blocking;
+        if let Some((&dim, &size)) = block_dims.last().zip(block_sizes.last()) {
+            return Some((dim as usize, size));
+        }
+        let dim = (0..self.dims.len()).rfind(|&dim| strides[dim] == 1 && self.dims[dim] > 1)?;
+        Some((dim, self.dims[dim]))
+    }
+
     /// As [`View::at`], but a dim of size 1 stands for every index.
     pub fn broadcast_at<I: Into<Index>>(&self, indices: impl IntoIterator<Item = I>) -> Element {
         let pairs = indices.into_iter().zip(&self.dims);

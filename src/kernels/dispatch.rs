@@ -72,12 +72,19 @@ fn dispatch(planner: &mut Planner, stores: Vec<Store>) -> Result<()> {
 }
 
 /// The earliest reductions that one kernel can make together, unless nothing is gained by a step of
-/// their own: each result would be used once, and no other kind of reduction is waiting.
+/// their own: each result would be used once, and no other kind of long reduction is waiting.
 fn reductions_to_store_first(stores: &[Store]) -> Option<Vec<Expr>> {
     let spaces: Vec<Vec<Axis>> = stores.iter().map(|store| store.element.axes()).collect();
     let mut all = space::reductions(stores);
     all.retain(|reduce| spaces.iter().any(|axes| space::within(reduce.axes(), axes)));
     let first = all.first()?.clone();
+    let is_window = |expr: &Expr| {
+        expr.as_reduce().is_some_and(|it| it.is_short())
+            && spaces.iter().all(|it| it == expr.axes())
+    };
+    if all.iter().all(is_window) {
+        return None;
+    }
     let shape = |expr: &Expr| (expr.axes().to_vec(), expr.as_reduce().map(|it| it.axes.clone()));
     let (mut alike, others): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|it| shape(it) == shape(&first));

@@ -37,12 +37,13 @@ pub fn order(desc: &MemoryDesc) -> Vec<usize> {
     desc.layout().map_or_else(|| (0..desc.rank()).collect(), |layout| layout.order)
 }
 
-/// What is summed lies innermost: the input channel. With one channel to a group, it is the group
-/// that neighbouring results differ in. Every pass has the same, so training needs no reorder.
+/// What is summed lies innermost: the input channel. With about one channel to a group, it is the
+/// group that neighbouring results differ in. Every pass has the same, so training needs no reorder.
 pub fn convolution_weights(open: &MemoryDesc, src_rank: usize) -> Result<MemoryDesc> {
     match open.dims[..] {
         _ if open.rank() == src_rank => channels_last(open),
         [_, 1, 1, ..] => in_order(open, (3..open.rank()).chain([2, 0, 1])),
+        [_, 1, 2..=4, ..] | [_, 2..=4, 1, ..] => in_order(open, (3..open.rank()).chain([2, 1, 0])),
         _ => with_innermost(open, 2),
     }
 }

@@ -3,12 +3,15 @@
 //! The workspace of max pooling holds, for each result, the row-major number of the first tap
 //! that had it. The backward pass gathers from the windows that cover each element.
 
+use std::collections::hash_map::{Entry, HashMap};
+
 use super::ends::{self, Ends};
 use super::{Accepted, Answer, Fields, Lowering, Primitive, Problem, Propagation};
 use super::{Slide, Usage, Window, indices};
 use crate::abi::{dnnl_alg_kind_t, dnnl_primitive_kind_t, dnnl_query_t};
 use crate::codegen::{Axis, Bound, Combine, Expr, Index};
 use crate::desc::{DataType, arg, dims_text};
+use crate::device::Tier;
 use crate::error::Result;
 use crate::{invalid, require};
 
@@ -20,6 +23,21 @@ struct Cover {
     output: Index,
     /// From the window's start to the element.
     distance: Index,
+}
+
+/// What a window hands back: to each of its taps, or to one alone.
+struct Gradient {
+    diff: Expr,
+    tap: Option<Expr>,
+}
+
+impl Gradient {
+    fn share(&self, tap: Index) -> Expr {
+        match &self.tap {
+            Some(own) => own.equals(tap).choose(&self.diff, 0.0),
+            None => self.diff.clone(),
+        }
+    }
 }
 
 impl Pooling {
@@ -134,7 +152,74 @@ impl Pooling {
         }
     }
 
+    /// What the window at `outputs` hands back, where all of `bounds` hold.
+    fn gradient(
+        &self,
+        lowering: &Lowering,
+        outputs: &[Index],
+        bounds: &[Bound],
+    ) -> Result<Gradient> {
+        let read = |id| -> Result<Expr> {
+            let mut element = lowering.view(id)?.at(outputs);
+            element.bounds.extend_from_slice(bounds);
+            Ok(element.load())
+        };
+        let (diff, src) =
+            (read(arg::DIFF_DST)?.real(), ends::dims(lowering.problem, arg::DIFF_SRC));
+        Ok(match self.algorithm {
+            PoolingAlgorithm::Max => Gradient { diff, tap: Some(read(arg::WORKSPACE)?) },
+            _ => Gradient { diff: diff / self.divisor(&src[2..], &outputs[2..]), tap: None },
+        })
+    }
+
+    /// Whether the backward pass of small strided windows is written out for each phase.
+    fn has_few_phases(&self, tier: Tier) -> bool {
+        let phases = self.window.strides.iter().fold(1, |count: i64, &it| count.saturating_mul(it));
+        let is_dense = self.window.dilations.iter().all(|&dilation| dilation == 0);
+        tier < Tier::General && is_dense && (2..=9).contains(&phases) && self.tap_count() <= 27
+    }
+
+    /// One point makes the elements of a whole stride along each dim. They share the loads of their
+    /// windows, and each knows its own taps, so that no position is divided.
+    fn backward_in_phases(&self, lowering: &mut Lowering) -> Result<()> {
+        let [src, _] = Ends::of(lowering.problem).dims(lowering.problem);
+        let Window { strides, padding_left, .. } = &self.window;
+        let spatial = || 0..strides.len();
+        let cycles = spatial().map(|dim| (src[2 + dim] + strides[dim] - 1) / strides[dim]);
+        let axes = Axis::over(&Vec::from_iter(src[..2].iter().copied().chain(cycles)));
+        let point = |number: i64, dims: &[i64]| -> Vec<i64> {
+            Index::from(number).unravel(dims).iter().map(Index::constant).collect()
+        };
+        let (mut windows, mut stores) = (HashMap::new(), Vec::new());
+        for phase in (0..strides.iter().product()).map(|number| point(number, strides)) {
+            let mut sum: Option<Expr> = None;
+            for number in 0..self.tap_count() {
+                let tap = point(number, &self.kernel);
+                let start = |dim: usize| phase[dim] + padding_left[dim] - tap[dim];
+                if spatial().any(|dim| start(dim) % strides[dim] != 0) {
+                    continue;
+                }
+                let mut outputs = indices(&axes);
+                spatial()
+                    .for_each(|dim| outputs[2 + dim] = axes[2 + dim] + start(dim) / strides[dim]);
+                let share = match windows.entry(outputs.clone()) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(self.gradient(lowering, &outputs, &[])?),
+                }
+                .share(number.into());
+                sum = Some(sum.into_iter().fold(share, |share, sum| sum + share));
+            }
+            let mut inputs = indices(&axes);
+            spatial().for_each(|dim| inputs[2 + dim] = axes[2 + dim] * strides[dim] + phase[dim]);
+            stores.extend(lowering.result(sum.unwrap_or(0.0.into()), &inputs)?);
+        }
+        lowering.run(stores)
+    }
+
     fn backward(&self, lowering: &mut Lowering) -> Result<()> {
+        if self.has_few_phases(lowering.tier()) {
+            return self.backward_in_phases(lowering);
+        }
         let [src, dst] = Ends::of(lowering.problem).dims(lowering.problem);
         let axes = Axis::over(src);
         let mut outputs = indices(&axes);
@@ -151,18 +236,8 @@ impl Pooling {
                 Bound::new(distance, self.span(dim)),
             ]);
         }
-        let covering = |id| -> Result<Expr> {
-            let mut element = lowering.view(id)?.at(&outputs);
-            element.bounds.extend(bounds.iter().cloned());
-            Ok(element.load())
-        };
-        let diff = covering(arg::DIFF_DST)?.real();
-        let share = match self.algorithm {
-            PoolingAlgorithm::Max => {
-                covering(arg::WORKSPACE)?.equals(Index::ravel(taps, &self.kernel)).choose(diff, 0.0)
-            }
-            _ => diff / self.divisor(&src[2..], &outputs[2..]),
-        };
+        let share =
+            self.gradient(lowering, &outputs, &bounds)?.share(Index::ravel(taps, &self.kernel));
         lowering.run_result(share.sum(&candidates), &indices(&axes))
     }
 }

@@ -11,6 +11,7 @@ mod rnn;
 mod row_counts;
 mod shapes;
 mod streaming;
+mod thin;
 
 use std::collections::HashSet;
 
@@ -72,7 +73,8 @@ fn mma_kernels_assemble_without_spills() {
 
 /// A share of the portable tier's kernels, for each of `devices`.
 fn portable_steps(devices: &[&'static str]) -> Vec<(&'static str, String, Step)> {
-    let tiled = gemms().into_iter().filter(|problem| problem.0 != "small M");
+    let tiled =
+        gemms().into_iter().filter(|problem| !["small M", "narrow groups"].contains(&problem.0));
     let mut all = steps(tiled, &other_gpu(), "tiled");
     all.extend(steps(small_m(), &other_gpu(), "small_m:portable"));
     devices.iter().cycle().zip(all).map(|(&device, (why, step))| (device, why, step)).collect()

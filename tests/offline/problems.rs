@@ -168,7 +168,7 @@ pub fn gemms() -> Vec<(&'static str, Problem)> {
     let mut fp8 = matmul([4096; 3], [F8E4m3, Bf16], "ba");
     fp8.attr.accumulation = AccumulationMode::Relaxed;
     let mut grouped = forward([256, 256, 28, 3, 1]);
-    grouped.set(arg::WEIGHTS, desc(&[32, 8, 8, 3, 3], Bf16, "abdec"), ops::Usage::Input);
+    grouped.set(arg::WEIGHTS, desc(&[8, 32, 32, 3, 3], Bf16, "abdec"), ops::Usage::Input);
     let wide = matmul([12288, 3072, 768], [F16; 2], "ba");
     vec![
         ("square", matmul([4096; 3], [Bf16; 2], "ab")),

@@ -72,8 +72,34 @@ Convolution draw_model_layer(Case &c) {
     return conv;
 }
 
+// Layers with a side or a K too short for a tile, whose groups may start anywhere in a word.
+Convolution draw_thin_layer(Case &c) {
+    enum { depthwise, multiplier, narrow_groups, odd_groups, few_channels };
+    const int kind = c.cycle("layer", {depthwise, multiplier, narrow_groups, depthwise, odd_groups,
+                                       few_channels, narrow_groups});
+    Convolution conv{c.by_size(0, c.pick({2, 3}), c.pick({7, 16})), c.pick({24, 32, 43}), 1, 1, {}};
+    if (kind == multiplier) conv.out = c.pick({2, 2, 3});
+    if (kind == narrow_groups) conv.groups = c.pick({4, 6}), conv.in = conv.out = c.pick({4, 8});
+    if (kind == odd_groups) conv.groups = c.pick({2, 3}), conv.in = c.pick({5, 13}), conv.out = 19;
+    if (kind == few_channels) conv.groups = 1, conv.in = c.pick({1, 3}), conv.out = 37;
+    const int axes = c.pick({1, 2, 2, 2, 2, 3});
+    const int64_t kernel = axes == 3 ? 3 : c.pick({2, 3, 3, 5, 7}), stride = c.pick({1, 1, 2}),
+                  dilation = c.one_in(8), padding = (kernel - 1) / 2 * (dilation + 1);
+    for (int axis = 0; axis < axes; ++axis) {
+        const int64_t side = axes == 1 ? 301 : axes == 3 ? 8 : c.pick({13, 14, 16, 23});
+        add_axis(conv.windows, side * c.by_size(1, 1, 2), kernel, stride, dilation, padding,
+                 padding);
+    }
+    return conv;
+}
+
+Convolution draw_layer(Case &c) {
+    if (c.family.find("thin_") == 0) return draw_thin_layer(c);
+    return c.size == Size::small ? draw_awkward(c) : draw_model_layer(c);
+}
+
 Convolution draw_geometry(Case &c, const ContractionTypes &types) {
-    Convolution conv = c.size == Size::small ? draw_awkward(c) : draw_model_layer(c);
+    Convolution conv = draw_layer(c);
     if (bits(types.src) == 4) conv.in += conv.in % 2, conv.out += conv.out % 2;
     Windows &w = conv.windows;
     // The second term bounds the matrix that the reference gathers.
@@ -198,6 +224,29 @@ void packing(Case &c) {
     add_plain_convolution(c, conv, pass, c.layout(2 + conv.windows.image.size()));
 }
 
+// What tensor cores take by a detour in a backward pass. emulated.cmake names them by number.
+void detours(Case &c) {
+    const struct {
+        Pass pass;
+        int64_t groups, in, out, kernel, stride;
+        bool is_plain;
+    } rows[] = {
+        {Pass::backward_weights, 8, 16, 16, 3, 1, false}, // the diagonal of wide groups
+        {Pass::backward_weights, 6, 10, 20, 3, 2, true},
+        {Pass::backward_weights, 2, 61, 45, 3, 1, false}, // packed along the channels
+        {Pass::backward_weights, 1, 64, 48, 2, 2, true},
+        {Pass::backward_data, 1, 72, 64, 3, 2, true}, // phases go through scratch
+        {Pass::backward_data, 2, 40, 64, 1, 2, true}, // and gaps between windows do not
+        {Pass::backward_data, 1, 48, 64, 2, 3, true},
+    };
+    const auto [pass, groups, in, out, kernel, stride, is_plain] = rows[c.number];
+    Convolution conv{3, groups, in, out, {}};
+    for (int64_t side : {15, 16})
+        add_axis(conv.windows, side, kernel, stride, 0, kernel / 2, (kernel - 1) / 2);
+    c.is_aligned = c.on_grid = true;
+    add_plain_convolution(c, conv, pass, is_plain ? Layout() : Layout::channels_last(4));
+}
+
 template <bool transposed, Pass pass> void backward(Case &c) {
     const auto types = draw_types(c, pass, transposed ? common_rows : all_rows);
     Convolution conv = draw_geometry(c, types);
@@ -227,6 +276,11 @@ const Family families[] = {
     {"convolution_packing", 1, 0, packing},
     {"convolution_windows_stay_apart", 2, windows_stay_apart},
     {"convolution_groups_stay_apart", 4, groups_stay_apart},
+    {"detours_of_convolution", 7, detours, "large"},
+    {"thin_convolution", 0, 1, forward<false>},
+    {"thin_convolution_backward_data", 0, 1, backward<false, Pass::backward_data>},
+    {"thin_convolution_backward_weights", 0, 1, backward<false, Pass::backward_weights>},
+    {"thin_deconvolution", 0, 1, forward<true>},
     {"deconvolution", 24, 6, forward<true>},
     {"deconvolution_backward_data", 8, 3, backward<true, Pass::backward_data>},
     {"deconvolution_backward_weights", 8, 3, backward<true, Pass::backward_weights>},

@@ -123,13 +123,17 @@ Sizes draw_sizes(Case &c, const Rnn &rnn, Type type, bool has_projection) {
         // From four steps on, weights are copied to the layout that the step's kernel takes.
         return {1, 1, 4, 2, 64, hidden, state, state};
     }
+    const int64_t directions = rnn.direction >= dnnl_bidirectional_concat ? 2 : 1;
+    // Steps that are one launch each: on tensor cores, or for a sample or two as sums of rows.
+    if (c.family == "rnn_cells_backward") return {1, directions, 4, 19, 48, 48, 48, 48};
+    if (c.family == "rnn_cells") return {1, directions, 4, c.pick({1, 2}), 72, 72, 72, 72};
     const bool small = c.size == Size::small;
     const auto channels = [&] {
         return small ? c.pick({1, 2, 3, 5, 8, 17}) : c.pick({64, 72, c.by_size(0, 64, 128)});
     };
     Sizes s;
     s.layers = small ? c.cycle("layers", {1, 1, 2, 3}) : c.cycle("layers", {1, 2});
-    s.directions = rnn.direction >= dnnl_bidirectional_concat ? 2 : 1;
+    s.directions = directions;
     // From five steps on, layers overlap, and from 33 on their chunks grow.
     s.steps = small ? c.cycle("steps", {1, 2, 3, 5, 6, 9, 37}) : 5;
     s.batch = c.is_empty ? 0 : small ? c.pick({1, 2, 3, 7}) : c.by_size(0, 9, 70);
@@ -309,6 +313,8 @@ void reorder(Case &c) {
 
 const Family families[] = {{"rnn", 16, 3, forward},        {"rnn_backward", 8, 2, backward},
                            {"rnn_huge", 1, huge, "huge"},  {"rnn_int8", 8, 1, int8},
-                           {"rnn_reorder", 5, 0, reorder}, {"rnn_waves", 12, waves, "large"}};
+                           {"rnn_reorder", 5, 0, reorder}, {"rnn_waves", 12, waves, "large"},
+                           {"rnn_cells", 8, forward, "large"},
+                           {"rnn_cells_backward", 8, backward, "large"}};
 
 } // namespace

@@ -36,6 +36,15 @@ const std::vector<Given> images{{{2, 48, 56, 56}, dnnl_acdb, bf16},
                                 {{2, 40, 64, 64}, dnnl_abcd, bf16},
                                 {{2, 48, 29, 29}, dnnl_abcd, f32},
                                 {{2, 48, 56, 56}, dnnl_aBcd16b, f16}};
+// Strips whose last one is short, and a last block that is partly padding.
+const std::vector<Given> odd_images{{{2, 32, 37, 37}, dnnl_acdb, bf16},
+                                    {{3, 19, 41, 41}, dnnl_abcd, f16},
+                                    {{2, 43, 34, 34}, dnnl_aBcd16b, f32}};
+
+void draw_odd(Case &c, const std::string &name) {
+    if (c.size == Size::small) throw Skip{"its usual family has the malformed cases"};
+    draw_as(c, name, odd_images);
+}
 
 // Transposes with a short side, to and from channels-last: whole planes, and narrow tiles.
 void reorder(Case &c) {
@@ -67,6 +76,9 @@ const Family families[] = {
     {"batch_normalization_backward_streaming", 0, 2,
      [](Case &c) { draw_as(c, "batch_normalization_backward", batches); }},
     {"pooling_streaming", 0, 4, [](Case &c) { draw_as(c, "pooling", images); }},
+    {"windows_pooling", 0, 1, [](Case &c) { draw_odd(c, "pooling"); }},
+    {"windows_pooling_backward", 0, 3, [](Case &c) { draw_odd(c, "pooling_backward"); }},
+    {"windows_resampling_backward", 0, 1, [](Case &c) { draw_odd(c, "resampling_backward"); }},
     {"resampling_streaming", 0, 4, [](Case &c) { draw_as(c, "resampling", images); }},
 };
 

@@ -2,6 +2,8 @@
 
 mod cell;
 mod cpu;
+mod diagonal;
+mod direct;
 mod hopper;
 mod loaders;
 mod matrix;
@@ -21,12 +23,14 @@ use crate::codegen::Store;
 use crate::device::Tier;
 use crate::error::Result;
 
-const KERNELS: [Kernel<Gemm>; 6] = [
+const KERNELS: [Kernel<Gemm>; 8] = [
     Kernel { name: "small_m:mma", tier: Tier::Mma, offer: small_m::matrix::offer },
     Kernel { name: "small_m:portable", tier: Tier::Portable, offer: small_m::portable::offer },
     Kernel { name: "hopper", tier: Tier::Hopper, offer: hopper::offer },
     Kernel { name: "mma", tier: Tier::Mma, offer: matrix::offer },
+    Kernel { name: "diagonal", tier: Tier::Mma, offer: diagonal::offer },
     Kernel { name: "tiled", tier: Tier::Portable, offer: portable::offer },
+    Kernel { name: "direct", tier: Tier::Portable, offer: direct::offer },
     Kernel { name: "tiled:cpu", tier: Tier::Portable, offer: cpu::offer },
 ];
 

@@ -1,8 +1,8 @@
 //! A work-item for each vector of results. See `map.cl`.
 
 use super::problem::Map;
-use super::strip;
 use super::walk::Walk;
+use super::{strip, window};
 use crate::codegen::{Axis, Expr, Launch, Rewrite};
 use crate::device::Tier;
 use crate::error::Result;
@@ -37,19 +37,26 @@ impl Candidate for Elementwise<'_> {
 
     fn emit(&self, planner: &mut Planner) -> Result<()> {
         let (target, stores) = (planner.target, &self.0.stores);
-        let walk = if target.tier == Tier::General {
-            Walk::plain(stores.clone())
+        let (walk, is_anchored) = if target.tier == Tier::General {
+            (Walk::plain(stores.clone()), false)
         } else {
             let walk = Walk::in_vectors(stores.clone(), target);
-            strip::stripped(&walk, target).unwrap_or(walk)
+            let is_anchored = target.device.is_gpu && walk.repays_its_own_kernel(stores, target);
+            (strip::stripped(&walk, target).unwrap_or(walk), is_anchored)
         };
         let vectors = Vectors::new(&walk.axes, walk.width, 1);
-        let walked = vectors.walk(Rewrite::default(), &walk.axes).stores(&walk.stores);
+        let mut walked = vectors.walk(Rewrite::default(), &walk.axes).stores(&walk.stores);
+        if is_anchored {
+            walked = window::sharing_loads(&window::unrolled(&walked, None).unwrap_or(walked));
+        }
 
         let mut source = planner.source();
         source.number("vectors", vectors.count());
         let function = source.function("void store_vector").axes(&[("vector", vectors.index)]);
         function.vector(vectors.within).body(|formula| {
+            if is_anchored {
+                space::elements(&walked).iter().for_each(|element| formula.anchor(element));
+            }
             if walk.is_sliding {
                 formula.fetch_neighbours(&space::value_nodes(&walked));
             }

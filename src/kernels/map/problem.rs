@@ -1,8 +1,8 @@
 //! A map's stores, and how its inputs lie beside them.
 
-use crate::codegen::{Axis, Element, Expr, Store};
+use crate::codegen::{Axis, Bound, Element, Expr, Rewrite, Store};
 use crate::device::Tier;
-use crate::kernels::space;
+use crate::kernels::space::{self, ceil_div};
 
 /// Along a shorter side, neighbouring work-items share cache lines without any help.
 const MIN_SIDE: i64 = 9;
@@ -25,7 +25,7 @@ impl Map {
         if tier == Tier::General {
             return Self { stores, crossing: None };
         }
-        let stores = space::split_at_blocks(&stores);
+        let stores = reading_padding(space::split_at_blocks(&stores));
         let dst = &stores[0].element;
         let axes = space::ordered(&dst.axes(), dst);
         let crossing = |load: &Expr| {
@@ -44,4 +44,31 @@ impl Map {
         let crossing = space::value_nodes(&stores).iter().find_map(crossing);
         Self { stores, crossing }
     }
+}
+
+/// Lets loads read the padding of a last block, where the results are dropped anyway. Their vectors
+/// are then never cut.
+fn reading_padding(stores: Vec<Store>) -> Vec<Store> {
+    let mut rewrite = Rewrite::default();
+    for load in space::value_nodes(&stores) {
+        let Some(element) = load.as_load().filter(|it| !it.is_gathered()) else { continue };
+        let Some((dim, size)) = element.tensor.contiguous_run() else { continue };
+        let (own, rank) = (&element.bounds[dim], element.tensor.dims.len());
+        let is_tail = |guard: &Bound| {
+            let (first, last) = guard.index.range();
+            let is_dropped = |store: &Store| store.element.checks().any(|it| it == guard);
+            guard == own
+                && first >= 0
+                && last < ceil_div(own.extent, size) * size
+                && stores.iter().all(is_dropped)
+        };
+        if let Some(guard) =
+            element.bounds[rank..].iter().position(is_tail).filter(|_| own.always_holds())
+        {
+            let mut whole = element.clone();
+            whole.bounds.remove(rank + guard);
+            rewrite = rewrite.replace(&load, whole.load());
+        }
+    }
+    rewrite.stores(&stores)
 }

@@ -5,17 +5,21 @@ use std::collections::HashSet;
 
 use super::walk::Walk;
 use super::window;
-use crate::codegen::{Axis, Element, Rewrite};
+use crate::codegen::{Axis, Element, Rewrite, Store};
 use crate::device::Target;
 use crate::kernels::space::{self, ceil_div};
 
 /// The most loads of a strip: more would not fit in registers, and be slow to compile.
 const MAX_LOADS: i64 = 56;
+const MAX_SCALAR_LOADS: i64 = 96;
+const MAX_WORDS: i64 = 152;
 
 struct Strip {
     axis: Axis,
     /// Counts the strips along `axis`.
     outer: Axis,
+    /// Stands for `axis` in loads that go on to the end of the last strip.
+    longer: Axis,
     length: i64,
 }
 
@@ -33,37 +37,53 @@ pub fn stripped(walk: &Walk, target: Target) -> Option<Walk> {
     let stores = window::unrolled(&walk.stores, None)?;
     let loads = space::loads(&space::value_nodes(&stores));
     // The loads of sliding windows are single elements, several of which are fetched together.
-    let max = if *is_sliding { MAX_LOADS * (width / 2).min(3) } else { MAX_LOADS };
+    let words = loads.iter().map(|load| width * load.data_type.bits() / 32).max().unwrap_or(0);
+    let max = match is_sliding {
+        true => MAX_LOADS * (width / 2).min(3),
+        false if *width == 1 && has_windows => MAX_SCALAR_LOADS,
+        false => MAX_LOADS.min(MAX_WORDS / words.max(1)),
+    };
     let is_long = |axis: &&Axis| axis.extent > 1 || axis.is_open;
     let costed = axes[..axes.len() - 1].iter().filter(is_long).filter_map(|&axis| {
         let strip = Strip::along(axis, usual, has_windows);
         let walked = strip.at(0).element(lead);
         let keeps_width = space::vector_width(&walked, &strip.axes(axes), *width, target) == *width;
-        let count = strip.loads(&loads);
+        let stores = strip.reading_on(&stores, has_windows);
+        let count = strip.loads(&space::loads(&space::value_nodes(&stores)));
         // A small saving is not worth the registers.
         let shares = 3 * count <= 2 * strip.length * loads.len() as i64;
         let cost = (count + 1) as f64 * strip.outer.extent as f64 / axis.extent as f64;
-        (keeps_width && count <= max && (shares || is_narrow)).then_some((cost, strip))
+        (keeps_width && count <= max && (shares || is_narrow)).then_some((cost, strip, stores))
     });
-    let (_, strip) = costed.min_by(|a, b| a.0.total_cmp(&b.0))?;
+    let (_, strip, stores) = costed.min_by(|a, b| a.0.total_cmp(&b.0))?;
     let stores = (0..strip.length).flat_map(|number| strip.at(number).stores(&stores)).collect();
     Some(Walk { stores, axes: strip.axes(axes), ..*walk })
 }
 
 impl Strip {
-    /// Windows get a length that divides the axis, since guards would tell their shared loads
-    /// apart. Other strips keep one length, so that a new shape compiles nothing.
+    /// Windows get a length that divides the axis if there is one, since they waste more on a short
+    /// strip. Other strips keep one length, so that a new shape compiles nothing.
     fn along(axis: Axis, usual: i64, has_windows: bool) -> Self {
         let dividing = (2..=8).filter(|length| has_windows && axis.extent % length == 0);
         let nearest = dividing.min_by_key(|&length| 8 * length.max(usual) / length.min(usual));
         let length = nearest.unwrap_or(usual);
         // With a spare strip, every result has a guard, whatever the last strip holds.
         let count = ceil_div(axis.extent, length) + i64::from(axis.is_open);
-        Self { axis, outer: Axis::open_if(axis.is_open, count), length }
+        let (outer, longer) = (Axis::open_if(axis.is_open, count), Axis::new(count * length));
+        Self { axis, outer, longer, length }
+    }
+
+    /// The guards of a short last strip would tell the loads that windows share apart.
+    fn reading_on(&self, stores: &[Store], has_windows: bool) -> Vec<Store> {
+        match has_windows && !self.axis.is_open && self.longer.extent > self.axis.extent {
+            true => window::reading_on(stores, self.axis, self.longer),
+            false => stores.to_vec(),
+        }
     }
 
     fn at(&self, number: i64) -> Rewrite {
-        Rewrite::default().walk(&[self.axis], self.outer * self.length + number)
+        let position = self.outer * self.length + number;
+        Rewrite::default().walk(&[self.axis], &position).walk(&[self.longer], position)
     }
 
     fn axes(&self, axes: &[Axis]) -> Vec<Axis> {

@@ -5,6 +5,8 @@ use crate::codegen::{Axis, Expr, Rewrite, Store, gcd};
 use crate::device::Target;
 use crate::kernels::space::{self, Vectors};
 
+const MIN_ANCHORED_TAPS: i64 = 9;
+
 /// Stores, and how work-items go through them.
 pub struct Walk {
     pub stores: Vec<Store>,
@@ -50,6 +52,18 @@ impl Walk {
             [outer, &[vectors.index, vectors.within]].concat(),
         );
         Some(Self { stores, axes, width, is_sliding: true })
+    }
+
+    /// Whether `stores` are a large map of short windows. Finding the taps would be most of its work,
+    /// unless their distances are baked into the kernel.
+    pub fn repays_its_own_kernel(&self, stores: &[Store], target: Target) -> bool {
+        let reductions = space::reductions(stores);
+        let taps =
+            |expr: &Expr| Some(Axis::volume(&expr.as_reduce().filter(|it| it.is_short())?.axes));
+        let taps: Option<Vec<i64>> = reductions.iter().map(taps).collect();
+        taps.is_some_and(|taps| taps.into_iter().max() >= Some(MIN_ANCHORED_TAPS))
+            && !Axis::any_open(&self.axes)
+            && self.has_items_for(8, target)
     }
 
     /// Whether work-items that make this many `results` each would still fill the device.

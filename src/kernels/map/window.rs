@@ -1,6 +1,8 @@
 //! Writes a map's short reductions out term by term, so that neighbouring results can share loads.
 
-use crate::codegen::{Axis, Expr, Rewrite, Store};
+use std::collections::HashMap;
+
+use crate::codegen::{Axis, Bound, Element, Expr, Index, Rewrite, Store};
 use crate::kernels::space;
 
 /// `stores` without their reductions, if those are all short.
@@ -26,4 +28,35 @@ pub fn unrolled(stores: &[Store], vector: Option<Axis>) -> Option<Vec<Store>> {
 
 fn each(expr: &Expr, axes: &[Axis]) -> Vec<Expr> {
     (0..Axis::volume(axes)).map(|number| Rewrite::default().walk(axes, number).expr(expr)).collect()
+}
+
+/// `stores`, with one load for all those of the same element.
+pub fn sharing_loads(stores: &[Store]) -> Vec<Store> {
+    let (mut known, mut rewrite) = (HashMap::new(), Rewrite::default());
+    for load in space::value_nodes(stores) {
+        if let Some(element) = load.as_load().filter(|it| !it.is_gathered()) {
+            rewrite = rewrite
+                .replace(&load, known.entry(element.clone()).or_insert(load.clone()).clone());
+        }
+    }
+    rewrite.stores(stores)
+}
+
+/// `stores`, whose loads run along `longer` in the place of `axis` wherever they move evenly.
+/// Past the end of `axis`, they then test only their own tensor's ends, and so are equal wherever
+/// their places are.
+pub fn reading_on(stores: &[Store], axis: Axis, longer: Axis) -> Vec<Store> {
+    let moved = |index: &Index| Some(index.clone() + (longer - axis) * index.step(axis)?);
+    let extended = |element: &Element| {
+        let bound = |it: &Bound| Some(Bound::new(moved(&it.index)?, it.extent));
+        let bounds = element.bounds.iter().map(bound).collect::<Option<_>>()?;
+        Some(Element { offset: moved(&element.offset)?, bounds, ..element.clone() })
+    };
+    let mut rewrite = Rewrite::default();
+    for load in space::value_nodes(stores).iter().filter(|it| it.varies_along(&[axis])) {
+        if let Some(element) = load.as_load().filter(|it| !it.is_gathered()).and_then(extended) {
+            rewrite = rewrite.replace(load, element.load());
+        }
+    }
+    rewrite.stores(stores)
 }

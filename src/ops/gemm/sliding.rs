@@ -4,10 +4,14 @@
 //! deconvolution's is narrow, so each one's forward pass is the other's backward pass.
 
 use super::{GemmOperand, Tensors, biased, dot};
-use crate::codegen::{Axis, Expr, Index, View, gcd};
+use crate::codegen::{Axis, Expr, Index, Kind, Store, View, gcd};
 use crate::desc::{ArgId, Dims};
+use crate::device::Tier;
 use crate::error::Result;
 use crate::ops::{Lowering, Slide, Window, indices};
+
+/// Fewer would not fill a sector of memory for each position.
+const MIN_STAGED_CHANNELS: i64 = 16;
 
 /// A tensor, and the argument whose scales and zero points it has.
 pub type Input<'a> = (ArgId, &'a View);
@@ -72,6 +76,11 @@ impl<'a> Sliding<'a> {
             };
             cases = cases.iter().flat_map(extend).collect();
         }
+        let staging = self.staging(lowering, narrow)?;
+        let skips_gaps = staging.is_some() && lowering.optional(ids.bias).is_none();
+        let gaps =
+            Vec::from_iter((0..self.wide.len()).filter(|&it| skips_gaps && self.has_gaps(it)));
+        cases.retain(|case| gaps.iter().all(|&dim| case[dim].visit.extent > 0));
         for case in cases {
             let each = |part: fn(&Phases) -> &Index| case.iter().map(part).cloned().collect();
             let narrow_at = self.at(self.narrow_channel, each(|phases| &phases.narrow));
@@ -82,9 +91,47 @@ impl<'a> Sliding<'a> {
                 case.iter().map(|phases| phases.visit).chain([self.narrow_channel]).collect();
             let sum = dot(lowering, narrow, weights, &summed)?;
             let at = self.at(self.wide_channel, each(|phases| &phases.wide));
-            lowering.run_result(biased(lowering, sum, ids.bias, &at[1..2]), &at)?;
+            let value = biased(lowering, sum, ids.bias, &at[1..2]);
+            match &staging {
+                Some(staging) => lowering.run([staging.at(channels_last(&at)).store(value)])?,
+                None => lowering.run_result(value, &at)?,
+            }
         }
-        Ok(())
+        let Some(staging) = staging else { return Ok(()) };
+        let at = indices(&Axis::over(&self.wide_dims()));
+        let reached = gaps.into_iter().fold(staging.at(channels_last(&at)), |element, dim| {
+            let Slide { stride, padding, .. } = self.window.slide(dim);
+            element.guarded((at[2 + dim].clone() + padding) % stride, self.kernel[dim])
+        });
+        lowering.run_result(reached.load(), &at)
+    }
+
+    /// Channels-last scratch for the result, where tensor cores would otherwise write each phase
+    /// of a stride to every few elements of a row. Only a result that is stored as it is has any.
+    fn staging(&self, lowering: &mut Lowering, narrow: ArgId) -> Result<Option<View>> {
+        let (dims, last) = (self.wide_dims(), self.wide.len() - 1);
+        let axes = Axis::over(&dims);
+        let value = Expr::supplied(Kind::Real, &axes);
+        let stores = lowering.result(value.clone(), &indices(&axes))?;
+        let [Store { element, value: stored }] = &stores[..] else { return Ok(None) };
+        let pays = lowering.tier() <= Tier::Mma
+            && lowering.view(narrow)?.data_type.bits() <= 16
+            && self.wide_channel.extent >= MIN_STAGED_CHANNELS
+            && self.window.slide(last).stride > 1
+            && element.offset.step(axes[2 + last]) == Some(1)
+            && *stored == value;
+        pays.then(|| lowering.scratch(element.data_type, &channels_last(&dims))).transpose()
+    }
+
+    /// Whether an undilated window is shorter than its stride, and so misses some positions.
+    fn has_gaps(&self, dim: usize) -> bool {
+        let Slide { stride, step, .. } = self.window.slide(dim);
+        step == 1 && self.kernel[dim] < stride && self.narrow[dim] > 1
+    }
+
+    fn wide_dims(&self) -> Vec<i64> {
+        [&[self.batch.extent, self.group.extent * self.wide_channel.extent], &self.wide[..]]
+            .concat()
     }
 
     /// Plans the gradient of the weights: a sum over the batch and the window's positions.
@@ -165,6 +212,10 @@ impl<'a> Sliding<'a> {
         }
         all
     }
+}
+
+fn channels_last<T: Clone>(each_dim: &[T]) -> Vec<T> {
+    [&each_dim[..1], &each_dim[2..], &each_dim[1..2]].concat()
 }
 
 /// Positions of one wide dim that equally many taps reach. `visit` counts those taps.

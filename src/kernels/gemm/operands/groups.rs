@@ -2,7 +2,7 @@
 //! Tensor cores multiply the zeros in less time than they would take over half-empty tiles.
 
 use super::pack;
-use crate::codegen::{Axis, Index, Rewrite};
+use crate::codegen::{Axis, Expr, Index, Rewrite};
 use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -46,10 +46,19 @@ pub fn joined(planner: &mut Planner, gemm: &Gemm, weights_type: DataType) -> Res
 /// The axes of the groups and of one's input and output channels, and how many groups to join.
 fn narrow_groups(gemm: &Gemm) -> Option<([Axis; 3], i64)> {
     let (&[output], Some(_)) = (&gemm.n[..], gemm.b.as_load()) else { return None };
-    let channels = gemm.a.as_load()?.dim_indices();
-    let mut pairs = gemm.batch.iter().flat_map(|&g| gemm.k.iter().map(move |&k| (g, k)));
-    let (group, input) = pairs.find(|&(g, k)| channels.contains(&(g * k.extent + k)))?;
-    let max = WIDE_GROUP / input.extent.max(output.extent);
-    let count = (2..=max).rev().find(|count| group.extent % count == 0)?;
-    Some(([group, input, output], count))
+    let (group, input) = group_of(&gemm.a, &gemm.batch, &gemm.k)?;
+    Some(([group, input, output], joinable(group, [input, output])?))
+}
+
+/// One of `groups` and one of `channels` that together run along a dim of `operand`.
+pub fn group_of(operand: &Expr, groups: &[Axis], channels: &[Axis]) -> Option<(Axis, Axis)> {
+    let dims = operand.as_load()?.dim_indices();
+    let mut pairs = groups.iter().flat_map(|&g| channels.iter().map(move |&c| (g, c)));
+    pairs.find(|&(g, c)| dims.contains(&(g * c.extent + c)))
+}
+
+/// How many groups of these channels make a wide one, if several do.
+pub fn joinable(group: Axis, channels: [Axis; 2]) -> Option<i64> {
+    let max = WIDE_GROUP / channels[0].extent.max(channels[1].extent);
+    (2..=max).rev().find(|count| group.extent % count == 0)
 }

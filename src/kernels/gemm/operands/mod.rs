@@ -1,10 +1,11 @@
 //! Brings a GEMM's operands into the form that matrix units load.
 
 mod few_channels;
-mod groups;
+pub mod groups;
 pub mod pack;
 mod prepare;
 mod quantized;
+mod sides;
 
 pub use prepare::{check_shape, data_type, has_rows, is_k_major, prepared, prepared_as};
 pub use quantized::{Quantized, stored};

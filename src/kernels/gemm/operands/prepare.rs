@@ -2,6 +2,7 @@
 
 use super::pack::{self, can_pack, has_rows_along};
 use super::quantized::stored;
+use super::sides::Sides;
 use super::{few_channels, groups};
 use crate::codegen::{Axis, Expr};
 use crate::desc::DataType;
@@ -65,6 +66,13 @@ pub fn prepared_as(planner: &mut Planner, gemm: &Gemm, types: [DataType; 2]) -> 
         Some((cost, inner))
     };
     let cheapest = gemm.k.iter().copied().filter_map(cost).min_by(|a, b| a.0.total_cmp(&b.0));
+    let is_cheaper = |sides: &Sides| {
+        let cost = work * sides.padding() + PACKING_COST * sides.packed_size(&gemm);
+        cheapest.is_none_or(|other| cost < other.0)
+    };
+    if let Some(sides) = Sides::of(planner, &gemm, types).filter(is_cheaper) {
+        return sides.apply(planner, gemm, types);
+    }
     let (_, inner) = cheapest.ok_or_else(|| {
         unsupported!("an operand could not be packed without writing out its windows")
     })?;
