@@ -19,6 +19,8 @@ enum {
     VALUES = 32 / B_BITS,
     WARP_K = WARP_CHUNKS * 4 * VALUES,
     TILE_K = WARPS_K * WARP_K,
+    // Whether a lane's values of B can be any of a chunk, as they all have one scale.
+    TAKES_WORDS = B_K_MAJOR && GROUP_K >= 4 * VALUES,
     // In a row of each tile, which lies as memory holds it.
     A_CHUNKS = TILE_K * A_BITS / 128,
     B_CHUNKS = (B_K_MAJOR ? TILE_K : TILE_N) * B_BITS / 128,
@@ -78,7 +80,7 @@ INLINE uint column_in_row(const uint i, uint row) {
 // A step is eight words of B along K. These load the warp's, from `k` on, and the pairs of A that meet
 // them. A word of a K-major B has values that the instruction takes 16 bits apart, so A is paired
 // likewise.
-INLINE void load_k_major(uint (*a)[VALUES], uint (*b)[4], __local const uchar *stage, const uint k) {
+INLINE void load_words_of_k(uint (*a)[VALUES], uint (*b)[4], __local const uchar *stage, const uint k) {
     enum { WORDS = A_BITS / B_BITS, IN_HALF = 16 / A_BITS };
     const uint lane = lane_id(), a_byte = (warp_part() * WARP_K + lane % 4 * VALUES) * (A_BITS / 4) / 2;
     const uint own_b = chunk_offset(warp_column() + lane % 16, warp_part() * WARP_CHUNKS + lane / 16, B_CHUNKS);
@@ -96,11 +98,11 @@ INLINE void load_k_major(uint (*a)[VALUES], uint (*b)[4], __local const uchar *s
     }
 }
 
-// Here each half of a word of B is for one k.
-INLINE void load_n_major(uint (*a)[VALUES], uint (*b)[4], __local const uchar *stage, const uint k) {
+// Here k keeps its order. Each half of a word of an N-major B is for one k.
+INLINE void load_in_order(uint (*a)[VALUES], uint (*b)[4], __local const uchar *stage, const uint k) {
     const uint lane = lane_id(), first = warp_part() * WARP_K;
     const uint own_b = chunk_offset(first + lane, warp_column() * B_BITS / 128, B_CHUNKS);
-    EACH(i, FRAGMENTS_N)
+    if (!B_K_MAJOR) EACH(i, FRAGMENTS_N)
         ldmatrix(b[i], local_address(stage) + (own_b ^ i * B_BITS / 8 * 16) + (k + (B_BITS == 4 ? i % 2 * 32 : 0)) * B_CHUNKS * 16, true);
     const uint own_a = A_BITS == 16 ? chunk_offset(row_in_column(lane % 8) % TILE_M, first / 8 + lane / 8, A_CHUNKS)
                                     : chunk_offset(row_in_column(lane / 4) % TILE_M, first * A_BITS / 128, A_CHUNKS) + lane % 4 * A_BITS / 4;
@@ -111,10 +113,15 @@ INLINE void load_n_major(uint (*a)[VALUES], uint (*b)[4], __local const uchar *s
     }
 }
 
-// What meets A's pair `pair` of the step, in the lane's row `side` of fragment `i`.
-INLINE uint weights_at(uint (*b)[4], const uint i, const uint pair, const uint side) {
+// What meets A's pair `pair` of the step from `k`, in the lane's row `side` of fragment `i`.
+INLINE uint weights_at(uint (*b)[4], __local const uchar *stage, const uint k, const uint i, const uint pair, const uint side) {
     const Format format = format_of(OPERAND_B);
-    if (B_K_MAJOR) return convert_halves(format, b[i][pair / (VALUES / 2) * 2 + side], pair % (VALUES / 2));
+    if (TAKES_WORDS) return convert_halves(format, b[i][pair / (VALUES / 2) * 2 + side], pair % (VALUES / 2));
+    if (B_K_MAJOR) {
+        // Only 4-bit groups can be shorter than a chunk.
+        const uint own = chunk_offset(warp_column() + lane_id() / 4, warp_part() * WARP_CHUNKS, B_CHUNKS) + lane_id() % 4;
+        return convert_neighbours(format, stage[(own ^ (k / 2 + 4 * pair)) + (2 * i + side) * 128 * B_CHUNKS]);
+    }
     return B_BITS == 8 ? convert_halves(format, b[i][pair], side) : convert_halves(format, b[i / 2 * 2 + pair / 4][pair % 4], i % 2 * 2 + side);
 }
 
@@ -137,14 +144,14 @@ INLINE void multiply_k_tile(Accumulators *acc, __local const uchar *stage, __loc
     Accumulators group_acc[FRAGMENTS_N + 1];
     UNROLL for (uint step = 0; step < WARP_K; step += 8 * VALUES) {
         uint a[FRAGMENTS_M][VALUES], b[FRAGMENTS_N][4];
-        if (B_K_MAJOR) load_k_major(a, b, stage, step);
-        else load_n_major(a, b, stage, step);
+        if (TAKES_WORDS) load_words_of_k(a, b, stage, step);
+        else load_in_order(a, b, stage, step);
         UNROLL for (uint pair = 0; pair < VALUES; pair += 2) {
             const uint k = step + 8 * pair;
             // One more fragment, of ones, gives A's row sums.
             EACH(i, FRAGMENTS_N + HAS_ZERO_POINTS) {
                 uint weights[4];
-                EACH(e, 4) weights[e] = i == FRAGMENTS_N ? twice(ONE) : weights_at(b, i % FRAGMENTS_N, pair + e / 2, e % 2);
+                EACH(e, 4) weights[e] = i == FRAGMENTS_N ? twice(ONE) : weights_at(b, stage, step, i % FRAGMENTS_N, pair + e / 2, e % 2);
                 EACH(j, FRAGMENTS_M) {
                     if (k % GROUP_K == 0) EACH(e, 4) group_acc[i][j][e] = SET_WORDS ? 0 : acc[i % FRAGMENTS_N][j][e];
                     mma_n8(group_acc[i][j], weights, a[j] + pair);

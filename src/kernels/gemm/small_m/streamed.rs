@@ -11,11 +11,12 @@ use crate::kernels::gemm::operands::pack::{self, has_rows_along};
 use crate::kernels::gemm::operands::{Quantized, has_rows};
 use crate::kernels::gemm::quantized::tables::Entries;
 use crate::kernels::gemm::{Gemm, quantized};
-use crate::kernels::tile::copy::chunk_width;
 use crate::kernels::tile::fragment::Mma;
 use crate::unsupported;
 
 pub const TILE_M: i64 = 16;
+/// The K of one instruction.
+const GRANULE: i64 = 16;
 /// With less, a warp has too little of K, and the tiled kernels are as fast.
 const MIN_PLAIN_K: i64 = 1024;
 
@@ -55,7 +56,6 @@ impl Streamed {
         );
         let weights = quantized::aligned(planner, &gemm, weights)?;
         let is_k_major = is_k_major(planner, &gemm, &weights)?;
-        let granule = if is_k_major { chunk_width(own).max(16) } else { 16 };
 
         // Beside narrow weights, a narrow A keeps its scale apart, and is not rounded.
         let narrow_src = Quantized::of(&gemm.a).filter(|src| {
@@ -63,7 +63,7 @@ impl Streamed {
                 && weights.is_narrow()
                 && gemm.acc.kind() == Kind::Real
                 && src.is_centred_exactly_in(DataType::F16)
-                && src.group(k) % granule == 0
+                && src.group(k) % GRANULE == 0
         });
         let (values, scale) = match &narrow_src {
             Some(src) => (src.centred(), src.scale.clone()),
@@ -86,8 +86,8 @@ impl Streamed {
         }
         let group = weights.group(k);
         decline_unless!(
-            group % granule == 0,
-            "its quantization groups are {group} long, which is not a multiple of {granule}"
+            group % GRANULE == 0,
+            "its quantization groups are {group} long, which is not a multiple of {GRANULE}"
         );
         decline_unless!(
             pack::can_pack(&gemm.a, k),
