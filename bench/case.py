@@ -21,7 +21,7 @@ from .timing import Runner, microseconds, peer_runner, rotation_sets
 
 # The largest difference from the peer, over the peer's largest value. Each side rounds its result once, and the peer
 # its partial sums and unfused steps too: that is a few units in the last place. In f32, the order of a long sum rules.
-TOLERANCES = {"bf16": 2**-6, "f16": 2**-9, "tf32": 2**-8, "f32": 2**-15, "s32": 0.0}
+TOLERANCES = {"bf16": 2**-6, "f16": 2**-9, "tf32": 2**-8, "f32": 2**-15, "f64": 2**-44, "s32": 0.0}
 # transformers loads its parts on first use, and fails if two threads are first at once.
 _TRANSFORMERS_LOCK = threading.Lock()
 
@@ -125,7 +125,8 @@ def compare(result: Result, got: Sequence[Any], wanted: Sequence[Any], tolerance
     errors = []
     for ours, peers in zip(got, wanted, strict=True):
         if ours.is_floating_point():
-            ours, peers = ours.float(), peers.float()
+            wide = torch.float64 if ours.dtype == torch.float64 else torch.float32
+            ours, peers = ours.to(wide), peers.to(wide)
         error = (ours - peers.reshape(ours.shape)).abs().max().item() / peers.abs().max().item()
         errors.append(math.inf if math.isnan(error) else error)
     result.error = max(errors)

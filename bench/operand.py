@@ -9,6 +9,7 @@ import torch
 from anydnn import Desc, Stream, Tensor
 
 TORCH_TYPES = {
+    "f64": torch.float64,
     "f32": torch.float32,
     "f16": torch.float16,
     "bf16": torch.bfloat16,

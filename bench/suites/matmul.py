@@ -154,6 +154,7 @@ SUITES: dict[str, Callable[[bool], Iterator[Case]]] = {
     "matmul-bf16": partial(_plain, dtype="bf16", group=None),
     "matmul-f16": partial(_plain, dtype="f16", group="large"),
     "matmul-f32": partial(_plain, dtype="f32", group="large"),
+    "matmul-f64": partial(_plain, dtype="f64", group="large"),
     "matmul-tf32": _tf32,
     "matmul-int8": _int8,
     "matmul-fp8": partial(_fp8, accumulation="relaxed"),

@@ -1,6 +1,6 @@
 //! What OpenCL does not tell of a device: the size and speed of one compute unit.
 
-use super::matrix::{MMA_SYNC, MatrixUnit, WGMMA};
+use super::matrix::{HOPPER_MMA_SYNC, MMA_SYNC, MatrixUnit, WGMMA};
 
 #[derive(Debug)]
 pub struct Architecture {
@@ -53,11 +53,14 @@ const A100: Architecture = Architecture {
 const HOPPER: Architecture = Architecture {
     local_bytes: 228 << 10,
     memory_bytes_per_cycle: 13.25,
-    matrix_units: &[WGMMA, MatrixUnit { multiply_adds: 1300.0, ..MMA_SYNC }],
+    matrix_units: &[WGMMA, HOPPER_MMA_SYNC],
     ..GEFORCE
 };
 
-const BLACKWELL: Architecture = Architecture { matrix_units: &[HOPPER.matrix_units[1]], ..HOPPER };
+const BLACKWELL: Architecture = Architecture {
+    matrix_units: &[MatrixUnit { instructions: MMA_SYNC.instructions, ..HOPPER_MMA_SYNC }],
+    ..HOPPER
+};
 
 impl Architecture {
     pub(super) fn of(compute_capability: Option<(u32, u32)>) -> &'static Self {

@@ -33,7 +33,7 @@ pub enum Backend {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Instruction {
-    /// Of A and B. f32 stands for tf32. Integers accumulate in s32, and the others in f32.
+    /// Of A and B. f32 stands for tf32. Integers accumulate in s32, f64 in f64, and the others in f32.
     pub operands: [DataType; 2],
     /// What the back end puts in the instruction's text.
     pub name: &'static str,
@@ -82,20 +82,27 @@ const NVIDIA_ACCUMULATORS: Layout = Layout {
     ],
 };
 
+const MMA_INSTRUCTIONS: [Instruction; 8] = [
+    row(F64, F64, "m16n8k4.row.col.f64.f64.f64.f64"),
+    row(F16, F16, "m16n8k16.row.col.f32.f16.f16.f32"),
+    row(Bf16, Bf16, "m16n8k16.row.col.f32.bf16.bf16.f32"),
+    row(F32, F32, "m16n8k8.row.col.f32.tf32.tf32.f32"),
+    row(S8, S8, "m16n8k32.row.col.s32.s8.s8.s32"),
+    row(S8, U8, "m16n8k32.row.col.s32.s8.u8.s32"),
+    row(U8, S8, "m16n8k32.row.col.s32.u8.s8.s32"),
+    row(U8, U8, "m16n8k32.row.col.s32.u8.u8.s32"),
+];
+
+/// Only Hopper has this shape in f64, at a speed that is worth having.
+pub(super) const HOPPER_MMA_SYNC: MatrixUnit =
+    MatrixUnit { instructions: &MMA_INSTRUCTIONS, multiply_adds: 1300.0, ..MMA_SYNC };
+
 pub(super) const MMA_SYNC: MatrixUnit = MatrixUnit {
     tier: Tier::Mma,
     backend: Backend::MmaSync,
     lanes: 32,
     fragment: [16, 16, 32],
-    instructions: &[
-        row(F16, F16, "m16n8k16.row.col.f32.f16.f16.f32"),
-        row(Bf16, Bf16, "m16n8k16.row.col.f32.bf16.bf16.f32"),
-        row(F32, F32, "m16n8k8.row.col.f32.tf32.tf32.f32"),
-        row(S8, S8, "m16n8k32.row.col.s32.s8.s8.s32"),
-        row(S8, U8, "m16n8k32.row.col.s32.s8.u8.s32"),
-        row(U8, S8, "m16n8k32.row.col.s32.u8.s8.s32"),
-        row(U8, U8, "m16n8k32.row.col.s32.u8.u8.s32"),
-    ],
+    instructions: MMA_INSTRUCTIONS.split_at(1).1,
     accumulators: NVIDIA_ACCUMULATORS,
     multiply_adds: 512.0,
     first_driver: 0,

@@ -111,7 +111,8 @@ impl Tile {
             if splits > 1 { 5e5 + (64.0 * outputs + 0.05 * tile) * waves as f64 } else { 0.0 };
         let total = waves.max(ceil_div(BUSY_ITEMS, self.group_size())) as f64 * tile + adding;
         let unit = device.architecture();
-        2.0 * unit.load_latency_cycles + total / unit.multiply_adds_per_cycle
+        let slowdown = if gemm.acc_type.bits() == 64 { 3.0 } else { 1.0 };
+        2.0 * unit.load_latency_cycles + slowdown * total / unit.multiply_adds_per_cycle
     }
 }
 

@@ -29,12 +29,18 @@ impl Mma {
     /// With it come the ring, of `stages` stages, and the copies of tiles.
     pub fn declare(self, source: &mut Source, stages: i64) {
         let (operand, [m, n, k_bytes]) = (self.instruction.operands[0], self.unit.fragment);
-        source.typedef("acc_t", if operand.is_integer() { "int" } else { "float" });
+        let (acc_type, constraint) = match operand {
+            DataType::F64 => ("double", "+d"),
+            _ if operand.is_integer() => ("int", "+r"),
+            _ => ("float", "+f"),
+        };
+        source.typedef("acc_t", acc_type);
         source.constants([
             ("STAGES", stages),
             ("FRAGMENT_M", m),
             ("FRAGMENT_N", n),
             ("FRAGMENT_K_BYTES", k_bytes),
+            ("OPERAND_BYTES", operand.bits() / 8),
             ("IS_TF32", (operand == DataType::F32).into()),
             ("IS_BF16", (operand == DataType::Bf16).into()),
         ]);
@@ -49,7 +55,7 @@ impl Mma {
                 (nvidia::WARP, [nvidia::CP_ASYNC, nvidia::WGMMA])
             }
         };
-        source.define("ACC_CONSTRAINT", if operand.is_integer() { "\"+r\"" } else { "\"+f\"" });
+        source.define("ACC_CONSTRAINT", format!("{constraint:?}"));
         let shared = [
             include_str!("swizzle.cl"),
             include_str!("copy.cl"),

@@ -19,7 +19,7 @@ enum {
     STAGE_BYTES = (TILE_M + TILE_N) * K_BYTES,
     // Padding keeps four rows of results off one another's banks.
     STAGING_PITCH = WARP_N + 8,
-    STAGING_BYTES = GROUP_SIZE / LANES * FRAGMENT_M * STAGING_PITCH * 4,
+    STAGING_BYTES = GROUP_SIZE / LANES * FRAGMENT_M * STAGING_PITCH * sizeof(acc_t),
     ROW_VECTORS = WARP_N / DST_WIDTH,
     ROWS_APART = FRAGMENT_M / ROWS_AT_ONCE,
 };
@@ -35,10 +35,10 @@ typedef struct { uint a[FRAGMENTS_M][FRAGMENT_WORDS], b[FRAGMENTS_N][FRAGMENT_WO
 INLINE uint warp_row(void) { return warp_id() / (TILE_N / WARP_N) * WARP_M; }
 INLINE uint warp_column(void) { return warp_id() % (TILE_N / WARP_N) * WARP_N; }
 
-// A tile has a row for each place on its side, or, with 16-bit values only, for each k.
+// A tile has a row for each place on its side, or, with 16-bit and 64-bit values only, for each k.
 INLINE TileCopy copy_of(const uint operand) {
-    const uint side = operand == OPERAND_A ? TILE_M : TILE_N, chunks = is_k_major(operand) ? K_BYTES / 16 : side / 8;
-    const TileCopy copy = {is_k_major(operand) ? side : K_BYTES / 2, chunks, GROUP_SIZE, MIN(chunks, 8)};
+    const uint side = operand == OPERAND_A ? TILE_M : TILE_N, chunks = is_k_major(operand) ? K_BYTES / 16 : side * OPERAND_BYTES / 16;
+    const TileCopy copy = {is_k_major(operand) ? side : K_BYTES / OPERAND_BYTES, chunks, GROUP_SIZE, MIN(chunks, 8)};
     return copy;
 }
 
@@ -55,8 +55,8 @@ INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, local_t sta
 }
 
 INLINE void load_slice(Slice *to, local_t stage, const uint slice) {
-    EACH(i, FRAGMENTS_M) load_fragment(to->a[i], true, A_K_MAJOR, stage, copy_of(OPERAND_A).chunks, warp_row(), i, slice);
-    EACH(j, FRAGMENTS_N) load_fragment(to->b[j], false, B_K_MAJOR, stage + A_BYTES, copy_of(OPERAND_B).chunks, warp_column(), j, slice);
+    EACH(i, FRAGMENTS_M) load_fragment(to->a[i], true, A_K_MAJOR, stage, copy_of(OPERAND_A).chunks, warp_row(), i, slice, SLICES);
+    EACH(j, FRAGMENTS_N) load_fragment(to->b[j], false, B_K_MAJOR, stage + A_BYTES, copy_of(OPERAND_B).chunks, warp_column(), j, slice, SLICES);
 }
 
 INLINE void main_loop(const Args *args, Work work, Ring ring, acc_t (*acc)[ROW_ACC]) {

@@ -10,7 +10,8 @@ use super::loaders::{self, OPERANDS};
 use super::operands::{self, data_type, is_k_major};
 use super::traffic::{Traffic, lines_per_row};
 use super::{Gemm, split_k};
-use crate::codegen::{Axis, Launch, Rewrite, Source};
+use crate::codegen::{Axis, Expr, Launch, Rewrite, Source};
+use crate::desc::DataType;
 use crate::device::{DRIVER_LOCAL_BYTES, Tier};
 use crate::error::Result;
 use crate::kernels::candidates::{Candidate, Candidates, decline_unless};
@@ -33,7 +34,11 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
         !gemm.is_open() || target.tier == Tier::Mma || candidates.is_empty(),
         "with run-time dims, it is compiled only where no faster kernel applies"
     );
-    let gemm = operands::prepared(&mut planner, gemm)?;
+    let is_double = |it: &Expr| it.as_load().is_some_and(|it| it.data_type == DataType::F64);
+    let gemm = match is_double(&gemm.a) && is_double(&gemm.b) && !gemm.is_open() {
+        true => operands::prepared_as(&mut planner, gemm, [DataType::F64; 2])?,
+        false => operands::prepared(&mut planner, gemm)?,
+    };
     gemm.check_segments_start_rows()?;
     let stride = |axes: &[Axis]| space::stride(&gemm.stores[0].element, axes[axes.len() - 1]);
     let gemm = Rc::new(if stride(&gemm.m) < stride(&gemm.n) { gemm.transposed() } else { gemm });

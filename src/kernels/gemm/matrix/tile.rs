@@ -10,6 +10,8 @@ use crate::kernels::tile::scheduler::Schedule;
 
 const CACHE_BYTES_PER_CYCLE: f64 = 40.0;
 const LOCAL_BYTES_PER_CYCLE: f64 = 128.0;
+/// For the same bytes of K.
+const F64_SLOWDOWN: f64 = 2.5;
 
 #[derive(Clone, Copy)]
 pub struct Tile {
@@ -47,6 +49,8 @@ impl Tile {
         // The swizzle needs a power of two along memory.
         let (is_free, is_open) = (is_k_major(&gemm.a, gemm), gemm.is_open());
         let tiles = TILES.into_iter().filter(move |tile| is_free || tile.m.count_ones() == 1);
+        let most = if gemm.acc_type.bits() == 64 { 64 * 32 } else { 64 * 64 };
+        let tiles = tiles.filter(move |tile| tile.warp_m * tile.warp_n <= most);
         tiles.filter(move |tile| !is_open || tile.m == tile.n && tile.m >= 64)
     }
 
@@ -73,13 +77,15 @@ impl Tile {
         let stage_bytes = (self.m + self.n) * self.k_bytes;
         let read_bytes = self.warps() * (self.warp_m + self.warp_n) * self.k_bytes;
         let multiplying = (self.m * self.n * self.k_bytes / 2) as f64 / unit.multiply_adds;
+        let multiplying = multiplying * if gemm.acc_type.bits() == 64 { F64_SLOWDOWN } else { 1.0 };
         let moving = (stage_bytes as f64 / CACHE_BYTES_PER_CYCLE)
             .max((stage_bytes + read_bytes) as f64 / LOCAL_BYTES_PER_CYCLE);
         let k_tile = overlapped(multiplying, moving, 0.2);
         let (k_tiles, storing) = (schedule.split_k_tiles() as f64, (self.m * self.n) as f64 / 10.0);
 
         let tiles = device.waves(schedule.tiles());
-        let registers = 56 + 3 * self.warp_m * self.warp_n / (2 * unit.lanes);
+        let registers =
+            56 + (gemm.acc_type.bits() / 16 + 1) * self.warp_m * self.warp_n / (2 * unit.lanes);
         let occupancy = device
             .occupancy(self.stages * stage_bytes, self.warps() * unit.lanes, registers)
             .min(tiles);

@@ -19,7 +19,7 @@ const TILE_K: i64 = 64;
 const PACKING_COST: f64 = 600.0;
 
 /// The same GEMM with operands that are loads of one type each. An operand has rows along the
-/// last of `k`, or, if it has 16 bits, along the last axis of its own side.
+/// last of `k`, or, if it has 16 or 64 bits, along the last axis of its own side.
 pub fn prepared(planner: &mut Planner, gemm: &Gemm) -> Result<Gemm> {
     prepared_as(planner, gemm, pack::operand_types(gemm, planner.precision)?)
 }
@@ -42,7 +42,8 @@ pub fn prepared_as(planner: &mut Planner, gemm: &Gemm, types: [DataType; 2]) -> 
     }
     let operands = [(&gemm.a, &gemm.m, types[0]), (&gemm.b, &gemm.n, types[1])];
     let along_side = operands.map(|(operand, side, data_type)| {
-        data_type.bits() == 16 && has_rows(planner, operand, data_type, side[side.len() - 1])
+        matches!(data_type.bits(), 16 | 64)
+            && has_rows(planner, operand, data_type, side[side.len() - 1])
     });
     if along_side == [true; 2] {
         return Ok(gemm);

@@ -90,7 +90,27 @@ impl Warp {
         rows
     }
 
+    /// Lane `4 * r + k` has term `k` of rows `r` and `r + 8` of A, and of column `r` of B.
+    fn mma_f64(&mut self, mma: &Mma) {
+        let at = |register: Register, lane: usize| f64::from_bits(self.registers[register][lane]);
+        let results: [[u64; 32]; 4] = array::from_fn(|i| {
+            array::from_fn(|lane| {
+                let (row, column) = (lane / 4, lane % 4 * 2 + i % 2);
+                let add = |sum, k| {
+                    at(mma.a[i / 2], 4 * row + k).mul_add(at(mma.b[0], 4 * column + k), sum)
+                };
+                (0..4).fold(at(mma.c[i], lane), add).to_bits()
+            })
+        });
+        for (&register, values) in mma.d.iter().zip(results) {
+            self.registers[register] = values;
+        }
+    }
+
     pub fn mma(&mut self, mma: &Mma) {
+        if mma.types[0] == Type::F64 {
+            return self.mma_f64(mma);
+        }
         let mut accumulators = array::from_fn(|i| self.registers[mma.c[i]].map(|bits| bits as u32));
         Multiplier::new(&self.fragment::<16>(&mma.a), mma.types)
             .accumulate(&self.fragment::<8>(&mma.b), &mut accumulators);

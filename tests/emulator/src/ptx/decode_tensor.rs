@@ -185,6 +185,7 @@ fn shape_and_types(statement: &mut Statement) -> Result<([usize; 3], Type, [Type
     let is_int8 = |of| matches!(of, Type::Signed(8) | Type::Unsigned(8));
     let is_known = match a {
         Type::F16 | Type::Bf16 | Type::Tf32 => b == a && d == Type::F32,
+        Type::F64 => b == a && d == a && statement.name == "mma",
         Type::E4m3 | Type::E5m2 => matches!(b, Type::E4m3 | Type::E5m2) && d == Type::F32,
         _ => is_int8(a) && is_int8(b) && d == Type::Signed(32),
     };
@@ -197,8 +198,9 @@ fn mma(statement: &mut Statement) -> Result<Op> {
     let ([m, n, k_bytes], accumulator, types) = shape_and_types(statement)?;
     ensure!((m, n) == (16, 8) && matches!(k_bytes, 16 | 32), "its shape is unknown");
     ensure!(statement.next_type()? == accumulator, "its types are unknown");
-    let (d, a) = (statement.vector(4)?, statement.vector(k_bytes / 8)?);
-    let (b, c) = (statement.vector(k_bytes / 16)?, statement.vector(4)?);
+    let register_bytes = types[0].bytes().max(4);
+    let (d, a) = (statement.vector(4)?, statement.vector(k_bytes / 2 / register_bytes)?);
+    let (b, c) = (statement.vector(k_bytes / 4 / register_bytes)?, statement.vector(4)?);
     Ok(Op::Mma(Mma { types, d, a, b, c }))
 }
 
