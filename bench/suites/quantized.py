@@ -116,8 +116,8 @@ def _case(group: str, name: str, form: Format, m: int, n: int, k: int) -> Primit
         peer_inputs=in_bf16,
         flop=2 * m * n * k,
     )
-    # Only a GPU has the blockwise kernel.
-    if form.is_relaxed and torch.cuda.is_available():
+    # Only a GPU has the blockwise kernel. `is_available` would start CUDA, which the forked worker then could not.
+    if form.is_relaxed and torch.cuda.device_count():
         case.peer = lambda *operands: torch._scaled_mm(*operands, out_dtype=torch.bfloat16)
         case.peer_inputs = lambda src, weights, *scales: [src, weights, *(it.t().contiguous().t() for it in scales)]
     return case
