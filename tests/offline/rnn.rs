@@ -53,6 +53,13 @@ fn layers_share_their_launches() {
 }
 
 #[test]
+fn layers_share_their_launches_going_backward() {
+    let plan = plan(lstm(100, Propagation::Backward), &h100(), Tier::Hopper);
+    // Taken one by one, each of the 200 cells would have a split GEMM and an update.
+    assert!(launches(&plan) < 280, "{} launches in {}", launches(&plan), plan.name);
+}
+
+#[test]
 fn cells_as_epilogues_assemble_without_spills() {
     let problems = [Propagation::ForwardInference, Propagation::ForwardTraining];
     let problems = problems.map(|propagation| ("LSTM", lstm(8, propagation)));

@@ -1,21 +1,27 @@
 //! The backward pass. Steps run last to first and leave the gradients of their gates' sums. The
 //! gradients of a layer's weights and input then take one GEMM each.
 
+use std::ops::Range;
+
 use super::Cell;
 use super::buffers::{Allocator, At, Buffer, Span};
 use super::cells::{BlendGradients, PEEPHOLES, Reset};
 use super::network::{CANDIDATE, LINEAR, Network, RESET, UPDATE, load_or_zero, total};
 use super::tensors::gradient;
+use super::waves::{self, Pass};
 use super::weights::Weights;
-use crate::codegen::{Axis, Element, Expr, Index, Store};
+use crate::codegen::{Axis, Element, Expr, Index, Rewrite, Store};
 use crate::desc::{ArgId, DataType, arg};
 use crate::error::Result;
 use crate::kernels::Planner;
+use crate::plan::Slot;
 
 /// Each buffer holds the gradients of what it is named for.
 struct Backward<'a> {
     net: &'a Network<'a>,
-    /// A layer's outputs, and after its steps its inputs.
+    /// Whether a step's last GEMM gives just what the cell of the step before needs.
+    is_in_waves: bool,
+    /// A layer's outputs. At the end, the first layer's has its inputs.
     sequence: Buffer,
     /// What one step hands to the one before it.
     state: Buffer,
@@ -32,12 +38,57 @@ struct Backward<'a> {
 pub fn lower(net: &Network, planner: &mut Planner) -> Result<()> {
     let (shape, pass) = (&net.shape, Backward::new(net, planner)?);
     planner.run(pass.gradients_in())?;
+    if pass.is_in_waves {
+        pass.run_cell(planner, &At::new(shape, shape.layers - 1, shape.steps - 1))?;
+        waves::plan(planner, &pass, shape.layers, shape.steps - 1)?;
+        pass.run_old_state(planner, &At::new(shape, Axis::new(shape.layers), 0))?;
+    }
     for layer in (0..shape.layers).rev() {
-        pass.walk(planner, layer)?;
-        pass.layer_gradients(layer).into_iter().try_for_each(|store| planner.run([store]))?;
+        if !pass.is_in_waves {
+            let last = At::new(shape, layer, shape.steps - 1);
+            planner.repeat(shape.steps, pass.advances(), |planner| {
+                pass.run_cell(planner, &last)?;
+                pass.run_old_state(planner, &last)
+            })?;
+        }
+        pass.weight_gradients(layer).into_iter().try_for_each(|store| planner.run([store]))?;
+        if layer == 0 || !pass.is_in_waves {
+            planner.run([pass.input_gradient(layer, 0..shape.steps)])?;
+        }
     }
     planner.run(pass.gradients_out())?;
     planner.run(pass.attention_gradient())
+}
+
+/// Its step `n` takes the gradients of the `n`th last sums through their GEMM, whose epilogue is
+/// the cell before. So a layer's last cell comes ahead of its steps, and its first GEMM after.
+impl Pass for Backward<'_> {
+    fn feed(&self, planner: &mut Planner, layer: i64, steps: Range<i64>) -> Result<()> {
+        let shape = &self.net.shape;
+        let (layer, last) = (shape.layers - 1 - layer, shape.steps - 1);
+        let end = if steps.start == 0 { shape.steps } else { last - steps.start };
+        planner.run([self.input_gradient(layer + 1, last - steps.end..end)])?;
+        if steps.start == 0 { self.run_cell(planner, &At::new(shape, layer, last)) } else { Ok(()) }
+    }
+
+    fn walk(&self, planner: &mut Planner, layer: Index, first: Index, rounds: i64) -> Result<()> {
+        let shape = &self.net.shape;
+        // The layers' axis is turned round, so that it moves forward through memory.
+        let turned = |index: Index, count: i64| {
+            let axes = Expr::from(layer.clone()).axes().to_vec();
+            let turn =
+                |all: Rewrite, axis: Axis| all.walk(&[axis], Index::from(axis.extent - 1) - axis);
+            Index::from(count - 1) - axes.into_iter().fold(Rewrite::default(), turn).index(&index)
+        };
+        let at = At::new(shape, turned(layer.clone(), shape.layers), turned(first, shape.steps));
+        let channel = Axis::new(shape.hidden);
+        planner.repeat(rounds, self.advances(), |planner| {
+            planner.run_cell(self.old_state(&at, channel), channel, |diff| {
+                self.cell(&at.previous(), channel, diff).concat()
+            })?;
+            self.run_reset_gate(planner, &at.previous(), channel)
+        })
+    }
 }
 
 impl<'a> Backward<'a> {
@@ -46,15 +97,18 @@ impl<'a> Backward<'a> {
         let (real, operand_type, hidden) = (DataType::F32, shape.data_type, shape.hidden);
         let (is_lstm, projections) = (i64::from(cell == Cell::Lstm), shape.has_projection.into());
         let mut allocator = Allocator::in_scratch(shape, planner);
-        let sums = allocator.gates(operand_type, Span::Layer, cell.gates(), hidden)?;
+        let is_in_waves = !shape.has_projection && shape.first_state == hidden && shape.steps > 1;
+        let span = if is_in_waves { Span::All } else { Span::Layer };
+        let sums = allocator.gates(operand_type, span, cell.gates(), hidden)?;
         let widest_state = shape.state.max(shape.first_state);
         Ok(Self {
             net,
-            sequence: allocator.gates(real, Span::Layer, 1, shape.state.max(shape.input))?,
+            is_in_waves,
+            sequence: allocator.gates(real, span, 1, shape.state.max(shape.input))?,
             state: allocator.states(real, Span::StepOfEachLayer, 1, widest_state)?,
             memory: allocator.states(real, Span::StepOfEachLayer, is_lstm, hidden)?,
             recurrent: match cell.is_linear_before_reset() {
-                true => allocator.gates(operand_type, Span::Layer, cell.gates(), hidden)?,
+                true => allocator.gates(operand_type, span, cell.gates(), hidden)?,
                 false => sums.clone(),
             },
             sums,
@@ -64,7 +118,8 @@ impl<'a> Backward<'a> {
         })
     }
 
-    fn buffers(&self) -> impl Iterator<Item = &Buffer> {
+    /// What takes every buffer one step back.
+    fn advances(&self) -> Vec<(Slot, i64)> {
         let Self {
             net,
             sequence,
@@ -75,14 +130,16 @@ impl<'a> Backward<'a> {
             projected,
             unprojected,
             attention,
+            ..
         } = self;
         let own = [sequence, state, memory, sums, recurrent, projected, unprojected, attention];
-        net.saved.buffers().into_iter().chain(own)
+        net.saved.buffers().into_iter().chain(own).map(|buffer| buffer.advance(-1)).collect()
     }
 
     fn gradients_in(&self) -> Vec<Store> {
         let (net, shape) = (self.net, &self.net.shape);
-        let (at, channel) = (At::new(shape, 0, Axis::new(shape.steps)), Axis::new(shape.state));
+        let at = At::new(shape, shape.layers - 1, Axis::new(shape.steps));
+        let channel = Axis::new(shape.state);
         let mut stores = Vec::new();
         for (direction, cells) in net.directions(&at).iter().enumerate() {
             let given =
@@ -127,35 +184,18 @@ impl<'a> Backward<'a> {
         Some(diff.store(share.sum(&[layer, channel])))
     }
 
-    /// Takes one layer through its steps. Where a step's last GEMM gives just what the cell of the
-    /// step before needs, that cell is its epilogue.
-    fn walk(&self, planner: &mut Planner, layer: i64) -> Result<()> {
-        let shape = &self.net.shape;
-        let (last, channel) = (At::new(shape, layer, shape.steps - 1), Axis::new(shape.hidden));
-        let advances = self.buffers().map(|buffer| buffer.advance(-1)).collect();
-        let run_cell = |planner: &mut Planner, at: &At| {
-            let launches = self.cell(at, channel, self.state.at(at, channel).load());
-            launches.into_iter().try_for_each(|stores| planner.run(stores))
-        };
-        let run_gemms = |planner: &mut Planner, at: &At| {
-            self.run_reset_gate(planner, at, channel)?;
-            let input = Axis::new(shape.first_state);
-            planner.run([self.state.at(at, input).store(self.old_state(at, input))])
-        };
-        if shape.has_projection || shape.first_state != shape.hidden || shape.steps < 2 {
-            return planner.repeat(shape.steps, advances, |planner| {
-                run_cell(planner, &last)?;
-                run_gemms(planner, &last)
-            });
-        }
-        run_cell(planner, &last)?;
-        planner.repeat(shape.steps - 1, advances, |planner| {
-            self.run_reset_gate(planner, &last, channel)?;
-            planner.run_cell(self.old_state(&last, channel), channel, |diff| {
-                self.cell(&last.previous(), channel, diff).concat()
-            })
-        })?;
-        run_gemms(planner, &At::new(shape, layer, 0))
+    /// The gradients of a step's sums, from that of the state as it is stored.
+    fn run_cell(&self, planner: &mut Planner, at: &At) -> Result<()> {
+        let channel = Axis::new(self.net.shape.hidden);
+        let launches = self.cell(at, channel, self.state.at(at, channel).load());
+        launches.into_iter().try_for_each(|stores| planner.run(stores))?;
+        self.run_reset_gate(planner, at, channel)
+    }
+
+    /// The rest of that step, which stores the gradient of its old state.
+    fn run_old_state(&self, planner: &mut Planner, at: &At) -> Result<()> {
+        let input = Axis::new(self.net.shape.first_state);
+        planner.run([self.state.at(at, input).store(self.old_state(at, input))])
     }
 
     /// The launches that give the gradients of a step's sums, from `handed`: what the step after it
@@ -261,8 +301,18 @@ impl<'a> Backward<'a> {
         stores
     }
 
-    /// The gradients of a layer's weights and of its input, each a launch over all of its steps.
-    fn layer_gradients(&self, layer: i64) -> Vec<Store> {
+    fn input_gradient(&self, layer: i64, steps: Range<i64>) -> Store {
+        let (net, shape) = (self.net, &self.net.shape);
+        let at = At::new(shape, layer, Axis::new(steps.end - steps.start) + steps.start);
+        let [input, gate, channel] =
+            [shape.input, net.rnn.cell.gates(), shape.hidden].map(Axis::new);
+        let sums = self.sums.gate(&at, gate, channel);
+        let dot = net.layer_weights.apply_back(&sums, &at, input, &gate.into(), channel);
+        self.sequence.at(&At { layer: (layer - 1).max(0).into(), ..at }, input).store(dot)
+    }
+
+    /// Each is a launch over all of the layer's steps.
+    fn weight_gradients(&self, layer: i64) -> Vec<Store> {
         let (net, shape, saved, cell) =
             (self.net, &self.net.shape, &self.net.saved, self.net.rnn.cell);
         let step = Axis::new(shape.steps);
@@ -311,8 +361,6 @@ impl<'a> Backward<'a> {
             let value = total([sum].into_iter().chain(earlier));
             place.map(|place| place.store(value))
         };
-        let below = net.layer_weights.apply_back(&sums, at, input, &gate.into(), channel);
-        let below = self.sequence.at(at, input).store(below);
-        gradients.into_iter().filter_map(store).chain([below]).collect()
+        gradients.into_iter().filter_map(store).collect()
     }
 }

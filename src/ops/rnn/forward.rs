@@ -1,7 +1,5 @@
 //! The forward pass. A step is a GEMM with the cell as its epilogue. A GRU that resets first has
 //! two of those, and a projection is one more.
-//! Steps are short, so layers share their launches: the sequence is cut into chunks, and in each
-//! wave a layer walks the chunk that the layer below it walked in the wave before.
 
 use std::ops::Range;
 
@@ -9,67 +7,38 @@ use super::Direction;
 use super::buffers::At;
 use super::cells::Reset;
 use super::network::{CANDIDATE, LINEAR, Network, RESET, UPDATE, load_or_zero, total};
+use super::waves::{self, Pass};
 use crate::codegen::{Axis, Expr, Index, Store};
 use crate::desc::arg;
 use crate::error::Result;
 use crate::kernels::Planner;
 
-/// More chunks overlap the layers further, but make the plan longer and their GEMMs thinner.
-const MAX_CHUNKS: i64 = 12;
-const MIN_CHUNK_STEPS: i64 = 4;
-
 pub fn lower(net: &Network, planner: &mut Planner) -> Result<()> {
     let shape = &net.shape;
-    let wanted = if shape.layers > 1 { MAX_CHUNKS } else { 1 };
-    let chunk = ((shape.steps + wanted - 1) / wanted).max(MIN_CHUNK_STEPS);
-    let waves = Waves { net, chunk, chunks: (shape.steps + chunk - 1) / chunk };
     planner.run(sequence_in(net).into_iter().chain(states_in(net)))?;
     // The first layer waits for nothing, and one long GEMM is quicker than its chunks.
     planner.run([layer_gemm(net, &At::new(shape, 0, Axis::new(shape.steps)))])?;
-    (0..waves.chunks + shape.layers - 1).try_for_each(|wave| waves.plan(planner, wave))?;
+    waves::plan(planner, &Forward(net), shape.layers, shape.steps)?;
     planner.run(sequence_out(net).into_iter().chain(states_out(net)))
 }
 
-struct Waves<'a> {
-    net: &'a Network<'a>,
-    /// The steps of each chunk but the last.
-    chunk: i64,
-    chunks: i64,
-}
+struct Forward<'a>(&'a Network<'a>);
 
-impl Waves<'_> {
-    fn plan(&self, planner: &mut Planner, wave: i64) -> Result<()> {
-        let shape = &self.net.shape;
-        let layers = (wave + 1 - self.chunks).max(0)..shape.layers.min(wave + 1);
-        let length = |layer: i64| self.chunk.min(shape.steps - (wave - layer) * self.chunk);
-        for layer in layers.start.max(1)..layers.end {
-            let at = At::new(shape, layer, Axis::new(length(layer)) + (wave - layer) * self.chunk);
-            planner.run([layer_gemm(self.net, &at)])?;
-        }
-        // Only the lowest layer can be on the last chunk, and stop before the others.
-        let together = length(layers.start);
-        self.walk(planner, wave, layers.clone(), 0..together)?;
-        self.walk(planner, wave, layers.start + 1..layers.end, together..self.chunk)
+impl Pass for Forward<'_> {
+    fn feed(&self, planner: &mut Planner, layer: i64, steps: Range<i64>) -> Result<()> {
+        let at = At::new(&self.0.shape, layer, Axis::new(steps.end - steps.start) + steps.start);
+        planner.run([layer_gemm(self.0, &at)])
     }
 
-    /// Takes `layers` through `steps` of their own chunks.
-    fn walk(
-        &self,
-        planner: &mut Planner,
-        wave: i64,
-        layers: Range<i64>,
-        steps: Range<i64>,
-    ) -> Result<()> {
-        if layers.is_empty() {
-            return Ok(());
-        }
-        let net = self.net;
-        let layer = Axis::new(layers.end - layers.start) + layers.start;
-        let at =
-            At::new(&net.shape, &layer, (Index::from(wave) - &layer) * self.chunk + steps.start);
-        let step = Step { net, at, channel: Axis::new(net.shape.hidden) };
+    fn walk(&self, planner: &mut Planner, layer: Index, first: Index, rounds: i64) -> Result<()> {
+        let net = self.0;
+        let step = Step {
+            net,
+            at: At::new(&net.shape, layer, first),
+            channel: Axis::new(net.shape.hidden),
+        };
         let advances = net.saved.buffers().map(|buffer| buffer.advance(1)).into();
-        planner.repeat(steps.end - steps.start, advances, |planner| step.plan(planner))
+        planner.repeat(rounds, advances, |planner| step.plan(planner))
     }
 }
 

@@ -10,6 +10,7 @@ mod forward;
 mod network;
 pub(super) mod quantization;
 pub mod tensors;
+mod waves;
 mod weights;
 
 use super::parameters::OVERWRITE;
