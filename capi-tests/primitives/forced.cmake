@@ -93,7 +93,8 @@ forced_test(paired_rows hopper ${formats} --case 20 ON hopper:3 gpu OFFERS /2$)
 forced_test(fp8_blocks hopper ${formats} --case 2 ON hopper:3 gpu OFFERS :swapped)
 forced_test(integer_groups hopper ${formats} --case 4 ON hopper:3 gpu
   OFFERS :bytes:group_sums dequantizing:group_sums)
-forced_test(n_innermost small_m:mma ${few_rows} --case 23 TILES ON gpu SHARDS 2 OFFERS w1x4)
+forced_test(n_innermost small_m:mma ${few_rows} --case 22 ON hopper gpu OFFERS /2$)
+forced_test(tall_tiles small_m:mma ${formats} --case 4 TILES ON ampere:3 OFFERS w1x4 w2x2)
 
 # The search for a thin GEMM's tile ends with a few.
 forced_test(direct direct --primitive thin_convolution --size fast --case 3 TILES ON as_gpu)

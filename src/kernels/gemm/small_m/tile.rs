@@ -13,7 +13,7 @@ use crate::kernels::tile::scheduler::Schedule;
 
 /// Warps along K, warps along N, and the chunks of B that one takes of a K tile.
 const TEAMS: [[i64; 3]; 5] = [[4, 1, 2], [4, 1, 4], [4, 1, 8], [8, 1, 4], [8, 1, 8]];
-/// For narrow weights. Warps side by side share their reads of A, and make B's rows longer along N.
+/// For tall tiles. Warps side by side share their copies of A.
 const WIDE_TEAMS: [[i64; 3]; 7] =
     [[2, 2, 2], [2, 2, 4], [4, 2, 2], [4, 2, 4], [2, 4, 2], [1, 4, 2], [1, 4, 4]];
 const MAX_TILE_M: i64 = 64;
@@ -41,15 +41,18 @@ impl Tile {
             rows @ ..=32 => vec![next_power_of_two(rows).max(8)],
             _ => vec![MAX_TILE_M / 2, MAX_TILE_M],
         };
-        let teams = TEAMS.iter().chain(WIDE_TEAMS.iter().filter(|_| is_narrow));
+        let teams = TEAMS.iter().chain(WIDE_TEAMS.iter().filter(|_| heights[0] > TILE_M));
         let mut tiles = Vec::new();
         for (m, &[warps_k, warps_n, warp_chunks]) in
             heights.iter().flat_map(|&m| teams.clone().map(move |it| (m, it)))
         {
             // Fragments share the reads of A, which matter less beside wide weights, and small
             // tiles end more evenly.
-            let most =
-                if is_narrow { (MAX_FRAGMENTS / ceil_div(m, 8)).min(4) } else { ceil_div(m, 8) };
+            let most = match (is_narrow, streamed.is_k_major) {
+                (true, false) if m <= 8 => 8,
+                (true, _) => (MAX_FRAGMENTS / ceil_div(m, 8)).min(4),
+                (false, _) => ceil_div(m, 8),
+            };
             for (fragments_n, stages) in (1..=most).flat_map(|it| [(it, 3), (it, 4)]) {
                 let shape = (warps_k, warps_n, warp_chunks, fragments_n, stages);
                 if !gemm.is_open() || shape == (4, 1, 4, most.min(2), 3) {
@@ -59,7 +62,8 @@ impl Tile {
         }
         // Along N, a warp has a power of two of chunks.
         let width = chunk_width(streamed.weights.data_type());
-        let has_chunks = |tile: &Self| 16 * tile.fragments_n >= width && tile.fragments_n != 3;
+        let has_chunks =
+            |tile: &Self| 16 * tile.fragments_n >= width && tile.fragments_n.count_ones() == 1;
         tiles.retain(|tile| streamed.is_k_major || has_chunks(tile));
         // The pool's alignment may take 128 bytes.
         tiles.retain(|tile| tile.local_bytes(streamed) <= target.max_local_bytes() - 128);
