@@ -76,7 +76,7 @@ impl Choice {
                 choices.push(Self { cycles, boxed: whole.clone(), tile, splits, is_swapped });
             };
             for tile in if is_open { Tile::shared(&whole) } else { Tile::all(&whole).collect() } {
-                if !tile.suits(gemm) {
+                if !tile.suits(&whole) {
                     continue;
                 }
                 if tile.fits(&whole) {

@@ -3,8 +3,6 @@
 // In the last tile, each consumer takes this many last K tiles alone, and stores while the next
 // takes them.
 enum { LONE_K_TILES = MIN(STAGES - 1, 3) };
-// A consumer whose rows are all past a segment's end leaves the tensor cores to the others.
-enum { SITS_OUT = SEGMENTED == ALONG_M && SHARERS > 1 };
 
 INLINE ulong slice_of(const uint operand, local_t tile, uint offset, const uint slice) {
     return is_k_major(operand) ? k_major_slice(tile, offset, slice) : mn_major_slice(tile, offset, slice, BLOCK_BYTES);
@@ -36,7 +34,7 @@ INLINE void issue_slices(const Consumer *consumer, local_t stage, Entries entrie
 INLINE uint pipelined_loop(const Args *args, const Consumer *consumer, Pipeline *pipeline, Epilogue *epilogue, Held *held, Tables *tables,
                            index_t tile, Work work, acc_t (*acc)[BLOCK_ACC]) {
     // One consumer alone would convert too slowly for a narrow tile.
-    const bool ends_alone = SHARERS > 1 && !SITS_OUT && (!CONVERTS_A || TAPS == 1) && is_last_tile(args, tile);
+    const bool ends_alone = SHARERS > 1 && (!CONVERTS_A || TAPS == 1) && is_last_tile(args, tile);
     const uint k_tiles = k_tiles_of(args, work);
     const uint first_alone = k_tiles - min(k_tiles, (uint)LONE_K_TILES);
     uint in_flight = 0;
@@ -108,13 +106,6 @@ INLINE void pass_tensor_cores(const Args *args, const Consumer *consumer, Pipeli
     if (!is_last_tile(args, tile)) pingpong_pass(PINGPONG_BARRIER, 1 - consumer->index);
 }
 
-INLINE void pass_stages(Pipeline *pipeline, uint count) {
-    ROLLED for (uint i = 0; i < count; i++, ring_advance(&pipeline->ring, 1)) {
-        consumer_wait(pipeline);
-        consumer_release(pipeline, pipeline->ring.stage);
-    }
-}
-
 INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipeline) {
     Epilogue epilogue;
     Held held;
@@ -129,13 +120,6 @@ INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipelin
         const uint k_tiles = k_tiles_of(args, work);
         if (PING_PONG && (turn ^= 1) == 0) {
             ring_skip(&pipeline.ring, k_tiles + RESIDUAL_STAGES);
-            continue;
-        }
-        if (SITS_OUT && !has_block_m(args, work, own_block(consumer, work, 0))) {
-            store_late_subtiles(args, consumer, &epilogue, &held);
-            epilogue.has_results = false;
-            pass_stages(&pipeline, k_tiles + RESIDUAL_STAGES);
-            fetch_first_entries(args, consumer, &tables, next_tile(tile));
             continue;
         }
         if (PING_PONG || PROMOTES || TRANSPOSES_A) start_epilogue(args, consumer, &epilogue, &held, tile);

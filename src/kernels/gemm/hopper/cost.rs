@@ -75,9 +75,9 @@ impl<'a> Model<'a> {
             boxed.m.volume() + boxed.box_rows() - BLOCK
         };
         let full_waves = schedule.tiles() as f64 / units as f64;
-        // Nobody knows how full the last wave is where segments decide the count of tiles.
+        // Where segments decide the count of tiles, the last wave is taken to be half full.
         let is_unknown = gemm.has_segments_of_rows() && full_waves > 1.0;
-        let waves = if is_unknown { full_waves + 1.0 } else { full_waves.ceil() };
+        let waves = if is_unknown { full_waves } else { full_waves.ceil() };
         // Only the last tiles of a row have columns past the end, but a single wave waits for them.
         let ragged = boxed.n.count() * tile.block_n - Axis::volume(&gemm.n);
         let zero_rows = ragged as f64 / waves.min(schedule.tiles_n as f64);
@@ -110,8 +110,12 @@ impl<'a> Model<'a> {
         let computing = main_loop + storing + later_waves * next_tile;
 
         let moving = self.traffic.cycles(boxed.epilogue.dst_bits, self.device);
+        // Long segments wait for the tensor cores and short ones for memory, at different times.
+        let interference = if gemm.has_segments_of_rows() { 0.4 } else { 0.15 };
+        let last_wave = if is_unknown { next_tile / 2.0 } else { 0.0 };
         START_CYCLES
-            + overlapped(computing, moving, 0.15)
+            + overlapped(computing, moving, interference)
+            + last_wave
             + split_k::cycles(self.traffic.outputs, splits, self.device)
     }
 }

@@ -4,7 +4,6 @@ use super::boxed::Boxed;
 use super::cut::ROW_BITS;
 use super::dequantizer::Tables;
 use super::epilogue::Epilogue;
-use crate::kernels::gemm::Gemm;
 use crate::kernels::space::ceil_div;
 use crate::kernels::tile::nvidia::wgmma::BLOCK;
 use crate::kernels::tile::scheduler::Schedule;
@@ -63,10 +62,14 @@ impl Tile {
         large.into_iter().chain([tile(1, 2)]).collect()
     }
 
-    /// Odd sizes even out the waves, but only the device knows how many tiles segments of rows have.
-    pub fn suits(self, gemm: &Gemm) -> bool {
+    /// Segments of rows make do with a few tiles. Odd sizes even out the waves, but only the device
+    /// knows how many tiles there are. A long segment would load too much for a tile of one wide
+    /// block, and leave a lone consumer no time to store.
+    pub fn suits(self, boxed: &Boxed) -> bool {
         let is_round = (self.blocks_m() * self.columns()).count_ones() == 1;
-        is_round || !gemm.has_segments_of_rows()
+        let is_flat = self.blocks_m() == 1 && self.columns() > 2 * BLOCK;
+        let could_pingpong = self.consumers == 1 && boxed.dequantizer.recipe.is_none();
+        !boxed.gemm.has_segments_of_rows() || is_round && !is_flat && !could_pingpong
     }
 
     pub fn fits(self, boxed: &Boxed) -> bool {
