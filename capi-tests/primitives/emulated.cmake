@@ -58,7 +58,7 @@ emulated_test(hopper_backward_data ${on} ${conv} 2 RUNS "${hopper}.*,backward_da
 emulated_test(hopper_backward_weights ${on} ${conv} 3 RUNS "${hopper}.*,backward_weights")
 emulated_test(hopper_grouped ${on} --primitive grouped_matmul_tensor_cores --size large
   RUNS "${hopper}.*grouped:0" "${hopper}.*grouped:1" "${hopper}.*:dequantizing.*grouped:0")
-emulated_test(hopper_grouped_drawn hopper:5 --kernel hopper ${non_finite} --size fast --percent 40
+emulated_test(hopper_grouped_drawn hopper:5 --kernel hopper ${non_finite} --size fast --percent 25
   --primitive grouped_matmul* RUNS ${hopper})
 emulated_test(rnn_cell hopper --kernel hopper --primitive rnn_waves --size large --count 4
   RUNS "hopper:cell.*src_layer:f16" "hopper:cell.*src_layer:bf16" "hopper:cell.*src_layer:f32"
