@@ -28,7 +28,8 @@ emulated_test(mma_forward ${on} ${conv} 1 RUNS "${mma}.*,forward")
 emulated_test(mma_backward_data ${on} ${conv} 2 RUNS "${mma}.*,backward_data")
 emulated_test(mma_backward_weights ${on} ${conv} 3 RUNS "${mma}.*,backward_weights")
 emulated_test(mma_grouped ${on} --primitive grouped_matmul_tensor_cores --size large
-  RUNS "${mma}.*grouped:0" "${mma}[0-9x]+,.*grouped:1" "${mma}[0-9x]+/.*grouped:1")
+  RUNS "${mma}.*grouped:0" "${mma}[0-9x]+,.*grouped:1" "${mma}[0-9x]+/.*grouped:1"
+  "small_m:mma.*grouped:0")
 
 # Hopper has room for other tiles than Ampere has.
 set(devices ampere hopper)

@@ -157,7 +157,10 @@ fn dequantizing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
     // A column's factor is read from local memory for every two sums.
     let each_sum = of_rows + 2.2 * of_columns + is_integer;
     let promoting = groups * (40.0 + each_sum * tile.columns() as f64 / 2.0);
-    let block = converting + if dequantizer.scales_sums() { promoting } else { 0.0 };
+    // Only the widest instructions last long enough to cover the next step's conversion.
+    let uncovered = (128.0 / tile.columns() as f64).min(1.0).powi(2);
+    let block =
+        if dequantizer.scales_sums() { converting + promoting } else { uncovered * converting };
     let cycles_each = [1.7, 1.45, 1.7][tile.consumers as usize - 1];
     cycles_each * (tile.own_blocks as f64 * block + 80.0 * tables.runs)
 }

@@ -60,7 +60,9 @@ pub fn launch(planner: &mut Planner, boxed: &Boxed, tile: Tile, schedule: &Sched
     let [a, b] = k_major.map(|it| if it { Operand::KMajor } else { Operand::MnMajor });
     let a = if boxed.has_a_in_registers() { Operand::Registers } else { a };
     wgmma::define(&mut source, boxed.mma, tile.columns(), [a, b]);
-    let spare = i64::from(gemm.is_open() || gemm.segments.is_some());
+    // A spare tile keeps the guards, so that other extents share the kernel.
+    let is_quantized = boxed.dequantizer.recipe.is_some();
+    let spare = i64::from(gemm.is_open() || gemm.segments.is_some() || is_quantized);
     let counters = Counters {
         split: ("split", schedule.split),
         batch: ("batch", schedule.batch),

@@ -21,10 +21,11 @@ pub struct Recipe {
 pub fn oriented(planner: &mut Planner, gemm: &Gemm) -> Result<Option<Gemm>> {
     let Some(gemm) = quantized::with_weights_as_a(gemm) else { return Ok(None) };
     let weights = Quantized::of(&gemm.a).expect("weights are loaded");
-    let Quantized { element, zero_point, scale } = quantized::aligned(planner, &gemm, weights)?;
-    let has_rows = |axes: &[Axis]| pack::has_rows_along(&element, axes[0], planner);
+    let weights = quantized::aligned(planner, &gemm, weights)?;
+    let element = &weights.element;
+    let has_rows = |axes: &[Axis]| pack::has_rows_along(element, axes[0], planner);
     let has_boxes = element.checks().next().is_none() && (has_rows(&gemm.k) || has_rows(&gemm.m));
-    Ok(has_boxes.then(|| Gemm { a: element.load().dequantize(zero_point, scale), ..gemm }))
+    Ok(has_boxes.then(|| Gemm { a: weights.value(), ..gemm }))
 }
 
 impl Recipe {

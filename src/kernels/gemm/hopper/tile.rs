@@ -121,7 +121,9 @@ impl Tile {
         let epilogue =
             if residual.is_some() || *operations > 8.0 { 16 * self.own_blocks } else { 0 };
         let for_a = if boxed.has_a_in_registers() { 16 * self.own_blocks } else { 0 };
-        self.registers()[1] - WORKING_REGISTERS - epilogue.max(for_a) - acc
+        // The next slices wait while sums are promoted.
+        let ahead = if boxed.dequantizer.converts && boxed.promotes() { 8 } else { 0 };
+        self.registers()[1] - WORKING_REGISTERS - epilogue.max(for_a + ahead) - acc
     }
 
     pub fn stages(self, boxed: &Boxed) -> i64 {

@@ -39,6 +39,15 @@ impl Quantized {
         self.data_type().bits() <= 8 && !matches!(self.data_type(), E8m0 | Boolean)
     }
 
+    pub fn value(&self) -> Expr {
+        self.element.load().dequantize(self.zero_point.clone(), self.scale.clone())
+    }
+
+    /// The zero point, then the scale.
+    pub fn parameters(&self) -> impl Iterator<Item = &Expr> {
+        self.zero_point.iter().chain(&self.scale)
+    }
+
     /// The value less its zero point.
     pub fn centred(&self) -> Expr {
         self.element.load().dequantize(self.zero_point.clone(), None)
@@ -90,7 +99,7 @@ impl Quantized {
     /// How many neighbours along `k` share their scale and zero point, or 0 if they all do.
     pub fn group(&self, k: Axis) -> i64 {
         let mut group = 0;
-        for node in Expr::nodes(self.scale.iter().chain(&self.zero_point)) {
+        for node in Expr::nodes(self.parameters()) {
             for (atom, _) in node.node().indices().into_iter().flat_map(|index| index.terms()) {
                 group = match atom {
                     Atom::Quotient(dividend, by) if **dividend == k.into() => gcd(group, *by),

@@ -179,8 +179,9 @@ INLINE void epilogue(const Args *args, Work work, Accumulators *acc, __local flo
 
 KERNEL small_m_matrix(PARAMETERS) {
     __local uchar pool[MAX(STAGES * STAGE_BYTES + 8 * SET_WORDS, WARPS_K * TILE_M * PARTIALS_PITCH * 4)] __attribute__((aligned(128)));
-    const Args args = ARGUMENTS;
+    Args args = ARGUMENTS;
     const Work work = work_at(&args, first_tile());
+    if (!enter(&args, work)) return;
     // It counts from the start of the pool.
     Ring ring = ring_at(0, STAGE_BYTES);
     __local uint *const first_set = (__local uint *)(pool + STAGES * STAGE_BYTES), *set = first_set;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::shape::{oriented, with_weights_as_b};
 use super::streamed::Streamed;
 use super::tile::Tile;
-use crate::codegen::Launch;
+use crate::codegen::{Expr, Launch};
 use crate::device::Tier;
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -40,7 +40,7 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
             split_k::counts(&streamed.gemm, whole.k_tiles, true).take_while(|&it| it <= max)
         {
             let schedule = tile.schedule(&streamed, splits);
-            let cycles = tile.cycles(&streamed, &schedule, target.device);
+            let cycles = tile.cycles(&streamed, &schedule.likely(), target.device);
             candidates.offer(
                 &planner,
                 cycles,
@@ -69,10 +69,12 @@ impl Candidate for Tiled {
 impl Tiled {
     fn launch(&self, planner: &mut Planner, gemm: &Gemm) -> Result<()> {
         let (mut source, &Self { ref streamed, tile, ref schedule }) = (planner.source(), self);
-        let (Streamed { src, weights, is_k_major, .. }, group_k) =
-            (&**streamed, tile.group_k(streamed));
+        schedule.list_segments(planner, &mut source, None)?;
+        let (gemm, is_k_major, group_k) =
+            (&gemm.entered(), streamed.is_k_major, tile.group_k(streamed));
+        let [src, weights] = &[&gemm.a, &gemm.b].map(|it| Quantized::of(it).expect("it is loaded"));
         streamed.mma.declare(&mut source, tile.stages);
-        loaders::declare(&mut source, schedule, [true, *is_k_major]);
+        loaders::declare(&mut source, schedule, [true, is_k_major]);
         convert::declare(&mut source, [src, weights].map(Quantized::data_type));
         source.constants([
             ("TILE_M", tile.m),
@@ -88,7 +90,7 @@ impl Tiled {
         let line = |axes, (size, count): (i64, i64)| (Line { axes, granule: 1 }, size * count);
         let (m, n) = (line(&gemm.m, tiles[0]), line(&gemm.n, tiles[1]));
         let k = line(&gemm.k, (tile_k, schedule.k_tiles + spare));
-        let operands = [(src, [m, k]), (weights, if *is_k_major { [n, k] } else { [k, n] })];
+        let operands = [(src, [m, k]), (weights, if is_k_major { [n, k] } else { [k, n] })];
         for (name, (operand, lines)) in OPERANDS.into_iter().zip(operands) {
             let batch = (&gemm.batch[..], schedule.batch);
             copy::define_operand(&mut source, name, &operand.element, batch, lines);
@@ -96,7 +98,8 @@ impl Tiled {
         let groups = (schedule.k_tiles + 2 * tile.stages) * tile_k / group_k;
         let group_step = tile_k / group_k;
         let walk = tables::Walk { batch: schedule.batch, group_k, groups, group_step, tiles };
-        tables::declare(&mut source, gemm, &streamed.entries(), &walk);
+        let entries = [src, weights].map(|it| it.parameters().map(Expr::real).collect());
+        tables::declare(&mut source, gemm, &entries, &walk);
         loaders::define_store(&mut source, gemm, schedule, [tile.m, tile.n()], 1);
         let (text, groups, group_size) =
             (include_str!("matrix.cl"), schedule.tiles(), streamed.mma.unit.lanes * tile.warps());

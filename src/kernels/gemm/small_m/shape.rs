@@ -4,7 +4,7 @@ use crate::codegen::Axis;
 use crate::error::Result;
 use crate::kernels::candidates::decline_unless;
 use crate::kernels::gemm::{Gemm, quantized};
-use crate::kernels::tile::scheduler::Schedule;
+use crate::kernels::tile::scheduler::{Schedule, Side};
 
 /// A smaller matrix would leave most of a work-group idle.
 const MIN_N: i64 = 16;
@@ -30,11 +30,12 @@ pub fn oriented(gemm: &Gemm) -> Result<Gemm> {
     Ok(gemm)
 }
 
-/// The GEMM with its weights as B, if it is one of matrices with many rows, and they are narrow.
+/// The GEMM with its weights as B, if it is one of matrices with many or grouped rows, and they are narrow.
 pub fn with_weights_as_b(gemm: &Gemm) -> Option<Gemm> {
     let gemm = quantized::with_weights_as_a(gemm)?.transposed();
     let [m, _, k] = gemm.dims();
-    (m > MAX_QUANTIZED_M && k >= MIN_K && gemm.segments.is_none()).then_some(gemm)
+    let has_any_m = gemm.segmented_side().map_or(m > MAX_QUANTIZED_M, |side| side == Side::M);
+    (has_any_m && k >= MIN_K).then_some(gemm)
 }
 
 /// An open GEMM's results always go through scratch, so that one kernel serves any count of splits.

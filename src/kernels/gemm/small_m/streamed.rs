@@ -1,7 +1,7 @@
 //! A GEMM of small M in the form that `matrix.cl` reads, or the reason why it has none.
 
 use super::shape::MAX_QUANTIZED_M;
-use crate::codegen::{Axis, Expr, Kind, gcd};
+use crate::codegen::{Axis, Kind, gcd};
 use crate::desc::DataType;
 use crate::device::Tier;
 use crate::error::Result;
@@ -9,7 +9,6 @@ use crate::kernels::Planner;
 use crate::kernels::candidates::decline_unless;
 use crate::kernels::gemm::operands::pack::{self, has_rows_along};
 use crate::kernels::gemm::operands::{Quantized, has_rows};
-use crate::kernels::gemm::quantized::tables::Entries;
 use crate::kernels::gemm::{Gemm, quantized};
 use crate::kernels::tile::fragment::Mma;
 use crate::unsupported;
@@ -106,14 +105,9 @@ impl Streamed {
             true => values,
             false => pack::packed(planner, &values, &[k], wide)?,
         };
-        gemm.a = values.dequantize(None, scale);
+        (gemm.a, gemm.b) = (values.dequantize(None, scale), weights.value());
         let src = Quantized::of(&gemm.a).expect("a packed operand is a load");
         let group = gcd(group, src.group(k));
         Ok(Self { gemm, src, weights, is_k_major, mma, group })
-    }
-
-    pub fn entries(&self) -> Entries {
-        [&self.src, &self.weights]
-            .map(|it| it.zero_point.iter().chain(&it.scale).map(Expr::real).collect())
     }
 }

@@ -37,11 +37,12 @@ impl Tile {
         let (gemm, is_narrow) = (&streamed.gemm, streamed.weights.is_narrow());
         let heights = match Axis::volume(&gemm.m) {
             _ if gemm.m.is_empty() => vec![1],
+            _ if gemm.segments.is_some() => vec![TILE_M, MAX_TILE_M],
             _ if gemm.is_open() || !is_narrow => vec![TILE_M],
             rows @ ..=32 => vec![next_power_of_two(rows).max(8)],
             _ => vec![MAX_TILE_M / 2, MAX_TILE_M],
         };
-        let teams = TEAMS.iter().chain(WIDE_TEAMS.iter().filter(|_| heights[0] > TILE_M));
+        let teams = TEAMS.iter().chain(WIDE_TEAMS.iter().filter(|_| is_narrow));
         let mut tiles = Vec::new();
         for (m, &[warps_k, warps_n, warp_chunks]) in
             heights.iter().flat_map(|&m| teams.clone().map(move |it| (m, it)))
@@ -60,6 +61,7 @@ impl Tile {
                 }
             }
         }
+        tiles.retain(|tile| tile.m > TILE_M || tile.warps_n == 1);
         // Along N, a warp has a power of two of chunks.
         let width = chunk_width(streamed.weights.data_type());
         let has_chunks =
@@ -94,7 +96,9 @@ impl Tile {
     pub fn schedule(self, streamed: &Streamed, splits: i64) -> Schedule {
         let [m, n, k] = streamed.gemm.dims();
         let counts = [ceil_div(m, self.m), ceil_div(n, self.n()), ceil_div(k, self.k(streamed))];
-        shape::schedule(&streamed.gemm, counts, splits)
+        let sizes = [self.m, self.n(), self.k(streamed)];
+        let segmented = streamed.gemm.schedule_of(sizes, counts, splits).segmented;
+        Schedule { segmented, ..shape::schedule(&streamed.gemm, counts, splits) }
     }
 
     fn stage_bytes(self, streamed: &Streamed) -> i64 {
@@ -104,7 +108,7 @@ impl Tile {
 
     /// What the tables hold for one group.
     fn group_words(self, streamed: &Streamed) -> i64 {
-        let words = |it: &Quantized| it.zero_point.iter().chain(&it.scale).count() as i64;
+        let words = |it: &Quantized| it.parameters().count() as i64;
         words(&streamed.src) * self.m + words(&streamed.weights) * self.n()
     }
 
