@@ -73,6 +73,10 @@ emulated_test(hopper_formats hopper:3 --first-only ${formats}
   RUNS "${dequantizing}[,/]" ${dequantizing}:group_sums ${dequantizing}:bytes:group_sums
   "cvt.rn.f16x2.e4m3x2.* wgmma.*f16:RS" "wgmma.*e4m3" "ldmatrix.*trans.* wgmma.*s8:RS")
 emulated_test(mma_formats ampere:3 --first-only ${formats} --shards 2 --shard 0 RUNS small_m:mma:64x)
+foreach(device IN LISTS devices)
+  emulated_test(past_k_${device} ${device}:3 --first-only --primitive matmul_past_k --size large
+    RUNS small_m:mma)
+endforeach()
 foreach(shard 0 1)
   list(GET devices ${shard} device)
   emulated_test(small_m_formats_${device} ${device}:3 --kernel small_m:mma ${few_rows} --shards 2

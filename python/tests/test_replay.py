@@ -40,6 +40,13 @@ def test_a_replay_of_every_primitive_logs_what_it_was_given(python, program):
     assert f"Replayed {count} of {count} executions" in finished.stdout
 
 
+def test_a_last_group_of_scales_may_be_short(capsys, tmp_path):
+    matmul = MATMUL.replace("wei:f32:a:blocked:BA16a64b", "wei:s8::blocked:ab").removesuffix(",,")
+    line = f"onednn_verbose,v1,primitive,exec,{matmul}attr-scales:wei:3:f32:32x1,,4x70:70x64,0.5"
+    _, output, errors = replayed(capsys, tmp_path, line)
+    assert "Replayed 1 of 1 executions" in output, errors
+
+
 def test_dispatch_lines_in_a_log_are_passed_by(python):
     log = python("-m", "anydnn", "replay", "-", stdin=GOOD, ONEDNN_VERBOSE="all,debuginfo=1").stdout
     for verdict in ("chosen at", "offered at", "declined:"):

@@ -8,10 +8,11 @@ INLINE float decode_small(uint x, int sign_bit, int mantissa, int bias) {
 #if PTX >= 80
     // As an f16 with the same fields, which these GPUs convert in one instruction.
     return decode_f16(magnitude << (10 - mantissa) | x >> sign_bit << 15) * power_of_two(15 - bias);
-#endif
+#else
     const float value = magnitude >> mantissa ? as_float((magnitude << (23 - mantissa)) + ((127 - bias) << 23))
                                               : magnitude * power_of_two(1 - bias - mantissa);
     return x >> sign_bit ? -value : value;
+#endif
 }
 
 // Magnitudes whose code would pass `limit` get that code.

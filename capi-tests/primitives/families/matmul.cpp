@@ -286,7 +286,7 @@ void set_matmul_call(Case &c) {
 }
 
 void add_matmul_tensors(Case &c, Shape s, const ContractionTypes &types) {
-    if (bits(types.weights) == 4) s.k += s.k % 2, s.n += s.n % 2;
+    if (bits(types.weights) == 4 && !c.is_beyond_upstream) s.k += s.k % 2, s.n += s.n % 2;
     const Dims dst_dims = joined(s.dst_batch, {s.m, s.n});
     const int rank = dst_dims.size();
     c.input(SRC, joined(s.src_batch, {s.m, s.k}), types.src, operand_layout(c, "src", rank));

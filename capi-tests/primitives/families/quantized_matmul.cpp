@@ -82,6 +82,21 @@ void many_rows(Case &c) { each_format(c, 150, 264, 1120); }
 
 void few_rows(Case &c) { each_format(c, std::array{1, 5, 16}[c.number % 3], 136, 2336); }
 
+// What lies past K must not count: the other half of a last byte, and zeros whose zero point and
+// scale would take them past f16's range.
+void past_k(Case &c) {
+    c.on_grid = true;
+    if (c.number < 2) {
+        add_quantized(c, formats[7], {{}, {}, {}, c.number ? 200 : 5, 136, 257}, true, f32);
+        c[SRC].layout.slack = {0, 31};
+        return;
+    }
+    add_quantized(c, {{f16}, {u8, f16, 64, u8}, rounding}, {{}, {}, {}, 200, 136, 272}, true, f32);
+    c.fill(c[WEIGHTS], 126, 130);
+    c.fill(c[ZERO_POINTS | WEIGHTS], 126, 130);
+    c.fill(c[SCALES | WEIGHTS], 1024, 1024);
+}
+
 void drawn(Case &c) {
     const bool is_small = c.size == Size::small;
     MatmulShape s{};
@@ -90,7 +105,8 @@ void drawn(Case &c) {
     s.k = is_small ? 150 : c.pick({256, 328, 1024, 1410, 4096});
     if (c.size == Size::fast && c.one_in(4)) {
         s.src_batch = s.dst_batch = {2};
-        s.weights_batch = {c.pick({1, 2})};
+        s.weights_batch = {2};
+        if (!c.one_in(3)) (c.one_in(2) ? s.src_batch : s.weights_batch) = {1};
     }
     add_quantized(c, formats[c.cycle("format", int(std::size(formats)))], s, c.one_in(2), c.pick({f32, bf16, f16}));
     if (c.one_in(5)) c[WEIGHTS].layout.slack = {};
@@ -100,6 +116,7 @@ void drawn(Case &c) {
 
 const Family families[] = {
     {"matmul_quantized", 6, 19, drawn},
+    {"matmul_past_k", 3, past_k, "large"},
     {"matmul_formats", 2 * std::size(formats), many_rows, "large"},
     {"matmul_formats_few_rows", 2 * std::size(formats), few_rows, "large"},
 };

@@ -38,7 +38,9 @@ class LoggedAttributes(Attributes):
     def arguments(self, primitive: Primitive) -> dict[str, Desc]:
         descs = dict(self._extras)
         for name, argument, mask, groups, dtype in self._quantized:
-            count = math.prod(masked(primitive.desc(argument).shape, mask)) // max(1, math.prod(groups))
+            dims = masked(primitive.desc(argument).shape, mask)
+            sizes = [*[1] * (len(dims) - len(groups)), *groups]
+            count = math.prod(-(-dim // max(1, size)) for dim, size in zip(dims, sizes, strict=True))
             descs[name] = Desc([max(1, count)], dtype)
         return descs
 

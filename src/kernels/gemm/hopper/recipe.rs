@@ -4,10 +4,10 @@
 use crate::codegen::{Axis, Expr, Kind, gcd};
 use crate::desc::DataType::{self, *};
 use crate::error::Result;
-use crate::kernels::Planner;
 use crate::kernels::gemm::Gemm;
 use crate::kernels::gemm::operands::{self, Quantized, pack};
-use crate::kernels::gemm::quantized::{self, convert};
+use crate::kernels::gemm::quantized;
+use crate::kernels::{Planner, Precision};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Recipe {
@@ -62,7 +62,7 @@ impl Recipe {
 
     /// In a 16-bit type. A scale multiplies values where that is exact, or may be rounded.
     fn in_pairs(planner: &Planner, weights: &Quantized, src: &Quantized) -> Vec<Self> {
-        let Some(wide) = convert::pair_type(weights, src, planner.precision) else {
+        let Some(wide) = pair_type(weights, src, planner.precision) else {
             return Vec::new();
         };
         let may_round = planner.precision.rounds_to() == Some(wide);
@@ -103,6 +103,27 @@ impl Recipe {
             true => values,
             false => pack::packed(planner, &values, &gemm.k, self.types[1])?,
         };
-        Ok(Gemm { b: values.dequantize(None, scale), ..gemm.clone() })
+        // A short last group dequantizes the zeros past K too. They may overflow, and meet B's.
+        let (k, weights) = (gemm.k[0], Quantized::of(&gemm.a).expect("so are its weights"));
+        let is_short = weights.scale.is_some() && k.extent % weights.group(k).max(1) != 0;
+        let stores = match self.scales_values[0] && is_short {
+            true => gemm.stores_proof_against_false_nan(),
+            false => gemm.stores.clone(),
+        };
+        Ok(Gemm { stores, b: values.dequantize(None, scale), ..gemm.clone() })
+    }
+}
+
+/// The 16-bit type that needs the least work to multiply `weights` by `src` in, if there is one.
+fn pair_type(weights: &Quantized, src: &Quantized, precision: Precision) -> Option<DataType> {
+    let is_exact_in = |wide| weights.is_exact_in(wide) && src.is_exact_in(wide);
+    match (src.data_type(), precision) {
+        (own @ (F16 | Bf16), _) => Some(own),
+        (_, Precision::Bf16) => Some(Bf16),
+        (_, Precision::F16) => Some(F16),
+        _ if !src.is_narrow() => None,
+        // Bytes become f16 in fewer instructions.
+        _ if is_exact_in(Bf16) && !is_exact_in(F16) => Some(Bf16),
+        _ => Some(F16),
     }
 }

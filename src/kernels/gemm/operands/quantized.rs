@@ -79,7 +79,7 @@ impl Quantized {
             || self.centred_digits().is_some_and(|digits| digits <= wide.digits())
     }
 
-    /// Whether it holds them times their scales too. Only bf16 has the range for that.
+    /// Whether it holds them times their scales too. Only bf16 has the range of f32's normal numbers.
     pub fn is_exact_in(&self, wide: DataType) -> bool {
         let Some(scale) = self.scale.as_ref().map(stored_type) else {
             return self.is_centred_exactly_in(wide);

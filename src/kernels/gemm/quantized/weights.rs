@@ -16,7 +16,10 @@ pub fn with_weights_as_a(gemm: &Gemm) -> Option<Gemm> {
     let gemm = gemm.simplified();
     let [a, b] = [Quantized::of(&gemm.a)?, Quantized::of(&gemm.b)?];
     let is_a = a.data_type().bits() < b.data_type().bits();
-    let (gemm, weights) = if is_a { (gemm, a) } else { (gemm.transposed(), b) };
+    let (mut gemm, weights) = if is_a { (gemm, a) } else { (gemm.transposed(), b) };
+    // A batch of weights that share one src.
+    let outer = gemm.m.len().saturating_sub(1);
+    gemm.batch.extend(gemm.m.drain(..outer));
     let (&[m], &[_], &[k]) = (&gemm.m[..], &gemm.n[..], &gemm.k[..]) else { return None };
     let is_wide = gemm.acc_type.bits() == 64 || space::real_type(&gemm.stores) == DataType::F64;
     (weights.is_narrow()

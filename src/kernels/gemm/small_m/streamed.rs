@@ -70,7 +70,6 @@ impl Streamed {
         };
         let unscaled = Gemm { a: values.clone(), b: weights.element.load(), ..gemm.clone() };
         let wide = match pack::operand_types(&unscaled, planner.precision)? {
-            // Bytes become f16 in fewer instructions.
             _ if narrow_src.is_some() => DataType::F16,
             [wide, _] => wide,
         };
@@ -100,7 +99,10 @@ impl Streamed {
         {
             gemm.stores = gemm.stores_proof_against_false_nan();
         }
-        let converted = narrow_src.map(|src| src.data_type()).filter(|it| it.bits() >= own.bits());
+        // Copies take whole bytes, so the nibbles past an odd K would meet each other.
+        let has_whole_bytes = |it: &DataType| it.bits() == 8 || k.extent % 2 == 0 && !k.is_open;
+        let converted = narrow_src.map(|src| src.data_type()).filter(has_whole_bytes);
+        let converted = converted.filter(|it| it.bits() >= own.bits());
         let values = match has_rows(planner, &values, converted.unwrap_or(wide), k) {
             true => values,
             false => pack::packed(planner, &values, &[k], wide)?,
