@@ -36,7 +36,8 @@ static void run_names(void) {
     NAMES(dnnl_fpmath_mode2str, v > 99);
     NAMES(dnnl_accumulation_mode2str, v > 99);
     NAMES(dnnl_engine_kind2str, v > 99);
-    NAMES(dnnl_sparse_encoding2str, v > 99);
+    // The released library is built without the grouped encoding, which is 4.
+    NAMES(dnnl_sparse_encoding2str, v == 4 || v > 99);
     NAMES(dnnl_fmt_tag2str, v > 999);
     NAMES(dnnl_prop_kind2str, v > 999);
     NAMES(dnnl_prim_kind2str, v > 99 && v != dnnl_primitive_kind_max);
