@@ -35,3 +35,33 @@ TEST(max_pooling_of_integers_in_blocks) {
     check_max_pooling(&gpu, dnnl_forward_inference);
     check_max_pooling(&gpu, dnnl_forward_training);
 }
+
+/* f64 is packed an element at a time, in a loop that the vectorizer would take. */
+TEST(f64_matmul_of_row_major_weights) {
+    unsetenv("CL_CONFIG_CPU_VECTORIZER_MODE");
+    enum { M = 50, K = 37, N = 131 };
+    Gpu gpu = open_gpu(dnnl_stream_in_order);
+    Desc descs[] = {DESC(dnnl_f64, dnnl_ab, M, K), DESC(dnnl_f64, dnnl_ab, K, N),
+                    DESC(dnnl_f64, dnnl_ab, M, N)};
+    const int counts[] = {M * K, K * N, M * N};
+    dnnl_primitive_desc_t pd;
+    OK(dnnl_matmul_primitive_desc_create(&pd, gpu.engine, descs[0], descs[1], NULL, descs[2], NULL));
+    dnnl_memory_t memories[3];
+    double *values;
+    for (int i = 0; i < 3; i++) {
+        memories[i] = new_memory(&gpu, descs[i], LIBRARY_BUFFER);
+        OK(dnnl_memory_map_data(memories[i], (void **)&values));
+        for (int j = 0; j < counts[i]; j++) values[j] = j % 23;
+        OK(dnnl_memory_unmap_data(memories[i], values));
+    }
+    RUN(new_primitive(pd), gpu.stream,
+        ARGS({DNNL_ARG_SRC, memories[0]}, {DNNL_ARG_WEIGHTS, memories[1]},
+             {DNNL_ARG_DST, memories[2]}));
+    OK(dnnl_memory_map_data(memories[2], (void **)&values));
+    for (int i = 0; i < M * N; i++) {
+        int sum = 0;
+        for (int k = 0; k < K; k++) sum += (i / N * K + k) % 23 * ((k * N + i % N) % 23);
+        EQUAL(values[i] == sum, 1);
+    }
+    OK(dnnl_memory_unmap_data(memories[2], values));
+}

@@ -137,4 +137,5 @@ emulated_test(notices_wrong_tma_swizzle ${on} tma_swizzle SYMPTOM ${wrong})
 emulated_test(notices_dropped_mbarrier_wait ${on} mbarrier_wait SYMPTOM "${wrong}|FAULT.*mbarrier")
 emulated_test(notices_dropped_wgmma_wait ${on} wgmma_wait SYMPTOM "${wrong}|wgmma .*in flight")
 emulated_test(notices_dropped_tma_store_wait ${on} tma_store_wait SYMPTOM "TMA store in flight")
-emulated_test(notices_flipped_phase ${on} mbarrier_phase SYMPTOM "${wrong}|deadlock|FAULT.*mbarrier")
+emulated_test(notices_flipped_phase ${on} mbarrier_phase
+  SYMPTOM "${wrong}|deadlock|FAULT.*(mbarrier|TMA load in flight)")

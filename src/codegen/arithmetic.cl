@@ -4,6 +4,9 @@
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
+// Intel's CPU compiler would make vectors of a loop's rounds. That turns whole loads into gathers, and
+// gives wrong results where an index has a quotient and a remainder.
+#define NOT_VECTORIZED _Pragma("clang loop vectorize(disable) unroll(disable)")
 // An unrolled loop: arrays that it indexes stay in registers.
 #define EACH(i, count) UNROLL for (uint i = 0; i < (count); i++)
 // For constants, such as the sizes of arrays.

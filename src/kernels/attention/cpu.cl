@@ -8,9 +8,6 @@
 // With ROW_VECTORS, the accumulators that stay in registers.
 enum { STRIP = 4 };
 
-// For a loop that loads a vector in each round. Intel's compiler would gather across its rounds.
-#define NOT_VECTORIZED _Pragma("clang loop vectorize(disable) unroll(disable)")
-
 // A value for each row of the tile.
 typedef vector_t Column[ROW_VECTORS];
 

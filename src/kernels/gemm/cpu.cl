@@ -18,7 +18,7 @@ INLINE void pack(const Args *args, const uint operand, index_t batch, index_t fi
     const bool k_major = is_k_major(operand);
     const uint width = operand == OPERAND_A ? A_WIDTH : B_WIDTH;
     ROLLED for (uint outer = 0; outer < (k_major ? sides : depth); outer++)
-        ROLLED for (uint inner = 0; inner < (k_major ? depth : sides); inner += width) {
+        NOT_VECTORIZED for (uint inner = 0; inner < (k_major ? depth : sides); inner += width) {
             acc_t values[MAX(A_WIDTH, B_WIDTH)];
             acc_t *const to = packed + (k_major ? packed_place(operand, outer, inner) : packed_place(operand, inner, outer));
             load_operand(args, operand, batch, k_major ? first + outer : (first + inner) / width,
