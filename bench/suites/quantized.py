@@ -23,7 +23,8 @@ LAYERS = {
     "qwen-down": (3584, 18944),
 }
 PREFILL, BATCH, DECODE = (512, 2048, 4096, 1024, 8192), (17, 48, 128, 256, 400, 64, 200), (1, 16, 4, 8, 1)
-TINY_SIZE = 256
+# Rows, N and K. cuBLASLt reads four blocks of scales along K at a time.
+TINY_SIZES = (256, 256, 512)
 # A group this long is a whole row.
 WHOLE = 0
 
@@ -143,5 +144,5 @@ def cases(tiny: bool) -> Iterator[Case]:
         rows = cycle(counts)
         for form in forms:
             for name, (n, k) in list(LAYERS.items())[: 1 if tiny else None]:
-                sizes = [min(size, TINY_SIZE) if tiny else size for size in (next(rows), n, k)]
-                yield _case(group, name, form, *sizes)
+                sizes = (next(rows), n, k)
+                yield _case(group, name, form, *(map(min, sizes, TINY_SIZES) if tiny else sizes))
