@@ -187,14 +187,11 @@ impl Pooling {
         let spatial = || 0..strides.len();
         let cycles = spatial().map(|dim| (src[2 + dim] + strides[dim] - 1) / strides[dim]);
         let axes = Axis::over(&Vec::from_iter(src[..2].iter().copied().chain(cycles)));
-        let point = |number: i64, dims: &[i64]| -> Vec<i64> {
-            Index::from(number).unravel(dims).iter().map(Index::constant).collect()
-        };
+        let taps = Index::points(&self.kernel);
         let (mut windows, mut stores) = (HashMap::new(), Vec::new());
-        for phase in (0..strides.iter().product()).map(|number| point(number, strides)) {
+        for phase in Index::points(strides) {
             let mut sum: Option<Expr> = None;
-            for number in 0..self.tap_count() {
-                let tap = point(number, &self.kernel);
+            for (number, tap) in (0i64..).zip(&taps) {
                 let start = |dim: usize| phase[dim] + padding_left[dim] - tap[dim];
                 if spatial().any(|dim| start(dim) % strides[dim] != 0) {
                     continue;

@@ -111,6 +111,12 @@ impl Index {
         indices
     }
 
+    /// Every point within `dims`, in row-major order.
+    pub fn points(dims: &[i64]) -> Vec<Vec<i64>> {
+        let point = |at: i64| Index::from(at).unravel(dims).iter().map(Index::constant).collect();
+        (0..dims.iter().product()).map(point).collect()
+    }
+
     fn within(mut self, (min, max): (i64, i64)) -> Self {
         (self.min, self.max) = (self.min.max(min), self.max.min(max));
         self

@@ -98,6 +98,11 @@ impl Gemm {
         Ok(())
     }
 
+    /// Whether its sums or its epilogue have 64 bits.
+    pub fn is_wide(&self) -> bool {
+        self.acc_type.bits() == 64 || space::real_type(&self.stores) == DataType::F64
+    }
+
     pub fn dst_bits(&self) -> i64 {
         self.stores[0].element.data_type.bits()
     }

@@ -74,7 +74,7 @@ impl Emitter<'_> {
     }
 
     fn multiply_step(&self, source: &mut Source) {
-        let (nest, points) = (self.nest, self.sizes.map(points));
+        let (nest, points) = (self.nest, self.sizes.map(Index::points));
         let (mut known, mut loads) = (HashMap::new(), Vec::new());
         let mut factors = |point: Vec<i64>| {
             [0, 1].map(|side| {
@@ -158,11 +158,4 @@ impl Emitter<'_> {
             formula.store(&rewrite.stores(&self.gemm.stores));
         });
     }
-}
-
-/// Every point of a box, in row-major order.
-fn points(sizes: &[i64]) -> Vec<Vec<i64>> {
-    let point =
-        |number: i64| Index::from(number).unravel(sizes).iter().map(Index::constant).collect();
-    (0..sizes.iter().product()).map(point).collect()
 }

@@ -21,8 +21,7 @@ pub const ROW_ALIGNMENT: i64 = 8 * ARGUMENT_ALIGNMENT as i64;
 /// declines where there are none.
 pub fn operand_types(gemm: &Gemm, precision: Precision) -> Result<[DataType; 2]> {
     use DataType::*;
-    let is_wide = gemm.acc_type.bits() == 64 || space::real_type(&gemm.stores) == F64;
-    decline_unless!(!is_wide, "it has no 64-bit accumulators");
+    decline_unless!(!gemm.is_wide(), "it has no 64-bit accumulators");
     let types = [&gemm.a, &gemm.b].map(|operand| operand.as_load().map(|e| e.data_type));
     let pair = || format!("{} by {}", describe(&gemm.a), describe(&gemm.b));
     if gemm.acc.kind() != Kind::Real {

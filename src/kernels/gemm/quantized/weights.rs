@@ -1,11 +1,10 @@
 //! Finds a GEMM's narrow weights, and has them lie in aligned rows.
 
 use crate::codegen::Axis;
-use crate::desc::DataType;
 use crate::error::Result;
+use crate::kernels::Planner;
 use crate::kernels::gemm::Gemm;
 use crate::kernels::gemm::operands::{Quantized, pack};
-use crate::kernels::{Planner, space};
 
 /// With less, a kernel would mostly load zeros.
 const MIN_SIDE: i64 = 64;
@@ -21,9 +20,8 @@ pub fn with_weights_as_a(gemm: &Gemm) -> Option<Gemm> {
     let outer = gemm.m.len().saturating_sub(1);
     gemm.batch.extend(gemm.m.drain(..outer));
     let (&[m], &[_], &[k]) = (&gemm.m[..], &gemm.n[..], &gemm.k[..]) else { return None };
-    let is_wide = gemm.acc_type.bits() == 64 || space::real_type(&gemm.stores) == DataType::F64;
     (weights.is_narrow()
-        && !is_wide
+        && !gemm.is_wide()
         && !gemm.is_open()
         && m.extent.min(k.extent) >= MIN_SIDE
         && pack::can_pack(&gemm.b, k))

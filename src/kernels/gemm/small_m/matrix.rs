@@ -29,7 +29,7 @@ struct Tiled {
 pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> {
     let (target, mut planner) = (candidates.target(), candidates.planner());
     // No other kernel of its own tier dequantizes in its main loop.
-    let of_any_m = with_weights_as_b(gemm).filter(|_| target.tier == Tier::Mma);
+    let of_any_m = (target.tier == Tier::Mma).then(|| with_weights_as_b(gemm)).flatten();
     let takes_any_m = of_any_m.is_some();
     let gemm = of_any_m.map_or_else(|| oriented(gemm), Ok)?;
     let streamed = Rc::new(Streamed::new(&mut planner, gemm, takes_any_m)?);
