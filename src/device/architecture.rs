@@ -1,5 +1,6 @@
 //! What OpenCL does not tell of a device: the size and speed of one compute unit.
 
+use super::Maker;
 use super::matrix::{HOPPER_MMA_SYNC, MMA_SYNC, MatrixUnit, WGMMA};
 
 #[derive(Debug)]
@@ -63,14 +64,16 @@ const BLACKWELL: Architecture = Architecture {
 };
 
 impl Architecture {
-    pub(super) fn of(compute_capability: Option<(u32, u32)>) -> &'static Self {
-        match compute_capability {
-            None => &OTHER,
-            Some((..8, _)) => &BEFORE_AMPERE,
-            Some((8, 0 | 7)) => &A100,
-            Some((9, 0)) => &HOPPER,
-            Some((9..=11, _)) => &BLACKWELL,
-            Some(_) => &GEFORCE,
+    pub(super) fn of(maker: Maker) -> &'static Self {
+        match maker {
+            Maker::Nvidia { compute_capability } => match compute_capability {
+                (..8, _) => &BEFORE_AMPERE,
+                (8, 0 | 7) => &A100,
+                (9, 0) => &HOPPER,
+                (9..=11, _) => &BLACKWELL,
+                _ => &GEFORCE,
+            },
+            Maker::Intel { .. } | Maker::Amd { .. } | Maker::Other => &OTHER,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A device, as its driver describes it.
 
-use super::{Architecture, MatrixUnit, Tier};
+use super::{Architecture, Maker, MatrixUnit, Tier};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Device {
@@ -8,6 +8,7 @@ pub struct Device {
     /// The platform and driver versions: with `name`, what a compiled kernel depends on.
     pub driver: String,
     pub is_gpu: bool,
+    /// What runs whole work-groups, and has local memory of its own.
     pub compute_units: usize,
     /// The width of its vector registers.
     pub vector_bytes: usize,
@@ -21,8 +22,7 @@ pub struct Device {
     pub has_fp64: bool,
     /// Whether its compiler can be asked to round f32 division and square roots correctly.
     pub has_exact_division: bool,
-    /// Major and minor, on NVIDIA's own driver only.
-    pub compute_capability: Option<(u32, u32)>,
+    pub maker: Maker,
 }
 
 impl Device {
@@ -34,18 +34,29 @@ impl Device {
         options
     }
 
+    pub fn compute_capability(&self) -> Option<(u32, u32)> {
+        match self.maker {
+            Maker::Nvidia { compute_capability } => Some(compute_capability),
+            _ => None,
+        }
+    }
+
+    pub fn is_nvidia(&self) -> bool {
+        self.compute_capability().is_some()
+    }
+
     /// NVIDIA's binary is PTX that we edit, so nothing is added to it that can be done without.
     pub fn describes_parameters(&self) -> bool {
-        self.compute_capability.is_none()
+        !self.is_nvidia()
     }
 
     /// Such as 90 for `sm_90`, where kernels may hold inline PTX. Else 0.
     pub fn ptx_target(&self) -> u32 {
-        self.compute_capability.map_or(0, |(major, minor)| major * 10 + minor)
+        self.compute_capability().map_or(0, |(major, minor)| major * 10 + minor)
     }
 
     pub fn architecture(&self) -> &'static Architecture {
-        Architecture::of(self.compute_capability)
+        Architecture::of(self.maker)
     }
 
     /// Those that its driver can reach, fastest first.

@@ -2,12 +2,14 @@
 
 mod architecture;
 mod description;
+mod maker;
 mod matrix;
 mod target;
 mod tier;
 
 pub use architecture::Architecture;
 pub use description::Device;
+pub use maker::Maker;
 pub use matrix::{Backend, Instruction, Layout, MatrixUnit, Mode};
 pub use target::{DRIVER_LOCAL_BYTES, Target};
 pub use tier::Tier;

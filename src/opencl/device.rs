@@ -1,4 +1,4 @@
-//! Finds devices, and asks what they can do.
+//! Finds devices.
 
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
@@ -11,11 +11,7 @@ use super::api::{api, cl};
 use super::handle::handle;
 use super::info::info;
 use super::status::check;
-use crate::device::Device;
 use crate::error::Result;
-
-const CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV: cl_uint = 0x4000;
-const CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV: cl_uint = 0x4001;
 
 handle!(DeviceId, clReleaseDevice, clRetainDevice, "device");
 
@@ -86,38 +82,6 @@ impl DeviceId {
         })
     }
 
-    pub fn describe(&self) -> Result<Device> {
-        // Other platforms offer NVIDIA's queries too, but not its compiler.
-        let is_nvidia = self.platform_name()?.contains("NVIDIA")
-            && self.has_extension("cl_nv_device_attribute_query")?;
-        let compute_capability = if is_nvidia {
-            let major = self.value(CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV)?;
-            Some((major, self.value(CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV)?))
-        } else {
-            None
-        };
-        let platform = self.platform_text(cl_sys::CL_PLATFORM_VERSION)?;
-        let item_limits: Vec<usize> =
-            info!(clGetDeviceInfo(self.0, cl_sys::CL_DEVICE_MAX_WORK_ITEM_SIZES)).list()?;
-        let group_limit: usize = self.value(cl_sys::CL_DEVICE_MAX_WORK_GROUP_SIZE)?;
-        let fp32: u64 = self.value(cl_sys::CL_DEVICE_SINGLE_FP_CONFIG)?;
-        Ok(Device {
-            name: self.name()?,
-            driver: format!("{} ({platform})", self.text(cl_sys::CL_DRIVER_VERSION)?),
-            is_gpu: self.class()? == DeviceClass::Gpu,
-            compute_units: self.value::<u32>(cl_sys::CL_DEVICE_MAX_COMPUTE_UNITS)? as usize,
-            vector_bytes: 4 * self.value::<u32>(cl_sys::CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT)?
-                as usize,
-            max_group_size: item_limits.first().map_or(group_limit, |&x| x.min(group_limit)),
-            local_bytes: self.value::<u64>(cl_sys::CL_DEVICE_LOCAL_MEM_SIZE)? as usize,
-            max_parameter_bytes: self.value(cl_sys::CL_DEVICE_MAX_PARAMETER_SIZE)?,
-            max_allocation_bytes: self.value(cl_sys::CL_DEVICE_MAX_MEM_ALLOC_SIZE)?,
-            has_fp64: self.has_extension("cl_khr_fp64")?,
-            has_exact_division: fp32 & cl_sys::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
-            compute_capability,
-        })
-    }
-
     pub(super) fn has_extension(&self, name: &str) -> Result<bool> {
         Ok(self.text(cl_sys::CL_DEVICE_EXTENSIONS)?.split_whitespace().any(|found| found == name))
     }
@@ -130,11 +94,15 @@ impl DeviceId {
         info!(clGetDeviceInfo(self.0, what)).value()
     }
 
+    pub(super) fn list<T: Copy + Default>(&self, what: cl_uint) -> Result<Vec<T>> {
+        info!(clGetDeviceInfo(self.0, what)).list()
+    }
+
     pub(super) fn text(&self, what: cl_uint) -> Result<String> {
         info!(clGetDeviceInfo(self.0, what)).text()
     }
 
-    fn platform_text(&self, what: cl_uint) -> Result<String> {
+    pub(super) fn platform_text(&self, what: cl_uint) -> Result<String> {
         let platform = self.platform()?;
         info!(clGetPlatformInfo(platform, what)).text()
     }

@@ -4,6 +4,7 @@ mod address;
 mod api;
 mod buffer;
 mod context;
+mod describe;
 mod device;
 mod event;
 mod fork;

@@ -5,6 +5,7 @@ mod candidates;
 mod compilers;
 mod determinism;
 mod local_memory;
+mod portable;
 mod problems;
 mod quantized;
 mod rnn;
@@ -18,7 +19,7 @@ use std::collections::HashSet;
 use dnnl::device::{Device, Tier};
 use dnnl::ops::Problem;
 use dnnl::plan::Step;
-use problems::{gemms, h100, nvidia, other_gpu, plan, small_m};
+use problems::{gemms, h100, nvidia, plan, small_m};
 
 /// The steps that hold the problems' distinct kernels, each with why it is there. Every plan must
 /// have `name` in its own.
@@ -41,7 +42,7 @@ fn steps(
 fn assemble(steps: Vec<(String, Step)>, device: &Device) {
     let Some(compiler) = compilers::Nvidia::find() else { return };
     for (why, step) in steps {
-        let report = compiler.compile(&step, device.compute_capability.unwrap());
+        let report = compiler.compile(&step, device.compute_capability().unwrap());
         // An array that is indexed at run time lands on the stack, though nothing spills.
         assert!(report.contains(" 0 bytes stack frame, 0 bytes spill stores"), "{why}: {report}");
         local_memory::check_report(&why, &report, device);
@@ -68,32 +69,6 @@ fn mma_kernels_assemble_without_spills() {
         assert_eq!(device.best_tier(), Tier::Mma);
         assemble(steps(share(gemms(), number, devices.len()), device, "mma:"), device);
         assemble(steps(share(small_m(), number, devices.len()), device, "small_m:mma"), device);
-    }
-}
-
-/// A share of the portable tier's kernels, for each of `devices`.
-fn portable_steps(devices: &[&'static str]) -> Vec<(&'static str, String, Step)> {
-    let tiled =
-        gemms().into_iter().filter(|problem| !["small M", "narrow groups"].contains(&problem.0));
-    let mut all = steps(tiled, &other_gpu(), "tiled");
-    all.extend(steps(small_m(), &other_gpu(), "small_m:portable"));
-    devices.iter().cycle().zip(all).map(|(&device, (why, step))| (device, why, step)).collect()
-}
-
-#[test]
-fn portable_kernels_compile_for_intel() {
-    let Some(compiler) = compilers::Intel::find() else { return };
-    for (device, _, step) in portable_steps(&["tgllp", "dg2", "pvc"]) {
-        compiler.compile(&step, device);
-    }
-}
-
-#[test]
-fn portable_kernels_compile_for_amd_without_spills() {
-    let Some(compiler) = compilers::Amd::find() else { return };
-    for (device, why, step) in portable_steps(&["gfx90a", "gfx1030"]) {
-        let assembly = compiler.compile(&step, device);
-        assert!(assembly.contains("; ScratchSize: 0\n"), "{why}: spills on {device}");
     }
 }
 

@@ -5,7 +5,7 @@ use dnnl::desc::{
     AccumulationMode, BinaryAlgorithm, EltwiseAlgorithm, Float, FpmathMode, MemoryDesc, PostOp, arg,
 };
 use dnnl::desc::{Grouping, Quantization, QuantizationMode};
-use dnnl::device::{Device, Target, Tier};
+use dnnl::device::{Device, Maker, Target, Tier};
 use dnnl::ops::convolution::{Algorithm, Convolution};
 use dnnl::ops::matmul::Matmul;
 use dnnl::ops::reorder::Reorder;
@@ -25,13 +25,13 @@ pub fn h100() -> Device {
         max_allocation_bytes: 19 << 30,
         has_fp64: true,
         has_exact_division: true,
-        compute_capability: Some((9, 0)),
+        maker: Maker::Nvidia { compute_capability: (9, 0) },
     }
 }
 
 /// An NVIDIA GPU of another generation.
-pub fn nvidia(capability: (u32, u32), compute_units: usize) -> Device {
-    Device { compute_units, compute_capability: Some(capability), ..h100() }
+pub fn nvidia(compute_capability: (u32, u32), compute_units: usize) -> Device {
+    Device { compute_units, maker: Maker::Nvidia { compute_capability }, ..h100() }
 }
 
 /// A GPU of another maker, with the smaller limits of Intel's and AMD's.
@@ -43,9 +43,27 @@ pub fn other_gpu() -> Device {
         local_bytes: 64 << 10,
         max_parameter_bytes: 1024,
         has_fp64: false,
-        compute_capability: None,
+        maker: Maker::Other,
         ..h100()
     }
+}
+
+/// One of Intel's GPUs, by the name that `ocloc` has for it.
+pub fn intel(name: &str) -> Device {
+    let (compute_units, sub_group_size, has_xmx) = match name {
+        "tgllp" => (6, 8, false),
+        "dg2" => (32, 8, true),
+        "pvc" => (56, 16, true),
+        "bmg" => (20, 16, true),
+        _ => panic!("{name} is not listed"),
+    };
+    let maker = Maker::Intel { sub_group_size, has_xmx };
+    Device { name: name.into(), compute_units, max_group_size: 512, maker, ..other_gpu() }
+}
+
+/// One of AMD's GPUs, such as gfx90a.
+pub fn amd(name: &str) -> Device {
+    Device { name: name.into(), max_group_size: 1024, maker: Maker::amd(name), ..other_gpu() }
 }
 
 pub fn cpu() -> Device {

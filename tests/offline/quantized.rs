@@ -91,7 +91,7 @@ fn devices() -> [Device; 3] {
 fn missed(why: String, problem: Problem, device: &Device) -> Option<String> {
     let name = plan(problem, device, device.best_tier()).name;
     let has_unit = name.contains("hopper:") || name.contains("mma:");
-    (!has_unit).then(|| format!("{why}, on {:?}: {name}\n", device.compute_capability))
+    (!has_unit).then(|| format!("{why}, on {:?}: {name}\n", device.compute_capability()))
 }
 
 #[test]

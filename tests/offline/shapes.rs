@@ -177,7 +177,7 @@ fn shared_kernels_assemble_without_spills() {
         (softmaxes, h100()),
     ] {
         for (why, step) in kernels(&problems, &device) {
-            let report = compiler.compile(&step, device.compute_capability.unwrap());
+            let report = compiler.compile(&step, device.compute_capability().unwrap());
             assert!(report.contains(" 0 bytes spill stores"), "{why}: {report}");
             assert!(!report.contains("Potential Performance Loss"), "{why}: {report}");
         }

@@ -50,7 +50,7 @@ impl Compiler<'_> {
         const EMPTY_PTX: &[u8] =
             b".version 7.0\n.target sm_50\n.address_size 64\n.entry empty() { ret; }\n";
         static STARTED: Once = Once::new();
-        if self.device.compute_capability.is_some() {
+        if self.device.is_nvidia() {
             let load = || opencl::Program::from_binary(self.context, self.device_id, EMPTY_PTX);
             STARTED.call_once(|| drop(load()));
         }
@@ -115,7 +115,7 @@ impl Compiler<'_> {
         let instance = built.kernel(kernel.entry)?;
         let mut max_group_size = device.max_group_size;
         // NVIDIA's driver launches more than it admits to, and refuses to build what it cannot.
-        if device.compute_capability.is_none() {
+        if !device.is_nvidia() {
             max_group_size = instance.max_group_size(device_id)?;
             let (taken, limit) = (instance.local_bytes(device_id)?, device.local_bytes);
             if taken > limit as u64 {
