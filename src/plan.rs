@@ -83,6 +83,8 @@ pub struct Step {
     pub kernel: Arc<Kernel>,
     pub slots: Vec<Slot>,
     pub scalars: Vec<u8>,
+    /// Not 0 in the later pieces of a launch that is too long for its driver.
+    pub first_group: usize,
     pub groups: usize,
     pub group_size: usize,
 }
@@ -113,8 +115,17 @@ pub struct Kernel {
 pub enum Build {
     /// OpenCL C 1.2.
     Source,
+    /// The same, with twice the registers for half of the threads, on those of Intel's GPUs that can.
+    LargeRegisterFile,
     /// Build the source, pass its PTX through [`crate::codegen::ptx::retarget`], and load that.
     HopperPtx,
+}
+
+impl Build {
+    /// Beside the device's own.
+    pub fn option(self) -> Option<&'static str> {
+        (self == Self::LargeRegisterFile).then_some("-cl-intel-256-GRF-per-thread")
+    }
 }
 
 impl Kernel {

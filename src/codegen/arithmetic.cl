@@ -1,7 +1,7 @@
 // The types and operations that every formula is written in.
 
 #define INLINE static inline __attribute__((always_inline))
-#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
+#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) SUB_GROUPS void
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 // Intel's CPU compiler would make vectors of a loop's rounds. That turns whole loads into gathers, and
@@ -38,6 +38,11 @@ INLINE index_t divide_by(index_t n, index_t divisor, index_t magic, index_t shif
 typedef struct { index_t value, magic, shift; } Divisor;
 
 INLINE index_t divide(index_t n, Divisor by) { return divide_by(n, by.value, by.magic, by.shift); }
+
+// A launch that is too long for its driver comes in pieces.
+INLINE size_t first_group(void) { return IN_PIECES ? get_global_offset(0) / GROUP_SIZE : 0; }
+INLINE size_t group_id(void) { return first_group() + get_group_id(0); }
+INLINE size_t group_id_backwards(void) { return first_group() + (get_num_groups(0) - 1 - get_group_id(0)); }
 
 #if GPU
 INLINE int max_int(int a, int b) { return max(a, b); }

@@ -42,6 +42,8 @@ struct Function {
 pub struct Source<'a> {
     pub target: Target<'a>,
     pub build: Build,
+    /// What Intel's compiler is to take, where it must not choose.
+    pub sub_group_size: Option<i64>,
     /// Whether vectors in arguments must be tested for the alignment that the target gives them.
     pub tests_addresses: bool,
     /// Whether vectors are moved as words where their layout allows that.
@@ -72,6 +74,7 @@ impl<'a> Source<'a> {
         Self {
             target,
             build: Build::Source,
+            sub_group_size: None,
             tests_addresses: false,
             moves_words: true,
             aligned_slots: Vec::new(),
@@ -206,6 +209,7 @@ impl<'a> Source<'a> {
             return Err(unsupported!("f64 needs cl_khr_fp64, which {} lacks", device.name));
         }
         self.reach(launch.groups.saturating_mul(launch.group_size));
+        let is_in_pieces = launch.groups as usize > device.max_groups(launch.group_size as usize);
         let mut text = format!(
             "#define DOUBLE {}\n#define WIDE {}\n#define GPU {}\n#define PTX {}\n#define GROUP_SIZE {}\n",
             u8::from(self.is_double),
@@ -216,6 +220,10 @@ impl<'a> Source<'a> {
         );
         let is_narrow = (1..=16).contains(&self.result_bits);
         let _ = writeln!(text, "#define NARROW_RESULTS {}", u8::from(is_narrow));
+        let _ = writeln!(text, "#define IN_PIECES {}", u8::from(is_in_pieces));
+        let attribute = |size| format!(" __attribute__((intel_reqd_sub_group_size({size})))");
+        let sub_groups = self.sub_group_size.map_or(String::new(), attribute);
+        let _ = writeln!(text, "#define SUB_GROUPS{sub_groups}");
         text.extend(PRELUDE);
         let scalars = self.declare_parameters(&mut text)?;
         text.extend(self.hints_cache.then_some(include_str!("cache_hints.cl")));
@@ -226,6 +234,7 @@ impl<'a> Source<'a> {
             kernel: Arc::new(Kernel::new(launch.entry, text, self.build)),
             slots: self.slots,
             scalars,
+            first_group: 0,
             groups: launch.groups as usize,
             group_size: launch.group_size as usize,
         })

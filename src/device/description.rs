@@ -31,7 +31,17 @@ impl Device {
         let mut options = vec!["-cl-std=CL1.2", "-w"];
         options.extend(self.has_exact_division.then_some("-cl-fp32-correctly-rounded-divide-sqrt"));
         options.extend(self.describes_parameters().then_some("-cl-kernel-arg-info"));
+        // Or addresses wrap at 4 GiB. Even a small tensor may lie past that in its allocation.
+        options.extend(self.is_intel().then_some("-cl-intel-greater-than-4GB-buffer-required"));
         options
+    }
+
+    /// The work-groups that one launch may have. AMD's driver counts work-items in 32 bits.
+    pub fn max_groups(&self, group_size: usize) -> usize {
+        match self.maker {
+            Maker::Amd { .. } => u32::MAX as usize / group_size,
+            _ => usize::MAX,
+        }
     }
 
     pub fn compute_capability(&self) -> Option<(u32, u32)> {
@@ -43,6 +53,10 @@ impl Device {
 
     pub fn is_nvidia(&self) -> bool {
         self.compute_capability().is_some()
+    }
+
+    pub fn is_intel(&self) -> bool {
+        matches!(self.maker, Maker::Intel { .. })
     }
 
     /// NVIDIA's binary is PTX that we edit, so nothing is added to it that can be done without.

@@ -204,7 +204,12 @@ impl<'a> Planner<'a> {
     /// Appends a step of the candidate that is being emitted.
     pub(super) fn launch(&mut self, source: Source, launch: Launch) -> Result<()> {
         self.aligned_slots.extend(&source.aligned_slots);
-        self.push(source.finish(launch)?);
+        let step = source.finish(launch)?;
+        let most = self.target.device.max_groups(step.group_size);
+        for first_group in (0..step.groups.max(1)).step_by(most) {
+            let groups = most.min(step.groups - first_group);
+            self.push(Step { first_group, groups, ..step.clone() });
+        }
         let label =
             if self.target.tier == Tier::General { "ref".into() } else { self.label.clone() };
         self.name(&label);

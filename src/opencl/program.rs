@@ -1,6 +1,7 @@
 //! Programs, and the kernels that are launched from them.
 
 use std::ffi::{CStr, CString};
+use std::ops::Range;
 use std::ptr::{null, null_mut};
 
 use cl_sys::cl_mem;
@@ -187,18 +188,20 @@ impl Kernel {
     pub fn launch(
         &mut self,
         queue: &Queue,
-        (groups, group_size): (usize, usize),
+        (groups, group_size): (Range<usize>, usize),
         after: Events,
         wants_event: bool,
     ) -> Result<Option<Event>> {
-        let items = groups.checked_mul(group_size);
-        let items = items.ok_or_else(|| Error::Runtime("a launch has too many items".into()))?;
+        let end = groups.end.checked_mul(group_size);
+        let end = end.ok_or_else(|| Error::Runtime("a launch has too many items".into()))?;
+        let (first, items) = (groups.start * group_size, end - groups.start * group_size);
+        let offset = if first > 0 { &raw const first } else { null() };
         let ((count, list), mut event) = (after.parts(), null_mut());
         let done = if wants_event { &raw mut event } else { null_mut() };
         // SAFETY: the handles are live, and each size has the one dimension stated.
         check("clEnqueueNDRangeKernel", unsafe {
             let launch = cl().clEnqueueNDRangeKernel;
-            launch(queue.0, self.0, 1, null(), &items, &group_size, count, list, done)
+            launch(queue.0, self.0, 1, offset, &items, &group_size, count, list, done)
         })?;
         Ok(wants_event.then(|| Event(event)))
     }

@@ -8,7 +8,7 @@ use dnnl::ops::attention::{Attention, Matrices, Weights};
 use dnnl::ops::partition::{Call, Chain, Home, Operand, Partition, Stage, Term};
 use dnnl::ops::{self, Problem, Propagation};
 
-use super::problems::{cpu, h100, other_gpu, plan};
+use super::problems::{amd, cpu, h100, intel, other_gpu, plan};
 use super::{assemble, compilers, steps};
 
 #[derive(Clone, Copy)]
@@ -121,8 +121,9 @@ fn attention_compiles_with_offsets_past_32_bits() {
 fn portable_attention_compiles_for_other_gpus() {
     let problems = [("a prefill", attention([512, 512, 64], F16, Score::Causal))];
     for (_, step) in steps(problems, &other_gpu(), "attention:portable") {
-        compilers::Intel::find().inspect(|compiler| compiler.compile(&step, "dg2"));
-        let assembly = compilers::Amd::find().map(|compiler| compiler.compile(&step, "gfx90a"));
+        compilers::Intel::find().map(|compiler| compiler.compile(&step, &intel("dg2")));
+        let assembly =
+            compilers::Amd::find().map(|compiler| compiler.compile(&step, &amd("gfx90a")));
         assert!(assembly.is_none_or(|it| it.contains("; ScratchSize: 0\n")), "it spills");
     }
 }

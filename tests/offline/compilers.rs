@@ -5,6 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use dnnl::codegen::ptx;
+use dnnl::device::Device;
 use dnnl::plan::{Build, Step};
 use tempfile::TempDir;
 
@@ -81,12 +82,30 @@ impl Intel {
         Some(Self { ocloc: tool("OCLOC")? })
     }
 
-    pub fn compile(&self, step: &Step, device: &str) {
+    /// The assembly, which begins with a report of spills if there are any.
+    pub fn compile(&self, step: &Step, device: &Device) -> String {
         let (folder, source) = written(step);
+        let mut options = device.build_options();
+        options.extend(step.kernel.build.option());
+        // The driver defines these, but `ocloc` does not.
+        options.push("-Dcl_intel_subgroup_matrix_multiply_accumulate");
         run(Command::new(&self.ocloc)
-            .args(["compile", "-q", "-options", "-cl-std=CL1.2", "-device", device, "-file"])
+            .args([
+                "compile",
+                "-q",
+                "-options",
+                &options.join(" "),
+                "-device",
+                &device.name,
+                "-file",
+            ])
             .arg(source)
+            .env("IGC_ShaderDumpEnable", "1")
+            .env("IGC_DumpToCustomDir", folder.path())
             .current_dir(&folder));
+        let mut files = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
+        let assembly = files.find(|path| path.extension().is_some_and(|it| it == "asm"));
+        fs::read_to_string(assembly.expect("the compiler writes its assembly")).unwrap()
     }
 }
 
@@ -101,11 +120,11 @@ impl Amd {
     }
 
     /// The assembly, which ends in a report of registers and spills.
-    pub fn compile(&self, step: &Step, device: &str) -> String {
+    pub fn compile(&self, step: &Step, device: &Device) -> String {
         let (_folder, source) = written(step);
         run(Command::new(&self.clang)
             .args("-cl-std=CL1.2 -O3 -S -o - -target amdgcn-amd-amdhsa".split(' '))
-            .arg(format!("-mcpu={device}"))
+            .arg(format!("-mcpu={}", device.name))
             .arg(format!("--rocm-device-lib-path={}", self.device_libraries))
             .arg(source))
     }

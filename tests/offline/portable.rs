@@ -23,7 +23,7 @@ fn shared_steps(devices: &[Device]) -> Vec<(&Device, String, Step)> {
 fn kernels_compile_for_intel() {
     let Some(compiler) = compilers::Intel::find() else { return };
     for (device, _, step) in shared_steps(&["tgllp", "dg2", "pvc"].map(intel)) {
-        compiler.compile(&step, &device.name);
+        compiler.compile(&step, device);
     }
 }
 
@@ -31,7 +31,7 @@ fn kernels_compile_for_intel() {
 fn kernels_compile_for_amd_without_spills() {
     let Some(compiler) = compilers::Amd::find() else { return };
     for (device, why, step) in shared_steps(&["gfx90a", "gfx1030"].map(amd)) {
-        let assembly = compiler.compile(&step, &device.name);
+        let assembly = compiler.compile(&step, device);
         assert!(assembly.contains("; ScratchSize: 0\n"), "{why}: spills on {}", device.name);
     }
 }

@@ -6,7 +6,7 @@ use dnnl::device::{Target, Tier};
 use dnnl::ops::Propagation::{self, *};
 use dnnl::ops::{self, Problem, Usage};
 
-use crate::problems::{convolution, h100, matmul, other_gpu, plan};
+use crate::problems::{amd, convolution, h100, matmul, other_gpu, plan};
 use crate::{assemble, compilers, steps};
 
 /// As [`convolution`], in `groups` and with weights of any layout.
@@ -41,7 +41,7 @@ fn direct_kernels_assemble_without_spills() {
 fn direct_kernels_compile_for_amd_without_spills() {
     let Some(compiler) = compilers::Amd::find() else { return };
     for (why, step) in steps(thin().into_iter().take(2), &other_gpu(), "direct:") {
-        assert!(compiler.compile(&step, "gfx90a").contains("; ScratchSize: 0\n"), "{why}");
+        assert!(compiler.compile(&step, &amd("gfx90a")).contains("; ScratchSize: 0\n"), "{why}");
     }
 }
 

@@ -7,6 +7,6 @@ INLINE void store_vector(const Args *args, index_t vector);
 
 KERNEL map(PARAMETERS) {
     const Args args = ARGUMENTS;
-    const index_t group = get_num_groups(0) - 1 - get_group_id(0), vector = group * GROUP_SIZE + get_local_id(0);
+    const index_t group = group_id_backwards(), vector = group * GROUP_SIZE + get_local_id(0);
     if (vector < args.vectors) store_vector(&args, vector);
 }

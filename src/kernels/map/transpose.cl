@@ -47,7 +47,7 @@ INLINE void move_tile(const Args *args, const uint side, Position at, __local va
 KERNEL transpose(PARAMETERS) {
     __local value_t tile[SIDE_X * (PITCH + 1)] __attribute__((aligned(16)));
     const Args args = ARGUMENTS;
-    const Position at = tile_position(&args, get_group_id(0));
+    const Position at = tile_position(&args, group_id());
     move_tile(&args, ALONG_Y, at, tile);
     barrier(CLK_LOCAL_MEM_FENCE);
     move_tile(&args, ALONG_X, at, tile);

@@ -175,7 +175,7 @@ INLINE void reduce_row(const Args *args, const Member *self, index_t row, Chunk 
 // time. The rows share what they load for a step, so one work-group asks for all.
 INLINE void prefetch_for_stores(const Args *args, const Member *self, index_t row) {
     if (self->member == 0) prefetch_row(args, row, 0);
-    if (get_group_id(0) == 0) ROLLED for (uint item = 0; item < HELD; item++) prefetch_step(args, row, step_at(args, self, 0, item));
+    if (group_id() == 0) ROLLED for (uint item = 0; item < HELD; item++) prefetch_step(args, row, step_at(args, self, 0, item));
 }
 
 // The columns' totals leave room for few work-items, so each loads a row ahead.
@@ -190,7 +190,7 @@ INLINE void reduce_rows_and_columns(const Args *args, const Member *self, index_
     }
     EACH(column, COLUMNS) EACH(item, HELD)
         share_vector(REDUCTIONS + column, columns[column][item], self->team, GROUP_SIZE / TEAM, self->member, TEAM, 1, self->exchange);
-    if (self->team == 0) EACH(item, HELD) store_columns(args, get_group_id(0), step_at(args, self, 0, item), item, columns);
+    if (self->team == 0) EACH(item, HELD) store_columns(args, group_id(), step_at(args, self, 0, item), item, columns);
 }
 
 // Merging work-items into vectors gains a CPU little here, and takes its compiler four times as
@@ -205,10 +205,10 @@ KERNEL reduce(PARAMETERS) {
     const uint size = team_size(&args), teams = teams_in_group(&args);
     const Member self = {
         ALONG_ROW ? get_local_id(0) / size : get_local_id(0) % teams, ALONG_ROW ? get_local_id(0) % size : get_local_id(0) / teams,
-        get_group_id(0) % TWINS, TWINS == 1 || is_in_place(&args, 0, 0), exchange, kept,
+        group_id() % TWINS, TWINS == 1 || is_in_place(&args, 0, 0), exchange, kept,
     };
     if (self.is_alone && self.twin > 0) return;
-    const index_t row = (index_t)get_group_id(0) / TWINS * teams + self.team;
+    const index_t row = (index_t)group_id() / TWINS * teams + self.team;
     Chunk held;
     ColumnTotals columns;
     clear_chunk(held);

@@ -24,7 +24,7 @@ KERNEL merge(PARAMETERS) {
     if (*(__global const int *)is_needed(&args) == 0) return;
     __global const int *const keys = (__global const int *)from_keys(&args);
     for (uint item = 0; item < ITEMS; item++) {
-        const index_t own = ((index_t)get_group_id(0) * ITEMS + item) * GROUP_SIZE + get_local_id(0);
+        const index_t own = ((index_t)group_id() * ITEMS + item) * GROUP_SIZE + get_local_id(0);
         if (own >= count) break;
         const int key = keys[own];
         const index_t own_start = own / run * run;

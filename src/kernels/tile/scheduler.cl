@@ -97,13 +97,13 @@ INLINE Args entered(const Args *args, Work work) {
     return own;
 }
 
-INLINE index_t first_tile(void) { return get_group_id(0); }
+INLINE index_t first_tile(void) { return group_id(); }
 
 // A persistent kernel has one work-group for each compute unit, and that takes many tiles in turn.
 INLINE index_t next_tile(index_t tile) { return tile + get_num_groups(0); }
 
 // For tiles whose lengths fall: dealing them back and forth evens out the work-groups' totals.
 INLINE index_t zigzag_tile(index_t round) {
-    const index_t group = get_group_id(0), groups = get_num_groups(0);
+    const index_t group = group_id(), groups = get_num_groups(0);
     return round * groups + (round % 2 ? groups - 1 - group : group);
 }

@@ -13,7 +13,7 @@ INLINE __global uchar *segment_ends(const Args *args);
 INLINE __global uchar *segment_lists(const Args *args);
 
 // The work-groups of a persistent kernel have one each, which spares them a launch ahead of theirs.
-INLINE __global uint4 *segment_list(const Args *args) { return (__global uint4 *)segment_lists(args) + get_group_id(0) * args->list_pitch; }
+INLINE __global uint4 *segment_list(const Args *args) { return (__global uint4 *)segment_lists(args) + group_id() * args->list_pitch; }
 
 INLINE Segment segment_at(const Args *args, index_t entry) {
     const uint4 fields = segment_list(args)[entry];

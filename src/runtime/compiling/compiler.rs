@@ -88,10 +88,13 @@ impl Compiler<'_> {
 
     fn compile(self, kernel: &Kernel) -> Built<Program> {
         let Self { context, device_id, device, .. } = self;
-        let (options, tells_kinds) = (device.build_options(), device.describes_parameters());
+        let (mut options, tells_kinds) = (device.build_options(), device.describes_parameters());
+        options.extend(kernel.build.option());
         let built = opencl::Program::from_source(context, device_id, &kernel.source, &options)?;
         match kernel.build {
-            Build::Source => self.wrap(kernel, built, OnceLock::new(), tells_kinds),
+            Build::Source | Build::LargeRegisterFile => {
+                self.wrap(kernel, built, OnceLock::new(), tells_kinds)
+            }
             Build::HopperPtx => {
                 let ptx = ptx::retarget(&built.binary(device_id)?).map_err(BuildError::Refused)?;
                 self.load(kernel, ptx.into_bytes())

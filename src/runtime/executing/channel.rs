@@ -234,7 +234,8 @@ impl Channel {
                 index += 1;
             }
             kernel.set_bytes(index, scalars)?;
-            kernel.launch(self.queue(), (step.groups, step.group_size), after, wants_event)
+            let groups = step.first_group..step.first_group + step.groups;
+            kernel.launch(self.queue(), (groups, step.group_size), after, wants_event)
         })
     }
 }

@@ -21,7 +21,7 @@ INLINE bool have_arrived(const Args *args, uint mixed) { return !PTX || (mixed |
 // Work-groups start from the end, as those of a map do.
 KERNEL gemm_direct(PARAMETERS) {
     const Args args = ARGUMENTS;
-    const index_t group = get_num_groups(0) - 1 - get_group_id(0), tile = group * GROUP_SIZE + get_local_id(0);
+    const index_t group = group_id_backwards(), tile = group * GROUP_SIZE + get_local_id(0);
     if (tile >= args.tiles) return;
     acc_t acc[RESULTS];
     EACH(i, RESULTS) acc[i] = 0;
@@ -39,7 +39,7 @@ KERNEL gemm_direct(PARAMETERS) {
     __local acc_t exchange[EXCHANGED * PITCH];
     const Args args = ARGUMENTS;
     const uint item = get_local_id(0), team = IS_ALONG_K ? item / TEAM : item % TEAMS, member = IS_ALONG_K ? item % TEAM : item / TEAMS;
-    const index_t split = divide(get_group_id(0), args.split_groups), first = (get_group_id(0) - split * args.split_groups.value) * TEAMS;
+    const index_t split = divide(group_id(), args.split_groups), first = (group_id() - split * args.split_groups.value) * TEAMS;
     const index_t end = min((split + 1) * args.split_steps, args.steps);
     acc_t acc[RESULTS];
     EACH(i, RESULTS) acc[i] = 0;

@@ -18,7 +18,7 @@ INLINE uint tensor_rank(const uint map);
 INLINE void describe_tensor(const Args *args, const uint map, local_t description);
 
 INLINE __global uchar *tensor_map(const Args *args, uint map) {
-    return tensor_maps(args) + MAP_COUNT * MAP_BYTES * get_group_id(0) + MAP_BYTES * map;
+    return tensor_maps(args) + MAP_COUNT * MAP_BYTES * group_id() + MAP_BYTES * map;
 }
 
 INLINE void describe_elements(local_t description, __global const uchar *first, const uint type, const uint swizzle_mode, const uint rank) {
