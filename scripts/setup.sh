@@ -155,12 +155,64 @@ need_ptx_compiler() {
     export CLANG LIBCLC_NVPTX
 }
 
-# Exports OCLOC and ROCM_DEVICE_LIBS, which with CLANG compile for Intel's and AMD's GPUs.
-need_gpu_compilers() {
-    need_apt intel-opencl-icd rocm-device-libs
+# unpack_from_debian SUITE FOLDER PACKAGE...: the files of another release's packages, from the
+# machine's own mirror. The machine's apt does not learn of them. Fails where there is no such mirror.
+unpack_from_debian() (
+    local suite=$1 folder=$2 mirror package
+    shift 2
+    refresh_apt
+    # shellcheck disable=SC2016
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+    [[ -n $mirror ]] || exit
+    mkdir -p "$TOOLS" && state=$(mktemp -d "$TOOLS/apt.XXXXXX") && cd "$state" || exit
+    trap 'rm -rf "$state"' EXIT
+    mkdir -p lists/partial parts && touch status || exit
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg target=Packages]" \
+        "$mirror $suite main" >sources.list
+    local apt=(apt-get -q -o Dir::Cache="$state" -o APT::Sandbox::User="$(id -un)"
+        -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts="$state/parts"
+        -o Dir::State::Lists="$state/lists" -o Dir::State::status="$state/status")
+    "${apt[@]}" update >&2 && "${apt[@]}" download "$@" >&2 || exit
+    for package in *.deb; do
+        dpkg-deb --extract "$package" files || exit
+    done
+    rm -rf "$folder" && mv files "$folder"
+)
+
+# Exports OCLOC, Intel's compiler for its GPUs. The first that knows Battlemage is in Debian 14, and
+# runs here with that release's libc. Failing that, the machine's own serves the older GPUs.
+need_intel_compiler() {
+    local folder=$TOOLS/ocloc
+    local libraries=$folder/usr/lib/x86_64-linux-gnu
+    export OCLOC=$folder/ocloc
+    [[ ! -x $OCLOC ]] || return 0
+    say "Unpacking Debian 14's ocloc into $folder"
+    if unpack_from_debian forky "$folder" \
+        intel-ocloc libigc2 libigdfcl2 libc6 libgcc-s1 libstdc++6 zlib1g; then
+        printf '#!/usr/bin/env bash\nexec %q --library-path %q %q "$@"\n' \
+            "$libraries/ld-linux-x86-64.so.2" "$libraries" "$folder"/usr/bin/ocloc* >"$OCLOC"
+        # Its packages move, and may come to need a library that is not listed.
+        echo 'kernel void nothing(void) {}' >"$folder/nothing.cl"
+        (cd "$folder" && bash "$OCLOC" compile -q -device bmg -file nothing.cl >&2) &&
+            chmod +x "$OCLOC" && return 0
+    fi
+    say "That failed, so the tests for Battlemage may be skipped"
+    need_apt intel-opencl-icd
     OCLOC=$(command -v ocloc)
-    ROCM_DEVICE_LIBS=$(dirname "$(dpkg -L rocm-device-libs | grep '/opencl.bc$')")
-    export OCLOC ROCM_DEVICE_LIBS
+}
+
+# Exports AMD_CLANG and ROCM_DEVICE_LIBS, which compile for AMD's GPUs. The libraries are bitcode of
+# that clang's version.
+need_amd_compiler() {
+    need_conda "$TOOLS/rocm" rocm-device-libs=6.4 clang-19
+    export AMD_CLANG=$TOOLS/rocm/bin/clang-19
+    ROCM_DEVICE_LIBS=$(dirname "$(find "$TOOLS/rocm" -name opencl.bc -print -quit)")
+    export ROCM_DEVICE_LIBS
+}
+
+need_gpu_compilers() {
+    need_intel_compiler
+    need_amd_compiler
 }
 
 # Upstream oneDNN, in $ONEDNN.

@@ -121,10 +121,9 @@ fn attention_compiles_with_offsets_past_32_bits() {
 fn portable_attention_compiles_for_other_gpus() {
     let problems = [("a prefill", attention([512, 512, 64], F16, Score::Causal))];
     for (_, step) in steps(problems, &other_gpu(), "attention:portable") {
-        compilers::Intel::find().map(|compiler| compiler.compile(&step, &intel("dg2")));
-        let assembly =
-            compilers::Amd::find().map(|compiler| compiler.compile(&step, &amd("gfx90a")));
-        assert!(assembly.is_none_or(|it| it.contains("; ScratchSize: 0\n")), "it spills");
+        compilers::compile(&step, &intel("dg2"));
+        let assembly = compilers::compile(&step, &amd("gfx90a"));
+        assert!(assembly.is_none_or(|it| it.spilled_bytes == 0), "it spills");
     }
 }
 

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use dnnl::codegen::ptx;
-use dnnl::device::Device;
+use dnnl::device::{Device, Maker};
 use dnnl::plan::{Build, Step};
 use tempfile::TempDir;
 
@@ -73,59 +73,94 @@ impl Nvidia {
     }
 }
 
-pub struct Intel {
+/// A kernel, as Intel's or AMD's compiler made it.
+pub struct Assembly {
+    pub text: String,
+    /// Of registers and private arrays that it keeps in memory.
+    pub spilled_bytes: u64,
+}
+
+/// The number that follows `label`.
+fn figure(text: &str, label: &str) -> Option<u64> {
+    text.split_once(label)?.1.split_whitespace().next()?.parse().ok()
+}
+
+/// With the compiler of the device's maker. `None` after a word that the test is skipped.
+pub fn compile(step: &Step, device: &Device) -> Option<Assembly> {
+    match device.maker {
+        Maker::Intel { .. } => Some(Intel::find(device)?.compile(step, device)),
+        Maker::Amd { .. } => Some(Amd::find()?.compile(step, device)),
+        _ => panic!("{} is neither Intel's nor AMD's", device.name),
+    }
+}
+
+struct Intel {
     ocloc: String,
 }
 
 impl Intel {
-    pub fn find() -> Option<Self> {
-        Some(Self { ocloc: tool("OCLOC")? })
+    fn find(device: &Device) -> Option<Self> {
+        let ocloc = tool("OCLOC")?;
+        let knows = || Command::new(&ocloc).args(["ids", "bmg"]).output().unwrap().status.success();
+        if device.name == "bmg" && !knows() {
+            eprintln!("SKIPPED: {ocloc} is older than Battlemage");
+            return None;
+        }
+        Some(Self { ocloc })
     }
 
-    /// The assembly, which begins with a report of spills if there are any.
-    pub fn compile(&self, step: &Step, device: &Device) -> String {
+    fn compile(&self, step: &Step, device: &Device) -> Assembly {
         let (folder, source) = written(step);
         let mut options = device.build_options();
         options.extend(step.kernel.build.option());
-        // The driver defines these, but `ocloc` does not.
+        // The driver defines this, but an old `ocloc` does not.
         options.push("-Dcl_intel_subgroup_matrix_multiply_accumulate");
         run(Command::new(&self.ocloc)
-            .args([
-                "compile",
-                "-q",
-                "-options",
-                &options.join(" "),
-                "-device",
-                &device.name,
-                "-file",
-            ])
+            .args(["compile", "-q", "-device", &device.name, "-options", &options.join(" ")])
+            .arg("-file")
             .arg(source)
             .env("IGC_ShaderDumpEnable", "1")
             .env("IGC_DumpToCustomDir", folder.path())
             .current_dir(&folder));
-        let mut files = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
-        let assembly = files.find(|path| path.extension().is_some_and(|it| it == "asm"));
-        fs::read_to_string(assembly.expect("the compiler writes its assembly")).unwrap()
+        // It tries again after a spill, and writes out each attempt.
+        let mut files: Vec<_> = fs::read_dir(&folder).unwrap().map(Result::unwrap).collect();
+        files.sort_by_key(|file| file.metadata().unwrap().modified().unwrap());
+        let last = |ending: &str| {
+            let named =
+                files.iter().filter(|it| it.file_name().to_string_lossy().ends_with(ending));
+            let mut texts = named.rev().map(|file| fs::read_to_string(file.path()).unwrap());
+            texts.find(|text| text.contains(step.kernel.entry))
+        };
+        let text = last(".asm").expect("the compiler writes its assembly");
+        // What the driver is told, which an old `ocloc` does not write out.
+        let sizes = match last(".zeinfo") {
+            Some(info) => ["spill_size:", "private_size:"].map(|label| figure(&info, label)),
+            None => [".spill size", ".private memory size"].map(|label| figure(&text, label)),
+        };
+        Assembly { text, spilled_bytes: sizes.into_iter().flatten().sum() }
     }
 }
 
-pub struct Amd {
+struct Amd {
     clang: String,
     device_libraries: String,
 }
 
 impl Amd {
-    pub fn find() -> Option<Self> {
-        Some(Self { clang: tool("CLANG")?, device_libraries: tool("ROCM_DEVICE_LIBS")? })
+    fn find() -> Option<Self> {
+        Some(Self { clang: tool("AMD_CLANG")?, device_libraries: tool("ROCM_DEVICE_LIBS")? })
     }
 
-    /// The assembly, which ends in a report of registers and spills.
-    pub fn compile(&self, step: &Step, device: &Device) -> String {
+    fn compile(&self, step: &Step, device: &Device) -> Assembly {
         let (_folder, source) = written(step);
-        run(Command::new(&self.clang)
-            .args("-cl-std=CL1.2 -O3 -S -o - -target amdgcn-amd-amdhsa".split(' '))
+        let text = run(Command::new(&self.clang)
+            .args("-O3 -S -o - -target amdgcn-amd-amdhsa".split(' '))
+            .args(device.build_options())
             .arg(format!("-mcpu={}", device.name))
             .arg(format!("--rocm-device-lib-path={}", self.device_libraries))
-            .arg(source))
+            .arg(source));
+        let spilled_bytes =
+            figure(&text, "; ScratchSize:").expect("the compiler reports its scratch");
+        Assembly { text, spilled_bytes }
     }
 }

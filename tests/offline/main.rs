@@ -28,9 +28,18 @@ fn steps(
     device: &Device,
     name: &str,
 ) -> Vec<(String, Step)> {
+    steps_at(device.best_tier(), problems, device, name)
+}
+
+fn steps_at(
+    tier: Tier,
+    problems: impl IntoIterator<Item = (&'static str, Problem)>,
+    device: &Device,
+    name: &str,
+) -> Vec<(String, Step)> {
     let (mut seen, mut steps) = (HashSet::new(), Vec::new());
     for (why, problem) in problems {
-        let plan = plan(problem, device, device.best_tier());
+        let plan = plan(problem, device, tier);
         let why = format!("{why}, planned as {}", plan.name);
         assert!(plan.name.contains(name), "{why}");
         let new = plan.steps.into_iter().filter(|step| seen.insert(step.kernel.id));

@@ -39,9 +39,9 @@ fn direct_kernels_assemble_without_spills() {
 
 #[test]
 fn direct_kernels_compile_for_amd_without_spills() {
-    let Some(compiler) = compilers::Amd::find() else { return };
     for (why, step) in steps(thin().into_iter().take(2), &other_gpu(), "direct:") {
-        assert!(compiler.compile(&step, &amd("gfx90a")).contains("; ScratchSize: 0\n"), "{why}");
+        let Some(assembly) = compilers::compile(&step, &amd("gfx90a")) else { return };
+        assert_eq!(assembly.spilled_bytes, 0, "{why}");
     }
 }
 
