@@ -63,6 +63,56 @@ const BLACKWELL: Architecture = Architecture {
     ..HOPPER
 };
 
+// Intel's and AMD's rows are from their documents, and none was measured. Memory moves nine tenths
+// of what the part that is named states. Their latencies are the guesses above.
+
+/// Intel's without XMX, such as Tiger Lake: 16 vector engines with 7 threads of 128 x 8 words.
+const XE_LP: Architecture = Architecture {
+    registers: 112 << 10,
+    max_accumulators: 32,
+    local_bytes: 128 << 10,
+    memory_bytes_per_cycle: 8.0,
+    ..OTHER
+};
+
+/// XMX in sub-groups of 8, as in an A770: 16 vector engines with 8 threads of 128 x 8 words.
+const XE_HPG: Architecture = Architecture {
+    registers: 128 << 10,
+    local_bytes: 128 << 10,
+    memory_bytes_per_cycle: 7.5,
+    matrix_units: &[],
+    ..OTHER
+};
+
+/// XMX in sub-groups of 16, as in a B580 or in Ponte Vecchio: 8 engines, twice as wide.
+const XE2: Architecture = Architecture { matrix_units: &[], ..XE_HPG };
+
+/// AMD's before RDNA: four SIMDs of 16 lanes, with 256 registers for each of a wave's 64.
+const GCN: Architecture =
+    Architecture { local_bytes: 64 << 10, multiply_adds_per_cycle: 64.0, ..OTHER };
+
+/// An MI210. It has twice the registers, and instructions for pairs of floats.
+const CDNA2: Architecture = Architecture {
+    registers: 128 << 10,
+    multiply_adds_per_cycle: 128.0,
+    memory_bytes_per_cycle: 8.5,
+    matrix_units: &[],
+    ..GCN
+};
+
+/// An MI300X.
+const CDNA3: Architecture =
+    Architecture { memory_bytes_per_cycle: 7.5, matrix_units: &[], ..CDNA2 };
+
+/// An RX 6900 XT. The driver's compute unit is a work-group processor: four SIMDs of 32 lanes.
+const RDNA: Architecture = Architecture { registers: 128 << 10, local_bytes: 128 << 10, ..OTHER };
+
+/// An RX 7900 XTX, with the registers of smaller parts. Dual issue is not counted.
+const RDNA3: Architecture = Architecture { memory_bytes_per_cycle: 7.0, matrix_units: &[], ..RDNA };
+
+/// An RX 9070 XT.
+const RDNA4: Architecture = Architecture { memory_bytes_per_cycle: 6.0, matrix_units: &[], ..RDNA };
+
 impl Architecture {
     pub(super) fn of(maker: Maker) -> &'static Self {
         match maker {
@@ -73,7 +123,18 @@ impl Architecture {
                 (9..=11, _) => &BLACKWELL,
                 _ => &GEFORCE,
             },
-            Maker::Intel { .. } | Maker::Amd { .. } | Maker::Other => &OTHER,
+            Maker::Intel { has_xmx: false, .. } => &XE_LP,
+            Maker::Intel { sub_group_size: 8, .. } => &XE_HPG,
+            Maker::Intel { sub_group_size: 16, .. } => &XE2,
+            Maker::Amd { gfx } => match gfx {
+                0x90a => &CDNA2,
+                0x940..=0x95f => &CDNA3,
+                ..0x1000 => &GCN,
+                0x1100..=0x11ff => &RDNA3,
+                0x1200..=0x120f => &RDNA4,
+                _ => &RDNA,
+            },
+            Maker::Intel { .. } | Maker::Other => &OTHER,
         }
     }
 }
