@@ -4,13 +4,14 @@ use std::ffi::{CStr, CString};
 use std::ops::Range;
 use std::ptr::{null, null_mut};
 
-use cl_sys::cl_mem;
+use cl_sys::{cl_int, cl_mem};
 
 use super::api::cl;
 use super::handle::handle;
 use super::info::info;
-use super::status::{check, create, failure};
+use super::status::{check, create, created, failure};
 use super::{Address, Buffer, Context, DeviceId, Event, Events, Queue, Usm};
+use crate::device::Maker;
 use crate::error::{Error, Result};
 
 handle!(Program, clReleaseProgram);
@@ -22,6 +23,20 @@ pub enum BuildError {
     Refused(Error),
     /// The driver failed, and may succeed later.
     Failed(Error),
+}
+
+impl BuildError {
+    /// Intel's driver is out of resources for a kernel whose local or private memory the device
+    /// cannot hold, in its build or once it is created. It has another status for its own want.
+    fn of(device: &DeviceId, status: cl_int, error: Error) -> Self {
+        if status == cl_sys::CL_OUT_OF_RESOURCES
+            && matches!(device.maker(), Ok(Maker::Intel { .. }))
+        {
+            let sentence = format!("{error}: the kernel takes too much local or private memory");
+            return Self::Refused(Error::OutOfMemory(sentence));
+        }
+        Self::Failed(error)
+    }
 }
 
 impl From<Error> for BuildError {
@@ -90,7 +105,7 @@ impl Program {
                 let sentence = format!("{cause}: {}", log.unwrap_or_default());
                 Err(BuildError::Refused(Error::Runtime(sentence)))
             }
-            _ => Err(failure("clBuildProgram", status).into()),
+            _ => Err(BuildError::of(device, status, failure("clBuildProgram", status))),
         }
     }
 
@@ -113,11 +128,26 @@ impl Program {
         Ok(binaries.swap_remove(ours))
     }
 
+    /// As `kernel`, where the driver may yet refuse the program.
+    pub fn first_kernel(
+        &self,
+        entry: &str,
+        device: &DeviceId,
+    ) -> std::result::Result<Kernel, BuildError> {
+        let (kernel, status) = self.kernel_and_status(entry);
+        kernel.map_err(|error| BuildError::of(device, status, error))
+    }
+
     pub fn kernel(&self, entry: &str) -> Result<Kernel> {
+        self.kernel_and_status(entry).0
+    }
+
+    fn kernel_and_status(&self, entry: &str) -> (Result<Kernel>, cl_int) {
         let entry = CString::new(entry).expect("an entry point is an identifier");
+        let mut status = cl_sys::CL_SUCCESS;
         // SAFETY: the program is built, and the name is terminated.
-        let make = |status| unsafe { (cl().clCreateKernel)(self.0, entry.as_ptr(), status) };
-        create("clCreateKernel", make).map(Kernel)
+        let raw = unsafe { (cl().clCreateKernel)(self.0, entry.as_ptr(), &mut status) };
+        (created("clCreateKernel", raw, status).map(Kernel), status)
     }
 }
 

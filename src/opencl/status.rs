@@ -39,6 +39,11 @@ pub fn failure(call: &str, status: cl_int) -> Error {
 pub fn create<T>(call: &str, make: impl FnOnce(*mut cl_int) -> *mut T) -> Result<*mut T> {
     let mut status = cl_sys::CL_SUCCESS;
     let object = make(&mut status);
+    created(call, object, status)
+}
+
+/// What such a call gave.
+pub fn created<T>(call: &str, object: *mut T, status: cl_int) -> Result<*mut T> {
     check(call, status)?;
     if object.is_null() {
         return Err(Error::OutOfMemory(format!("{call} returned nothing")));

@@ -115,7 +115,7 @@ impl Compiler<'_> {
         tells_kinds: bool,
     ) -> Built<Program> {
         let Self { device, device_id, .. } = self;
-        let instance = built.kernel(kernel.entry)?;
+        let instance = built.first_kernel(kernel.entry, device_id)?;
         let mut max_group_size = device.max_group_size;
         // NVIDIA's driver launches more than it admits to, and refuses to build what it cannot.
         if !device.is_nvidia() {
