@@ -11,18 +11,18 @@ use super::handle::handle;
 use super::info::info;
 use super::pieces::pieces;
 use super::status::{check, create, insist};
-use super::{Address, Context, Event, Events, Queue};
+use super::{Address, Context, DeviceId, Event, Events, Queue};
 use crate::error::Result;
 use crate::require;
 
 handle!(Buffer, clReleaseMemObject, clRetainMemObject, "cl_mem");
 
 impl Buffer {
-    pub fn new(context: &Context, bytes: usize) -> Result<Self> {
+    pub fn new(context: &Context, device: &DeviceId, bytes: usize) -> Result<Self> {
+        let flags = cl_sys::CL_MEM_READ_WRITE | device.allocation_flags(bytes)?;
         // SAFETY: the context is live, and no host memory is given.
-        let make = |status| unsafe {
-            (cl().clCreateBuffer)(context.0, cl_sys::CL_MEM_READ_WRITE, bytes, null_mut(), status)
-        };
+        let make =
+            |status| unsafe { (cl().clCreateBuffer)(context.0, flags, bytes, null_mut(), status) };
         create("clCreateBuffer", make).map(Self)
     }
 

@@ -10,12 +10,13 @@ const CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV: cl_uint = 0x4000;
 const CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV: cl_uint = 0x4001;
 const CL_DEVICE_SUB_GROUP_SIZES_INTEL: cl_uint = 0x4108;
 const CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL: cl_uint = 0x4254;
+const CL_MEM_ALLOW_UNRESTRICTED_SIZE_INTEL: u64 = 1 << 23;
 
 impl DeviceId {
     pub fn describe(&self) -> Result<Device> {
         let (maker, platform) = (self.maker()?, self.platform_text(cl_sys::CL_PLATFORM_VERSION)?);
         let fp32: u64 = self.value(cl_sys::CL_DEVICE_SINGLE_FP_CONFIG)?;
-        Ok(Device {
+        let device = Device {
             name: self.name()?,
             driver: format!("{} ({platform})", self.text(cl_sys::CL_DRIVER_VERSION)?),
             is_gpu: self.class()? == DeviceClass::Gpu,
@@ -25,15 +26,17 @@ impl DeviceId {
             max_group_size: self.max_group_size(maker)?,
             local_bytes: self.value::<u64>(cl_sys::CL_DEVICE_LOCAL_MEM_SIZE)? as usize,
             max_parameter_bytes: self.value(cl_sys::CL_DEVICE_MAX_PARAMETER_SIZE)?,
-            max_allocation_bytes: self.value(cl_sys::CL_DEVICE_MAX_MEM_ALLOC_SIZE)?,
+            max_allocation_bytes: self.max_allocation_bytes(maker)?,
             has_fp64: self.has_extension("cl_khr_fp64")?,
             has_exact_division: fp32 & cl_sys::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
             maker,
-        })
+        };
+        crate::log!(Info, "{device:?}");
+        Ok(device)
     }
 
     /// Other platforms offer the makers' queries too, but not their compilers.
-    fn maker(&self) -> Result<Maker> {
+    pub(super) fn maker(&self) -> Result<Maker> {
         let platform = self.platform_name()?;
         let is_gpu = self.class()? == DeviceClass::Gpu;
         if platform.contains("NVIDIA") && self.has_extension("cl_nv_device_attribute_query")? {
@@ -72,5 +75,26 @@ impl DeviceId {
         let dimensions = self.list::<usize>(cl_sys::CL_DEVICE_MAX_WORK_ITEM_SIZES)?;
         let first = dimensions.first().copied().unwrap_or(stated);
         Ok(if matches!(maker, Maker::Amd { .. }) { first } else { first.min(stated) })
+    }
+
+    /// Intel's driver states at most what 32-bit addresses reach, and gives more to those who ask
+    /// with `allocation_flags`.
+    fn max_allocation_bytes(&self, maker: Maker) -> Result<u64> {
+        let stated = self.stated_allocation_bytes()?;
+        Ok(match maker {
+            Maker::Intel { .. } => stated.max(self.value(cl_sys::CL_DEVICE_GLOBAL_MEM_SIZE)?),
+            _ => stated,
+        })
+    }
+
+    pub fn stated_allocation_bytes(&self) -> Result<u64> {
+        self.value(cl_sys::CL_DEVICE_MAX_MEM_ALLOC_SIZE)
+    }
+
+    /// For no more than `max_allocation_bytes`, so only Intel's driver sees its flag. Smaller blocks
+    /// go without, since any flag keeps them out of its pools.
+    pub(super) fn allocation_flags(&self, bytes: usize) -> Result<u64> {
+        let is_past_stated = bytes as u64 > self.stated_allocation_bytes()?;
+        Ok(if is_past_stated { CL_MEM_ALLOW_UNRESTRICTED_SIZE_INTEL } else { 0 })
     }
 }

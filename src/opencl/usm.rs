@@ -22,6 +22,7 @@ const CL_MEM_TYPE_SHARED_INTEL: cl_uint = 0x4199;
 const CL_MEM_ALLOC_TYPE_INTEL: cl_uint = 0x419A;
 const CL_MEM_ALLOC_BASE_PTR_INTEL: cl_uint = 0x419B;
 const CL_MEM_ALLOC_SIZE_INTEL: cl_uint = 0x419C;
+const CL_MEM_FLAGS_INTEL: u64 = 0x10001;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UsmKind {
@@ -103,24 +104,26 @@ impl Usm {
         kind: UsmKind,
         bytes: usize,
     ) -> Result<Address> {
-        let (context, device) = (context.0, device.0);
+        let flags = device.allocation_flags(bytes)?;
+        let (context, device, listed) = (context.0, device.0, [CL_MEM_FLAGS_INTEL, flags, 0]);
+        let properties = if flags == 0 { null() } else { listed.as_ptr().cast() };
         let pointer = match &self.functions {
-            // SAFETY: the handles are live, and there are no properties.
+            // SAFETY: the handles are live, and any properties end in 0.
             Functions::Intel(f) => create("allocating USM", |status| unsafe {
                 match kind {
-                    UsmKind::Host => (f.clHostMemAllocINTEL)(context, null(), bytes, 0, status),
+                    UsmKind::Host => (f.clHostMemAllocINTEL)(context, properties, bytes, 0, status),
                     UsmKind::Device => {
-                        (f.clDeviceMemAllocINTEL)(context, device, null(), bytes, 0, status)
+                        (f.clDeviceMemAllocINTEL)(context, device, properties, bytes, 0, status)
                     }
                     UsmKind::Shared => {
-                        (f.clSharedMemAllocINTEL)(context, device, null(), bytes, 0, status)
+                        (f.clSharedMemAllocINTEL)(context, device, properties, bytes, 0, status)
                     }
                 }
             }),
             Functions::Svm(f) => {
                 let is_fine = kind != UsmKind::Device;
                 let grain = if is_fine { cl_sys::CL_MEM_SVM_FINE_GRAIN_BUFFER } else { 0 };
-                let flags = cl_sys::CL_MEM_READ_WRITE | grain;
+                let flags = flags | cl_sys::CL_MEM_READ_WRITE | grain;
                 // SAFETY: the context is live, and its device has SVM.
                 let allocate = |_| unsafe { (f.clSVMAlloc)(context, flags, bytes, 0) };
                 // It tells no cause, and NVIDIA's has refused a small block among many threads.

@@ -131,7 +131,7 @@ impl Backend {
 
     pub fn allocate_buffer(&self, bytes: usize) -> Result<Buffer> {
         self.check_size(bytes)?;
-        self.heap.with_room(|| Buffer::new(&self.context, bytes))
+        self.heap.with_room(|| Buffer::new(&self.context, &self.device_id, bytes))
     }
 
     /// No bytes give a null pointer.
@@ -143,7 +143,9 @@ impl Backend {
         }
         let allocate =
             || self.usm.allocate(&self.context, &self.device_id, block.kind, block.bytes);
-        self.heap.allocate(block, &self.usm, self.device.max_allocation_bytes / 2, allocate)
+        // Not of the true limit, which on Intel's GPUs is all their memory.
+        let backlog = self.device_id.stated_allocation_bytes()? / 2;
+        self.heap.allocate(block, &self.usm, backlog, allocate)
     }
 
     pub fn check_offers(&self, kind: UsmKind) -> Result<()> {
