@@ -15,7 +15,7 @@ provision() {
     [[ -z ${is_provisioned:-} ]] || return 0
     is_provisioned=1
     need_build_tools fmt clippy
-    need_apt g++ ocl-icd-opencl-dev oclgrind openmpi-bin pkg-config
+    need_apt g++ intel-opencl-icd ocl-icd-opencl-dev oclgrind openmpi-bin pkg-config
     need_pocl
     need_intel_opencl
     need_onednn

@@ -11,10 +11,10 @@ target_include_directories(runtime_support PUBLIC support)
 target_link_libraries(runtime_support PUBLIC upstream_headers PRIVATE OpenCL::OpenCL m)
 
 foreach(part
-    arguments blobs contexts cpu_engine descriptors discovery disk_cache dispatch driver_failures
-    engines errors events exit host_memory lifetimes memory null_handles pointers primitive_cache
-    profiling runtime_shapes scratchpad settings specification streams threads two_engines usm
-    verbose)
+    amd_gpu arguments blobs contexts cpu_engine descriptors discovery disk_cache dispatch
+    driver_failures engines errors events exit host_memory lifetimes memory null_handles pointers
+    primitive_cache profiling runtime_shapes scratchpad settings specification streams threads
+    two_engines usm verbose)
   capi_test(${part} ${part}.c UPSTREAM_HEADERS LIBRARIES runtime_support)
 endforeach()
 foreach(part destruction endurance every_failure forking small_stack)
@@ -26,6 +26,7 @@ if(NOT ANYDNN_SANITIZE)
   set_target_properties(allocations PROPERTIES ENABLE_EXPORTS ON)
 endif()
 capi_test(cpu_calls cpu_calls.c UPSTREAM_HEADERS NO_DEVICE LIBRARIES runtime_support)
+capi_test(intel_gpu intel_gpu.c UPSTREAM_HEADERS NO_DEVICE LIBRARIES runtime_support)
 capi_test(loading loading.c UPSTREAM_HEADERS NO_DEVICE LIBRARIES runtime_support)
 
 add_library(plugin MODULE support/plugin.c)

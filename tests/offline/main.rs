@@ -5,6 +5,7 @@ mod candidates;
 mod compilers;
 mod determinism;
 mod local_memory;
+mod makers;
 mod portable;
 mod problems;
 mod quantized;
