@@ -6,6 +6,7 @@ import signal
 import sys
 
 from .._library import Error
+from .check import check
 from .info import info
 from .replay import replay
 
@@ -31,10 +32,17 @@ def _run(arguments: list[str]) -> None:
     about = "Runs each primitive of a log on anyDNN, and prints a table of their times. Exits with 1 if any cannot run."
     add = commands.add_parser("replay", help="time the primitives of a log", description=about).add_argument
     add("log", metavar="LOG", help="the output of a program run with ONEDNN_VERBOSE=1, or - for standard input")
-    add("--engine", type=int, default=0, metavar="INDEX", help="the GPU engine, as `anydnn info` counts (default: 0)")
+    about = "Checks each family of kernels against a reference, and times some. Exits with 1 if any check fails."
+    add_to_check = commands.add_parser("check", help="verify a device", description=about).add_argument
+    add_to_check("--only", default="", metavar="REGEX", help="the checks whose names match, such as '^gemm|conv'")
+    about = "the GPU engine, as `anydnn info` counts (default: 0)"
+    for each in (add, add_to_check):
+        each("--engine", type=int, default=0, metavar="INDEX", help=about)
     options = parser.parse_args(arguments)
     if options.command == "info":
         info()
+    elif options.command == "check":
+        sys.exit(0 if check(options.engine, options.only) else 1)
     elif not replay(options.log, options.engine):
         sys.exit(1)
 

@@ -7,25 +7,29 @@ from .._library import check, lib, library_path
 
 
 def info() -> None:
-    version = lib.dnnl_version().contents
-    release = version.hash.decode().removeprefix("anydnn-")
-    print(f"anyDNN {release}, with the API of oneDNN {version.major}.{version.minor}.{version.patch}", flush=True)
-    print(f"Library: {library_path()}", flush=True)
+    show_library()
     # Where there is no device, the refusal of the first engine says what to install.
     first = Engine()
     for index in range(Engine.count()):
         engine = Engine("gpu", index) if index else first
-        _show(f"gpu {index}", engine)
-        print(f"  USM:         {', '.join(_usm_kinds(engine)) or 'none'}")
-    _show("cpu", Engine("cpu"))
+        show_engine(f"gpu {index}", engine)
+        print(f"  USM:         {', '.join(usm_kinds(engine)) or 'none'}")
+    show_engine("cpu", Engine("cpu"))
 
 
-def _show(title: str, engine: Engine) -> None:
+def show_library() -> None:
+    version = lib.dnnl_version().contents
+    release = version.hash.decode().removeprefix("anydnn-")
+    print(f"anyDNN {release}, with the API of oneDNN {version.major}.{version.minor}.{version.patch}", flush=True)
+    print(f"Library: {library_path()}", flush=True)
+
+
+def show_engine(title: str, engine: Engine) -> None:
     print(f"\nEngine {title}: {engine.device_name}")
     print(f"  Driver:      {engine.driver_version}\n  Kernel tier: {engine.kernel_tier}")
 
 
-def _usm_kinds(engine: Engine) -> list[str]:
+def usm_kinds(engine: Engine) -> list[str]:
     def is_supported(kind: str) -> bool:
         answer = ctypes.c_int()
         check(lib.anydnn_usm_is_supported(engine, getattr(lib, f"anydnn_usm_{kind}"), answer))

@@ -50,7 +50,7 @@ def run(stream: Stream, problem: Problem) -> Timing:
     memories = _grouped(stream, problem, descs)
     for name in descs.keys() - memories.keys():
         memories[name] = _filled(Engine("cpu") if name == on_host else stream.engine, name, descs[name])
-    seconds = _seconds(stream, made.primitive.bind(stream, **memories), by_host=bool(on_host))
+    seconds = median_seconds(stream, made.primitive.bind(stream, **memories), by_host=bool(on_host))
     size = sum(desc.nbytes for desc in descs.values())
     return Timing(made.primitive.implementation, seconds, made.multiply_adds, size)
 
@@ -91,7 +91,7 @@ def _filled(engine: Engine, name: str, desc: Desc) -> Memory:
     return memory
 
 
-def _seconds(stream: Stream, execution: Callable[[], None], *, by_host: bool) -> float:
+def median_seconds(stream: Stream, execution: Callable[[], None], *, by_host: bool) -> float:
     """The median after one run that warms up. The device's clock does not see a copy to or from the host."""
     execution()
     stream.take_profile()
