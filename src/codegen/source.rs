@@ -44,6 +44,9 @@ pub struct Source<'a> {
     pub build: Build,
     /// What Intel's compiler is to take, where it must not choose.
     pub sub_group_size: Option<i64>,
+    /// About how many words of accumulators and operands a work-item keeps at once. Unless
+    /// `sub_group_size` is set, that and the register file follow from it.
+    pub values: i64,
     /// Whether vectors in arguments must be tested for the alignment that the target gives them.
     pub tests_addresses: bool,
     /// Whether vectors are moved as words where their layout allows that.
@@ -75,6 +78,7 @@ impl<'a> Source<'a> {
             target,
             build: Build::Source,
             sub_group_size: None,
+            values: 0,
             tests_addresses: false,
             moves_words: true,
             aligned_slots: Vec::new(),
@@ -207,6 +211,12 @@ impl<'a> Source<'a> {
         let device = self.target.device;
         if self.is_double && !device.has_fp64 {
             return Err(unsupported!("f64 needs cl_khr_fp64, which {} lacks", device.name));
+        }
+        if self.sub_group_size.is_none() {
+            self.sub_group_size = device.sub_group_size_for(self.values);
+            if device.needs_large_register_file(self.values, launch.group_size) {
+                self.build = Build::LargeRegisterFile;
+            }
         }
         self.reach(launch.groups.saturating_mul(launch.group_size));
         let is_in_pieces = launch.groups as usize > device.max_groups(launch.group_size as usize);

@@ -7,6 +7,8 @@ use super::matrix::{HOPPER_MMA_SYNC, MMA_SYNC, MatrixUnit, WGMMA};
 pub struct Architecture {
     /// Of 32 bits, for all of its work-items.
     pub registers: i64,
+    /// The most that one work-item can have.
+    pub item_registers: i64,
     /// What one work-item keeps without spilling them.
     pub max_accumulators: i64,
     /// For all of its work-groups.
@@ -27,6 +29,7 @@ pub struct Architecture {
 /// A guess at any device that has no row of its own.
 const OTHER: Architecture = Architecture {
     registers: 64 << 10,
+    item_registers: 256,
     max_accumulators: 64,
     local_bytes: 100 << 10,
     multiply_adds_per_cycle: 128.0,
@@ -69,6 +72,7 @@ const BLACKWELL: Architecture = Architecture {
 /// Intel's without XMX, such as Tiger Lake: 16 vector engines with 7 threads of 128 x 8 words.
 const XE_LP: Architecture = Architecture {
     registers: 112 << 10,
+    item_registers: 128,
     max_accumulators: 32,
     local_bytes: 128 << 10,
     memory_bytes_per_cycle: 8.0,

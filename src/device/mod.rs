@@ -4,6 +4,7 @@ mod architecture;
 mod description;
 mod maker;
 mod matrix;
+mod registers;
 mod target;
 mod tier;
 

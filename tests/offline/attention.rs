@@ -8,11 +8,11 @@ use dnnl::ops::attention::{Attention, Matrices, Weights};
 use dnnl::ops::partition::{Call, Chain, Home, Operand, Partition, Stage, Term};
 use dnnl::ops::{self, Problem, Propagation};
 
-use super::problems::{amd, cpu, h100, intel, other_gpu, plan};
+use super::problems::{cpu, h100, other_gpu, plan};
 use super::{assemble, compilers, steps};
 
 #[derive(Clone, Copy)]
-enum Score {
+pub enum Score {
     Scaled,
     Causal,
     CausalThenScaled,
@@ -24,7 +24,7 @@ enum Score {
 }
 
 /// Eight key heads, with four query heads for each.
-fn attention(dims: [i64; 3], data_type: DataType, score: Score) -> Problem {
+pub fn attention(dims: [i64; 3], data_type: DataType, score: Score) -> Problem {
     grouped(4, dims, data_type, score)
 }
 
@@ -114,16 +114,6 @@ fn attention_compiles_with_offsets_past_32_bits() {
         [F16, F32].map(|it| ("huge", attention([1 << 20, 1 << 20, 128], it, Score::Causal)));
     for (_, step) in steps(problems, &h100(), "attention:") {
         compiler.compile(&step, (9, 0));
-    }
-}
-
-#[test]
-fn portable_attention_compiles_for_other_gpus() {
-    let problems = [("a prefill", attention([512, 512, 64], F16, Score::Causal))];
-    for (_, step) in steps(problems, &other_gpu(), "attention:portable") {
-        compilers::compile(&step, &intel("dg2"));
-        let assembly = compilers::compile(&step, &amd("gfx90a"));
-        assert!(assembly.is_none_or(|it| it.spilled_bytes == 0), "it spills");
     }
 }
 

@@ -1,40 +1,72 @@
 //! The portable tier's kernels, built with Intel's and AMD's compilers.
 
+use dnnl::desc::DataType::*;
 use dnnl::device::{Device, Tier};
-use dnnl::plan::Step;
+use dnnl::ops::Problem;
 
-use crate::problems::{amd, gemms, intel, small_m};
-use crate::{compilers, share, steps_at};
+use crate::attention::{Score, attention};
+use crate::problems::{amd, compressed, gemms, intel, matmul, small_m};
+use crate::{compilers, share, steps_at, streaming, thin};
 
-/// A share of the kernels, for each of `devices`.
-fn shared_steps(devices: &[Device]) -> Vec<(&Device, String, Step)> {
-    let mut all = Vec::new();
-    for (number, device) in devices.iter().enumerate() {
-        let tiled = share(gemms(), number, devices.len())
-            .filter(|problem| !["small M", "narrow groups"].contains(&problem.0));
-        let thin = share(small_m(), number, devices.len());
-        let own = [
-            steps_at(Tier::Portable, tiled, device, "tiled"),
-            steps_at(Tier::Portable, thin, device, "small_m:portable"),
-        ];
-        all.extend(own.into_iter().flatten().map(|(why, step)| (device, why, step)));
-    }
-    all
+const INTEL: [&str; 4] = ["tgllp", "dg2", "pvc", "bmg"];
+const AMD: [&str; 5] = ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"];
+
+/// Of each family, those that come nearest to spilling.
+const HEAVIEST: [&str; 9] = [
+    "padded window",
+    "narrow groups",
+    "ragged int8",
+    "four rows of int4",
+    "its weights",
+    "running sums",
+    "columns",
+    "longest strip",
+    "attention",
+];
+
+fn problems() -> Vec<(&'static str, Problem)> {
+    let streaming = streaming::problems().into_iter().map(|(why, _, problem)| (why, problem));
+    let own = vec![
+        ("few rows of f32", matmul([16, 4096, 4096], [F32; 2], "ba")),
+        ("four rows of int4", compressed([4, 4096, 4096], [F16, U4], 32, true)),
+        ("attention", attention([2048, 2048, 128], Bf16, Score::Masked)),
+        ("attention's decode", attention([1, 4096, 128], F16, Score::Causal)),
+    ];
+    [gemms(), small_m(), thin::thin(), streaming.collect(), own].concat()
 }
 
-#[test]
-fn kernels_compile_for_intel() {
-    for (device, why, step) in shared_steps(&["tgllp", "dg2", "pvc", "bmg"].map(intel)) {
-        let Some(assembly) = compilers::compile(&step, device) else { continue };
-        assert!(assembly.text.contains("EOT"), "{why}: the thread never ends on {}", device.name);
-    }
-}
-
-#[test]
-fn kernels_compile_for_amd_without_spills() {
-    let devices = ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"].map(amd);
-    for (device, why, step) in shared_steps(&devices) {
+fn check_spills(problems: impl IntoIterator<Item = (&'static str, Problem)>, device: &Device) {
+    for (why, step) in steps_at(Tier::Portable, problems, device, "") {
         let Some(assembly) = compilers::compile(&step, device) else { return };
-        assert_eq!(assembly.spilled_bytes, 0, "{why}, on {}", device.name);
+        assert_eq!(assembly.spilled_bytes, 0, "{why}: {} on {}", step.kernel.entry, device.name);
+    }
+}
+
+/// Each device takes the heaviest of the problems. They share the other GEMMs.
+fn check_sample(devices: &[Device]) {
+    let is_heavy = |problem: &(&str, Problem)| HEAVIEST.contains(&problem.0);
+    let heaviest = Vec::from_iter(problems().into_iter().filter(is_heavy));
+    assert_eq!(heaviest.len(), HEAVIEST.len());
+    for (number, device) in devices.iter().enumerate() {
+        let others = share(gemms(), number, devices.len());
+        check_spills(heaviest.iter().cloned().chain(others), device);
+    }
+}
+
+#[test]
+fn a_sample_spills_nothing_on_intel() {
+    check_sample(&INTEL.map(intel));
+}
+
+#[test]
+fn a_sample_spills_nothing_on_amd() {
+    check_sample(&AMD.map(amd));
+}
+
+#[test]
+#[ignore = "it builds 800 kernels"]
+fn nothing_spills() {
+    for device in INTEL.map(intel).iter().chain(&AMD.map(amd)) {
+        check_spills(problems(), device);
     }
 }

@@ -6,8 +6,8 @@ use dnnl::device::{Target, Tier};
 use dnnl::ops::Propagation::{self, *};
 use dnnl::ops::{self, Problem, Usage};
 
-use crate::problems::{amd, convolution, h100, matmul, other_gpu, plan};
-use crate::{assemble, compilers, steps};
+use crate::problems::{convolution, h100, matmul, plan};
+use crate::{assemble, steps};
 
 /// As [`convolution`], in `groups` and with weights of any layout.
 fn grouped(groups: i64, shape: [i64; 5], tag: &str, propagation: Propagation) -> Problem {
@@ -22,7 +22,7 @@ fn grouped(groups: i64, shape: [i64; 5], tag: &str, propagation: Propagation) ->
     problem
 }
 
-fn thin() -> Vec<(&'static str, Problem)> {
+pub fn thin() -> Vec<(&'static str, Problem)> {
     vec![
         ("depthwise 7x7", grouped(96, [96, 96, 56, 7, 1], "acdb", ForwardInference)),
         ("its weights", grouped(96, [96, 96, 56, 7, 1], "acdb", BackwardWeights)),
@@ -35,14 +35,6 @@ fn thin() -> Vec<(&'static str, Problem)> {
 #[test]
 fn direct_kernels_assemble_without_spills() {
     assemble(steps(thin(), &h100(), "direct:"), &h100());
-}
-
-#[test]
-fn direct_kernels_compile_for_amd_without_spills() {
-    for (why, step) in steps(thin().into_iter().take(2), &other_gpu(), "direct:") {
-        let Some(assembly) = compilers::compile(&step, &amd("gfx90a")) else { return };
-        assert_eq!(assembly.spilled_bytes, 0, "{why}");
-    }
 }
 
 #[test]

@@ -66,6 +66,8 @@ impl Candidate for Portable<'_> {
             planner,
             Launch { entry: "attention_portable", text, groups, group_size },
             |_, source| {
+                // For each row: its accumulators, two scores, its maximum and its sum.
+                source.values = tiles.shape.tile_rows * (CHANNEL_WIDTH + 4) + 4 * CHANNEL_WIDTH;
                 source.define("VECTOR_ITEMS", self.vector_items);
                 loaders::declare(source, tiles);
                 Ok(())

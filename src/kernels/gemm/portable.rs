@@ -79,11 +79,15 @@ impl Tile {
         self.m / self.item_m * (self.n / self.item_n)
     }
 
+    /// Of a work-item: its accumulators, the fragments of two k, and its share of a K tile.
+    fn values(self) -> i64 {
+        let fetched = self.k * (self.m + self.n) / self.group_size();
+        self.item_m * self.item_n + 2 * (self.item_m + self.item_n) + fetched
+    }
+
     fn fits(self, target: Target, acc_bytes: i64) -> bool {
         let device = target.device;
-        let max_accumulators =
-            if acc_bytes == 4 { device.architecture().max_accumulators } else { 64 };
-        self.item_m * self.item_n <= max_accumulators
+        self.item_m * self.item_n * acc_bytes / 4 <= device.architecture().max_accumulators
             && self.group_size() as usize <= device.max_group_size
             && 2 * self.k * (self.m + self.n + 8) * acc_bytes <= target.max_local_bytes()
     }
@@ -125,6 +129,7 @@ impl Tiled<'_> {
         source.moves_words = !has_one_form && loaders::moves_words(gemm, planner.target);
         let (loaders, acc) = (Loader::both(gemm), loaders::acc_type(gemm));
         loaders::declare(&mut source, schedule, loaders.each_ref().map(|it| it.is_k_major));
+        source.values = tile.values() * gemm.acc_type.bits() / 32;
         source.typedef("acc_t", acc);
         source.typedef("acc4_t", format!("{acc}4"));
         let &Tile { m, n, k, item_m, item_n } = tile;

@@ -1,9 +1,11 @@
 //! A work-item for each vector of results. See `map.cl`.
 
+use std::collections::HashSet;
+
 use super::problem::Map;
 use super::walk::Walk;
 use super::{strip, window};
-use crate::codegen::{Axis, Expr, Launch, Rewrite};
+use crate::codegen::{Axis, Element, Expr, Launch, Rewrite, Store};
 use crate::device::Tier;
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -30,6 +32,21 @@ pub fn offer<'p>(map: &'p Map, candidates: &mut Candidates<'p>) -> Result<()> {
     Ok(())
 }
 
+/// The words of a work-item's results, and of its loads if all are in flight together.
+fn values(stores: &[Store], vector: Axis) -> i64 {
+    let reductions = space::reductions(stores);
+    let short = reductions.iter().filter_map(Expr::as_reduce).filter(|it| it.is_short());
+    let taps = Vec::from_iter(short.flat_map(|it| &it.axes));
+    let words = |load: &Element| {
+        let axes = load.axes();
+        let width = if axes.contains(&vector) { vector.extent } else { 1 };
+        let count: i64 = axes.iter().filter(|it| taps.contains(it)).map(|it| it.extent).product();
+        count * ceil_div(width * load.data_type.bits(), 32)
+    };
+    let loads: HashSet<_> = space::loads(&space::value_nodes(stores)).into_iter().collect();
+    loads.iter().map(words).sum::<i64>() + vector.extent * stores.len() as i64
+}
+
 impl Candidate for Elementwise<'_> {
     fn name(&self) -> String {
         "map".into()
@@ -51,6 +68,7 @@ impl Candidate for Elementwise<'_> {
         }
 
         let mut source = planner.source();
+        source.values = values(&walked, vectors.within);
         source.number("vectors", vectors.count());
         let function = source.function("void store_vector").axes(&[("vector", vectors.index)]);
         function.vector(vectors.within).body(|formula| {

@@ -43,6 +43,7 @@ pub fn stripped(walk: &Walk, target: Target) -> Option<Walk> {
         false if *width == 1 && has_windows => MAX_SCALAR_LOADS,
         false => MAX_LOADS.min(MAX_WORDS / words.max(1)),
     };
+    let max = target.device.scaled_to_registers(max);
     let is_long = |axis: &&Axis| axis.extent > 1 || axis.is_open;
     let costed = axes[..axes.len() - 1].iter().filter(is_long).filter_map(|&axis| {
         let strip = Strip::along(axis, usual, has_windows);

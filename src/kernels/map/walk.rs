@@ -33,7 +33,9 @@ impl Walk {
         if Axis::any_open(&window.axes()) {
             return Self { width: 1, ..walk };
         }
-        match space::vector_width(window, &walk.axes, walk.width, target) {
+        // A short window's loads are in flight together.
+        let max = walk.width.min(target.device.scaled_to_registers(walk.width).max(2));
+        match space::vector_width(window, &walk.axes, max, target) {
             1 => walk.sliding(target).unwrap_or(Self { width: 1, ..walk }),
             width => Self { width, ..walk },
         }

@@ -51,6 +51,7 @@ pub fn launch(planner: &mut Planner, reduction: &Reduction, teams: Teams) -> Res
     source.define("HAS_SHUFFLES", u8::from(has_shuffles));
     has_shuffles.then(|| source.include(nvidia::WARP));
     source.include(include_str!("share.cl"));
+    source.values = walked.values();
     walked.totals.declare(&mut source);
     walked.define_shape(&mut source);
     walked.define_stages(&mut source);
@@ -85,6 +86,14 @@ impl Walked<'_> {
 
     fn first_column(&self) -> usize {
         self.firsts[self.firsts.len() - 1]
+    }
+
+    /// The words of a member's chunk, of its totals, and of the step that it works on.
+    fn values(&self) -> i64 {
+        let Teams { width, held, .. } = self.teams;
+        let (rows, all) = (self.first_column() as i64, self.totals.all.len() as i64);
+        let totals = width * (rows + held * (all - rows)) * self.totals.data_type.bits() / 32;
+        held * self.held.words + totals + 2 * width
     }
 
     fn bind_totals(&self, formula: &mut Formula) {

@@ -119,7 +119,8 @@ impl Teams {
     pub fn with_columns(reduction: &Reduction, planner: &Planner) -> Option<Self> {
         let Extents { along_row, width, steps: vectors, .. } = reduction.extents(planner);
         let totals = width * space::reductions(&reduction.columns).len() as i64;
-        let max_held = (MAX_COLUMN_TOTALS / totals).clamp(1, 4);
+        let max_totals = planner.target.device.scaled_to_registers(MAX_COLUMN_TOTALS);
+        let max_held = (max_totals / totals).clamp(1, 4);
         let size = next_power_of_two(ceil_div(vectors, max_held));
         let (group_size, steps) = (planner.group_size(128).max(size), ceil_div(vectors, size));
         // Two counts of groups only, since the kernel that adds up their shares depends on it.

@@ -12,7 +12,6 @@ const LANES: i64 = 32;
 const MAX_RESULTS: i64 = 64;
 const MAX_TERMS: i64 = 512;
 const MAX_LOADS: i64 = 48;
-const MAX_REGISTERS: i64 = 160;
 /// Instructions, besides a multiply-add for each term and a conversion for each narrow element.
 const PER_LOAD: i64 = 3;
 const PER_CHECK: i64 = 3;
@@ -37,7 +36,7 @@ pub fn estimate(nest: &Nest, tiling: &Tiling, moving: Cycles, device: &Device) -
         return None;
     }
     let warp = tiling.among(LANES);
-    let (mut loads, mut words, mut step_instructions, mut step_lines) = (0, 0, terms + PER_STEP, 0);
+    let (mut loads, mut step_instructions, mut step_lines) = (0, terms + PER_STEP, 0);
     for operand in &nest.operands {
         let (elements, moves) = (operand.elements(tile), operand.moves(tile, &nest.axes));
         let conversions = if operand.element_bytes() < 4 { elements } else { 0 };
@@ -45,10 +44,9 @@ pub fn estimate(nest: &Nest, tiling: &Tiling, moving: Cycles, device: &Device) -
         step_instructions += conversions + moves * (PER_LOAD + checks);
         step_lines += moves * touched(operand, &warp, LINE_BYTES);
         loads += moves;
-        words += moves.max(elements * operand.element_bytes() / 4);
     }
-    let registers = results + words + loads / 2 + 28;
-    if loads > MAX_LOADS || registers > MAX_REGISTERS {
+    let registers = values(nest, tile);
+    if loads > MAX_LOADS || registers > device.max_values(tiling.group_size()) {
         return None;
     }
 
@@ -80,6 +78,17 @@ pub fn estimate(nest: &Nest, tiling: &Tiling, moving: Cycles, device: &Device) -
     let moving = moving.max(device.memory_cycles(shared_cache / 1.8));
     let cycles = overlapped(overlapped(busy, moving, 0.3), waiting, 0.3);
     Some(Estimate { cycles, splits })
+}
+
+/// The words that a work-item keeps during a step.
+pub fn values(nest: &Nest, tile: &[i64]) -> i64 {
+    let (mut loads, mut words) = (0, 0);
+    for operand in &nest.operands {
+        let moves = operand.moves(tile, &nest.axes);
+        loads += moves;
+        words += moves.max(operand.elements(tile) * operand.element_bytes() / 4);
+    }
+    tile[..nest.rank].iter().product::<i64>() + words + loads / 2 + 28
 }
 
 /// As many for each member.

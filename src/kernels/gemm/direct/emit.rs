@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::cost::split_steps;
+use super::cost::{self, split_steps};
 use super::nest::Nest;
 use super::tiling::{Digit, Tiling, count};
 use crate::codegen::{Axis, Bound, Expr, Index, Launch, Rewrite, Source};
@@ -45,6 +45,7 @@ pub fn launch(
     let emitter =
         Emitter { gemm, nest, sizes: tiling.tile.split_at(nest.rank).into(), tile, step, origin };
     let (mut source, results) = (planner.source(), emitter.results());
+    source.values = cost::values(nest, &tiling.tile);
     source.typedef("acc_t", loaders::acc_type(gemm));
     source.constants([("RESULTS", results), ("TEAM", tiling.team)]);
     source.number("steps", step.extent);

@@ -56,10 +56,16 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     );
 
     let (width, group_size) = (b.full_width(), planner.group_size(128));
-    let (item, items_k) = match b.is_k_major {
-        true => ([tile_m.clamp(2, 4), width.min(2 * MAX_VALUES / tile_m)], group_size.min(32)),
-        false => ([width.min(MAX_VALUES / tile_m), 4], ceil_div(group_size, 8)),
+    let max_n = target.device.scaled_to_registers(MAX_VALUES) / tile_m;
+    let (mut item, items_k) = match b.is_k_major {
+        true => ([tile_m.clamp(2, 4).min(max_n), width.min(2 * max_n)], group_size.min(32)),
+        false => ([width.min(max_n), 4], ceil_div(group_size, 8)),
     };
+    // Intel's compiler loads all rows of A before it multiplies any.
+    let max_values = target.device.max_values(group_size);
+    while target.device.is_intel() && item[1] > 1 && values(&gemm, tile_m, item) > max_values {
+        item[1] /= 2;
+    }
     let items = [group_size / items_k, items_k];
     let local_bytes = items_k * (items[0] * item[0] + 1) * gemm.acc_type.bits() / 8;
     decline_unless!(
@@ -77,6 +83,12 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     let streamed = Streamed { gemm, tile_m, item, items, schedule };
     candidates.offer(&planner, streamed.cycles(target.device), streamed);
     Ok(())
+}
+
+/// The words of a work-item's accumulators, and of one step's operands.
+fn values(gemm: &Gemm, tile_m: i64, [item_n, item_k]: [i64; 2]) -> i64 {
+    let a_bits = operands::stored(&gemm.a).map_or(32, |element| element.data_type.bits());
+    ((tile_m + item_k) * item_n * gemm.acc_type.bits() + tile_m * item_k * a_bits) / 32
 }
 
 impl Streamed {
@@ -100,6 +112,7 @@ impl Streamed {
         let [mut a, b] = Loader::both(gemm);
         a.is_k_major = true;
         loaders::declare(&mut source, schedule, [a.is_k_major, b.is_k_major]);
+        source.values = values(gemm, tile_m, item);
         source.typedef("acc_t", loaders::acc_type(gemm));
         source.constants([
             ("TILE_M", tile_m),
