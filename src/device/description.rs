@@ -22,6 +22,8 @@ pub struct Device {
     pub has_fp64: bool,
     /// Whether its compiler can be asked to round f32 division and square roots correctly.
     pub has_exact_division: bool,
+    /// Whether it lists `cl_khr_integer_dot_product`.
+    pub has_dot_products: bool,
     pub maker: Maker,
 }
 

@@ -28,6 +28,7 @@ impl DeviceId {
             max_parameter_bytes: self.value(cl_sys::CL_DEVICE_MAX_PARAMETER_SIZE)?,
             max_allocation_bytes: self.max_allocation_bytes(maker)?,
             has_fp64: self.has_extension("cl_khr_fp64")?,
+            has_dot_products: self.has_extension("cl_khr_integer_dot_product")?,
             has_exact_division: fp32 & cl_sys::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
             maker,
         };

@@ -4,6 +4,7 @@ mod attention;
 mod candidates;
 mod compilers;
 mod determinism;
+mod integers;
 mod local_memory;
 mod makers;
 mod portable;

@@ -12,10 +12,11 @@ const INTEL: [&str; 4] = ["tgllp", "dg2", "pvc", "bmg"];
 const AMD: [&str; 5] = ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"];
 
 /// Of each family, those that come nearest to spilling.
-const HEAVIEST: [&str; 9] = [
+const HEAVIEST: [&str; 10] = [
     "padded window",
     "narrow groups",
     "ragged int8",
+    "ragged bytes",
     "four rows of int4",
     "its weights",
     "running sums",
@@ -29,6 +30,7 @@ fn problems() -> Vec<(&'static str, Problem)> {
     let own = vec![
         ("few rows of f32", matmul([16, 4096, 4096], [F32; 2], "ba")),
         ("four rows of int4", compressed([4, 4096, 4096], [F16, U4], 32, true)),
+        ("ragged bytes", matmul([2000, 2001, 2003], [S8; 2], "ab")),
         ("attention", attention([2048, 2048, 128], Bf16, Score::Masked)),
         ("attention's decode", attention([1, 4096, 128], F16, Score::Causal)),
     ];

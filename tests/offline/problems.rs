@@ -25,6 +25,7 @@ pub fn h100() -> Device {
         max_allocation_bytes: 19 << 30,
         has_fp64: true,
         has_exact_division: true,
+        has_dot_products: false,
         maker: Maker::Nvidia { compute_capability: (9, 0) },
     }
 }

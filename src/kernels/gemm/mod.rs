@@ -10,6 +10,7 @@ mod matrix;
 mod operands;
 mod portable;
 mod problem;
+mod products;
 mod quantized;
 mod small_m;
 mod split_k;

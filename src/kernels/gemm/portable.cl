@@ -5,6 +5,8 @@
 // barrier. A work-item owns ITEM_M x ITEM_N accumulators in 4 x 4 blocks that lie a whole row of
 // work-items apart, so that neighbours read neighbouring vectors. It reads the operands of each k
 // while it multiplies those of the one before, also across the barrier.
+//
+// Where products are PACKED, each k of this file is a word that holds four of the problem's.
 
 enum {
     ITEMS_M = TILE_M / ITEM_M,
@@ -41,11 +43,39 @@ INLINE Place place_at(const uint operand, const uint i) {
     return place;
 }
 
+#if PACKED
+// Four words, whose bytes come in loads of A_WIDTH or B_WIDTH that follow one another along K.
+INLINE void load_vector(const Args *args, const uint operand, index_t batch, index_t side, index_t depth, acc_t *words) {
+    const uint width = operand == OPERAND_A ? A_WIDTH : B_WIDTH;
+    const bool is_flipped = operand == OPERAND_A ? A_FLIPPED : B_FLIPPED;
+    int bytes[16];
+    EACH(i, 16 / width) load_operand(args, operand, batch, side, depth * (16 / width) + i, bytes + i * width);
+    EACH(e, 4) words[e] = is_k_major(operand) ? pack(bytes + 4 * e, 1, is_flipped) : pack(bytes + e, 4, is_flipped);
+}
+
+// What flipping has added to each row's sums, or to each column's.
+INLINE void add_excess(Fragments *excess, const Fragments *by) {
+    if (B_FLIPPED) EACH(i, ITEM_M / 4) excess->a[i] = multiply_add4(FLIP, by->a[i], excess->a[i]);
+    if (A_FLIPPED) EACH(j, ITEM_N / 4) excess->b[j] = multiply_add4(FLIP, by->b[j], excess->b[j]);
+}
+
+INLINE void remove_excess(acc4_t (*acc)[ITEM_N / 4], const Fragments *excess) {
+    EACH(i, ITEM_M / 4) {
+        const uint of_rows[4] = {excess->a[i].x, excess->a[i].y, excess->a[i].z, excess->a[i].w};
+        EACH(e, 4) EACH(j, ITEM_N / 4) acc[4 * i + e][j] = as_int4(as_uint4(acc[4 * i + e][j]) - as_uint4(excess->b[j]) - of_rows[e]);
+    }
+}
+#else
+#define load_vector load_operand
+INLINE void add_excess(Fragments *excess, const Fragments *by) {}
+INLINE void remove_excess(acc4_t (*acc)[ITEM_N / 4], const Fragments *excess) {}
+#endif
+
 INLINE void fetch_vector(const Args *args, const uint operand, const uint i, index_t batch, index_t first, index_t k_tile, acc_t *values) {
     const Place at = place_at(operand, i);
     const bool k_major = is_k_major(operand);
-    if (at.exists) load_operand(args, operand, batch, k_major ? first + at.row + at.down : first / 4 + at.column,
-                                k_major ? k_tile * (TILE_K / 4) + at.column : k_tile * TILE_K + at.row + at.down, values);
+    if (at.exists) load_vector(args, operand, batch, k_major ? first + at.row + at.down : first / 4 + at.column,
+                               k_major ? k_tile * (TILE_K / 4) + at.column : k_tile * TILE_K + at.row + at.down, values);
 }
 
 INLINE void fetch_k_tile(const Args *args, Work work, index_t k_tile, Fetched *fetched) {
@@ -72,13 +102,14 @@ INLINE void load_fragments(Fragments *to, __local const acc4_t *stage, uint y, u
     EACH(j, ITEM_N / 4) to->b[j] = (stage + x)[B_START + k * B_PITCH + j * ITEMS_N];
 }
 
-INLINE void multiply(acc4_t (*acc)[ITEM_N / 4], const Fragments *by) {
+INLINE void multiply(acc4_t (*acc)[ITEM_N / 4], Fragments *excess, const Fragments *by) {
     EACH(i, ITEM_M / 4) EACH(j, ITEM_N / 4) {
-        acc[4 * i][j] += by->a[i].x * by->b[j];
-        acc[4 * i + 1][j] += by->a[i].y * by->b[j];
-        acc[4 * i + 2][j] += by->a[i].z * by->b[j];
-        acc[4 * i + 3][j] += by->a[i].w * by->b[j];
+        acc[4 * i][j] = multiply_add4(by->a[i].x, by->b[j], acc[4 * i][j]);
+        acc[4 * i + 1][j] = multiply_add4(by->a[i].y, by->b[j], acc[4 * i + 1][j]);
+        acc[4 * i + 2][j] = multiply_add4(by->a[i].z, by->b[j], acc[4 * i + 2][j]);
+        acc[4 * i + 3][j] = multiply_add4(by->a[i].w, by->b[j], acc[4 * i + 3][j]);
     }
+    add_excess(excess, by);
 }
 
 KERNEL gemm_portable(PARAMETERS) {
@@ -93,7 +124,7 @@ KERNEL gemm_portable(PARAMETERS) {
     acc4_t acc[ITEM_M][ITEM_N / 4];
     EACH(i, ITEM_M) EACH(j, ITEM_N / 4) acc[i][j] = 0;
     Fetched fetched;
-    Fragments fragments[2];
+    Fragments fragments[2], excess = {{0}, {0}};
     uint stage = 0;
     fetch_k_tile(&args, work, work.k.begin, &fetched);
     stage_k_tile(stages, &fetched);
@@ -102,14 +133,15 @@ KERNEL gemm_portable(PARAMETERS) {
     ROLLED for (index_t k_tile = work.k.begin; k_tile < work.k.end; k_tile++) {
         EACH(k, TILE_K - 1) {
             load_fragments(&fragments[(k + 1) % 2], stages + stage, y, x, k + 1);
-            multiply(acc, &fragments[k % 2]);
+            multiply(acc, &excess, &fragments[k % 2]);
         }
         stage = STAGE_VECTORS - stage;
         stage_k_tile(stages + stage, &fetched);
         fetch_k_tile(&args, work, min(k_tile + 2, work.k.end - 1), &fetched);
         load_fragments(&fragments[0], stages + stage, y, x, 0);
-        multiply(acc, &fragments[1]);
+        multiply(acc, &excess, &fragments[1]);
     }
+    remove_excess(acc, &excess);
 
     // The rows move up through the first, so that the loop can be rolled: an epilogue may be long.
     ROLLED for (uint row = 0; row < ITEM_M; row++) EACH(j, ITEM_N / 4) {

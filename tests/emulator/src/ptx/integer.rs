@@ -20,6 +20,17 @@ pub fn decode(statement: &mut Statement, of: Type) -> Result<(Function, usize)> 
             let low = if is_signed { Type::Signed(24) } else { Type::Unsigned(24) }.width();
             (lanewise(move |[a, b, ..]| low.extend(a).wrapping_mul(low.extend(b)) & mask), 2)
         }
+        "dp4a" => {
+            let byte = |of| {
+                if matches!(of, Type::Signed(_)) { Type::Signed(8) } else { Type::Unsigned(8) }
+            };
+            let [left, right] = [of, statement.next_type()?].map(|of| byte(of).width());
+            let dot = move |[a, b, c, _]: [u64; 4]| {
+                let product = |at: u64| left.extend(a >> at).wrapping_mul(right.extend(b >> at));
+                [0, 8, 16, 24].map(product).into_iter().fold(c, u64::wrapping_add) & mask
+            };
+            (lanewise(dot), 3)
+        }
         // Division by zero gives an unspecified value, and no fault.
         "div" if is_signed => (dividing(of, i128::checked_div), 2),
         "rem" if is_signed => (dividing(of, i128::checked_rem), 2),
