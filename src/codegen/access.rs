@@ -59,7 +59,8 @@ impl Formula<'_, '_> {
             self.vector.map(|vector| Rewrite::default().walk(&[vector], 0).element(element));
         let element = first.as_ref().unwrap_or(element);
         let bits = element.data_type.bits();
-        if bits < 8 || self.anchored(element).is_some() {
+        let has_address = bits >= 8 && !matches!(element.slot, Slot::HostScalar(_));
+        if !has_address || self.anchored(element).is_some() {
             return;
         }
         let (name, data) =

@@ -1,8 +1,9 @@
 //! The portable tier's kernels, built with Intel's and AMD's compilers.
 
 use dnnl::desc::DataType::*;
-use dnnl::device::{Device, Tier};
-use dnnl::ops::Problem;
+use dnnl::desc::{Quantization, QuantizationMode, arg};
+use dnnl::device::{Device, Target, Tier};
+use dnnl::ops::{self, Problem};
 
 use crate::attention::{Score, attention};
 use crate::problems::{amd, compressed, gemms, intel, matmul, small_m};
@@ -63,6 +64,20 @@ fn a_sample_spills_nothing_on_intel() {
 #[test]
 fn a_sample_spills_nothing_on_amd() {
     check_sample(&AMD.map(amd));
+}
+
+/// The sum of many slices computes each tensor's address once, and such a scale has none.
+#[test]
+fn a_scale_on_the_host_compiles_after_many_splits() {
+    let (device, preferred) = (intel("tgllp"), ["tiled:64x64x8:8x4/12".to_string()]);
+    let mut problem = matmul([512, 512, 4096], [Bf16; 2], "ab");
+    let (groups, mode) = (Default::default(), QuantizationMode::Static);
+    let scale = Quantization { mask: 0, groups, data_type: F32, on_host: true, mode };
+    problem.attr.set_scales(arg::DST, scale).unwrap();
+    let target = Target { preferred: &preferred, ..Target::new(&device, Tier::Portable) };
+    let plan = ops::plan(&ops::resolve(problem, &device).unwrap(), target).unwrap();
+    assert!(plan.name.ends_with("/12+map"), "{}", plan.name);
+    compilers::compile(&plan.steps[1], &amd("gfx90a"));
 }
 
 #[test]
