@@ -66,6 +66,8 @@ forced_test(portable_splits tiled ${gemm} 3 ON as_gpu gpu OFFERS /2$)
 forced_test(cpu_splits tiled:cpu ${gemm} 3 ON cpu)
 # Elements of one byte and of four have other K tiles and instructions.
 forced_test(int8 hopper,mma ${gemm} 4 TILES ON hopper:3)
+forced_test(packed tiled ${gemm} 4 ON as_gpu ampere:3 OFFERS :packed$)
+set_property(TEST emulated.forced_packed_ampere APPEND PROPERTY ENVIRONMENT ANYDNN_TIER=portable)
 forced_test(f64 mma ${gemm} 12 TILES ON hopper:3 gpu OFFERS :128x64)
 forced_test(tf32 hopper,mma ${gemm} 7 ON hopper:3 OFFERS :from_registers)
 forced_test(registers hopper ${gemm} 7 ON gpu OFFERS :from_registers)
