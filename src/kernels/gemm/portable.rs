@@ -169,7 +169,7 @@ impl Tiled<'_> {
             ("A_WIDTH", widths[0]),
             ("B_WIDTH", widths[1]),
         ]);
-        products.declare(&mut source);
+        products.declare(&mut source, gemm);
         let k = k * products.depth();
         for (i, (loader, size)) in loaders.iter().zip([m, n]).enumerate() {
             let (side_width, k_width) = if loader.is_k_major { (1, widths[i]) } else { (4, 1) };

@@ -21,8 +21,11 @@ INLINE int multiply_add(int a, int b, int acc) {
 #elif AMD_GPU && defined(__AMDGCN__)
     return A_SIGNED ? __builtin_amdgcn_sdot4(a, b, acc, false) : __builtin_amdgcn_udot4(a, b, acc, false);
 #elif defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
-    if (A_SIGNED) return (uint)acc + (B_SIGNED ? dot_4x8packed_ss_int(a, b) : dot_4x8packed_su_int(a, b));
-    return (uint)acc + (B_SIGNED ? dot_4x8packed_us_int(a, b) : dot_4x8packed_uu_uint(a, b));
+    // These add in the same instruction, but they saturate, and a sum that overflows must wrap.
+    const int start = MAY_OVERFLOW ? 0 : acc;
+    const uint sum = A_SIGNED ? (B_SIGNED ? dot_acc_sat_4x8packed_ss_int(a, b, start) : dot_acc_sat_4x8packed_su_int(a, b, start))
+                              : (B_SIGNED ? dot_acc_sat_4x8packed_us_int(a, b, start) : dot_acc_sat_4x8packed_uu_uint(a, b, start));
+    return MAY_OVERFLOW ? acc + sum : sum;
 #else
     // Some compilers have the extension's functions only in later versions of the language.
     int sum = 0;

@@ -7,6 +7,9 @@ use crate::desc::DataType;
 use crate::device::{Maker, Target, Tier};
 use crate::kernels::Planner;
 
+/// No sum of this many products of bytes leaves 32 bits.
+const MAX_SAFE_K: i64 = i32::MAX as i64 / (255 * 255);
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Products {
     /// In the type of the accumulators.
@@ -44,17 +47,20 @@ impl Products {
         if matches!(self, Self::Packed(_)) { 4 } else { 1 }
     }
 
-    pub fn declare(self, source: &mut Source) {
+    pub fn declare(self, source: &mut Source, gemm: &Gemm) {
         let target = source.target;
         let [a, b] = if let Self::Packed(signs) = self { signs } else { [false; 2] };
         let has_any_signs = dot(target) == Some(Dot::AnySigns);
         let flips = a != b && !has_any_signs;
+        let is_long = gemm.is_open() || gemm.dims()[2] > MAX_SAFE_K;
+        let may_overflow = self.depth() > 1 && is_long;
         let flags = [
             ("PACKED", self.depth() > 1),
             ("SHORT_FACTORS", self == Self::Short),
             ("INTEL_GPU", target.device.is_intel()),
             ("AMD_GPU", matches!(target.device.maker, Maker::Amd { .. })),
             ("HAS_ANY_SIGNS", has_any_signs),
+            ("MAY_OVERFLOW", may_overflow),
             ("A_SIGNED", a || flips),
             ("B_SIGNED", b || flips),
             ("A_FLIPPED", flips && !a),
