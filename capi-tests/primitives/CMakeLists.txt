@@ -86,6 +86,7 @@ primitives_mode(attention_as_gpu gpu --size fixed --primitive attention_*)
 
 # Each takes the number of a row of families/tensor_cores.cpp.
 set(gemm --primitive matmul_tensor_cores --size large --case)
+set(units --primitive matmul_matrix_units --size large --case)
 set(conv --primitive convolution_tensor_cores --size large --case)
 set(small_m --primitive matmul_small_m --size large --case)
 set(grouped --primitive grouped_matmul_tensor_cores --size large --case)

@@ -31,6 +31,25 @@ emulated_test(mma_grouped ${on} --primitive grouped_matmul_tensor_cores --size l
   RUNS "${mma}.*grouped:0" "${mma}[0-9x]+,.*grouped:1" "${mma}[0-9x]+/.*grouped:1"
   "small_m:mma.*grouped:0")
 
+# The units whose tiles pass through registers. Turing has no bf16, which the convolutions are in.
+foreach(device dg2 pvc gfx90a gfx942 gfx1100 gfx1201 turing)
+  set(runs "${mma}.*src:f16" "${mma}[0-9x]+/" "${mma}.*src:s8.* wei:s8" "${mma}.*src:u8.* wei:s8"
+    "${mma}.*src:s8.* wei:u8")
+  if(NOT device STREQUAL turing)
+    list(APPEND runs "${mma}.*,forward" "${mma}.*,backward_data" "${mma}.*,backward_weights")
+  endif()
+  emulated_test(unit_${device} ${device}:3 --kernel mma --primitive *_matrix_units --size large
+    RUNS ${runs})
+endforeach()
+emulated_test(unit_grouped_rows pvc:3 --kernel mma ${grouped} 1 RUNS "${mma}.*grouped:0")
+emulated_test(unit_grouped_k gfx1201:3 --kernel mma ${grouped} 4 RUNS "${mma}.*grouped:1")
+
+# A unit that is wrong on purpose.
+configure_file(trial.sh trial.sh COPYONLY)
+add_test(NAME emulated.trial COMMAND ./trial.sh shuffle_lane ${units} 1)
+set_tests_properties(emulated.trial PROPERTIES ENVIRONMENT ANYDNN_EMULATOR=gfx1100:3
+  LABELS emulator SKIP_RETURN_CODE 77 TIMEOUT 900)
+
 # Hopper has room for other tiles than Ampere has.
 set(devices ampere hopper)
 foreach(device IN LISTS devices)

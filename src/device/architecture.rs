@@ -1,7 +1,10 @@
 //! What OpenCL does not tell of a device: the size and speed of one compute unit.
 
 use super::Maker;
-use super::matrix::{HOPPER_MMA_SYNC, MMA_SYNC, MatrixUnit, WGMMA};
+use super::matrix::MatrixUnit;
+use super::matrix::amd::{CDNA2_MFMA, CDNA3_MFMA, RDNA3_WMMA, RDNA4_WMMA};
+use super::matrix::intel::{XMX_8, XMX_16};
+use super::matrix::nvidia::{HOPPER_MMA_SYNC, MMA_SYNC, TURING_MMA, WGMMA};
 
 #[derive(Debug)]
 pub struct Architecture {
@@ -42,6 +45,9 @@ const OTHER: Architecture = Architecture {
 
 const BEFORE_AMPERE: Architecture =
     Architecture { max_accumulators: 128, reads_past_ends: true, ..OTHER };
+
+const TURING: Architecture =
+    Architecture { local_bytes: 64 << 10, matrix_units: &[TURING_MMA], ..BEFORE_AMPERE };
 
 /// From Ampere on.
 const GEFORCE: Architecture = Architecture { matrix_units: &[MMA_SYNC], ..BEFORE_AMPERE };
@@ -84,12 +90,12 @@ const XE_HPG: Architecture = Architecture {
     registers: 128 << 10,
     local_bytes: 128 << 10,
     memory_bytes_per_cycle: 7.5,
-    matrix_units: &[],
+    matrix_units: &[XMX_8],
     ..OTHER
 };
 
 /// XMX in sub-groups of 16, as in a B580 or in Ponte Vecchio: 8 engines, twice as wide.
-const XE2: Architecture = Architecture { matrix_units: &[], ..XE_HPG };
+const XE2: Architecture = Architecture { matrix_units: &[XMX_16], ..XE_HPG };
 
 /// AMD's before RDNA: four SIMDs of 16 lanes, with 256 registers for each of a wave's 64.
 const GCN: Architecture =
@@ -100,27 +106,30 @@ const CDNA2: Architecture = Architecture {
     registers: 128 << 10,
     multiply_adds_per_cycle: 128.0,
     memory_bytes_per_cycle: 8.5,
-    matrix_units: &[],
+    matrix_units: &[CDNA2_MFMA],
     ..GCN
 };
 
 /// An MI300X.
 const CDNA3: Architecture =
-    Architecture { memory_bytes_per_cycle: 7.5, matrix_units: &[], ..CDNA2 };
+    Architecture { memory_bytes_per_cycle: 7.5, matrix_units: &[CDNA3_MFMA], ..CDNA2 };
 
 /// An RX 6900 XT. The driver's compute unit is a work-group processor: four SIMDs of 32 lanes.
 const RDNA: Architecture = Architecture { registers: 128 << 10, local_bytes: 128 << 10, ..OTHER };
 
 /// An RX 7900 XTX, with the registers of smaller parts. Dual issue is not counted.
-const RDNA3: Architecture = Architecture { memory_bytes_per_cycle: 7.0, matrix_units: &[], ..RDNA };
+const RDNA3: Architecture =
+    Architecture { memory_bytes_per_cycle: 7.0, matrix_units: &[RDNA3_WMMA], ..RDNA };
 
 /// An RX 9070 XT.
-const RDNA4: Architecture = Architecture { memory_bytes_per_cycle: 6.0, matrix_units: &[], ..RDNA };
+const RDNA4: Architecture =
+    Architecture { memory_bytes_per_cycle: 6.0, matrix_units: &[RDNA4_WMMA], ..RDNA };
 
 impl Architecture {
     pub(super) fn of(maker: Maker) -> &'static Self {
         match maker {
             Maker::Nvidia { compute_capability } => match compute_capability {
+                (7, 5) => &TURING,
                 (..8, _) => &BEFORE_AMPERE,
                 (8, 0 | 7) => &A100,
                 (9, 0) => &HOPPER,

@@ -82,6 +82,22 @@ impl Buffer {
         finished(queue, self.read(queue, range, to, Events::default()))
     }
 
+    /// A new one, with a copy of `bytes`.
+    pub fn holding(
+        context: &Context,
+        device: &DeviceId,
+        queue: &Queue,
+        bytes: &[u8],
+    ) -> Result<Self> {
+        let buffer = Self::new(context, device, bytes.len())?;
+        buffer.write_now(queue, 0..bytes.len(), Address(bytes.as_ptr() as usize)).map(|()| buffer)
+    }
+
+    /// Its first bytes, once the work in `queue` has ended.
+    pub fn read_into(&self, queue: &Queue, bytes: &mut [u8]) -> Result<()> {
+        self.read_now(queue, 0..bytes.len(), Address(bytes.as_mut_ptr() as usize))
+    }
+
     /// Maps the whole buffer, with all the access that its flags give the host.
     pub fn map(&self, queue: &Queue) -> Result<Address> {
         let (flags, bytes) = (self.value::<u64>(cl_sys::CL_MEM_FLAGS)?, self.bytes()?);

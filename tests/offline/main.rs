@@ -7,6 +7,7 @@ mod determinism;
 mod integers;
 mod local_memory;
 mod makers;
+mod matrix_units;
 mod portable;
 mod problems;
 mod quantized;

@@ -15,6 +15,7 @@ struct Gemm {
     int64_t m, n, k;
     Major a = k_major, b = k_major;
     Epilogue epilogue = plain;
+    Type weights = type;
 };
 
 const Gemm gemms[] = {
@@ -33,15 +34,25 @@ const Gemm gemms[] = {
     {f64, f64, 138, 201, 203, mn_major, k_major},
 };
 
-void gemm(Case &c) {
-    const Gemm &row = gemms[c.number];
+// For the stand-ins of other makers' instructions, which are slow.
+const Gemm small_gemms[] = {
+    {bf16, bf16, 264, 136, 72, k_major, k_major, bias}, // more than one of every tile
+    {f16, f16, 264, 136, 72, mn_major, mn_major, residual},
+    {s8, s8, 70, 80, 144, k_major, k_major, bias},
+    {u8, s32, 70, 80, 144, k_major, k_major, plain, s8},
+    {s8, s32, 70, 80, 144, k_major, k_major, plain, u8},
+    {f16, f32, 67, 45, 203, k_major, mn_major}, // rows that end within a chunk
+    {f16, f32, 32, 32, 4104},                   // one tile, so K is split
+};
+
+void gemm(Case &c, const Gemm &row) {
     c.is_aligned = true;
     if (row.type == f32) c.attributes.fpmath = dnnl_fpmath_mode_tf32;
     if (row.type == e4m3) c.attributes.accumulation = dnnl_accumulation_mode_relaxed;
     // Exact sums allow no error at all. tf32 is to show its rounding instead.
     c.on_grid = row.type != f32;
     add_matmul_tensors(c, {{}, {}, {}, row.m, row.n, row.k},
-                       {row.type, row.type, row.dst, row.epilogue == bias ? f32 : no_type});
+                       {row.type, row.weights, row.dst, row.epilogue == bias ? f32 : no_type});
     c[SRC].layout = row.a == k_major ? Layout() : Layout::transposed(2);
     c[WEIGHTS].layout = row.b == k_major ? Layout::transposed(2) : Layout();
     if (row.dst == s8) add_scales(c, DST, 0).assign(Values{32});
@@ -84,8 +95,14 @@ const Conv convolutions[] = {
     {Pass::backward_weights, 64, 128, 14},
 };
 
-void convolution(Case &c) {
-    const auto [pass, in, out, side, stride] = convolutions[c.number];
+const Conv small_convolutions[] = {
+    {Pass::forward, 32, 48, 9, 2},
+    {Pass::backward_data, 48, 32, 6},
+    {Pass::backward_weights, 32, 48, 6},
+};
+
+void convolution(Case &c, const Conv &row) {
+    const auto [pass, in, out, side, stride] = row;
     c.is_aligned = c.on_grid = true;
     const Windows windows{{side, side}, {3, 3}, {stride, stride}, {0, 0}, {1, 1}, {1, 1}};
     add_plain_convolution(c, {3, 1, in, out, windows}, pass, Layout::channels_last(4));
@@ -132,9 +149,14 @@ void attention(Case &c) {
 }
 
 const Family families[] = {
-    {"matmul_tensor_cores", std::size(gemms), gemm, "large"},
+    {"matmul_tensor_cores", std::size(gemms), [](Case &c) { gemm(c, gemms[c.number]); }, "large"},
+    {"matmul_matrix_units", std::size(small_gemms), [](Case &c) { gemm(c, small_gemms[c.number]); },
+     "large"},
     {"matmul_small_m", std::size(small_ms), small_m, "large"},
-    {"convolution_tensor_cores", std::size(convolutions), convolution, "large"},
+    {"convolution_tensor_cores", std::size(convolutions),
+     [](Case &c) { convolution(c, convolutions[c.number]); }, "large"},
+    {"convolution_matrix_units", std::size(small_convolutions),
+     [](Case &c) { convolution(c, small_convolutions[c.number]); }, "large"},
     {"attention_tensor_cores", std::size(heads), attention, "large"},
 };
 

@@ -1,15 +1,5 @@
 // Copies a tile of an operand into local memory, asynchronously and with its swizzle.
 
-// 16 bytes of a tensor's row. Zeros stand for one that is outside, and past the `bytes` of a ragged
-// one.
-typedef struct {
-    __global uchar *address;
-    bool is_inside, is_ragged;
-    uint bytes;
-} Chunk;
-
-// Generated: an operand's chunk, with rows and chunks counted through the whole matrix.
-INLINE Chunk operand_chunk(const Args *args, const uint operand, index_t batch, index_t row, index_t chunk);
 // From the matrix unit's back end.
 INLINE void copy_chunk(local_t to, Chunk from);
 

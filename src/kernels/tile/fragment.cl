@@ -15,14 +15,3 @@ INLINE void stage_accumulators(__local acc_t *rows, const uint pitch, const acc_
         EACH(e, ACC_NEIGHBOURS) to->at[e] = acc[i + e];
     }
 }
-
-// These two give their result to each of the ROW_LANES neighbouring lanes that share a row.
-INLINE float max_over_row(float own) {
-    UNROLL for (uint distance = 1; distance < ROW_LANES; distance *= 2) own = max_real(own, as_float(shuffle_xor(as_uint(own), distance)));
-    return own;
-}
-
-INLINE float sum_over_row(float own) {
-    UNROLL for (uint distance = 1; distance < ROW_LANES; distance *= 2) own += as_float(shuffle_xor(as_uint(own), distance));
-    return own;
-}

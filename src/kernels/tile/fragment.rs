@@ -26,12 +26,13 @@ impl Mma {
         found.ok_or_else(|| unsupported!("its matrix unit does not multiply {a} by {b}"))
     }
 
-    /// With it come the ring, of `stages` stages, and the copies of tiles.
+    /// With it come the copies of tiles, and where those are asynchronous, a ring of `stages` stages.
     pub fn declare(self, source: &mut Source, stages: i64) {
-        let (operand, [m, n, k_bytes]) = (self.instruction.operands[0], self.unit.fragment);
-        let (acc_type, constraint) = match operand {
+        let (Self { unit, instruction }, [m, n, k_bytes]) = (self, self.unit.fragment);
+        let [a, b] = instruction.operands;
+        let (acc_type, constraint) = match a {
             DataType::F64 => ("double", "+d"),
-            _ if operand.is_integer() => ("int", "+r"),
+            _ if a.is_integer() => ("int", "+r"),
             _ => ("float", "+f"),
         };
         source.typedef("acc_t", acc_type);
@@ -40,29 +41,48 @@ impl Mma {
             ("FRAGMENT_M", m),
             ("FRAGMENT_N", n),
             ("FRAGMENT_K_BYTES", k_bytes),
-            ("OPERAND_BYTES", operand.bits() / 8),
-            ("IS_TF32", (operand == DataType::F32).into()),
-            ("IS_BF16", (operand == DataType::Bf16).into()),
+            ("FRAGMENT_WORDS", unit.fragment_words),
+            ("INSTRUCTION_K_BYTES", instruction.k_bytes),
+            ("OPERAND_BYTES", a.bits() / 8),
+            ("IS_TF32", (a == DataType::F32).into()),
+            ("IS_BF16", (a == DataType::Bf16).into()),
+            ("IS_A_UNSIGNED", (a == DataType::U8).into()),
+            ("IS_B_UNSIGNED", (b == DataType::U8).into()),
         ]);
-        declare_layout(source, self.unit.accumulators);
-        let (warp, instructions) = match self.unit.backend {
-            Backend::MmaSync => {
-                source.define("MMA_INSTRUCTION", format!("{:?}", self.instruction.name));
-                (nvidia::WARP, [nvidia::CP_ASYNC, nvidia::MMA_SYNC])
-            }
-            Backend::Wgmma => {
-                source.build = Build::HopperPtx;
-                (nvidia::WARP, [nvidia::CP_ASYNC, nvidia::WGMMA])
-            }
-        };
-        source.define("ACC_CONSTRAINT", format!("{constraint:?}"));
-        let shared = [
-            include_str!("swizzle.cl"),
-            include_str!("copy.cl"),
-            include_str!("pipeline.cl"),
-            include_str!("fragment.cl"),
-        ];
-        [warp].into_iter().chain(shared).chain(instructions).for_each(|file| source.include(file));
+        declare_layout(source, unit.accumulators);
+        if source.target.device.is_nvidia() {
+            source.define("MMA_INSTRUCTION", format!("{:?}", instruction.name));
+            source.define("ACC_CONSTRAINT", format!("{constraint:?}"));
+            source.include(nvidia::WARP);
+        } else {
+            source.define("MMA_INSTRUCTION", instruction.name);
+            source.define("LANES", unit.lanes);
+            source.include(include_str!("warp.cl"));
+        }
+        match unit.backend {
+            Backend::Wgmma => source.build = Build::HopperPtx,
+            Backend::Xmx => source.sub_group_size = Some(unit.lanes),
+            _ => {}
+        }
+        let copies = if unit.copies_asynchronously() { ASYNC_COPIES } else { REGISTER_COPIES };
+        [SHARED, copies, files(unit.backend)].concat().iter().for_each(|file| source.include(file));
+    }
+}
+
+const SHARED: &[&str] =
+    &[include_str!("swizzle.cl"), include_str!("chunk.cl"), include_str!("fragment.cl")];
+const ASYNC_COPIES: &[&str] =
+    &[include_str!("copy.cl"), include_str!("pipeline.cl"), include_str!("nvidia/cp_async.cl")];
+const REGISTER_COPIES: &[&str] = &[include_str!("register_copy.cl")];
+
+fn files(backend: Backend) -> &'static [&'static str] {
+    match backend {
+        Backend::Wgmma => &[include_str!("nvidia/rows.cl"), include_str!("nvidia/wgmma.cl")],
+        Backend::MmaSync => &[include_str!("nvidia/mma_sync.cl")],
+        Backend::Turing => &[include_str!("nvidia/turing.cl")],
+        Backend::Xmx => &[include_str!("intel/xmx.cl")],
+        Backend::Mfma => &[include_str!("amd/fragments.cl"), include_str!("amd/mfma.cl")],
+        Backend::Wmma => &[include_str!("amd/fragments.cl"), include_str!("amd/wmma.cl")],
     }
 }
 

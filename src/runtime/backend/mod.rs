@@ -4,6 +4,7 @@ mod downloads;
 pub mod heap;
 mod maps;
 mod spent_queues;
+mod trial;
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
@@ -39,6 +40,7 @@ pub struct Backend {
     /// Likewise.
     pub downloads: Arc<Downloads>,
     pub spent_queues: SpentQueues,
+    tier: OnceLock<Tier>,
     maps: OnceLock<Mutex<Maps>>,
     joining_queue: OnceLock<Queue>,
     pub context: Context,
@@ -81,6 +83,7 @@ impl Backend {
             heap: sibling.map_or_else(|| own_heap.into(), |sibling| sibling.heap.clone()),
             downloads: sibling.map_or_else(Arc::default, |sibling| sibling.downloads.clone()),
             spent_queues: SpentQueues::default(),
+            tier: OnceLock::new(),
             maps: OnceLock::new(),
             joining_queue: OnceLock::new(),
             device,
@@ -103,9 +106,9 @@ impl Backend {
         Compiler { context, device_id, device, id, programs: &cache.programs }
     }
 
-    /// The fastest that the device has and the settings allow.
+    /// The fastest that the device has, the settings allow, and a trial has not found wrong.
     pub fn tier(&self) -> Tier {
-        self.device.best_tier().max(settings().tier)
+        *self.tier.get_or_init(|| trial::proven_tier(self.compiler(), &self.usm, settings().tier))
     }
 
     pub fn maps(&self) -> Result<MutexGuard<'_, Maps>> {

@@ -5,10 +5,10 @@ use std::process::{Command, Stdio};
 use std::{env, thread};
 
 use crate::settings::Device;
-use crate::{Result, ensure};
+use crate::{Result, ensure, stand_in};
 
 const FLAGS: &str = "-x cl -cl-std=CL1.2 -w -O3 -ffp-contract=fast -Dasm=__asm__ -S -o - \
-    -target nvptx64-unknown-nvidiacl -march=sm_80";
+    -target nvptx64-unknown-nvidiacl -march=sm_80 -Xclang -cl-ext=+cl_khr_fp16";
 const LLVM_FLAGS: [&str; 3] = [
     // The interpreter has no calls.
     "-inline-threshold=1000000",
@@ -19,6 +19,7 @@ const LLVM_FLAGS: [&str; 3] = [
 ];
 
 pub fn compile(source: &str, device: Device) -> Result<String> {
+    let source = &stand_in::supplied(source, device.maker)?;
     let tool = |name| env::var(name).map_err(|_| format!("{name} is not set: see docs/testing.md"));
     let clang = tool("CLANG")?;
     let failure = |error| format!("{clang}: {error}");

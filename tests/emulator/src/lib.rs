@@ -1,4 +1,4 @@
-//! An OpenCL driver that emulates NVIDIA's GPUs, so that tensor-core kernels run where there is none.
+//! An OpenCL driver that emulates GPUs, so that the kernels for matrix units run where there is none.
 //!
 //! As with NVIDIA's own driver, a program's binary is PTX text. A launch interprets it, and takes
 //! every liberty that the PTX ISA allows, so that a kernel which relies on luck fails.
@@ -13,6 +13,7 @@ mod machine;
 mod mutation;
 mod ptx;
 mod settings;
+mod stand_in;
 #[cfg(test)]
 mod tests;
 

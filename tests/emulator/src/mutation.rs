@@ -26,6 +26,7 @@ impl Mutation {
             "mbarrier_wait" => of(&["mbarrier.try_wait"], succeed_at_once),
             "mbarrier_phase" => of(&["mbarrier.try_wait.parity"], flip_parity),
             "barrier" => of(&["bar.sync"], remove),
+            "shuffle_lane" => of(&["shfl.sync.idx"], read_neighbour),
             _ => Err(format!("there is no mutation `{name}`")),
         }
     }
@@ -67,6 +68,12 @@ fn swap_odd_rows_chunks(opcode: &str, operands: &[&str]) -> String {
         "{{ .reg .b32 wrong; shr.u32 wrong, {address}, 3; and.b32 wrong, wrong, 16; \
          xor.b32 wrong, wrong, {address}; {opcode} {registers}, [wrong]; }}"
     )
+}
+
+/// This also makes a stand-in for a matrix instruction wrong.
+fn read_neighbour(opcode: &str, operands: &[&str]) -> String {
+    let (before, lane, after) = (operands[..2].join(", "), operands[2], operands[3..].join(", "));
+    format!("{{ .reg .b32 wrong; xor.b32 wrong, {lane}, 1; {opcode} {before}, wrong, {after}; }}")
 }
 
 fn succeed_at_once(_: &str, operands: &[&str]) -> String {

@@ -5,9 +5,18 @@ use std::env;
 use crate::mutation::Mutation;
 use crate::{Result, ensure};
 
+/// Every GPU here runs PTX. Those of other makers get stand-ins for their matrix instructions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Maker {
+    Nvidia,
+    Intel { lanes: u32 },
+    Amd { lanes: u32, gfx: u32 },
+}
+
 #[derive(Clone, Copy)]
 pub struct Device {
     pub name: &'static str,
+    pub maker: Maker,
     /// The compute capability, as in `sm_90`.
     pub sm: u32,
     pub compute_units: u32,
@@ -15,10 +24,25 @@ pub struct Device {
     pub max_shared_bytes: usize,
 }
 
-const DEVICES: [Device; 3] = [
-    Device { name: "hopper", sm: 90, compute_units: 132, max_shared_bytes: 227 << 10 },
-    Device { name: "ampere", sm: 80, compute_units: 108, max_shared_bytes: 48 << 10 },
-    Device { name: "ampere86", sm: 86, compute_units: 82, max_shared_bytes: 48 << 10 },
+const fn nvidia(name: &'static str, sm: u32, compute_units: u32, shared_kib: usize) -> Device {
+    Device { name, maker: Maker::Nvidia, sm, compute_units, max_shared_bytes: shared_kib << 10 }
+}
+
+const fn other(name: &'static str, maker: Maker, compute_units: u32) -> Device {
+    Device { maker, ..nvidia(name, 80, compute_units, 64) }
+}
+
+const DEVICES: [Device; 10] = [
+    nvidia("hopper", 90, 132, 227),
+    nvidia("ampere", 80, 108, 48),
+    nvidia("ampere86", 86, 82, 48),
+    nvidia("turing", 75, 40, 48),
+    other("dg2", Maker::Intel { lanes: 8 }, 32),
+    other("pvc", Maker::Intel { lanes: 16 }, 56),
+    other("gfx90a", Maker::Amd { lanes: 64, gfx: 0x90a }, 104),
+    other("gfx942", Maker::Amd { lanes: 64, gfx: 0x942 }, 304),
+    other("gfx1100", Maker::Amd { lanes: 32, gfx: 0x1100 }, 48),
+    other("gfx1201", Maker::Amd { lanes: 32, gfx: 0x1201 }, 32),
 ];
 
 impl Device {

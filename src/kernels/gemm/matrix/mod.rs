@@ -1,4 +1,4 @@
-//! GEMM on a synchronous matrix unit, fed by asynchronous copies. See `matrix.cl`.
+//! GEMM on a synchronous matrix unit. See `matrix.cl`.
 
 mod tile;
 
@@ -12,13 +12,14 @@ use super::traffic::{Traffic, lines_per_row};
 use super::{Gemm, split_k};
 use crate::codegen::{Axis, Expr, Launch, Rewrite, Source};
 use crate::desc::DataType;
-use crate::device::{DRIVER_LOCAL_BYTES, Tier};
+use crate::device::{Backend, DRIVER_LOCAL_BYTES, Tier};
 use crate::error::Result;
 use crate::kernels::candidates::{Candidate, Candidates, decline_unless};
 use crate::kernels::cost::overlapped;
 use crate::kernels::tile::fragment::Mma;
 use crate::kernels::tile::{copy, scheduler::Schedule};
 use crate::kernels::{Planner, space};
+use crate::plan::Build;
 
 struct Tiled {
     gemm: Rc<Gemm>,
@@ -48,12 +49,12 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     // Copies are slower where rows straddle cache lines, and where they must find a window's taps.
     let straddling = [&gemm.a, &gemm.b].map(lines_per_row).iter().sum::<f64>() - 2.0;
     let slowdown = (1.0 + 0.1 * straddling) * if gemm.k.len() > 1 { 1.5 } else { 1.0 };
-    for tile in Tile::all(&gemm) {
+    for tile in Tile::all(&gemm, mma.unit, target) {
         for splits in split_k::counts(&gemm, tile.schedule(&gemm, 1).likely().k_tiles, tile.m <= 64)
         {
             let tiled =
                 Tiled { gemm: gemm.clone(), mma, tile, schedule: tile.schedule(&gemm, splits) };
-            let computing = tile.cycles(&alike, splits, mma.unit, target.device);
+            let computing = tile.cycles(&alike, splits, mma, target.device);
             candidates.offer(&planner, overlapped(slowdown * computing, moving, 0.5), tiled);
         }
     }
@@ -86,7 +87,15 @@ impl Tiled {
         let operands = [&gemm.a, &gemm.b];
         let k_major = operands.map(|operand| is_k_major(operand, gemm));
         mma.declare(&mut source, tile.stages);
+        if mma.unit.backend == Backend::Xmx && tile.accumulators(mma.unit) >= 32 {
+            source.build = Build::LargeRegisterFile;
+        }
         loaders::declare(&mut source, schedule, k_major);
+        source.include(include_str!("layout.cl"));
+        source.include(match mma.unit.copies_asynchronously() {
+            true => include_str!("async_loop.cl"),
+            false => include_str!("register_loop.cl"),
+        });
         source.constants([
             ("TILE_M", tile.m),
             ("TILE_N", tile.n),
@@ -129,7 +138,7 @@ impl Tiled {
         let is_shared = |&width: &i64| !gemm.is_open() || width == space::full_width(dst).min(8);
         let width = [8, 4, 2].into_iter().filter(is_shared).find(moves_as_words);
         let width = width.unwrap_or(space::width_without_words(dst, 8));
-        let at_once = (fragment_m * tile.warp_n / width / mma.unit.lanes).min(4);
+        let at_once = (fragment_m * tile.warp_n / width / mma.unit.lanes).clamp(1, 4);
         source.constants([("DST_WIDTH", width), ("ROWS_AT_ONCE", at_once)]);
 
         let [vector, within] = vectors(width);

@@ -1,17 +1,16 @@
 //! The tiles of `matrix.cl`, and their costs.
 
-use crate::device::{Device, MatrixUnit};
+use crate::device::{Device, MatrixUnit, Target};
 use crate::kernels::cost::{Cycles, overlapped};
 use crate::kernels::gemm::operands::{data_type, is_k_major};
 use crate::kernels::gemm::{Gemm, split_k};
 use crate::kernels::space::ceil_div;
 use crate::kernels::tile::copy::{Line, chunk_width};
+use crate::kernels::tile::fragment::Mma;
 use crate::kernels::tile::scheduler::Schedule;
 
 const CACHE_BYTES_PER_CYCLE: f64 = 40.0;
 const LOCAL_BYTES_PER_CYCLE: f64 = 128.0;
-/// For the same bytes of K.
-const F64_SLOWDOWN: f64 = 2.5;
 
 #[derive(Clone, Copy)]
 pub struct Tile {
@@ -23,8 +22,8 @@ pub struct Tile {
     pub stages: i64,
 }
 
-/// Each has four warps, and leaves room for a second work-group on the smallest compute unit.
-const TILES: [Tile; 8] = [
+/// For asynchronous copies. Each has four warps, and leaves room for a second work-group on the smallest compute unit.
+const ASYNC_TILES: [Tile; 8] = [
     Tile { m: 128, n: 128, warp_m: 64, warp_n: 64, k_bytes: 64, stages: 3 },
     Tile { m: 96, n: 128, warp_m: 48, warp_n: 64, k_bytes: 64, stages: 3 },
     Tile { m: 128, n: 64, warp_m: 64, warp_n: 32, k_bytes: 64, stages: 3 },
@@ -33,6 +32,18 @@ const TILES: [Tile; 8] = [
     Tile { m: 128, n: 32, warp_m: 32, warp_n: 32, k_bytes: 64, stages: 4 },
     Tile { m: 32, n: 128, warp_m: 32, warp_n: 32, k_bytes: 64, stages: 4 },
     Tile { m: 32, n: 32, warp_m: 16, warp_n: 16, k_bytes: 128, stages: 4 },
+];
+
+/// For copies through registers: M, N, and work-items enough that each holds six chunks at most.
+const REGISTER_TILES: [[i64; 3]; 8] = [
+    [256, 128, 256],
+    [128, 128, 256],
+    [128, 64, 128],
+    [64, 128, 128],
+    [64, 64, 128],
+    [128, 32, 128],
+    [32, 128, 128],
+    [32, 32, 64],
 ];
 
 /// Along M, N and K. No chunk that is copied spans two rows of its tensor.
@@ -45,13 +56,38 @@ pub fn lines(gemm: &Gemm) -> [Line<'_>; 3] {
 }
 
 impl Tile {
-    pub fn all(gemm: &Gemm) -> impl Iterator<Item = Tile> + use<> {
+    pub fn all(gemm: &Gemm, unit: &MatrixUnit, target: Target) -> Vec<Tile> {
+        let mut tiles = Vec::from(ASYNC_TILES);
+        if !unit.copies_asynchronously() {
+            tiles = REGISTER_TILES.iter().map(|&row| Tile::among(row, unit.lanes)).collect();
+            tiles.retain(|tile| tile.fits(unit, target));
+        }
         // The swizzle needs a power of two along memory.
         let (is_free, is_open) = (is_k_major(&gemm.a, gemm), gemm.is_open());
-        let tiles = TILES.into_iter().filter(move |tile| is_free || tile.m.count_ones() == 1);
-        let most = if gemm.acc_type.bits() == 64 { 64 * 32 } else { 64 * 64 };
-        let tiles = tiles.filter(move |tile| tile.warp_m * tile.warp_n <= most);
-        tiles.filter(move |tile| !is_open || tile.m == tile.n && tile.m >= 64)
+        tiles.retain(|tile| is_free || tile.m.count_ones() == 1);
+        let most = unit.max_accumulators * 32 / gemm.acc_type.bits().max(32);
+        tiles.retain(|tile| tile.accumulators(unit) <= most);
+        tiles.retain(|tile| !is_open || tile.m == tile.n && tile.m >= 64);
+        tiles
+    }
+
+    /// Gives each warp as square a part as may be.
+    fn among([m, n, work_items]: [i64; 3], lanes: i64) -> Self {
+        let area = m * n * lanes / work_items;
+        let warp_n = (1 << (area.ilog2() / 2)).clamp(area / m, n);
+        Self { m, n, warp_m: area / warp_n, warp_n, k_bytes: 64, stages: 2 }
+    }
+
+    fn fits(self, unit: &MatrixUnit, target: Target) -> bool {
+        let stages = self.stages * (self.m + self.n) * self.k_bytes;
+        let results = self.warps() * unit.fragment[0] * (self.warp_n + 8) * 4;
+        stages.max(results) <= target.max_local_bytes()
+            && self.warps() * unit.lanes <= target.device.max_group_size as i64
+    }
+
+    /// Of each lane.
+    pub fn accumulators(self, unit: &MatrixUnit) -> i64 {
+        self.warp_m * self.warp_n / unit.lanes
     }
 
     pub fn warps(self) -> i64 {
@@ -71,13 +107,14 @@ impl Tile {
 
     /// A compute unit is as slow as the work of all its tiles, or as the waits of those that follow
     /// one another. Work-groups that it holds at once fill each other's waits.
-    pub fn cycles(self, gemm: &Gemm, splits: i64, unit: &MatrixUnit, device: &Device) -> Cycles {
+    pub fn cycles(self, gemm: &Gemm, splits: i64, mma: Mma, device: &Device) -> Cycles {
+        let unit = mma.unit;
         let (schedule, latency) =
             (self.schedule(gemm, splits).likely(), device.architecture().load_latency_cycles);
         let stage_bytes = (self.m + self.n) * self.k_bytes;
         let read_bytes = self.warps() * (self.warp_m + self.warp_n) * self.k_bytes;
         let multiplying = (self.m * self.n * self.k_bytes / 2) as f64 / unit.multiply_adds;
-        let multiplying = multiplying * if gemm.acc_type.bits() == 64 { F64_SLOWDOWN } else { 1.0 };
+        let multiplying = multiplying * mma.instruction.slowdown;
         let moving = (stage_bytes as f64 / CACHE_BYTES_PER_CYCLE)
             .max((stage_bytes + read_bytes) as f64 / LOCAL_BYTES_PER_CYCLE);
         let k_tile = overlapped(multiplying, moving, 0.2);

@@ -3,7 +3,7 @@
 use super::shape::MAX_QUANTIZED_M;
 use crate::codegen::{Axis, Kind, gcd};
 use crate::desc::DataType;
-use crate::device::Tier;
+use crate::device::{Backend, Tier};
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::candidates::decline_unless;
@@ -45,6 +45,11 @@ fn is_k_major(planner: &Planner, gemm: &Gemm, weights: &Quantized) -> Result<boo
 impl Streamed {
     /// Packs A where it needs that.
     pub fn new(planner: &mut Planner, mut gemm: Gemm, takes_any_m: bool) -> Result<Self> {
+        let unit = planner.target.matrix_unit(Tier::Mma);
+        decline_unless!(
+            unit.is_some_and(|unit| unit.backend == Backend::MmaSync),
+            "it needs the tensor cores of NVIDIA's Ampere or a later GPU"
+        );
         let weights = Quantized::of(&gemm.b)
             .ok_or_else(|| unsupported!("the weights are computed, not loaded"))?;
         let (k, m, own) = (gemm.k[0], Axis::volume(&gemm.m), weights.data_type());

@@ -1,7 +1,5 @@
 // The back end for `mma.sync`. A fragment is 16 rows of A, or 16 columns of B, by 32 bytes of K.
 
-enum { FRAGMENT_WORDS = 4 };
-
 // One instruction: a fragment of A by eight columns of B.
 INLINE void mma_n8(acc_t *acc, const uint *a, const uint *b) {
 #if OPERAND_BYTES == 8

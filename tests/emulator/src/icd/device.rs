@@ -1,13 +1,16 @@
-//! The platform and its one device, which answer as NVIDIA's driver 580 does.
+//! The platform and its one device, which answer as NVIDIA's driver 580 does, or as another maker's.
 
 use cl_sys::*;
 
 use super::call::{Info, Out, give, query, status};
 use super::driver::{Driver, Handle};
+use crate::settings::{Device, Maker};
 
 const CL_PLATFORM_ICD_SUFFIX: cl_uint = 0x0920;
 const CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV: cl_uint = 0x4000;
 const CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV: cl_uint = 0x4001;
+const CL_DEVICE_SUB_GROUP_SIZES_INTEL: cl_uint = 0x4108;
+const CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL: cl_uint = 0x4254;
 
 pub const MAX_ALLOCATION_BYTES: usize = 1 << 30;
 pub const SUB_BUFFER_ALIGNMENT: usize = 512;
@@ -27,16 +30,43 @@ pub unsafe extern "C" fn get_platform_info(
     value: *mut u8,
     size: Out<usize>,
 ) -> cl_int {
-    let text = match what {
-        CL_PLATFORM_NAME | CL_PLATFORM_VENDOR => "Emulated NVIDIA",
-        CL_PLATFORM_VERSION => "OpenCL 3.0 emulator",
-        CL_PLATFORM_PROFILE => "FULL_PROFILE",
-        CL_PLATFORM_EXTENSIONS => "cl_khr_icd",
-        CL_PLATFORM_ICD_SUFFIX => "EMULATOR",
-        _ => return CL_INVALID_VALUE,
+    let answer = |driver: &mut Driver| {
+        let text = match what {
+            CL_PLATFORM_NAME | CL_PLATFORM_VENDOR => match driver.settings.device.maker {
+                Maker::Nvidia => "Emulated NVIDIA",
+                Maker::Intel { .. } => "Intel's emulated Graphics",
+                Maker::Amd { .. } => "AMD, emulated",
+            },
+            CL_PLATFORM_VERSION => "OpenCL 3.0 emulator",
+            CL_PLATFORM_PROFILE => "FULL_PROFILE",
+            CL_PLATFORM_EXTENSIONS => "cl_khr_icd",
+            CL_PLATFORM_ICD_SUFFIX => "EMULATOR",
+            _ => return Err(CL_INVALID_VALUE),
+        };
+        Ok(Info::Text(text.into()))
     };
     // SAFETY: the module's contract.
-    unsafe { query((capacity, value, size), |_| Ok(Info::Text(text.into()))) }
+    unsafe { query((capacity, value, size), answer) }
+}
+
+/// Where another maker's driver answers otherwise than NVIDIA's.
+fn makers_own(device: Device, what: cl_uint) -> Option<Info> {
+    Some(match (device.maker, what) {
+        (Maker::Nvidia, _) => return None,
+        (_, CL_DEVICE_NAME) => Info::Text(device.name.into()),
+        (_, CL_DEVICE_LOCAL_MEM_SIZE) => Info::U64(device.max_shared_bytes as u64),
+        (Maker::Amd { .. }, CL_DEVICE_EXTENSIONS) => Info::Text("cl_khr_fp64".into()),
+        (Maker::Amd { .. }, CL_DEVICE_MAX_WORK_GROUP_SIZE) => Info::U64(256),
+        (Maker::Amd { .. }, _) => return None,
+        (_, CL_DEVICE_EXTENSIONS) => Info::Text(
+            "cl_intel_device_attribute_query cl_intel_subgroup_matrix_multiply_accumulate".into(),
+        ),
+        (Maker::Intel { lanes }, CL_DEVICE_SUB_GROUP_SIZES_INTEL) => Info::U64(lanes.into()),
+        (_, CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL) => Info::U32(16),
+        (_, CL_DEVICE_MAX_COMPUTE_UNITS) => Info::U32(16 * device.compute_units),
+        (_, CL_DEVICE_GLOBAL_MEM_SIZE) => Info::U64(MAX_ALLOCATION_BYTES as u64),
+        _ => return None,
+    })
 }
 
 pub extern "C" fn get_device_ids(
@@ -65,6 +95,9 @@ pub unsafe extern "C" fn get_device_info(
 ) -> cl_int {
     let answer = |driver: &mut Driver| {
         let device = driver.settings.device;
+        if let Some(own) = makers_own(device, what) {
+            return Ok(own);
+        }
         Ok(match what {
             CL_DEVICE_NAME => Info::Text(format!("Emulated sm_{}", device.sm)),
             CL_DEVICE_VERSION => Info::Text("OpenCL 3.0 emulator".into()),

@@ -151,6 +151,30 @@ pub unsafe extern "C" fn get_kernel_info(
     unsafe { query((capacity, value, size), answer) }
 }
 
+pub unsafe extern "C" fn get_kernel_work_group_info(
+    kernel: Handle,
+    _device: Handle,
+    what: cl_uint,
+    capacity: usize,
+    value: *mut u8,
+    size: Out<usize>,
+) -> cl_int {
+    let answer = |driver: &mut Driver| {
+        let code = &driver.get::<Kernel>(kernel)?.code;
+        match (what, code.required_group_size) {
+            (CL_KERNEL_WORK_GROUP_SIZE, Some([size, ..])) => Ok(Info::U64(size.into())),
+            (CL_KERNEL_LOCAL_MEM_SIZE, _) => Ok(Info::U64(code.shared_bytes() as u64)),
+            _ => Err(CL_INVALID_VALUE),
+        }
+    };
+    // SAFETY: the module's contract.
+    unsafe { query((capacity, value, size), answer) }
+}
+
+pub extern "C" fn get_kernel_arg_info(_kernel: Handle) -> cl_int {
+    CL_KERNEL_ARG_INFO_NOT_AVAILABLE
+}
+
 impl Kernel {
     fn set(&mut self, index: cl_uint, bytes: &[u8]) -> Outcome<()> {
         let parameter = self.code.parameters.get(index as usize).ok_or(CL_INVALID_ARG_INDEX)?;

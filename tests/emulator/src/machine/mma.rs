@@ -111,7 +111,9 @@ impl Warp {
         if mma.types[0] == Type::F64 {
             return self.mma_f64(mma);
         }
-        let mut accumulators = array::from_fn(|i| self.registers[mma.c[i]].map(|bits| bits as u32));
+        // A shape of 8 rows is the upper half of one of 16.
+        let given = |i| mma.c.get(i).map_or([0; 32], |&c: &Register| self.registers[c]);
+        let mut accumulators = array::from_fn(|i| given(i).map(|bits| bits as u32));
         Multiplier::new(&self.fragment::<16>(&mma.a), mma.types)
             .accumulate(&self.fragment::<8>(&mma.b), &mut accumulators);
         for (&register, values) in mma.d.iter().zip(accumulators) {

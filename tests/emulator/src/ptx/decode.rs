@@ -51,6 +51,9 @@ fn check_target(statement: &Statement, kernel: &Kernel) -> Result<()> {
         || ["bulk", "try_wait", "expect_tx", "proxy"].into_iter().any(has)
         || matches!(statement.name, "add" | "sub" | "mul") && (has("bf16") || has("bf16x2"));
     ensure!(sm >= 90 || !needs_90, "it needs sm_90, and the target is sm_{sm}");
+    let is_turings = has("m8n8k16") || has("m16n8k8") && has("f16");
+    let needs_80 = statement.name == "cp" || statement.name == "mma" && !is_turings;
+    ensure!(sm >= 80 || !needs_80, "it needs sm_80, and the target is sm_{sm}");
     Ok(())
 }
 

@@ -196,11 +196,13 @@ fn shape_and_types(statement: &mut Statement) -> Result<([usize; 3], Type, [Type
 fn mma(statement: &mut Statement) -> Result<Op> {
     statement.require(&["row", "col"])?;
     let ([m, n, k_bytes], accumulator, types) = shape_and_types(statement)?;
-    ensure!((m, n) == (16, 8) && matches!(k_bytes, 16 | 32), "its shape is unknown");
+    let is_known = m == 16 && matches!(k_bytes, 16 | 32)
+        || (m, k_bytes) == (8, 16) && accumulator.is_integer();
+    ensure!(n == 8 && is_known, "its shape is unknown");
     ensure!(statement.next_type()? == accumulator, "its types are unknown");
     let register_bytes = types[0].bytes().max(4);
-    let (d, a) = (statement.vector(4)?, statement.vector(k_bytes / 2 / register_bytes)?);
-    let (b, c) = (statement.vector(k_bytes / 4 / register_bytes)?, statement.vector(4)?);
+    let (d, a) = (statement.vector(m / 4)?, statement.vector(m * k_bytes / 32 / register_bytes)?);
+    let (b, c) = (statement.vector(k_bytes / 4 / register_bytes)?, statement.vector(m / 4)?);
     Ok(Op::Mma(Mma { types, d, a, b, c }))
 }
 
