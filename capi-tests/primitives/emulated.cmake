@@ -41,6 +41,10 @@ foreach(device dg2 pvc gfx90a gfx942 gfx1100 gfx1201 turing)
   emulated_test(unit_${device} ${device}:3 --kernel mma --primitive *_matrix_units --size large
     RUNS ${runs})
 endforeach()
+foreach(device dg2 pvc gfx942 gfx1100 gfx1201)
+  emulated_test(unit_attention_${device} ${device}:3 --primitive attention_on_units --size large
+    RUNS "attention:mma:[0-9]+x32," "attention:mma:[0-9]+x16," "attention:mma:[0-9x]+/")
+endforeach()
 emulated_test(unit_grouped_rows pvc:3 --kernel mma ${grouped} 1 RUNS "${mma}.*grouped:0")
 emulated_test(unit_grouped_k gfx1201:3 --kernel mma ${grouped} 4 RUNS "${mma}.*grouped:1")
 

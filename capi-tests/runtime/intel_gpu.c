@@ -23,6 +23,7 @@ static void choose_driver(void) {
         {"HardwareInfoOverride", "8x4x16"},
         {"ANYDNN_TEST_PLATFORM", "Graphics"},
         {"ANYDNN_CACHE_DIR", ""},
+        {"ANYDNN_TIER", "portable"},
     };
     for (size_t i = 0; i < COUNT(settings); i++) setenv(settings[i][0], settings[i][1], 1);
 }
@@ -80,6 +81,17 @@ TEST(an_a770_is_intels_and_has_32_cores) {
     choose_driver();
     setenv("ANYDNN_LOG", "info", 1);
     MENTIONS(in_child(log_the_device).err, "compute_units: 32,.*maker: Intel . sub_group_size: 8,");
+}
+
+static void describe_a_narrow_matmul(void) {
+    Gpu gpu = open_dg2();
+    CHECK(!strstr(implementation(workloads[BF16_MATMUL].describe(gpu.engine, NULL)), "mma"));
+}
+
+TEST(xmx_builds_and_fails_its_trial_by_computing_nothing) {
+    choose_driver();
+    unsetenv("ANYDNN_TIER");
+    LINES(1, in_child(describe_a_narrow_matmul).err, "tier mma is passed over.* unit gave NaN");
 }
 
 static Layer below;

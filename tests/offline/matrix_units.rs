@@ -9,7 +9,7 @@ use dnnl::plan::Step;
 use crate::problems::{amd, desc, gemms, intel, matmul, nvidia, plan};
 use crate::{assemble, compilers, share, steps};
 
-fn devices() -> Vec<Device> {
+pub fn devices() -> Vec<Device> {
     let amds = ["gfx90a", "gfx942", "gfx1100", "gfx1201"].map(amd);
     ["dg2", "pvc", "bmg"].map(intel).into_iter().chain(amds).collect()
 }
@@ -28,8 +28,15 @@ fn narrow_gemms() -> Vec<(&'static str, Problem)> {
     problems
 }
 
-fn check(why: &str, step: &Step, device: &Device) {
+pub fn check(why: &str, step: &Step, device: &Device) {
     let Some(assembly) = compilers::compile(step, device) else { return };
+    if let Ok(d) = std::env::var("SURVEY") {
+        let n = format!("{d}/{}-{}", device.name, why.replace([' ', '/', '\''], "_"));
+        std::fs::write(format!("{n}.s"), &assembly.text).unwrap();
+        std::fs::write(format!("{n}.cl"), &step.kernel.source).unwrap();
+        println!("{} {why}: spill {}", device.name, assembly.spilled_bytes);
+        return;
+    } //TEMP
     let instruction = match device.maker {
         Maker::Amd { gfx: ..0x1000 } => "v_mfma_",
         Maker::Amd { .. } => "v_wmma_",
@@ -59,9 +66,8 @@ fn the_instruction_is_there_and_nothing_spills() {
     }
 }
 
-/// It takes some minutes.
 #[test]
-#[ignore]
+#[ignore = "it takes some minutes"]
 fn no_tile_spills() {
     let tiles = ["256x128", "128x128", "128x64", "64x128", "64x64", "128x32", "32x128", "32x32"];
     for device in devices() {

@@ -125,8 +125,17 @@ const Heads heads[] = {
     {f16, 2, 330, 250, 128, key_gradient},
 };
 
-void attention(Case &c) {
-    const auto [type, batch, queries, keys, depth, variant] = heads[c.number];
+const Heads small_heads[] = {
+    {f16, 1, 140, 140, 64, causal},
+    {bf16, 2, 40, 70, 72, masked},
+    {bf16, 1, 40, 40, 248, unmasked}, // warps divide the channels
+    {bf16, 1, 70, 40, 32, query_gradient},
+    {f16, 1, 16, 2100, 64, unmasked}, // few queries, so the keys are split
+    {f16, 1, 40, 70, 128, key_gradient},
+};
+
+void attention(Case &c, const Heads &row) {
+    const auto [type, batch, queries, keys, depth, variant] = row;
     const Dims of_queries{batch, 1, queries, depth}, of_keys{batch, 1, keys, depth};
     c.is_aligned = true;
     c.input(QUERIES, of_queries, type, Layout());
@@ -157,7 +166,10 @@ const Family families[] = {
      [](Case &c) { convolution(c, convolutions[c.number]); }, "large"},
     {"convolution_matrix_units", std::size(small_convolutions),
      [](Case &c) { convolution(c, small_convolutions[c.number]); }, "large"},
-    {"attention_tensor_cores", std::size(heads), attention, "large"},
+    {"attention_tensor_cores", std::size(heads), [](Case &c) { attention(c, heads[c.number]); },
+     "large"},
+    {"attention_on_units", std::size(small_heads),
+     [](Case &c) { attention(c, small_heads[c.number]); }, "large"},
 };
 
 } // namespace

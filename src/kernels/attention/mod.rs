@@ -1,10 +1,12 @@
 //! Two GEMMs in a chain, with the matrix between them kept on the chip: attention, and each of
 //! its gradients.
 
+mod chunks;
 mod cpu;
 mod hopper;
 mod loaders;
 mod mask;
+mod matrix;
 mod portable;
 mod problem;
 mod scale;
@@ -19,8 +21,9 @@ use super::planner::check_terms;
 use crate::device::Tier;
 use crate::error::Result;
 
-const KERNELS: [Kernel<Attention>; 3] = [
+const KERNELS: [Kernel<Attention>; 4] = [
     Kernel { name: "attention:hopper", tier: Tier::Hopper, offer: hopper::offer },
+    Kernel { name: "attention:mma", tier: Tier::Mma, offer: matrix::offer },
     Kernel { name: "attention:portable", tier: Tier::Portable, offer: portable::offer },
     Kernel { name: "attention:cpu", tier: Tier::Portable, offer: cpu::offer },
 ];

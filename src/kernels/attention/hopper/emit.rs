@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
-use super::operands::{Operands, define_chunk, in_chunks};
+use super::operands::{Operands, define_chunk};
 use crate::codegen::{Launch, Op, Source};
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::attention::Attention;
+use crate::kernels::attention::chunks::in_chunks;
 use crate::kernels::attention::tiles::Tiles;
 use crate::kernels::candidates::Candidate;
 use crate::kernels::tile::fragment::Mma;

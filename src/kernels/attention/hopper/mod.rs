@@ -6,14 +6,13 @@ mod operands;
 use std::rc::Rc;
 
 use emit::Hopper;
-use operands::{CHUNK, Operands};
+use operands::Operands;
 
-use super::Attention;
 use super::tiles::{Shape, Tiles};
-use crate::desc::DataType;
+use super::{Attention, chunks};
 use crate::device::Tier;
 use crate::error::Result;
-use crate::kernels::candidates::{Candidates, decline_unless};
+use crate::kernels::candidates::Candidates;
 use crate::kernels::space::ceil_div;
 use crate::kernels::tile::fragment::Mma;
 use crate::kernels::tile::nvidia::wgmma::BLOCK;
@@ -23,19 +22,8 @@ const MAX_BOXES: i64 = 4;
 
 pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> Result<()> {
     let (target, mut planner) = (candidates.target(), candidates.planner());
-    attention.check_fusable()?;
     let Attention { gemms, channel, operand_type, softmax, .. } = attention;
-    let sizes = || gemms.iter().map(|gemm| gemm.depth.extent).chain([channel.extent]);
-    let (size, max_size) = (sizes().max().unwrap_or(0), MAX_BOXES / gemms.len() as i64 * BLOCK);
-    decline_unless!(
-        matches!(operand_type, DataType::F16 | DataType::Bf16),
-        "it multiplies f16 and bf16, and this is {operand_type}"
-    );
-    decline_unless!(
-        sizes().all(|size| size % CHUNK == 0),
-        "a head size is not a multiple of {CHUNK}"
-    );
-    decline_unless!(size <= max_size, "a head size is {size}, and it takes {max_size} at most");
+    let size = chunks::check(attention, MAX_BOXES / gemms.len().max(1) as i64 * BLOCK)?;
     let mma = Mma::new(target, Tier::Hopper, [*operand_type; 2])?;
     let boxes = ceil_div(size, BLOCK);
     let block = if boxes <= 2 && softmax.is_some() { 128 } else { 64 };

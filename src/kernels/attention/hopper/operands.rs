@@ -1,22 +1,16 @@
 //! Brings queries, keys and values into the form that Hopper's kernel loads.
 
-use crate::codegen::{Axis, Element, Expr, Rewrite, Signature, Source};
-use crate::desc::DataType;
+use crate::codegen::{Axis, Element, Expr, Signature, Source};
 use crate::error::Result;
 use crate::kernels::Planner;
-use crate::kernels::attention::tiles::{Tiles, in_vectors};
-use crate::kernels::attention::{Attention, ScoreGemm};
-use crate::kernels::candidates::decline_unless;
+use crate::kernels::attention::Attention;
+use crate::kernels::attention::chunks::{self, CHUNK, in_chunks};
+use crate::kernels::attention::tiles::Tiles;
 use crate::kernels::space::ceil_div;
 use crate::kernels::tile::copy;
 use crate::kernels::tile::nvidia::tma::TensorMap;
 use crate::kernels::tile::nvidia::wgmma::BLOCK;
 use crate::unsupported;
-
-/// The elements in 16 bytes.
-pub const CHUNK: i64 = 8;
-/// With fewer rows to share them, keys and values are better read as they lie than packed.
-const MIN_ROWS_TO_PACK: i64 = 32;
 
 pub struct Operands {
     /// The queries and the keys of each GEMM.
@@ -28,30 +22,19 @@ impl Operands {
     /// Packs what needs it. It declines where that would not pay.
     pub fn new(planner: &mut Planner, attention: &Attention, block: i64) -> Result<Self> {
         let (key, data_type) = (attention.key, attention.operand_type);
-        let may_pack = Axis::volume(&attention.rows()) >= MIN_ROWS_TO_PACK;
         let map = |planner: &mut Planner, operand: &Expr, along: Axis| -> Result<_> {
             let map =
                 |it: &Element| TensorMap::new(it, &[(along, BLOCK), (key, block)], &[key], None);
             if let Some(map) = in_chunks(planner, operand, along, data_type).and_then(map) {
                 return Ok(map);
             }
-            decline_unless!(operand.varies_along(&[key]), "it needs two or more distinct keys");
-            decline_unless!(
-                may_pack,
-                "keys or values would need packing into aligned rows of {data_type}, which pays \
-                 from {MIN_ROWS_TO_PACK} query rows on"
-            );
-            map(&packed(planner, operand, along, data_type)?)
+            map(&chunks::packed_for_all_rows(planner, attention, operand, along)?)
                 .ok_or_else(|| unsupported!("no tensor map describes its keys or values"))
         };
         let mut gemms = Vec::new();
-        for ScoreGemm { query, key, depth, .. } in &attention.gemms {
-            let keys = map(planner, key, *depth)?;
-            let queries = match in_chunks(planner, query, *depth, data_type) {
-                Some(element) => element.clone(),
-                None => packed(planner, query, *depth, data_type)?,
-            };
-            gemms.push((queries, keys));
+        for gemm in &attention.gemms {
+            let keys = map(planner, &gemm.key, gemm.depth)?;
+            gemms.push((chunks::queries(planner, attention, gemm)?, keys));
         }
         Ok(Self { gemms, values: map(planner, &attention.value, attention.channel)? })
     }
@@ -73,31 +56,6 @@ impl Operands {
             );
         }
     }
-}
-
-/// What `operand` loads, if it is of `data_type` and lies in aligned chunks along `axis`.
-pub fn in_chunks<'a>(
-    planner: &Planner,
-    operand: &'a Expr,
-    axis: Axis,
-    data_type: DataType,
-) -> Option<&'a Element> {
-    let element = operand.as_load().filter(|element| element.data_type == data_type)?;
-    let (mut rewrite, _, within) = in_vectors(Rewrite::default(), axis, axis.extent, CHUNK);
-    let walked = rewrite.element(element);
-    walked
-        .vector_words(within, planner.target)
-        .filter(|_| walked.has_whole_vectors(within))
-        .map(|_| element)
-}
-
-/// A copy of `operand` in scratch, with rows along `axis`.
-fn packed(planner: &mut Planner, operand: &Expr, axis: Axis, to: DataType) -> Result<Element> {
-    let mut axes = operand.axes().to_vec();
-    axes.retain(|&other| other != axis);
-    axes.push(axis);
-    let place = planner.temporary(to, &axes)?;
-    planner.run([place.store(operand)]).map(|()| place)
 }
 
 fn define_map(source: &mut Source, tiles: &Tiles, name: &str, map: &TensorMap, along: Axis) {

@@ -12,3 +12,26 @@ INLINE void read_fragment(uint *words, const bool is_a, local_t tile, const uint
     if (FRAGMENT_WORDS == 2) vstore2(*(__local const uint2 *)(rows + chunk_offset(row, 2 * slice + byte / 16, chunks) + byte % 16), 0, words);
     EACH(e, FRAGMENT_WORDS / 4) vstore4(*(__local const uint4 *)(rows + chunk_offset(row, 2 * slice + byte / 16 + e, chunks)), e, words);
 }
+
+INLINE uint shuffle_xor(uint value, const uint distance) { return __builtin_amdgcn_ds_bpermute(4 * (lane_id() ^ distance), value); }
+
+// These two give their result to each of the lanes that share a column of accumulators.
+INLINE float max_over_column(float own) {
+    UNROLL for (uint distance = 16; distance < LANES; distance *= 2) own = fmax(own, as_float(shuffle_xor(as_uint(own), distance)));
+    return own;
+}
+
+INLINE float sum_over_column(float own) {
+    UNROLL for (uint distance = 16; distance < LANES; distance *= 2) own += as_float(shuffle_xor(as_uint(own), distance));
+    return own;
+}
+
+// Makes 16 rows of accumulators a fragment of B. `pairs` has the lane's own, narrowed two by two. On
+// gfx11 those are the even rows or the odd ones, and it needs both.
+INLINE void rows_as_terms(uint *b, const uint *pairs) {
+    if (FRAGMENT_WORDS < 8) EACH(e, FRAGMENT_WORDS) b[e] = pairs[e];
+    else EACH(e, FRAGMENT_WORDS / 2) {
+        const uint other = shuffle_xor(pairs[e], 16), even = lane_id() < 16 ? pairs[e] : other, odd = lane_id() < 16 ? other : pairs[e];
+        b[2 * e] = (even & 0xffff) | odd << 16, b[2 * e + 1] = even >> 16 | (odd & 0xffff0000);
+    }
+}

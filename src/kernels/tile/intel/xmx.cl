@@ -32,3 +32,10 @@ INLINE int8 typed_b(const uint *b) { return as_int8(vload8(0, b)); }
 #endif
 
 INLINE void mma(acc_t *acc, const uint *a, const uint *b) { vstore8(MMA_INSTRUCTION(typed_a(a), typed_b(b), vload8(0, acc)), 0, acc); }
+
+// A lane has the whole of its column of accumulators.
+INLINE float max_over_column(float own) { return own; }
+INLINE float sum_over_column(float own) { return own; }
+
+// Makes 16 rows of accumulators a fragment of B. `pairs` has the lane's own, narrowed two by two.
+INLINE void rows_as_terms(uint *b, const uint *pairs) { EACH(e, 8) b[e] = pairs[e]; }

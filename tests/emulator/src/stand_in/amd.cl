@@ -1,6 +1,8 @@
 // AMD's instructions of 16 x 16 results. With r = lane % 16 and h = lane / 16, `a` holds terms of row r,
 // `b` of column r, and the sums are in column r. Only those of STAND_IN_GFX are defined.
 
+static int stand_in_amdgcn_ds_bpermute(int address, int value) { return stand_in_shuffle(value, address / 4); }
+
 // The row that a lane's sum is in.
 static uint stand_in_row(uint sum, uint h) { return STAND_IN_GFX < 0x1000 ? 4 * h + sum : STAND_IN_GFX < 0x1200 ? 2 * sum + h : 8 * h + sum; }
 

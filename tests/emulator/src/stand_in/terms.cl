@@ -39,3 +39,7 @@ static float stand_in_dot(float sum, uint a, int a_type, uint b, int b_type) {
     _Pragma("unroll") for (uint i = 0; i < count; i++) sum += stand_in_term(a, i, a_type) * stand_in_term(b, i, b_type);
     return sum;
 }
+
+// libclc leaves it to a C library.
+static float stand_in_exp2(float x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+#define native_exp2 stand_in_exp2

@@ -1,0 +1,83 @@
+//! Brings queries, keys and values into aligned chunks of the type that a matrix unit multiplies.
+
+use super::tiles::in_vectors;
+use super::{Attention, ScoreGemm};
+use crate::codegen::{Axis, Element, Expr, Rewrite};
+use crate::desc::DataType;
+use crate::error::Result;
+use crate::kernels::Planner;
+use crate::kernels::candidates::decline_unless;
+
+/// The elements in 16 bytes.
+pub const CHUNK: i64 = 8;
+/// With fewer rows to share them, keys and values are better read as they lie than packed.
+const MIN_ROWS_TO_PACK: i64 = 32;
+
+/// Declines what is not in whole chunks of a 16-bit type, or has heads longer than `max_size`.
+/// Gives the longest.
+pub fn check(attention: &Attention, max_size: i64) -> Result<i64> {
+    attention.check_fusable()?;
+    let Attention { gemms, channel, operand_type, .. } = attention;
+    let sizes = || gemms.iter().map(|gemm| gemm.depth.extent).chain([channel.extent]);
+    let size = sizes().max().unwrap_or(0);
+    decline_unless!(
+        matches!(operand_type, DataType::F16 | DataType::Bf16),
+        "it multiplies f16 and bf16, and this is {operand_type}"
+    );
+    decline_unless!(
+        sizes().all(|size| size % CHUNK == 0),
+        "a head size is not a multiple of {CHUNK}"
+    );
+    decline_unless!(size <= max_size, "a head size is {size}, and it takes {max_size} at most");
+    Ok(size)
+}
+
+/// What `operand` loads, if it is of `data_type` and lies in aligned chunks along `axis`.
+pub fn in_chunks<'a>(
+    planner: &Planner,
+    operand: &'a Expr,
+    axis: Axis,
+    data_type: DataType,
+) -> Option<&'a Element> {
+    let element = operand.as_load().filter(|element| element.data_type == data_type)?;
+    let (mut rewrite, _, within) = in_vectors(Rewrite::default(), axis, axis.extent, CHUNK);
+    let walked = rewrite.element(element);
+    walked
+        .vector_words(within, planner.target)
+        .filter(|_| walked.has_whole_vectors(within))
+        .map(|_| element)
+}
+
+/// As they lie, or packed.
+pub fn queries(planner: &mut Planner, attention: &Attention, gemm: &ScoreGemm) -> Result<Element> {
+    match in_chunks(planner, &gemm.query, gemm.depth, attention.operand_type) {
+        Some(element) => Ok(element.clone()),
+        None => packed(planner, &gemm.query, gemm.depth, attention.operand_type),
+    }
+}
+
+/// A copy of keys or values. It declines where too few rows share them.
+pub fn packed_for_all_rows(
+    planner: &mut Planner,
+    attention: &Attention,
+    operand: &Expr,
+    along: Axis,
+) -> Result<Element> {
+    let data_type = attention.operand_type;
+    decline_unless!(operand.varies_along(&[attention.key]), "it needs two or more distinct keys");
+    decline_unless!(
+        Axis::volume(&attention.rows()) >= MIN_ROWS_TO_PACK,
+        "keys or values would need packing into aligned rows of {data_type}, which pays from \
+         {MIN_ROWS_TO_PACK} query rows on"
+    );
+    packed(planner, operand, along, data_type)
+}
+
+/// A copy of `operand` in scratch, with rows along `axis`.
+fn packed(planner: &mut Planner, operand: &Expr, axis: Axis, to: DataType) -> Result<Element> {
+    let mut axes = operand.axes().to_vec();
+    axes.retain(|&other| other != axis);
+    axes.push(axis);
+    let place = planner.temporary(to, &axes)?;
+    planner.run([place.store(operand)]).map(|()| place)
+}
