@@ -44,8 +44,8 @@ pub struct Source<'a> {
     pub build: Build,
     /// What Intel's compiler is to take, where it must not choose.
     pub sub_group_size: Option<i64>,
-    /// About how many words of accumulators and operands a work-item keeps at once. Unless
-    /// `sub_group_size` is set, that and the register file follow from it.
+    /// About how many words of accumulators and operands a work-item keeps at once. Intel's
+    /// register file follows from it, and so does `sub_group_size` unless that is set.
     pub values: i64,
     /// Whether vectors in arguments must be tested for the alignment that the target gives them.
     pub tests_addresses: bool,
@@ -212,11 +212,9 @@ impl<'a> Source<'a> {
         if self.is_double && !device.has_fp64 {
             return Err(unsupported!("f64 needs cl_khr_fp64, which {} lacks", device.name));
         }
-        if self.sub_group_size.is_none() {
-            self.sub_group_size = device.sub_group_size_for(self.values);
-            if device.needs_large_register_file(self.values, launch.group_size) {
-                self.build = Build::LargeRegisterFile;
-            }
+        self.sub_group_size = self.sub_group_size.or(device.sub_group_size_for(self.values));
+        if device.needs_large_register_file(self.values, launch.group_size) {
+            self.build = Build::LargeRegisterFile;
         }
         self.reach(launch.groups.saturating_mul(launch.group_size));
         let is_in_pieces = launch.groups as usize > device.max_groups(launch.group_size as usize);

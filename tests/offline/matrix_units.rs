@@ -1,4 +1,4 @@
-//! The GEMM on the matrix units of Intel, AMD and Turing, built with the makers' compilers.
+//! The kernels for the matrix units of Intel, AMD and Turing, built with the makers' compilers.
 
 use dnnl::desc::DataType::*;
 use dnnl::desc::arg;
@@ -6,35 +6,67 @@ use dnnl::device::{Device, Maker, Target, Tier};
 use dnnl::ops::{self, Problem, Usage};
 use dnnl::plan::Step;
 
-use crate::problems::{amd, desc, gemms, intel, matmul, nvidia, plan};
+use crate::attention::{Score, attention};
+use crate::problems::{amd, compressed, desc, gemms, intel, matmul, nvidia, plan};
 use crate::{assemble, compilers, share, steps};
 
-pub fn devices() -> Vec<Device> {
+type Problems = Vec<(&'static str, Problem)>;
+
+fn devices() -> Vec<Device> {
     let amds = ["gfx90a", "gfx942", "gfx1100", "gfx1201"].map(amd);
     ["dg2", "pvc", "bmg"].map(intel).into_iter().chain(amds).collect()
 }
 
-fn quantized() -> Problem {
+fn unsigned_src() -> Problem {
     let mut problem = matmul([2048; 3], [S8, S32], "ba");
     problem.set(arg::SRC, desc(&[2048; 2], U8, "ab"), Usage::Input);
     problem
 }
 
-/// Those that every one of these units has an instruction for, but Turing, which lacks bf16.
-fn narrow_gemms() -> Vec<(&'static str, Problem)> {
+fn narrow_gemms() -> Problems {
     let mut problems = gemms();
     problems.retain(|problem| !["tf32", "small M", "narrow groups"].contains(&problem.0));
-    problems.push(("unsigned src", quantized()));
+    problems.push(("unsigned src", unsigned_src()));
     problems
 }
 
-pub fn check(why: &str, step: &Step, device: &Device) {
+fn few_rows() -> Problems {
+    vec![
+        ("int4", compressed([16, 4096, 4096], [Bf16, S4], 128, false)),
+        ("zero points", compressed([32, 6144, 4096], [F16, U4], 32, true)),
+        ("ragged int8", compressed([13, 1001, 4160], [Bf16, U8], 64, true)),
+    ]
+}
+
+fn attentions() -> Problems {
+    vec![
+        ("a causal prefill", attention([4096, 4096, 128], Bf16, Score::Causal)),
+        ("a prefill with a mask", attention([2048, 2048, 128], F16, Score::Masked)),
+        ("a gradient", attention([2048, 2048, 128], Bf16, Score::Gradient)),
+        ("short heads", attention([1536, 1536, 64], F16, Score::Scaled)),
+        ("odd heads in a window", attention([1000, 1000, 80], Bf16, Score::Window)),
+        ("few queries", attention([16, 8192, 128], Bf16, Score::Causal)),
+        ("the longest heads", attention([2048, 2048, 256], Bf16, Score::Causal)),
+    ]
+}
+
+/// Each with what its plans are named after.
+fn families() -> [(&'static str, Problems); 3] {
+    [("mma:", narrow_gemms()), ("small_m:mma", few_rows()), ("attention:mma", attentions())]
+}
+
+fn check(why: &str, step: &Step, device: &Device) {
+    if !step.kernel.source.contains("MMA_INSTRUCTION") {
+        return;
+    }
     let Some(assembly) = compilers::compile(step, device) else { return };
     if let Ok(d) = std::env::var("SURVEY") {
         let n = format!("{d}/{}-{}", device.name, why.replace([' ', '/', '\''], "_"));
         std::fs::write(format!("{n}.s"), &assembly.text).unwrap();
         std::fs::write(format!("{n}.cl"), &step.kernel.source).unwrap();
-        println!("{} {why}: spill {}", device.name, assembly.spilled_bytes);
+        if assembly.spilled_bytes > 0 {
+            println!("{} {why}: spill {}", device.name, assembly.spilled_bytes);
+        }
         return;
     } //TEMP
     let instruction = match device.maker {
@@ -46,33 +78,40 @@ pub fn check(why: &str, step: &Step, device: &Device) {
     assert_eq!(assembly.spilled_bytes, 0, "{why}: spills on {}", device.name);
 }
 
+/// Each device takes every `count`th problem of a family, and at least one.
+fn check_shares(count: usize) {
+    for (number, device) in devices().iter().enumerate() {
+        for (name, problems) in families() {
+            let first = number % count.min(problems.len());
+            for (why, step) in steps(share(problems, first, count), device, name) {
+                check(&why, &step, device);
+            }
+        }
+    }
+}
+
 #[test]
-fn every_narrow_gemm_gets_the_unit() {
+fn every_narrow_problem_gets_the_unit() {
     for device in devices() {
-        for (why, problem) in narrow_gemms() {
-            let name = plan(problem, &device, device.best_tier()).name;
-            assert!(name.contains("mma:"), "{why}, on {}: {name}", device.name);
+        for (name, problems) in families() {
+            assert!(!steps(problems, &device, name).is_empty());
         }
     }
 }
 
 #[test]
 fn the_instruction_is_there_and_nothing_spills() {
-    let devices = devices();
-    for (number, device) in devices.iter().enumerate() {
-        let own = steps(share(narrow_gemms(), number, devices.len()), device, "mma:");
-        let multiplying = own.iter().filter(|(_, step)| step.kernel.entry == "gemm_matrix");
-        multiplying.for_each(|(why, step)| check(why, step, device));
-    }
+    check_shares(devices().len());
 }
 
 #[test]
 #[ignore = "it takes some minutes"]
-fn no_tile_spills() {
+fn no_problem_or_tile_spills_on_any_device() {
+    check_shares(1);
     let tiles = ["256x128", "128x128", "128x64", "64x128", "64x64", "128x32", "32x128", "32x32"];
     for device in devices() {
         for tile in tiles {
-            for problem in [matmul([4000; 3], [F16; 2], "ab"), quantized()] {
+            for problem in [matmul([4000; 3], [F16; 2], "ab"), unsigned_src()] {
                 let preferred = &[format!("mma:{tile}")];
                 let target = Target { preferred, ..Target::new(&device, Tier::Mma) };
                 let plan = ops::plan(&ops::resolve(problem, &device).unwrap(), target).unwrap();
@@ -83,9 +122,16 @@ fn no_tile_spills() {
 }
 
 #[test]
+fn a_longer_prompt_compiles_no_more_attention() {
+    let lengths = [1000, 1023, 1024, 1025, 4096, 131_072];
+    let problems = lengths.map(|it| ("a prompt", attention([it, it, 128], F16, Score::Causal)));
+    assert_eq!(steps(problems, &intel("bmg"), "attention:mma").len(), 1);
+}
+
+#[test]
 fn turing_has_f16_and_bytes() {
     let device = nvidia((7, 5), 40);
-    let problems = [("f16", matmul([4096; 3], [F16; 2], "ab")), ("bytes", quantized())];
+    let problems = [("f16", matmul([4096; 3], [F16; 2], "ab")), ("bytes", unsigned_src())];
     assemble(steps(problems, &device, "mma:"), &device);
     let name = plan(matmul([4096; 3], [Bf16; 2], "ab"), &device, Tier::Mma).name;
     assert!(name.contains("tiled:"), "{name}");

@@ -83,6 +83,11 @@ impl MatrixUnit {
         self.instructions.iter().find(|instruction| instruction.operands == operands)
     }
 
+    /// Whether each lane has one column of a fragment of B and of its accumulators.
+    pub fn has_lanes_in_columns(&self) -> bool {
+        matches!(self.accumulators.lanes[0], Mode::Columns { stride: 1, .. })
+    }
+
     /// Whether its GPUs have `cp.async`. On the others, tiles pass through registers.
     pub fn copies_asynchronously(&self) -> bool {
         matches!(self.backend, Backend::Wgmma | Backend::MmaSync)

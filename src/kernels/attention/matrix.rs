@@ -43,8 +43,7 @@ struct Tiled<'p> {
 pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> Result<()> {
     let (target, mut planner) = (candidates.target(), candidates.planner());
     let (device, Attention { gemms, channel, .. }) = (target.device, attention);
-    let has_columns = |lanes: &[Mode]| matches!(lanes[0], Mode::Columns { stride: 1, .. });
-    let unit = target.matrix_unit(Tier::Mma).filter(|unit| has_columns(unit.accumulators.lanes));
+    let unit = target.matrix_unit(Tier::Mma).filter(|unit| unit.has_lanes_in_columns());
     let unit = unit.ok_or_else(|| unsupported!("it needs Intel's or AMD's matrix units"))?;
     let size = chunks::check(attention, MAX_HEAD_SIZE / gemms.len().max(1) as i64)?;
     let rows = Axis::volume(&attention.rows());
@@ -144,9 +143,9 @@ impl Tiled<'_> {
         let slices =
             |gemm: usize| attention.gemms.get(gemm).map_or(0, |it| ceil_div(it.depth.extent, 16));
         self.mma.declare(source, 1);
-        if source.target.device.is_intel() {
-            source.build = crate::plan::Build::LargeRegisterFile;
-        } //TEMP
+        // Its results and scores, and as much again for the operands of both.
+        source.values =
+            2 * shape.tile_rows * (shape.channels + self.parts * shape.block) / self.group_size;
         source.constants([
             ("GEMMS", attention.gemms.len() as i64),
             ("PARTS", self.parts),

@@ -12,6 +12,7 @@ use crate::kernels::Planner;
 use crate::kernels::candidates::{Candidate, Candidates, decline_unless};
 use crate::kernels::cost::{Cycles, overlapped};
 use crate::kernels::space::{Vectors, ceil_div};
+use crate::kernels::tile::fragment::Mma;
 use crate::kernels::tile::scheduler::Schedule;
 
 #[derive(Clone, Copy)]
@@ -59,8 +60,8 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     let (alike, moves_words) = (gemm.with_class_of_rows(), loaders::moves_words(gemm, target));
     if gemm.is_open() {
         // Matrix units leave only thin GEMMs here, and guards on every load take registers.
-        let has_unit =
-            target.tier <= Tier::Mma && pack::operand_types(gemm, planner.precision).is_ok();
+        let types = pack::operand_types(gemm, planner.precision);
+        let has_unit = types.is_ok_and(|types| Mma::new(target, Tier::Mma, types).is_ok());
         let largest = if has_unit { 64 } else { 128 };
         tiles.retain(|it| it.m == it.n && it.m <= largest && (moves_words || it.item_m <= 8));
         tiles.dedup_by_key(|tile| tile.m);

@@ -12,14 +12,13 @@ use super::traffic::{Traffic, lines_per_row};
 use super::{Gemm, split_k};
 use crate::codegen::{Axis, Expr, Launch, Rewrite, Source};
 use crate::desc::DataType;
-use crate::device::{Backend, DRIVER_LOCAL_BYTES, Tier};
+use crate::device::{DRIVER_LOCAL_BYTES, Tier};
 use crate::error::Result;
 use crate::kernels::candidates::{Candidate, Candidates, decline_unless};
 use crate::kernels::cost::overlapped;
 use crate::kernels::tile::fragment::Mma;
 use crate::kernels::tile::{copy, scheduler::Schedule};
 use crate::kernels::{Planner, space};
-use crate::plan::Build;
 
 struct Tiled {
     gemm: Rc<Gemm>,
@@ -87,9 +86,7 @@ impl Tiled {
         let operands = [&gemm.a, &gemm.b];
         let k_major = operands.map(|operand| is_k_major(operand, gemm));
         mma.declare(&mut source, tile.stages);
-        if mma.unit.backend == Backend::Xmx && tile.accumulators(mma.unit) >= 32 {
-            source.build = Build::LargeRegisterFile;
-        }
+        source.values = tile.values(mma.unit);
         loaders::declare(&mut source, schedule, k_major);
         source.include(include_str!("layout.cl"));
         source.include(match mma.unit.copies_asynchronously() {

@@ -86,8 +86,16 @@ impl Tile {
     }
 
     /// Of each lane.
-    pub fn accumulators(self, unit: &MatrixUnit) -> i64 {
+    fn accumulators(self, unit: &MatrixUnit) -> i64 {
         self.warp_m * self.warp_n / unit.lanes
+    }
+
+    /// The words that a lane keeps where tiles pass through registers: its accumulators, a slice's
+    /// fragments, and its share of a K tile, each chunk with its address.
+    pub fn values(self, unit: &MatrixUnit) -> i64 {
+        let chunks = (self.m + self.n) * self.k_bytes / 16 / (self.warps() * unit.lanes);
+        let fragments = 1 + self.warp_n / unit.fragment[1];
+        self.accumulators(unit) + fragments * unit.fragment_words + 6 * chunks
     }
 
     pub fn warps(self) -> i64 {

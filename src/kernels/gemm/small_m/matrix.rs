@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::columns;
 use super::shape::{oriented, with_weights_as_b};
 use super::streamed::Streamed;
 use super::tile::Tile;
@@ -33,6 +34,9 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     let takes_any_m = of_any_m.is_some();
     let gemm = of_any_m.map_or_else(|| oriented(gemm), Ok)?;
     let streamed = Rc::new(Streamed::new(&mut planner, gemm, takes_any_m)?);
+    if streamed.mma.unit.has_lanes_in_columns() {
+        return columns::offer(streamed, &planner, candidates);
+    }
     for tile in Tile::all(&streamed, target) {
         let whole = tile.schedule(&streamed, 1);
         let max = (MAX_WAVES_OF_SPLITS * target.device.compute_units as i64 / whole.tiles()).max(1);

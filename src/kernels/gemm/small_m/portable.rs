@@ -2,7 +2,7 @@
 
 use super::shape::{oriented, schedule};
 use crate::codegen::Launch;
-use crate::device::{Device, Tier};
+use crate::device::{Device, MatrixUnit, Tier};
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::candidates::{Candidate, Candidates, decline_unless};
@@ -38,7 +38,8 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     let ([m, n, k], [_, b], is_open) = (gemm.dims(), Loader::both(&gemm), gemm.is_open());
     decline_unless!(m <= MAX_M, "the short side is {m}, and it takes {MAX_M} at most");
     let types = pack::operand_types(&gemm, planner.precision);
-    let suits_unit = target.tier <= Tier::Mma
+    // Other units compete by their cost.
+    let suits_unit = target.matrix_unit(Tier::Mma).is_some_and(MatrixUnit::copies_asynchronously)
         && m > 1
         && operands::check_shape(&gemm).is_ok()
         && types.is_ok_and(|[_, b]| b == operands::data_type(&gemm.b));

@@ -1,4 +1,4 @@
-//! A GEMM of small M in the form that `matrix.cl` reads, or the reason why it has none.
+//! A GEMM of small M in the form that `matrix.cl` and `columns.cl` read, or the reason why it has none.
 
 use super::shape::MAX_QUANTIZED_M;
 use crate::codegen::{Axis, Kind, gcd};
@@ -47,8 +47,8 @@ impl Streamed {
     pub fn new(planner: &mut Planner, mut gemm: Gemm, takes_any_m: bool) -> Result<Self> {
         let unit = planner.target.matrix_unit(Tier::Mma);
         decline_unless!(
-            unit.is_some_and(|unit| unit.backend == Backend::MmaSync),
-            "it needs the tensor cores of NVIDIA's Ampere or a later GPU"
+            unit.is_some_and(|unit| unit.backend != Backend::Turing),
+            "it has no form for Turing's tensor cores"
         );
         let weights = Quantized::of(&gemm.b)
             .ok_or_else(|| unsupported!("the weights are computed, not loaded"))?;
