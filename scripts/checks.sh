@@ -22,8 +22,8 @@ provision() {
     need_ptx_compiler
     need_gpu_compilers
     # A new release of a linter brings new complaints, so these two move only when we move them.
-    need_venv test 'ruff==0.17.*' 'mypy==2.5.*' "$RATTLER" nvidia-cuda-nvcc pycparser pytest mpi4py \
-        huggingface_hub ml_dtypes numpy pillow safetensors scikit-image scikit-learn 'tokenizers==0.22.*' tqdm
+    need_venv test 'ruff==0.17.*' 'mypy==2.5.*' "$RATTLER" nvidia-cuda-nvcc pycparser pytest pytest-xdist \
+        mpi4py huggingface_hub ml_dtypes numpy pillow safetensors scikit-image scikit-learn 'tokenizers==0.22.*' tqdm
     PTXAS=$(find "$VENV" -name ptxas -type f -print -quit)
     export PTXAS ONEDNN_PREFIX=$ONEDNN PATH=$VENV/bin:$PATH
 }
@@ -108,6 +108,9 @@ run_callers() {
 }
 
 run_pytest() { ANYDNN_LIBRARY=$PREFIX/lib/libdnnl.so.3 pytest -q "$@"; }
+
+# Its processes must all list the tests in one order.
+run_pytest_in_parallel() { PYTHONHASHSEED=0 run_pytest -n "$JOBS" --dist worksteal "$@"; }
 
 need_install() {
     [[ -n ${is_installed:-} ]] || check "CMake build and install" install_library

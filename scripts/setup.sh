@@ -220,7 +220,7 @@ need_onednn() { need_conda "$ONEDNN" onednn=3.13.4; }
 
 # A Python with PyTorch and transformers, in $PYTORCH. PyPI's PyTorch would bring gigabytes of CUDA.
 need_pytorch() {
-    need_conda "$PYTORCH" 'pytorch 2.* cpu_generic*' 'transformers=5' ml_dtypes pytest scikit-image
+    need_conda "$PYTORCH" 'pytorch 2.* cpu_generic*' 'transformers=5' ml_dtypes pytest pytest-xdist scikit-image
     # The tests would be skipped if it did not load.
     "$PYTORCH/bin/python" -c 'import torch, transformers' || fail "PyTorch does not load from $PYTORCH"
 }
