@@ -126,6 +126,7 @@ Num choose(Num condition, Num yes, Num no) {
 }
 
 Num between(double low, double high) {
+    if (low == -INFINITY && high == INFINITY) return unknown;
     return low == high ? Num(low) : Num((low + high) / 2, (high - low) / 2);
 }
 
