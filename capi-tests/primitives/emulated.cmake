@@ -45,6 +45,15 @@ foreach(device dg2 pvc gfx942 gfx1100 gfx1201)
   emulated_test(unit_attention_${device} ${device}:3 --primitive attention_on_units --size large
     RUNS "attention:mma:[0-9]+x32," "attention:mma:[0-9]+x16," "attention:mma:[0-9x]+/")
 endforeach()
+emulated_test(unit_unseen_keys gfx1201:3 --primitive attention_unseen_rows RUNS attention:mma:)
+set(on --kernel small_m:mma ${few_rows} --shards 2 --shard)
+emulated_test(unit_few_rows_dg2 dg2:3 ${on} 0 RUNS small_m:mma)
+emulated_test(unit_few_rows_gfx942 gfx942:3 ${on} 1 RUNS small_m:mma)
+foreach(device gfx1100 gfx1201)
+  emulated_test(unit_past_k_${device} ${device}:3 --first-only --primitive matmul_past_k --size large
+    RUNS small_m:mma)
+endforeach()
+emulated_test(unit_grouped_few_rows pvc:3 --kernel small_m:mma ${grouped} 5 RUNS small_m:mma)
 emulated_test(unit_grouped_rows pvc:3 --kernel mma ${grouped} 1 RUNS "${mma}.*grouped:0")
 emulated_test(unit_grouped_k gfx1201:3 --kernel mma ${grouped} 4 RUNS "${mma}.*grouped:1")
 

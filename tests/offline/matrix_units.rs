@@ -23,17 +23,17 @@ fn unsigned_src() -> Problem {
     problem
 }
 
+/// Integers are left out: on some of these GPUs, packed dot products are as fast.
 fn narrow_gemms() -> Problems {
     let mut problems = gemms();
-    problems.retain(|problem| !["tf32", "small M", "narrow groups"].contains(&problem.0));
-    problems.push(("unsigned src", unsigned_src()));
+    problems.retain(|it| !["integers", "tf32", "small M", "narrow groups"].contains(&it.0));
     problems
 }
 
 fn few_rows() -> Problems {
     vec![
         ("int4", compressed([16, 4096, 4096], [Bf16, S4], 128, false)),
-        ("zero points", compressed([32, 6144, 4096], [F16, U4], 32, true)),
+        ("zero points", compressed([32, 6144, 4096], [Bf16, U4], 32, true)),
         ("ragged int8", compressed([13, 1001, 4160], [Bf16, U8], 64, true)),
     ]
 }
@@ -60,15 +60,6 @@ fn check(why: &str, step: &Step, device: &Device) {
         return;
     }
     let Some(assembly) = compilers::compile(step, device) else { return };
-    if let Ok(d) = std::env::var("SURVEY") {
-        let n = format!("{d}/{}-{}", device.name, why.replace([' ', '/', '\''], "_"));
-        std::fs::write(format!("{n}.s"), &assembly.text).unwrap();
-        std::fs::write(format!("{n}.cl"), &step.kernel.source).unwrap();
-        if assembly.spilled_bytes > 0 {
-            println!("{} {why}: spill {}", device.name, assembly.spilled_bytes);
-        }
-        return;
-    } //TEMP
     let instruction = match device.maker {
         Maker::Amd { gfx: ..0x1000 } => "v_mfma_",
         Maker::Amd { .. } => "v_wmma_",
@@ -76,6 +67,14 @@ fn check(why: &str, step: &Step, device: &Device) {
     };
     assert!(assembly.text.contains(instruction), "{why}: no {instruction} on {}", device.name);
     assert_eq!(assembly.spilled_bytes, 0, "{why}: spills on {}", device.name);
+}
+
+fn check_tile(problem: Problem, device: &Device, tile: &str) {
+    let preferred = &[format!("mma:{tile}"), "mma:".into()];
+    let target = Target { preferred, ..Target::new(device, Tier::Mma) };
+    let plan = ops::plan(&ops::resolve(problem, device).unwrap(), target).unwrap();
+    assert!(plan.name.starts_with("ocl:mma:"), "{}", plan.name);
+    check(&plan.name, &plan.steps[0], device);
 }
 
 /// Each device takes every `count`th problem of a family, and at least one.
@@ -102,6 +101,7 @@ fn every_narrow_problem_gets_the_unit() {
 #[test]
 fn the_instruction_is_there_and_nothing_spills() {
     check_shares(devices().len());
+    devices().iter().for_each(|device| check_tile(unsigned_src(), device, "128x128"));
 }
 
 #[test]
@@ -112,10 +112,7 @@ fn no_problem_or_tile_spills_on_any_device() {
     for device in devices() {
         for tile in tiles {
             for problem in [matmul([4000; 3], [F16; 2], "ab"), unsigned_src()] {
-                let preferred = &[format!("mma:{tile}")];
-                let target = Target { preferred, ..Target::new(&device, Tier::Mma) };
-                let plan = ops::plan(&ops::resolve(problem, &device).unwrap(), target).unwrap();
-                check(&plan.name, &plan.steps[0], &device);
+                check_tile(problem, &device, tile);
             }
         }
     }
