@@ -55,3 +55,10 @@ def test_info_names_a_driver_that_does_not_load(python, tmp_path):
     finished = python("-m", "anydnn", "info", OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES="")
     assert f"{tmp_path}/broken.icd does not load" in finished.stderr
     assert "LD_PRELOAD" in finished.stderr
+
+
+def test_info_says_how_to_enable_rusticl(python, tmp_path):
+    (tmp_path / "rusticl.icd").write_text(f"{tmp_path}/missing.so")
+    finished = python("-m", "anydnn", "info", OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES="")
+    assert finished.returncode == 1
+    assert "RUSTICL_ENABLE" in finished.stderr

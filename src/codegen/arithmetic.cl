@@ -83,7 +83,8 @@ INLINE real exp2_real(real x) { return exp2(x); }
 INLINE real exp_real(real x) { return exp(x); }
 #endif
 
-#if GPU && !DOUBLE
+// WITHOUT_FMA is a build option. Such a device's `fma` is a long routine, if it links at all.
+#if GPU && !DOUBLE && !defined(WITHOUT_FMA)
 // A GPU's own division branches to a slow routine for tiny and zero dividends, which a ReLU makes
 // common, and that takes registers. This one has no branch, and rounds correctly too (Markstein,
 // 1990) while its remainder is exact. That holds for a count, whatever the finite sum.
@@ -106,7 +107,7 @@ INLINE real per_count(real sum, real count, real inverse) { return sum / count; 
 INLINE real mean_so_far(real sum, real count) { return sum / count; }
 #endif
 
-#if GPU && NARROW_RESULTS && !DOUBLE
+#if GPU && NARROW_RESULTS && !DOUBLE && !defined(WITHOUT_FMA)
 // With any divisor, only the last bit of a quotient below 2^-100 may be off, which no narrow result
 // keeps. A power of two takes b to about 1, so that no step leaves the range of floats.
 INLINE real div_real(real a, real b) {
@@ -128,6 +129,9 @@ INLINE real rough_rsqrt(real x) { asm("rsqrt.approx.f32 %0, %0;" : "+f"(x)); ret
 INLINE real rough_rsqrt(real x) { return rsqrt(x); }
 #endif
 
+#ifdef WITHOUT_FMA
+INLINE real rsqrt_real(real x) { return 1 / sqrt(x); }
+#else
 // That may be two ulp off, whatever the build options. A step of Newton's method leaves half an
 // ulp, which is closer than 1 / sqrt(x), and takes no branch.
 INLINE real rsqrt_real(real x) {
@@ -136,3 +140,4 @@ INLINE real rsqrt_real(real x) {
     const real refined = fma(guess * REAL(0.5), miss, guess);
     return isnan(refined) ? guess : refined;
 }
+#endif

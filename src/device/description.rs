@@ -22,6 +22,8 @@ pub struct Device {
     pub has_fp64: bool,
     /// Whether its compiler can be asked to round f32 division and square roots correctly.
     pub has_exact_division: bool,
+    /// Whether `fma` is an instruction.
+    pub has_fma: bool,
     /// Whether it lists `cl_khr_integer_dot_product`.
     pub has_dot_products: bool,
     pub maker: Maker,
@@ -32,6 +34,7 @@ impl Device {
     pub fn build_options(&self) -> Vec<&'static str> {
         let mut options = vec!["-cl-std=CL1.2", "-w"];
         options.extend(self.has_exact_division.then_some("-cl-fp32-correctly-rounded-divide-sqrt"));
+        options.extend((!self.has_fma).then_some("-DWITHOUT_FMA"));
         options.extend(self.describes_parameters().then_some("-cl-kernel-arg-info"));
         // Or addresses wrap at 4 GiB. Even a small tensor may lie past that in its allocation.
         options.extend(self.is_intel().then_some("-cl-intel-greater-than-4GB-buffer-required"));

@@ -11,6 +11,7 @@ const CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV: cl_uint = 0x4001;
 const CL_DEVICE_SUB_GROUP_SIZES_INTEL: cl_uint = 0x4108;
 const CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL: cl_uint = 0x4254;
 const CL_MEM_ALLOW_UNRESTRICTED_SIZE_INTEL: u64 = 1 << 23;
+const INTEL_VENDOR_ID: cl_uint = 0x8086;
 
 impl DeviceId {
     pub fn describe(&self) -> Result<Device> {
@@ -30,6 +31,9 @@ impl DeviceId {
             has_fp64: self.has_extension("cl_khr_fp64")?,
             has_dot_products: self.has_extension("cl_khr_integer_dot_product")?,
             has_exact_division: fp32 & cl_sys::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
+            // Intel's CPU runtime uses the processor's, and does not say so.
+            has_fma: fp32 & cl_sys::CL_FP_FMA != 0
+                || self.value::<cl_uint>(cl_sys::CL_DEVICE_VENDOR_ID)? == INTEL_VENDOR_ID,
             maker,
         };
         crate::log!(Info, "{device:?}");

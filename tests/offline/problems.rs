@@ -25,6 +25,7 @@ pub fn h100() -> Device {
         max_allocation_bytes: 19 << 30,
         has_fp64: true,
         has_exact_division: true,
+        has_fma: true,
         has_dot_products: false,
         maker: Maker::Nvidia { compute_capability: (9, 0) },
     }
@@ -76,6 +77,7 @@ pub fn cpu() -> Device {
         max_group_size: 8192,
         has_fp64: true,
         has_exact_division: true,
+        has_fma: true,
         ..other_gpu()
     }
 }

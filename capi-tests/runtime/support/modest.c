@@ -1,6 +1,6 @@
 /* Preloaded, it has every device be the least that the library supports: a GPU with OpenCL 1.2,
-   work-groups of 256, 32 KiB of local memory, in-order queues, and no SVM, half or double. What
-   goes beyond that ends the process. */
+   work-groups of 256, 32 KiB of local memory, in-order queues, and no SVM, half, double, fma or
+   subnormal floats. What goes beyond that ends the process. */
 #include <ctype.h>
 #include <string.h>
 
@@ -25,6 +25,9 @@ static cl_int hook_clGetDeviceInfo(cl_device_id device, cl_device_info what, siz
     case CL_DRIVER_VERSION: return ANSWER_TEXT(VERSION);
     case CL_DEVICE_OPENCL_C_VERSION: return ANSWER_TEXT("OpenCL C 1.2 ");
     case CL_DEVICE_EXTENSIONS: return ANSWER_TEXT("cl_khr_byte_addressable_store");
+    case CL_DEVICE_VENDOR_ID: return ANSWER(cl_uint, 0);
+    case CL_DEVICE_SINGLE_FP_CONFIG:
+        return ANSWER(cl_bitfield, CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN);
     case CL_DEVICE_DOUBLE_FP_CONFIG: return ANSWER(cl_bitfield, 0);
     case CL_DEVICE_QUEUE_PROPERTIES: return ANSWER(cl_bitfield, CL_QUEUE_PROFILING_ENABLE);
     case CL_DEVICE_MAX_WORK_GROUP_SIZE: return ANSWER(size_t, GROUP_SIZE);
@@ -53,7 +56,7 @@ static cl_program hook_clCreateProgramWithSource(cl_context context, cl_uint cou
 #define POISON_VECTORS(type)                                                                       \
     POISON(type##2) POISON(type##3) POISON(type##4) POISON(type##8) POISON(type##16)
     static const char poison[] = POISON(double) POISON_VECTORS(double) POISON_VECTORS(half)
-        POISON(as_double) POISON(convert_double) POISON(as_half) POISON(convert_half);
+        POISON(as_double) POISON(convert_double) POISON(as_half) POISON(convert_half) POISON(fma);
     CHECK(count == 1 && lengths);
     char *source = text("%s%.*s", poison, (int)lengths[0], texts[0]);
     for (char *at = source; (at = strstr(at, "cl_khr_fp"));) *at = 'x';
@@ -73,7 +76,8 @@ static cl_int hook_clBuildProgram(cl_program program, cl_uint count, const cl_de
                                   void *data) {
     CHECKF(!options || strstr(options, "-cl-std=CL1.2"), "the options are %s", options);
     /* Without double, a constant such as 0.1 is a float. */
-    char *ours = options ? text("%s -cl-single-precision-constant", options) : NULL;
+    char *ours =
+        options ? text("%s -cl-single-precision-constant -cl-denorms-are-zero", options) : NULL;
     cl_int status = BELOW(program).clBuildProgram(program, count, devices, ours, notify, data);
     free(ours);
     return status;

@@ -50,7 +50,14 @@ fn advice() -> String {
     let vendors = std::env::var_os("OCL_ICD_VENDORS").unwrap_or("/etc/OpenCL/vendors".into());
     let files = std::fs::read_dir(&vendors).into_iter().flatten().flatten().map(|it| it.path());
     let is_driver = |path: &PathBuf| path.extension().is_some_and(|it| it == "icd");
-    match files.chain([vendors.into()]).filter(is_driver).min() {
+    let drivers: Vec<_> = files.chain([vendors.into()]).filter(is_driver).collect();
+    if drivers.iter().any(|driver| driver.ends_with("rusticl.icd")) {
+        return format!(
+            "Mesa's rusticl offers only the devices whose driver RUSTICL_ENABLE names, such as \
+             radeonsi, iris or panfrost. Or else {INSTALL_ADVICE}"
+        );
+    }
+    match drivers.iter().min() {
         Some(driver) => format!(
             "the driver of {} does not load, or finds no hardware. If it has a libstdc++.so.6 of \
              its own, as conda's Intel runtime has in PREFIX/lib, name that file in LD_PRELOAD. \
