@@ -65,8 +65,8 @@ fn dp4a_assembles_without_spills() {
 #[test]
 fn other_devices_pack_only_where_they_can() {
     let with_extension = Device { has_dot_products: true, ..other_gpu() };
-    for (device, packs) in
-        [(with_extension, true), (other_gpu(), false), (nvidia((6, 0), 56), false)]
+    let pascals = [(nvidia((6, 1), 28), true), (nvidia((6, 0), 56), false)];
+    for (device, packs) in [(with_extension, true), (other_gpu(), false)].into_iter().chain(pascals)
     {
         let name = plan(bytes([U8, S8], "ba"), &device, Tier::Portable).name;
         assert_eq!(name.contains(":packed"), packs, "{name}");

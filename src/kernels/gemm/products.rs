@@ -73,10 +73,9 @@ impl Products {
 
 fn dot(Target { device, tier, .. }: Target) -> Option<Dot> {
     match device.maker {
-        // It has not been timed, so it takes the place of no kernel that a GPU gets by default.
+        // It has not been timed on the problems that a matrix unit's tier leaves to this kernel.
         Maker::Nvidia { compute_capability } => {
-            let is_asked_for = tier == Tier::Portable && tier != device.best_tier();
-            (compute_capability >= (6, 1) && is_asked_for).then_some(Dot::AnySigns)
+            (compute_capability >= (6, 1) && tier == Tier::Portable).then_some(Dot::AnySigns)
         }
         Maker::Amd { gfx } => match gfx {
             0x906 | 0x908 | 0x90a | 0x940..=0x95f => Some(Dot::EqualSigns),
