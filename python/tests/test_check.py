@@ -29,6 +29,7 @@ def test_a_device_passes_and_the_report_says_what_ran_where(python, stream):
     assert {verdict for name, verdict in found.items() if not re.search("4 GiB|f64", name)} == {"ok"}
     for fact in (stream.engine.device_name, stream.engine.driver_version, "ONEDNN_VERBOSE=none", "compute_units: "):
         assert fact in finished.stdout
+    assert finished.stdout.count(f"Kernel tier: {stream.engine.kernel_tier}\n") == 1
     assert re.search(r"attention f16 causal +0\.\d\d  \S*attention:", finished.stdout)
     assert re.search(r"large gemm s8 .* GFLOP/s, \d+% of the device's [\d,.]+ \(multiply\)", finished.stdout)
 

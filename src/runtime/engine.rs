@@ -28,6 +28,7 @@ pub struct Engine {
     index: Option<usize>,
     backend: OnceLock<Arc<Backend>>,
     words: OnceLock<DeviceWords>,
+    tier_name: OnceLock<CString>,
     /// The caller's, for the Graph API.
     pub allocator: OnceLock<Box<dyn Allocator>>,
 }
@@ -45,7 +46,6 @@ pub trait Allocator: Send + Sync {
 pub struct DeviceWords {
     pub name: CString,
     pub driver: CString,
-    pub tier: CString,
 }
 
 impl Engine {
@@ -86,7 +86,8 @@ impl Engine {
     }
 
     fn with(kind: EngineKind, index: Option<usize>, backend: OnceLock<Arc<Backend>>) -> Arc<Self> {
-        Arc::new(Self { kind, index, backend, words: OnceLock::new(), allocator: OnceLock::new() })
+        let (words, tier_name, allocator) = Default::default();
+        Arc::new(Self { kind, index, backend, words, tier_name, allocator })
     }
 
     pub fn kind(&self) -> EngineKind {
@@ -113,10 +114,16 @@ impl Engine {
     pub fn device_words(&self) -> Result<&DeviceWords> {
         let backend = self.backend()?;
         Ok(self.words.get_or_init(|| {
-            let words = [&backend.device.name, &backend.device.driver, backend.tier().name()];
-            let [name, driver, tier] = words.map(|text| CString::new(text).unwrap_or_default());
-            DeviceWords { name, driver, tier }
+            let words = [&backend.device.name, &backend.device.driver];
+            let [name, driver] = words.map(|text| CString::new(&**text).unwrap_or_default());
+            DeviceWords { name, driver }
         }))
+    }
+
+    /// Unlike the device's words, this may run a matrix unit's trial.
+    pub fn tier_name(&self) -> Result<&CString> {
+        let tier = self.backend()?.tier();
+        Ok(self.tier_name.get_or_init(|| CString::new(tier.name()).unwrap_or_default()))
     }
 
     pub fn offers_usm(&self, kind: UsmKind) -> bool {

@@ -24,9 +24,13 @@ def show_library() -> None:
     print(f"Library: {library_path()}", flush=True)
 
 
+def show_device(title: str, engine: Engine) -> None:
+    print(f"\nEngine {title}: {engine.device_name}\n  Driver:      {engine.driver_version}", flush=True)
+
+
 def show_engine(title: str, engine: Engine) -> None:
-    print(f"\nEngine {title}: {engine.device_name}")
-    print(f"  Driver:      {engine.driver_version}\n  Kernel tier: {engine.kernel_tier}")
+    show_device(title, engine)
+    print(f"  Kernel tier: {engine.kernel_tier}")
 
 
 def usm_kinds(engine: Engine) -> list[str]:

@@ -26,7 +26,8 @@ const K: i64 = 112;
 /// The types of src and weights, and whether the weights lie along K.
 type Form = ([DataType; 2], bool);
 
-/// Between them they reach each instruction, and both ways into local memory.
+/// Between them they reach each width of operand, and both ways into local memory. Each more costs a
+/// compile.
 const FORMS: [Form; 3] = [([F16; 2], false), ([Bf16; 2], true), ([U8, S8], true)];
 const REFERENCE: Form = ([F32; 2], false);
 

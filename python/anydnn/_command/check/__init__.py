@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..._engine import Engine
-from ..info import show_engine, show_library
+from ..info import show_device, show_library
 from .outcome import Outcome
 from .table import SMALL, TIMED
 
@@ -27,6 +27,7 @@ _WORKER_SETTINGS = {
 _SETTING = re.compile("(ANYDNN|ONEDNN|DNNL|OCL_ICD)_")
 _EXECUTION = re.compile(r"onednn_verbose,v1,\w+,exec,[^,]*,[^,]*,(?:ocl:)?([^,]*)")
 _LIMITS = re.compile(r"\[INFO .*\] Device \{ .*(is_gpu: .*) \}")
+_TIER = re.compile(r"Kernel tier: (\w+)")
 _MOST_MESSAGES = 12
 
 
@@ -53,9 +54,8 @@ def check(engine_index: int, only: str) -> bool:
     shown: set[str] = set()
     while len(rows) < len(names):
         for row in _run(engine_index, names[len(rows) :]):
-            limits = [match[1] for line in row.messages if (match := _LIMITS.match(line))]
             if not rows:
-                print(f"  Limits:      {limits[0] if limits else 'unknown'}\n")
+                print(f"  Kernel tier: {_reported(_TIER, row)}\n  Limits:      {_reported(_LIMITS, row)}\n")
                 print(f"{'Result':8} {'Check':{width}}  Error  Kernels")
             _print_row(row, width, shown)
             rows.append(row)
@@ -67,8 +67,11 @@ def _print_machine(engine_index: int) -> None:
     print(f"System: {platform.platform()}, Python {platform.python_version()}")
     settings = [f"{name}={value}" for name, value in sorted(os.environ.items()) if _SETTING.match(name)]
     print(f"Settings: {' '.join(settings) or 'none'}")
-    show_engine(f"gpu {engine_index}", Engine("gpu", engine_index))
-    sys.stdout.flush()
+    show_device(f"gpu {engine_index}", Engine("gpu", engine_index))
+
+
+def _reported(fact: re.Pattern[str], row: Row) -> str:
+    return next((match[1] for line in row.messages if (match := fact.match(line))), "unknown")
 
 
 def _run(engine_index: int, names: list[str]) -> Iterator[Row]:
@@ -109,7 +112,8 @@ def _print_row(row: Row, width: int, shown: set[str]) -> None:
     outcome, kernels = row.outcome, ", ".join(dict.fromkeys(row.kernels))
     error = f"{outcome.worst:.2f}" if outcome.verdict == "ok" else "-"
     print(f"{outcome.verdict:8} {row.name:{width}}  {error:>5}  {'  '.join(filter(None, [kernels, outcome.remark]))}")
-    messages = [line for line in dict.fromkeys(row.messages) if line not in shown and not _LIMITS.match(line)]
+    news = [line for line in dict.fromkeys(row.messages) if line not in shown]
+    messages = [line for line in news if not (_LIMITS.match(line) or _TIER.match(line))]
     shown.update(messages)
     if len(messages) > _MOST_MESSAGES:
         messages[_MOST_MESSAGES // 2 : -_MOST_MESSAGES // 2] = ["..."]

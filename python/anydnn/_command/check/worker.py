@@ -19,6 +19,9 @@ SECONDS_FOR_A_CHECK = 300
 def main(engine_index: str, *names: str) -> None:
     """Ends after an error, since the context may be lost."""
     stream = Stream(Engine("gpu", int(engine_index)), profiling=True)
+    # Asking may run a matrix unit's trial, which a driver may crash or hang in as well.
+    signal.alarm(SECONDS_FOR_A_CHECK)
+    print(f"\nKernel tier: {stream.engine.kernel_tier}", flush=True)
     measured = cache(lambda: rates.measure(stream))
     for name in names:
         signal.alarm(SECONDS_FOR_A_CHECK)
