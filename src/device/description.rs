@@ -81,8 +81,15 @@ impl Device {
     /// Those that its driver can reach, fastest first.
     pub fn matrix_units(&self) -> impl Iterator<Item = &'static MatrixUnit> + use<> {
         let driver = self.driver.split('.').next().and_then(|major| major.parse().ok());
-        let units = self.architecture().matrix_units.iter();
-        units.filter(move |unit| driver.unwrap_or(0) >= unit.first_driver)
+        let units = if self.lacks_tensor_cores() { &[] } else { self.architecture().matrix_units };
+        units.iter().filter(move |unit| driver.unwrap_or(0) >= unit.first_driver)
+    }
+
+    /// Turing's two smallest chips run `mma` on their ordinary cores. Only their names tell them apart.
+    fn lacks_tensor_cores(&self) -> bool {
+        const MODELS: &str = "GTX MX450 MX550 T400 T500 T550 T600 T1000 T1200 T2000";
+        let is_listed = |word| MODELS.split(' ').any(|model| model == word);
+        self.compute_capability() == Some((7, 5)) && self.name.split(' ').any(is_listed)
     }
 
     pub fn best_tier(&self) -> Tier {

@@ -4,7 +4,7 @@ use dnnl::desc::DataType::*;
 use dnnl::desc::arg;
 use dnnl::device::{Device, Maker, Target, Tier};
 use dnnl::ops::{self, Problem, Usage};
-use dnnl::plan::Step;
+use dnnl::plan::{Build, Kernel, Step};
 
 use crate::attention::{Score, attention};
 use crate::problems::{amd, compressed, desc, gemms, intel, matmul, nvidia, plan};
@@ -34,7 +34,7 @@ fn few_rows() -> Problems {
     vec![
         ("int4", compressed([16, 4096, 4096], [Bf16, S4], 128, false)),
         ("zero points", compressed([32, 6144, 4096], [Bf16, U4], 32, true)),
-        ("ragged int8", compressed([13, 1001, 4160], [Bf16, U8], 64, true)),
+        ("ragged int8", compressed([13, 11001, 4160], [Bf16, U8], 64, true)),
     ]
 }
 
@@ -132,4 +132,42 @@ fn turing_has_f16_and_bytes() {
     assemble(steps(problems, &device, "mma:"), &device);
     let name = plan(matmul([4096; 3], [Bf16; 2], "ab"), &device, Tier::Mma).name;
     assert!(name.contains("tiled:"), "{name}");
+}
+
+#[test]
+fn a_turing_without_tensor_cores_has_no_unit() {
+    for (name, tier) in [
+        ("NVIDIA GeForce GTX 1660 SUPER", Tier::Portable),
+        ("Quadro T1000 with Max-Q Design", Tier::Portable),
+        ("NVIDIA GeForce RTX 2060", Tier::Mma),
+        ("Tesla T4", Tier::Mma),
+    ] {
+        assert_eq!(Device { name: name.into(), ..nvidia((7, 5), 22) }.best_tier(), tier, "{name}");
+    }
+}
+
+/// Or a compiler that words its report anew would pass every test of spills.
+#[test]
+fn a_spill_is_seen() {
+    const TOO_MANY_SUMS: &str = "
+        kernel void sums(global float *data, int rounds) {
+            float sum[384];
+            global float *own = data + get_global_id(0);
+            #pragma unroll
+            for (int i = 0; i < 384; i++) sum[i] = own[i * 64];
+            for (int round = 0; round < rounds; round++) {
+                #pragma unroll
+                for (int i = 0; i < 384; i++) sum[i] = sum[i] * sum[(i + 1) % 384] + own[round];
+            }
+            #pragma unroll
+            for (int i = 0; i < 384; i++) own[i * 64] = sum[i];
+        }";
+    let kernel =
+        Kernel { entry: "sums", source: TOO_MANY_SUMS.into(), build: Build::Source, id: [0; 32] };
+    let any = plan(unsigned_src(), &intel("dg2"), Tier::Portable).steps[0].clone();
+    let step = Step { kernel: kernel.into(), ..any };
+    for device in [intel("dg2"), intel("bmg"), amd("gfx1100")] {
+        let Some(assembly) = compilers::compile(&step, &device) else { continue };
+        assert!(assembly.spilled_bytes > 0, "{}", device.name);
+    }
 }
