@@ -11,7 +11,6 @@ enum {
     OPERAND_VALUES,
     OPERAND_QUERIES,
     OPERAND_KEYS = OPERAND_QUERIES + 2,
-    FRAGMENT_ACC = FRAGMENT_M * FRAGMENT_N / LANES,
     WARP_CHANNELS = CHANNELS / PARTS,
     // A lane's, for one fragment of queries: of a block, of 16 keys, and of its warp's channels.
     SCORES = BLOCK / FRAGMENT_M * FRAGMENT_ACC,
@@ -42,9 +41,6 @@ INLINE uint warp_channel(void) { return warp_id() % PARTS * WARP_CHANNELS; }
 
 INLINE index_t own_row(Tile tile, const uint r) { return tile.row + warp_row() + r * FRAGMENT_N + accumulator_column(lane_id(), 0); }
 
-// The key of a lane's score `i` in its block, or the channel of its result `i` among its warp's.
-INLINE uint place_of(const uint i) { return i / FRAGMENT_ACC * FRAGMENT_M + accumulator_row(lane_id(), i % FRAGMENT_ACC); }
-
 INLINE void fetch_keys(const Args *args, Tile tile, index_t block, uint4 (*fetched)[KEYS_HELD]) {
     EACH(gemm, GEMMS) fetch_tile(args, copy_of(OPERAND_KEYS + gemm), tile.batch, block, 0, fetched[gemm]);
 }
@@ -66,10 +62,10 @@ INLINE void multiply_keys(Scores scores, __local const uchar *pool) {
 // a weight.
 INLINE void score_row(const Args *args, Tile tile, index_t row, index_t block, float (*scores)[SCORES], __local uint *seen) {
     EACH(i, SCORES) {
-        const index_t key = block * BLOCK + place_of(i);
+        const index_t key = block * BLOCK + stacked_row(i);
         const float score = score_of(args, tile.batch, min(row, args->rows - 1), min(key, args->keys - 1), scores[0][i], scores[GEMMS - 1][i]);
         scores[0][i] = key < tile.key_end ? score : HAS_SOFTMAX ? -INFINITY : 0;
-        if (MASKS_IN_RANGE && row < args->rows && has_weight(scores[0][i])) seen[place_of(i)] = block;
+        if (MASKS_IN_RANGE && row < args->rows && has_weight(scores[0][i])) seen[stacked_row(i)] = block;
     }
 }
 
@@ -116,7 +112,7 @@ INLINE void store_row(const Args *args, Tile tile, index_t row, const float *res
     if (row < args->rows) ROLLED for (uint first = 0; first < RESULTS; first += FRAGMENT_ACC) {
         float own[FRAGMENT_ACC];
         UNROLL for (uint i = 0; i < RESULTS; i += FRAGMENT_ACC) if (i == first) EACH(e, FRAGMENT_ACC) own[e] = results[i + e];
-        UNROLL for (uint e = 0; e < FRAGMENT_ACC; e += WIDTH) end_vector(args, tile, row, (warp_channel() + place_of(first + e)) / WIDTH, own + e, state);
+        UNROLL for (uint e = 0; e < FRAGMENT_ACC; e += WIDTH) end_vector(args, tile, row, (warp_channel() + stacked_row(first + e)) / WIDTH, own + e, state);
     }
 }
 

@@ -19,8 +19,6 @@ use crate::unsupported;
 const MIN_ROWS: i64 = 16;
 /// Half of it where there are two GEMMs.
 const MAX_HEAD_SIZE: i64 = 256;
-/// The share of its rate that the unit is taken to reach, as each product reads local memory.
-const UNIT_SHARE: f64 = 0.25;
 /// In multiply-adds: a score's formula and weight, and the copy of a key's or value's element.
 const SCORE_COST: f64 = 20.0;
 const COPY_COST: f64 = 4.0;
@@ -70,16 +68,15 @@ pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> R
         let block = if count == 1 && size <= group_size.min(128) { 32 } else { 16 };
         let depth_bytes = count * depth_chunks(attention) * 16;
         let local_bytes = (tile_rows + block) * depth_bytes + block * (2 * channels + 4);
+        if local_bytes > target.max_local_bytes() || group_size > device.max_group_size as i64 {
+            continue;
+        }
         let wanted_tiles = device.compute_units as i64;
         let tiles =
             Tiles::new(attention, Shape { tile_rows, block, channels, width, wanted_tiles });
         let tiled = Tiled { tiles, mma, operands: operands.clone(), parts, group_size };
-        if local_bytes > target.max_local_bytes() || group_size > device.max_group_size as i64 {
-            continue;
-        }
-        let rate = UNIT_SHARE * unit.multiply_adds / mma.instruction.slowdown;
         let others = (tile_rows * parts) as f64 * SCORE_COST + elements * COPY_COST;
-        let each_key = tile_rows as f64 * elements / rate
+        let each_key = tile_rows as f64 * elements / mma.rate_from_local_memory()
             + others / device.architecture().multiply_adds_per_cycle;
         candidates.offer(&planner, tiled.tiles.cycles(each_key, device), tiled);
     }
@@ -100,14 +97,10 @@ fn depth_chunks(attention: &Attention) -> i64 {
 impl Operands {
     /// Packs what needs it. It declines where that would not pay.
     fn new(planner: &mut Planner, attention: &Attention) -> Result<Self> {
-        let mut shared = |operand, along| match chunks::in_chunks(
-            planner,
-            operand,
-            along,
-            attention.operand_type,
-        ) {
+        let data_type = attention.operand_type;
+        let mut shared = |it, along| match chunks::in_chunks(planner, it, along, data_type) {
             Some(element) => Ok(element.clone()),
-            None => chunks::packed_for_all_rows(planner, attention, operand, along),
+            None => chunks::packed_for_all_rows(planner, attention, it, along),
         };
         let values = shared(&attention.value, attention.channel)?;
         let keys = attention.gemms.iter().map(|gemm| shared(&gemm.key, gemm.depth));

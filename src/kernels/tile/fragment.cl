@@ -5,6 +5,12 @@
 INLINE uint accumulator_row(uint lane, uint i);
 INLINE uint accumulator_column(uint lane, uint i);
 
+// A lane's accumulators in one fragment, where that is a single warp's.
+enum { FRAGMENT_ACC = FRAGMENT_M * FRAGMENT_N / LANES };
+
+// The row of its accumulator `i`, where such fragments lie one below another.
+INLINE uint stacked_row(const uint i) { return i / FRAGMENT_ACC * FRAGMENT_M + accumulator_row(lane_id(), i % FRAGMENT_ACC); }
+
 // Accumulators that are neighbours in a row, and in a lane.
 typedef struct __attribute__((aligned(ACC_NEIGHBOURS * sizeof(acc_t)))) { acc_t at[ACC_NEIGHBOURS]; } Neighbours;
 

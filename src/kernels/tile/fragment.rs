@@ -26,6 +26,12 @@ impl Mma {
         found.ok_or_else(|| unsupported!("its matrix unit does not multiply {a} by {b}"))
     }
 
+    /// Multiply-adds for each cycle, where every product first reads local memory. The share of the
+    /// unit's rate is a guess.
+    pub fn rate_from_local_memory(self) -> f64 {
+        0.25 * self.unit.multiply_adds / self.instruction.slowdown
+    }
+
     /// With it come the copies of tiles, and where those are asynchronous, a ring of `stages` stages.
     pub fn declare(self, source: &mut Source, stages: i64) {
         let (Self { unit, instruction }, [m, n, k_bytes]) = (self, self.unit.fragment);

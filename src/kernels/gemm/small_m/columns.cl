@@ -8,7 +8,6 @@
 
 enum {
     TILE_N = GROUP_SIZE / LANES * FRAGMENT_N,
-    FRAGMENT_ACC = FRAGMENT_M * FRAGMENT_N / LANES,
     ACCUMULATORS = TILE_M / FRAGMENT_M * FRAGMENT_ACC,
     // Of a slice's 16, those that a lane holds.
     TERMS = 2 * FRAGMENT_WORDS,
@@ -22,8 +21,6 @@ INLINE float add_group(const Args *args, index_t batch, index_t row, index_t col
 
 // The type holds both exactly.
 INLINE uint narrowed(float low, float high) { return IS_BF16 ? as_uint(low) >> 16 | (as_uint(high) & 0xffff0000) : encode_two_f16(low, high); }
-
-INLINE uint row_of(const uint i) { return i / FRAGMENT_ACC * FRAGMENT_M + accumulator_row(lane_id(), i % FRAGMENT_ACC); }
 
 // Slice s of a step has terms s * TERMS onwards of each run, so A's are put in that order.
 INLINE void stage_rows(const Args *args, Work work, index_t k_tile, __local uchar *stage) {
@@ -69,7 +66,7 @@ KERNEL small_m_columns(PARAMETERS) {
             _Pragma("unroll 2") for (uint step = 0; step < GROUP_K / STEP_K; step++)
                 multiply_step(&args, work, column, k_tile, group * (GROUP_K / STEP_K) + step, stage, sums);
             EACH(i, ACCUMULATORS)
-                acc[i] = add_group(&args, work.batch, work.m * TILE_M + row_of(i), column, k_tile * (TILE_K / GROUP_K) + group, sums[i], acc[i]);
+                acc[i] = add_group(&args, work.batch, work.m * TILE_M + stacked_row(i), column, k_tile * (TILE_K / GROUP_K) + group, sums[i], acc[i]);
         }
     }
 
@@ -77,6 +74,6 @@ KERNEL small_m_columns(PARAMETERS) {
     ROLLED for (uint turn = 0; turn < ACCUMULATORS; turn++) {
         float result = 0;
         EACH(i, ACCUMULATORS) if (i == turn) result = acc[i];
-        store_results(&args, work.split, work.batch, work.m * TILE_M + row_of(turn), column, &result);
+        store_results(&args, work.split, work.batch, work.m * TILE_M + stacked_row(turn), column, &result);
     }
 }

@@ -24,8 +24,6 @@ const MAX_ACCUMULATORS: i64 = 32;
 /// In multiply-adds: loading and converting a narrow weight, and staging an element of A.
 const WEIGHT_COST: f64 = 5.0;
 const STAGING_COST: f64 = 4.0;
-/// The share of its rate that the unit is taken to reach, as each product reads local memory.
-const UNIT_SHARE: f64 = 0.25;
 /// The work-groups that keep a compute unit busy while they wait on memory.
 const BUSY_GROUPS: i64 = 2;
 
@@ -94,7 +92,7 @@ impl Tiled {
         let copies = (mma.unit.lanes / mma.unit.fragment[1] / self.runs()) as f64;
         let converting = copies * if weights.is_narrow() { WEIGHT_COST } else { 1.0 };
         let each_k = columns * (converting + rows / self.group_k() as f64) + rows * STAGING_COST;
-        let rate = UNIT_SHARE * mma.unit.multiply_adds / mma.instruction.slowdown;
+        let rate = mma.rate_from_local_memory();
         let unit = device.architecture();
         let k_tile =
             TILE_K as f64 * (each_k / unit.multiply_adds_per_cycle + rows * columns / rate);
