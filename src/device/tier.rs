@@ -1,5 +1,7 @@
 //! The classes of kernels that a caller can walk through.
 
+use std::ffi::CStr;
+
 /// A class of kernels, fastest first. A plan uses kernels of its tier or of a later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Tier {
@@ -22,11 +24,15 @@ impl Tier {
     }
 
     pub fn name(self) -> &'static str {
+        self.c_name().to_str().expect("it is ASCII")
+    }
+
+    pub fn c_name(self) -> &'static CStr {
         match self {
-            Tier::Hopper => "hopper",
-            Tier::Mma => "mma",
-            Tier::Portable => "portable",
-            Tier::General => "general",
+            Tier::Hopper => c"hopper",
+            Tier::Mma => c"mma",
+            Tier::Portable => c"portable",
+            Tier::General => c"general",
         }
     }
 }

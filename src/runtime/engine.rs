@@ -10,6 +10,7 @@ use super::compiling::blob::Digest;
 use super::diagnostics::verbose;
 use super::host::devices;
 use super::host::settings::settings;
+use crate::device::Tier;
 use crate::error::Result;
 use crate::opencl::{Address, Context, DeviceId, Event, UsmKind, refuse_if_forked};
 use crate::sync::get_or_try;
@@ -28,7 +29,6 @@ pub struct Engine {
     index: Option<usize>,
     backend: OnceLock<Arc<Backend>>,
     words: OnceLock<DeviceWords>,
-    tier_name: OnceLock<CString>,
     /// The caller's, for the Graph API.
     pub allocator: OnceLock<Box<dyn Allocator>>,
 }
@@ -86,8 +86,7 @@ impl Engine {
     }
 
     fn with(kind: EngineKind, index: Option<usize>, backend: OnceLock<Arc<Backend>>) -> Arc<Self> {
-        let (words, tier_name, allocator) = Default::default();
-        Arc::new(Self { kind, index, backend, words, tier_name, allocator })
+        Arc::new(Self { kind, index, backend, words: OnceLock::new(), allocator: OnceLock::new() })
     }
 
     pub fn kind(&self) -> EngineKind {
@@ -121,9 +120,8 @@ impl Engine {
     }
 
     /// Unlike the device's words, this may run a matrix unit's trial.
-    pub fn tier_name(&self) -> Result<&CString> {
-        let tier = self.backend()?.tier();
-        Ok(self.tier_name.get_or_init(|| CString::new(tier.name()).unwrap_or_default()))
+    pub fn tier(&self) -> Result<Tier> {
+        Ok(self.backend()?.tier())
     }
 
     pub fn offers_usm(&self, kind: UsmKind) -> bool {

@@ -82,7 +82,7 @@ pub unsafe extern "C" fn anydnn_engine_get_kernel_tier(
     boundary(|| {
         // SAFETY: the module's contract.
         let (engine, tier) = unsafe { (arg(engine, "engine")?, out(tier, "tier")?) };
-        tier.write(engine.tier_name()?.as_ptr());
+        tier.write(engine.tier()?.c_name().as_ptr());
         Ok(())
     })
 }
