@@ -23,7 +23,7 @@ fn unsigned_src() -> Problem {
     problem
 }
 
-/// Integers are left out: on some of these GPUs, packed dot products are as fast.
+/// Integers have a test of their own.
 fn narrow_gemms() -> Problems {
     let mut problems = gemms();
     problems.retain(|it| !["integers", "tf32", "small M", "narrow groups"].contains(&it.0));
@@ -56,9 +56,6 @@ fn families() -> [(&'static str, Problems); 3] {
 }
 
 fn check(why: &str, step: &Step, device: &Device) {
-    if !step.kernel.source.contains("MMA_INSTRUCTION") {
-        return;
-    }
     let Some(assembly) = compilers::compile(step, device) else { return };
     let instruction = match device.maker {
         Maker::Amd { gfx: ..0x1000 } => "v_mfma_",
@@ -82,9 +79,10 @@ fn check_shares(count: usize) {
     for (number, device) in devices().iter().enumerate() {
         for (name, problems) in families() {
             let first = number % count.min(problems.len());
-            for (why, step) in steps(share(problems, first, count), device, name) {
-                check(&why, &step, device);
-            }
+            let mut own = steps(share(problems, first, count), device, name);
+            own.retain(|(_, step)| step.kernel.source.contains("MMA_INSTRUCTION"));
+            assert!(!own.is_empty(), "no step of {name} multiplies on {}", device.name);
+            own.iter().for_each(|(why, step)| check(why, step, device));
         }
     }
 }
@@ -95,6 +93,15 @@ fn every_narrow_problem_gets_the_unit() {
         for (name, problems) in families() {
             assert!(!steps(problems, &device, name).is_empty());
         }
+    }
+}
+
+/// On gfx90a, packed dot products are priced lower.
+#[test]
+fn bytes_get_the_unit() {
+    for device in devices().iter().filter(|device| device.name != "gfx90a") {
+        let signed = matmul([2048; 3], [S8, S32], "ba");
+        assert!(!steps([("s8", signed), ("u8", unsigned_src())], device, "mma:").is_empty());
     }
 }
 

@@ -77,7 +77,6 @@ pub fn cpu() -> Device {
         max_group_size: 8192,
         has_fp64: true,
         has_exact_division: true,
-        has_fma: true,
         ..other_gpu()
     }
 }
