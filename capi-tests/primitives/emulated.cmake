@@ -89,6 +89,9 @@ emulated_test(hopper_shared_taps ${on} ${conv} 0 RUNS "${hopper}(:pingpong)?:sha
 emulated_test(hopper_strided ${on} ${conv} 1 RUNS "${hopper}.*,forward")
 emulated_test(hopper_backward_data ${on} ${conv} 2 RUNS "${hopper}.*,backward_data")
 emulated_test(hopper_backward_weights ${on} ${conv} 3 RUNS "${hopper}.*,backward_weights")
+emulated_test(hopper_overhanging ${on} --primitive convolution_taps_stay_apart RUNS :overhanging)
+emulated_test(hopper_slices ${on} --first-only --primitive convolution_in_slices --size large
+  RUNS :shared_taps:sliced ":sliced.*,backward_data" ":sliced.*kh2" "ldmatrix.* stmatrix.* wgmma")
 emulated_test(hopper_grouped ${on} --primitive grouped_matmul_tensor_cores --size large
   RUNS "${hopper}.*grouped:0" "${hopper}.*grouped:1" "${hopper}.*:dequantizing.*grouped:0")
 emulated_test(hopper_grouped_drawn hopper:5 --kernel hopper ${non_finite} --size fast --percent 25

@@ -80,6 +80,10 @@ forced_test(cut hopper --primitive matmul_cut_waves --size large ON gpu OFFERS [
 # Windows, which pad and are gathered.
 forced_test(taps hopper ${conv} 0 ON hopper:3 gpu OFFERS [0-9]:shared_taps :pingpong:shared_taps)
 forced_test(backward_weights hopper,mma ${conv} 3 ON hopper:3 OFFERS :staged)
+set(slices --primitive convolution_in_slices --size large --case)
+forced_test(slices hopper ${slices} 1 ON hopper:3 gpu OFFERS :sliced$ :sliced:quads)
+forced_test(sliced_taps hopper ${slices} 0 ON gpu OFFERS :sliced$ :shared_taps:sliced)
+forced_test(overhang hopper --primitive convolution_taps_stay_apart ON gpu OFFERS :overhanging)
 # A grouped matmul's rows can lie along either side of a tile.
 forced_test(grouped hopper ${grouped} 0 ON hopper:3 gpu OFFERS :swapped :pingpong)
 forced_test(grouped_gate hopper ${grouped} 2 ON hopper:3 gpu OFFERS :swapped)

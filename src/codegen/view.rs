@@ -152,6 +152,11 @@ impl Element {
         self.bounds[..self.tensor.dims.len()].iter().map(|bound| bound.index.clone()).collect()
     }
 
+    /// The same element. A rewrite may simplify its indices, but not the blocks that were cut from them.
+    pub fn placed_anew(&self) -> Self {
+        Self { offset: self.tensor.at(self.dim_indices()).offset, ..self.clone() }
+    }
+
     pub fn indices(&self) -> impl Iterator<Item = &Index> {
         std::iter::once(&self.offset).chain(self.bounds.iter().map(|bound| &bound.index))
     }

@@ -205,6 +205,19 @@ void windows_stay_apart(Case &c) {
     c[SRC].values[(4 * side + 13) * side + 13] = NAN;
 }
 
+// A box of positions may overhang diff_dst's edge, where the first taps still find some of src.
+void taps_stay_apart(Case &c) {
+    const int64_t side = 7;
+    const Dims ones{1, 1};
+    c.is_aligned = c.on_grid = true;
+    add_plain_convolution(c, {9, 1, 64, 128, {{side, side}, {3, 3}, ones, {0, 0}, ones, ones}},
+                          Pass::backward_weights, Layout::channels_last(4));
+    c[DIFF_WEIGHTS].layout = Layout::channels_last(4);
+    c.fill(c[DIFF_DST], 0.25, 2);
+    c[SRC].values[(5 * side + 3) * side + side - 1] = INFINITY;
+    c[SRC].values[(9 * side + side - 1) * side + 2] = NAN;
+}
+
 // What is packed in a way of its own for tensor cores: few channels, and narrow groups.
 void packing(Case &c) {
     Convolution conv = draw_awkward(c);
@@ -276,6 +289,7 @@ const Family families[] = {
     {"convolution_packing", 1, 0, packing},
     {"convolution_windows_stay_apart", 2, windows_stay_apart},
     {"convolution_groups_stay_apart", 4, groups_stay_apart},
+    {"convolution_taps_stay_apart", 1, taps_stay_apart},
     {"detours_of_convolution", 7, detours, "large"},
     {"thin_convolution", 0, 1, forward<false>},
     {"thin_convolution_backward_data", 0, 1, backward<false, Pass::backward_data>},

@@ -108,6 +108,33 @@ void convolution(Case &c, const Conv &row) {
     add_plain_convolution(c, {3, 1, in, out, windows}, pass, Layout::channels_last(4));
 }
 
+// In blocks of 16 channels, of which the last K tile has too few.
+struct Blocked {
+    Pass pass;
+    int64_t batch, in, out, side, window, stride, padding;
+    bool has_residual = false;
+};
+
+const Blocked blocked_convolutions[] = {
+    {Pass::forward, 3, 80, 64, 24, 3, 1, 1},
+    {Pass::forward, 32, 96, 176, 5, 1, 1, 0, true},
+    {Pass::forward, 4, 96, 80, 24, 2, 2, 0},
+    {Pass::backward_data, 4, 144, 80, 12, 3, 1, 1},
+    {Pass::forward, 4, 80, 48, 12, 1, 1, 0, true}, // several quads in a line
+};
+
+void blocked_convolution(Case &c) {
+    const auto [pass, batch, in, out, side, window, stride, padding, has_residual] =
+        blocked_convolutions[c.number];
+    c.is_aligned = c.on_grid = true;
+    const Windows windows{{side, side}, {window, window},   {stride, stride},
+                          {0, 0},       {padding, padding}, {padding, padding}};
+    Layout blocked = Layout::of(Layout::tagged);
+    blocked.tag = dnnl_aBcd16b;
+    add_plain_convolution(c, {batch, 1, in, out, windows}, pass, blocked);
+    if (has_residual) add_binary(c, dnnl_binary_add, c[DST].dims, bf16, blocked);
+}
+
 enum Variant { unmasked, causal, masked, query_gradient, key_gradient };
 
 struct Heads {
@@ -164,6 +191,7 @@ const Family families[] = {
     {"matmul_small_m", std::size(small_ms), small_m, "large"},
     {"convolution_tensor_cores", std::size(convolutions),
      [](Case &c) { convolution(c, convolutions[c.number]); }, "large"},
+    {"convolution_in_slices", std::size(blocked_convolutions), blocked_convolution, "large"},
     {"convolution_matrix_units", std::size(small_convolutions),
      [](Case &c) { convolution(c, small_convolutions[c.number]); }, "large"},
     {"attention_tensor_cores", std::size(heads), [](Case &c) { attention(c, heads[c.number]); },

@@ -2,7 +2,7 @@
 
 use super::Gemm;
 use super::operands::stored;
-use crate::codegen::{Axis, Expr};
+use crate::codegen::{Atom, Axis, Expr};
 use crate::device::Device;
 use crate::kernels::cost::{self, Cycles};
 use crate::kernels::space;
@@ -43,7 +43,13 @@ impl Traffic {
 /// How many cache lines a row of 128 bytes takes. One that does not start a line mostly takes two.
 pub fn lines_per_row(operand: &Expr) -> f64 {
     let Some(element) = stored(operand) else { return 1.0 };
-    let mut strides =
-        element.offset.terms().iter().map(|term| term.1).filter(|&stride| stride != 1);
+    // A blocked tensor's rows run on through its positions, and its blocks count from its channels.
+    let block: i64 = element.tensor.blocking.block_sizes.iter().product();
+    let stride = |(atom, factor): &(Atom, i64)| match atom {
+        Atom::Quotient(_, size) if *size == block => factor + block,
+        Atom::Axis(axis) if *factor == block && !element.is_checked_along(*axis) => 1,
+        _ => *factor,
+    };
+    let mut strides = element.offset.terms().iter().map(stride).filter(|&stride| stride != 1);
     if strides.all(|stride| stride % (1024 / element.data_type.bits()) == 0) { 1.0 } else { 1.8 }
 }

@@ -1,6 +1,6 @@
 //! A GEMM, cut into the boxes that TMA moves.
 
-use super::cut::{Cut, LINE, ROW_BITS, Slide};
+use super::cut::{Cut, LINE, ROW_BITS, Slide, Variant};
 use super::dequantizer::Dequantizer;
 use super::epilogue::Epilogue;
 use crate::codegen::{Axis, Expr};
@@ -26,6 +26,7 @@ pub struct Boxed {
     pub n: Blocks,
     pub k: Blocks,
     pub slide: Option<Slide>,
+    pub variant: Variant,
     /// The boxes of B in a K tile.
     pub taps: Axis,
     pub dequantizer: Dequantizer,
@@ -47,7 +48,10 @@ fn transposes_a(gemm: &Gemm) -> bool {
 
 impl Boxed {
     pub fn new(planner: &Planner, gemm: &Gemm, cut: &Cut, block_n: i64) -> Option<Self> {
-        let &Cut { ref m, ref k, slide, taps, recipe } = cut;
+        let &Cut { ref m, ref k, slide, taps, recipe, variant } = cut;
+        let proofed = (variant == Variant::Overhanging)
+            .then(|| Gemm { stores: gemm.stores_proof_against_false_nan(), ..gemm.clone() });
+        let gemm = proofed.as_ref().unwrap_or(gemm);
         let n = Blocks::along_last(&gemm.n, block_n);
         let dequantizer = Dequantizer::new(&gemm.entered(), recipe, k.volume());
         let cut: Vec<Axis> =
@@ -79,8 +83,8 @@ impl Boxed {
         };
         let tap = recipe.map(|_| Blocks::along_last(&gemm.k, k.volume() / taps.extent));
         let b = map(&gemm.b, [&n, tap.as_ref().unwrap_or(k)], None, false);
-        let b = b.filter(|_| is_read_as_it_lies(&gemm.b))?;
-        let epilogue = Epilogue::new(planner, gemm, [m, &n], transposes_a(gemm));
+        let b = b.filter(|it| is_read_as_it_lies(&gemm.b) && it.slices.is_none())?;
+        let epilogue = Epilogue::new(planner, gemm, [m, &n], transposes_a(gemm) || a.has_quads());
         let types = recipe.map_or([&gemm.a, &gemm.b].map(operands::data_type), |it| it.types);
         Some(Self {
             gemm: gemm.clone(),
@@ -90,6 +94,7 @@ impl Boxed {
             n,
             k: k.clone(),
             slide,
+            variant,
             taps,
             dequantizer,
             a,
@@ -100,7 +105,8 @@ impl Boxed {
 
     /// The same boxes, for a GEMM that differs in its stores alone.
     pub fn storing(&self, planner: &Planner, gemm: Gemm) -> Self {
-        let epilogue = Epilogue::new(planner, &gemm, [&self.m, &self.n], self.transposes_a());
+        let permutes_rows = self.transposes_a() || self.a.has_quads();
+        let epilogue = Epilogue::new(planner, &gemm, [&self.m, &self.n], permutes_rows);
         Self { gemm, epilogue, ..self.clone() }
     }
 

@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::rc::Rc;
 
 use super::boxed::Boxed;
-use super::cut::cuts;
+use super::cut::{Variant, cuts};
 use super::recipe::Recipe;
 use super::tile::{BLOCK_WIDTHS, Tile};
 use super::{cost, emit};
@@ -108,6 +108,9 @@ impl Candidate for Choice {
         let traits = [
             (tile.is_pingpong, ":pingpong"),
             (boxed.slide.is_some(), ":shared_taps"),
+            (boxed.a.slices.is_some(), ":sliced"),
+            (boxed.variant == Variant::Quads, ":quads"),
+            (boxed.variant == Variant::Overhanging, ":overhanging"),
             (boxed.transposes_a(), ":from_registers"),
             (boxed.dequantizer.converts, ":dequantizing"),
             (recipe.is_some_and(|it| it.types[0].bits() == 8), ":bytes"),

@@ -1,10 +1,14 @@
 // The consumers of Hopper's GEMM: three main loops, of which a kernel has one.
 
 // In the last tile, each consumer takes this many last K tiles alone, and stores while the next
-// takes them.
-enum { LONE_K_TILES = MIN(STAGES - 1, 3) };
+// takes them. The one that waits holds a stage and a set of tables.
+enum { LONE_K_TILES = MIN(MIN(STAGES - 1, 3), SET_WORDS ? PERIOD : 3) };
+// Left alone, two consumers would both multiply, and then both leave the tensor cores idle while they
+// promote and convert.
+enum { TAKES_TURNS = PROMOTES && CONVERTS_A && CONSUMERS == 2 };
 
 INLINE ulong slice_of(const uint operand, local_t tile, uint offset, const uint slice) {
+    if (operand == OPERAND_A && A_SLICE_POSITIONS) return wgmma_descriptor(tile, offset + slice * A_SLICE_POSITIONS * 32, 32, 16);
     return is_k_major(operand) ? k_major_slice(tile, offset, slice) : mn_major_slice(tile, offset, slice, BLOCK_BYTES);
 }
 
@@ -15,9 +19,10 @@ INLINE void issue_slices(const Consumer *consumer, local_t stage, Entries entrie
     const uint step = CONVERTS_A ? MIN(count, STEP_SLICES) : count;
     UNROLL for (uint done = 0; done != count; done += step) {
         uint a[OWN_BLOCKS][STEP_SLICES][4];
-        if (done > 0) wgmma_wait(1);
+        if (done > 0) wgmma_wait(STEPS_IN_FLIGHT);
         if (CONVERTS_A) EACH(i, step) EACH(block, blocks)
             take_slice(consumer, stage, entries, first_block + block, first + done + i, ahead[first_block + block], a[block][i]);
+        if (TAKES_TURNS && done == 0) pingpong_wait(PINGPONG_BARRIER, consumer->index);
         wgmma_fence();
         EACH(i, step) EACH(block, blocks) {
             const uint tap = (first + done + i) / SLICES, slice = (first + done + i) % SLICES;
@@ -40,7 +45,7 @@ INLINE uint pipelined_loop(const Args *args, const Consumer *consumer, Pipeline 
     uint in_flight = 0;
     ROLLED for (uint k_tile = 0; k_tile < k_tiles; k_tile++) {
         if (ends_alone && consumer->index > 0 && k_tile == first_alone) pingpong_wait(PINGPONG_BARRIER, consumer->index);
-        const Entries entries = entries_at(args, consumer, tables, work, k_tile, k_tiles);
+        const Entries entries = own_entries(consumer, tables, k_tile);
         Loaded ahead[OWN_BLOCKS][STEP_SLICES];
         consumer_wait(pipeline);
         issue_slices(consumer, current_stage(&pipeline->ring), entries, ahead, 0, OWN_BLOCKS, 0, TAPS * SLICES, acc, k_tile > 0);
@@ -61,17 +66,20 @@ INLINE void promoting_loop(const Args *args, const Consumer *consumer, Pipeline 
     const uint k_tiles = k_tiles_of(args, work);
     EACH(block, OWN_BLOCKS) EACH(i, BLOCK_ACC) acc[block][i] = 0;
     ROLLED for (uint k_tile = 0; k_tile < k_tiles; k_tile++, ring_advance(&pipeline->ring, 1)) {
-        const Entries entries = entries_at(args, consumer, tables, work, k_tile, k_tiles);
+        const Entries entries = own_entries(consumer, tables, k_tile);
         Loaded ahead[OWN_BLOCKS][STEP_SLICES];
         consumer_wait(pipeline);
         EACH(turn, K_TILE_GROUPS * OWN_BLOCKS) {
             const uint group = turn / OWN_BLOCKS, block = turn % OWN_BLOCKS;
             acc_t sums[1][BLOCK_ACC];
             issue_slices(consumer, current_stage(&pipeline->ring), entries, ahead, block, 1, group * GROUP_SLICES, GROUP_SLICES, sums, false);
+            if (TAKES_TURNS) pingpong_pass(PINGPONG_BARRIER, 1 - consumer->index);
+            Factors factors;
+            load_factors(entries, group, block, &factors);
             wgmma_wait(0);
             if (turn == K_TILE_GROUPS * OWN_BLOCKS - 1) consumer_release(pipeline, pipeline->ring.stage);
             fence_accumulators(sums[0], BLOCK_ACC);
-            promote(entries, group, block, sums[0], acc[block]);
+            promote(entries, group, &factors, sums[0], acc[block]);
             fence_accumulators((acc_t *)acc[block], BLOCK_ACC);
         }
     }
@@ -106,15 +114,12 @@ INLINE void pass_tensor_cores(const Args *args, const Consumer *consumer, Pipeli
     if (!is_last_tile(args, tile)) pingpong_pass(PINGPONG_BARRIER, 1 - consumer->index);
 }
 
-INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipeline) {
+INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipeline, Tables tables) {
     Epilogue epilogue;
     Held held;
     epilogue.buffer = 0, epilogue.has_results = false;
-    Tables tables;
-    tables.set = 0;
-    fetch_first_entries(args, consumer, &tables, first_tile());
     uint turn = consumer->index;
-    if (PING_PONG && consumer->index == 1) pingpong_pass(PINGPONG_BARRIER, 0);
+    if ((PING_PONG || TAKES_TURNS) && consumer->index == 1) pingpong_pass(PINGPONG_BARRIER, 0);
     for (index_t tile = first_tile(); tile < args->tiles; tile = next_tile(tile)) {
         const Work work = work_at(args, tile);
         const uint k_tiles = k_tiles_of(args, work);
@@ -132,7 +137,6 @@ INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipelin
         if (PROMOTES) promoting_loop(args, consumer, &pipeline, &tables, work, totals);
         else if (TRANSPOSES_A) transposing_loop(consumer, &pipeline, k_tiles, acc);
         else in_flight = pipelined_loop(args, consumer, &pipeline, &epilogue, &held, &tables, tile, work, acc);
-        fetch_first_entries(args, consumer, &tables, next_tile(tile));
         if (PING_PONG) pass_tensor_cores(args, consumer, pipeline, tile);
 
         if (COLUMN_VALUES) share_columns(consumer, &held);
@@ -141,6 +145,7 @@ INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipelin
         if (!PROMOTES && !TRANSPOSES_A) consumer_release(&pipeline, in_flight);
         finish_tile(args, consumer, &epilogue, &held, &pipeline, totals);
     }
+    if (TAKES_TURNS && consumer->index == 0) pingpong_wait(PINGPONG_BARRIER, 0);
     store_late_subtiles(args, consumer, &epilogue, &held);
     if (STORE_BUFFERS && item_in_warpgroup() == 0) tma_store_wait(0);
 }

@@ -16,6 +16,8 @@ use crate::kernels::tile::scheduler::Schedule;
 const ROW_CYCLES: f64 = 3.3;
 /// Neighbouring compute units that load the same row at the same time share the cost.
 const SHARED_ROW_CYCLES: f64 = 1.4;
+/// For the same bytes, as four rows of one slice each.
+const SHORT_ROWS_CYCLES: f64 = 8.6;
 const ZERO_ROW_CYCLES: f64 = 13.0;
 const TMA_LATENCY: f64 = 2000.0;
 const MIN_K_TILE_CYCLES: f64 = 180.0;
@@ -92,7 +94,11 @@ impl<'a> Model<'a> {
         };
         let loading_b =
             row_of_b * self.lines_per_row[1] * tile.columns() as f64 + ZERO_ROW_CYCLES * zero_rows;
-        let loading_a = row_of_a * self.lines_per_row[0] * (tile.blocks_m() * block_rows) as f64;
+        let row_of_a = match boxed.a.has_short_rows() {
+            true => SHORT_ROWS_CYCLES,
+            false => row_of_a * self.lines_per_row[0],
+        };
+        let loading_a = row_of_a * (tile.blocks_m() * block_rows) as f64;
         let stays = tile.tiles_that_load_b(boxed, &schedule, units) < waves as i64;
         let loading = loading_a + if stays { 0.0 } else { loading_b * boxed.taps.extent as f64 };
 
@@ -162,7 +168,7 @@ fn dequantizing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
     let block =
         if dequantizer.scales_sums() { converting + promoting } else { uncovered * converting };
     let cycles_each = [1.7, 1.45, 1.7][tile.consumers as usize - 1];
-    cycles_each * (tile.own_blocks as f64 * block + 80.0 * tables.runs)
+    cycles_each * (tile.own_blocks as f64 * block + 10.0 * tables.runs)
 }
 
 /// A residual's last subtile holds up the ring until its consumer has finished the others. The
@@ -182,6 +188,7 @@ fn storing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
             || (inner.extent % 2 == 0 && (dst.offset.clone() - inner).is_multiple_of(2))
     };
     let block = match (&epilogue.dst, boxed.is_stored_along_n()) {
+        (Some(map), _) if map.has_short_rows() => SHORT_ROWS_CYCLES * BLOCK as f64,
         (Some(_), _) => 120.0 * width,
         (None, true) if has_whole_pairs() => 2000.0,
         (None, true) => 4500.0,

@@ -1,10 +1,11 @@
 //! The ways to cut a GEMM's M and K into boxes.
 
 use super::recipe::Recipe;
-use crate::codegen::{Axis, Index};
+use crate::codegen::{Axis, Element, Index};
 use crate::kernels::gemm::Gemm;
 use crate::kernels::gemm::operands::{data_type, is_k_major};
 use crate::kernels::space;
+use crate::kernels::tile::nvidia::slices::{QUAD, has_quads, has_slices};
 use crate::kernels::tile::nvidia::tma::{Blocks, can_span};
 use crate::kernels::tile::nvidia::wgmma::BLOCK;
 
@@ -37,14 +38,33 @@ pub struct Cut {
     /// The boxes of B in a K tile.
     pub taps: Axis,
     pub recipe: Option<Recipe>,
+    pub variant: Variant,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Variant {
+    Plain,
+    /// A blocked A or dst has quads, where the fewest boxes would have none.
+    Quads,
+    /// Boxes of K overhang a window's axis. One operand has zeros there, but the other has real data.
+    Overhanging,
 }
 
 pub fn cuts(gemm: &Gemm, recipe: Option<Recipe>) -> Vec<Cut> {
     if recipe.is_some() {
         return narrow_cuts(gemm, recipe);
     }
-    let plain = |[m, k]: [Blocks; 2]| Cut { m, k, slide: None, taps: Axis::new(1), recipe };
-    plain_blocks(gemm).map(plain).into_iter().chain(sliding_cut(gemm)).collect()
+    let plain = plain_blocks(gemm).map(|[m, k]| Cut {
+        m,
+        k,
+        slide: None,
+        taps: Axis::new(1),
+        recipe,
+        variant: Variant::Plain,
+    });
+    let in_quads = plain.as_ref().and_then(|plain| cut_in_quads(gemm, plain));
+    let overhanging = plain.as_ref().and_then(|plain| overhanging_cut(gemm, plain));
+    [plain, in_quads, overhanging, sliding_cut(gemm)].into_iter().flatten().collect()
 }
 
 /// For matrices. A K tile is a swizzle row of B, or up to one of a narrower A.
@@ -56,8 +76,23 @@ fn narrow_cuts(gemm: &Gemm, recipe: Option<Recipe>) -> Vec<Cut> {
         slide: None,
         taps: Axis::new(taps),
         recipe,
+        variant: Variant::Plain,
     };
     [1, 2, 4].into_iter().filter(|taps| taps * a <= b).map(cut).collect()
+}
+
+fn cut_in_quads(gemm: &Gemm, plain: &Cut) -> Option<Cut> {
+    let (a, last) = (gemm.a.as_load().filter(|_| is_k_major(&gemm.a, gemm))?, *gemm.m.last()?);
+    let could_have_quads = |it: &&Element| has_slices(it) && has_quads(it, (last, QUAD));
+    let blocked = Vec::from_iter([a, &gemm.stores[0].element].into_iter().filter(could_have_quads));
+    let accepts = |m: &Blocks| {
+        let line = (last, m.sizes[m.sizes.len() - 1]);
+        m.volume() == BLOCK && blocked.iter().all(|it| has_quads(it, line))
+    };
+    (!blocked.is_empty() && !accepts(&plain.m)).then_some(())?;
+    let allows = |axis: Axis, size| size <= axis.extent && can_span(a, axis, size);
+    let m = Blocks::fewest(&gemm.m, BLOCK, &[a], &allows, accepts)?;
+    Some(Cut { m, variant: Variant::Quads, ..plain.clone() })
 }
 
 fn sliding_cut(gemm: &Gemm) -> Option<Cut> {
@@ -76,11 +111,11 @@ fn sliding_cut(gemm: &Gemm) -> Option<Cut> {
     let m = Blocks::fewest(&gemm.m, BLOCK, &[], &allows, is_lined)?;
     let k =
         Blocks::along_last(&space::without(&gemm.k, &[slide.tap]), ROW_BITS / a.data_type.bits());
-    Some(Cut { m, k, slide: Some(slide), taps: slide.tap, recipe: None })
+    Some(Cut { m, k, slide: Some(slide), taps: slide.tap, recipe: None, variant: Variant::Plain })
 }
 
 fn plain_blocks(gemm: &Gemm) -> Option<[Blocks; 2]> {
-    let (a, b) = (gemm.a.as_load()?, gemm.b.as_load()?);
+    let a = gemm.a.as_load().filter(|_| gemm.b.as_load().is_some())?;
     let m = if is_k_major(&gemm.a, gemm) {
         let allows = |axis: Axis, size| size <= axis.extent && can_span(a, axis, size);
         Blocks::fewest(&gemm.m, BLOCK, &[a], &allows, |_| true)?
@@ -92,12 +127,24 @@ fn plain_blocks(gemm: &Gemm) -> Option<[Blocks; 2]> {
         let k = Blocks::along_last(&gemm.k, ROW_BITS / a.data_type.bits()).last_axis_slowest();
         return Some([m, k]);
     }
-    // Past the end of a window's axis a box would read real data, not zeros.
+    Some([m, boxes_of_k(gemm, false)?])
+}
+
+/// Where both operands lie along their sides.
+fn boxes_of_k(gemm: &Gemm, may_overhang: bool) -> Option<Blocks> {
+    let (a, b) = (gemm.a.as_load()?, gemm.b.as_load()?);
     let allows = |axis: Axis, size: i64| {
-        let is_checked = a.is_checked_along(axis) || b.is_checked_along(axis);
+        let windows = [a, b].iter().filter(|it| it.is_checked_along(axis)).count();
         size.count_ones() == 1
             && [a, b].iter().all(|element| can_span(element, axis, size))
-            && (!is_checked || axis.extent % size == 0)
+            && (windows <= usize::from(may_overhang) || axis.extent % size == 0)
     };
-    Some([m, Blocks::fewest(&gemm.k, BLOCK, &[a, b], &allows, |k| k.volume() == BLOCK)?])
+    Blocks::fewest(&gemm.k, BLOCK, &[a, b], &allows, |k| k.volume() == BLOCK)
+}
+
+/// For the gradient of weights, where images have odd sides and the batch does not fill a box.
+fn overhanging_cut(gemm: &Gemm, plain: &Cut) -> Option<Cut> {
+    (!is_k_major(&gemm.a, gemm) && !is_k_major(&gemm.b, gemm) && !gemm.is_open()).then_some(())?;
+    let k = boxes_of_k(gemm, true).filter(|it| 8 * it.count() < 7 * plain.k.count())?;
+    Some(Cut { k, variant: Variant::Overhanging, ..plain.clone() })
 }

@@ -2,8 +2,7 @@
 //
 // With CONVERTS_A, a stage holds A as memory does, in 4 or 8 bits. Consumers convert it on its way
 // through registers, and may take off a zero point and apply a scale there. Scales that would be
-// rounded so are factors instead, of the sum of each group. Each consumer keeps two sets of tables
-// for all these, of PERIOD K tiles each: one is written while the other is read.
+// rounded so are factors instead, of the sum of each group. All these come from tables.cl.
 
 enum {
     SLICE_K = 256 / B_BITS,
@@ -11,51 +10,15 @@ enum {
     A_ROW_BYTES = A_K_MAJOR ? A_BLOCK_BYTES / 64 : 8 * A_BITS,
     A_SLICE_BYTES = SLICE_K * A_BITS / 8,
     GROUP_SLICES = TAPS * SLICES / K_TILE_GROUPS,
-    // This many slices are in flight while as many more are converted, and as many again loaded.
-    STEP_SLICES = 2,
 };
 
-// The entries that a work-item has fetched, and the set that was last written.
-typedef struct {
-    RunBits rows[ROW_ENTRIES / A_RUN_LENGTH / WARPGROUP + 1], columns[COLUMN_ENTRIES / B_RUN_LENGTH / WARPGROUP + 1];
-    uint set;
-} Tables;
-
-// Those of a K tile's first group: of the work-item's first row, and of the tile's first column.
-typedef struct { __local const uint *rows, *columns; } Entries;
-
-// For the PERIOD K tiles from the work's `k_tile` on.
-INLINE void move_tables(const Args *args, const Consumer *consumer, Tables *tables, Work work, uint k_tile, const bool writes) {
-    const Table rows = {PERIOD * K_TILE_GROUPS, OWN_ROWS, WARPGROUP}, columns = {PERIOD * K_TILE_GROUPS, TILE_N, WARPGROUP};
-    const index_t group = (work.k.begin + k_tile) * K_TILE_GROUPS, own = own_block(consumer, work, 0) / OWN_BLOCKS;
-    const Origin first_row = {work.batch, group, own * OWN_ROWS, work.n}, first_column = {work.batch, group, work.n * TILE_N, own};
-    __local uint *const set = consumer->tables + tables->set * SET_WORDS;
-    const Args in_segment = entered(args, work);
-    if (A_ENTRY_WORDS) move_entries(&in_segment, OPERAND_A, rows, first_row, tables->rows, writes, set);
-    if (B_ENTRY_WORDS) move_entries(&in_segment, OPERAND_B, columns, first_column, tables->columns, writes, set + A_ENTRY_WORDS * ROW_ENTRIES);
-}
-
-INLINE void fetch_first_entries(const Args *args, const Consumer *consumer, Tables *tables, index_t tile) {
-    if (SET_WORDS && tile < args->tiles) move_tables(args, consumer, tables, work_at(args, tile), 0, false);
-}
-
-// To be called for each of the work's `k_tiles` in turn.
-INLINE Entries entries_at(const Args *args, const Consumer *consumer, Tables *tables, Work work, uint k_tile, uint k_tiles) {
-    if (SET_WORDS && k_tile % PERIOD == 0) {
-        tables->set ^= 1;
-        move_tables(args, consumer, tables, work, k_tile, true);
-        if (k_tile + PERIOD < k_tiles) move_tables(args, consumer, tables, work, k_tile + PERIOD, false);
-        sync_consumer(consumer);
-    }
-    __local const uint *const set = consumer->tables + tables->set * SET_WORDS;
-    const uint group = k_tile % PERIOD * K_TILE_GROUPS;
-    const Entries entries = {set + group * OWN_ROWS + pair_row(consumer, 0), set + A_ENTRY_WORDS * ROW_ENTRIES + group * TILE_N};
-    return entries;
+INLINE Entries own_entries(const Consumer *consumer, Tables *tables, uint k_tile) {
+    return entries_at(tables, k_tile, consumer->first_block * 64 + pair_row(consumer, 0));
 }
 
 // Of the work-item's two rows in a block, `side` is which.
 INLINE uint row_word(Entries entries, const uint word, const uint group, const uint block, const uint side) {
-    return entries.rows[word * ROW_ENTRIES + group * OWN_ROWS + block * 64 + block_row(0, 8 * side)];
+    return entries.rows[word * ROW_ENTRIES + group * TILE_M + block * 64 + block_row(0, 8 * side)];
 }
 
 INLINE uint load_narrow(local_t from, const uint bytes) {
@@ -132,7 +95,8 @@ INLINE uint dequantize_pair(uint pair, uint minus_zero_point, uint scale) {
     return IS_BF16 ? encode_two_bf16(values[0], values[1]) : encode_two_f16(values[0], values[1]);
 }
 
-// Gives slice `i` of a block as wgmma takes it from registers, and loads a later one in its place.
+// Gives slice `i` of a block as wgmma takes it from registers, and loads one of the next step in its
+// place.
 INLINE void take_slice(const Consumer *consumer, local_t stage, Entries entries, const uint block, const uint i, Loaded *ahead, uint *words) {
     if (i == 0) EACH(j, STEP_SLICES) load_slice(consumer, stage, entries, block, j, ahead);
     const Loaded *const loaded = ahead + i % STEP_SLICES;
@@ -144,12 +108,27 @@ INLINE void take_slice(const Consumer *consumer, local_t stage, Entries entries,
     if (i + STEP_SLICES < TAPS * SLICES) load_slice(consumer, stage, entries, block, i + STEP_SLICES, ahead);
 }
 
-// Adds a block's sums over one group to its totals.
-INLINE void promote(Entries entries, const uint group, const uint block, const acc_t *sums, total_t *totals) {
-    float rows[2] = {1, 1};
-    if (HAS_ROW_FACTORS) EACH(side, 2) rows[side] = as_float(row_word(entries, A_ENTRY_WORDS - 1, group, block, side));
+// What multiplies a block's sums over one group. The first are read while those are still being made.
+enum { EARLY_COLUMNS = MIN(BLOCK_ACC / 4, 4) };
+typedef struct {
+    float rows[2];
+    float2 columns[EARLY_COLUMNS];
+} Factors;
+
+INLINE float2 column_factors(Entries entries, const uint group, const uint i) {
+    return B_ENTRY_WORDS ? ((__local const float2 *)(entries.columns + group * TILE_N))[pair_column(2 * i)] : 1;
+}
+
+INLINE void load_factors(Entries entries, const uint group, const uint block, Factors *factors) {
+    EACH(side, 2) factors->rows[side] = HAS_ROW_FACTORS ? as_float(row_word(entries, A_ENTRY_WORDS - 1, group, block, side)) : 1;
+    EACH(i, EARLY_COLUMNS) factors->columns[i] = column_factors(entries, group, i);
+}
+
+// Adds those sums to the block's totals.
+INLINE void promote(Entries entries, const uint group, const Factors *factors, const acc_t *sums, total_t *totals) {
+    const float *const rows = factors->rows;
     EACH(i, BLOCK_ACC / 4) {
-        const float2 columns = B_ENTRY_WORDS ? ((__local const float2 *)(entries.columns + group * TILE_N))[pair_column(2 * i)] : 1;
+        const float2 columns = i < EARLY_COLUMNS ? factors->columns[i % EARLY_COLUMNS] : column_factors(entries, group, i);
         EACH(e, 4) {
             const float sum = sums[4 * i + e], column = e % 2 ? columns.y : columns.x;
             totals[4 * i + e] = B_ENTRY_WORDS ? fma(sum * rows[e / 2], column, (float)totals[4 * i + e]) : fma(sum, rows[e / 2], (float)totals[4 * i + e]);

@@ -7,9 +7,13 @@ use crate::kernels::gemm::Gemm;
 use crate::kernels::gemm::operands::{Quantized, is_k_major};
 use crate::kernels::gemm::quantized::tables::{Entries, RUN_LENGTH};
 use crate::kernels::space;
-use crate::kernels::tile::nvidia::wgmma::WARPGROUP;
 
 const MAX_PERIOD: i64 = 8;
+/// The work-items that fill the tables, and the entries and bits of each table that one can hold.
+const FILLERS: i64 = 64;
+const OWN_ENTRIES: i64 = 16;
+const OWN_BITS: i64 = 512;
+const BARRIER_BYTES: i64 = 32;
 
 #[derive(Clone, Default)]
 pub struct Dequantizer {
@@ -31,7 +35,7 @@ pub struct Dequantizer {
     stored_type: DataType,
 }
 
-/// The tables of a consumer that has `rows` and `columns`.
+/// The tables of a tile that has `rows` and `columns`.
 pub struct Tables {
     pub entries: Entries,
     /// Whether each has a factor, as its last word.
@@ -40,7 +44,7 @@ pub struct Tables {
     pub period: i64,
     /// Of both sets.
     pub bytes: i64,
-    /// The runs of one work-item, for each K tile.
+    /// The runs of one filler, for each K tile.
     pub runs: f64,
 }
 
@@ -121,11 +125,18 @@ impl Dequantizer {
         let sizes = [(&entries[0], rows), (&entries[1], columns)].map(|(words, places)| {
             (words.len() as i64, if words.is_empty() { 0 } else { self.k_tile_groups * places })
         });
-        // A work-item has one run of each table, unless a single K tile has more.
-        let most = sizes[0].1.max(sizes[1].1).max(1);
-        let period = 1 << (RUN_LENGTH * WARPGROUP / most).clamp(1, MAX_PERIOD).ilog2();
-        let bytes = sizes.iter().map(|(words, count)| 2 * 4 * period * words * count).sum();
-        let own = sizes.map(|size| space::ceil_div(period * size.1, RUN_LENGTH * WARPGROUP));
+        let held = |words: &[Expr]| {
+            let loads = space::loads(&Expr::nodes(words));
+            let bits: i64 = loads.iter().map(|it| it.data_type.bits()).sum();
+            FILLERS * OWN_ENTRIES.min(OWN_BITS / bits.max(1))
+        };
+        let [a, b] = [0, 1].map(|side| held(&entries[side]) / sizes[side].1.max(1));
+        // A shorter one would have no runs along K.
+        let shortest = space::ceil_div(RUN_LENGTH, self.k_tile_groups);
+        let period = 1 << a.min(b).clamp(shortest, MAX_PERIOD).ilog2();
+        let set_bytes: i64 = sizes.iter().map(|(words, count)| 4 * period * words * count).sum();
+        let bytes = if set_bytes > 0 { 2 * set_bytes + BARRIER_BYTES } else { 0 };
+        let own = sizes.map(|size| space::ceil_div(period * size.1, RUN_LENGTH * FILLERS));
         let runs = (own[0] + own[1]) as f64 / period as f64;
         Tables { entries, has_factors, period, bytes, runs }
     }

@@ -1,6 +1,7 @@
 //! The constants and the functions that the `.cl` files of Hopper's GEMM declare.
 
 use super::boxed::Boxed;
+use super::cut::LINE;
 use super::tile::Tile;
 use crate::codegen::{Axis, Index, Kind, Launch, Rewrite, Source};
 use crate::error::Result;
@@ -14,6 +15,7 @@ use crate::kernels::tile::scheduler::{Schedule, Side};
 
 const TEXT: &str = concat!(
     include_str!("layout.cl"),
+    include_str!("tables.cl"),
     include_str!("producer.cl"),
     include_str!("epilogue.cl"),
     include_str!("dequantize.cl"),
@@ -90,6 +92,8 @@ fn read_once(boxed: &Boxed, schedule: &Schedule) -> [bool; 2] {
 fn define_shape(source: &mut Source, boxed: &Boxed, tile: Tile, schedule: &Schedule) {
     let (epilogue, [short_a, short_b]) = (&boxed.epilogue, boxed.short_rows());
     let [subtiles, buffers, late_subtiles] = tile.subtiles(boxed);
+    let [step_slices, steps_in_flight] = tile.steps(boxed);
+    let row_bytes = if boxed.a.slices.is_some() { 32 } else { 128 };
     let [producer_registers, consumer_registers] = tile.registers();
     source.constants([
         ("CONSUMERS", tile.consumers),
@@ -105,8 +109,12 @@ fn define_shape(source: &mut Source, boxed: &Boxed, tile: Tile, schedule: &Sched
         ("TRANSPOSES_A", boxed.transposes_a().into()),
         ("PAIRS_ROWS", boxed.pairs_rows().into()),
         ("SLICES", boxed.slices()),
+        ("STEP_SLICES", step_slices),
+        ("STEPS_IN_FLIGHT", steps_in_flight),
         ("TAPS", boxed.taps.extent),
-        ("TAP_BYTES", boxed.slide.map_or(0, |slide| slide.lines_per_tap * 1024)),
+        ("TAP_BYTES", boxed.slide.map_or(0, |slide| slide.lines_per_tap * LINE * row_bytes)),
+        ("A_SLICE_POSITIONS", boxed.a.slices.map_or(0, |it| it.positions)),
+        ("A_HAS_QUADS", boxed.a.has_quads().into()),
         ("A_BLOCK_BYTES", boxed.box_rows() * 128),
         ("HAS_BORDERS", (boxed.a.has_border() || boxed.b.has_border()).into()),
         ("HAS_SHORT_A", short_a.is_some().into()),
@@ -116,6 +124,7 @@ fn define_shape(source: &mut Source, boxed: &Boxed, tile: Tile, schedule: &Sched
         ("SUBTILE_N", epilogue.subtile_n),
         ("DST_BITS", epilogue.dst_bits),
         ("TRANSPOSES_RESULTS", epilogue.is_transposed.into()),
+        ("DST_SLICE_SWIZZLE", epilogue.slices.map_or(0, |it| if it.has_quads { 128 } else { 32 })),
         ("STORE_BUFFERS", buffers),
         ("EARLY_SUBTILES", subtiles - late_subtiles),
         ("COLUMN_VALUES", epilogue.columns.len() as i64),
@@ -141,7 +150,7 @@ fn define_dequantizer(source: &mut Source, boxed: &Boxed, tile: Tile, schedule: 
         group_step: k_tile_groups * if schedule.split.extent > 1 { 1 } else { tables.period },
         // A spare tile keeps the guards, so that row counts share a kernel.
         tiles: [
-            (tile.own_blocks * BLOCK, (schedule.tiles_m + 1) * tile.consumers),
+            (tile.blocks_m() * BLOCK, schedule.tiles_m + 1),
             (tile.columns(), schedule.tiles_n + 1),
         ],
     };

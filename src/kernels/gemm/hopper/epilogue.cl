@@ -23,7 +23,6 @@ typedef struct {
     uint warp;
     local_t buffers;
     __local float2 *columns;
-    __local uint *tables;
 } Consumer;
 
 // The tile that is being finished.
@@ -47,6 +46,8 @@ INLINE void sync_consumer(const Consumer *consumer) { barrier_sync(OWN_BARRIER +
 // memory holds A along M, a work-item's two are neighbours. These load from all banks.
 INLINE uint block_row(uint warp, uint row) {
     if (CONVERTS_A && !A_K_MAJOR) return row / 8 + (A_BITS == 8 ? warp % 4 * 16 + row % 8 * 2 : warp % 4 / 2 * 32 + row % 8 * 4 + warp % 2 * 2);
+    // TMA swizzles quads over 128 bytes, and wgmma undoes that over 32. The rest moves whole rows.
+    if (A_HAS_QUADS) return warp % 4 * 16 + row ^ (warp % 2 * 2 + row / 8);
     if (!TRANSPOSES_A) return warp % 4 * 16 + row;
     return warp % 4 / 2 * 32 + row / 2 % 2 * 16 + warp % 2 * 8 + row / 4 % 2 * 4 + row % 2 * 2 + row / 8;
 }
@@ -64,6 +65,7 @@ INLINE uint repeated_pairs(const uint j) { return (j % BLOCK_SUBTILES * SUBTILE_
 // `i`.
 INLINE local_t matrix_row(const Consumer *consumer, local_t subtile, const uint i) {
     const uint lane = lane_id();
+    if (DST_SLICE_SWIZZLE) return subtile + swizzle((i * 64 + block_row(consumer->warp, lane % 16)) * 32 + lane / 16 * 16, MAX(DST_SLICE_SWIZZLE, 32));
     if (TRANSPOSES_RESULTS) return subtile + swizzle((i * 16 + lane / 16 * 8 + lane % 8) * 128 + block_row(consumer->warp, lane % 16 / 8 * 8) * 2, 128);
     return subtile + swizzle(block_row(consumer->warp, lane % 16) * SUBTILE_N * 2 + i * 32 + lane / 16 * 16, SUBTILE_N * 2);
 }

@@ -3,8 +3,9 @@
 use crate::codegen::{Element, Expr, Kind, Node, Op, Rewrite};
 use crate::kernels::Planner;
 use crate::kernels::gemm::Gemm;
-use crate::kernels::gemm::operands::pack::has_rows_along;
+use crate::kernels::gemm::operands::pack::{has_rows_along, has_slices_along};
 use crate::kernels::space;
+use crate::kernels::tile::nvidia::slices::{Slices, in_slices};
 use crate::kernels::tile::nvidia::tma::{Blocks, TensorMap};
 use crate::kernels::tile::nvidia::wgmma::BLOCK;
 use crate::plan::Slot;
@@ -19,6 +20,8 @@ pub struct Epilogue {
     pub dst_bits: i64,
     /// Whether the rows of dst and of the residual run down the tile.
     pub is_transposed: bool,
+    /// How their subtiles lie, if they are blocked.
+    pub slices: Option<Slices>,
     pub dst: Option<TensorMap>,
     pub residual: Option<(Element, TensorMap)>,
     /// Values that are the same down a column, such as a bias.
@@ -30,31 +33,39 @@ pub struct Epilogue {
 }
 
 impl Epilogue {
-    pub fn new(planner: &Planner, gemm: &Gemm, [m, n]: [&Blocks; 2], transposes_a: bool) -> Self {
+    pub fn new(planner: &Planner, gemm: &Gemm, [m, n]: [&Blocks; 2], permutes_rows: bool) -> Self {
         let dst = &gemm.stores[0].element;
         let dst_bits = dst.data_type.bits();
         let subtile_n = (1 << n.volume().ilog2()).min(if dst_bits == 32 { 32 } else { 64 });
         let mut spanned = vec![(n.axes[n.axes.len() - 1], subtile_n)];
         spanned.extend(m.spanned());
         let is_transposed = dst_bits == 16
-            && !transposes_a
+            && !permutes_rows
             && matches!(spanned[1..], [(row, BLOCK)] if space::stride(dst, row) == 1);
         if is_transposed {
             spanned.reverse();
         }
         let inner = spanned[0].0;
+        let is_sliced = !is_transposed && m.volume() == BLOCK && in_slices(dst, inner).is_some();
         let map = |element: &Element, is_written: bool| {
             let is_whole = element.axes() == dst.axes() && element.checks().next().is_none();
             // TMA writes 16 bytes at a time, which must not reach past the end of a row.
             let fits = is_whole && inner.extent * element.data_type.bits() % 128 == 0;
-            let fits = fits && has_rows_along(element, inner, planner);
+            let fits = fits
+                && match is_sliced {
+                    true => has_slices_along(element, inner, planner),
+                    false => has_rows_along(element, inner, planner),
+                };
             TensorMap::new(fits.then_some(element)?, &spanned, &dst.axes(), None)?
                 .in_segment(gemm.segments, is_written)
         };
         let nodes = space::value_nodes(&gemm.stores);
+        let dst_map = map(dst, true);
         let mut loads = space::loads(&nodes).into_iter().filter(|load| load.data_type.bits() == 16);
         let residual = loads.find_map(|load| map(&load, false).map(|map| (load, map)));
-        let residual = residual.filter(|_| space::stride(dst, inner) == 1);
+        let slices = dst_map.as_ref().and_then(|it| it.slices);
+        let residual =
+            residual.filter(|it| space::stride(dst, inner) == 1 && it.1.slices == slices);
 
         // A grouped dst has no axis for its groups.
         let axes = [&dst.axes()[..], &gemm.batch].concat();
@@ -79,8 +90,18 @@ impl Epilogue {
         // An open GEMM's splits have one kernel, for any length of row.
         let is_shared = gemm.is_open() && matches!(dst.slot, Slot::Scratch { .. });
         let can_stage = gemm.stores.len() == 1 && (8..=32).contains(&dst_bits) && !is_shared;
-        let dst = can_stage.then(|| map(dst, true)).flatten();
-        Self { subtile_n, dst_bits, is_transposed, dst, residual, columns, is_number, operations }
+        let dst = dst_map.filter(|_| can_stage);
+        Self {
+            subtile_n,
+            dst_bits,
+            is_transposed,
+            slices,
+            dst,
+            residual,
+            columns,
+            is_number,
+            operations,
+        }
     }
 
     /// For stores that `rewrite` has changed.

@@ -44,9 +44,10 @@ KERNEL gemm_hopper(PARAMETERS) {
     // TMA is to write where that has.
     if (SEGMENTED) fence_async_proxy();
     const Pipeline pipeline = {ring_at(stages, STAGE_BYTES), stages - start >= BARRIER_BYTES ? start : stages + POOL_BYTES};
+    const Tables tables = {(__local uint *)(pool + (stages - start) + TABLES_START), 0};
     const uint warp = uniform(warp_id());
     if (warp < 4) {
-        produce(&args, pipeline, warp);
+        produce(&args, pipeline, tables, warp);
     } else {
         // The second stage is free until all the maps are out.
         write_maps(&args, warp - 4, stages + STAGE_BYTES + MAP_BYTES * (warp - 4));
@@ -57,8 +58,7 @@ KERNEL gemm_hopper(PARAMETERS) {
         const Consumer consumer = {
             index, PING_PONG ? 0 : index * OWN_BLOCKS, warp, stages + BUFFERS_START + index * STORE_BUFFERS * SUBTILE_BYTES,
             (__local float2 *)(pool + (stages - start) + COLUMNS_START) + index * COLUMN_VALUES * BLOCK_ACC,
-            (__local uint *)(pool + (stages - start) + TABLES_START) + index * 2 * SET_WORDS,
         };
-        consume(&args, &consumer, pipeline);
+        consume(&args, &consumer, pipeline, tables);
     }
 }

@@ -6,6 +6,9 @@
 // has TAPS taps, they share a taller box of A, and each has its own of B. An A that is narrower than
 // B has taps too: boxes of B that follow one another along K, so that A's rows can be long.
 //
+// A, dst and the residual may have blocks of 16 channels. A box then has all its positions of one
+// such slice, and then those of the next. See slices.rs.
+//
 // The kernel is persistent and warp-specialized. Its first warpgroup is the producer, which fills a
 // ring of STAGES stages. Each other one is a consumer, and multiplies OWN_BLOCKS row blocks by the
 // tile's columns. Consumers share one tile, or with PING_PONG each has its own, and stores it while
@@ -19,6 +22,7 @@
 enum {
     SHARERS = PING_PONG ? 1 : CONSUMERS,
     BLOCKS_M = SHARERS * OWN_BLOCKS,
+    TILE_M = BLOCKS_M * 64,
     TILE_N = BLOCKS_N * BLOCK_N,
     // A work-item's accumulators for one row block.
     BLOCK_ACC = TILE_N / 2,
@@ -34,16 +38,16 @@ enum {
     STAGE_BYTES = A_BYTES + TAPS * B_TAP_BYTES,
     DST_ROW_BYTES = SUBTILE_N * DST_BITS / 8,
     SUBTILE_BYTES = 64 * DST_ROW_BYTES,
-    // One set of a consumer's tables. See dequantize.cl.
-    OWN_ROWS = OWN_BLOCKS * 64,
-    ROW_ENTRIES = PERIOD * K_TILE_GROUPS * OWN_ROWS,
+    // One set of tables. See tables.cl.
+    ROW_ENTRIES = PERIOD * K_TILE_GROUPS * TILE_M,
     COLUMN_ENTRIES = PERIOD * K_TILE_GROUPS * TILE_N,
     SET_WORDS = A_ENTRY_WORDS * ROW_ENTRIES + B_ENTRY_WORDS * COLUMN_ENTRIES,
-    // The pool has the stages, the buffers of results, the values of the columns, and the tables.
+    // The pool has the stages, the buffers of results, the values of the columns, and the tables
+    // with their barriers.
     BUFFERS_START = STAGES * STAGE_BYTES,
     COLUMNS_START = BUFFERS_START + CONSUMERS * STORE_BUFFERS * SUBTILE_BYTES,
     TABLES_START = COLUMNS_START + CONSUMERS * COLUMN_VALUES * TILE_N * 4,
-    POOL_BYTES = TABLES_START + CONSUMERS * 2 * SET_WORDS * 4,
+    POOL_BYTES = TABLES_START + (SET_WORDS ? 2 * (SET_WORDS * 4 + 16) : 0),
 };
 
 // TMA is slow to make rows of zeros, so a matrix's last block may have a shorter box.

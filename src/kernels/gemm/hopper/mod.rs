@@ -30,10 +30,11 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     }
     let mut planner = candidates.planner();
     let unpacked =
-        m_major_tf32(&planner, gemm).map_or(Vec::new(), |it| Choice::all(&planner, &it, None));
-    let has_unpacked = !unpacked.is_empty();
-    unpacked.into_iter().for_each(|choice| candidates.offer(&planner, choice.cycles, choice));
+        m_major_tf32(&planner, gemm).or_else(|| operands::prepared_in_slices(&mut planner, gemm));
+    let has_unpacked = unpacked
+        .is_some_and(|it| offer_choices(candidates, &planner, &Choice::all(&planner, &it, None)));
 
+    let mut planner = candidates.planner();
     let prepared = match boxed::fp8_types(gemm).filter(|_| planner.allows_short_accumulators) {
         Some(types) => operands::prepared_as(&mut planner, gemm, types),
         None => operands::prepared(&mut planner, gemm),
@@ -46,14 +47,27 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
         has_unpacked || !choices.is_empty(),
         "no tensor map describes its operands' strides and windows"
     );
-    choices.iter().for_each(|choice| candidates.offer(&planner, choice.cycles, choice.clone()));
+    offer_choices(candidates, &planner, &choices);
     let Some(best) = Choice::best_of(&choices).filter(|_| !gemm.is_open()) else { return Ok(()) };
-    last_wave::offer(candidates, &planner, &choices, best);
     if best.boxed.epilogue.dst.is_none() {
         staged::offer(candidates, planner, &gemm)
     } else {
         Ok(())
     }
+}
+
+/// Offers each, and the best without its last wave. Returns whether there are any.
+fn offer_choices<'p>(
+    candidates: &mut Candidates<'p>,
+    planner: &Planner<'p>,
+    choices: &[Choice],
+) -> bool {
+    choices.iter().for_each(|choice| candidates.offer(planner, choice.cycles, choice.clone()));
+    let Some(best) = Choice::best_of(choices) else { return false };
+    if !best.boxed.gemm.is_open() && !best.boxed.transposes_a() {
+        last_wave::offer(candidates, planner, choices, best);
+    }
+    true
 }
 
 /// Returns whether it has offered to read quantized weights as they lie. They are then never packed.
@@ -65,11 +79,7 @@ fn offer_quantized(gemm: &Gemm, candidates: &mut Candidates<'_>) -> Result<bool>
         let mut planner = aligning.clone();
         let prepared = recipe.prepared(&mut planner, &gemm)?;
         let choices = Choice::all(&planner, &prepared, Some(recipe));
-        choices.iter().for_each(|choice| candidates.offer(&planner, choice.cycles, choice.clone()));
-        if let Some(best) = Choice::best_of(&choices) {
-            last_wave::offer(candidates, &planner, &choices, best);
-            has_offered = true;
-        }
+        has_offered |= offer_choices(candidates, &planner, &choices);
     }
     Ok(has_offered)
 }

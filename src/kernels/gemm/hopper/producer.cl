@@ -1,7 +1,10 @@
 // The producer of Hopper's GEMM. Its even warps load A and the residual, and its odd ones B.
 //
 // A lone warp takes about 7 cycles an instruction, too long to place boxes between two stages. So
-// two warps fill alternate stages of each operand, and each lane places one stage's boxes.
+// two warps fill alternate stages of each operand, and each lane places one stage's boxes. Quantized
+// operands have longer K tiles. One warp then loads each, and the other two fill the tables.
+
+enum { LOADERS = SET_WORDS ? 1 : 2 };
 
 // Where A is transposed in registers, a block is two boxes.
 enum { HALVES = TRANSPOSES_A ? 2 : 1, MAX_BOXES = MAX(BLOCKS_M * HALVES, BLOCKS_N * TAPS) };
@@ -58,15 +61,15 @@ INLINE void issue_loads(const Args *args, const uint map, const uint rank, const
                  full_barrier(pipeline, pipeline->ring.stage), is_read_once);
 }
 
-// Fills every second one of the next `count` stages.
+// Fills its share of the next `count` stages.
 INLINE void fill_stages(const Args *args, const uint map, Producer *producer, Work work, index_t count, index_t loaded) {
     Pipeline *const pipeline = &producer->pipeline;
     const uint rank = tensor_rank(map);
-    ROLLED for (index_t first = producer->lag; first < count; first += 2 * LANES) {
+    ROLLED for (index_t first = producer->lag; first < count; first += LOADERS * LANES) {
         Placed placed;
         uint bytes = 0;
         EACH(i, boxes_in_stage(map)) {
-            const Load load = load_at(args, map, work, first + 2 * lane_id(), loaded, i);
+            const Load load = load_at(args, map, work, first + LOADERS * lane_id(), loaded, i);
             EACH(dim, MAX_RANK) placed.at[i][dim] = load.box.at[dim];
             placed.loading[i] = ballot(load.exists && load.box.holds_data);
             placed.zeroing[i] = HAS_BORDERS && load.box.has_border ? ballot(load.exists && !load.box.holds_data) : 0;
@@ -74,8 +77,8 @@ INLINE void fill_stages(const Args *args, const uint map, Producer *producer, Wo
             bytes += load.exists && load.box.holds_data ? load.is_short ? 128 * short_rows(args, map) : load.box.bytes : 0;
         }
         wait_for_maps(producer);
-        const uint lanes = min((index_t)LANES, (count - first + 1) / 2);
-        ROLLED for (uint lane = 0; lane < lanes; lane++, ring_advance(&pipeline->ring, 2)) {
+        const uint lanes = min((index_t)LANES, (count - first + LOADERS - 1) / LOADERS);
+        ROLLED for (uint lane = 0; lane < lanes; lane++, ring_advance(&pipeline->ring, LOADERS)) {
             uint at[MAX_BOXES][MAX_RANK];
             EACH(i, boxes_in_stage(map)) EACH(dim, MAX_RANK) at[i][dim] = dim < rank ? broadcast(placed.at[i][dim], lane) : 0;
             const uint expected = broadcast(bytes, lane);
@@ -89,19 +92,34 @@ INLINE void fill_stages(const Args *args, const uint map, Producer *producer, Wo
             }
         }
     }
-    producer->lag = (producer->lag ^ count) & 1;
+    producer->lag = (producer->lag ^ count) % LOADERS;
 }
 
-INLINE void produce(const Args *args, Pipeline pipeline, uint warp) {
+INLINE void fill_tables(const Args *args, Producer *producer, Tables *tables) {
+    for (index_t tile = first_tile(); tile < args->tiles; tile = next_tile(tile)) {
+        const Work work = work_at(args, tile);
+        ROLLED for (uint k_tile = 0; k_tile < k_tiles_of(args, work); k_tile += PERIOD) {
+            Fetched fetched;
+            move_tables(args, tables, work, work.k.begin + k_tile, &fetched, false);
+            wait_for_maps(producer);
+            write_set(args, tables, work, work.k.begin + k_tile, &fetched);
+        }
+    }
+}
+
+INLINE void produce(const Args *args, Pipeline pipeline, Tables tables, uint warp) {
     // A warp of each operand fills a stage, and each warp that multiplies it releases it.
     if (warp >= 2 && elect()) {
         EACH(stage, STAGES) mbarrier_init(warp == 2 ? full_barrier(&pipeline, stage) : empty_barrier(&pipeline, stage), warp == 2 ? 2 : 4 * SHARERS);
+        if (SET_WORDS) init_table_barriers(&tables, warp == 2);
         fence_async_proxy();
     }
     if (CONSUMERS > 1) release_registers(PRODUCER_REGISTERS);
     pipeline.ring.stage = warp / 2;
     Producer producer = {pipeline, warp / 2, false, warp % 2 ? args->is_b_read_once : args->is_a_read_once};
-    if (warp % 2 == MAP_A) {
+    if (SET_WORDS && warp >= 2) {
+        fill_tables(args, &producer, &tables);
+    } else if (warp % 2 == MAP_A) {
         for (index_t tile = first_tile(); tile < args->tiles; tile = next_tile(tile)) {
             const Work work = work_at(args, tile);
             fill_stages(args, MAP_A, &producer, work, k_tiles_of(args, work), 0);

@@ -98,7 +98,7 @@ impl Tile {
     }
 
     pub fn tables(self, boxed: &Boxed) -> Tables {
-        boxed.dequantizer.tables(&boxed.gemm, [self.own_blocks * BLOCK, self.columns()])
+        boxed.dequantizer.tables(&boxed.gemm, [self.blocks_m() * BLOCK, self.columns()])
     }
 
     /// Of 128 bytes.
@@ -111,6 +111,18 @@ impl Tile {
         match self.consumers {
             3 => [56, 152],
             _ => [56, 224],
+        }
+    }
+
+    /// Where A is converted: the slices of a step, and the steps in flight while the next is converted.
+    pub fn steps(self, boxed: &Boxed) -> [i64; 2] {
+        let slices = boxed.taps.extent * boxed.slices();
+        match self.columns() {
+            _ if boxed.promotes() || self.own_blocks > 1 => [2, 1],
+            // A step must last longer than its waits.
+            ..=BLOCK if self.consumers < 3 => [slices.min(8), 1],
+            193.. => [1, 3],
+            _ => [2, 1],
         }
     }
 
@@ -130,8 +142,8 @@ impl Tile {
         let epilogue = &boxed.epilogue;
         let staging_bytes = if epilogue.dst.is_some() { STAGING_BYTES } else { 0 };
         let column_bytes = 4 * epilogue.columns.len() as i64 * self.columns();
-        let own_bytes = staging_bytes + column_bytes + self.tables(boxed).bytes;
-        let free = boxed.pool_bytes - self.consumers * own_bytes;
+        let own_bytes = staging_bytes + column_bytes;
+        let free = boxed.pool_bytes - self.consumers * own_bytes - self.tables(boxed).bytes;
         let stages = (free / (self.stage_rows(boxed) * 128)).min(MAX_STAGES);
         // Ping-pong consumers free stages out of order. A barrier's phase is one bit, so each
         // stage must then always be filled by the same one of the two warps that alternate.

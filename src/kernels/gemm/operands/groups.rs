@@ -30,11 +30,13 @@ pub fn joined(planner: &mut Planner, gemm: &Gemm, weights_type: DataType) -> Res
     let b =
         pack::packed(planner, &weight.guarded(own_input, input.extent).load(), &k, weights_type)?;
 
-    let stores = gemm.stores_proof_against_false_nan();
+    let mut stores = outputs.stores(&gemm.stores_proof_against_false_nan());
+    stores.iter_mut().for_each(|store| store.element = store.element.placed_anew());
+    let a = inputs.expr(&gemm.a);
     Ok(Some(Gemm {
-        stores: outputs.stores(&stores),
+        stores,
         acc: outputs.expr(&gemm.acc),
-        a: inputs.expr(&gemm.a),
+        a: a.as_load().map_or(a.clone(), |it| it.placed_anew().load()),
         b,
         batch: [space::without(&gemm.batch, &[group]), vec![wide_group]].concat(),
         n: vec![wide_output],

@@ -7,5 +7,7 @@ mod prepare;
 mod quantized;
 mod sides;
 
-pub use prepare::{check_shape, data_type, has_rows, is_k_major, prepared, prepared_as};
+pub use prepare::{
+    check_shape, data_type, has_rows, is_k_major, prepared, prepared_as, prepared_in_slices,
+};
 pub use quantized::{Quantized, stored};

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::kernels::candidates::decline_unless;
 use crate::kernels::gemm::Gemm;
 use crate::kernels::space::{self, ceil_div};
+use crate::kernels::tile::nvidia::slices::in_slices;
 use crate::kernels::{Planner, Precision};
 use crate::plan::ARGUMENT_ALIGNMENT;
 use crate::unsupported;
@@ -56,11 +57,19 @@ fn describe(operand: &Expr) -> String {
 
 /// Whether `element` lies in aligned rows along `axis`, and moves evenly along every other axis.
 pub fn has_rows_along(element: &Element, axis: Axis, planner: &Planner) -> bool {
+    element.tensor.blocking.block_sizes.is_empty() && has_runs_along(element, axis, planner)
+}
+
+/// The same for a blocked tensor, whose rows are [`in_slices`].
+pub fn has_slices_along(element: &Element, axis: Axis, planner: &Planner) -> bool {
+    in_slices(element, axis).is_some_and(|(it, [_, within])| has_runs_along(&it, within, planner))
+}
+
+fn has_runs_along(element: &Element, axis: Axis, planner: &Planner) -> bool {
     let is_even = |index: &Index| element.axes().iter().all(|&axis| index.step(axis).is_some());
     let row_start = element.offset.clone() - axis;
     element.is_aligned(planner.target)
         && !element.is_gathered()
-        && element.tensor.blocking.block_sizes.is_empty()
         && is_even(&element.offset)
         && element.checks().all(|bound| is_even(&bound.index) && !bound.index.mentions(axis))
         && element.offset.step(axis) == Some(1)

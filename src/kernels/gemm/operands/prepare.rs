@@ -1,16 +1,17 @@
 //! Brings a GEMM into the form that tensor cores load: aligned rows, along k or along a side.
 
-use super::pack::{self, can_pack, has_rows_along};
+use super::pack::{self, can_pack, has_rows_along, has_slices_along};
 use super::quantized::stored;
 use super::sides::Sides;
 use super::{few_channels, groups};
-use crate::codegen::{Axis, Expr};
+use crate::codegen::{Axis, Element, Expr};
 use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::candidates::decline_unless;
 use crate::kernels::gemm::Gemm;
 use crate::kernels::space::{self, ceil_div};
+use crate::kernels::tile::nvidia::slices::has_slices;
 use crate::unsupported;
 
 /// The depth of a kernel's K tile, about.
@@ -26,13 +27,35 @@ pub fn prepared(planner: &mut Planner, gemm: &Gemm) -> Result<Gemm> {
 
 /// As [`prepared`], for operands of these types.
 pub fn prepared_as(planner: &mut Planner, gemm: &Gemm, types: [DataType; 2]) -> Result<Gemm> {
+    prepare(planner, gemm, types, false)
+}
+
+/// As [`prepared`], if a blocked operand can then stay in its slices. It becomes A.
+pub fn prepared_in_slices(planner: &mut Planner, gemm: &Gemm) -> Option<Gemm> {
+    let is_blocked = |gemm: &Gemm| gemm.a.as_load().is_some_and(has_slices);
+    let is_a =
+        pack::size(&gemm.a) >= pack::size(&gemm.b) || !gemm.b.as_load().is_some_and(has_slices);
+    let gemm = if is_a && is_blocked(gemm) { gemm.clone() } else { gemm.clone().transposed() };
+    let types = pack::operand_types(&gemm, planner.precision).ok().filter(|_| is_blocked(&gemm))?;
+    prepare(planner, &gemm, types, true).ok().filter(is_blocked)
+}
+
+fn prepare(
+    planner: &mut Planner,
+    gemm: &Gemm,
+    types: [DataType; 2],
+    keeps_slices: bool,
+) -> Result<Gemm> {
     for (oriented, types) in
         [(gemm.clone(), types), (gemm.clone().transposed(), [types[1], types[0]])]
     {
         if let Some(joined) = groups::joined(planner, &oriented, types[1])? {
-            return prepared_as(planner, &joined, types);
+            return prepare(planner, &joined, types, keeps_slices);
         }
-        if let Some(packed) = few_channels::packed(planner, &oriented, types)? {
+        // The gradient of weights, at a small batch, looks like an image of few channels.
+        if lie_along_sides(planner, &oriented.simplified(), types) != [true; 2]
+            && let Some(packed) = few_channels::packed(planner, &oriented, types)?
+        {
             return Ok(packed.simplified());
         }
     }
@@ -40,27 +63,27 @@ pub fn prepared_as(planner: &mut Planner, gemm: &Gemm, types: [DataType; 2]) -> 
     if gemm.is_open() || gemm.segments.is_some() {
         align_sides(planner, &mut gemm, types)?;
     }
-    let operands = [(&gemm.a, &gemm.m, types[0]), (&gemm.b, &gemm.n, types[1])];
-    let along_side = operands.map(|(operand, side, data_type)| {
-        matches!(data_type.bits(), 16 | 64)
-            && has_rows(planner, operand, data_type, side[side.len() - 1])
-    });
+    let operands = [(&gemm.a, types[0]), (&gemm.b, types[1])];
+    let along_side = lie_along_sides(planner, &gemm, types);
     if along_side == [true; 2] {
         return Ok(gemm);
     }
     // Which operands need packing if `inner` is to be the last of k.
     let to_pack = |inner: Axis| {
         [0, 1].map(|i| {
-            let (operand, _, data_type) = operands[i];
+            let (operand, data_type) = operands[i];
             let is_checked = operand.as_load().is_some_and(|e| e.is_checked_along(inner));
-            is_checked || !(along_side[i] || has_rows(planner, operand, data_type, inner))
+            let is_sliced =
+                |it: &Element| it.data_type == data_type && has_slices_along(it, inner, planner);
+            let stays = keeps_slices && i == 0 && operand.as_load().is_some_and(is_sliced);
+            is_checked || !(stays || along_side[i] || has_rows(planner, operand, data_type, inner))
         })
     };
     let work = gemm.outputs() * Axis::volume(&gemm.k) as f64;
     let cost = |inner: Axis| {
         let mut cost =
             work * (ceil_div(inner.extent, TILE_K) * TILE_K) as f64 / inner.extent as f64;
-        for ((operand, ..), _) in operands.iter().zip(to_pack(inner)).filter(|pair| pair.1) {
+        for ((operand, _), _) in operands.iter().zip(to_pack(inner)).filter(|pair| pair.1) {
             can_pack(operand, inner).then_some(())?;
             cost += PACKING_COST * pack::size(operand) as f64;
         }
@@ -85,6 +108,15 @@ pub fn prepared_as(planner: &mut Planner, gemm: &Gemm, types: [DataType; 2]) -> 
         }
     }
     Ok(gemm.simplified())
+}
+
+fn lie_along_sides(planner: &Planner, gemm: &Gemm, types: [DataType; 2]) -> [bool; 2] {
+    [(&gemm.a, &gemm.m, types[0]), (&gemm.b, &gemm.n, types[1])].map(
+        |(operand, side, data_type)| {
+            matches!(data_type.bits(), 16 | 64)
+                && has_rows(planner, operand, data_type, side[side.len() - 1])
+        },
+    )
 }
 
 /// Below these, packing costs an open GEMM more than tensor cores gain, and its boxes vary in form.
@@ -131,7 +163,7 @@ pub fn has_rows(planner: &Planner, operand: &Expr, data_type: DataType, axis: Ax
 /// Whether an operand that [`prepared`] gave has its rows along k.
 pub fn is_k_major(operand: &Expr, gemm: &Gemm) -> bool {
     let inner = gemm.k[gemm.k.len() - 1];
-    stored(operand).is_some_and(|element| element.offset.step(inner) == Some(1))
+    stored(operand).is_some_and(|element| element.offset.factor(inner) == 1)
 }
 
 /// As memory holds it.

@@ -77,8 +77,15 @@ INLINE uint pair_from_integers(const Format format, uint word, const uint first)
 // The fields go where the wide type has them, and a power of two makes up for its greater bias.
 INLINE uint pair_from_fp4(const Format format, uint word, const uint first) {
     const uint place = MANTISSA_BITS - (3 - format.exponent_bits), bias = (1 << (format.exponent_bits - 1)) - 1;
-    const uint signs = word << (12 - first) & twice(NEGATIVE);
-    return multiply_pairs(masked(shifted_left(word, place - first), twice(7 << place), signs), twice((2 * EXPONENT_BIAS - bias) << MANTISSA_BITS));
+    uint fields;
+    if (IS_BF16) {
+        // One product makes two copies that do not touch: one for the magnitude, and one for the sign.
+        const uint low = first % 8, nibbles = word >> (first - low) & twice(15 << low);
+        fields = masked(nibbles * (1 << (place - low) | 1 << (12 - low)), twice(NEGATIVE | 7 << place), 0);
+    } else {
+        fields = masked(shifted_left(word, place - first), twice(7 << place), word << (12 - first) & twice(NEGATIVE));
+    }
+    return multiply_pairs(fields, twice((2 * EXPONENT_BIAS - bias) << MANTISSA_BITS));
 }
 
 INLINE uint pair_from_fp8(const Format format, uint word, const uint first) {

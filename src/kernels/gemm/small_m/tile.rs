@@ -12,7 +12,7 @@ use crate::kernels::tile::copy::chunk_width;
 use crate::kernels::tile::scheduler::Schedule;
 
 /// Warps along K, warps along N, and the chunks of B that one takes of a K tile.
-const TEAMS: [[i64; 3]; 5] = [[4, 1, 2], [4, 1, 4], [4, 1, 8], [8, 1, 4], [8, 1, 8]];
+const TEAMS: [[i64; 3]; 6] = [[4, 1, 2], [4, 1, 4], [4, 1, 8], [8, 1, 2], [8, 1, 4], [8, 1, 8]];
 /// For tall tiles. Warps side by side share their copies of A.
 const WIDE_TEAMS: [[i64; 3]; 7] =
     [[2, 2, 2], [2, 2, 4], [4, 2, 2], [4, 2, 4], [2, 4, 2], [1, 4, 2], [1, 4, 4]];

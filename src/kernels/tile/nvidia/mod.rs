@@ -1,5 +1,6 @@
 //! The back ends of `mma.sync` and `wgmma`.
 
+pub mod slices;
 pub mod tma;
 pub mod wgmma;
 

@@ -1,5 +1,7 @@
 //! Describes tensors to TMA, which moves boxes of up to five dims.
 
+use super::slices::{self, QUAD, SLICE, Slices};
+use super::wgmma::BLOCK;
 use crate::codegen::{Atom, Axis, Bound, Element, Index, Rewrite, Source};
 use crate::desc::DataType;
 use crate::error::Result;
@@ -131,12 +133,61 @@ pub struct TensorMap {
     dims: Vec<Dim>,
     /// A dim whose whole extent lies ahead of the tensor. See [`TensorMap::in_segment`].
     ahead: Option<usize>,
+    pub slices: Option<Slices>,
 }
 
 impl TensorMap {
     /// The map whose box spans `spanned`, the first of which is contiguous. Past the ends of
     /// `zeroed`, the box must read zeros. It reaches as far as all of `shared_tap`'s windows do.
     pub fn new(
+        element: &Element,
+        spanned: &[(Axis, i64)],
+        zeroed: &[Axis],
+        shared_tap: Option<Axis>,
+    ) -> Option<Self> {
+        if slices::has_slices(element) {
+            return Self::sliced(element, spanned, zeroed, shared_tap);
+        }
+        Self::plain(element, spanned, zeroed, shared_tap)
+    }
+
+    fn sliced(
+        element: &Element,
+        spanned: &[(Axis, i64)],
+        zeroed: &[Axis],
+        shared_tap: Option<Axis>,
+    ) -> Option<Self> {
+        let (&(axis, size), rows) = spanned.split_first()?;
+        // Each slice must start where the swizzle does.
+        let positions = Some(rows.iter().map(|row| row.1).product()).filter(|it| it % 8 == 0)?;
+        let (sliced, [slice, within]) = slices::in_slices(element, axis)?;
+        let spanned = [&[(within, SLICE)], rows, &[(slice, size / SLICE)]].concat();
+        let mut map = Self::plain(&sliced, &spanned, zeroed, shared_tap)?;
+        let origin = Rewrite::default().walk(&[within], 0);
+        let mut origin = origin.walk(&[slice], Index::from(axis) / SLICE);
+        map.dims.iter_mut().for_each(|dim| dim.index = origin.index(&dim.index));
+
+        let line = map.dims[1].clone();
+        let is_alone = line.index == rows[0].0.into() && line.extent % QUAD == 0;
+        let has_quads = positions == BLOCK
+            && shared_tap.is_none()
+            && slices::has_quads(element, rows[0])
+            && (line.size == QUAD || is_alone);
+        let quad = Dim { size: QUAD * SLICE, stride: 1, ..line.clone() };
+        if has_quads && line.size == QUAD {
+            map.dims.remove(0);
+            map.dims[0] = Dim { index: line.index * SLICE, extent: line.extent * SLICE, ..quad };
+        } else if has_quads {
+            let [extent, size] = [line.extent, line.size].map(|it| it / QUAD);
+            map.dims[0] = Dim { index: 0.into(), extent: quad.size, ..quad };
+            map.dims[1] =
+                Dim { index: line.index / QUAD, extent, size, stride: QUAD * SLICE, ..line };
+        }
+        let fits = map.dims[0].extent <= MAX_EXTENT;
+        fits.then_some(Self { slices: Some(Slices { positions, has_quads }), ..map })
+    }
+
+    fn plain(
         element: &Element,
         spanned: &[(Axis, i64)],
         zeroed: &[Axis],
@@ -206,6 +257,7 @@ impl TensorMap {
             start,
             dims: boxed,
             ahead: None,
+            slices: None,
         })
     }
 
@@ -295,7 +347,16 @@ impl TensorMap {
 
     /// Whether boxes take every element that they span, and meet no window's border.
     pub fn has_plain_boxes(&self) -> bool {
-        self.dims.iter().all(|dim| dim.step == 1) && !self.has_border()
+        self.dims.iter().all(|dim| dim.step == 1) && !self.has_border() && self.slices.is_none()
+    }
+
+    pub fn has_quads(&self) -> bool {
+        self.slices.is_some_and(|it| it.has_quads)
+    }
+
+    /// Whether each of its rows is one slice.
+    pub fn has_short_rows(&self) -> bool {
+        self.slices.is_some_and(|it| !it.has_quads)
     }
 
     pub fn has_border(&self) -> bool {

@@ -36,17 +36,17 @@ INLINE void acquire_registers(const uint all) { asm volatile("//@setmaxnreg.inc.
 // Orders a work-item's own accesses to local memory before those of TMA and wgmma.
 INLINE void fence_async_proxy(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-// wgmma's view of a swizzled tile with rows of 128 bytes, from `offset` on. That is added last, so
-// that a stage's descriptors share the rest. Unless K is along the rows, `leading_bytes` lie
+// wgmma's view of a swizzled tile with rows of 128 bytes or of 32, from `offset` on. That is added
+// last, so that a stage's descriptors share the rest. Unless K is along the rows, `leading_bytes` lie
 // between its blocks of 64.
-INLINE ulong wgmma_descriptor(local_t tile, uint offset, uint leading_bytes) {
-    return upsample(1024u >> 4 | 1u << 30, ((tile & 0x3FFFF) >> 4) + (offset >> 4 | leading_bytes >> 4 << 16));
+INLINE ulong wgmma_descriptor(local_t tile, uint offset, const uint row_bytes, uint leading_bytes) {
+    return upsample(8 * row_bytes >> 4 | (row_bytes == 128 ? 1u : 3u) << 30, ((tile & 0x3FFFF) >> 4) + (offset >> 4 | leading_bytes >> 4 << 16));
 }
 
 // For the 32 bytes of K that one wgmma takes: along the rows, or 16 of the rows.
-INLINE ulong k_major_slice(local_t tile, uint offset, const uint slice) { return wgmma_descriptor(tile, offset + slice * 32, 16); }
+INLINE ulong k_major_slice(local_t tile, uint offset, const uint slice) { return wgmma_descriptor(tile, offset + slice * 32, 128, 16); }
 INLINE ulong mn_major_slice(local_t tile, uint offset, const uint slice, const uint block_bytes) {
-    return wgmma_descriptor(tile, offset + slice * 2048, block_bytes);
+    return wgmma_descriptor(tile, offset + slice * 2048, 128, block_bytes);
 }
 
 // Generated, since they name every accumulator: with A in local memory, and with A in registers.
