@@ -72,7 +72,7 @@ pub struct Repeat {
     pub advances: Vec<(Slot, i64)>,
 }
 
-/// One launch, over a one-dimensional range.
+/// One launch.
 ///
 /// The kernel's parameters are a `__global uchar *` for each slot that is not a host scalar,
 /// in order, and then `scalars` as one structure passed by value. That structure starts with a
@@ -87,6 +87,8 @@ pub struct Step {
     pub first_group: usize,
     pub groups: usize,
     pub group_size: usize,
+    /// The second dim of the range. The kernel itself has each round wait for the one before.
+    pub rounds: usize,
 }
 
 /// Where a kernel's data comes from.

@@ -98,7 +98,7 @@ emulated_test(hopper_grouped_drawn hopper:5 --kernel hopper ${non_finite} --size
   --primitive grouped_matmul* RUNS ${hopper})
 emulated_test(rnn_cell hopper --kernel hopper --primitive rnn_waves --size large --count 4
   RUNS "hopper:cell.*src_layer:f16" "hopper:cell.*src_layer:bf16" "hopper:cell.*src_layer:f32"
-  "hopper:cell.*src_layer:u8")
+  "hopper:cell.*src_layer:u8" "ran rnn_cell .*ld.acquire")
 emulated_test(rnn_cell_backward hopper --kernel hopper:cell --primitive rnn_cells_backward
   --size large --count 3 RUNS "hopper:cell.*,backward")
 
@@ -130,6 +130,10 @@ emulated_test(attention_non_finite_masked_keys hopper:3 --primitive attention_un
 emulated_test(reductions ampere86:8 --kernel reduce --size fast --count 3
   --primitive softmax,layer_normalization*g,layer_normalization,batch_normalization,reduction
   RUNS ocl:reduce shfl.sync.bfly)
+emulated_test(rows_in_parts hopper:10 --first-only --size large --primitive rows_in_parts --count 3
+  RUNS "batch_norm.*:parts,forward" "batch_norm.*:parts,backward" "softmax.*:parts")
+emulated_test(chained_row_sums ampere:4 --size large --kernel reduce --count 2 --primitive rnn_cells
+  RUNS "ran reduce .*ld.acquire" MUTATION group_wait SYMPTOM "elements are wrong")
 # Odd rows are read from the whole words that they start and end in.
 emulated_test(whole_words ampere86 ${non_finite} --size fast --kernel reduce --count 2
   --primitive softmax_streaming RUNS ocl:reduce "ld.global[^ ]*v4.* shfl.sync.bfly")

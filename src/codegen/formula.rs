@@ -275,6 +275,12 @@ impl Formula<'_, '_> {
         let combined = reduce.combine.text(expr.kind(), &batch, &term);
         let width = self.vector.filter(|_| self.varies(expr)).map_or(1, |vector| vector.extent);
         self.line(each(width, &format!("{is_counted}{batch} = {combined};")));
+        if reduce.is_rare {
+            // Where a gradient has overflowed, every sum is made again, and soon proves to be NaN.
+            let go_on = self.source.fresh_name();
+            let test = each(width, &format!("{is_counted}{go_on} |= !isnan({total} + {batch});"));
+            self.line(format!("bool {go_on} = false; {test} if (!{go_on}) break;"));
+        }
         let flush = each(width, &format!("{total} += {batch}, {batch} = 0;"));
         let close = "}".repeat(reduce.axes.len());
         self.line(match is_batched {

@@ -137,6 +137,18 @@ impl<'a> Source<'a> {
         self.add_function(format!("__global uchar *{name}(const Args *args)"), None, body);
     }
 
+    /// Defines `name(args, round)`, which moves the slots so far by `round` times their `advances`.
+    pub fn define_advance(&mut self, name: &str, advances: &[(Slot, i64)]) {
+        let mut body = String::new();
+        for (number, slot) in self.slots.clone().into_iter().enumerate() {
+            let Some(&(_, bytes)) = advances.iter().find(|it| it.0 == slot) else { continue };
+            self.reach(bytes);
+            let bytes = self.integer((name, number), bytes);
+            let _ = write!(body, "args->slot{number} += round * signed_index({bytes}); ");
+        }
+        self.add_function(format!("void {name}(Args *args, uint round)"), None, body);
+    }
+
     /// Adds a function, or with a `case`, another body for one.
     pub fn add_function(&mut self, head: String, case: Option<String>, body: String) {
         match self.functions.iter_mut().find(|known| known.head == head) {
@@ -245,6 +257,7 @@ impl<'a> Source<'a> {
             first_group: 0,
             groups: launch.groups as usize,
             group_size: launch.group_size as usize,
+            rounds: 1,
         })
     }
 

@@ -18,6 +18,8 @@ mod map;
 mod planner;
 mod realign;
 mod reduce;
+mod rounds;
+mod signals;
 mod sort;
 mod space;
 mod tile;

@@ -1,6 +1,7 @@
 //! Builds a plan: its scratch, its steps and its name.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::cost::Cycles;
@@ -9,7 +10,7 @@ use crate::codegen::{Axis, Element, Expr, Launch, Rewrite, Source, Store, View};
 use crate::desc::DataType;
 use crate::device::{Target, Tier};
 use crate::error::{Error, Result};
-use crate::plan::{Kernel, MAX_TERMS, Plan, Repeat, SCRATCH_ALIGNMENT, Slot, Step};
+use crate::plan::{Kernel, MAX_TERMS, Plan, SCRATCH_ALIGNMENT, Slot, Step};
 use crate::unsupported;
 
 /// What the operands of a dot may be rounded to, where that is faster.
@@ -33,6 +34,12 @@ impl Precision {
     }
 }
 
+/// What a repeated step needs to make all its rounds in one launch. See `rounds.cl`.
+pub(super) struct Chain {
+    pub counts: super::signals::Counts,
+    pub advances: Vec<(Slot, i64)>,
+}
+
 type Dispatch = fn(&mut Planner, Vec<Store>) -> Result<()>;
 
 #[derive(Clone)]
@@ -46,6 +53,7 @@ pub struct Planner<'a> {
     pub tests_addresses: bool,
     /// Whether the steps being planned will run again, and so read their weights again.
     pub(super) is_repeating: bool,
+    pub(super) chain: Option<Rc<Chain>>,
     pub(super) plan: Plan,
     /// What the steps so far cannot read or write unless it is aligned.
     pub(super) aligned_slots: Vec<Slot>,
@@ -69,6 +77,7 @@ impl<'a> Planner<'a> {
             allows_short_accumulators: false,
             tests_addresses: false,
             is_repeating: false,
+            chain: None,
             plan: Plan::default(),
             aligned_slots: Vec::new(),
             kernels: HashMap::new(),
@@ -87,6 +96,7 @@ impl<'a> Planner<'a> {
             allows_short_accumulators: self.allows_short_accumulators,
             tests_addresses: self.tests_addresses,
             is_repeating: self.is_repeating,
+            chain: self.chain.clone(),
             scratch_in_use: self.scratch_in_use,
             ..Self::with_dispatch(self.target, self.dispatch)
         }
@@ -135,25 +145,6 @@ impl<'a> Planner<'a> {
         let result = steps(self);
         self.scratch_in_use = mark;
         result
-    }
-
-    /// Runs the steps of `round`, which repeats nothing itself, `rounds` times. Each time, the
-    /// slots of `advances` have moved on by their bytes. Bounds are tested as in the first round.
-    pub fn repeat(
-        &mut self,
-        rounds: i64,
-        advances: Vec<(Slot, i64)>,
-        round: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<()> {
-        let first = self.plan.steps.len();
-        if rounds > 0 {
-            self.is_repeating = true;
-            self.scoped(round)?;
-            self.is_repeating = false;
-            let steps = first..self.plan.steps.len();
-            self.plan.repeats.push(Repeat { steps, rounds, advances });
-        }
-        Ok(())
     }
 
     /// Makes `stores`, after all earlier steps.

@@ -218,20 +218,22 @@ impl Kernel {
     pub fn launch(
         &mut self,
         queue: &Queue,
-        (groups, group_size): (Range<usize>, usize),
+        (groups, group_size, rounds): (Range<usize>, usize, usize),
         after: Events,
         wants_event: bool,
     ) -> Result<Option<Event>> {
         let end = groups.end.checked_mul(group_size);
         let end = end.ok_or_else(|| Error::Runtime("a launch has too many items".into()))?;
-        let (first, items) = (groups.start * group_size, end - groups.start * group_size);
-        let offset = if first > 0 { &raw const first } else { null() };
+        let first = [groups.start * group_size, 0];
+        let (items, group) = ([end - first[0], rounds], [group_size, 1]);
+        let offset = if first[0] > 0 { first.as_ptr() } else { null() };
+        let dims = if rounds > 1 { 2 } else { 1 };
         let ((count, list), mut event) = (after.parts(), null_mut());
         let done = if wants_event { &raw mut event } else { null_mut() };
-        // SAFETY: the handles are live, and each size has the one dimension stated.
+        // SAFETY: the handles are live, and each size has two dims.
         check("clEnqueueNDRangeKernel", unsafe {
             let launch = cl().clEnqueueNDRangeKernel;
-            launch(queue.0, self.0, 1, offset, &items, &group_size, count, list, done)
+            launch(queue.0, self.0, dims, offset, items.as_ptr(), group.as_ptr(), count, list, done)
         })?;
         Ok(wants_event.then(|| Event(event)))
     }

@@ -29,9 +29,10 @@ fn lstm(steps: i64, propagation: Propagation) -> Problem {
     problem
 }
 
+/// Each round counts as one, even where they are chained.
 fn launches(plan: &Plan) -> i64 {
     let repeated = plan.repeats.iter().map(|it| it.steps.len() as i64 * (it.rounds - 1));
-    plan.steps.len() as i64 + repeated.sum::<i64>()
+    plan.steps.iter().map(|it| it.rounds as i64).sum::<i64>() + repeated.sum::<i64>()
 }
 
 #[test]

@@ -46,6 +46,18 @@ void draw_odd(Case &c, const std::string &name) {
     draw_as(c, name, odd_images);
 }
 
+// Rows that five work-groups divide. There are enough to pass the cache of a GPU with ten compute
+// units, and in the later cases, of a real one.
+void in_parts(Case &c) {
+    const int64_t times = c.number < 3 ? 1 : 14;
+    const std::pair<const char *, Given> cases[] = {
+        {"batch_normalization", {{12, 10 * times, 111, 111}, dnnl_abcd, bf16}},
+        {"batch_normalization_backward", {{6, 9 * times, 112, 112}, dnnl_abcd, bf16}},
+        {"softmax", {{14 * times, 76800}, dnnl_ab, f32}}};
+    const auto &[name, given] = cases[c.number % std::size(cases)];
+    draw_as(c, name, {given});
+}
+
 // Transposes with a short side, to and from channels-last: whole planes, and narrow tiles.
 void reorder(Case &c) {
     const Dims dims =
@@ -75,6 +87,7 @@ const Family families[] = {
      [](Case &c) { draw_as(c, "batch_normalization", batches); }},
     {"batch_normalization_backward_streaming", 0, 2,
      [](Case &c) { draw_as(c, "batch_normalization_backward", batches); }},
+    {"rows_in_parts", 6, in_parts, "large"},
     {"pooling_streaming", 0, 4, [](Case &c) { draw_as(c, "pooling", images); }},
     {"windows_pooling", 0, 1, [](Case &c) { draw_odd(c, "pooling"); }},
     {"windows_pooling_backward", 0, 3, [](Case &c) { draw_odd(c, "pooling_backward"); }},

@@ -138,7 +138,11 @@ impl Tiled<'_> {
         let each_k = (outputs + 0.5 * reads + 6.0 * loads).max(placing);
         let k_tile = k as f64 * each_k + 8.0 * group_size as f64;
         let tile = schedule.split_k_tiles() as f64 * k_tile + 16.0 * outputs;
-        let waves = device.waves(schedule.tiles());
+        // The largest tiles run two to a compute unit, and the last ones go wherever there is room.
+        let waves = match device.waves(schedule.tiles()) {
+            waves @ 3.. if m * n >= 128 * 128 => 2 * ceil_div(waves, 2),
+            waves => waves,
+        };
         // Splits take scratch, so they must also gain a twentieth.
         let adding =
             if splits > 1 { 5e5 + (64.0 * outputs + 0.05 * tile) * waves as f64 } else { 0.0 };

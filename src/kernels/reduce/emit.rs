@@ -9,6 +9,7 @@ use crate::codegen::{
 };
 use crate::error::Result;
 use crate::kernels::Planner;
+use crate::kernels::signals::Counts;
 use crate::kernels::space::{self, Vectors};
 use crate::kernels::tile::nvidia;
 
@@ -34,7 +35,8 @@ pub fn launch(planner: &mut Planner, reduction: &Reduction, teams: Teams) -> Res
     if has_columns {
         rows.index = Axis::new(rows.index.extent + all_teams);
     }
-    let terms = Vectors::new(&reduction.terms, term_width, teams.size * teams.held);
+    let whole_chunks = if teams.parts > 1 { teams.parts * teams.chunks() } else { 1 };
+    let terms = Vectors::new(&reduction.terms, term_width, teams.size * teams.held * whole_chunks);
     let mut rewrite = terms.walk(rows.walk(Rewrite::default(), &reduction.rows), &reduction.terms);
     let totals = Totals::new(reduction, &mut rewrite);
     let firsts = (0..=reduction.stages.len())
@@ -61,9 +63,10 @@ pub fn launch(planner: &mut Planner, reduction: &Reduction, teams: Teams) -> Res
     let column_totals = walked.define_columns(planner, &mut source, &mut rewrite)?;
     let twins = teams.twins(reduction, walked.held.words, planner.target);
     walked.define_twins(&mut source, &mut rewrite, twins);
+    walked.define_parts(planner, &mut source)?;
 
-    let (groups, group_size) = (twins * teams.groups, teams.group_size);
-    planner.launch(
+    let (groups, group_size) = (twins * teams.parts * teams.groups, teams.group_size);
+    planner.launch_in_rounds(
         source,
         Launch { entry: "reduce", text: include_str!("reduce.cl"), groups, group_size },
     )?;
@@ -324,6 +327,21 @@ impl Walked<'_> {
                 formula.line(format!("return {test};"));
             },
         );
+    }
+
+    fn define_parts(&self, planner: &mut Planner, source: &mut Source) -> Result<()> {
+        let teams = self.teams;
+        source.define("PARTS", u8::from(teams.parts > 1));
+        source.divisor("parts", teams.parts);
+        if teams.parts == 1 {
+            return Ok(());
+        }
+        let counts = Counts::new(planner, teams.groups)?;
+        counts.declare(source);
+        source.include(include_str!("parts.cl"));
+        let dims = [teams.groups * teams.parts, self.first_column() as i64];
+        source.pointer("part_totals", planner.scratch(self.totals.data_type, &dims)?.slot);
+        counts.clear(planner)
     }
 
     /// Has each work-group store its share of the columns, and returns the stores that total them.

@@ -13,7 +13,8 @@ use problem::{Reduction, SHORT_ROW};
 use teams::Teams;
 
 use super::candidates::{Candidate, Candidates, Kernel, decline_unless};
-use super::{Planner, space};
+use super::signals::Counts;
+use super::{Planner, cost, space};
 use crate::codegen::{Axis, Store};
 use crate::device::Tier;
 use crate::error::Result;
@@ -21,6 +22,9 @@ use crate::unsupported;
 
 /// As in `reduce.cl`.
 const MAX_STAGES: usize = 3;
+
+/// What a pass leaves in the cache for the next, for each compute unit.
+const CACHED_BYTES_EACH: i64 = 256 << 10;
 
 const KERNELS: [Kernel<Reduction>; 1] = [Kernel { name: "reduce", tier: Tier::Portable, offer }];
 
@@ -77,12 +81,25 @@ fn offer<'p>(reduction: &'p Reduction, candidates: &mut Candidates<'p>) -> Resul
     let shares_long_rows_kernel = teams.has_open_size() && !reduction.adds_partial_sums();
     let is_worth_a_team = !is_short || !reduction.term_stores.is_empty() || shares_long_rows_kernel;
     decline_unless!(is_worth_a_team, "rows of {terms} terms are faster with one work-item each");
+    if let Some(teams) = in_parts(whole, &planner).filter(|_| spread.is_none()) {
+        return offer(whole, teams);
+    }
     if spread.is_none() && !split::is_needed(teams, &planner) {
         return offer(whole, teams);
     }
     candidates.offer_steps("reduce:split", |planner| {
         split::plan(planner, spread.as_ref().unwrap_or(reduction))
     })
+}
+
+/// For rows that would else be read from memory twice.
+fn in_parts(reduction: &Reduction, planner: &Planner) -> Option<Teams> {
+    let bytes: f64 = reduction.held().iter().map(cost::bytes).sum();
+    let is_past_cache =
+        bytes > (CACHED_BYTES_EACH * planner.target.device.compute_units as i64) as f64;
+    let can_wait = Counts::are_offered(planner.target) && !planner.is_repeating;
+    (can_wait && is_past_cache && !reduction.is_open() && !reduction.term_stores.is_empty())
+        .then(|| Teams::in_parts(reduction, planner))?
 }
 
 struct Shared {
@@ -92,7 +109,7 @@ struct Shared {
 
 impl Candidate for Shared {
     fn name(&self) -> String {
-        "reduce".into()
+        if self.teams.parts > 1 { "reduce:parts" } else { "reduce" }.into()
     }
 
     fn emit(&self, planner: &mut Planner) -> Result<()> {

@@ -13,6 +13,8 @@
 // the first then works alone. Of a longer row, a work-group's first KEPT own chunks wait in local
 // memory.
 //
+// Rows far too long for that may be in PARTS instead. See parts.cl.
+//
 // With COLUMNS, there are also reductions down the rows. A team then takes many rows in turn, and
 // each work-group stores its share of those.
 
@@ -26,6 +28,7 @@ typedef total_t ColumnTotals[MAX(COLUMNS, 1)][HELD][WIDTH];
 
 typedef struct {
     uint team, member, twin;
+    index_t first_chunk;
     bool is_alone;
     __local total_t *exchange;
     __local KeptChunk *kept;
@@ -51,7 +54,7 @@ INLINE uint teams_in_group(const Args *args) { return GROUP_SIZE / team_size(arg
 INLINE index_t chunks_in_row(const Args *args) { return RESIDENT ? 1 : args->chunks; }
 
 INLINE index_t step_at(const Args *args, const Member *self, index_t chunk, const uint item) {
-    return (chunk * HELD + item) * team_size(args) + self->member;
+    return ((self->first_chunk + chunk) * HELD + item) * team_size(args) + self->member;
 }
 
 // Whether the work-group stores a chunk, and which of its own chunks that is.
@@ -87,6 +90,10 @@ INLINE void finish_stage(const Args *args, const Member *self, const uint stage,
         UNROLL for (uint e = 1; e < PARTIALS; e++) values[i] = combine(first + i, values[i], totals[first + i][e]);
     }
     share_scalars(first, end, values, self->team, self->member, team_size(args), self->exchange);
+#if PARTS
+    exchange_parts(args, stage, first, end, values);
+    share_scalars(first, end, values, self->team, self->member, team_size(args), self->exchange);
+#endif
     EACH(i, end - first) totals[first + i][0] = values[i];
 }
 
@@ -167,7 +174,7 @@ INLINE void reduce_row(const Args *args, const Member *self, index_t row, Chunk 
     if (STAGES > 1) run_stage(args, self, 1, row, held, totals);
     if (STAGES > 2) run_stage(args, self, 2, row, held, totals);
 #endif
-    if (self->member == 0 && self->twin == 0) store_row(args, row, totals);
+    if (self->member == 0 && self->twin == 0 && self->first_chunk == 0) store_row(args, row, totals);
     if (HAS_TERM_STORES) store_all_terms(args, self, row, held, totals, columns);
 }
 
@@ -201,14 +208,20 @@ __attribute__((vec_type_hint(float4)))
 KERNEL reduce(PARAMETERS) {
     __local total_t exchange[EXCHANGE_BYTES / sizeof(total_t)] __attribute__((aligned(8)));
     __local KeptChunk kept[KEPT ? KEPT : 1];
-    const Args args = ARGUMENTS;
+    Args args = ARGUMENTS;
+    begin_round(&args);
     const uint size = team_size(&args), teams = teams_in_group(&args);
+    const index_t set = PARTS ? divide(group_id(), args.parts) : (index_t)group_id() / TWINS;
     const Member self = {
         ALONG_ROW ? get_local_id(0) / size : get_local_id(0) % teams, ALONG_ROW ? get_local_id(0) % size : get_local_id(0) / teams,
-        group_id() % TWINS, TWINS == 1 || is_in_place(&args, 0, 0), exchange, kept,
+        group_id() % TWINS, PARTS ? (group_id() - set * args.parts.value) * chunks_in_row(&args) : 0,
+        TWINS == 1 || is_in_place(&args, 0, 0), exchange, kept,
     };
-    if (self.is_alone && self.twin > 0) return;
-    const index_t row = (index_t)group_id() / TWINS * teams + self.team;
+    if (self.is_alone && self.twin > 0) {
+        end_round(&args);
+        return;
+    }
+    const index_t row = set * teams + self.team;
     Chunk held;
     ColumnTotals columns;
     clear_chunk(held);
@@ -216,4 +229,5 @@ KERNEL reduce(PARAMETERS) {
     if (PREFETCHES) prefetch_for_stores(&args, &self, row);
     if (COLUMNS) reduce_rows_and_columns(&args, &self, row, held, columns);
     else reduce_row(&args, &self, row, held, columns);
+    end_round(&args);
 }

@@ -1,7 +1,7 @@
 //! How work-items share the rows.
 
 use super::problem::{LINE_BITS, Reduction};
-use crate::codegen::{Axis, gcd};
+use crate::codegen::{Axis, Element, gcd};
 use crate::device::Target;
 use crate::kernels::Planner;
 use crate::kernels::space::{self, ceil_div, next_power_of_two};
@@ -15,6 +15,8 @@ const ACROSS_BYTES: i64 = 256;
 const MAX_COLUMN_TOTALS: i64 = 48;
 /// The rest of the local memory is left to the cache that loads pass through.
 const MAX_KEPT_BYTES: i64 = 208 << 10;
+/// Parts share a compute unit, so that some load while others wait or store.
+const PARTS_IN_UNIT: i64 = 4;
 /// The one larger group of open reductions.
 const LARGE_OPEN_GROUP: i64 = 512;
 
@@ -26,6 +28,8 @@ pub struct Teams {
     pub size: i64,
     pub group_size: i64,
     pub groups: i64,
+    /// The work-groups that stand for each of those, and divide its rows' terms.
+    pub parts: i64,
     /// Along a row, for each member.
     pub steps: i64,
     /// The steps of a chunk.
@@ -89,7 +93,7 @@ impl Teams {
         let (steps, groups) = (ceil_div(steps, size), ceil_div(rows, group_size / size));
         let is_open = reduction.is_open();
         let held = if is_open { max_held } else { ceil_div(steps, ceil_div(steps, max_held)) };
-        Self { along_row, width, size, group_size, groups, steps, held, is_open }
+        Self { along_row, width, size, group_size, groups, parts: 1, steps, held, is_open }
     }
 
     /// Groups that span whole sets of joined rows, if there are enough of those for the device.
@@ -115,6 +119,22 @@ impl Teams {
         (fills && fits).then_some(teams)
     }
 
+    /// A group for each part of a row, if a large one could not keep all of it on the chip.
+    pub fn in_parts(reduction: &Reduction, planner: &Planner) -> Option<Self> {
+        let whole = Self { parts: 2, ..Self::sized(reduction, planner, USUAL_GROUP, USUAL_GROUP) };
+        let words = |it: &Element| ceil_div(whole.width * it.data_type.bits(), 32);
+        let words = reduction.held().iter().map(words).sum::<i64>().max(1);
+        let parts = ceil_div(whole.chunks(), whole.kept(reduction, words, planner.target) + 1);
+        // They wait for one another, so all must run at once, whatever else does.
+        let most = USUAL_GROUP.min(planner.target.device.compute_units as i64 / 2);
+        let steps = ceil_div(whole.chunks(), parts) * whole.held;
+        (whole.along_row && (PARTS_IN_UNIT + 1..=most).contains(&parts)).then_some(Self {
+            parts,
+            steps,
+            ..whole
+        })
+    }
+
     /// Teams that take many rows each, if they can hold one and its columns' totals.
     pub fn with_columns(reduction: &Reduction, planner: &Planner) -> Option<Self> {
         let Extents { along_row, width, steps: vectors, .. } = reduction.extents(planner);
@@ -137,6 +157,7 @@ impl Teams {
             size,
             group_size,
             groups,
+            parts: 1,
             steps,
             held: steps,
             is_open: false,
@@ -155,7 +176,7 @@ impl Teams {
 
     /// Whether the kernel is made for rows in which only a member's last step may lie past the end.
     pub fn has_whole_early_steps(self) -> bool {
-        self.is_resident() && self.held > 1 && !self.is_open
+        self.is_resident() && self.held > 1 && !self.is_open && self.parts == 1
     }
 
     pub fn is_large(self) -> bool {
@@ -181,11 +202,15 @@ impl Teams {
 
     /// The chunks that wait in local memory to be stored, where a step has `words`.
     pub fn kept(self, reduction: &Reduction, words: i64, target: Target) -> i64 {
-        let local_bytes = target.max_local_bytes().min(MAX_KEPT_BYTES);
+        let local_bytes = target
+            .max_local_bytes()
+            .min(MAX_KEPT_BYTES / if self.parts > 1 { PARTS_IN_UNIT } else { 1 });
         let chunk_bytes = 4 * self.held * words * self.group_size;
         let room = (local_bytes - self.exchange_bytes(reduction)) / chunk_bytes;
         // Smaller groups would crowd each other out of their compute unit.
-        let keeps = self.is_large() && !self.is_open && !reduction.term_stores.is_empty();
+        let keeps = (self.is_large() || self.parts > 1)
+            && !self.is_open
+            && !reduction.term_stores.is_empty();
         if keeps { room.clamp(0, self.chunks() - 1) } else { 0 }
     }
 
@@ -193,7 +218,8 @@ impl Teams {
     /// them, but not all, and they are of one tensor.
     pub fn twins(self, reduction: &Reduction, words: i64, target: Target) -> i64 {
         let kept = self.kept(reduction, words, target);
-        let is_good_share = kept > 1 && (kept + 3..=10 * kept).contains(&self.chunks());
+        let is_good_share =
+            self.parts == 1 && kept > 1 && (kept + 3..=10 * kept).contains(&self.chunks());
         if target.device.is_gpu && is_good_share && reduction.held().len() == 1 { 2 } else { 1 }
     }
 

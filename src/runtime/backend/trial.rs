@@ -127,7 +127,12 @@ impl Trial<'_> {
                 kernel.set_pointer(index, KernelArg::buffer(buffer), self.usm)?;
             }
             kernel.set_bytes(step.slots.len() as u32, &step.scalars)?;
-            kernel.launch(&queue, (0..step.groups, step.group_size), Events::default(), false)
+            kernel.launch(
+                &queue,
+                (0..step.groups, step.group_size, step.rounds),
+                Events::default(),
+                false,
+            )
         })?;
         results.read_into(&queue, &mut dst)?;
         Ok(dst.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect())

@@ -235,7 +235,7 @@ impl Channel {
             }
             kernel.set_bytes(index, scalars)?;
             let groups = step.first_group..step.first_group + step.groups;
-            kernel.launch(self.queue(), (groups, step.group_size), after, wants_event)
+            kernel.launch(self.queue(), (groups, step.group_size, step.rounds), after, wants_event)
         })
     }
 }

@@ -25,6 +25,7 @@ impl Mutation {
             "wgmma_wait" => of(&["wgmma.wait_group"], remove),
             "mbarrier_wait" => of(&["mbarrier.try_wait"], succeed_at_once),
             "mbarrier_phase" => of(&["mbarrier.try_wait.parity"], flip_parity),
+            "group_wait" => of(&["ld.acquire"], find_all_ended),
             "barrier" => of(&["bar.sync"], remove),
             "shuffle_lane" => of(&["shfl.sync.idx"], read_neighbour),
             _ => Err(format!("there is no mutation `{name}`")),
@@ -78,6 +79,10 @@ fn read_neighbour(opcode: &str, operands: &[&str]) -> String {
 
 fn succeed_at_once(_: &str, operands: &[&str]) -> String {
     format!("mov.pred {}, 1;", operands[0])
+}
+
+fn find_all_ended(_: &str, operands: &[&str]) -> String {
+    format!("mov.u32 {}, -1;", operands[0])
 }
 
 fn flip_parity(opcode: &str, operands: &[&str]) -> String {

@@ -21,7 +21,8 @@ use crate::unsupported;
 
 /// The channels of a tile.
 const CHANNELS: [i64; 3] = [8, 16, 32];
-const STAGES: i64 = 8;
+/// The layers of a K tile, and the least stages of each depth.
+const RINGS: [[i64; 2]; 3] = [[1, 8], [2, 6], [4, 5]];
 /// As many as the narrowest tile has cells.
 const COPIERS: i64 = BLOCK * CHANNELS[0];
 /// For a row of 128 bytes from the cache: to one compute unit, and to any of them.
@@ -45,6 +46,8 @@ struct Fused {
 struct Tiled {
     fused: Rc<Fused>,
     channels: i64,
+    depth: i64,
+    stages: i64,
     schedule: Schedule,
 }
 
@@ -73,42 +76,55 @@ pub fn offer<'p>(cell: &'p Cell, candidates: &mut Candidates<'p>) -> Result<()> 
         inlined = inlined.replace(value, at_gate.expr(&gemm.stores[0].value).real());
     }
     let fused = Rc::new(Fused { stores: inlined.stores(&cell.stores), gemm, mma, accumulators });
-    for channels in CHANNELS {
+    for (channels, [depth, stages]) in
+        CHANNELS.into_iter().flat_map(|it| RINGS.map(|ring| (it, ring)))
+    {
         let [m, _, k] = fused.gemm.dims();
-        let counts =
-            [ceil_div(m, BLOCK), ceil_div(cell.n[1].extent, channels), ceil_div(k, fused.tile_k())];
-        let tiled =
-            Tiled { fused: fused.clone(), channels, schedule: fused.gemm.schedule(counts, 1) };
-        candidates.offer(&planner, tiled.cycles(target.device), tiled);
+        let counts = [
+            ceil_div(m, BLOCK),
+            ceil_div(cell.n[1].extent, channels),
+            ceil_div(k, depth * fused.layer_k()),
+        ];
+        let schedule = fused.gemm.schedule(counts, 1);
+        let mut tiled = Tiled { fused: fused.clone(), channels, depth, stages, schedule };
+        // Or two of one round may share a compute unit, while others only hold those of the next.
+        let is_one_wave = target.device.waves(tiled.schedule.tiles()) == 1;
+        while is_one_wave && 2 * tiled.local_bytes() <= wgmma::pool_bytes(target) {
+            tiled.stages += 1;
+        }
+        if tiled.local_bytes() <= wgmma::pool_bytes(target) {
+            candidates.offer(&planner, tiled.cycles(target.device), tiled);
+        }
     }
     Ok(())
 }
 
 impl Fused {
-    fn tile_k(&self) -> i64 {
+    fn layer_k(&self) -> i64 {
         8 * chunk_width(self.mma.instruction.operands[0])
     }
 }
 
 impl Candidate for Tiled {
     fn name(&self) -> String {
-        format!("hopper:cell:{BLOCK}x{}", self.tile_n())
+        format!("hopper:cell:{BLOCK}x{}x{}", self.tile_n(), self.depth * self.fused.layer_k())
     }
 
     fn emit(&self, planner: &mut Planner) -> Result<()> {
         let (mut source, Fused { gemm, mma, .. }) = (planner.source(), &*self.fused);
-        mma.declare(&mut source, STAGES);
+        mma.declare(&mut source, self.stages);
         loaders::declare(&mut source, &self.schedule, [true; 2]);
         source.constants([
             ("GATES", gemm.n[0].extent),
             ("CHANNELS", self.channels),
+            ("DEPTH", self.depth),
             ("COPIERS", COPIERS),
         ]);
         wgmma::define(&mut source, *mma, self.tile_n(), [Operand::KMajor; 2]);
         self.define_copies(&mut source);
         self.define_cell(&mut source);
         let (text, groups) = (include_str!("cell.cl"), self.schedule.tiles());
-        planner.launch(
+        planner.launch_in_rounds(
             source,
             Launch { entry: "rnn_cell", text, groups, group_size: COPIERS + WARPGROUP },
         )
@@ -120,18 +136,24 @@ impl Tiled {
         self.fused.gemm.n[0].extent * self.channels
     }
 
+    /// For the stages, and for the accumulators on their way back.
+    fn local_bytes(&self) -> i64 {
+        self.stages * self.depth * (BLOCK + self.tile_n()) * 128 + BLOCK * (self.tile_n() + 8) * 4
+    }
+
     /// Every tile reads its rows afresh, and the cache as a whole is soon the limit.
     fn cycles(&self, device: &Device) -> Cycles {
         let (tiles, columns) = (self.schedule.tiles(), self.tile_n() as f64);
         let waves = device.waves(tiles) as f64;
         let rows = Axis::volume(&self.fused.gemm.m).min(BLOCK) as f64 + columns;
+        let rows = rows * self.depth as f64;
         let k_tile = rows * (OWN_ROW_CYCLES * waves).max(ANY_ROW_CYCLES * tiles as f64);
         let k_tile = k_tile.max(MIN_K_TILE_CYCLES * waves);
         self.schedule.k_tiles as f64 * k_tile + waves * (START_CYCLES + COLUMN_CYCLES * columns)
     }
 
     fn define_copies(&self, source: &mut Source) {
-        let (&Self { ref fused, channels, ref schedule }, line) =
+        let (&Self { ref fused, channels, ref schedule, .. }, line) =
             (self, |axes| Line { axes, granule: 1 });
         let (gemm, [block, within]) = (&fused.gemm, [schedule.tiles_n, channels].map(Axis::new));
         let b = Rewrite::default().walk(&gemm.n[1..], block * channels + within).expr(&gemm.b);
@@ -142,7 +164,7 @@ impl Tiled {
             OPERANDS.into_iter().zip([&gemm.a, &b].into_iter().zip(sides))
         {
             let element = operand.as_load().expect("an operand with rows is a load");
-            let lines = [side, (line(&gemm.k), schedule.k_tiles * fused.tile_k())];
+            let lines = [side, (line(&gemm.k), schedule.k_tiles * self.depth * fused.layer_k())];
             copy::define_operand(source, name, element, (&gemm.batch, schedule.batch), lines);
         }
     }

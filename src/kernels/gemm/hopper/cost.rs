@@ -19,6 +19,8 @@ const SHARED_ROW_CYCLES: f64 = 1.4;
 /// For the same bytes, as four rows of one slice each.
 const SHORT_ROWS_CYCLES: f64 = 8.6;
 const ZERO_ROW_CYCLES: f64 = 13.0;
+/// For a block of a tensor in dst's shape that the epilogue reads or writes a pair at a time.
+const STREAM_CYCLES: f64 = 800.0;
 const TMA_LATENCY: f64 = 2000.0;
 const MIN_K_TILE_CYCLES: f64 = 180.0;
 /// For one consumer to hand the tensor cores to the other.
@@ -119,10 +121,12 @@ impl<'a> Model<'a> {
         // Long segments wait for the tensor cores and short ones for memory, at different times.
         let interference = if gemm.has_segments_of_rows() { 0.4 } else { 0.15 };
         let last_wave = if is_unknown { next_tile / 2.0 } else { 0.0 };
+        // Beside quantized weights the splits are few, and mostly stay in the cache.
+        let cached = if boxed.dequantizer.recipe.is_some() { 0.75 } else { 1.0 };
         START_CYCLES
             + overlapped(computing, moving, interference)
             + last_wave
-            + split_k::cycles(self.traffic.outputs, splits, self.device)
+            + split_k::cycles(cached * self.traffic.outputs, splits, self.device)
     }
 }
 
@@ -161,14 +165,20 @@ fn dequantizing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
     let [of_rows, of_columns] = tables.has_factors.map(f64::from);
     let is_integer = f64::from(boxed.mma.instruction.operands[0].is_integer());
     // A column's factor is read from local memory for every two sums.
-    let each_sum = of_rows + 2.2 * of_columns + is_integer;
+    let each_sum = of_rows + 3.4 * of_columns + is_integer;
     let promoting = groups * (40.0 + each_sum * tile.columns() as f64 / 2.0);
-    // Only the widest instructions last long enough to cover the next step's conversion.
-    let uncovered = (128.0 / tile.columns() as f64).min(1.0).powi(2);
+    // Only the widest instructions last long enough to cover a conversion, and only another consumer's.
+    let uncovered = match tile.columns() {
+        _ if tile.consumers == 1 => 1.0,
+        ..=BLOCK => 1.0,
+        columns => 0.7 * (128.0 / columns as f64).min(1.0).powi(2),
+    };
     let block =
         if dequantizer.scales_sums() { converting + promoting } else { uncovered * converting };
-    let cycles_each = [1.7, 1.45, 1.7][tile.consumers as usize - 1];
-    cycles_each * (tile.own_blocks as f64 * block + 10.0 * tables.runs)
+    let cycles_each = [1.45, 1.25, 1.9][tile.consumers as usize - 1];
+    // A K tile's first conversion waits for its loads.
+    let starting = if dequantizer.converts { 120.0 } else { 0.0 };
+    cycles_each * (tile.own_blocks as f64 * block + 10.0 * tables.runs) + starting
 }
 
 /// A residual's last subtile holds up the ring until its consumer has finished the others. The
@@ -193,9 +203,10 @@ fn storing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
         (None, true) if has_whole_pairs() => 2000.0,
         (None, true) => 4500.0,
         (None, false) if boxed.pairs_rows() && epilogue.dst_bits == 32 => 1200.0,
-        (None, false) if boxed.dequantizer.recipe.is_some() && epilogue.dst_bits == 32 => 1500.0,
+        (None, false) if boxed.dequantizer.recipe.is_some() && epilogue.dst_bits == 32 => 900.0,
         (None, false) => 6500.0,
     };
+    let block = block + STREAM_CYCLES * epilogue.other_streams as f64;
     // A work-item finishes 32 results of a block. Consumers that share a tile queue for memory.
     let blocks = |columns: i64| (tile.blocks_m() * columns) as f64 / BLOCK as f64;
     // One that is alone at it cannot hide the latency of its arithmetic.

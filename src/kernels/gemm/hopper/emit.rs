@@ -249,7 +249,10 @@ fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters) {
                 );
             }
             if let Some(is_number) = &epilogue.is_number {
-                formula.bind(&rewrite.expr(is_number), format!("(has_no_nan | ({acc} == {acc}))"));
+                // Past the edges there is junk, which is not worth summing again.
+                let is_inside = formula.value(&rewrite.element(&gemm.stores[0].element).inside());
+                let test = format!("(has_no_nan | ({acc} == {acc}) | !{is_inside})");
+                formula.bind(&rewrite.expr(is_number), test);
             }
             if let Some((element, _)) = &epilogue.residual {
                 formula.bind_fetched(&rewrite.element(element), "residual");

@@ -30,6 +30,8 @@ pub struct Epilogue {
     pub is_number: Option<Expr>,
     /// The instructions for each result, about.
     pub operations: f64,
+    /// The tensors in dst's shape that it reads or writes, besides dst and the residual.
+    pub other_streams: usize,
 }
 
 impl Epilogue {
@@ -91,7 +93,13 @@ impl Epilogue {
         let is_shared = gemm.is_open() && matches!(dst.slot, Slot::Scratch { .. });
         let can_stage = gemm.stores.len() == 1 && (8..=32).contains(&dst_bits) && !is_shared;
         let dst = dst_map.filter(|_| can_stage);
+        let streams = space::elements(&gemm.stores)
+            .iter()
+            .filter(|it| it.axes() == gemm.stores[0].element.axes())
+            .count();
+        let other_streams = streams.saturating_sub(1 + usize::from(residual.is_some()));
         Self {
+            other_streams,
             subtile_n,
             dst_bits,
             is_transposed,

@@ -17,6 +17,7 @@ use crate::unsupported;
 
 /// What tensor cores load at a time, in bits. Every row starts on a multiple of it.
 pub const ROW_ALIGNMENT: i64 = 8 * ARGUMENT_ALIGNMENT as i64;
+const LINE_BITS: i64 = 1024;
 
 /// The types in which a matrix unit may multiply the two operands, where f32 stands for tf32. It
 /// declines where there are none.
@@ -102,7 +103,10 @@ fn own_dim(operand: &Expr, k: Axis) -> Option<(&Element, usize)> {
 
 /// Dense scratch whose last dim starts each row aligned.
 fn rows(planner: &mut Planner, data_type: DataType, dims: &[i64]) -> Result<View> {
-    let (mut padded, granule) = (dims.to_vec(), ROW_ALIGNMENT / data_type.bits());
+    // A piece of a long row that starts no cache line takes two.
+    let is_long = dims[dims.len() - 1] * data_type.bits() >= 2 * LINE_BITS;
+    let alignment = if is_long { LINE_BITS } else { ROW_ALIGNMENT };
+    let (mut padded, granule) = (dims.to_vec(), alignment / data_type.bits());
     padded[dims.len() - 1] = ceil_div(dims[dims.len() - 1], granule) * granule;
     Ok(View { dims: dims.iter().copied().collect(), ..planner.scratch(data_type, &padded)? })
 }

@@ -144,7 +144,9 @@ impl Tile {
         let own = self.warp_cycles(streamed);
         // Four warps work at once.
         let k_tile = own * self.warps() as f64 / 4.0;
-        let ends = 75.0 * self.warps() as f64 + (self.m * self.n()) as f64 / 4.0;
+        // No load is left to hide the conversion of the last K tile.
+        let last = if streamed.weights.is_narrow() { 0.6 * k_tile } else { 0.0 };
+        let ends = last + 75.0 * self.warps() as f64 + (self.m * self.n()) as f64 / 4.0;
         let rows = if streamed.is_k_major { 0 } else { self.k(streamed) };
         let k_tile = overlapped(k_tile, ROW_CYCLES * rows as f64, 0.3);
         let k_tile_alone = (k_tile + 0.2 * own + 50.0).max(latency / (self.stages - 1) as f64);
@@ -154,7 +156,9 @@ impl Tile {
         let tiles_m = rows.map_or(schedule.tiles_m, |rows| ceil_div(rows, self.m));
         let tiles = device.waves(schedule.tiles() / schedule.tiles_m * tiles_m);
         let k_tiles = schedule.split_k_tiles() as f64;
-        let registers = (48 + 16 * self.fragments_n * ceil_div(self.m, 8)).min(255);
+        // The compiler converts several chunks ahead.
+        let ahead = if streamed.weights.is_narrow() { 8 * self.warp_chunks } else { 0 };
+        let registers = (48 + ahead + 16 * self.fragments_n * ceil_div(self.m, 8)).min(255);
         let group_size = streamed.mma.unit.lanes * self.warps();
         let occupancy = device.occupancy(self.local_bytes(streamed), group_size, registers);
         let waiting = ceil_div(tiles, occupancy) as f64 * (latency + ends + k_tiles * k_tile_alone);

@@ -27,6 +27,10 @@ impl Warp {
                 }
             }
             Op::Load(ref access) => self.load(access, active, group)?,
+            Op::Poll(ref access) => {
+                group.has_polled = true;
+                self.load(access, active, group)?;
+            }
             Op::Store(ref access) => self.store(access, active, group)?,
             Op::Atomic { ref access, old, combine } => {
                 self.atomic(access, old, combine, active, group)?;

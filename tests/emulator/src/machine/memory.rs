@@ -7,7 +7,8 @@ use crate::ptx::instruction::Space;
 use crate::{Result, ensure};
 
 pub struct Memory<'a> {
-    pub global: &'a mut GlobalMemory,
+    /// Lent to it while it runs.
+    pub global: GlobalMemory,
     pub poison: u8,
     shared: Vec<u8>,
     declared: Range<usize>,
@@ -19,10 +20,10 @@ pub struct Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(launch: &Launch<'a>, global: &'a mut GlobalMemory, poison: u8) -> Self {
+    pub fn new(launch: &Launch<'a>, poison: u8) -> Self {
         let kernel = launch.kernel;
         Self {
-            global,
+            global: GlobalMemory::default(),
             poison,
             shared: vec![poison; kernel.shared.end],
             declared: kernel.shared.clone(),

@@ -1,4 +1,4 @@
-//! Runs a kernel, one work-group after another, and in each a warp at a time.
+//! Runs a kernel, a work-group at a time, and in each a warp at a time.
 
 mod async_groups;
 mod barriers;
@@ -16,6 +16,7 @@ mod wgmma;
 mod work_group;
 
 use std::collections::BTreeSet;
+use std::mem::swap;
 
 use fastrand::Rng;
 pub use global::GlobalMemory;
@@ -34,6 +35,8 @@ use crate::{Result, ensure};
 const POISONS: [u8; 2] = [0xff, 0x5b];
 
 const MAX_GROUP_SIZE: u32 = 1024;
+/// With this many turns for each work-group, one would have ended if it could.
+const MAX_IDLE_TURNS: usize = 1000;
 
 pub struct Launch<'a> {
     pub kernel: &'a Kernel,
@@ -52,19 +55,53 @@ impl<'a> Launch<'a> {
     ) -> Result<BTreeSet<&'a str>> {
         self.check(device)?;
         let mut has_run = vec![false; self.kernel.code.len()];
-        let warp_count = self.threads().div_ceil(32) as usize;
-        let mut warps = Vec::from_iter((0..warp_count).map(|number| Warp::new(number, self)));
         let mut order = Vec::from_iter(0..self.groups.iter().product());
-        rng.shuffle(&mut order);
+        // Those that wait for others start in order, one for each compute unit, and then take turns.
+        let waits = self.kernel.code.iter().any(|it| matches!(it.op, Op::Poll(_)));
+        let room = if waits { device.compute_units as usize } else { 1 };
+        if !waits {
+            rng.shuffle(&mut order);
+        }
         let poisons = POISONS.into_iter().cycle().skip(rng.usize(..POISONS.len()));
-        for (group, poison) in order.into_iter().zip(poisons) {
-            warps.iter_mut().for_each(|warp| warp.start(self, group));
-            let memory = Memory::new(self, global, poison);
-            let outcome = WorkGroup::new(self, memory, rng, &mut has_run).run(&mut warps);
-            outcome.map_err(|error| format!("work-group {group}: {error}"))?;
+        let mut pending = order.into_iter().zip(poisons);
+        let (mut resident, mut spare_warps, mut idle_turns) = (Vec::new(), Vec::new(), 0);
+        loop {
+            for (number, poison) in pending.by_ref().take(room - resident.len()) {
+                let mut warps = spare_warps.pop().unwrap_or_else(|| self.warps());
+                warps.iter_mut().for_each(|warp| warp.start(self, number));
+                resident.push((
+                    number,
+                    WorkGroup::new(self, Memory::new(self, poison), rng.fork()),
+                    warps,
+                ));
+            }
+            if resident.is_empty() {
+                break;
+            }
+            let turn = rng.usize(..resident.len());
+            let (number, group, warps) = &mut resident[turn];
+            swap(global, &mut group.memory.global);
+            let outcome = group.run(warps);
+            swap(global, &mut group.memory.global);
+            idle_turns += 1;
+            if outcome.map_err(|error| format!("work-group {number}: {error}"))? {
+                has_run.iter_mut().zip(&group.has_run).for_each(|(all, own)| *all |= own);
+                spare_warps.push(resident.swap_remove(turn).2);
+                idle_turns = 0;
+            }
+            ensure!(
+                idle_turns < MAX_IDLE_TURNS * room,
+                "deadlock: its work-groups wait for one another"
+            );
         }
         let ran = self.kernel.code.iter().zip(has_run).filter(|pair| pair.1);
         Ok(ran.map(|(instruction, _)| instruction.opcode.as_str()).collect())
+    }
+
+    fn warps(&self) -> Vec<Warp> {
+        Vec::from_iter(
+            (0..self.threads().div_ceil(32) as usize).map(|number| Warp::new(number, self)),
+        )
     }
 
     fn threads(&self) -> u32 {

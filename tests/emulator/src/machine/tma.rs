@@ -141,7 +141,7 @@ impl Warp {
     }
 
     fn tile(&self, operands: &TmaTile, lane: usize, memory: &mut Memory) -> Result<Tile> {
-        let map = TensorMap::read(memory.global, self.address(operands.map, lane))?;
+        let map = TensorMap::read(&mut memory.global, self.address(operands.map, lane))?;
         let coordinate = |&register| i64::from(self.word(register, lane) as i32);
         let origin = Vec::from_iter(operands.coordinates.iter().map(coordinate));
         ensure!(origin.len() == map.dims.len(), "its tensor map has rank {}", map.dims.len());

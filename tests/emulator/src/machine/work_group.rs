@@ -15,8 +15,9 @@ const MAX_INSTRUCTIONS: usize = 1 << 30;
 
 pub struct WorkGroup<'a> {
     pub code: &'a [Instruction],
-    pub has_run: &'a mut [bool],
-    pub rng: &'a mut Rng,
+    pub has_run: Vec<bool>,
+    pub has_polled: bool,
+    pub rng: Rng,
     pub memory: Memory<'a>,
     pub barriers: NamedBarriers,
     pub mbarriers: Mbarriers,
@@ -24,15 +25,11 @@ pub struct WorkGroup<'a> {
 }
 
 impl<'a> WorkGroup<'a> {
-    pub fn new(
-        launch: &Launch<'a>,
-        memory: Memory<'a>,
-        rng: &'a mut Rng,
-        has_run: &'a mut [bool],
-    ) -> Self {
+    pub fn new(launch: &Launch<'a>, memory: Memory<'a>, rng: Rng) -> Self {
         Self {
             code: &launch.kernel.code,
-            has_run,
+            has_run: vec![false; launch.kernel.code.len()],
+            has_polled: false,
             rng,
             memory,
             barriers: NamedBarriers::new(launch.threads().div_ceil(32)),
@@ -43,7 +40,9 @@ impl<'a> WorkGroup<'a> {
 
     /// The warps and TMA have priorities, and the first that can make progress does. So one can run
     /// far ahead of another, which taking turns would never show. Priorities change now and then.
-    pub fn run(mut self, warps: &mut [Warp]) -> Result<()> {
+    ///
+    /// Returns whether it has ended. If not, it may be waiting for other work-groups.
+    pub fn run(&mut self, warps: &mut [Warp]) -> Result<bool> {
         let mut agents = Vec::from_iter(0..=warps.len());
         self.rng.shuffle(&mut agents);
         let (patience, mut instructions) = (4 << self.rng.u32(0..6), 0);
@@ -51,7 +50,7 @@ impl<'a> WorkGroup<'a> {
             for at in 0..agents.len() {
                 let quantum = 8 << self.rng.u32(0..8);
                 let progress = match warps.get_mut(agents[at]) {
-                    Some(warp) => warp.run(&mut self, quantum)?,
+                    Some(warp) => warp.run(self, quantum)?,
                     None => self.complete_a_tma_load()?.into(),
                 };
                 if progress == 0 {
@@ -64,7 +63,10 @@ impl<'a> WorkGroup<'a> {
                 }
                 if warps.iter().all(Warp::has_exited) {
                     ensure!(self.tma_loads.is_empty(), "it ends with a TMA load in flight");
-                    return Ok(());
+                    return Ok(true);
+                }
+                if std::mem::take(&mut self.has_polled) {
+                    return Ok(false);
                 }
                 continue 'turns;
             }

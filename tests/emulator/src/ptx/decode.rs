@@ -125,12 +125,14 @@ pub fn ignore_cache_hints(statement: &mut Statement) {
 
 fn access(statement: &mut Statement) -> Result<Op> {
     ignore_cache_hints(statement);
-    statement.flag("volatile");
+    let is_poll = statement.one_of(&["volatile", "acquire", "release"]) == Some("acquire");
+    statement.flag("gpu");
     let (space, element) = (space(statement), statement.next_type()?);
     let length = statement.one_of(&["v2", "v4"]).map_or(1, |name| if name == "v2" { 2 } else { 4 });
     if statement.name == "ld" {
         let registers = statement.vector(length)?;
-        return Ok(Op::Load(Access { space, element, registers, address: statement.address()? }));
+        let access = Access { space, element, registers, address: statement.address()? };
+        return Ok(if is_poll { Op::Poll(access) } else { Op::Load(access) });
     }
     ensure!(!matches!(space, Space::Const | Space::Param), "that space cannot be written");
     let old = if statement.name == "atom" { statement.register()? } else { SINK };

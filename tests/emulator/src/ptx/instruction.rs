@@ -90,6 +90,8 @@ pub enum Op {
         bits: u32,
     },
     Load(Access),
+    /// A load by which a work-group waits for others.
+    Poll(Access),
     Store(Access),
     /// The access's one register is the operand.
     Atomic {
