@@ -74,10 +74,10 @@ pub struct Repeat {
 
 /// One launch.
 ///
-/// The kernel's parameters are a `__global uchar *` for each slot that is not a host scalar,
+/// The kernel's parameters are a `__global uchar *` for each slot that is not a scalar,
 /// in order, and then `scalars` as one structure passed by value. That structure starts with a
 /// `ulong` for each slot, which the executor fills in: the byte offset to add to the pointer,
-/// or a host scalar's bits.
+/// or a scalar's bits.
 #[derive(Clone, Debug)]
 pub struct Step {
     pub kernel: Arc<Kernel>,
@@ -102,6 +102,15 @@ pub enum Slot {
     Workspace { offset: usize },
     /// The plan's scratch, from this byte on.
     Scratch { offset: usize },
+    /// A number that no other launch gets, and that data is not likely to be near.
+    Nonce,
+}
+
+impl Slot {
+    /// Whether a kernel gets its value, and no pointer.
+    pub fn is_scalar(self) -> bool {
+        matches!(self, Self::HostScalar(_) | Self::Nonce)
+    }
 }
 
 /// A program with one entry point. Equal ids mean that one compiled program serves both.

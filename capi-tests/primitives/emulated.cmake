@@ -133,7 +133,7 @@ emulated_test(reductions ampere86:8 --kernel reduce --size fast --count 3
 emulated_test(rows_in_parts hopper:10 --first-only --size large --primitive rows_in_parts --count 3
   RUNS "batch_norm.*:parts,forward" "batch_norm.*:parts,backward" "softmax.*:parts")
 emulated_test(chained_row_sums ampere:4 --size large --kernel reduce --count 2 --primitive rnn_cells
-  RUNS "ran reduce .*ld.acquire" MUTATION group_wait SYMPTOM "elements are wrong")
+  RUNS "ran reduce .*ld.acquire")
 # Odd rows are read from the whole words that they start and end in.
 emulated_test(whole_words ampere86 ${non_finite} --size fast --kernel reduce --count 2
   --primitive softmax_streaming RUNS ocl:reduce "ld.global[^ ]*v4.* shfl.sync.bfly")
@@ -171,6 +171,8 @@ emulated_test(notices_dropped_barrier ${on} barrier SYMPTOM ${wrong})
 # With zero points, the kernel computes a NaN result again, which would hide poison that is only NaN.
 emulated_test(notices_dropped_wait_behind_nan ampere:3 --kernel small_m:mma ${small_m} 1 RUNS small_m:mma
   MUTATION cp_async_wait SYMPTOM ${wrong})
+emulated_test(notices_unopened_count ampere:12 --first-only ${small_m} 2 RUNS "small_m:mma[^,]*/"
+  MUTATION count_opening SYMPTOM ${wrong})
 set(on hopper:3 --kernel hopper ${gemm} 0 RUNS ${hopper} MUTATION)
 emulated_test(notices_wrong_tma_swizzle ${on} tma_swizzle SYMPTOM ${wrong})
 emulated_test(notices_dropped_mbarrier_wait ${on} mbarrier_wait SYMPTOM "${wrong}|FAULT.*mbarrier")

@@ -97,7 +97,8 @@ forced_test(portable_small_m small_m:portable ${small_m} 1 ON as_gpu gpu)
 
 # Four bits with a residual, along K and along N; scales on the sums of fp8 and of integers.
 forced_test(dequantizing hopper ${formats} --case 0 TILES ON gpu SHARDS 4 OFFERS :128x256x64: :256x)
-forced_test(dequantizing hopper ${formats} --case 0 ON hopper:3 OFFERS /2$)
+forced_test(dequantizing hopper ${formats} --case 0 ON hopper:3
+  OFFERS /2$ :128x64x128:dequantizing$ :128x256x64:dequantizing$)
 forced_test(paired_rows hopper ${formats} --case 20 ON hopper:3 gpu OFFERS /2$)
 forced_test(fp8_blocks hopper ${formats} --case 2 ON hopper:3 gpu OFFERS :swapped)
 forced_test(integer_groups hopper ${formats} --case 4 ON hopper:3 gpu

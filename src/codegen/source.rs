@@ -209,7 +209,7 @@ impl<'a> Source<'a> {
             self.slots.len() - 1
         });
         match slot {
-            Slot::HostScalar(_) => format!("args->slot{number}"),
+            _ if slot.is_scalar() => format!("args->slot{number}"),
             _ => format!("(args->base{number} + args->slot{number})"),
         }
     }
@@ -277,7 +277,7 @@ impl<'a> Source<'a> {
         for (number, slot) in self.slots.iter().enumerate() {
             let _ = write!(passed, " ulong slot{number};");
             fields.push((format!("ulong slot{number}"), format!("scalars.slot{number}")));
-            if !matches!(slot, Slot::HostScalar(_)) {
+            if !slot.is_scalar() {
                 let _ = write!(pointers, "__global uchar *base{number}, ");
                 fields.push((format!("__global uchar *base{number}"), format!("base{number}")));
             }

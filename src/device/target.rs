@@ -34,7 +34,7 @@ impl<'a> Target<'a> {
             Slot::Argument { id, .. } => !self.unaligned.contains(&id),
             Slot::Workspace { .. } => !self.unaligned.contains(&arg::WORKSPACE),
             Slot::Scratch { .. } => true,
-            Slot::HostScalar(_) => false,
+            Slot::HostScalar(_) | Slot::Nonce => false,
         }
     }
 

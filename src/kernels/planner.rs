@@ -36,7 +36,7 @@ impl Precision {
 
 /// What a repeated step needs to make all its rounds in one launch. See `rounds.cl`.
 pub(super) struct Chain {
-    pub counts: super::signals::Counts,
+    pub counts: Slot,
     pub advances: Vec<(Slot, i64)>,
 }
 

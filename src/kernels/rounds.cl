@@ -5,13 +5,18 @@
 // Generated: moves the slots to their places in a round.
 INLINE void advance_slots(Args *args, uint round);
 
+INLINE bool is_last_round(void) { return get_group_id(1) == get_num_groups(1) - 1; }
+INLINE Count count_of_round(const Args *args, uint round) { return count_at(args, round, get_num_groups(0)); }
+
 INLINE void begin_round(Args *args) {
-    advance_slots(args, get_group_id(1));
-    if (get_group_id(1) > 0) wait_for_count(count_at(args, get_group_id(1) - 1), get_num_groups(0));
+    const uint round = get_group_id(1);
+    advance_slots(args, round);
+    if (!is_last_round()) open_count(count_of_round(args, round));
+    if (round > 0) wait_until_full(count_of_round(args, round - 1));
 }
 
 INLINE void end_round(const Args *args) {
-    if (get_group_id(1) < get_num_groups(1) - 1) count_in(count_at(args, get_group_id(1)));
+    if (!is_last_round()) count_in(count_of_round(args, get_group_id(1)));
 }
 #else
 INLINE void begin_round(Args *args) {}

@@ -9,8 +9,8 @@ use crate::codegen::{Launch, Source};
 use crate::error::Result;
 use crate::plan::{Repeat, Slot};
 
-/// Fewer would not repay the launch that clears their counts. NVIDIA's second dim takes no more.
-const CHAINED_ROUNDS: std::ops::RangeInclusive<i64> = 3..=65535;
+/// NVIDIA's second dim takes no more.
+const MAX_CHAINED_ROUNDS: i64 = 65535;
 
 impl Planner<'_> {
     /// Runs the steps of `round`, which repeats nothing itself, `rounds` times. Each time, the
@@ -26,23 +26,18 @@ impl Planner<'_> {
         }
         self.scoped(|planner| {
             let first = planner.plan.steps.len();
-            let can_chain = Counts::are_offered(planner.target) && CHAINED_ROUNDS.contains(&rounds);
-            // A step that could be chained has one kernel, whatever its rounds.
-            let counts = Counts::are_offered(planner.target)
-                .then(|| Counts::new(planner, if can_chain { rounds } else { 1 }))
-                .transpose()?;
+            let can_chain = Counts::are_offered(planner.target) && rounds <= MAX_CHAINED_ROUNDS;
+            let counts = can_chain.then(|| Counts::new(planner, rounds)).transpose()?;
             planner.chain =
-                counts.clone().map(|counts| Rc::new(Chain { counts, advances: advances.clone() }));
+                counts.map(|Counts(counts)| Rc::new(Chain { counts, advances: advances.clone() }));
             planner.is_repeating = true;
             round(planner)?;
             (planner.is_repeating, planner.chain) = (false, None);
 
             let steps = first..planner.plan.steps.len();
             match (counts, &mut planner.plan.steps[first..]) {
-                (Some(counts), [step]) if can_chain && step.slots.contains(&counts.slot()) => {
-                    step.rounds = rounds as usize;
-                    counts.clear(planner)?;
-                    planner.plan.steps[first..].rotate_left(1);
+                (Some(counts), [step]) if step.slots.contains(&counts.0) => {
+                    step.rounds = rounds as usize
                 }
                 _ => planner.plan.repeats.push(Repeat { steps, rounds, advances }),
             }
@@ -54,7 +49,7 @@ impl Planner<'_> {
     pub(super) fn launch_in_rounds(&mut self, mut source: Source, launch: Launch) -> Result<()> {
         source.define("CHAINED", u8::from(self.chain.is_some()));
         if let Some(chain) = &self.chain {
-            chain.counts.declare(&mut source);
+            Counts(chain.counts).declare(&mut source);
             source.define_advance("advance_slots", &chain.advances);
         }
         source.include(include_str!("rounds.cl"));

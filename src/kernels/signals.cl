@@ -1,19 +1,54 @@
-// Work-groups that wait for others, on NVIDIA's GPUs. Those start in the order of their numbers, so one
-// may wait for any before it, and for a few after it. A count in memory must be zero at the launch.
+// Counts in scratch, through which the work-groups of a launch meet. NVIDIA's GPUs start work-groups in
+// the order of their numbers, so one may wait for any before it, and for a few after it.
+//
+// Scratch holds junk. So a count starts from the launch's nonce, which no junk is near.
 
-// Adds one, once all that the work-group has stored can be seen.
-INLINE void count_in(__global uchar *count) {
-    barrier(CLK_GLOBAL_MEM_FENCE);
-    if (get_local_id(0) == 0) asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(count) : "memory");
-}
-
-INLINE void wait_for_count(__global const uchar *count, uint wanted) {
-    uint found = get_local_id(0) == 0 ? 0 : wanted;
-    while (found < wanted) asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(found) : "l"(count) : "memory");
-    barrier(CLK_GLOBAL_MEM_FENCE);
-}
-
-// Generated: the first of the launch's counts.
+// Generated: the first of the launch's counts, and its nonce.
 INLINE __global uchar *first_count(const Args *args);
+INLINE ulong nonce(const Args *args);
 
-INLINE __global uchar *count_at(const Args *args, index_t number) { return first_count(args) + number * COUNT_BYTES; }
+// It is full once `wanted` work-groups have counted themselves in.
+typedef struct {
+    __global uchar *address;
+    ulong start;
+    uint wanted;
+} Count;
+
+INLINE Count count_at(const Args *args, index_t number, uint wanted) {
+    const Count count = {first_count(args) + (ulong)number * COUNT_BYTES, nonce(args), wanted};
+    return count;
+}
+
+// Each of those calls this first, and best while it has to wait for something else. One of them succeeds.
+INLINE void open_count(Count count) {
+    if (get_local_id(0) != 0) return;
+    ulong found;
+    asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(found) : "l"(count.address) : "memory");
+    if (found - count.start >= count.wanted)
+        asm volatile("{ .reg .b64 old; atom.relaxed.gpu.global.cas.b64 old, [%0], %1, %2; }" ::"l"(count.address), "l"(found), "l"(count.start) : "memory");
+}
+
+// Whoever finds it full then sees all that the work-group has stored.
+INLINE void count_in(Count count) {
+    barrier(CLK_GLOBAL_MEM_FENCE);
+    if (get_local_id(0) == 0) asm volatile("red.release.gpu.global.add.u64 [%0], 1;" ::"l"(count.address) : "memory");
+}
+
+// The same, and gives whether that filled it. The answer passes through `shared`.
+INLINE bool count_in_last(Count count, __local uint *shared) {
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    if (get_local_id(0) == 0) {
+        ulong found;
+        asm volatile("atom.acq_rel.gpu.global.add.u64 %0, [%1], 1;" : "=l"(found) : "l"(count.address) : "memory");
+        *shared = found + 1 == count.start + count.wanted;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    return *shared;
+}
+
+INLINE void wait_until_full(Count count) {
+    const ulong full = count.start + count.wanted;
+    ulong found = get_local_id(0) == 0 ? count.start : full;
+    while (found != full) asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(found) : "l"(count.address) : "memory");
+    barrier(CLK_GLOBAL_MEM_FENCE);
+}

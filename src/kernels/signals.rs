@@ -1,7 +1,7 @@
-//! The counts through which work-groups wait for one another. See `signals.cl`.
+//! The counts through which work-groups meet. See `signals.cl`.
 
 use super::Planner;
-use crate::codegen::{Axis, Source, View};
+use crate::codegen::Source;
 use crate::desc::DataType;
 use crate::device::Target;
 use crate::error::Result;
@@ -10,8 +10,8 @@ use crate::plan::Slot;
 /// Each count has a cache line, so that those who wait for one do not slow another.
 const COUNT_BYTES: i64 = 128;
 
-#[derive(Clone)]
-pub struct Counts(View);
+#[derive(Clone, Copy)]
+pub struct Counts(pub Slot);
 
 impl Counts {
     pub fn are_offered(target: Target) -> bool {
@@ -19,21 +19,14 @@ impl Counts {
     }
 
     pub fn new(planner: &mut Planner, count: i64) -> Result<Self> {
-        planner.scratch(DataType::S32, &[count, COUNT_BYTES / 4]).map(Self)
+        Ok(Self(planner.scratch(DataType::U8, &[count, COUNT_BYTES])?.slot))
     }
 
-    pub fn slot(&self) -> Slot {
-        self.0.slot
-    }
-
-    /// Adds the launch that must come before theirs.
-    pub fn clear(&self, planner: &mut Planner) -> Result<()> {
-        planner.dispatch(vec![self.0.at(Axis::over(&self.0.dims)).store(0)])
-    }
-
-    pub fn declare(&self, source: &mut Source) {
+    pub fn declare(self, source: &mut Source) {
         source.include(include_str!("signals.cl"));
         source.define("COUNT_BYTES", COUNT_BYTES);
-        source.pointer("first_count", self.slot());
+        source.pointer("first_count", self.0);
+        let body = format!("return {};", source.data(Slot::Nonce, DataType::S32));
+        source.add_function("ulong nonce(const Args *args)".into(), None, body);
     }
 }

@@ -336,12 +336,11 @@ impl Walked<'_> {
         if teams.parts == 1 {
             return Ok(());
         }
-        let counts = Counts::new(planner, teams.groups)?;
-        counts.declare(source);
+        Counts::new(planner, teams.groups * self.reduction.stages.len() as i64)?.declare(source);
         source.include(include_str!("parts.cl"));
         let dims = [teams.groups * teams.parts, self.first_column() as i64];
         source.pointer("part_totals", planner.scratch(self.totals.data_type, &dims)?.slot);
-        counts.clear(planner)
+        Ok(())
     }
 
     /// Has each work-group store its share of the columns, and returns the stores that total them.

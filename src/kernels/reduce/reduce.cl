@@ -226,6 +226,9 @@ KERNEL reduce(PARAMETERS) {
     ColumnTotals columns;
     clear_chunk(held);
     if (RESIDENT) load_chunk(&args, &self, row, 0, held, true);
+#if PARTS
+    EACH(stage, STAGES) open_count(count_of_stage(&args, stage));
+#endif
     if (PREFETCHES) prefetch_for_stores(&args, &self, row);
     if (COLUMNS) reduce_rows_and_columns(&args, &self, row, held, columns);
     else reduce_row(&args, &self, row, held, columns);

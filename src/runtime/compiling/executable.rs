@@ -73,6 +73,7 @@ pub enum Source {
     Port(usize),
     Scalar(usize),
     Scratch,
+    Nonce,
 }
 
 /// Binaries from a cache blob, by kernel id.
@@ -220,6 +221,7 @@ impl Executable {
             Slot::HostScalar(id) => port(slot, id, 0, true).map(Source::Scalar),
             Slot::Workspace { .. } => port(slot, arg::WORKSPACE, 0, false).map(Source::Port),
             Slot::Scratch { .. } => Ok(Source::Scratch),
+            Slot::Nonce => Ok(Source::Nonce),
         };
         let repeat = plan.repeats.iter().position(|repeat| repeat.steps.contains(&index));
         let advances = repeat.map_or(&[][..], |repeat| &plan.repeats[repeat].advances);
@@ -257,6 +259,6 @@ impl Variant {
 impl Launch {
     /// The sources that are parameters of the kernel, in order.
     pub fn pointer_sources(&self) -> impl Iterator<Item = &Source> {
-        self.sources.iter().filter(|source| !matches!(source, Source::Scalar(_)))
+        self.sources.iter().filter(|source| !matches!(source, Source::Scalar(_) | Source::Nonce))
     }
 }

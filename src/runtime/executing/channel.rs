@@ -1,6 +1,8 @@
 //! A stream's OpenCL side: it puts the steps of a plan in a queue, one after another.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use super::bind::{Binding, Value};
 use super::scratch::ScratchPool;
@@ -212,6 +214,7 @@ impl Channel {
         let value = |source: &Source| match *source {
             Source::Port(port) | Source::Scalar(port) => bindings[port].value,
             Source::Scratch => scratch,
+            Source::Nonce => Value { word: next_nonce(), ..scratch },
         };
         scalars.clone_from(&step.scalars);
         let slots = launch.sources.iter().zip(&launch.shifts);
@@ -238,6 +241,13 @@ impl Channel {
             kernel.launch(self.queue(), (groups, step.group_size, step.rounds), after, wants_event)
         })
     }
+}
+
+/// They start anywhere, since device memory outlives a process. Each is far from all recent ones.
+fn next_nonce() -> u64 {
+    const GOLDEN_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+    static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| RandomState::new().hash_one(0).into());
+    NEXT.fetch_add(GOLDEN_STEP, Ordering::Relaxed)
 }
 
 impl Drop for Channel {

@@ -25,7 +25,7 @@ impl Mutation {
             "wgmma_wait" => of(&["wgmma.wait_group"], remove),
             "mbarrier_wait" => of(&["mbarrier.try_wait"], succeed_at_once),
             "mbarrier_phase" => of(&["mbarrier.try_wait.parity"], flip_parity),
-            "group_wait" => of(&["ld.acquire"], find_all_ended),
+            "count_opening" => of(&["atom.relaxed.gpu.global.cas"], remove),
             "barrier" => of(&["bar.sync"], remove),
             "shuffle_lane" => of(&["shfl.sync.idx"], read_neighbour),
             _ => Err(format!("there is no mutation `{name}`")),
@@ -79,10 +79,6 @@ fn read_neighbour(opcode: &str, operands: &[&str]) -> String {
 
 fn succeed_at_once(_: &str, operands: &[&str]) -> String {
     format!("mov.pred {}, 1;", operands[0])
-}
-
-fn find_all_ended(_: &str, operands: &[&str]) -> String {
-    format!("mov.u32 {}, -1;", operands[0])
 }
 
 fn flip_parity(opcode: &str, operands: &[&str]) -> String {

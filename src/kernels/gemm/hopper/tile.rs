@@ -119,8 +119,9 @@ impl Tile {
         let slices = boxed.taps.extent * boxed.slices();
         match self.columns() {
             _ if boxed.promotes() || self.own_blocks > 1 => [2, 1],
-            // A step must last longer than its waits.
-            ..=BLOCK if self.consumers < 3 => [slices.min(8), 1],
+            // Long steps wait less. But a K tile's last is still in flight when the next one's first
+            // is converted, so those two cannot be one.
+            ..=BLOCK if self.consumers < 3 => [slices / 2, 1],
             193.. => [1, 3],
             _ => [2, 1],
         }

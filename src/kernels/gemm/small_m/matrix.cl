@@ -2,7 +2,8 @@
 //
 // A work-group owns TILE_M rows, and each of WARPS_N warps FRAGMENTS_N fragments of 16 columns. Its
 // other warps divide each K tile, WARP_CHUNKS chunks of B to a warp, and add their accumulators at
-// the end: so few columns fill a compute unit without a second launch.
+// the end: so few columns fill a compute unit without a second launch. With JOINS_SPLITS,
+// work-groups divide K too, and the last of them to end adds up their sums.
 //
 // The operands swap places: B reaches registers as memory holds it, is converted there, and is the
 // instruction's 16-row operand, while the rows of A make its n8 fragments. A narrow A is converted
@@ -162,6 +163,37 @@ INLINE void multiply_k_tile(Accumulators *acc, __local const uchar *stage, __loc
     }
 }
 
+#if JOINS_SPLITS
+// Generated: the first byte of all tiles' sums.
+INLINE __global uchar *split_sums(const Args *args);
+
+// Tiles are numbered split by split.
+INLINE index_t tile_in_split(const Args *args, Work work) { return first_tile() - work.split * args->tiles_in_split; }
+INLINE Count count_of_tile(const Args *args, Work work) { return count_at(args, tile_in_split(args, work), args->joined_splits); }
+
+// Returns false, or leaves the totals of all splits in the first warps' `partials`.
+INLINE bool join_splits(const Args *args, Work work, __local float *partials) {
+    enum { VECTORS = TILE_M * TILE_N / 4, OWN = (VECTORS + GROUP_SIZE - 1) / GROUP_SIZE };
+    __global float4 *const sums = (__global float4 *)split_sums(args) + (ulong)tile_in_split(args, work) * args->joined_splits * VECTORS;
+    __local float4 *own[OWN];
+    float4 totals[OWN];
+    EACH(i, OWN) {
+        const uint vector = min(i * GROUP_SIZE + (uint)get_local_id(0), VECTORS - 1u);
+        own[i] = (__local float4 *)partials + vector + vector / (TILE_N / 4);
+        float4 sum = totals[i] = 0;
+        EACH(warp, WARPS_K) sum += own[i][warp * TILE_M * PARTIALS_PITCH / 4];
+        if (i * GROUP_SIZE + get_local_id(0) < VECTORS) sums[work.split * VECTORS + vector] = sum;
+    }
+    // The first row's padding is free.
+    if (!count_in_last(count_of_tile(args, work), (__local uint *)partials + TILE_N)) return false;
+    _Pragma("unroll 4") for (uint split = 0; split < args->joined_splits; split++)
+        EACH(i, OWN) totals[i] += sums[split * VECTORS + min(i * GROUP_SIZE + (uint)get_local_id(0), VECTORS - 1u)];
+    EACH(i, OWN) if (i * GROUP_SIZE + get_local_id(0) < VECTORS) *own[i] = totals[i];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return true;
+}
+#endif
+
 // Adds up the warps' accumulators, and stores the results.
 INLINE void epilogue(const Args *args, Work work, Accumulators *acc, __local float *partials) {
     EACH(i, FRAGMENTS_N) EACH(j, FRAGMENTS_M) EACH(e, 4) {
@@ -169,10 +201,13 @@ INLINE void epilogue(const Args *args, Work work, Accumulators *acc, __local flo
         if (row < TILE_M) partials[(warp_part() * TILE_M + row) * PARTIALS_PITCH + warp_column() + column_in_row(i, accumulator_row(lane_id(), e))] = acc[i][j][e];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
+#if JOINS_SPLITS
+    if (!join_splits(args, work, partials)) return;
+#endif
     ROLLED for (uint place = get_local_id(0); place < TILE_M * TILE_N; place += GROUP_SIZE) {
         const uint row = place / TILE_N, column = place % TILE_N;
         float sum = 0;
-        EACH(warp, WARPS_K) sum += partials[(warp * TILE_M + row) * PARTIALS_PITCH + column];
+        EACH(warp, JOINS_SPLITS ? 1 : WARPS_K) sum += partials[(warp * TILE_M + row) * PARTIALS_PITCH + column];
         store_results(args, work.split, work.batch, work.m * TILE_M + row, work.n * TILE_N + column, &sum);
     }
 }
@@ -191,6 +226,9 @@ KERNEL small_m_matrix(PARAMETERS) {
     move_tables(&args, work, work.k.begin, &fetched, false, set);
     ROLLED for (uint stage = 0; stage < STAGES - 1; stage++)
         copy_k_tile(&args, work, work.k.begin + stage, local_address(pool) + stage_address(&ring, stage));
+#if JOINS_SPLITS
+    open_count(count_of_tile(&args, work));
+#endif
     Accumulators acc[FRAGMENTS_N];
     EACH(i, FRAGMENTS_N) EACH(j, FRAGMENTS_M) EACH(e, 4) acc[i][j][e] = 0;
     ROLLED for (index_t k_tile = work.k.begin; k_tile < work.k.end; k_tile++) {

@@ -6,7 +6,8 @@ use super::columns;
 use super::shape::{oriented, with_weights_as_b};
 use super::streamed::Streamed;
 use super::tile::Tile;
-use crate::codegen::{Expr, Launch};
+use crate::codegen::{Expr, Launch, Source};
+use crate::desc::DataType;
 use crate::device::Tier;
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -15,6 +16,7 @@ use crate::kernels::gemm::loaders::{self, OPERANDS};
 use crate::kernels::gemm::operands::Quantized;
 use crate::kernels::gemm::quantized::{convert, tables};
 use crate::kernels::gemm::{Gemm, split_k};
+use crate::kernels::signals::Counts;
 use crate::kernels::tile::copy::{self, Line};
 use crate::kernels::tile::scheduler::Schedule;
 
@@ -64,6 +66,9 @@ impl Candidate for Tiled {
     }
 
     fn emit(&self, planner: &mut Planner) -> Result<()> {
+        if self.streamed.joins(self.schedule.split.extent) {
+            return self.launch(planner, &self.streamed.gemm);
+        }
         split_k::run(planner, &self.streamed.gemm, self.schedule.split, |planner, gemm| {
             self.launch(planner, gemm)
         })
@@ -71,6 +76,19 @@ impl Candidate for Tiled {
 }
 
 impl Tiled {
+    fn define_joining(&self, planner: &mut Planner, source: &mut Source) -> Result<()> {
+        let (splits, tiles) = (self.schedule.split.extent, self.schedule.tiles());
+        source.define("JOINS_SPLITS", u8::from(self.streamed.joins(splits)));
+        if self.streamed.joins(splits) {
+            Counts::new(planner, tiles / splits)?.declare(source);
+            let sums = planner.scratch(DataType::F32, &[tiles, self.tile.m, self.tile.n()])?;
+            source.pointer("split_sums", sums.slot);
+            source.number("joined_splits", splits);
+            source.number("tiles_in_split", tiles / splits);
+        }
+        Ok(())
+    }
+
     fn launch(&self, planner: &mut Planner, gemm: &Gemm) -> Result<()> {
         let (mut source, &Self { ref streamed, tile, ref schedule }) = (planner.source(), self);
         schedule.list_segments(planner, &mut source, None)?;
@@ -88,6 +106,8 @@ impl Tiled {
             ("GROUP_K", group_k),
             ("HAS_ZERO_POINTS", weights.zero_point.is_some().into()),
         ]);
+
+        self.define_joining(planner, &mut source)?;
 
         let ([spare_m, spare], tile_k) = (gemm.spare_tiles(), tile.k(streamed));
         let tiles = [(tile.m, schedule.tiles_m + spare_m), (tile.n(), schedule.tiles_n + spare)];

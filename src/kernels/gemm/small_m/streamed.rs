@@ -18,6 +18,8 @@ pub const TILE_M: i64 = 16;
 const GRANULE: i64 = 16;
 /// With less, a warp has too little of K, and the tiled kernels are as fast.
 const MIN_PLAIN_K: i64 = 1024;
+/// One work-group would be slower over more than a launch of its own.
+const MAX_JOINED_SPLITS: i64 = 16;
 
 pub struct Streamed {
     pub gemm: Gemm,
@@ -43,6 +45,11 @@ fn is_k_major(planner: &Planner, gemm: &Gemm, weights: &Quantized) -> Result<boo
 }
 
 impl Streamed {
+    /// Whether `matrix.cl` adds up this many splits itself. An open GEMM has one kernel for any count.
+    pub fn joins(&self, splits: i64) -> bool {
+        (2..=MAX_JOINED_SPLITS).contains(&splits) && !self.gemm.is_open()
+    }
+
     /// Packs A where it needs that.
     pub fn new(planner: &mut Planner, mut gemm: Gemm, takes_any_m: bool) -> Result<Self> {
         let unit = planner.target.matrix_unit(Tier::Mma);

@@ -165,7 +165,11 @@ impl Tile {
         let computing = waiting.max(tiles as f64 * (ends + k_tiles * k_tile));
         let [_, n, k] = gemm.dims();
         let bits = schedule.batch.extent * n * k * streamed.weights.data_type().bits();
-        let adding = split_k::cycles_with_latency(gemm, schedule.split.extent, device);
+        let splits = schedule.split.extent;
+        let adding = match streamed.joins(splits) {
+            true => 5.0 * latency + (splits * self.m * self.n()) as f64 / 3.0,
+            false => split_k::cycles_with_latency(gemm, splits, device),
+        };
         overlapped(computing, device.memory_cycles(bits as f64 / 8.0), 0.2) + adding
     }
 }

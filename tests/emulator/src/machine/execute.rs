@@ -158,7 +158,7 @@ impl Warp {
         &mut self,
         access: &Access,
         old: Register,
-        combine: fn(u64, u64) -> u64,
+        combine: fn(u64, [u64; 2]) -> u64,
         active: u32,
         group: &mut WorkGroup,
     ) -> Result<()> {
@@ -166,8 +166,10 @@ impl Warp {
         for lane in lanes_of(active) {
             let (at, thread) = (self.address(access.address, lane), 32 * self.number + lane);
             let bytes = group.memory.update(access.space, at, size, thread)?;
-            let (before, operand) = (number_in(bytes), self.registers[access.registers[0]][lane]);
-            bytes.copy_from_slice(&combine(before, operand).to_le_bytes()[..size]);
+            let (before, operand) =
+                (number_in(bytes), |at: usize| self.registers[access.registers[at]][lane]);
+            let operands = [operand(0), operand(access.registers.len() - 1)];
+            bytes.copy_from_slice(&combine(before, operands).to_le_bytes()[..size]);
             self.registers[old][lane] = before;
         }
         Ok(())

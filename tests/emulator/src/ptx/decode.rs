@@ -125,7 +125,8 @@ pub fn ignore_cache_hints(statement: &mut Statement) {
 
 fn access(statement: &mut Statement) -> Result<Op> {
     ignore_cache_hints(statement);
-    let is_poll = statement.one_of(&["volatile", "acquire", "release"]) == Some("acquire");
+    let is_poll = statement.one_of(&["volatile", "relaxed", "acquire", "release", "acq_rel"])
+        == Some("acquire");
     statement.flag("gpu");
     let (space, element) = (space(statement), statement.next_type()?);
     let length = statement.one_of(&["v2", "v4"]).map_or(1, |name| if name == "v2" { 2 } else { 4 });
@@ -137,17 +138,22 @@ fn access(statement: &mut Statement) -> Result<Op> {
     ensure!(!matches!(space, Space::Const | Space::Param), "that space cannot be written");
     let old = if statement.name == "atom" { statement.register()? } else { SINK };
     let address = statement.address()?;
-    let access = Access { space, element, address, registers: statement.vector(length)? };
+    let mut access = Access { space, element, address, registers: statement.vector(length)? };
     if statement.name == "st" {
         return Ok(Op::Store(access));
     }
-    let combine: fn(u64, u64) -> u64 = match statement.one_of(&["and", "or", "xor", "add"]) {
-        Some("and") => |a, b| a & b,
-        Some("or") => |a, b| a | b,
-        Some("xor") => |a, b| a ^ b,
-        Some("add") if element.is_integer() => u64::wrapping_add,
-        _ => return Err(statement.unknown()),
-    };
+    let combine: fn(u64, [u64; 2]) -> u64 =
+        match statement.one_of(&["and", "or", "xor", "add", "cas"]) {
+            Some("and") => |a, [b, _]| a & b,
+            Some("or") => |a, [b, _]| a | b,
+            Some("xor") => |a, [b, _]| a ^ b,
+            Some("add") if element.is_integer() => |a, [b, _]| a.wrapping_add(b),
+            Some("cas") => {
+                access.registers.extend(statement.vector(1)?);
+                |a, [expected, new]| if a == expected { new } else { a }
+            }
+            _ => return Err(statement.unknown()),
+        };
     Ok(Op::Atomic { access, old, combine })
 }
 

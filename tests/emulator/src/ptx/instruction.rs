@@ -93,11 +93,11 @@ pub enum Op {
     /// A load by which a work-group waits for others.
     Poll(Access),
     Store(Access),
-    /// The access's one register is the operand.
+    /// The access's registers are the operands. Only a compare-and-swap has two.
     Atomic {
         access: Access,
         old: Register,
-        combine: fn(u64, u64) -> u64,
+        combine: fn(u64, [u64; 2]) -> u64,
     },
     Branch(usize),
     Exit,
