@@ -276,7 +276,7 @@ impl Formula<'_, '_> {
         let width = self.vector.filter(|_| self.varies(expr)).map_or(1, |vector| vector.extent);
         self.line(each(width, &format!("{is_counted}{batch} = {combined};")));
         if reduce.is_rare {
-            // Where a gradient has overflowed, every sum is made again, and soon proves to be NaN.
+            // Where a gradient has overflowed, most sums are truly NaN, and need not go on.
             let go_on = self.source.fresh_name();
             let test = each(width, &format!("{is_counted}{go_on} |= !isnan({total} + {batch});"));
             self.line(format!("bool {go_on} = false; {test} if (!{go_on}) break;"));

@@ -200,7 +200,7 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// A slot's first byte, or a host scalar's bits.
+    /// A slot's first byte, or a scalar's bits.
     pub fn data(&mut self, slot: Slot, data_type: DataType) -> String {
         type_library(data_type).into_iter().for_each(|library| self.include(library));
         self.is_double |= data_type == DataType::F64;

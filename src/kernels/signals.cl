@@ -46,9 +46,14 @@ INLINE bool count_in_last(Count count, __local uint *shared) {
     return *shared;
 }
 
+// Two executions that share a scratchpad at once can spoil each other's counts. After some ten seconds
+// the launch then fails, which is better than a GPU that hangs.
 INLINE void wait_until_full(Count count) {
     const ulong full = count.start + count.wanted;
     ulong found = get_local_id(0) == 0 ? count.start : full;
-    while (found != full) asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(found) : "l"(count.address) : "memory");
+    for (uint polls = 0; found != full; polls++) {
+        if (polls == 1 << 25) asm volatile("trap;");
+        asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(found) : "l"(count.address) : "memory");
+    }
     barrier(CLK_GLOBAL_MEM_FENCE);
 }

@@ -3,7 +3,7 @@
 use super::Planner;
 use crate::codegen::Source;
 use crate::desc::DataType;
-use crate::device::Target;
+use crate::device::{Target, Tier};
 use crate::error::Result;
 use crate::plan::Slot;
 
@@ -15,7 +15,7 @@ pub struct Counts(pub Slot);
 
 impl Counts {
     pub fn are_offered(target: Target) -> bool {
-        target.device.ptx_target() >= 70
+        target.device.is_nvidia() && target.tier <= Tier::Mma
     }
 
     pub fn new(planner: &mut Planner, count: i64) -> Result<Self> {

@@ -224,7 +224,7 @@ impl Gemm {
     /// Those turn an infinity into NaN, so a sum that is NaN is made again from its true terms.
     pub fn stores_proof_against_false_nan(&self) -> Vec<Store> {
         let Self { stores, acc, a, b, k, .. } = self;
-        if acc.kind() != Kind::Real {
+        if acc.kind() != Kind::Real || space::value_nodes(stores).contains(&acc.is_number()) {
             return stores.clone();
         }
         let term = Axis::new(Axis::volume(k));

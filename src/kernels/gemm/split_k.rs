@@ -1,5 +1,5 @@
-//! Split-K: slices of K are summed apart, and a second kernel adds them in order. So there are no
-//! atomics, and the bits are the same on every run.
+//! Split-K: slices of K are summed apart, and a second kernel adds them in order. So the bits are the
+//! same on every run. `small_m/matrix.cl` can add its own.
 
 use super::Gemm;
 use crate::codegen::{Axis, Rewrite};

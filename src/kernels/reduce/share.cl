@@ -46,7 +46,7 @@ INLINE total_t share_in_warp(const uint which, total_t value, uint count) {
     return value;
 }
 
-// Each reduction has a part of `exchange` to itself, so only a later row could overwrite it.
+// Each reduction has a part of `exchange` to itself, so only a later call could overwrite it.
 INLINE void share_scalars(const uint first, const uint end, total_t *values, uint team, uint member, uint size, __local total_t *exchange) {
     EACH(i, end - first) values[i] = share_in_warp(first + i, values[i], MIN(size, LANES));
     if (size <= LANES) return;

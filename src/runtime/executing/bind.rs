@@ -18,7 +18,7 @@ use crate::{invalid, require};
 #[derive(Clone, Copy)]
 pub struct Value {
     pub pointer: KernelArg,
-    /// The offset to add to the pointer, or a host scalar's bits.
+    /// The offset to add to the pointer, or a scalar's bits.
     pub word: u64,
 }
 

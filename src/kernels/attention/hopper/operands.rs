@@ -23,8 +23,10 @@ impl Operands {
     pub fn new(planner: &mut Planner, attention: &Attention, block: i64) -> Result<Self> {
         let (key, data_type) = (attention.key, attention.operand_type);
         let map = |planner: &mut Planner, operand: &Expr, along: Axis| -> Result<_> {
-            let map =
-                |it: &Element| TensorMap::new(it, &[(along, BLOCK), (key, block)], &[key], None);
+            let map = |it: &Element| {
+                TensorMap::new(it, &[(along, BLOCK), (key, block)], &[key], None)
+                    .filter(|it| it.slices.is_none())
+            };
             if let Some(map) = in_chunks(planner, operand, along, data_type).and_then(map) {
                 return Ok(map);
             }

@@ -1,6 +1,7 @@
 //! The cost of a tile. The constants are fitted to sweeps of the benchmark's rows.
 
 use super::boxed::Boxed;
+use super::cut::Variant;
 use super::tile::Tile;
 use crate::codegen::Axis;
 use crate::device::Device;
@@ -123,7 +124,12 @@ impl<'a> Model<'a> {
         let last_wave = if is_unknown { next_tile / 2.0 } else { 0.0 };
         // Beside quantized weights the splits are few, and mostly stay in the cache.
         let cached = if boxed.dequantizer.recipe.is_some() { 0.75 } else { 1.0 };
+        // A sum of splits that may have to be made again is stored first, and then tested.
+        let is_tested = splits > 1 && boxed.variant == Variant::Overhanging;
+        let testing =
+            if is_tested { self.device.pass_cycles(8.0 * self.traffic.outputs) } else { 0.0 };
         START_CYCLES
+            + testing
             + overlapped(computing, moving, interference)
             + last_wave
             + split_k::cycles(cached * self.traffic.outputs, splits, self.device)

@@ -1,8 +1,8 @@
 // GEMM on Hopper's tensor cores: how its work and its local memory are divided.
 //
 // Rows come in blocks of up to 64, columns in blocks of BLOCK_N, and K in tiles of 128 bytes: one
-// swizzle row. Each block is a box of its tensor, so TMA's zeros past a tensor's edge are all the
-// padding and edge handling there is, and a convolution's taps are shifted boxes. Where a K tile
+// swizzle row. Each block is a box of its tensor, so TMA's zeros past a tensor's edge are its
+// padding and edge handling, and a convolution's taps are shifted boxes. Where a K tile
 // has TAPS taps, they share a taller box of A, and each has its own of B. An A that is narrower than
 // B has taps too: boxes of B that follow one another along K, so that A's rows can be long.
 //

@@ -118,7 +118,7 @@ impl Tile {
     pub fn steps(self, boxed: &Boxed) -> [i64; 2] {
         let slices = boxed.taps.extent * boxed.slices();
         match self.columns() {
-            _ if boxed.promotes() || self.own_blocks > 1 => [2, 1],
+            _ if !boxed.dequantizer.converts || boxed.promotes() || self.own_blocks > 1 => [2, 1],
             // Long steps wait less. But a K tile's last is still in flight when the next one's first
             // is converted, so those two cannot be one.
             ..=BLOCK if self.consumers < 3 => [slices / 2, 1],

@@ -345,7 +345,7 @@ impl TensorMap {
         });
     }
 
-    /// Whether boxes take every element that they span, and meet no window's border.
+    /// Whether boxes take every element that they span in whole rows, and meet no window's border.
     pub fn has_plain_boxes(&self) -> bool {
         self.dims.iter().all(|dim| dim.step == 1) && !self.has_border() && self.slices.is_none()
     }
