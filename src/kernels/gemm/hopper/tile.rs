@@ -201,7 +201,9 @@ impl Tile {
             return [count, 0, 0];
         }
         let buffers = STAGING_BYTES / (BLOCK * subtile_n * dst_bits / 8);
-        let room = (self.spare_registers(boxed) - 8) / (subtile_n * dst_bits.max(16) / 64);
+        // Pairs of rows are staged one by one, each at an address of its own.
+        let addresses = if boxed.pairs_rows() { 24 } else { 8 };
+        let room = (self.spare_registers(boxed) - addresses) / (subtile_n * dst_bits.max(16) / 64);
         let can_wait = !self.is_pingpong && !boxed.waits_each_k_tile();
         [count, buffers, if can_wait { room.min(count - buffers).clamp(0, buffers) } else { 0 }]
     }
