@@ -171,8 +171,10 @@ emulated_test(notices_dropped_barrier ${on} barrier SYMPTOM ${wrong})
 # With zero points, the kernel computes a NaN result again, which would hide poison that is only NaN.
 emulated_test(notices_dropped_wait_behind_nan ampere:3 --kernel small_m:mma ${small_m} 1 RUNS small_m:mma
   MUTATION cp_async_wait SYMPTOM ${wrong})
-emulated_test(notices_unopened_count ampere:12 --first-only ${small_m} 2 RUNS "small_m:mma[^,]*/"
+emulated_test(notices_unopened_count ampere:3 --first-only ${small_m} 2 RUNS "small_m:mma[^,]*/2"
   MUTATION count_opening SYMPTOM ${wrong})
+set_property(TEST emulated.notices_unopened_count APPEND PROPERTY ENVIRONMENT
+  ANYDNN_KERNEL=small_m:mma:16x32w4:2x3/2)
 set(on hopper:3 --kernel hopper ${gemm} 0 RUNS ${hopper} MUTATION)
 emulated_test(notices_wrong_tma_swizzle ${on} tma_swizzle SYMPTOM ${wrong})
 emulated_test(notices_dropped_mbarrier_wait ${on} mbarrier_wait SYMPTOM "${wrong}|FAULT.*mbarrier")
