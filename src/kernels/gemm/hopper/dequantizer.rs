@@ -9,7 +9,7 @@ use crate::kernels::gemm::quantized::tables::{Entries, RUN_LENGTH};
 use crate::kernels::space;
 
 const MAX_PERIOD: i64 = 8;
-/// The work-items that fill the tables, and the entries and bits of each table that one can hold.
+/// The work-items that fill the tables, and the entries and bits that one can hold.
 const FILLERS: i64 = 64;
 const OWN_ENTRIES: i64 = 16;
 const OWN_BITS: i64 = 512;
@@ -125,10 +125,11 @@ impl Dequantizer {
         let sizes = [(&entries[0], rows), (&entries[1], columns)].map(|(words, places)| {
             (words.len() as i64, if words.is_empty() { 0 } else { self.k_tile_groups * places })
         });
+        let tables = if entries.iter().any(Vec::is_empty) { 1 } else { 2 };
         let held = |words: &[Expr]| {
             let loads = space::loads(&Expr::nodes(words));
             let bits: i64 = loads.iter().map(|it| it.data_type.bits()).sum();
-            FILLERS * OWN_ENTRIES.min(OWN_BITS / bits.max(1))
+            FILLERS * OWN_ENTRIES.min(OWN_BITS / bits.max(1)) / tables
         };
         let [a, b] = [0, 1].map(|side| held(&entries[side]) / sizes[side].1.max(1));
         // A shorter one would have no runs along K.

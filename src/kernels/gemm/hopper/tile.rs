@@ -118,6 +118,8 @@ impl Tile {
     pub fn steps(self, boxed: &Boxed) -> [i64; 2] {
         let slices = boxed.taps.extent * boxed.slices();
         match self.columns() {
+            // Factors on both sides leave no registers for more.
+            128.. if boxed.promotes() && self.tables(boxed).has_factors == [true; 2] => [1, 2],
             _ if !boxed.dequantizer.converts || boxed.promotes() || self.own_blocks > 1 => [2, 1],
             // Long steps wait less. But a K tile's last is still in flight when the next one's first
             // is converted, so those two cannot be one.
@@ -136,7 +138,11 @@ impl Tile {
         let for_a = if boxed.has_a_in_registers() { 16 * self.own_blocks } else { 0 };
         // The next slices wait while sums are promoted.
         let ahead = if boxed.dequantizer.converts && boxed.promotes() { 8 } else { 0 };
-        self.registers()[1] - WORKING_REGISTERS - epilogue.max(for_a + ahead) - acc
+        // The columns' factors are kept from one block to the next.
+        let keeps_factors =
+            self.own_blocks > 1 && boxed.promotes() && self.tables(boxed).has_factors[1];
+        let factors = if keeps_factors { self.columns() / 4 } else { 0 };
+        self.registers()[1] - WORKING_REGISTERS - epilogue.max(for_a + ahead) - acc - factors
     }
 
     pub fn stages(self, boxed: &Boxed) -> i64 {
