@@ -90,11 +90,13 @@ INLINE index_t length_along(Work work, const uint side, index_t whole) { return 
 INLINE void count_tiles(Args *args, __local uint *shared) {}
 #endif
 
-// As `enter`, for a kernel that has several tiles under way.
-INLINE Args entered(const Args *args, Work work) {
-    Args own = *args;
-    enter(&own, work);
-    return own;
+// As `enter`, for a kernel that has several tiles under way. Only segments call for the `copy`,
+// which the compiler is slow to remove.
+INLINE const Args *entered(const Args *args, Work work, Args *copy) {
+    if (!SEGMENTED) return args;
+    *copy = *args;
+    enter(copy, work);
+    return copy;
 }
 
 INLINE index_t first_tile(void) { return group_id(); }

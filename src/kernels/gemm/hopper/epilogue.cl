@@ -99,8 +99,9 @@ INLINE void store_subtile(const Args *args, const Consumer *consumer, Epilogue *
     const index_t block_m = own_block(consumer, work, block), block_n = subtile_block(work, j);
     if (item_in_warpgroup() == 0) {
         if (has_block_m(args, work, block_m) && has_block_n(args, work, block_n)) {
-            const Args own = entered(args, work);
-            const Box box = box_at(&own, MAP_DST, work.split, work.batch, block_m, 0, block_n, subtile_column(j), 0, 0);
+            Args copy;
+            const Args *const own = entered(args, work, &copy);
+            const Box box = box_at(own, MAP_DST, work.split, work.batch, block_m, 0, block_n, subtile_column(j), 0, 0);
             tma_store(tensor_map(args, MAP_DST), tensor_rank(MAP_DST), box.at, buffer);
         }
         tma_store_commit();
@@ -120,8 +121,9 @@ INLINE void start_epilogue(const Args *args, const Consumer *consumer, Epilogue 
     store_late_subtiles(args, consumer, epilogue, held);
     const Work work = epilogue->work = work_at(args, tile);
     const uint item = item_in_warpgroup();
-    const Args own = entered(args, work);
-    if (has_columns()) compute_columns(&own, work.batch, work.n * BLOCKS_N + item / (BLOCK_N / 2), item % (BLOCK_N / 2), held->columns);
+    Args copy;
+    const Args *const own = entered(args, work, &copy);
+    if (has_columns()) compute_columns(own, work.batch, work.n * BLOCKS_N + item / (BLOCK_N / 2), item % (BLOCK_N / 2), held->columns);
 }
 
 INLINE void share_columns(const Consumer *consumer, const Held *held) {
@@ -148,10 +150,11 @@ INLINE void load_residuals(const Consumer *consumer, Pipeline *pipeline, uint (*
 // `acc` and `results` are the row block's.
 INLINE void finish_subtile(const Args *args, const Consumer *consumer, Work work, const uint block, const uint j, const total_t *acc,
                            const uint *residuals, const bool has_no_nan, uint *results) {
-    const Args own = entered(args, work);
+    Args copy;
+    const Args *const own = entered(args, work, &copy);
     EACH(i, PAIRS) if (i >= repeated_pairs(j)) {
         const uint pair = subtile_column(j) / 2 + pair_column(i);
-        finish_pair(&own, work.split, work.batch, own_block(consumer, work, block), pair_row(consumer, i) >> PAIRS_ROWS,
+        finish_pair(own, work.split, work.batch, own_block(consumer, work, block), pair_row(consumer, i) >> PAIRS_ROWS,
                     subtile_block(work, j), pair, i % 2, acc + 2 * (first_pair(j) + i),
                     consumer->columns + (j / BLOCK_SUBTILES * BLOCK_N / 2 + pair), residuals + i, has_no_nan,
                     results + PAIR_WORDS * (first_pair(j) + i));

@@ -24,11 +24,12 @@ INLINE void write_maps(const Args *args, uint map, local_t description) {
 INLINE void prefetch_b(const Args *args) {
     if (SEGMENTED && first_tile() >= args->tiles) return;
     const Work work = work_at(args, first_tile());
-    const Args own = entered(args, work);
+    Args copy;
+    const Args *const own = entered(args, work, &copy);
     const index_t k_tiles = min((index_t)k_tiles_of(args, work), args->prefetched_k_tiles);
     ROLLED for (uint i = item_in_warpgroup(); i / TILE_N < k_tiles; i += WARPGROUP) {
         __global const uchar *line;
-        if (line_of_b(&own, work.batch, work.n * BLOCKS_N + i / BLOCK_N % BLOCKS_N, i % BLOCK_N, work.k.begin + i / TILE_N, &line))
+        if (line_of_b(own, work.batch, work.n * BLOCKS_N + i / BLOCK_N % BLOCKS_N, i % BLOCK_N, work.k.begin + i / TILE_N, &line))
             prefetch_l2(line);
     }
 }

@@ -33,9 +33,10 @@ INLINE Load load_at(const Args *args, const uint map, Work work, index_t stage, 
     const index_t block_m = work.m * BLOCKS_M + i / halves;
     const index_t block_n = map == MAP_B ? work.n * BLOCKS_N + i % BLOCKS_N : subtile_block(work, stage);
     const bool has_m = has_block_m(args, work, block_m), has_n = has_block_n(args, work, block_n);
-    const Args own = entered(args, work);
+    Args copy;
+    const Args *const own = entered(args, work, &copy);
     const Load load = {
-        box_at(&own, map, 0, work.batch, block_m, i % halves, block_n, map == MAP_B ? 0 : subtile_column(stage), work.k.begin + stage,
+        box_at(own, map, 0, work.batch, block_m, i % halves, block_n, map == MAP_B ? 0 : subtile_column(stage), work.k.begin + stage,
                map == MAP_B ? i / BLOCKS_N : 0),
         map == MAP_A ? has_m : map == MAP_B ? has_n && stage < loaded : has_m && has_n,
         map <= MAP_B && short_rows(args, map) != 0 && (map == MAP_A ? block_m == args->blocks_m - 1 : block_n == args->blocks_n - 1),

@@ -28,9 +28,10 @@ INLINE void move_tables(const Args *args, const Tables *tables, Work work, index
     const index_t group = k_tile * K_TILE_GROUPS;
     const Origin first_row = {work.batch, group, work.m * TILE_M, work.n}, first_column = {work.batch, group, work.n * TILE_N, work.m};
     __local uint *const set = tables->sets + tables->periods % 2 * SET_WORDS;
-    const Args own = entered(args, work);
-    if (A_ENTRY_WORDS) move_entries(&own, OPERAND_A, rows, first_row, fetched->rows, writes, set);
-    if (B_ENTRY_WORDS) move_entries(&own, OPERAND_B, columns, first_column, fetched->columns, writes, set + A_ENTRY_WORDS * ROW_ENTRIES);
+    Args copy;
+    const Args *const own = entered(args, work, &copy);
+    if (A_ENTRY_WORDS) move_entries(own, OPERAND_A, rows, first_row, fetched->rows, writes, set);
+    if (B_ENTRY_WORDS) move_entries(own, OPERAND_B, columns, first_column, fetched->columns, writes, set + A_ENTRY_WORDS * ROW_ENTRIES);
 }
 
 // In the first lap, a set is free at once.
