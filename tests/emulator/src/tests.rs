@@ -145,6 +145,13 @@ fn tma_gives_zeros_outside_its_tensor() {
 }
 
 #[test]
+fn a_tensor_map_starts_inside_an_allocation() {
+    let map = tensor_map("rank", "0").replace("%rd0, 512", "%rd0, -32");
+    let fault = run(&[&map, &tma_load(8), AWAIT].concat()).unwrap_err();
+    assert!(fault.contains("at -32 are outside"), "{fault}");
+}
+
+#[test]
 fn illegal_tensor_maps_and_boxes_fail() {
     for (field, operands, at, sentence) in [
         ("box_dim", "0, 260", 0, "its box has 260"),

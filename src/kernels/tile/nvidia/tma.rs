@@ -16,6 +16,10 @@ const MAX_BOX_STEP: i64 = 8;
 /// Along an axis up to this long, a window's border is a large share of what is loaded. TMA
 /// takes several times as long over a row of zeros as over a row of data.
 const SHORT_AXIS: i64 = 16;
+/// The extent of a dim that is clipped to a segment, and a stride of which that many steps wrap
+/// round the 64 bits of an address.
+const CLIPPED_EXTENT: i64 = 1 << 29;
+const WRAPPING_BYTES: i64 = 1 << 35;
 
 /// Gives a kernel `tma.cl`, its barriers, and scratch for `maps` tensor maps per work-group.
 pub fn declare(planner: &mut Planner, source: &mut Source, groups: i64, maps: i64) -> Result<()> {
@@ -131,8 +135,8 @@ pub struct TensorMap {
     element: Element,
     start: i64,
     dims: Vec<Dim>,
-    /// A dim whose whole extent lies ahead of the tensor. See [`TensorMap::in_segment`].
-    ahead: Option<usize>,
+    /// Whether the last dim steps backwards. See [`TensorMap::in_segment`].
+    steps_back: bool,
     pub slices: Option<Slices>,
 }
 
@@ -256,7 +260,7 @@ impl TensorMap {
             element: element.clone(),
             start,
             dims: boxed,
-            ahead: None,
+            steps_back: false,
             slices: None,
         })
     }
@@ -265,7 +269,9 @@ impl TensorMap {
     /// end, or else only at the tensor's.
     ///
     /// TMA knows one end for each dim. So to clip, each segment is placed to end where its dim does,
-    /// and a further dim of the same stride moves that place to the segment's true end.
+    /// and a further dim of the same stride moves that place on by the segment's true end. A last
+    /// one takes the dim's extent off again. The map's address cannot: TMA touches that for rows
+    /// outside the tensor, and faults unless it is mapped.
     pub fn in_segment(mut self, segments: Option<Segments>, clips: bool) -> Option<Self> {
         let Some(Segments { along, begin, length, total, .. }) = segments else {
             return Some(self);
@@ -273,18 +279,20 @@ impl TensorMap {
         let Some(number) = self.dims.iter().position(|dim| dim.index.mentions(along)) else {
             return Some(self);
         };
-        // A box must start on 16 bytes, and its coordinates go up to twice the total.
-        (number > 0 && self.dims.len() < MAP_RANK && total < MAX_EXTENT / 4).then_some(())?;
+        // A box must start on 16 bytes.
+        (number > 0 && total < CLIPPED_EXTENT).then_some(())?;
         let dim = &mut self.dims[number];
         dim.has_border = false;
         if !clips {
             dim.index = begin + along;
             return Some(self);
         }
-        dim.index = along + total - length;
+        (dim.index, dim.extent) = (along + CLIPPED_EXTENT - length, CLIPPED_EXTENT);
         let end = Dim { index: begin + length, extent: total + 1, size: 1, ..dim.clone() };
-        self.dims.push(end);
-        Some(Self { ahead: Some(number), ..self })
+        let back = Dim { index: CLIPPED_EXTENT.into(), extent: CLIPPED_EXTENT + 1, ..end.clone() };
+        let wraps = back.stride * self.element.data_type.bits() / 8 < WRAPPING_BYTES;
+        self.dims.extend([end, back]);
+        (wraps && self.dims.len() <= MAP_RANK).then_some(Self { steps_back: true, ..self })
     }
 
     /// Defines `describe_tensor`, `tensor_rank` and `box_at` for `map`. `origin` puts the tensor's
@@ -308,13 +316,8 @@ impl TensorMap {
         source.add_function(head, Some(format!("map == {map}")), format!("return {rank};"));
         let function = source.function("void describe_tensor").case("map", map);
         function.parameters("local_t description").body(|formula| {
-            let mut first =
+            let first =
                 formula.address(&Element { offset: self.start.into(), ..self.element.clone() });
-            if let Some(dim) = self.ahead.map(|number| &self.dims[number]) {
-                let [rows, chunks] = [(0, dim.extent), (1, dim.stride * bits / 128)]
-                    .map(|(field, value)| formula.number((map, "ahead", field), value));
-                first += &format!(" - (ulong){rows} * {chunks} * 16");
-            }
             formula.line(format!(
                 "describe_elements(description, {first}, {type_code}, {swizzle_code}, {rank});"
             ));
@@ -325,8 +328,12 @@ impl TensorMap {
                 let values = (0..)
                     .zip(values)
                     .map(|(field, value)| formula.number((map, number, field), value));
-                let values = Vec::from_iter(values).join(", ");
-                formula.line(format!("describe_dim(description, {number}, {values});"));
+                let mut values = Vec::from_iter(values);
+                if self.steps_back && number == rank - 1 {
+                    values[3] = format!("{}ul - {}", WRAPPING_BYTES / 16, values[3]);
+                }
+                formula
+                    .line(format!("describe_dim(description, {number}, {});", values.join(", ")));
             }
         });
         source.function("Box box_at").case("map", map).axes(counters).body(|formula| {

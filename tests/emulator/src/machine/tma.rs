@@ -33,7 +33,8 @@ impl Tile {
             let (mut address, mut rest) = (map.address + (inside.start * size) as u64, row as u64);
             for (dim, origin) in map.dims.iter().zip(&self.origin).skip(1) {
                 let at = u64::try_from(origin + (rest % dim.count * dim.step) as i64).ok();
-                address += at.filter(|&at| at < dim.extent)? * dim.stride_bytes;
+                let at = at.filter(|&at| at < dim.extent)?;
+                address = address.wrapping_add(at.wrapping_mul(dim.stride_bytes));
                 rest /= dim.count;
             }
             let byte = |element: i64| row * map.row_bytes() + ((element - first) * size) as usize;
@@ -142,6 +143,8 @@ impl Warp {
 
     fn tile(&self, operands: &TmaTile, lane: usize, memory: &mut Memory) -> Result<Tile> {
         let map = TensorMap::read(&mut memory.global, self.address(operands.map, lane))?;
+        // The hardware goes there for rows outside the tensor.
+        memory.global.bytes(map.address, 1)?;
         let coordinate = |&register| i64::from(self.word(register, lane) as i32);
         let origin = Vec::from_iter(operands.coordinates.iter().map(coordinate));
         ensure!(origin.len() == map.dims.len(), "its tensor map has rank {}", map.dims.len());
