@@ -46,6 +46,11 @@ fn transposes_a(gemm: &Gemm) -> bool {
     operands::data_type(&gemm.a).bits() == 32 && !is_k_major(&gemm.a, gemm)
 }
 
+/// Whether a block's rows reach the accumulators in another order.
+fn permutes_rows(gemm: &Gemm, a: &TensorMap) -> bool {
+    transposes_a(gemm) || a.has_quads()
+}
+
 impl Boxed {
     pub fn new(planner: &Planner, gemm: &Gemm, cut: &Cut, block_n: i64) -> Option<Self> {
         let &Cut { ref m, ref k, slide, taps, recipe, variant } = cut;
@@ -84,7 +89,7 @@ impl Boxed {
         let tap = recipe.map(|_| Blocks::along_last(&gemm.k, k.volume() / taps.extent));
         let b = map(&gemm.b, [&n, tap.as_ref().unwrap_or(k)], None, false);
         let b = b.filter(|it| is_read_as_it_lies(&gemm.b) && it.slices.is_none())?;
-        let epilogue = Epilogue::new(planner, gemm, [m, &n], transposes_a(gemm) || a.has_quads());
+        let epilogue = Epilogue::new(planner, gemm, [m, &n], permutes_rows(gemm, &a));
         let types = recipe.map_or([&gemm.a, &gemm.b].map(operands::data_type), |it| it.types);
         Some(Self {
             gemm: gemm.clone(),
@@ -105,8 +110,8 @@ impl Boxed {
 
     /// The same boxes, for a GEMM that differs in its stores alone.
     pub fn storing(&self, planner: &Planner, gemm: Gemm) -> Self {
-        let permutes_rows = self.transposes_a() || self.a.has_quads();
-        let epilogue = Epilogue::new(planner, &gemm, [&self.m, &self.n], permutes_rows);
+        let epilogue =
+            Epilogue::new(planner, &gemm, [&self.m, &self.n], permutes_rows(&self.gemm, &self.a));
         Self { gemm, epilogue, ..self.clone() }
     }
 

@@ -90,9 +90,7 @@ fn cut_in_quads(gemm: &Gemm, plain: &Cut) -> Option<Cut> {
         m.volume() == BLOCK && blocked.iter().all(|it| has_quads(it, line))
     };
     (!blocked.is_empty() && !accepts(&plain.m)).then_some(())?;
-    let allows = |axis: Axis, size| size <= axis.extent && can_span(a, axis, size);
-    let m = Blocks::fewest(&gemm.m, BLOCK, &[a], &allows, accepts)?;
-    Some(Cut { m, variant: Variant::Quads, ..plain.clone() })
+    Some(Cut { m: boxes_of_m(gemm, a, accepts)?, variant: Variant::Quads, ..plain.clone() })
 }
 
 fn sliding_cut(gemm: &Gemm) -> Option<Cut> {
@@ -117,8 +115,7 @@ fn sliding_cut(gemm: &Gemm) -> Option<Cut> {
 fn plain_blocks(gemm: &Gemm) -> Option<[Blocks; 2]> {
     let a = gemm.a.as_load().filter(|_| gemm.b.as_load().is_some())?;
     let m = if is_k_major(&gemm.a, gemm) {
-        let allows = |axis: Axis, size| size <= axis.extent && can_span(a, axis, size);
-        Blocks::fewest(&gemm.m, BLOCK, &[a], &allows, |_| true)?
+        boxes_of_m(gemm, a, |_| true)?
     } else {
         Blocks::along_last(&gemm.m, BLOCK)
     };
@@ -128,6 +125,12 @@ fn plain_blocks(gemm: &Gemm) -> Option<[Blocks; 2]> {
         return Some([m, k]);
     }
     Some([m, boxes_of_k(gemm, false)?])
+}
+
+/// Where A is K-major.
+fn boxes_of_m(gemm: &Gemm, a: &Element, accepts: impl Fn(&Blocks) -> bool) -> Option<Blocks> {
+    let allows = |axis: Axis, size| size <= axis.extent && can_span(a, axis, size);
+    Blocks::fewest(&gemm.m, BLOCK, &[a], &allows, accepts)
 }
 
 /// Where both operands lie along their sides.
