@@ -40,6 +40,8 @@ class Setup:
 class Case(ABC):
     group: str
     name: str
+    # The `ANYDNN_TIER` that the row is about, if any.
+    tier: str = ""
 
     @abstractmethod
     def build(self, setup: Setup) -> None:
@@ -101,8 +103,7 @@ class PrimitiveCase(Case):
         for name in first.keys() & {"weights", "weights_layer", "weights_iter"}:
             if first[name].desc != self._primitive.desc(name):
                 first[name] = first[name].to(self._primitive.desc(name))
-        copies = rotation_sets(sum(tensor.desc.nbytes for tensor in first.values()), setup.rotation_bytes) - 1
-        return [first, *({name: tensor.to(tensor.desc) for name, tensor in first.items()} for _ in range(copies))]
+        return rotation(setup, first)
 
     def _copy_runner(self, setup: Setup) -> Runner:
         """A kernel that only moves as many bytes as the primitive must read and write."""
@@ -115,6 +116,12 @@ class PrimitiveCase(Case):
         return sum(operand.desc.nbytes for operand in (*self.inputs.values(), *again, *self.outputs.values()))
 
 
+def rotation(setup: Setup, first: dict[str, Tensor]) -> list[dict[str, Tensor]]:
+    """`first`, and enough copies of it to pass the cache."""
+    copies = rotation_sets(sum(tensor.desc.nbytes for tensor in first.values()), setup.rotation_bytes) - 1
+    return [first, *({name: tensor.to(tensor.desc) for name, tensor in first.items()} for _ in range(copies))]
+
+
 def record_times(result: Result, **runners: Runner) -> None:
     """Times the runners together, each into the field of its name."""
     for name, time in zip(runners, microseconds(*runners.values()), strict=True):
@@ -122,16 +129,24 @@ def record_times(result: Result, **runners: Runner) -> None:
 
 
 def compare(result: Result, got: Sequence[Any], wanted: Sequence[Any], tolerance: float) -> None:
-    errors = []
+    judge(result, largest_error(got, wanted), tolerance)
+
+
+def judge(result: Result, error: float, tolerance: float) -> None:
+    result.error = error
+    if error > tolerance:
+        result.failure = f"differs from the peer by more than {tolerance:.0e}"
+
+
+def largest_error(got: Sequence[Any], wanted: Sequence[Any]) -> float:
+    errors: list[float] = []
     for ours, peers in zip(got, wanted, strict=True):
         if ours.is_floating_point():
             wide = torch.float64 if ours.dtype == torch.float64 else torch.float32
             ours, peers = ours.to(wide), peers.to(wide)
         error = (ours - peers.reshape(ours.shape)).abs().max().item() / peers.abs().max().item()
         errors.append(math.inf if math.isnan(error) else error)
-    result.error = max(errors)
-    if result.error > tolerance:
-        result.failure = f"differs from the peer by more than {tolerance:.0e}"
+    return max(errors)
 
 
 def table(name: str) -> Iterator[dict[str, str]]:

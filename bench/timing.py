@@ -69,9 +69,14 @@ def _seconds(launches: Sequence[Launch], wait: Launch) -> float:
 
 def peer_runner(operation: Callable[..., object], inputs: Sequence[Any], rotation_bytes: int) -> Runner:
     """PyTorch on its best footing: replayed from a CUDA graph, so that Python costs nothing."""
+    return prepared_peer_runner(lambda *each: partial(operation, *each), inputs, rotation_bytes)
+
+
+def prepared_peer_runner(prepare: Callable[..., Launch], inputs: Sequence[Any], rotation_bytes: int) -> Runner:
+    """The same for the launch that `prepare` makes of each copy of the inputs. What `prepare` runs is not timed."""
     copies = rotation_sets(sum(tensor.nbytes for tensor in inputs), rotation_bytes) - 1
     sets = [inputs, *([tensor.clone() for tensor in inputs] for _ in range(copies))]
-    launches = [partial(operation, *each) for each in sets]
+    launches = [prepare(*each) for each in sets]
     if not inputs[0].is_cuda:
         return Runner(launches, lambda: None)
     graph, side = torch.cuda.CUDAGraph(), _capture_stream()
@@ -88,7 +93,7 @@ def peer_runner(operation: Callable[..., object], inputs: Sequence[Any], rotatio
         finally:
             graph.capture_end()
 
-    def replay(_keeps_alive: object = sets) -> None:
+    def replay(_keeps_alive: object = launches) -> None:
         graph.replay()
 
     return Runner([replay], torch.cuda.synchronize, len(launches))

@@ -1,6 +1,7 @@
 """Runs the cases in a child process, and starts another when one of them crashes, hangs or loses the device."""
 
 import gc
+import itertools
 import multiprocessing
 import os
 from argparse import Namespace
@@ -26,9 +27,14 @@ Row = tuple[Case, Result]
 
 def run(rows: Sequence[Row], options: Namespace) -> Iterator[str | Result]:
     """Yields a description of the machine, then each row's result."""
+    # A process reads `ANYDNN_TIER` once.
+    for _, of_tier in itertools.groupby(rows, lambda row: row[0].tier):
+        yield from _run_in_children(list(of_tier), options)
+
+
+def _run_in_children(left: list[Row], options: Namespace) -> Iterator[str | Result]:
     # A fork shares the parent's imports. It is safe because the parent never touches CUDA or OpenCL.
     processes = multiprocessing.get_context("fork")
-    left = list(rows)
     for _ in range(1 + MAX_RESTARTS):
         receiver, sender = processes.Pipe(duplex=False)
         child = processes.Process(target=_work, args=(left, options, sender), daemon=True)
@@ -67,6 +73,8 @@ def run(rows: Sequence[Row], options: Namespace) -> Iterator[str | Result]:
 
 
 def _work(rows: list[Row], options: Namespace, sender: Connection) -> None:
+    if tier := rows[0][0].tier:
+        os.environ.setdefault("ANYDNN_TIER", tier)
     gc.freeze()  # A collection of PyTorch's imports would take longer than a round.
     device = "cuda" if torch.cuda.is_available() else "cpu"
     torch.manual_seed(0)

@@ -12,7 +12,7 @@ SUITES: dict[str, Callable[[bool], Iterable[Case]]] = {
     **convolution.SUITES,
     "resnet50": resnet.cases,
     "lstm": rnn.cases,
-    "attention": attention.cases,
+    **attention.SUITES,
     "gpt2": gpt2.cases,
     **bandwidth.SUITES,
     "layouts": layouts.cases,

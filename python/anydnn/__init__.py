@@ -2,6 +2,7 @@
 
 from . import graph, primitives
 from ._attention import Attention
+from ._attention.append import Append
 from ._attributes import Attributes
 from ._desc import Desc
 from ._engine import Engine, Stream
@@ -11,6 +12,7 @@ from ._primitive import Primitive
 from ._tensor import Tensor
 
 __all__ = [
+    "Append",
     "Attention",
     "Attributes",
     "Desc",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ._desc import Desc
 from ._eltwise import eltwise_function
 from ._handle import Handle, c_dims
-from ._library import algorithm_of, check, constant, data_type, lib
+from ._library import algorithm_of, check, constant, data_type, fpmath_mode, lib
 
 _QUANTIZATION = re.compile(r"(\w+)_(scales|zero_points|precomputed_reductions)")
 
@@ -62,8 +62,7 @@ class Attributes(Handle):
 
     def fpmath(self, mode: str, *, apply_to_int: bool = False) -> "Attributes":
         """Lets f32 operands, and integer weights too if asked, be multiplied in a type such as "tf32"."""
-        value = constant("dnnl_fpmath_mode_t", "dnnl_fpmath_mode_", mode, "an fpmath mode")
-        check(lib.dnnl_primitive_attr_set_fpmath_mode_v2(self, value, apply_to_int))
+        check(lib.dnnl_primitive_attr_set_fpmath_mode_v2(self, fpmath_mode(mode), apply_to_int))
         return self
 
     def accumulation(self, mode: str) -> "Attributes":

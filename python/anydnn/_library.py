@@ -100,5 +100,9 @@ def data_type(word: str) -> int:
     return constant("dnnl_data_type_t", "dnnl_", word, "a data type")
 
 
+def fpmath_mode(word: str) -> int:
+    return constant("dnnl_fpmath_mode_t", "dnnl_fpmath_mode_", word, "an fpmath mode")
+
+
 def algorithm_of(primitive: str, word: str) -> int:
     return constant("dnnl_alg_kind_t", f"dnnl_{primitive}_", word, f"an algorithm of {primitive}")

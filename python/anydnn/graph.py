@@ -12,7 +12,7 @@ from ._desc import Desc
 from ._engine import Engine, Stream
 from ._exit import gate
 from ._handle import Handle, c_dims, require
-from ._library import check, constant, data_type, lib
+from ._library import check, constant, data_type, fpmath_mode, lib
 from ._memory import Memory
 
 __all__ = ["Edge", "Execution", "Graph", "Partition"]
@@ -49,13 +49,18 @@ class Edge:
 
 
 class Graph(Handle):
-    """Op kinds and attributes are the C names without their prefix: "matmul" for `dnnl_graph_op_matmul`."""
+    """Op kinds and attributes are the C names without their prefix: "matmul" for `dnnl_graph_op_matmul`.
+
+    An `fpmath` mode such as "tf32" lets f32 operands be multiplied in that type.
+    """
 
     _c_type = "dnnl_graph_graph_t"
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, *, fpmath: str | None = None) -> None:
         kind = getattr(lib, f"dnnl_{engine.kind}")
         super().__init__(lib.dnnl_graph_graph_create, lib.dnnl_graph_graph_destroy, kind)
+        if fpmath is not None:
+            check(lib.dnnl_graph_graph_set_fpmath_mode(self, fpmath_mode(fpmath), False))
         self.engine = engine
         self._ids = itertools.count()
 
@@ -177,6 +182,8 @@ class Execution:
 
     def rebind(self, edge: Edge, value: Memory | float, *others: "Execution") -> None:
         """Gives `edge` another value from now on, here and in any `others` of the same partition."""
+        if edge.id not in self._places:
+            raise ValueError(f"{_name(edge)} is not an input or an output of this partition")
         logical, destroy = self._places[edge.id][2], lib.dnnl_graph_tensor_destroy
         if isinstance(value, Memory) == edge.is_host_scalar:
             wanted = "a number" if edge.is_host_scalar else "a tensor"

@@ -107,5 +107,5 @@ def test_a_finalizer_in_a_cycle_still_has_its_handles(stream):
 
 
 def test_a_compiled_partition_is_freed(stream):
-    partition = weakref.ref(Attention(stream.engine, (1, 1, 16), (1, 9, 16), "f32", causal=True)._partition)
+    partition = weakref.ref(Attention(stream.engine, (1, 1, 16), (1, 9, 16), "f32", causal=True)._forward.partition)
     assert partition() is None
