@@ -1,211 +1,170 @@
-#include "families/attention.hpp"
-
-#include "reference/epilogue.hpp"
-#include "reference/functions.hpp"
+// Drawn problems of attention.
+#include "families/attention_case.hpp"
 
 namespace {
 
-// An operand's values, dequantized.
-Tensor operand(Case &c, int arg) {
-    Tensor t = c[arg];
-    if (!is_integer(t.type)) return t;
-    const Values scales = spread(c[ROW_SCALES], t.dims);
-    for (size_t i = 0; i < scales.size(); ++i) t.values[i] *= scales[i];
-    return t;
+using Problem = AttentionProblem;
+
+Layout draw_layout(Case &c) {
+    Layout drawn = c.pick({Layout(), Layout(), Layout::ordered({0, 2, 1, 3})});
+    if (c.one_in(8)) drawn = Layout::transposed(4);
+    if (c.one_in(3)) drawn.slack = {0, 0, c.pick({0, 3}), c.pick({8, 8, 1})};
+    return drawn;
 }
 
-Dims score_dims(Case &c) {
-    Dims dims = c[QUERIES].dims;
-    dims.back() = c[KEYS].dims[dims.size() - 2];
-    return dims;
+void shrink_queries(Case &c, Problem &p) {
+    while (p.batch * p.heads * p.queries * p.keys * p.depth > c.by_size(0, 1 << 23, 1 << 26))
+        p.queries = p.queries * 2 / 3;
 }
 
-Values spread_or_zeros(Case &c, int arg) {
-    return c.find(arg) ? spread(c[arg], score_dims(c)) : Values(volume(score_dims(c)));
-}
-
-// For each score, whether no Select replaces it.
-std::vector<bool> chosen_scores(Case &c, Attention attention) {
-    const Dims dims = score_dims(c);
-    const int64_t keys = dims.back(), queries = dims[dims.size() - 2];
-    const Values offsets = spread_or_zeros(c, OFFSETS), is_seen = spread_or_zeros(c, IS_SEEN);
-    std::vector<bool> is_chosen;
-    for (int64_t i = 0; i < volume(dims); ++i) {
-        const int64_t last = i / keys % queries + offsets[i] + attention.host_offset.value_or(0);
-        is_chosen.push_back(attention.is_causal ? i % keys <= last
-                                                : !c.find(IS_SEEN) || is_seen[i]);
-    }
-    return is_chosen;
-}
-
-// The products of each row of `left` with those of `right`, in the order of the scores.
-Nums products(Case &c, const Tensor &left, const Tensor &right) {
-    const size_t heads = left.rank() - 2;
-    const int64_t rows = left.dims[heads], keys = right.dims[heads], depth = left.dims.back();
-    Nums sums;
-    int64_t row = 0;
-    for (int64_t head : covering(Dims(right.dims.begin(), right.dims.end() - 2),
-                                 Dims(left.dims.begin(), left.dims.end() - 2)))
-        for (const int64_t end = row + rows; row < end; ++row)
-            for (int64_t key = head * keys; key < (head + 1) * keys; ++key) {
-                double sum = 0, magnitude = 0;
-                for (int64_t i = 0; i < depth; ++i) {
-                    const double term =
-                        left.values[row * depth + i] * right.values[key * depth + i];
-                    sum += term, magnitude += std::fabs(term);
-                }
-                sums.emplace_back(sum, summation_error(depth, magnitude, c.on_grid / 16., ulp()));
-            }
-    return sums;
-}
-
-void softmax_in_place(Num *row, int64_t keys, bool inf_as_zero) {
-    double peak = -INFINITY;
-    for (int64_t i = 0; i < keys; ++i)
-        if (!(row[i].value <= peak) && !std::isnan(peak)) peak = row[i].value;
-    if (peak == -INFINITY) return void(std::fill_n(row, keys, inf_as_zero ? 0 : NAN));
-    Sum total;
-    const Num base = running_max(peak, keys);
-    for (int64_t i = 0; i < keys; ++i) total += row[i] = exp(row[i] - base);
-    for (int64_t i = 0; i < keys; ++i) row[i] = row[i] / total.total();
-}
-
-Nums weights_of(Case &c, Attention attention, const std::vector<bool> &is_hidden) {
-    const int64_t keys = score_dims(c).back();
-    Nums scores = products(c, c[QUERIES], operand(c, KEYS));
-    const Values mask = spread_or_zeros(c, MASK);
-    const std::vector<bool> is_chosen = chosen_scores(c, attention);
-    const bool adds = !attention.is_causal && !c.find(IS_SEEN);
-    for (size_t i = 0; i < scores.size(); ++i) {
-        if (const Tensor *factor = c.find(FACTOR)) scores[i] = scores[i] * factor->values[0];
-        if (is_hidden[i] || !is_chosen[i])
-            scores[i] = mask[i];
-        else if (adds)
-            scores[i] = scores[i] + mask[i];
-    }
-    if (c.find(DIFF_DST)) {
-        const Nums slopes = products(c, c[DIFF_DST], operand(c, VALUES));
-        for (size_t i = 0; i < scores.size(); ++i) {
-            scores[i] = exp(scores[i] - c[LOG_TOTALS].values[i / keys]);
-            if (scores[i].value != 0 || !c.find(MASK))
-                scores[i] = scores[i] * (slopes[i] - c[SHARES].values[i / keys]);
-        }
-    } else {
-        for (size_t i = 0; i < scores.size(); i += keys)
-            softmax_in_place(&scores[i], keys, attention.inf_as_zero);
-    }
-    return scores;
-}
-
-void compute(Case &c, Attention attention) {
-    const Tensor values = operand(c, attention.mixed_arg(c));
-    Tensor &dst = c[DST];
-    const Dims rows(dst.dims.begin(), dst.dims.end() - 1);
-    const int64_t terms = values.dims[rows.size() - 1], channels = dst.dims.back();
-    const std::vector<bool> is_hidden = hidden_scores(c, attention);
-    const Nums weights = weights_of(c, attention, is_hidden);
-    const auto score_at = [&](int64_t row, int64_t term) {
-        const int64_t within = row % rows.back();
-        return attention.gradient_of == QUERIES
-                   ? row * terms + term
-                   : (row - within) * terms + term * rows.back() + within;
-    };
-    const Dims heads =
-        covering(joined(Dims(values.dims.begin(), values.dims.end() - 2), {1}), rows);
-    std::vector<bool> is_seen(volume(values.dims, 0, rows.size()));
-    for (int64_t row = 0; row < volume(rows); ++row)
-        for (int64_t term = 0; term < terms; ++term)
-            if (!is_hidden[score_at(row, term)]) is_seen[heads[row] * terms + term] = true;
-    // Weights are rounded to the queries' type, in which the least are subnormal.
-    const Type type = c[QUERIES].type;
-    const double step = epsilon(type), least = type == f16 ? 0x1p-24 : 0;
-    dst.want.clear();
-    for (int64_t row = 0; row < volume(rows); ++row)
-        for (int64_t channel = 0; channel < channels; ++channel) {
-            double sum = 0, error = 0, magnitude = 0;
-            for (int64_t term = 0; term < terms; ++term) {
-                const Num weight = weights[score_at(row, term)];
-                const int64_t line = heads[row] * terms + term;
-                const double value = is_seen[line] ? values.values[line * channels + channel] : 0;
-                // A key that another query sees may turn this one's zero to NaN, or be skipped.
-                if (weight.value == 0 && !std::isfinite(value) && c.find(MASK)) {
-                    error = INFINITY;
-                    continue;
-                }
-                sum += weight.value * value, magnitude += std::fabs(weight.value * value);
-                error += (weight.error + least) * std::fabs(value);
-            }
-            error += step * magnitude + summation_error(terms, magnitude, 0, ulp());
-            dst.want.emplace_back(sum, error);
-        }
-}
-
-struct Shape {
-    int64_t batch, sharers, queries, keys, depth, channels;
-};
-
-Shape draw_shape(Case &c) {
+Problem draw_problem(Case &c) {
+    const Type type =
+        c.size == Size::small ? c.float_type() : c.cycle("type", {f16, bf16, bf16, f32});
     if (c.size == Size::small) {
-        Shape s{c.pick({1, 2}),       c.pick({1, 1, 2}),      c.pick({1, 3, 9}),
-                c.pick({1, 33, 131}), c.pick({3, 8, 13, 16}), c.pick({1, 5, 8, 19})};
-        if (c.is_empty) *c.pick({&s.batch, &s.queries, &s.keys, &s.keys, &s.depth}) = 0;
-        return s;
+        Problem p{type,
+                  c.pick({1, 2}),
+                  c.pick({1, 1, 2}),
+                  c.pick({1, 3, 9}),
+                  c.pick({1, 33, 131}),
+                  c.pick({3, 8, 13, 16})};
+        p.channels = c.pick({1, 5, 8, 19});
+        if (c.is_empty) *c.pick({&p.batch, &p.queries, &p.keys, &p.keys, &p.depth}) = 0;
+        return p;
     }
     const int64_t depth = c.cycle("depth", {64, 64, 128, 40, 80, 256});
     if (c.cycle("decodes", 4) == 0)
-        return {2, c.pick({1, 4}), 1, c.by_size(0, 2501, 9001), depth, depth};
-    Shape s{c.by_size(0, 2, c.pick({3, 70})), c.pick({1, 2}), c.pick({17, 65, 200, 385}),
-            c.pick({127, 129, 333}),          depth,          c.pick({depth, depth, int64_t(24)})};
-    while (s.batch * s.sharers * s.queries * s.keys * depth > c.by_size(0, 1 << 23, 1 << 26))
-        s.queries = s.queries * 2 / 3;
-    return s;
+        return {type, 2, c.pick({1, 4}), 1, c.by_size(0, 2501, 9001), depth};
+    Problem p{type,
+              c.by_size(0, 2, c.pick({3, 70})),
+              c.pick({1, 2}),
+              c.pick({17, 65, 200, 385}),
+              c.pick({127, 129, 333}),
+              depth};
+    p.channels = c.pick({depth, depth, int64_t(24)});
+    shrink_queries(c, p);
+    return p;
 }
 
+// Any shape and layout, with one mask at most.
 void draw(Case &c) {
     enum { plain, added, causal, gradient };
     const int variant = c.cycle("variant", {plain, added, causal, causal, gradient});
-    const Shape s = draw_shape(c);
-    const Type type =
-        c.size == Size::small ? c.float_type() : c.cycle("type", {f16, bf16, bf16, f32});
-    const auto layout = [&] {
-        Layout drawn = c.pick({Layout(), Layout(), Layout::ordered({0, 2, 1, 3})});
-        if (c.one_in(8)) drawn = Layout::transposed(4);
-        if (c.one_in(3)) drawn.slack = {0, 0, c.pick({0, 3}), c.pick({8, 8, 1})};
-        return drawn;
-    };
-    const auto of_rows = [&](int64_t last) { return Dims{s.batch, s.sharers, s.queries, last}; };
-    c.input(QUERIES, of_rows(s.depth), type, layout());
-    c.input(KEYS, {s.batch, 1, s.keys, s.depth}, type, layout());
-    c.input(VALUES, {s.batch, 1, s.keys, s.channels}, type, layout());
-    c.input(FACTOR, {1}, f32, Layout()).values = {c.pick({0.125, 0.125, 0.0625, -0.125})};
-    if (variant == causal) c.input(MASK, {1, 1, 1, 1}, f32, Layout()).values = {-INFINITY};
-    if (variant == added)
-        for (double &it : c.input(MASK, {s.batch, 1, s.queries, s.keys}, type, layout()).values)
-            if (c.one_in(3)) it = -INFINITY;
-    if (variant == gradient) {
-        c.input(DIFF_DST, of_rows(s.channels), type, layout());
-        c.fill(c.input(LOG_TOTALS, of_rows(1), f32, Layout()), 6, 8);
-        c.input(SHARES, of_rows(1), f32, Layout());
+    Problem p = draw_problem(c);
+    if (variant == gradient) p.pass = c.pick({p.query_gradient, p.backward});
+    p.layout = [&](int) { return draw_layout(c); };
+    add_attention_tensors(c, p);
+    c[FACTOR].values = {c.pick({0.125, 0.125, 0.0625, -0.125})};
+    Attention attention{{}, c.one_in(2)};
+    if (variant == causal) attention.masks = {{Mask::causal}};
+    if (variant == added) {
+        attention.masks = {{Mask::added}};
+        add_tensor_mask(c, Mask::added, {p.batch, 1, p.queries, p.keys}, draw_layout(c));
     }
-    c.output(DST, of_rows(variant == gradient ? s.depth : s.channels), type, layout());
-    const Attention attention{variant == causal, c.one_in(2)};
-    set_attention_graph(c, attention);
-    set_attention_reference(c, attention);
+    set_attention(c, attention);
 }
 
-const Family family("attention", 10, 5, draw);
+// Each sequence has a length, to whose end the diagonals may be aligned.
+Mask draw_mask(Case &c, const Problem &p, Mask::Kind kind, const Dims &lengths) {
+    Mask mask{kind};
+    mask.is_on_host = c.one_in(2);
+    if (kind != Mask::added && c.one_in(5)) mask.fill = c.pick({-2., -30000.});
+    if (kind >= Mask::selected) {
+        const Dims dims = masked({p.batch, p.heads, p.queries, p.keys}, c.pick({15, 13, 12, 9, 5}));
+        add_tensor_mask(c, kind, dims, c.one_in(4) ? draw_layout(c) : Layout());
+        return mask;
+    }
+    mask.comparison = c.pick({mask.x_on_high, mask.x_on_low, mask.difference, mask.in_two_steps});
+    mask.form = c.pick({mask.selects_seen, mask.selects_hidden, mask.adds_selected});
+    const int64_t width = c.pick({int64_t(1), int64_t(64), c.range(2, p.keys + 2)});
+    for (int64_t length : lengths)
+        mask.limits.push_back(kind == Mask::lengths         ? length
+                              : kind == Mask::query_lengths ? c.range(p.queries / 2, p.queries)
+                              : kind == Mask::causal        ? length - p.queries
+                                                            : length - p.queries + 1 - width);
+    return mask;
+}
+
+// Sets the graph and the reference too, and corrupts the keys that the masks hide.
+void add_masks(Case &c, const Problem &p, std::vector<Mask::Kind> kinds) {
+    Dims lengths;
+    for (int64_t i = c.one_in(3) ? 1 : p.batch; i > 0; --i)
+        lengths.push_back(lengths.empty() ? c.range(p.keys * 2 / 3 + 1, p.keys + 1)
+                                          : c.pick({int64_t(0), p.keys / 128 * 64,
+                                                    c.range(1, p.keys), c.range(1, p.keys)}));
+    Attention attention{{}, !c.one_in(4), size_t(c.range(0, kinds.size()))};
+    for (size_t i = 1; i < kinds.size(); ++i) std::swap(kinds[i], kinds[c.range(0, i)]);
+    for (Mask::Kind kind : kinds) attention.masks.push_back(draw_mask(c, p, kind, lengths));
+    // A negative scale makes +inf of what a mask before it hid.
+    if (attention.unscaled_masks == 0 && c.one_in(4)) c[FACTOR].values = {-0.125};
+    set_attention(c, attention);
+    if (!c.is_infected) corrupt_unseen(c, attention);
+    c.executions = std::max(c.executions, 2);
+}
+
+// Several masks at once, in any order and spelling, in either pass.
+void draw_masks(Case &c) {
+    const std::vector<Mask::Kind> sets[] = {
+        {Mask::causal, Mask::window},
+        {Mask::lengths},
+        {Mask::causal, Mask::window, Mask::lengths},
+        {Mask::window, Mask::query_lengths},
+        {Mask::causal, Mask::lengths, Mask::added},
+        {Mask::lengths, Mask::query_lengths, Mask::selected},
+        {c.pick({Mask::causal, Mask::window, Mask::query_lengths, Mask::added, Mask::selected})},
+    };
+    const Type type = c.cycle("type", {bf16, bf16, f16, f32, f32});
+    if (type == f32 && c.one_in(2)) c.attributes.fpmath = dnnl_fpmath_mode_tf32;
+    Problem p{type,
+              c.by_size(2, 2, c.pick({3, 20})),
+              c.pick({1, 2, 3}),
+              c.by_size(c.pick({1, 9}), c.pick({33, 130, 200}), c.pick({130, 385, 700})),
+              c.by_size(c.pick({7, 70}), c.pick({136, 256, 333}), c.pick({333, 640, 1000})),
+              c.by_size(c.pick({8, 13}), c.cycle("depth", {64, 64, 128}),
+                        c.cycle("depth", {64, 64, 128}))};
+    p.pass = c.cycle("pass", {p.forward, p.training, p.backward, p.backward});
+    if (c.one_in(3)) p.key_heads = p.heads;
+    if (c.size != Size::small) shrink_queries(c, p);
+    if (c.one_in(3)) p.layout = [](int) { return Layout::ordered({0, 2, 1, 3}); };
+    add_attention_tensors(c, p);
+    add_masks(c, p, sets[c.cycle("masks", int(std::size(sets)))]);
+}
+
+// Few queries on a long cache, which may be quantized and paged.
+void draw_decode(Case &c) {
+    const std::vector<Mask::Kind> sets[] = {
+        {},
+        {Mask::lengths},
+        {Mask::causal},
+        {Mask::causal, Mask::window},
+        {Mask::lengths, Mask::added},
+    };
+    Problem p{c.cycle("type", {bf16, bf16, f16, f16, bf16, f32}),
+              c.by_size(2, c.pick({1, 3}), c.pick({1, 5, 40})),
+              c.pick({1, 2, 4, 7, 16}),
+              c.pick({1, 1, 1, 2, 5}),
+              0,
+              c.size == Size::small ? c.pick({8, 13}) : c.cycle("depth", {64, 128, 128, 80, 256})};
+    p.keys = c.size == Size::small ? c.range(1, 70)
+                                   : c.range(300, c.by_size<int64_t>(0, 1500, 12000 / p.batch));
+    p.pass = c.pick({p.forward, p.forward, p.training});
+    if (p.heads <= 4 && c.one_in(2)) p.key_heads = p.heads;
+    p.cache = c.cycle("cache", {p.type, p.type, s8, s8, e4m3, e5m2});
+    p.has_row_scales = p.cache != p.type && !c.one_in(3);
+    if (c.cycle("paged", 2)) {
+        p.page = c.size == Size::small ? c.pick({1, 5, 16}) : c.pick({16, 16, 32, 48, 256});
+        p.keys = (p.keys + p.page - 1) / p.page * p.page;
+    }
+    if (c.one_in(3)) p.layout = [](int) { return Layout::ordered({0, 2, 1, 3}); };
+    add_attention_tensors(c, p);
+    // A page that is not there reads as zeros, even where it is seen.
+    if (p.page && c.one_in(3)) c[BLOCK_TABLE].values[0] = c.pick({-1., highest(s32)});
+    add_masks(c, p, sets[c.cycle("masks", int(std::size(sets)))]);
+}
+
+const Family families[] = {
+    {"attention", 10, 5, draw},
+    {"attention_masks", 7, 7, draw_masks},
+    {"attention_decode", 4, 6, draw_decode},
+};
 
 } // namespace
-
-std::vector<bool> hidden_scores(Case &c, Attention attention) {
-    const Values mask = spread_or_zeros(c, MASK);
-    const bool selects = attention.is_causal || c.find(IS_SEEN);
-    std::vector<bool> is_hidden = chosen_scores(c, attention);
-    for (size_t i = 0; i < mask.size(); ++i)
-        is_hidden[i] = mask[i] == -INFINITY && !(selects && is_hidden[i]);
-    return is_hidden;
-}
-
-void set_attention_reference(Case &c, Attention attention) {
-    c.reference = [&c, attention] { compute(c, attention); };
-}

@@ -4,6 +4,8 @@
 
 namespace {
 
+const std::vector<Mask> adds_mask{{Mask::added}};
+
 // Rows of `length` elements, each of which is `value(row)`.
 template <class Value> Values rows(int count, int length, Value value) {
     Values values;
@@ -32,7 +34,7 @@ void past_a_tile_edge(Case &c) {
     add_inputs(c, type);
     given(c, MASK, {1, 1, 17, 129}, mask(17, 129, [](int i, int j) { return j <= i + 112; }), type);
     expect_rows(c, rows(17, 64, [](int i) { return (i + 112) / 2.; }));
-    set_attention_graph(c, {});
+    set_attention_graph(c, {adds_mask});
 }
 
 void masked_rows(Case &c) {
@@ -41,7 +43,7 @@ void masked_rows(Case &c) {
     given(c, MASK, {1, 1, 17, 129}, mask(17, 129, [](int i, int j) { return i && j == 128; }),
           type);
     expect_rows(c, rows(17, 64, [](int i) { return i ? 128 : 0; }));
-    set_attention_graph(c, {false, true});
+    set_attention_graph(c, {adds_mask, true});
 }
 
 // Head r of group g is number 2g + r, and sees the key of that number.
@@ -54,7 +56,7 @@ void grouped_heads(Case &c) {
     given(c, MASK, {1, 2, 2, 3, 5}, mask(12, 5, [](int i, int j) { return j == i / 3; }), type);
     expected(c, DST, {1, 2, 2, 3, 16}, rows(4, 48, [](int head) { return head / 2 * 10 + head; }),
              type, fraction);
-    set_attention_graph(c, {});
+    set_attention_graph(c, {adds_mask});
 }
 
 // Equal scores weigh alike, even where rounding one is worth more than all of exp's range.
@@ -79,7 +81,7 @@ void mask_with_more_heads(Case &c) {
     std::fill_n(&c[VALUES].values[16], 8, NAN);
     given(c, MASK, {1, 2, 3, 3}, mask(6, 3, [](int i, int j) { return j == i / 3; }), f16);
     expected(c, DST, {1, 2, 3, 8}, {1, 2, 3, 4, 5, 6, 7, 8}, f16);
-    set_attention_graph(c, {});
+    set_attention_graph(c, {adds_mask});
 }
 
 // Three equal keys, with values of 1. Each weight is a third, which bf16 rounds up to 171 / 512.
@@ -104,7 +106,7 @@ void cast_gradient(Case &c) {
     given(c, DIFF_DST, {1, 2, 17, 64}, {1}, bf16);
     given(c, LOG_TOTALS, {1, 2, 17, 1}, {64});
     given(c, SHARES, {1, 2, 17, 1}, {63 - 0x1p-9});
-    expected(c, DST, {1, 2, 17, 64}, {3});
+    expected(c, DIFF_QUERIES, {1, 2, 17, 64}, {3});
     set_attention_graph(c, {});
 }
 
@@ -119,6 +121,42 @@ void quantized_weights(Case &c) {
     set_attention_graph(c, attention);
 }
 
+// Query i sees keys i + 100 to i + 109, and the sequence ends at key 120.
+void window_and_length(Case &c) {
+    add_inputs(c, c.number ? f16 : f32);
+    expect_rows(c, rows(17, 64, [](int i) { return (i + 100 + std::min(i + 109, 119)) / 2.; }));
+    set_attention_graph(c,
+                        {{{Mask::window, {100}}, {Mask::lengths, {120}}, {Mask::causal, {109}}}});
+}
+
+// A finite fill hides nothing, however low. Where it replaces a whole row, all keys weigh alike.
+void lowest_fill(Case &c) {
+    add_inputs(c, c.number ? f16 : f32);
+    expect_rows(c, rows(17, 64, [](int i) { return i < 5 ? 64 : (i - 5) / 2.; }));
+    Mask causal{Mask::causal, {-5}};
+    causal.fill = lowest(f32);
+    set_attention_graph(c, {{causal}, true});
+}
+
+// A later mask's fill brings back the keys from 120 on, which the first had hidden.
+void fill_after_a_mask(Case &c) {
+    add_inputs(c, c.number ? f16 : f32, 0);
+    expect_rows(c, rows(17, 64, [](int i) { return (i * (i + 1) / 2. + 9 * 124) / (i + 10); }));
+    Mask length{Mask::lengths, {120}};
+    length.fill = 0;
+    set_attention_graph(c, {{{Mask::causal}, length}});
+}
+
+// The ends of s32 stand for no limit, in comparisons that do not overflow.
+void farthest_limits(Case &c) {
+    add_inputs(c, c.number ? f16 : f32);
+    expect_rows(c, {64});
+    const int64_t most = highest(s32);
+    set_attention_graph(c, {{{Mask::causal, {most}, Mask::difference},
+                             {Mask::window, {-most}, Mask::difference},
+                             {Mask::lengths, {most}}}});
+}
+
 const Family families[] = {
     {"attention_past_a_tile_edge", 2, past_a_tile_edge},
     {"attention_masked_rows", 2, masked_rows},
@@ -126,6 +164,10 @@ const Family families[] = {
     {"attention_empty_sum", 1, no_keys},
     {"attention_vast_scores", 3, vast_scores},
     {"attention_mask_with_more_heads", 1, mask_with_more_heads},
+    {"attention_window_and_length", 2, window_and_length},
+    {"attention_lowest_fill", 2, lowest_fill},
+    {"attention_fill_after_a_mask", 2, fill_after_a_mask},
+    {"attention_farthest_limits", 2, farthest_limits},
     {"attention_cast_weights", 2, cast_weights},
     {"attention_cast_gradient", 1, cast_gradient},
     {"attention_quantized_weights", 1, quantized_weights},

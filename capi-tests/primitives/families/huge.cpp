@@ -2,7 +2,7 @@
 // positions repeat. Their count has an odd factor, so an offset that wraps lands on other values.
 #include <algorithm>
 
-#include "families/attention.hpp"
+#include "families/attention_case.hpp"
 #include "families/convolution.hpp"
 #include "families/matmul.hpp"
 #include "families/reorder.hpp"
@@ -162,10 +162,13 @@ void attention(Case &c) {
     c.input(QUERIES, of_queries, f16, Layout());
     c.input(KEYS, of_keys, f16, Layout());
     c.input(FACTOR, {1}, f32, Layout()).values = {0.125};
-    if (c.number == keys) c.input(MASK, {1, 1, 1, 130}, f32, Layout());
+    Attention attention;
+    if (c.number == keys) {
+        c.input(MASK, {1, 1, 1, 130}, f32, Layout());
+        attention.masks = {{Mask::added}};
+    }
     c.output(DST, of_queries, f16, Layout());
-    set_attention_graph(c, {});
-    set_attention_reference(c, {});
+    set_attention(c, attention);
     if (c.number == queries) return stretch(c, 37, {{QUERIES, 2}, {DST, 2}});
     if (c.number == batch) return stretch(c, 3, {{KEYS}, {QUERIES}, {DST}});
     stretch(c, 101, {{KEYS, 2}, {MASK, 3}});

@@ -1,7 +1,6 @@
 // One problem for each path through the tensor-core kernels. Each is large beside an emulated GPU
 // of a few compute units, and takes it through several tiles and round its ring of stages.
 // emulated.cmake and forced.cmake name them by their numbers.
-#include "families/attention.hpp"
 #include "families/convolution.hpp"
 #include "families/matmul.hpp"
 
@@ -116,10 +115,8 @@ struct Blocked {
 };
 
 const Blocked blocked_convolutions[] = {
-    {Pass::forward, 3, 80, 64, 24, 3, 1, 1},
-    {Pass::forward, 32, 96, 176, 5, 1, 1, 0, true},
-    {Pass::forward, 4, 96, 80, 24, 2, 2, 0},
-    {Pass::backward_data, 4, 144, 80, 12, 3, 1, 1},
+    {Pass::forward, 3, 80, 64, 24, 3, 1, 1},       {Pass::forward, 32, 96, 176, 5, 1, 1, 0, true},
+    {Pass::forward, 4, 96, 80, 24, 2, 2, 0},       {Pass::backward_data, 4, 144, 80, 12, 3, 1, 1},
     {Pass::forward, 4, 80, 48, 12, 1, 1, 0, true}, // several quads in a line
 };
 
@@ -135,55 +132,6 @@ void blocked_convolution(Case &c) {
     if (has_residual) add_binary(c, dnnl_binary_add, c[DST].dims, bf16, blocked);
 }
 
-enum Variant { unmasked, causal, masked, query_gradient, key_gradient };
-
-struct Heads {
-    Type type;
-    int64_t batch, queries, keys, depth;
-    Variant variant;
-};
-
-const Heads heads[] = {
-    {bf16, 2, 380, 650, 64, unmasked},
-    {f16, 2, 380, 380, 128, causal},
-    {bf16, 3, 70, 330, 256, masked},
-    {bf16, 2, 3, 4100, 128, unmasked}, // few queries, so the keys are split
-    {bf16, 2, 250, 330, 64, query_gradient},
-    {f16, 2, 330, 250, 128, key_gradient},
-};
-
-const Heads small_heads[] = {
-    {f16, 1, 140, 140, 64, causal},
-    {bf16, 2, 40, 70, 72, masked},
-    {bf16, 1, 40, 40, 248, unmasked}, // warps divide the channels
-    {bf16, 1, 70, 40, 32, query_gradient},
-    {f16, 1, 16, 2100, 64, unmasked}, // few queries, so the keys are split
-    {f16, 1, 40, 70, 128, key_gradient},
-};
-
-void attention(Case &c, const Heads &row) {
-    const auto [type, batch, queries, keys, depth, variant] = row;
-    const Dims of_queries{batch, 1, queries, depth}, of_keys{batch, 1, keys, depth};
-    c.is_aligned = true;
-    c.input(QUERIES, of_queries, type, Layout());
-    for (int arg : {KEYS, VALUES}) c.input(arg, of_keys, type, Layout());
-    c.input(FACTOR, {1}, f32, Layout()).values = {0.125};
-    if (variant == causal) c.input(MASK, {1, 1, 1, 1}, f32, Layout()).values = {-INFINITY};
-    if (variant == masked)
-        for (double &it : c.input(MASK, {batch, 1, queries, keys}, type, Layout()).values)
-            if (c.one_in(3)) it = -INFINITY;
-    if (variant >= query_gradient) {
-        c.input(DIFF_DST, of_queries, type, Layout());
-        c.fill(c.input(LOG_TOTALS, {batch, 1, queries, 1}, f32, Layout()), 6, 8);
-        c.input(SHARES, {batch, 1, queries, 1}, f32, Layout());
-    }
-    Attention attention{variant == causal};
-    if (variant == key_gradient) attention.gradient_of = KEYS;
-    c.output(DST, variant == key_gradient ? of_keys : of_queries, type, Layout());
-    set_attention_graph(c, attention);
-    set_attention_reference(c, attention);
-}
-
 const Family families[] = {
     {"matmul_tensor_cores", std::size(gemms), [](Case &c) { gemm(c, gemms[c.number]); }, "large"},
     {"matmul_matrix_units", std::size(small_gemms), [](Case &c) { gemm(c, small_gemms[c.number]); },
@@ -194,10 +142,6 @@ const Family families[] = {
     {"convolution_in_slices", std::size(blocked_convolutions), blocked_convolution, "large"},
     {"convolution_matrix_units", std::size(small_convolutions),
      [](Case &c) { convolution(c, small_convolutions[c.number]); }, "large"},
-    {"attention_tensor_cores", std::size(heads), [](Case &c) { attention(c, heads[c.number]); },
-     "large"},
-    {"attention_on_units", std::size(small_heads),
-     [](Case &c) { attention(c, small_heads[c.number]); }, "large"},
 };
 
 } // namespace

@@ -1,16 +1,24 @@
 // Attention over a cache whose rows that no query sees hold NaN and infinities.
-#include "families/attention.hpp"
-#include "families/fixed.hpp"
+#include "families/attention_case.hpp"
 
 namespace {
 
-enum Mask { top_left, host_offset, device_offsets, selected, added };
-enum Extra { none, scales_last, transposed, quantized, cast, query_gradient, key_gradient };
+enum Masking { top_left, host_offset, device_offsets, selected, added, window, lengths };
+enum Extra {
+    none,
+    scales_last,
+    transposed,
+    quantized,
+    cast,
+    query_gradient,
+    key_gradient,
+    backward
+};
 
 struct Row {
     Type type;
     int64_t batch, sharers, queries, keys, depth;
-    Mask mask;
+    Masking masking;
     Extra extra = none;
 };
 
@@ -19,69 +27,53 @@ bool sees(const Row &row, int64_t batch, int64_t query, int64_t key) {
     return key % 50 != 7 + batch % 40 && key < row.keys * 2 / 3 && (key + query) % 5;
 }
 
-void add_mask(Case &c, const Row &row, Attention &attention) {
+Mask tensor_mask(Case &c, const Row &row) {
     const Dims dims{row.batch, 1, row.queries, row.keys};
-    attention.is_causal = row.mask < selected;
-    if (row.mask != added) given(c, MASK, {1, 1, 1, 1}, {-INFINITY});
-    if (row.mask == host_offset) attention.host_offset = 5;
-    if (row.mask == device_offsets)
-        given(c, OFFSETS, {row.batch, 1, 1, 1}, {double(row.keys / 2), 3, 129}, s32);
-    if (attention.is_causal) return;
-    Values &mask = row.mask == added ? c.input(MASK, dims, row.type, Layout()).values
-                                     : given(c, IS_SEEN, dims, {1}, u8).values;
-    for (int64_t i = 0; i < volume(dims); ++i)
-        if (!sees(row, i / volume(dims, 1), i / row.keys % row.queries, i % row.keys))
-            mask[i] = row.mask == added ? -INFINITY : 0;
+    const bool adds = row.masking == added;
+    Values &mask = c.input(adds ? MASK : IS_SEEN, dims, adds ? row.type : u8, Layout()).values;
+    for (int64_t i = 0; i < volume(dims); ++i) {
+        const bool is_seen =
+            sees(row, i / volume(dims, 1), i / row.keys % row.queries, i % row.keys);
+        mask[i] = !adds ? is_seen : is_seen ? mask[i] : -INFINITY;
+    }
+    return {adds ? Mask::added : Mask::selected};
 }
 
-// In every other batch only one element of a row, so that a search must be thorough.
-void corrupt_unseen(Case &c, const Row &row, Attention attention) {
-    const std::vector<bool> is_hidden = hidden_scores(c, attention);
-    std::vector<bool> is_seen(row.batch * row.keys);
-    for (size_t i = 0; i < is_hidden.size(); ++i)
-        if (!is_hidden[i])
-            is_seen[i / (is_hidden.size() / row.batch) * row.keys + i % row.keys] = true;
-    for (int arg : row.extra == quantized ? std::vector{ROW_SCALES} : std::vector{KEYS, VALUES})
-        for (int64_t line = 0, width = c[arg].dims.back(); line < row.batch * row.keys; ++line) {
-            if (is_seen[line]) continue;
-            const double junk = c.pick<double>({NAN, NAN, INFINITY, -INFINITY});
-            double *const first = &c[arg].values[line * width];
-            if (line / row.keys % 2)
-                first[c.range(0, width - 1)] = junk;
-            else
-                std::fill_n(first, width, junk);
-        }
+std::vector<Mask> masks_of(Case &c, const Row &row) {
+    const auto of_sequences = [&](int64_t shift) {
+        const int64_t limits[] = {row.keys / 2, 3, 129};
+        Dims all;
+        for (int64_t i = 0; i < row.batch; ++i) all.push_back(limits[i % 3] + shift);
+        return all;
+    };
+    switch (row.masking) {
+    case top_left: return {{Mask::causal}};
+    case host_offset:
+        return {{Mask::causal, {5}, Mask::x_on_high, Mask::selects_seen, -INFINITY, true}};
+    case device_offsets: return {{Mask::causal, of_sequences(0)}};
+    case window: return {{Mask::causal, of_sequences(0)}, {Mask::window, of_sequences(-37)}};
+    case lengths: return {{Mask::lengths, of_sequences(0)}};
+    default: return {tensor_mask(c, row)};
+    }
 }
 
 void set_case(Case &c, const Row &row) {
-    const auto of_rows = [&](int64_t last) {
-        return Dims{row.batch, row.sharers, row.queries, last};
+    AttentionProblem p{row.type, row.batch, row.sharers, row.queries, row.keys, row.depth};
+    p.pass = row.extra == query_gradient ? p.query_gradient
+             : row.extra == key_gradient ? p.key_gradient
+             : row.extra == backward     ? p.backward
+                                         : p.forward;
+    if (row.extra == quantized) p.cache = s8, p.has_row_scales = true;
+    p.layout = [&](int arg) {
+        const bool is_cache = arg == KEYS || arg == VALUES;
+        return is_cache && row.extra == transposed ? Layout::transposed(4) : Layout();
     };
-    Attention attention;
-    attention.scales_last = row.extra == scales_last;
+    add_attention_tensors(c, p);
+    Attention attention{masks_of(c, row), true};
+    attention.unscaled_masks = row.extra == scales_last ? attention.masks.size() : 0;
     attention.casts_weights = row.extra == cast;
-    attention.inf_as_zero = true;
-    c.input(QUERIES, of_rows(row.depth), row.type, Layout());
-    for (int arg : {KEYS, VALUES}) {
-        const Layout layout = row.extra == transposed ? Layout::transposed(4) : Layout();
-        const Type type = row.extra == quantized ? s8 : row.type;
-        c.input(arg, {row.batch, 1, row.keys, row.depth}, type, layout);
-    }
-    if (row.extra == quantized)
-        given(c, ROW_SCALES, {row.batch, 1, row.keys, 1}, {0x1p-4, 0x1p-5}, row.type);
-    given(c, FACTOR, {1}, {0.125});
-    add_mask(c, row, attention);
-    Dims result = of_rows(row.depth);
-    if (row.extra >= query_gradient) {
-        c.input(DIFF_DST, of_rows(row.depth), row.type, Layout());
-        c.fill(c.input(LOG_TOTALS, of_rows(1), f32, Layout()), 6, 8);
-        c.input(SHARES, of_rows(1), f32, Layout());
-    }
-    if (row.extra == key_gradient) attention.gradient_of = KEYS, result[2] = row.keys;
-    c.output(DST, result, row.type, Layout());
-    corrupt_unseen(c, row, attention);
-    set_attention_graph(c, attention);
-    set_attention_reference(c, attention);
+    set_attention(c, attention);
+    corrupt_unseen(c, attention);
 }
 
 const Row rows[] = {
@@ -98,6 +90,10 @@ const Row rows[] = {
     {bf16, 2, 2, 33, 140, 64, host_offset, query_gradient},
     {f16, 2, 1, 33, 140, 128, added, key_gradient},
     {f32, 2, 1, 3, 40, 1032, selected}, // too long for a CPU's kernel, so the scores are stored
+    {bf16, 2, 2, 40, 400, 64, window},
+    {f16, 3, 1, 40, 300, 128, lengths, scales_last},
+    {bf16, 2, 2, 40, 400, 64, window, backward},
+    {f32, 2, 1, 33, 140, 64, lengths, backward},
 };
 
 // More tiles than a GPU has compute units, for teams of one, two and three warpgroups on Hopper.
@@ -107,6 +103,8 @@ const Row waves[] = {
     {bf16, 250, 3, 64, 400, 8, added},
     {bf16, 250, 3, 64, 400, 8, device_offsets},
     {f16, 250, 2, 64, 200, 72, added, query_gradient},
+    {bf16, 250, 2, 64, 400, 16, window},
+    {bf16, 250, 2, 64, 300, 16, window, backward},
 };
 
 const Family families[] = {

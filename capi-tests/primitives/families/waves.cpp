@@ -1,6 +1,6 @@
 // Products whose tiles fill a GPU many times over, so that its rings of stages go round and one
 // tile's stores overlap the next one's loads. With `--repeats`, these look for races.
-#include "families/attention.hpp"
+#include "families/attention_case.hpp"
 #include "families/convolution.hpp"
 #include "families/matmul.hpp"
 
@@ -53,18 +53,23 @@ void convolution(Case &c) {
 
 void attention(Case &c) {
     const int64_t depth = c.cycle("depth", {64, 128}), queries = c.pick({130, 380});
-    for (int arg : {QUERIES, KEYS, VALUES}) c.input(arg, {2, 1, queries, depth}, bf16, Layout());
-    const Attention attention{c.cycle("causal", 2) == 0};
-    c.input(FACTOR, {1}, f32, Layout()).values = {0.125};
-    if (attention.is_causal) c.input(MASK, {1, 1, 1, 1}, f32, Layout()).values = {-INFINITY};
-    c.output(DST, c[QUERIES].dims, bf16, Layout());
-    set_attention_graph(c, attention);
-    set_attention_reference(c, attention);
+    add_attention_tensors(c, {bf16, 2, 1, queries, queries, depth});
+    set_attention(c, c.cycle("causal", 2) ? Attention{} : Attention{{{Mask::causal}}});
     stretch(c, 151);
+}
+
+// Two heads add to each key's gradient, which must be in a fixed order.
+void attention_backward(Case &c) {
+    const int64_t depth = c.cycle("depth", {64, 128});
+    add_attention_tensors(c, {bf16, 2, 2, 330, 330, depth, AttentionProblem::backward});
+    const Attention window{{{Mask::causal}, {Mask::window, {-150}}}};
+    set_attention(c, c.cycle("window", 2) ? Attention{} : window);
+    stretch(c, 101);
 }
 
 const Family families[] = {
     {"attention_waves", 4, attention, "large"},
+    {"attention_backward_waves", 4, attention_backward, "large"},
     {"convolution_waves", 12, convolution, "large"},
     {"matmul_cut_waves", 1, cut_matmul, "large"},
     {"matmul_waves", 18, matmul, "large"},

@@ -5,10 +5,9 @@ import os
 import random
 import re
 import sys
-from typing import NoReturn
 
 from .names import Candidate, sample
-from .run import Run
+from .run import Run, require_emulator, skip
 
 _OTHER_DEVICE = re.compile(r"it needs the tier|the device is (not )?a GPU")
 
@@ -24,11 +23,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--shard", default="1/1", metavar="I/N", help="every Nth of those, from the Ith")
     parser.add_argument("options", nargs="+", help="after --, the options of `primitives` that name one case")
     return parser.parse_args()
-
-
-def skip(reason: str) -> NoReturn:
-    print(f"skipped: {reason}")
-    sys.exit(77)
 
 
 def passes(run: Run, forced: str = "") -> bool:
@@ -52,8 +46,8 @@ def offered_by(kernels: list[str], cheapest: Run) -> list[Candidate]:
 
 def main() -> None:
     arguments = parse_arguments()
-    if arguments.emulated and not os.environ.get("OCL_ICD_VENDORS", "").endswith("/libanydnn_emulator.so"):
-        skip("the emulator is not selected, as 'scripts/test emulator' does")
+    if arguments.emulated:
+        require_emulator()
     cheapest = Run.of(arguments.options)
     if not passes(cheapest):
         sys.exit(1)

@@ -4,15 +4,26 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 _LOG = "onednn_verbose,v1,"
 _DISPATCH = re.compile(_LOG + r"primitive,create:dispatch,(\w+),[^,]*,(\d+),([^,]+),(\w+):? (.*)")
 _EXECUTION = re.compile(_LOG + r"primitive,exec,[^,]*,(\w+),ocl:([^,]*),.*")
 # These launch only other kernels' steps, so no implementation has their names.
 _ONLY_STEPS = ("unfused", "reduce:split")
+
+
+def skip(reason: str) -> NoReturn:
+    print(f"skipped: {reason}")
+    sys.exit(77)
+
+
+def require_emulator() -> None:
+    if not os.environ.get("OCL_ICD_VENDORS", "").endswith("/libanydnn_emulator.so"):
+        skip("the emulator is not selected, as 'scripts/test emulator' does")
 
 
 class Line(NamedTuple):

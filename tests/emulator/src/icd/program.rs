@@ -8,7 +8,7 @@ use cl_sys::*;
 
 use super::call::{Info, Out, Outcome, command, create, give, query, status, with_driver};
 use super::driver::{Buffer, Driver, Handle, Kernel, Program};
-use crate::machine::Launch;
+use crate::machine::{Launch, Trace};
 use crate::mutation::Mutation;
 use crate::settings::Device;
 use crate::{compiler, ensure, ptx};
@@ -254,10 +254,11 @@ impl Driver {
         }
         let launch = Launch { kernel: &code, parameters: &parameters, groups, group_size };
         match launch.run(self.settings.device, &mut self.memory, &mut self.rng) {
-            Ok(opcodes) if self.settings.traces => {
+            Ok(Trace { opcodes, multiply_adds }) if self.settings.traces => {
                 let (groups, opcodes) = (groups[0], Vec::from_iter(opcodes).join(" "));
                 eprintln!(
-                    "emulator: ran {name} in {groups} groups of {}: {opcodes}",
+                    "emulator: ran {name} in {groups} groups of {}, with {multiply_adds} \
+                     multiply-adds on matrix units: {opcodes}",
                     group_size[0]
                 );
             }

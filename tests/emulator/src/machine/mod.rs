@@ -45,16 +45,22 @@ pub struct Launch<'a> {
     pub group_size: [u32; 3],
 }
 
+/// What a launch ran.
+pub struct Trace<'a> {
+    pub opcodes: BTreeSet<&'a str>,
+    /// Of NVIDIA's matrix instructions.
+    pub multiply_adds: u64,
+}
+
 impl<'a> Launch<'a> {
-    /// Gives the opcodes that ran.
     pub fn run(
         &self,
         device: Device,
         global: &mut GlobalMemory,
         rng: &mut Rng,
-    ) -> Result<BTreeSet<&'a str>> {
+    ) -> Result<Trace<'a>> {
         self.check(device)?;
-        let mut has_run = vec![false; self.kernel.code.len()];
+        let mut runs = vec![0; self.kernel.code.len()];
         let mut order = Vec::from_iter(0..self.groups.iter().product());
         // Those that wait for others start in order, one for each compute unit, and then take turns.
         let waits = self.kernel.code.iter().any(|it| matches!(it.op, Op::Poll(_)));
@@ -85,7 +91,7 @@ impl<'a> Launch<'a> {
             swap(global, &mut group.memory.global);
             idle_turns += 1;
             if outcome.map_err(|error| format!("work-group {number}: {error}"))? {
-                has_run.iter_mut().zip(&group.has_run).for_each(|(all, own)| *all |= own);
+                runs.iter_mut().zip(&group.runs).for_each(|(all, own)| *all += own);
                 spare_warps.push(resident.swap_remove(turn).2);
                 idle_turns = 0;
             }
@@ -94,8 +100,11 @@ impl<'a> Launch<'a> {
                 "deadlock: its work-groups wait for one another"
             );
         }
-        let ran = self.kernel.code.iter().zip(has_run).filter(|pair| pair.1);
-        Ok(ran.map(|(instruction, _)| instruction.opcode.as_str()).collect())
+        let ran = self.kernel.code.iter().zip(runs).filter(|pair| pair.1 > 0);
+        Ok(Trace {
+            multiply_adds: ran.clone().map(|(it, runs)| runs * multiply_adds(&it.op)).sum(),
+            opcodes: ran.map(|(it, _)| it.opcode.as_str()).collect(),
+        })
     }
 
     fn warps(&self) -> Vec<Warp> {
@@ -120,6 +129,20 @@ impl<'a> Launch<'a> {
             _ => Ok(()),
         })
     }
+}
+
+/// A warp's share of a matrix instruction: the accumulators of its 32 lanes, times K.
+fn multiply_adds(op: &Op) -> u64 {
+    let (accumulators, k) = match op {
+        Op::Mma(mma) => {
+            // B is K by 8, in registers of 4 bytes or of one f64.
+            let bytes = mma.types[1].bytes();
+            (mma.d.len(), 32 * mma.b.len() * bytes.max(4) / bytes / 8)
+        }
+        Op::Wgmma(wgmma) => (wgmma.accumulators.len(), 32 / wgmma.types[1].bytes()),
+        _ => (0, 0),
+    };
+    (32 * accumulators * k) as u64
 }
 
 fn place(instruction: &Instruction) -> String {

@@ -103,7 +103,7 @@ impl Warp {
                     turn += 1;
                     continue;
                 }
-                group.has_run[at] = true;
+                group.runs[at] += 1;
             }
             self.paths[turn].at += 1;
             match instruction.op {

@@ -15,7 +15,8 @@ const MAX_INSTRUCTIONS: usize = 1 << 30;
 
 pub struct WorkGroup<'a> {
     pub code: &'a [Instruction],
-    pub has_run: Vec<bool>,
+    /// How often a warp has run each instruction.
+    pub runs: Vec<u64>,
     pub has_polled: bool,
     pub rng: Rng,
     pub memory: Memory<'a>,
@@ -28,7 +29,7 @@ impl<'a> WorkGroup<'a> {
     pub fn new(launch: &Launch<'a>, memory: Memory<'a>, rng: Rng) -> Self {
         Self {
             code: &launch.kernel.code,
-            has_run: vec![false; launch.kernel.code.len()],
+            runs: vec![0; launch.kernel.code.len()],
             has_polled: false,
             rng,
             memory,
