@@ -95,6 +95,29 @@ for result in worker.run(rows, options):
 """
 
 
+TIERED_ROWS = """
+import argparse
+from bench import worker
+from bench.case import Case
+from bench.report import Result
+
+class Tiered(Case):
+    def build(self, setup): pass
+    def measure(self, setup, result): result.implementation = setup.stream.engine.kernel_tier
+
+rows = [(Tiered(group="", name="", tier=tier), Result("", "", "")) for tier in ["", "general", ""]]
+options = argparse.Namespace(timeout=60, time_peer=False, implementation="", layers=False, tiny=True)
+print(*(result.implementation for result in worker.run(rows, options) if isinstance(result, Result)))
+"""
+
+
+@pytest.mark.pytorch
+def test_a_rows_tier_holds_for_that_row_alone(python, stream):
+    pytest.importorskip("torch")
+    finished = python("-c", TIERED_ROWS)
+    assert finished.stdout.split() == [stream.engine.kernel_tier, "general", stream.engine.kernel_tier], finished.stderr
+
+
 @pytest.mark.pytorch
 def test_a_faulty_row_does_not_stop_the_others(python):
     pytest.importorskip("torch")

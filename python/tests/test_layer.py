@@ -210,10 +210,12 @@ def test_a_partition_refuses_what_it_would_misread(stream):
     np.testing.assert_array_equal(good[result].numpy(), [[11, 15, 19], [12, 16, 20]])
 
 
-def test_the_readmes_example_prints_what_it_says(python):
-    (code,) = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "README.md").read_text(), re.DOTALL)
-    finished = python("-c", code)
-    assert finished.stdout == code.rpartition("# ")[2], finished.stderr
+def test_the_readmes_examples_print_what_they_say(python):
+    examples = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "README.md").read_text(), re.DOTALL)
+    assert examples
+    for code in examples:
+        finished = python("-c", code)
+        assert finished.stdout == code.rpartition("# ")[2], finished.stderr
 
 
 def test_the_cpu_engine():
