@@ -84,7 +84,7 @@ primitives_mode(row_sums_as_gpu gpu --size large --kernel reduce --count 4 --pri
 primitives_mode(windows_as_gpu gpu --size fast --kernel map --count 3 --primitive windows_*)
 primitives_mode(attention_as_gpu gpu --size fixed --primitive attention_*)
 
-# Each takes the number of a row of families/tensor_cores.cpp.
+# Each takes the number of a row of families/tensor_cores.cpp or attention_kernels.cpp.
 set(gemm --primitive matmul_tensor_cores --size large --case)
 set(units --primitive matmul_matrix_units --size large --case)
 set(conv --primitive convolution_tensor_cores --size large --case)
@@ -93,6 +93,7 @@ set(grouped --primitive grouped_matmul_tensor_cores --size large --case)
 set(formats --primitive matmul_formats --size large)
 set(few_rows --primitive matmul_formats_few_rows --size large)
 set(heads --primitive attention_tensor_cores --size large --case)
+set(few_queries --primitive attention_few_queries --size large)
 include(emulated.cmake)
 include(forced.cmake)
 
@@ -112,10 +113,13 @@ foreach(tier mma portable general)
 endforeach()
 foreach(tier mma portable)
   gpu_test(primitives.attention_non_finite_${tier} ../bin/primitives ${non_finite}
-    --primitive attention --size small,fast TIER ${tier} AFTER primitives.attention_${tier})
+    --primitive attention,attention_masks,attention_decode --size small,fast TIER ${tier}
+    AFTER primitives.attention_${tier})
 endforeach()
 gpu_test(primitives.attention_repeats_mma ../bin/primitives --repeats 100 --size large
-  --primitive attention_waves TIER mma)
+  --primitive attention*_waves TIER mma)
+gpu_test(primitives.attention_large_mma ../bin/primitives --size large TIER mma
+  --primitive attention_masks,attention_decode,attention_tensor_cores,attention_few_queries)
 
 configure_file(oclgrind.sh oclgrind.sh COPYONLY)
 function(oclgrind_test name kernels)

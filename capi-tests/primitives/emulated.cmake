@@ -126,6 +126,36 @@ emulated_test(attention_query_gradient hopper:2 ${heads} 4 RUNS ${attention})
 emulated_test(attention_key_gradient hopper:2 ${heads} 5 RUNS ${attention})
 emulated_test(attention_non_finite_masked_keys hopper:3 --primitive attention_unseen_rows
   RUNS ${attention} "bar.red.* st.shared.* wgmma")
+emulated_test(attention_window hopper:2 ${heads} 6 RUNS ${attention})
+emulated_test(attention_staged_mask hopper:2 ${heads} 7 RUNS ${attention})
+emulated_test(attention_staged_boolean_mask hopper:2 ${heads} 8 RUNS ${attention})
+emulated_test(attention_backward_window hopper:2 ${heads} 10 RUNS ${attention})
+emulated_test(attention_backward_masked hopper:2 ${heads} 11 RUNS ${attention})
+
+# Ampere has 48 KiB of local memory. forced.cmake has the other rows.
+set(attention_mma attention:mma:)
+emulated_test(attention_mma_long_heads ampere:2 ${heads} 2 RUNS ${attention_mma})
+emulated_test(attention_mma_masked ampere:2 ${heads} 7 RUNS ${attention_mma})
+emulated_test(attention_mma_backward_window ampere:2 ${heads} 10 RUNS ${attention_mma})
+emulated_test(attention_mma_f32 ampere:2 ${heads} 13 RUNS ${attention_mma} "mma.*tf32")
+emulated_test(attention_mma_tf32 ampere:2 ${heads} 14 RUNS ${attention_mma} "mma.*tf32")
+emulated_test(attention_mma_backward_f32 ampere:2 ${heads} 15 RUNS ${attention_mma} "mma.*tf32")
+emulated_test(attention_mma_backward_tf32 ampere:2 ${heads} 16 RUNS ${attention_mma} "mma.*tf32")
+emulated_test(attention_mma_unseen_keys ampere:3 --primitive attention_unseen_rows
+  RUNS ${attention_mma} attention:decode)
+emulated_test(attention_decode ampere:8 ${few_queries}
+  RUNS "attention:decode[^,]*/" "attention:decode.*src:s8" "attention:decode.*src:f8_e4m3")
+
+# Blocks that a mask hides whole are skipped.
+function(blocks_test name device)
+  add_test(NAME emulated.attention_blocks_${name} COMMAND python3 -m forced.blocks ${ARGN})
+  set_tests_properties(emulated.attention_blocks_${name} PROPERTIES
+    ENVIRONMENT ANYDNN_EMULATOR=${device} LABELS emulator SKIP_RETURN_CODE 77 TIMEOUT 900)
+endfunction()
+blocks_test(hopper hopper:3 attention:hopper 0 1 2 3)
+blocks_test(hopper_backward hopper:3 attention:hopper 4 5 6 7 --transposes)
+blocks_test(mma ampere:3 attention:mma 0 1 2 3)
+blocks_test(mma_backward ampere:3 attention:mma 4 5 6 7 --transposes)
 
 emulated_test(reductions ampere86:8 --kernel reduce --size fast --count 3
   --primitive softmax,layer_normalization*g,layer_normalization,batch_normalization,reduction
@@ -161,6 +191,9 @@ emulated_test(drawn_on_ampere ampere:5 --kernel mma ${drawn} --percent 40 RUNS $
 emulated_test(drawn_attention hopper:3 --primitive attention --size fast --count 16 RUNS ${attention})
 emulated_test(drawn_attention_non_finite hopper --primitive attention --size fast --count 8
   ${non_finite} RUNS ${attention})
+emulated_test(drawn_attention_masks hopper:3 --primitive attention_masks --size fast RUNS ${attention})
+emulated_test(drawn_attention_on_ampere ampere:3 --primitive attention_masks,attention_decode
+  --size fast --seed 2 RUNS ${attention_mma} attention:decode)
 
 # The bugs that these tests are there to find.
 set(wrong "elements are wrong")

@@ -117,6 +117,13 @@ forced_test(causal attention:hopper ${heads} 1 TILES ON hopper:2)
 forced_test(gradient attention:hopper ${heads} 4 TILES ON hopper:2 gpu OFFERS :64x64 :128x64)
 forced_test(split_kv attention:hopper,attention:portable ${heads} 3 ON hopper:8 gpu
   OFFERS hopper.*/ portable/)
+forced_test(backward attention:hopper ${heads} 9 TILES ON hopper:2 gpu)
+forced_test(attention_mma attention:mma ${heads} 6 TILES ON ampere:2 gpu)
+forced_test(attention_mma_backward attention:mma ${heads} 9 TILES ON ampere:2 gpu)
+forced_test(attention_mma_f32 attention:mma ${heads} 12 TILES ON ampere:2 gpu)
+# A paged cache in a window.
+forced_test(decode attention:decode,attention:mma ${few_queries} --case 4 ON hopper:8 gpu
+  OFFERS decode.*/)
 forced_test(attention attention:portable ${heads} 1 ON as_gpu)
 forced_test(attention attention:cpu ${heads} 1 ON cpu)
 
