@@ -9,7 +9,7 @@ use crate::abi::dnnl_primitive_kind_t;
 use crate::codegen::{Axis, Expr, Kind};
 use crate::desc::{ArgId, arg, dims_text};
 use crate::error::Result;
-use crate::kernels::attention::{self, ScoreGemm, Softmax};
+use crate::kernels::attention::{self, Output, ScoreGemm, Softmax};
 
 pub use super::parameters::{Attention, Matrices, Weights};
 
@@ -17,6 +17,7 @@ pub use super::parameters::{Attention, Matrices, Weights};
 /// second to rounding, where the first is vast.
 pub const ROW_MAX: ArgId = arg::DST_2;
 pub const ROW_SCALE: ArgId = arg::WORKSPACE;
+pub const SECOND_DST: ArgId = arg::DIFF_DST;
 
 impl Matrices {
     fn oriented<T>(&self, [row, column]: [T; 2]) -> [T; 2] {
@@ -59,7 +60,7 @@ impl Primitive for Attention {
         let staged = lowering.staged.as_ref().expect("only a partition has attention");
         let dst = lowering.view(arg::DST)?;
         let axes = Axis::over(&dst.dims);
-        let &[ref heads @ .., query, channel] = &axes[..] else { unreachable!("dst has matrices") };
+        let &[ref heads @ .., query, _] = &axes[..] else { unreachable!("dst has matrices") };
         let (rows, key) = (&axes[..axes.len() - 1], Axis::new(self.values.sides()[0]));
         let gemm = |operands: &[Matrices; 2]| {
             let [of_query, of_key] = self.scores.oriented(operands.each_ref());
@@ -73,8 +74,7 @@ impl Primitive for Attention {
         };
         let gemms: Vec<ScoreGemm> = self.gemms.iter().map(gemm).collect();
         let raw: Vec<Expr> = gemms.iter().map(|gemm| gemm.raw.clone()).collect();
-        let (result, statistics) =
-            (Expr::supplied(Kind::Real, &axes), [(); 3].map(|()| Expr::supplied(Kind::Real, rows)));
+        let statistics = [(); 3].map(|()| Expr::supplied(Kind::Real, rows));
         let row_store = |(id, statistic): (ArgId, &Expr)| {
             let view = lowering.optional(id)?;
             Some(view.broadcast_at(&axes[axes.len() - view.dims.len()..]).store(statistic))
@@ -83,13 +83,24 @@ impl Primitive for Attention {
         let row_stores = row_stores.filter_map(row_store).collect();
         let [logsumexp, row_max, row_scale] = statistics;
         let scores = self.scores.terms(staged, &raw, heads, [query, key]);
+        let output = |id: ArgId, term: usize, values: &Matrices| -> Result<Output> {
+            let channel = Axis::new(values.sides()[1]);
+            let axes = [rows, &[channel]].concat();
+            let result = Expr::supplied(Kind::Real, &axes);
+            let (score, value) = (scores[term].real(), values.at(staged, heads, [key, channel]));
+            let store = lowering.view(id)?.at(&axes).store(&result);
+            Ok(Output { score, value, channel, result, store })
+        };
+        let mut outputs = vec![output(arg::DST, self.scores.term, &self.values)?];
+        if let Some((term, values)) = &self.second {
+            outputs.push(output(SECOND_DST, *term, values)?);
+        }
         let mut attention = attention::Attention {
             heads: heads.to_vec(),
             query,
-            channel,
             key,
             gemms,
-            score: scores[self.scores.term].real(),
+            outputs,
             key_range: None,
             softmax: match self.weights {
                 Weights::Scores => None,
@@ -97,13 +108,10 @@ impl Primitive for Attention {
                     Some(Softmax { inf_as_zero, logsumexp, row_max, row_scale })
                 }
             },
-            value: self.values.at(staged, heads, [key, channel]),
             operand_type: self.operand_type,
-            store: dst.at(&axes).store(&result),
-            result,
             row_stores,
         };
-        attention.key_range = key_range(&self.scores.chain.terms, &scores, &attention);
+        attention.key_range = key_range(&attention);
         lowering.attend(&attention)
     }
 

@@ -1,61 +1,155 @@
-//! The keys that a row of attention can see, from the graph's causal mask.
+//! The keys that a row of attention can see, from the graph's comparisons of positions.
+//!
+//! Causal masks, sliding windows and lengths are all tests of `key`, `query` or `key - query`
+//! against a number that a whole batch shares.
 
-use super::parameters::Term;
-use crate::codegen::{Axis, Expr, Kind, Node, Rewrite};
-use crate::desc::BinaryAlgorithm::{Add, Ge, Le, Sub};
+use crate::codegen::{Combine, Expr, Kind, Node, Op};
 use crate::kernels::attention::{Attention, KeyRange};
 
-/// `values` are those of the `terms` that lead to the score. A mask counts wherever it stands among
-/// them, as long as what follows makes one number of it for a whole batch, as a scale does.
-pub fn key_range(terms: &[Term], values: &[Expr], attention: &Attention) -> Option<KeyRange> {
-    attention.softmax.as_ref()?;
-    let scores = Scores { terms, values, attention };
-    (0..terms.len()).rev().find_map(|term| scores.range_of(term))
+/// The integer `key * keys + query * queries + rest`, where `rest` is uniform.
+#[derive(Clone)]
+struct Linear {
+    keys: i64,
+    queries: i64,
+    rest: Expr,
 }
 
-struct Scores<'a> {
-    terms: &'a [Term],
-    values: &'a [Expr],
+/// A score has no weight where `seen` is below zero, unless `hides` is zero.
+struct Limit {
+    seen: Linear,
+    hides: Expr,
+}
+
+/// A mask counts wherever it stands among the ops, as long as what follows leaves it no weight.
+pub fn key_range(attention: &Attention) -> Option<KeyRange> {
+    let (mut limits, mut settled) = (Vec::new(), Vec::new());
+    let mut all_hide = Expr::from(1);
+    for test in Expr::nodes(&attention.scores()) {
+        let Some(margin) = Linear::margin(&test, attention) else { continue };
+        let limit = |holds: bool| {
+            let seen = if holds { margin.negated().less_one() } else { margin.clone() };
+            Some(Limit { seen, hides: attention.hides(&test, holds)? })
+        };
+        let found = [false, true].map(limit);
+        // With a number on either side of the choice, only the device knows which is the mask.
+        if let [Some(only), None] | [None, Some(only)] = &found {
+            all_hide = all_hide * &only.hides;
+            settled.push((test.clone(), found[0].is_some()));
+        }
+        limits.extend(found.into_iter().flatten());
+    }
+    let limits = Limits { limits, attention };
+    let has_gaps = !matches!(&limits.limits[..], [only] if only.seen.keys < 0);
+    (!limits.limits.is_empty()).then(|| KeyRange {
+        begin: limits.begin(),
+        end: limits.end(),
+        settled,
+        all_hide,
+        has_gaps,
+    })
+}
+
+impl Linear {
+    /// What is zero or more where `test` holds, if it never has a later row see earlier keys.
+    fn margin(test: &Expr, attention: &Attention) -> Option<Self> {
+        let Node::Op(op @ (Op::Less | Op::LessOrEqual), _, sides) = test.node() else {
+            return None;
+        };
+        let margin =
+            Self::of(&sides[1], attention)?.plus(Self::of(&sides[0], attention)?.negated());
+        let is_limit =
+            matches!((margin.keys, margin.queries), (1, -1 | 0) | (-1, 0 | 1) | (0, -1 | 1));
+        is_limit.then(|| if *op == Op::Less { margin.less_one() } else { margin })
+    }
+
+    fn of(expr: &Expr, attention: &Attention) -> Option<Self> {
+        let of = |operand| Self::of(operand, attention);
+        let position = |keys, queries| Some(Self { keys, queries, rest: long(0) });
+        match expr.node() {
+            _ if expr.kind() == Kind::Real => None,
+            _ if attention.is_uniform(expr) => {
+                Some(Self { keys: 0, queries: 0, rest: expr.to(Kind::Long) })
+            }
+            Node::Index(index) if *index == attention.key.into() => position(1, 0),
+            Node::Index(index) if *index == attention.query.into() => position(0, 1),
+            Node::Op(Op::Combine(Combine::Sum), _, it) => Some(of(&it[0])?.plus(of(&it[1])?)),
+            Node::Op(Op::Sub, _, it) => Some(of(&it[0])?.plus(of(&it[1])?.negated())),
+            _ => None,
+        }
+    }
+
+    fn negated(&self) -> Self {
+        Self { keys: -self.keys, queries: -self.queries, rest: -&self.rest }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        let (keys, queries) = (self.keys + other.keys, self.queries + other.queries);
+        Self { keys, queries, rest: self.rest + other.rest }
+    }
+
+    fn less_one(self) -> Self {
+        Self { rest: self.rest - 1, ..self }
+    }
+}
+
+fn long(value: i64) -> Expr {
+    Expr::from(value).to(Kind::Long)
+}
+
+struct Limits<'a> {
+    limits: Vec<Limit>,
     attention: &'a Attention,
 }
 
-impl Scores<'_> {
-    fn range_of(&self, mask: usize) -> Option<KeyRange> {
-        let (Self { terms, values, attention }, masked) = (self, &self.values[mask]);
-        let Term::Select { condition, then, otherwise } = terms[mask] else { return None };
-        let (Term::Binary(Le, [key, last]) | Term::Binary(Ge, [last, key])) = terms[condition]
-        else {
-            return None;
-        };
-        let score_with = |term: usize| {
-            Rewrite::default()
-                .replace(masked, values[term].to(masked.kind()))
-                .expr(&attention.score)
-        };
-        let hidden = score_with(otherwise);
-        let is_causal = self.is_position(key, attention.key) && self.follows_query(last);
-        (is_causal && attention.is_uniform(&hidden)).then(|| {
-            let (is_hidden, keys) =
-                (hidden.equals(f64::NEG_INFINITY), Expr::from(attention.key.extent));
-            let seen = (values[last].to(Kind::Long) + 1).max(0).min(&keys);
-            KeyRange { end: is_hidden.choose(seen, keys), score: score_with(then), is_hidden }
-        })
+impl Limits<'_> {
+    fn with(&self, is_wanted: impl Fn((i64, i64)) -> bool) -> impl Iterator<Item = &Limit> {
+        self.limits.iter().filter(move |it| is_wanted((it.seen.keys, it.seen.queries)))
     }
 
-    fn is_position(&self, term: usize, axis: Axis) -> bool {
-        matches!(self.values[term].node(), Node::Index(index) if *index == axis.into())
+    fn query(&self) -> Expr {
+        Expr::from(self.attention.query).to(Kind::Long)
     }
 
-    /// Whether `term` is an integer that is uniform, or is the query's position plus such a one.
-    fn follows_query(&self, term: usize) -> bool {
-        let is_uniform = |term: usize| self.attention.is_uniform(&self.values[term]);
-        let shifts = |a, b| self.follows_query(a) && is_uniform(b);
-        self.values[term].kind() != Kind::Real
-            && match self.terms[term] {
-                _ if is_uniform(term) => true,
-                Term::Binary(Add, [a, b]) => shifts(a, b) || shifts(b, a),
-                Term::Binary(Sub, [a, b]) => shifts(a, b),
-                _ => self.is_position(term, self.attention.query),
+    fn keys(&self) -> Expr {
+        long(self.attention.key.extent)
+    }
+
+    /// Rows before the first that sees anything begin where it does, and rows after the last begin
+    /// past all keys. So no tile reaches keys for the sake of such rows.
+    fn begin(&self) -> Expr {
+        let query = self.with(|it| it == (0, 1)).fold(self.query(), |query, limit| {
+            limit.hides.choose(query.max(-&limit.seen.rest), &query)
+        });
+        let mut begin: Option<Expr> = None;
+        for Limit { seen, hides } in self.with(|it| it.0 == 1 || it == (0, -1)) {
+            let own = match (seen.keys, seen.queries) {
+                (0, _) => seen.rest.less(&query).choose(self.keys(), 0),
+                (_, 0) => -&seen.rest,
+                _ => &query - &seen.rest,
+            };
+            begin = Some(hides.choose(own, 0).max(begin.unwrap_or(long(0))));
+        }
+        begin.map_or(0.into(), |begin| begin.min(self.keys()))
+    }
+
+    /// The mirror of [`Limits::begin`].
+    fn end(&self) -> Expr {
+        let query = self.with(|it| it == (0, -1)).fold(self.query(), |query, limit| {
+            limit.hides.choose(query.min(&limit.seen.rest), &query)
+        });
+        let mut end = self.keys();
+        for Limit { seen, hides } in self.with(|it| it.0 == -1 || it == (0, 1)) {
+            let mut own = match (seen.keys, seen.queries) {
+                (0, _) => query.less(-&seen.rest).choose(0, self.keys()),
+                (_, 0) => &seen.rest + 1,
+                _ => &query + &seen.rest + 1,
+            };
+            // A window of no keys would else still have its tiles reach some.
+            for lower in self.with(|it| it == (1, -1) && (seen.keys, seen.queries) == (-1, 1)) {
+                own = (&lower.hides * (&lower.seen.rest + &seen.rest).less(0)).choose(0, own);
             }
+            end = hides.choose(own.max(0).min(&end), &end);
+        }
+        end
     }
 }

@@ -81,6 +81,7 @@ fn grouped(group: i64, dims: [i64; 3], data_type: DataType, score: Score) -> Pro
         scores: matrices(desc([8, group, queries, keys]).dims, terms),
         weights: if is_gradient { Weights::Scores } else { Weights::Softmax { inf_as_zero: true } },
         values,
+        second: None,
         operand_type: data_type,
     };
     let problem = Problem::new(attention, Propagation::Undef).output(arg::DST, desc(of_queries));

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::graph::attention::Pattern;
 use crate::graph::geometry::dim_of;
 use crate::graph::{Attribute, Class, Op, OpKind};
-use crate::ops::attention::{Attention, Matrices, ROW_MAX, ROW_SCALE, Weights};
+use crate::ops::attention::{Attention, Matrices, ROW_MAX, ROW_SCALE, SECOND_DST, Weights};
 use crate::ops::eltwise::Eltwise;
 use crate::ops::partition::{Chain, Operand, Term};
 use crate::ops::softmax::STATS;
@@ -28,8 +28,12 @@ pub fn lower(builder: &mut Builder) -> Result<()> {
     let mut inner = pattern.scores.iter().chain(&pattern.weights);
     let is_quantized = inner.any(|&it| dag.ops[it].kind.quantizes());
     let mut fusion = Fusion { builder, pattern: &pattern, is_quantized, normalizers: None };
-    for mixer in pattern.mixers.iter().map(|&it| &dag.ops[it]) {
-        fusion.make(mixer).map_err(|error| mixer.blame(error, Error::InvalidShape))?;
+    let mut mixers = Vec::from_iter(pattern.mixers.iter().map(|&it| &dag.ops[it]));
+    while !mixers.is_empty() {
+        let mixer = mixers.remove(0);
+        let second = mixers.iter().position(|other| fusion.can_share(mixer, other));
+        let second = second.map(|position| mixers.remove(position));
+        fusion.make(mixer, second).map_err(|error| mixer.blame(error, Error::InvalidShape))?;
     }
     for op in pattern.scores.iter().map(|&it| &dag.ops[it]) {
         if op.kind != OpKind::MatMul && fusion.builder.outputs.contains(&op.output(0)) {
@@ -78,14 +82,25 @@ struct PartialChain {
 }
 
 impl Fusion<'_, '_> {
-    /// Adds the stages that store the output of `mixer`.
-    fn make(&mut self, mixer: &Op) -> Result<()> {
+    /// Whether one pass over the scores can make the outputs of both.
+    fn can_share(&self, mixer: &Op, other: &Op) -> bool {
+        let form = |op: &Op| {
+            let result = self.builder.dims(op.output(0));
+            let types = [0, 1].map(|input| op.inputs[input].data_type);
+            let rows = result[..result.len() - 1].to_vec();
+            (op.flag(Attribute::TransposeA), self.builder.dims(op.input(0)), rows, types)
+        };
+        form(mixer) == form(other)
+    }
+
+    /// Adds the stages that store the output of `mixer`, and of any `second` one.
+    fn make(&mut self, mixer: &Op, second: Option<&Op>) -> Result<()> {
         let ops = &self.builder.dag.ops;
         if let Some((&softmax, after)) = self.pattern.weights.split_first() {
             let softmax = &ops[softmax];
             let inf_as_zero = softmax.text(Attribute::Mode) == "inf_as_zero";
             let problem =
-                self.problem(mixer, softmax.input(0), Weights::Softmax { inf_as_zero })?;
+                self.problem(mixer, None, softmax.input(0), Weights::Softmax { inf_as_zero })?;
             let mut outputs = Vec::new();
             if let Some(stats) = softmax.outputs.get(1) {
                 outputs.push((STATS, self.builder.output(stats.id)?));
@@ -105,9 +120,12 @@ impl Fusion<'_, '_> {
             outputs.extend([(arg::DST, unused), (ROW_MAX, row_max), (ROW_SCALE, row_scale)]);
             self.builder.run(problem, &[], &outputs)?;
         }
-        let problem = self.problem(mixer, mixer.input(0), Weights::Scores)?;
-        let dst = self.builder.output(mixer.output(0))?;
-        self.builder.run(problem, &[], &[(arg::DST, dst)])
+        let problem = self.problem(mixer, second, mixer.input(0), Weights::Scores)?;
+        let mut outputs = vec![(arg::DST, self.builder.output(mixer.output(0))?)];
+        if let Some(second) = second {
+            outputs.push((SECOND_DST, self.builder.output(second.output(0))?));
+        }
+        self.builder.run(problem, &[], &outputs)
     }
 
     /// Adds the stages that store a tensor among the scores, as the MatMuls with values saw it.
@@ -120,28 +138,46 @@ impl Fusion<'_, '_> {
         Ok(())
     }
 
-    fn problem(&mut self, mixer: &Op, scores: usize, weights: Weights) -> Result<Problem> {
+    fn problem(
+        &mut self,
+        mixer: &Op,
+        second: Option<&Op>,
+        scores: usize,
+        weights: Weights,
+    ) -> Result<Problem> {
         let ops = &self.builder.dag.ops;
-        let (scores, read) = self.matrices(scores, mixer.flag(Attribute::TransposeA))?;
-        let values = self.matrices(mixer.input(1), mixer.flag(Attribute::TransposeB))?.0;
+        let mut partial = PartialChain::default();
+        partial.chain.dims = self.builder.dims(scores);
+        let term = self.value(scores, &mut partial)?.term;
+        let second = match second {
+            Some(op) => Some((self.value(op.input(0), &mut partial)?.term, self.values_of(op)?)),
+            None => None,
+        };
+        let (read, is_transposed) = (partial.matmuls, mixer.flag(Attribute::TransposeA));
+        let scores = Matrices { chain: partial.chain, term, is_transposed };
+        let values = self.values_of(mixer)?;
         let mut matmuls = Vec::new();
         for op in read.iter().map(|&it| &ops[it]) {
-            let left = self.matrices(op.input(0), op.flag(Attribute::TransposeA))?.0;
-            matmuls.push([left, self.matrices(op.input(1), !op.flag(Attribute::TransposeB))?.0]);
+            let left = self.matrices(op.input(0), op.flag(Attribute::TransposeA))?;
+            matmuls.push([left, self.matrices(op.input(1), !op.flag(Attribute::TransposeB))?]);
         }
         let own = mixer.inputs[0].data_type;
         let mut operands = read.iter().flat_map(|&it| &ops[it].inputs).chain(&mixer.inputs);
         let operand_type = if operands.all(|it| it.data_type == own) { own } else { DataType::F32 };
-        let attention = Attention { gemms: matmuls, scores, weights, values, operand_type };
-        Ok(Problem::new(attention, Propagation::Undef))
+        let attention = Attention { gemms: matmuls, scores, weights, values, second, operand_type };
+        Ok(self.builder.with_math(Problem::new(attention, Propagation::Undef)))
     }
 
-    /// A tensor as a chain of the pointwise ops before it, and the MatMuls that those read.
-    fn matrices(&mut self, id: usize, is_transposed: bool) -> Result<(Matrices, Vec<usize>)> {
+    fn values_of(&mut self, mixer: &Op) -> Result<Matrices> {
+        self.matrices(mixer.input(1), mixer.flag(Attribute::TransposeB))
+    }
+
+    /// A tensor as a chain of the pointwise ops before it.
+    fn matrices(&mut self, id: usize, is_transposed: bool) -> Result<Matrices> {
         let mut partial = PartialChain::default();
         partial.chain.dims = self.builder.dims(id);
         let term = self.value(id, &mut partial)?.term;
-        Ok((Matrices { chain: partial.chain, term, is_transposed }, partial.matmuls))
+        Ok(Matrices { chain: partial.chain, term, is_transposed })
     }
 
     fn value(&mut self, id: usize, partial: &mut PartialChain) -> Result<Value> {

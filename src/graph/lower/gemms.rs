@@ -63,7 +63,7 @@ impl Builder<'_> {
         Ok(tensors)
     }
 
-    fn with_math(&self, mut problem: Problem) -> Problem {
+    pub(super) fn with_math(&self, mut problem: Problem) -> Problem {
         problem.attr.fpmath = self.math.mode;
         problem.attr.fpmath_applies_to_int = self.math.applies_to_int;
         problem

@@ -7,26 +7,21 @@ use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::candidates::decline_unless;
+use crate::kernels::tile::copy::chunk_width;
 
-/// The elements in 16 bytes.
-pub const CHUNK: i64 = 8;
+pub const HALVES: &[DataType] = &[DataType::F16, DataType::Bf16];
 /// With fewer rows to share them, keys and values are better read as they lie than packed.
 const MIN_ROWS_TO_PACK: i64 = 32;
 
-/// Declines what is not in whole chunks of a 16-bit type, or has heads longer than `max_size`.
+/// Declines what is not in whole chunks of one of `types`, or has heads longer than `max_size`.
 /// Gives the longest.
-pub fn check(attention: &Attention, max_size: i64) -> Result<i64> {
-    attention.check_fusable()?;
-    let Attention { gemms, channel, operand_type, .. } = attention;
-    let sizes = || gemms.iter().map(|gemm| gemm.depth.extent).chain([channel.extent]);
-    let size = sizes().max().unwrap_or(0);
+pub fn check(attention: &Attention, types: &[DataType], max_size: i64) -> Result<i64> {
+    let (own, size) = (attention.operand_type, attention.head_sizes().max().unwrap_or(0));
+    decline_unless!(types.contains(&own), "it does not multiply {own}");
+    let width = chunk_width(own);
     decline_unless!(
-        matches!(operand_type, DataType::F16 | DataType::Bf16),
-        "it multiplies f16 and bf16, and this is {operand_type}"
-    );
-    decline_unless!(
-        sizes().all(|size| size % CHUNK == 0),
-        "a head size is not a multiple of {CHUNK}"
+        attention.head_sizes().all(|size| size % width == 0),
+        "a head size is not a multiple of {width}"
     );
     decline_unless!(size <= max_size, "a head size is {size}, and it takes {max_size} at most");
     Ok(size)
@@ -40,7 +35,8 @@ pub fn in_chunks<'a>(
     data_type: DataType,
 ) -> Option<&'a Element> {
     let element = operand.as_load().filter(|element| element.data_type == data_type)?;
-    let (mut rewrite, _, within) = in_vectors(Rewrite::default(), axis, axis.extent, CHUNK);
+    let (mut rewrite, _, within) =
+        in_vectors(Rewrite::default(), axis, axis.extent, chunk_width(data_type));
     let walked = rewrite.element(element);
     walked
         .vector_words(within, planner.target)
@@ -53,6 +49,18 @@ pub fn queries(planner: &mut Planner, attention: &Attention, gemm: &ScoreGemm) -
     match in_chunks(planner, &gemm.query, gemm.depth, attention.operand_type) {
         Some(element) => Ok(element.clone()),
         None => packed(planner, &gemm.query, gemm.depth, attention.operand_type),
+    }
+}
+
+/// Keys or values, as they lie or packed.
+pub fn shared(
+    planner: &mut Planner,
+    attention: &Attention,
+    (operand, along): (&Expr, Axis),
+) -> Result<Element> {
+    match in_chunks(planner, operand, along, attention.operand_type) {
+        Some(element) => Ok(element.clone()),
+        None => packed_for_all_rows(planner, attention, operand, along),
     }
 }
 

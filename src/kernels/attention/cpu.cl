@@ -68,13 +68,13 @@ INLINE void multiply_values(const Args *args, index_t batch, index_t first, uint
     float values[BLOCK * CHANNELS];
     ROLLED for (uint i = 0; i < count; i++) {
         NOT_VECTORIZED for (uint vector = 0; vector < VECTORS; vector++) load_value(args, batch, first + i, vector, values + i * CHANNELS + vector * WIDTH);
-        if (MASKS_IN_RANGE && !is_seen[i]) for (uint channel = 0; channel < CHANNELS; channel++) values[i * CHANNELS + channel] = 0;
+        if (HAS_GAPS && !is_seen[i]) for (uint channel = 0; channel < CHANNELS; channel++) values[i * CHANNELS + channel] = 0;
     }
     multiply(acc, CHANNELS, values, 1, CHANNELS, weights, count);
 }
 
 INLINE void attend(const Args *args, Tile tile) {
-    const index_t unmasked_keys = key_end(args, tile.batch, tile.row);
+    const Range unmasked = seen_by_all(args, tile.batch, tile.row, last_row(args, tile.row));
     const float scale = score_scale(args, tile.batch);
     const uint rows = last_row(args, tile.row) + 1 - tile.row;
     Column queries[DEPTH], acc[CHANNELS];
@@ -86,16 +86,16 @@ INLINE void attend(const Args *args, Tile tile) {
 
     ROLLED for (index_t block = tile.blocks.begin; block < tile.blocks.end; block++) {
         const index_t first = block * BLOCK;
-        const uint count = min((index_t)BLOCK, tile.key_end - first);
+        const uint count = min((index_t)BLOCK, tile.keys.end - first);
         Column scores[BLOCK], seconds[SECOND_DEPTH ? BLOCK : 1];
         multiply_keys(args, 0, tile.batch, first, count, queries, scores);
         if (SECOND_DEPTH) multiply_keys(args, 1, tile.batch, first, count, queries + FIRST_DEPTH, seconds);
         bool is_seen[BLOCK];
         ROLLED for (uint i = 0; i < count; i++) {
             float *const own = rows_of(scores[i]);
-            if (scale > 0 && first + i < unmasked_keys) EACH(v, ROW_VECTORS) scores[i][v] *= scale;
-            else for (uint r = 0; r < rows; r++) own[r] = score_of(args, tile.batch, tile.row + r, first + i, own[r], SECOND_DEPTH ? rows_of(seconds[i])[r] : 0);
-            is_seen[i] = !MASKS_IN_RANGE;
+            if (IS_SCALED && scale > 0 && holds(unmasked, first + i, 1)) EACH(v, ROW_VECTORS) scores[i][v] *= scale;
+            else for (uint r = 0; r < rows; r++) own[r] = score_of(args, tile.batch, tile.row + r, first + i, own[r], SECOND_DEPTH ? rows_of(seconds[i])[r] : 0).x;
+            is_seen[i] = !HAS_GAPS;
             for (uint r = 0; r < rows && !is_seen[i]; r++) is_seen[i] = has_weight(own[r]);
         }
         if (HAS_SOFTMAX) weigh(scores, count, states, acc);

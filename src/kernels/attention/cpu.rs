@@ -22,8 +22,8 @@ struct Cpu<'p> {
 pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> Result<()> {
     let device = candidates.target().device;
     decline_unless!(!device.is_gpu, "the device is a GPU");
-    attention.check_fusable()?;
-    let channels = ceil_div(attention.channel.extent, CHANNEL_WIDTH) * CHANNEL_WIDTH;
+    attention.check_fusable(1)?;
+    let channels = ceil_div(attention.output().channel.extent, CHANNEL_WIDTH) * CHANNEL_WIDTH;
     let row_elements = loaders::depth(attention) + channels;
     decline_unless!(
         row_elements <= MAX_ROW_ELEMENTS,

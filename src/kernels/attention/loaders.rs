@@ -1,7 +1,7 @@
 //! The loads of kernels that take queries, keys and values as they are, and convert them to f32.
 
-use super::Attention;
 use super::tiles::{Counter, Tiles, in_vectors};
+use super::{Attention, Output};
 use crate::codegen::{Axis, Bound, Expr, Signature, Source};
 use crate::kernels::space::ceil_div;
 
@@ -26,34 +26,33 @@ pub fn declare(source: &mut Source, tiles: &Tiles) {
         ("FIRST_DEPTH", depth_of(attention, 0)),
         ("SECOND_DEPTH", depth_of(attention, 1)),
     ]);
-    let define = |function: Signature, operand: &Expr, counter: Counter, axis: Axis, width: i64| {
-        let (mut rewrite, vector, within) = in_vectors(tiles.by_key(), axis, axis.extent, width);
-        let is_inside = Expr::inside(vec![Bound::new(vector * width + within, axis.extent)]);
-        let value = is_inside.choose(rewrite.expr(operand), 0);
-        let function = function.axes(&[tiles.batch, counter, ("vector", vector)]).vector(within);
-        function.parameters("float *values").body(|formula| {
-            let value = formula.value(&value);
-            formula.each_element(format!("values[e] = {value};"));
-        });
-    };
     for (number, gemm) in attention.gemms.iter().enumerate() {
+        let vectors = (gemm.depth, gemm.depth.extent, DEPTH_WIDTH);
         for (name, operand, counter) in
             [("void load_query", &gemm.query, tiles.row), ("void load_key", &gemm.key, tiles.key)]
         {
-            define(
-                source.function(name).case("gemm", number),
-                operand,
-                counter,
-                gemm.depth,
-                DEPTH_WIDTH,
-            );
+            define(source.function(name).case("gemm", number), tiles, operand, counter, vectors);
         }
     }
-    define(
-        source.function("void load_value"),
-        &attention.value,
-        tiles.key,
-        attention.channel,
-        tiles.shape.width,
-    );
+    let Output { value, channel, .. } = attention.output();
+    let vectors = (*channel, channel.extent, tiles.shape.width);
+    define(source.function("void load_value"), tiles, value, tiles.key, vectors);
+}
+
+/// Has `function` give a vector of `width` from a row of `operand`, up to `length` along `axis`.
+pub fn define(
+    function: Signature,
+    tiles: &Tiles,
+    operand: &Expr,
+    counter: Counter,
+    (axis, length, width): (Axis, i64, i64),
+) {
+    let (mut rewrite, vector, within) = in_vectors(tiles.by_key(), axis, length, width);
+    let is_inside = Expr::inside(vec![Bound::new(vector * width + within, axis.extent)]);
+    let value = is_inside.choose(rewrite.expr(operand), 0);
+    let function = function.axes(&[tiles.batch, counter, ("vector", vector)]).vector(within);
+    function.parameters("float *values").body(|formula| {
+        let value = formula.value(&value);
+        formula.each_element(format!("values[e] = {value};"));
+    });
 }

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::Attention;
-use crate::codegen::{Expr, Node, Op};
+use super::{Attention, Output};
+use crate::codegen::{Combine, Expr, Node, Op};
 
 /// Where `when` is not zero, some expression equals `value`. Neither reads a raw score.
 #[derive(Clone)]
@@ -33,7 +33,7 @@ impl Attention {
             }
             let fixed = |operand: &Expr| match scored.get(operand) {
                 Some(known) => known.clone(),
-                None => Some(Fixed { when: 1.into(), value: operand.clone() }),
+                None => Some(Fixed::always(operand)),
             };
             let made = Fixed::of(&node, operands.iter().map(fixed).collect());
             scored.insert(node, made);
@@ -41,9 +41,72 @@ impl Attention {
         let Fixed { when, value } = scored.remove(score)??;
         Some(when * self.has_weight(&value).equals(0))
     }
+
+    /// Whether something other than the range of keys may mask a score.
+    pub(super) fn masks_in_range(&self) -> bool {
+        self.scores_in_range().iter().any(|score| self.is_masked(score).is_some())
+    }
+
+    /// The score of a key that has no weight.
+    fn hidden(&self) -> f64 {
+        if self.softmax.is_some() { f64::NEG_INFINITY } else { 0.0 }
+    }
+
+    /// A uniform test that no output has a weight wherever `test` gives `holds`, unless that cannot be.
+    pub fn hides(&self, test: &Expr, holds: bool) -> Option<Expr> {
+        // Holds the nodes that follow from the mask, and are then the same for a whole batch.
+        let mut masked: HashMap<Expr, Fixed> = HashMap::new();
+        for node in Expr::nodes(&self.scores()) {
+            let operands = node.node().children();
+            let fixed = |operand: &Expr| match masked.get(operand) {
+                Some(known) => Some(known.clone()),
+                None => self.is_uniform(operand).then(|| Fixed::always(operand)),
+            };
+            let made = match node.operands_of(Op::Select) {
+                Some([own, then, otherwise]) if own == test => {
+                    fixed(if holds { then } else { otherwise })
+                }
+                _ if operands.iter().any(|operand| masked.contains_key(operand)) => {
+                    let operands = Vec::from_iter(operands.iter().map(fixed));
+                    Fixed::of(&node, operands.clone())
+                        .or_else(|| Fixed::absorbing(&node, &operands))
+                }
+                _ => None,
+            };
+            masked.extend(made.map(|made| (node, made)));
+        }
+        let hides = |output: &Output| {
+            let Fixed { when, value } = masked.get(&output.score)?;
+            Some(when * value.equals(self.hidden()))
+        };
+        self.outputs.iter().map(hides).reduce(|a, b| Some(a? * b?))?
+    }
 }
 
 impl Fixed {
+    fn always(value: &Expr) -> Self {
+        Self { when: 1.into(), value: value.clone() }
+    }
+
+    /// For an operation with an unknown operand. A mask stays -inf whatever is added to it, and its
+    /// weight stays zero whatever that is multiplied by.
+    fn absorbing(expr: &Expr, operands: &[Option<Self>]) -> Option<Self> {
+        let &Node::Op(op, ..) = expr.node() else { return None };
+        let (known, value) = match (op, operands) {
+            (Op::Select, [None, Some(then), Some(otherwise)]) => {
+                let agree = then.value.equals(&otherwise.value);
+                return Some(Self { when: &then.when * &otherwise.when * agree, ..then.clone() });
+            }
+            (Op::Sub, [Some(it), None])
+            | (Op::Combine(Combine::Sum), [Some(it), None] | [None, Some(it)]) => {
+                (it, f64::NEG_INFINITY)
+            }
+            (Op::Combine(Combine::Product), [Some(it), None] | [None, Some(it)]) => (it, 0.0),
+            _ => return None,
+        };
+        Some(Self { when: &known.when * known.value.equals(value), ..known.clone() })
+    }
+
     /// A choice needs the operand that it takes to be fixed, and any other operation needs all.
     fn of(expr: &Expr, operands: Vec<Option<Self>>) -> Option<Self> {
         let &Node::Op(op, kind, _) = expr.node() else { return None };

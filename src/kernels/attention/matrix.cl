@@ -63,9 +63,9 @@ INLINE void multiply_keys(Scores scores, __local const uchar *pool) {
 INLINE void score_row(const Args *args, Tile tile, index_t row, index_t block, float (*scores)[SCORES], __local uint *seen) {
     EACH(i, SCORES) {
         const index_t key = block * BLOCK + stacked_row(i);
-        const float score = score_of(args, tile.batch, min(row, args->rows - 1), min(key, args->keys - 1), scores[0][i], scores[GEMMS - 1][i]);
-        scores[0][i] = key < tile.key_end ? score : HAS_SOFTMAX ? -INFINITY : 0;
-        if (MASKS_IN_RANGE && row < args->rows && has_weight(scores[0][i])) seen[stacked_row(i)] = block;
+        const float score = score_of(args, tile.batch, min(row, args->rows - 1), min(key, args->keys - 1), scores[0][i], scores[GEMMS - 1][i]).x;
+        scores[0][i] = key < tile.keys.end ? score : HAS_SOFTMAX ? -INFINITY : 0;
+        if (HAS_GAPS && row < args->rows && has_weight(scores[0][i])) seen[stacked_row(i)] = block;
     }
 }
 
@@ -90,10 +90,10 @@ INLINE void narrow_weights(uint (*weights)[FRAGMENT_WORDS], const float *scores)
 // Zeros take the place of an unseen key's value.
 INLINE void stage_values(Tile tile, index_t block, uint4 *fetched, __local const uint *seen, __local uchar *to) {
     const TileCopy copy = copy_of(OPERAND_VALUES);
-    if (MASKS_IN_RANGE) barrier(CLK_LOCAL_MEM_FENCE);
+    if (HAS_GAPS) barrier(CLK_LOCAL_MEM_FENCE);
     EACH(i, shares_of(copy)) EACH(j, 2) {
         const uint key = share_at(copy, i).down + j;
-        if (MASKS_IN_RANGE ? seen[key] != (uint)block : block * BLOCK + key >= tile.key_end) fetched[2 * i + j] = 0;
+        if (HAS_GAPS ? seen[key] != (uint)block : block * BLOCK + key >= tile.keys.end) fetched[2 * i + j] = 0;
     }
     stage_tile(copy, fetched, to);
 }
@@ -125,7 +125,7 @@ KERNEL attention_matrix(PARAMETERS) {
         return;
     }
     const Tile tile = tile_at(&args, first_tile());
-    if (MASKS_IN_RANGE && get_local_id(0) < BLOCK) seen[get_local_id(0)] = ~0u;
+    if (HAS_GAPS && get_local_id(0) < BLOCK) seen[get_local_id(0)] = ~0u;
     EACH(gemm, GEMMS) {
         uint4 queries[QUERIES_HELD];
         fetch_tile(&args, copy_of(OPERAND_QUERIES + gemm), tile.batch, tile.row / TILE_ROWS, 0, queries);

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::Attention;
-use super::chunks::{self, CHUNK};
+use super::chunks::{self, HALVES};
 use super::tiles::{Shape, Tiles};
 use crate::codegen::{Axis, Element, Launch, Source};
 use crate::device::{MatrixUnit, Mode, Tier};
@@ -11,12 +11,13 @@ use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::candidates::{Candidate, Candidates, decline_unless};
 use crate::kernels::space::{ceil_div, next_power_of_two};
-use crate::kernels::tile::copy::{self, Line};
 use crate::kernels::tile::fragment::Mma;
 use crate::unsupported;
 
 /// With fewer, memory sets the pace, and the portable kernel wastes less.
 const MIN_ROWS: i64 = 16;
+/// The elements in 16 bytes.
+const CHUNK: i64 = 8;
 /// Half of it where there are two GEMMs.
 const MAX_HEAD_SIZE: i64 = 256;
 /// In multiply-adds: a score's formula and weight, and the copy of a key's or value's element.
@@ -40,10 +41,11 @@ struct Tiled<'p> {
 
 pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> Result<()> {
     let (target, mut planner) = (candidates.target(), candidates.planner());
-    let (device, Attention { gemms, channel, .. }) = (target.device, attention);
+    attention.check_fusable(1)?;
+    let (device, gemms, channel) = (target.device, &attention.gemms, attention.output().channel);
     let unit = target.matrix_unit(Tier::Mma).filter(|unit| unit.has_lanes_in_columns());
-    let unit = unit.ok_or_else(|| unsupported!("it needs Intel's or AMD's matrix units"))?;
-    let size = chunks::check(attention, MAX_HEAD_SIZE / gemms.len().max(1) as i64)?;
+    let unit = unit.ok_or_else(|| unsupported!("it needs a matrix unit"))?;
+    let size = chunks::check(attention, HALVES, MAX_HEAD_SIZE / gemms.len() as i64)?;
     let rows = Axis::volume(&attention.rows());
     decline_unless!(
         rows >= MIN_ROWS,
@@ -97,14 +99,9 @@ fn depth_chunks(attention: &Attention) -> i64 {
 impl Operands {
     /// Packs what needs it. It declines where that would not pay.
     fn new(planner: &mut Planner, attention: &Attention) -> Result<Self> {
-        let data_type = attention.operand_type;
-        let mut shared = |it, along| match chunks::in_chunks(planner, it, along, data_type) {
-            Some(element) => Ok(element.clone()),
-            None => chunks::packed_for_all_rows(planner, attention, it, along),
-        };
-        let values = shared(&attention.value, attention.channel)?;
-        let keys = attention.gemms.iter().map(|gemm| shared(&gemm.key, gemm.depth));
-        let keys = keys.collect::<Result<Vec<_>>>()?;
+        let shared = attention.shared_operands().map(|it| chunks::shared(planner, attention, it));
+        let mut keys = shared.collect::<Result<Vec<_>>>()?;
+        let values = keys.remove(attention.gemms.len());
         let mut gemms = Vec::new();
         for (gemm, keys) in attention.gemms.iter().zip(keys) {
             gemms.push([chunks::queries(planner, attention, gemm)?, keys]);
@@ -132,7 +129,7 @@ impl Candidate for Tiled<'_> {
 
 impl Tiled<'_> {
     fn define(&self, source: &mut Source) {
-        let Tiles { attention, shape, batch, row, key, .. } = self.tiles;
+        let Tiles { attention, shape, .. } = self.tiles;
         let slices =
             |gemm: usize| attention.gemms.get(gemm).map_or(0, |it| ceil_div(it.depth.extent, 16));
         self.mma.declare(source, 1);
@@ -147,20 +144,19 @@ impl Tiled<'_> {
             ("FIRST_SLICES", slices(0)),
             ("SECOND_SLICES", slices(1)),
         ]);
-        // Each goes past its end whatever that is, so that all lengths have one source.
-        let (batches, rows, keys) = (attention.batch(), attention.rows(), [attention.key]);
-        let line = |axes, length| (Line { axes, granule: 1 }, length);
-        let rows = line(&rows, row.1.extent + shape.tile_rows);
-        let keys = line(&keys, key.1.extent + 2 * shape.block);
-        let mut define = |name: &str, element, outer, along: Axis, length| {
-            let lines = [outer, (Line { axes: &[along], granule: 1 }, length)];
-            copy::define_operand(source, name, element, (&batches, batch.1), lines);
-        };
-        define("OPERAND_VALUES", &self.operands.values, keys, attention.channel, shape.channels);
-        for (number, [queries, own_keys]) in self.operands.gemms.iter().enumerate() {
-            let (depth, length) = (attention.gemms[number].depth, CHUNK * depth_chunks(attention));
-            define(&format!("OPERAND_QUERIES + {number}"), queries, rows, depth, length);
-            define(&format!("OPERAND_KEYS + {number}"), own_keys, keys, depth, length);
+        let (tiles, values) = (&self.tiles, &self.operands.values);
+        let channels = (attention.output().channel, shape.channels);
+        tiles.define_operand(source, "OPERAND_VALUES", values, true, channels);
+        for (number, [queries, keys]) in self.operands.gemms.iter().enumerate() {
+            let depth = (attention.gemms[number].depth, CHUNK * depth_chunks(attention));
+            tiles.define_operand(
+                source,
+                &format!("OPERAND_QUERIES + {number}"),
+                queries,
+                false,
+                depth,
+            );
+            tiles.define_operand(source, &format!("OPERAND_KEYS + {number}"), keys, true, depth);
         }
     }
 }

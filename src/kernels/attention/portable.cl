@@ -74,7 +74,7 @@ KERNEL attention_portable(PARAMETERS) {
     barrier(CLK_LOCAL_MEM_FENCE);
 
     ROLLED for (index_t block = tile.blocks.begin; block < tile.blocks.end; block++) {
-        const uint count = min((index_t)BLOCK, tile.key_end - block * BLOCK);
+        const uint count = min((index_t)BLOCK, tile.keys.end - block * BLOCK);
         const index_t key = block * BLOCK + min(item, count - 1);
         float scores[TILE_ROWS], seconds[TILE_ROWS];
         EACH(r, TILE_ROWS) scores[r] = seconds[r] = 0;
@@ -82,12 +82,12 @@ KERNEL attention_portable(PARAMETERS) {
         if (SECOND_DEPTH) multiply_key(&args, 1, tile.batch, key, second_queries, seconds);
         bool is_key_seen = false;
         EACH(r, TILE_ROWS) {
-            scores[r] = score_of(&args, tile.batch, min(tile.row + r, args.rows - 1), key, scores[r], seconds[r]);
+            scores[r] = score_of(&args, tile.batch, min(tile.row + r, args.rows - 1), key, scores[r], seconds[r]).x;
             if (item >= count) scores[r] = -INFINITY;
             weights[item * TILE_ROWS + r] = scores[r];
             is_key_seen |= has_weight(scores[r]);
         }
-        if (MASKS_IN_RANGE) is_seen[item] = is_key_seen;
+        if (HAS_GAPS) is_seen[item] = is_key_seen;
         if (HAS_SOFTMAX) {
             gather_rows(weights, shares, true);
             EACH(r, TILE_ROWS) {
@@ -103,7 +103,7 @@ KERNEL attention_portable(PARAMETERS) {
         if (has_vector) UNROLL_LOADS for (uint i = slice; i < count; i += SLICES) {
             float values[WIDTH];
             load_value(&args, tile.batch, block * BLOCK + i, vector, values);
-            if (MASKS_IN_RANGE) EACH(e, WIDTH) values[e] = is_seen[i] ? values[e] : 0;
+            if (HAS_GAPS) EACH(e, WIDTH) values[e] = is_seen[i] ? values[e] : 0;
             EACH(r, TILE_ROWS) EACH(e, WIDTH) acc[r][e] += weights[i * TILE_ROWS + r] * values[e];
         }
         barrier(CLK_LOCAL_MEM_FENCE);

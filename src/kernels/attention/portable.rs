@@ -27,8 +27,8 @@ pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> R
     let (target, planner) = (candidates.target(), candidates.planner());
     let device = target.device;
     decline_unless!(device.is_gpu, "the device is not a GPU");
-    attention.check_fusable()?;
-    let vectors = ceil_div(attention.channel.extent, CHANNEL_WIDTH);
+    attention.check_fusable(1)?;
+    let vectors = ceil_div(attention.output().channel.extent, CHANNEL_WIDTH);
     let (channels, vector_items) = (vectors * CHANNEL_WIDTH, next_power_of_two(vectors));
     let group_size = planner.group_size(vector_items.max(128));
     let row_bytes = 4 * (channels.max(loaders::depth(attention)) + group_size + TEAM + 1);

@@ -4,21 +4,15 @@ use super::Attention;
 use crate::codegen::{Combine, Expr, Op, Rewrite};
 
 impl Attention {
-    /// Where it is positive, the scores in a row's range of keys are their raw scores times this.
-    /// It is the same for a whole batch.
-    pub(super) fn scale(&self) -> Expr {
-        let score = self.score_in_range();
-        let scale = match &self.gemms[..] {
-            [gemm] if self.is_multiple(score, &gemm.raw) => {
-                Rewrite::default().replace(&gemm.raw, 1.0.into()).expr(score)
+    /// What the raw scores in a row's range of keys are multiplied by, if nothing else is done to
+    /// them. It is the same for a whole batch.
+    pub(super) fn scale(&self) -> Option<Expr> {
+        match (&self.gemms[..], &self.scores_in_range()[..]) {
+            ([gemm], [score]) if self.is_multiple(score, &gemm.raw) => {
+                Some(Rewrite::default().replace(&gemm.raw, 1.0.into()).expr(score))
             }
-            _ => 0.0.into(),
-        };
-        self.key_range.iter().fold(scale, |scale, range| range.is_hidden.choose(scale, 0.0))
-    }
-
-    pub(super) fn score_in_range(&self) -> &Expr {
-        self.key_range.as_ref().map_or(&self.score, |range| &range.score)
+            _ => None,
+        }
     }
 
     fn is_multiple(&self, expr: &Expr, raw: &Expr) -> bool {

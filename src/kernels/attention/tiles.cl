@@ -2,38 +2,53 @@
 //
 // A tile is TILE_ROWS rows of one batch, with one split of the keys that those rows can see. Keys
 // come in blocks of BLOCK. With several splits, each leaves its accumulators in scratch, and a
-// second launch of the same kernel merges them in order: so a cache that grows past one compiles
-// nothing.
+// second launch of the same kernel, or the last of them to end, merges them in order: so a cache
+// that grows past one compiles nothing.
 
-// Generated. A row sees no key from `key_end` on, and a later row sees no fewer.
+// Generated. A row sees keys only from `key_begin` to `key_end`, and neither falls in a later row.
+INLINE index_t key_begin(const Args *args, index_t batch, index_t row);
 INLINE index_t key_end(const Args *args, index_t batch, index_t row);
-// Where this is positive, the scores before `key_end` are just their raw scores times this.
+// Where this is positive, no test of positions masks a key between those. With IS_SCALED, its score
+// is then just its raw score times this.
 INLINE float score_scale(const Args *args, index_t batch);
-// A gradient may have a second GEMM.
-INLINE float score_of(const Args *args, index_t batch, index_t row, index_t key, float raw, float second_raw);
+// A gradient may have a second GEMM, and a second output with scores of its own.
+INLINE float2 score_of(const Args *args, index_t batch, index_t row, index_t key, float raw, float second_raw);
 // One vector of a row's results, from its accumulators times `inverse`.
-INLINE void store_output(const Args *args, index_t batch, index_t row, index_t vector, const float *acc, float inverse);
+INLINE void store_output(const Args *args, const uint output, index_t batch, index_t row, index_t vector, const float *acc, float inverse);
 INLINE void store_statistics(const Args *args, index_t batch, index_t row, float base, float inverse, float logsumexp);
 INLINE __global uchar *split_results(const Args *args);
 
 enum { VECTORS = CHANNELS / WIDTH, SPLIT_ROW_FLOATS = CHANNELS + 4 };
 
+// `keys` are those of all its splits.
 typedef struct {
-    index_t batch, row, split, key_end;
-    Range blocks;
+    index_t batch, row, split;
+    Range keys, blocks;
 } Tile;
 
 INLINE index_t last_row(const Args *args, index_t first_row) { return min(first_row + TILE_ROWS, args->rows) - 1; }
 
-// The scheduler's rows are batches, and its columns are tiles of rows. Under a causal mask the last
-// of those take longest. The batches of a raster group, whose keys the cache holds, go down their
-// rows together, and the next group comes back up. The last goes down.
+// Of the rows from `first` to `last`.
+INLINE Range seen_by_any(const Args *args, index_t batch, index_t first, index_t last) {
+    const Range keys = {key_begin(args, batch, first), key_end(args, batch, last)};
+    return keys;
+}
+INLINE Range seen_by_all(const Args *args, index_t batch, index_t first, index_t last) { return seen_by_any(args, batch, last, first); }
+
+INLINE bool holds(Range keys, index_t first, index_t count) { return first >= keys.begin && first + count <= keys.end; }
+
+// The scheduler's rows are batches, and its columns are tiles of rows. Under a causal mask those at
+// one end take longest. The batches of a raster group, whose keys the cache holds, go through their
+// rows together, and the next group comes back. The last starts with the longest.
 INLINE Tile tile_at(const Args *args, index_t number) {
     const Work work = work_at(args, number);
-    const bool goes_down = divide(args->tiles_m - 1 - work.m, args->raster_m) % 2 == 0;
+    const bool goes_down = divide(args->tiles_m - 1 - work.m, args->raster_m) % 2 != LATER_ROWS_SEE_MORE;
     const index_t row = (goes_down ? args->tiles_n - 1 - work.n : work.n) * TILE_ROWS;
-    const index_t end = key_end(args, work.m, last_row(args, row)), blocks = (end + BLOCK - 1) / BLOCK;
-    const Tile tile = {work.m, row, work.split, end, split_range(work.split, divide(blocks + args->splits.value - 1, args->splits), blocks)};
+    Tile tile = {work.m, row, work.split, seen_by_any(args, work.m, row, last_row(args, row))};
+    if (tile.keys.begin >= tile.keys.end) tile.keys.begin = tile.keys.end = 0;
+    const index_t first = tile.keys.begin / BLOCK, count = (tile.keys.end + BLOCK - 1) / BLOCK - first;
+    tile.blocks = split_range(work.split, divide(count + args->splits.value - 1, args->splits), count);
+    tile.blocks.begin += first, tile.blocks.end += first;
     return tile;
 }
 
@@ -42,7 +57,7 @@ INLINE void finish_statistics(const Args *args, index_t batch, index_t row, Soft
 }
 
 INLINE void finish_vector(const Args *args, index_t batch, index_t row, index_t vector, const float *acc, Softmax state) {
-    store_output(args, batch, row, vector, acc, softmax_inverse(state));
+    store_output(args, 0, batch, row, vector, acc, softmax_inverse(state));
     if (vector == 0) finish_statistics(args, batch, row, state);
 }
 
@@ -62,17 +77,23 @@ INLINE void end_vector(const Args *args, Tile tile, index_t row, index_t vector,
     else finish_vector(args, tile.batch, row, vector, acc, state);
 }
 
-// The second launch: a work-item for each vector.
-INLINE void merge_splits(const Args *args) {
-    const index_t line = get_global_id(0) / VECTORS, vector = get_global_id(0) % VECTORS;
-    if (line >= args->lines) return;
+INLINE void merge_vector(const Args *args, index_t batch, index_t row, index_t vector) {
     float acc[WIDTH] = {0};
     Softmax state = softmax_start();
     _Pragma("unroll 8") for (index_t split = 0; split < args->splits.value; split++) {
-        __global const float *const kept = split_row(args, split, line);
-        const Softmax other = {kept[CHANNELS], kept[CHANNELS + 1]};
+        __global const float *const kept = split_row(args, split, batch * args->rows + row);
+        uint sums[WIDTH], statistics[2];
+        load_words(sums, (__global const uchar *)(kept + vector * WIDTH), WIDTH);
+        load_words(statistics, (__global const uchar *)(kept + CHANNELS), 2);
+        const Softmax other = {as_float(statistics[0]), as_float(statistics[1])};
         const float2 factors = softmax_merge(&state, other);
-        EACH(e, WIDTH) acc[e] = acc[e] * factors.x + kept[vector * WIDTH + e] * factors.y;
+        EACH(e, WIDTH) acc[e] = acc[e] * factors.x + as_float(sums[e]) * factors.y;
     }
-    finish_vector(args, line / args->rows, line % args->rows, vector, acc, state);
+    finish_vector(args, batch, row, vector, acc, state);
+}
+
+// The second launch: a work-item for each vector.
+INLINE void merge_splits(const Args *args) {
+    const index_t line = get_global_id(0) / VECTORS;
+    if (line < args->lines) merge_vector(args, line / args->rows, line % args->rows, get_global_id(0) % VECTORS);
 }

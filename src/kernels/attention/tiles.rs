@@ -1,13 +1,14 @@
 //! What `tiles.cl` declares, for every kernel of attention.
 
-use super::Attention;
-use crate::codegen::{Axis, Expr, Formula, Index, Launch, Rewrite, Signature, Source, Store};
+use super::{Attention, Output};
+use crate::codegen::{Axis, Element, Expr, Formula, Index, Launch, Rewrite, Source, Store};
 use crate::desc::DataType;
 use crate::device::Device;
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::cost::Cycles;
 use crate::kernels::space::ceil_div;
+use crate::kernels::tile::copy::{self, Line};
 use crate::kernels::tile::{self, scheduler::Schedule};
 
 /// The keys and values that a raster group may have, to stay in the cache.
@@ -50,14 +51,18 @@ pub fn in_vectors(rewrite: Rewrite, axis: Axis, length: i64, width: i64) -> (Rew
 }
 
 impl<'a> Tiles<'a> {
+    /// For a kernel that merges its splits in a second launch.
     pub fn new(attention: &'a Attention, shape: Shape) -> Self {
+        let key_elements = attention.key.extent.saturating_mul(attention.row_elements());
+        Self::with_max_splits(attention, shape, key_elements / MIN_SPLIT_ELEMENTS)
+    }
+
+    pub fn with_max_splits(attention: &'a Attention, shape: Shape, max_splits: i64) -> Self {
         let [batches, rows, keys] = [attention.batch(), attention.rows(), vec![attention.key]]
             .map(|axes| Axis::volume(&axes));
         let (row_tiles, key_elements) =
             (ceil_div(rows, shape.tile_rows), keys.saturating_mul(attention.row_elements()));
-        let splits = (shape.wanted_tiles / (batches * row_tiles))
-            .min(key_elements / MIN_SPLIT_ELEMENTS)
-            .max(1);
+        let splits = (shape.wanted_tiles / (batches * row_tiles)).min(max_splits).max(1);
         let max_raster =
             attention.key_range.as_ref().map_or(1, |_| RASTER_BYTES / 2 / key_elements);
         let raster_m =
@@ -98,47 +103,77 @@ impl<'a> Tiles<'a> {
         self.by_row().walk(&[self.attention.key], self.key.1)
     }
 
-    /// Has `function` take a vector of a row's accumulators, and then any `more`, to its store.
-    pub fn define_output(
+    /// Has the function `name` take a vector of a row's accumulators, and then any `more`, to each
+    /// output's store.
+    pub fn define_outputs(
         &self,
-        function: Signature,
-        more: &str,
-        write: impl FnOnce(&mut Formula, &[Store]),
+        source: &mut Source,
+        (name, more): (&'static str, &str),
+        write: impl Fn(&mut Formula, &[Store]),
     ) {
-        let (attention, Shape { channels, width, .. }) = (self.attention, self.shape);
-        let (mut rewrite, vector, within) =
-            in_vectors(self.by_row(), attention.channel, channels, width);
-        let function = function.axes(&[self.batch, self.row, ("vector", vector)]).vector(within);
-        function.parameters(&format!("const float *acc, float inverse{more}")).body(|formula| {
-            formula.bind(&rewrite.expr(&attention.result), "(acc[e] * inverse)");
-            write(formula, &rewrite.stores(std::slice::from_ref(&attention.store)));
-        });
+        let Shape { channels, width, .. } = self.shape;
+        for (number, output) in self.attention.outputs.iter().enumerate() {
+            let Output { channel, result, store, .. } = output;
+            let (mut rewrite, vector, within) =
+                in_vectors(self.by_row(), *channel, channels, width);
+            let function = source.function(name).case("output", number);
+            let function =
+                function.axes(&[self.batch, self.row, ("vector", vector)]).vector(within);
+            function.parameters(&format!("const float *acc, float inverse{more}")).body(
+                |formula| {
+                    formula.bind(&rewrite.expr(result), "(acc[e] * inverse)");
+                    write(formula, &rewrite.stores(std::slice::from_ref(store)));
+                },
+            );
+        }
+    }
+
+    /// Defines `operand_chunk` for `element`, up to `length` along its rows. Those are the keys if it
+    /// `is_shared`. They go past their end whatever that is, so that all lengths have one source.
+    pub fn define_operand(
+        &self,
+        source: &mut Source,
+        name: &str,
+        element: &Element,
+        is_shared: bool,
+        (along, length): (Axis, i64),
+    ) {
+        let (axes, count) = match is_shared {
+            true => (vec![self.attention.key], self.key.1.extent + 2 * self.shape.block),
+            false => (self.attention.rows(), self.row.1.extent + self.shape.tile_rows),
+        };
+        let (batches, along) = (self.attention.batch(), [along]);
+        let lines = [(&axes[..], count), (&along[..], length)];
+        let lines = lines.map(|(axes, length)| (Line { axes, granule: 1 }, length));
+        copy::define_operand(source, name, element, (&batches, self.batch.1), lines);
+    }
+
+    /// Has `formula` return `scores`, from `raw` and `second_raw`. `rewrite` is [`Tiles::by_key`].
+    pub fn return_scores(&self, formula: &mut Formula, rewrite: &mut Rewrite, scores: &[Expr]) {
+        for (gemm, name) in self.attention.gemms.iter().zip(["raw", "second_raw"]) {
+            formula.bind(&rewrite.expr(&gemm.raw), name);
+        }
+        let values = Vec::from_iter(scores.iter().map(|it| formula.value(&rewrite.expr(it))));
+        formula.line(format!("return (float2)({});", values.join(", ")));
     }
 
     fn define_formulas(&self, source: &mut Source) {
         let (attention, axes) = (self.attention, [self.batch, self.row, self.key]);
-        let function = source.function("float score_of").axes(&axes);
-        function.parameters("float raw, float second_raw").body(|formula| {
-            let mut rewrite = self.by_key();
-            for (gemm, name) in attention.gemms.iter().zip(["raw", "second_raw"]) {
-                formula.bind(&rewrite.expr(&gemm.raw), name);
-            }
-            formula.returns(&rewrite.expr(&attention.score));
+        let (range, mut by_row) = (attention.key_range.as_ref(), self.by_row());
+        let scores = attention.scores();
+        let function = source.function("float2 score_of").axes(&axes);
+        let function = function.parameters("float raw, float second_raw");
+        function.body(|formula| self.return_scores(formula, &mut self.by_key(), &scores));
+        let begin = range.map_or(0.into(), |range| by_row.expr(&range.begin));
+        source.function("index_t key_begin").axes(&axes[..2]).body(|it| it.returns(&begin));
+        source.function("index_t key_end").axes(&axes[..2]).body(|formula| match range {
+            Some(range) => formula.returns(&by_row.expr(&range.end)),
+            None => formula.line("return args->keys;".into()),
         });
-        source.function("index_t key_end").axes(&axes[..2]).body(|formula| {
-            match &attention.key_range {
-                Some(range) => formula.returns(&self.by_row().expr(&range.end)),
-                None => formula.line("return args->keys;".into()),
-            }
-        });
-        let scale: Expr = self.by_row().expr(&attention.scale());
-        source
-            .function("float score_scale")
-            .axes(&axes[..1])
-            .body(|formula| formula.returns(&scale));
-        self.define_output(source.function("void store_output"), "", |formula, stores| {
-            formula.store(stores)
-        });
+        let scale = attention.scale().unwrap_or(1.0.into());
+        let scale = by_row.expr(&range.iter().fold(scale, |it, own| own.all_hide.choose(it, 0.0)));
+        source.function("float score_scale").axes(&axes[..1]).body(|it| it.returns(&scale));
+        self.define_outputs(source, ("void store_output", ""), |it, stores| it.store(stores));
         let function = source.function("void store_statistics").axes(&axes[..2]);
         function.parameters("float base, float inverse, float logsumexp").body(|formula| {
             let Some(softmax) = &attention.softmax else { return };
@@ -150,9 +185,13 @@ impl<'a> Tiles<'a> {
         });
     }
 
-    fn declare(&self, source: &mut Source) {
+    /// Gives a kernel `tiles.cl`, and scratch for its splits.
+    pub fn declare(&self, planner: &mut Planner, source: &mut Source) -> Result<()> {
         let (attention, Shape { tile_rows, block, channels, width, .. }) =
             (self.attention, self.shape);
+        let (range, masks) = (attention.key_range.as_ref(), attention.masks_in_range());
+        let rises = range.is_none_or(|it| !it.begin.varies_along(&[attention.query]));
+        let (lines, splits) = (self.lines(), self.schedule.split.extent);
         self.schedule.declare(source);
         source.include(tile::SOFTMAX);
         source.include(include_str!("tiles.cl"));
@@ -163,13 +202,24 @@ impl<'a> Tiles<'a> {
             ("WIDTH", width),
             ("HAS_SOFTMAX", attention.softmax.is_some().into()),
             ("INF_AS_ZERO", attention.softmax.as_ref().is_some_and(|it| it.inf_as_zero).into()),
-            ("MASKS_IN_RANGE", attention.is_masked(attention.score_in_range()).is_some().into()),
+            ("IS_SCALED", attention.scale().is_some().into()),
+            ("MASKS_IN_RANGE", masks.into()),
+            ("HAS_GAPS", (masks || range.is_some_and(|it| it.has_gaps)).into()),
+            ("LATER_ROWS_SEE_MORE", rises.into()),
         ]);
         source.number("rows", self.row.1.extent);
         source.number("keys", self.key.1.extent);
-        source.number("lines", self.batch.1.extent * self.row.1.extent);
-        source.divisor("splits", self.schedule.split.extent);
+        source.number("lines", lines);
+        source.divisor("splits", splits);
         self.define_formulas(source);
+        let dims = [splits, if splits > 1 { lines } else { 1 }, channels + 4];
+        source.pointer("split_results", planner.scratch(DataType::F32, &dims)?.slot);
+        Ok(())
+    }
+
+    /// The rows of all batches.
+    fn lines(&self) -> i64 {
+        self.batch.1.extent * self.row.1.extent
     }
 
     /// Launches a kernel, and again to merge any split-KV results. `define` writes what is its own.
@@ -179,12 +229,10 @@ impl<'a> Tiles<'a> {
         launch: Launch,
         define: impl FnOnce(&mut Planner, &mut Source) -> Result<()>,
     ) -> Result<()> {
-        let (lines, splits) = (self.batch.1.extent * self.row.1.extent, self.schedule.split.extent);
+        let (lines, splits) = (self.lines(), self.schedule.split.extent);
         let mut source = planner.source();
-        self.declare(&mut source);
+        self.declare(planner, &mut source)?;
         define(planner, &mut source)?;
-        let dims = [splits, if splits > 1 { lines } else { 1 }, self.shape.channels + 4];
-        source.pointer("split_results", planner.scratch(DataType::F32, &dims)?.slot);
         let merging = ceil_div(lines * self.shape.channels / self.shape.width, launch.group_size);
         for (merges, groups) in
             [(0, launch.groups), (1, merging)].into_iter().take(splits.min(2) as usize)

@@ -1,12 +1,13 @@
 //! Attention in separate steps, with the scores in scratch.
 
-use super::{Attention, ScoreGemm, Softmax};
+use super::{Attention, Output, ScoreGemm, Softmax};
 use crate::codegen::{Axis, Combine, Expr, Rewrite};
 use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::Planner;
 
 pub fn plan(planner: &mut Planner, attention: &Attention) -> Result<()> {
+    let Output { score, value, result, store, .. } = attention.output();
     let rows = [&attention.heads[..], &[attention.query]].concat();
     let axes = [&rows[..], &[attention.key]].concat();
     let mut stored = |value: Expr, axes: &[Axis]| -> Result<Expr> {
@@ -17,9 +18,9 @@ pub fn plan(planner: &mut Planner, attention: &Attention) -> Result<()> {
     for ScoreGemm { query, key, depth, raw } in &attention.gemms {
         rewrite = rewrite.replace(raw, stored(query.real().dot(key.real(), &[*depth]), &axes)?);
     }
-    let mut weight = stored(rewrite.expr(&attention.score), &axes)?;
-    let mut value = attention.value.real();
-    if attention.is_masked(&attention.score).is_some() {
+    let mut weight = stored(rewrite.expr(score), &axes)?;
+    let mut value = value.real();
+    if attention.is_masked(score).is_some() {
         let is_seen = attention.has_weight(&weight).real().reduce(Combine::Max, &attention.rows());
         let keys = [attention.batch(), vec![attention.key]].concat();
         value = stored(is_seen, &keys)?.choose(value, 0.0);
@@ -38,7 +39,7 @@ pub fn plan(planner: &mut Planner, attention: &Attention) -> Result<()> {
             .replace(row_scale, unmasked(Expr::from(1.0) / &sum));
         weight = unmasked(exp / sum);
     }
-    let mut rewrite = rewrite.replace(&attention.result, weight.dot(value, &[attention.key]));
-    planner.run(rewrite.stores(std::slice::from_ref(&attention.store)))?;
+    let mut rewrite = rewrite.replace(result, weight.dot(value, &[attention.key]));
+    planner.run(rewrite.stores(std::slice::from_ref(store)))?;
     planner.run(rewrite.stores(&attention.row_stores))
 }

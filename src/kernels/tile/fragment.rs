@@ -83,7 +83,7 @@ const REGISTER_COPIES: &[&str] = &[include_str!("register_copy.cl")];
 
 fn files(backend: Backend) -> &'static [&'static str] {
     match backend {
-        Backend::Wgmma => &[include_str!("nvidia/rows.cl"), include_str!("nvidia/wgmma.cl")],
+        Backend::Wgmma => &[include_str!("nvidia/wgmma.cl")],
         Backend::MmaSync => &[include_str!("nvidia/mma_sync.cl")],
         Backend::Turing => &[include_str!("nvidia/turing.cl")],
         Backend::Xmx => &[include_str!("intel/xmx.cl")],

@@ -28,6 +28,9 @@ pub struct Attention {
     pub scores: Matrices,
     pub weights: Weights,
     pub values: Matrices,
+    /// For `SECOND_DST`, which differs from dst only in its last dim: another term of the scores'
+    /// chain, and its values. So the gradients of keys and of values share their GEMMs.
+    pub second: Option<(usize, Matrices)>,
     /// What the GEMMs' operands, the weights and the values may be rounded to.
     pub operand_type: DataType,
 }

@@ -2,23 +2,27 @@
 // divided.
 //
 // The kernel is persistent and warp-specialized. One warp of the producer has TMA fill a ring of
-// STAGES stages with blocks of keys and of values. Each consumer owns 64 rows, and has two buffers
-// for their queries. A gradient has no softmax, and may have two GEMMs: a stage or a buffer then
-// holds the operands of both.
+// STAGES stages. With a softmax, those have a block of keys and one of values in turn. Without, as in
+// a gradient, each has a block of all STREAMS. Each consumer owns 64 rows.
 // Edges: TMA gives zeros past the keys, whose weights are then made zero.
 
 enum {
     // A box has rows of 64 elements, and an operand has BOXES of them side by side.
     BOX_BYTES = BLOCK * 128,
-    STAGE_BYTES = GEMMS * BOXES * BOX_BYTES,
+    STREAM_BYTES = BOXES * BOX_BYTES,
+    STAGE_BYTES = (HAS_SOFTMAX ? 1 : STREAMS) * STREAM_BYTES,
+    // In a stage that has values.
+    VALUE_BOXES = HAS_SOFTMAX ? CHANNELS / 64 : STREAMS * BOXES,
     QUERY_BOX_BYTES = 64 * 128,
     BUFFER_BYTES = GEMMS * BOXES * QUERY_BOX_BYTES,
-    POOL_BYTES = STAGES * STAGE_BYTES + 2 * CONSUMERS * BUFFER_BYTES,
-    VALUE_BOXES = CHANNELS / 64,
+    // With a softmax, a consumer has two buffers of queries, and its results leave through them.
+    BUFFERS = HAS_SOFTMAX ? 2 : 1,
+    WARP_BYTES = MAX(TABLE_BYTES + MASK_BYTES, HAS_SOFTMAX ? 0 : STAGING_BYTES),
+    BUFFERS_START = STAGES * STAGE_BYTES,
+    WARPS_START = BUFFERS_START + CONSUMERS * BUFFERS * BUFFER_BYTES,
+    POOL_BYTES = WARPS_START + 4 * CONSUMERS * WARP_BYTES,
 };
 
-// Each GEMM has a map of its keys.
-enum { MAP_VALUES, MAP_KEYS };
 // Named barriers. Every consumer has one of each of the first two.
 enum { OWN_BARRIER = 1, PINGPONG_BARRIER = 4, SCRUB_BARRIER = 7 };
 

@@ -1,9 +1,9 @@
 // The producer of Hopper's attention. Its first warp loads, and the others scrub.
 //
-// In the ring, values are one block behind their keys. A block of them that may have unseen keys
+// With a softmax, values are one block behind their keys. A block of them that may have unseen keys
 // arrives at a third barrier of its stage, and the scrubbers open `full` when they are done.
 
-// Generated.
+// Generated. Each stream has a map.
 INLINE Box box_at(const Args *args, const uint map, index_t batch, index_t block, index_t box);
 
 // A block of values whose turn has yet to come.
@@ -25,9 +25,8 @@ INLINE void load_keys(const Args *args, const Pipeline *pipeline, index_t batch,
     producer_acquire(pipeline);
     if (!elect()) return;
     const local_t stage = current_stage(&pipeline->ring), full = full_barrier(pipeline, pipeline->ring.stage);
-    mbarrier_expect(full, (key_boxes(0) + key_boxes(1)) * BOX_BYTES);
-    load_boxes(args, MAP_KEYS, key_boxes(0), batch, block, stage, full);
-    if (GEMMS == 2) load_boxes(args, MAP_KEYS + 1, key_boxes(1), batch, block, stage + BOXES * BOX_BYTES, full);
+    mbarrier_expect(full, key_boxes(0) * BOX_BYTES);
+    load_boxes(args, 0, key_boxes(0), batch, block, stage, full);
 }
 
 INLINE void load_values(const Args *args, const Pipeline *pipeline, Values values) {
@@ -36,7 +35,8 @@ INLINE void load_values(const Args *args, const Pipeline *pipeline, Values value
     const uint stage = pipeline->ring.stage;
     const local_t barrier = values.needs_scrub ? landed_barrier(pipeline, stage) : full_barrier(pipeline, stage);
     mbarrier_expect(barrier, VALUE_BOXES * BOX_BYTES);
-    load_boxes(args, MAP_VALUES, VALUE_BOXES, values.batch, values.block, current_stage(&pipeline->ring), barrier);
+    if (HAS_SOFTMAX) load_boxes(args, FIRST_VALUES, VALUE_BOXES, values.batch, values.block, current_stage(&pipeline->ring), barrier);
+    else EACH(stream, STREAMS) load_boxes(args, stream, BOXES, values.batch, values.block, current_stage(&pipeline->ring) + stream * STREAM_BYTES, barrier);
 }
 
 // A stage's third barrier is used in only some laps, so each has a bit of its own in `phases`. It
@@ -61,17 +61,21 @@ INLINE void produce(const Args *args, Pipeline pipeline, uint warp, const bool s
     uint phases = 0;
     ROLLED for (index_t round = 0; has_round(args, round); round++) {
         const Tile tile = tile_of_round(args, round);
-        const index_t surely_seen = MASKS_IN_RANGE ? 0 : key_end(args, tile.batch, args->rows - 1);
+        const bool hides_more = MASKS_IN_RANGE || (MAY_HIDE_MORE && !(score_scale(args, tile.batch) > 0));
+        const Range seen = seen_by_any(args, tile.batch, 0, args->rows - 1);
         ROLLED for (index_t block = tile.blocks.begin; block < tile.blocks.end; block++) {
-            if (!scrubs) load_keys(args, &pipeline, tile.batch, block);
-            ring_advance(&pipeline.ring, 1);
-            if (has_values) {
-                produce_values(args, &pipeline, values, warp, scrubs, &phases);
+            const bool is_all_seen = block * BLOCK >= seen.begin && min((block + 1) * BLOCK, args->keys) <= seen.end;
+            const Values own = {tile.batch, tile.row, block, MAY_MASK && (hides_more || !is_all_seen)};
+            if (HAS_SOFTMAX) {
+                if (!scrubs) load_keys(args, &pipeline, tile.batch, block);
                 ring_advance(&pipeline.ring, 1);
             }
-            const Values next = {tile.batch, tile.row, block, MAY_MASK && min((block + 1) * BLOCK, args->keys) > surely_seen};
-            values = next, has_values = true;
+            if (has_values || !HAS_SOFTMAX) {
+                produce_values(args, &pipeline, HAS_SOFTMAX ? values : own, warp, scrubs, &phases);
+                ring_advance(&pipeline.ring, 1);
+            }
+            values = own, has_values = true;
         }
     }
-    produce_values(args, &pipeline, values, warp, scrubs, &phases);
+    if (HAS_SOFTMAX) produce_values(args, &pipeline, values, warp, scrubs, &phases);
 }

@@ -13,6 +13,9 @@ INLINE void mma_n8(acc_t *acc, const uint *a, const uint *b) {
 #endif
 }
 
+// The word of B that has half `k` of K, for half `side` of the columns.
+INLINE uint b_word(const uint side, const uint k) { return 2 * side + k; }
+
 INLINE void mma(acc_t *acc, const uint *a, const uint *b) {
     mma_n8(acc, a, b);
     mma_n8(acc + 4, a, b + 2);
@@ -30,18 +33,21 @@ INLINE void load_doubles(uint *words, const bool is_k_major, local_t tile, const
 }
 
 // From a tile whose rows have `chunks` chunks: the warp's fragment `i` from `first` on along the
-// tile's M or N, at `slice` of its `slices` of K. Only 16-bit and 64-bit tiles can have K down their rows.
-INLINE void load_fragment(uint *words, const bool is_a, const bool is_k_major, local_t tile, const uint chunks,
-                          uint first, const uint i, const uint slice, const uint slices) {
-    if (OPERAND_BYTES == 8) {
-        load_doubles(words, is_k_major, tile, chunks, first + 16 * i, slice, slices);
-        return;
-    }
+// tile's M or N, at `slice` of K. Only 16-bit tiles can have K down their rows.
+INLINE void load_raw_fragment(uint *words, const bool is_a, const bool is_k_major, local_t tile, const uint chunks,
+                              uint first, const uint i, const uint slice) {
     const uint lane = lane_id(), side_half = is_a ? lane / 8 % 2 : lane / 16, k_half = is_a ? lane / 16 : lane / 8 % 2;
     const uint own = is_k_major ? chunk_offset(first + 8 * side_half + lane % 8, k_half, chunks)
                                 : chunk_offset(8 * k_half + lane % 8, first / 8 + side_half, chunks);
     const uint along = is_k_major ? slice : i, down = is_k_major ? i : slice;
     ldmatrix(words, tile + (own ^ 32 * along) + down * 256 * chunks, !is_k_major);
+}
+
+// The same for any type, in a tile of `slices` slices. 64-bit tiles too can have K down their rows.
+INLINE void load_fragment(uint *words, const bool is_a, const bool is_k_major, local_t tile, const uint chunks,
+                          uint first, const uint i, const uint slice, const uint slices) {
+    if (OPERAND_BYTES == 8) load_doubles(words, is_k_major, tile, chunks, first + 16 * i, slice, slices);
+    else load_raw_fragment(words, is_a, is_k_major, tile, chunks, first, i, slice);
     // The multiplication would truncate.
     if (IS_TF32) EACH(e, 4) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(words[e]) : "f"(as_float(words[e])));
 }

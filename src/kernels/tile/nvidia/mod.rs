@@ -5,3 +5,4 @@ pub mod tma;
 pub mod wgmma;
 
 pub const WARP: &str = include_str!("warp.cl");
+pub const ROWS: &str = include_str!("rows.cl");

@@ -3,7 +3,9 @@
 
 INLINE uint tile_offset(const bool is_a, uint row, uint chunk, const uint chunks) { return chunk_offset(row, chunk, chunks); }
 
-// Word `2 * k + s` has half `k` of K for half `s` of the side.
+// The word of either operand that has half `k` of K, for half `side` of its side.
+INLINE uint b_word(const uint side, const uint k) { return 2 * k + side; }
+
 INLINE void read_fragment(uint *words, const bool is_a, local_t tile, const uint chunks, uint first, const uint i, const uint slice) {
     ldmatrix(words, tile + chunk_offset(first + lane_id() % 16, 2 * slice + lane_id() / 16, chunks) + i * 256 * chunks, false);
 }

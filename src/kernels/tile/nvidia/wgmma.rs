@@ -24,19 +24,31 @@ pub enum Operand {
 }
 
 /// Defines `wgmma`, or `wgmma_from_registers`, for this many `columns`.
-pub fn define(source: &mut Source, mma: Mma, columns: i64, [a, b]: [Operand; 2]) {
+pub fn define(source: &mut Source, mma: Mma, columns: i64, operands: [Operand; 2]) {
+    let name = if operands[0] == Operand::Registers { "wgmma_from_registers" } else { "wgmma" };
+    define_as(source, name, mma, columns, operands);
+}
+
+/// The same under another name, for a kernel that has two of a kind.
+pub fn define_as(
+    source: &mut Source,
+    function: &str,
+    mma: Mma,
+    columns: i64,
+    [a, b]: [Operand; 2],
+) {
     let (data_type, count) = (mma.instruction.operands[0], columns / 2);
     let list = |item: fn(i64) -> String| (0..count).map(item).collect::<Vec<_>>().join(", ");
     let (registers, acc) =
         (list(|i| format!("%{i}")), list(|i| format!("ACC_CONSTRAINT(acc[{i}])")));
-    let (head, a_text, a_operands, b_number) = match a {
+    let (a_type, a_text, a_operands, b_number) = match a {
         Operand::Registers => (
-            "wgmma_from_registers(acc_t *acc, const uint *a",
+            "const uint *",
             format!("{{%{count}, %{}, %{}, %{}}}", count + 1, count + 2, count + 3),
             r#""r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3])"#,
             count + 4,
         ),
-        _ => ("wgmma(acc_t *acc, ulong a", format!("%{count}"), r#""l"(a)"#, count + 1),
+        _ => ("ulong ", format!("%{count}"), r#""l"(a)"#, count + 1),
     };
     // Floats have a sign for each operand, and 16-bit ones then say how those in local memory lie.
     let mut options = String::from(if data_type.is_integer() { "" } else { ", 1, 1" });
@@ -52,5 +64,6 @@ pub fn define(source: &mut Source, mma: Mma, columns: i64, [a, b]: [Operand; 2])
         accumulates = b_number + 1,
         name = mma.instruction.name,
     );
-    source.add_function(format!("void {head}, ulong b, uint accumulates)"), None, body);
+    let head = format!("void {function}(acc_t *acc, {a_type}a, ulong b, uint accumulates)");
+    source.add_function(head, None, body);
 }

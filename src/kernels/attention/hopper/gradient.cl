@@ -1,0 +1,92 @@
+// The consumers of Hopper's attention, without a softmax: its gradients.
+//
+// In one turn, a consumer applies the weights of a block and makes the raw scores of the next. There
+// are no registers for weights and two GEMMs' scores at once, so the second GEMM starts once the
+// weights are spent. With HOLDS_QUERIES, those stay in registers, which halves what GEMMs read.
+
+// Generated: as `wgmma`, with A in registers.
+INLINE void wgmma_from_held(acc_t *acc, const uint *a, ulong b, uint accumulates);
+
+typedef uint Held[GEMMS][4 * BOXES][4];
+
+INLINE void hold_queries(const Consumer *consumer, Held held) {
+    EACH(gemm, GEMMS) EACH(i, depth_slices(gemm)) {
+        const uint offset = (gemm * BOXES + i / 4) * QUERY_BOX_BYTES + chunk_offset(lane_id() % 16, i % 4 * 2 + lane_id() / 16, 8);
+        ldmatrix(held[gemm][i], warp_rows(consumer, 0) + offset, false);
+    }
+    sync_warp();
+}
+
+INLINE void issue_scores(const Consumer *consumer, const uint gemm, Held held, local_t stage, Scores scores) {
+    wgmma_fence();
+    if (HOLDS_QUERIES) EACH(i, depth_slices(gemm)) wgmma_from_held(scores[gemm], held[gemm][i], keys_slice(stage, gemm, i), i > 0);
+    else issue_gemm(gemm, consumer->buffers, stage, scores[gemm]);
+    wgmma_commit();
+}
+
+INLINE void issue_outputs(Weights *weights, local_t stage, float (*acc)[ACC], bool accumulates) {
+    wgmma_fence();
+    EACH(output, OUTPUTS) issue_values(weights[output], stage, output ? SECOND_VALUES : FIRST_VALUES, acc[output], accumulates);
+    wgmma_commit();
+}
+
+INLINE void await_scores(const Consumer *consumer, Scores scores) {
+    pass_tensor_cores(consumer);
+    wgmma_wait(0);
+    EACH(gemm, GEMMS) fence_accumulators(scores[gemm], SCORES);
+}
+
+INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipeline) {
+    ROLLED for (index_t round = 0; has_round(args, round); round++) {
+        const Tile tile = tile_of_round(args, round);
+        const Rows rows = rows_at(args, tile.batch, warp_first_row(consumer, tile));
+        float acc[OUTPUTS][ACC];
+        Held held;
+        Weights weights[OUTPUTS];
+        Scores scores;
+        KeyInputs bits;
+        await_queries(consumer);
+        if (HOLDS_QUERIES) hold_queries(consumer, held);
+        fetch_inputs(args, rows.batch, rows.first, 1, tile.blocks.begin, bits, consumer->inputs);
+        if (HOLDS_QUERIES) fetch_queries(args, consumer, round + 1);
+        consumer_wait(&pipeline);
+        take_tensor_cores(consumer);
+        EACH(gemm, GEMMS) issue_scores(consumer, gemm, held, current_stage(&pipeline.ring), scores);
+        await_scores(consumer, scores);
+
+        bool accumulates = false;
+        ROLLED for (index_t block = tile.blocks.begin;; accumulates = true) {
+            await_inputs(bits, consumer->inputs, 0);
+            score_block(args, &rows, 0, block, consumer->inputs, scores);
+            EACH(output, OUTPUTS) narrow_weights(weights[output], scores[output]);
+            if (++block == tile.blocks.end) break;
+            const uint spent = pipeline.ring.stage;
+            ring_advance(&pipeline.ring, 1);
+            fetch_inputs(args, rows.batch, rows.first, 1, block, bits, consumer->inputs);
+            consumer_wait(&pipeline);
+            take_tensor_cores(consumer);
+            issue_outputs(weights, stage_address(&pipeline.ring, spent), acc, accumulates);
+            issue_scores(consumer, 0, held, current_stage(&pipeline.ring), scores);
+            wgmma_wait(1);
+            if (GEMMS == 2) issue_scores(consumer, 1, held, current_stage(&pipeline.ring), scores);
+            consumer_release(&pipeline, spent);
+            await_scores(consumer, scores);
+            EACH(output, OUTPUTS) fence_accumulators(acc[output], ACC);
+        }
+
+        take_tensor_cores(consumer);
+        issue_outputs(weights, current_stage(&pipeline.ring), acc, accumulates);
+        pass_tensor_cores(consumer);
+        if (!HOLDS_QUERIES) {
+            barrier_sync(OWN_BARRIER + consumer->index, WARPGROUP);
+            fetch_queries(args, consumer, round + 1);
+        }
+        wgmma_wait(0);
+        EACH(output, OUTPUTS) fence_accumulators(acc[output], ACC);
+        consumer_release(&pipeline, pipeline.ring.stage);
+        ring_advance(&pipeline.ring, 1);
+        EACH(output, OUTPUTS) store_fragment(args, output, tile, rows.first, acc[output], rows.states, consumer->inputs);
+    }
+    // The first consumer takes up the last turn that was passed.
+    if (consumer->index == 0) take_tensor_cores(consumer);
+}

@@ -1,0 +1,114 @@
+//! Sizes `decode.cl`.
+
+use std::rc::Rc;
+
+use super::decode_operand::{MAX_INDICES, MAX_SCALES, Operand};
+use super::scores::Scores;
+use crate::codegen::{Axis, Launch, Source};
+use crate::device::Tier;
+use crate::error::Result;
+use crate::kernels::Planner;
+use crate::kernels::attention::chunks::HALVES;
+use crate::kernels::attention::tiles::{Shape, Tiles};
+use crate::kernels::attention::{Attention, loaders};
+use crate::kernels::candidates::{Candidate, Candidates, decline_unless};
+use crate::kernels::signals::Counts;
+use crate::kernels::tile::fragment::Mma;
+
+const GROUP_SIZE: i64 = 128;
+const MAX_HEAD_SIZE: i64 = 128;
+/// Of keys and values, what a warp has on its way.
+const BLOCK_BYTES: i64 = 8 << 10;
+/// One work-group merges them all, a few at a time.
+const MAX_SPLITS: i64 = 64;
+/// Of blocks: two for each warp.
+const MIN_SPLIT_BLOCKS: i64 = 8;
+
+struct Decode<'p> {
+    tiles: Tiles<'p>,
+    mma: Mma,
+    /// The keys and the values.
+    operands: Rc<[Operand; 2]>,
+    scores: Scores,
+}
+
+pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> Result<()> {
+    let (target, planner) = (candidates.target(), candidates.planner());
+    let (device, data_type) = (target.device, attention.operand_type);
+    decline_unless!(Counts::are_offered(target), "it needs NVIDIA's tensor cores");
+    attention.check_fusable(1)?;
+    decline_unless!(attention.gemms.len() == 1, "it makes no gradient of queries or keys");
+    decline_unless!(HALVES.contains(&data_type), "it does not multiply {data_type}");
+    decline_unless!(
+        attention.head_sizes().all(|size| size <= MAX_HEAD_SIZE),
+        "it takes head sizes of {MAX_HEAD_SIZE} at most"
+    );
+    let mma = Mma::new(target, Tier::Mma, [data_type; 2])?;
+    let (gemm, output) = (&attention.gemms[0], attention.output());
+    let keys = Operand::new(&planner, attention, (&gemm.key, gemm.depth), 4)?;
+    let values = Operand::new(&planner, attention, (&output.value, output.channel), 8)?;
+    let key_bytes = (keys.length * keys.bits + values.length * values.bits) / 8;
+    let rows = Axis::volume(&attention.rows());
+    // A further tile of rows reads all keys again, from the cache.
+    let converting = attention.row_elements() as f64 * 3.5 / 128.0;
+    let each_key = converting + if rows > 16 { key_bytes as f64 / 32.0 } else { 0.0 };
+    let (channels, operands) = (values.length, Rc::new([keys, values]));
+    let scores = Scores::new(&planner, attention).without_mask();
+    let knob = |name: &str, usual: i64| std::env::var(name).map_or(usual, |it| it.parse().unwrap());
+    let shape = Shape {
+        tile_rows: if rows > 8 { 16 } else { 8 },
+        block: knob("X_BLOCK", if 32 * key_bytes <= BLOCK_BYTES { 32 } else { 16 }),
+        channels,
+        width: 4,
+        wanted_tiles: knob("X_WANTED", 2) * device.compute_units as i64,
+    };
+    let max_splits =
+        MAX_SPLITS.min(attention.key.extent / (knob("X_MIN", MIN_SPLIT_BLOCKS) * shape.block));
+    let tiles = Tiles::with_max_splits(attention, shape, max_splits);
+    candidates.offer(
+        &planner,
+        tiles.cycles(each_key, device),
+        Decode { tiles, mma, operands, scores },
+    );
+    Ok(())
+}
+
+impl Candidate for Decode<'_> {
+    fn name(&self) -> String {
+        format!("attention:decode{}", self.tiles.schedule.suffix())
+    }
+
+    fn emit(&self, planner: &mut Planner) -> Result<()> {
+        let (mut source, schedule) = (planner.source(), self.tiles.schedule);
+        self.tiles.declare(planner, &mut source)?;
+        let counts =
+            if schedule.split.extent > 1 { schedule.tiles_m * schedule.tiles_n } else { 1 };
+        Counts::new(planner, counts)?.declare(&mut source);
+        self.define(&mut source);
+        let (groups, text) = (schedule.tiles(), include_str!("decode.cl"));
+        planner.launch(
+            source,
+            Launch { entry: "attention_decode", text, groups, group_size: GROUP_SIZE },
+        )
+    }
+}
+
+impl Decode<'_> {
+    fn define(&self, source: &mut Source) {
+        let (tiles, [keys, values]) = (&self.tiles, &*self.operands);
+        self.mma.declare(source, 1);
+        self.scores.declare(source, tiles);
+        source.constants([
+            ("DEPTH", keys.length),
+            ("KEY_WIDTH", keys.width),
+            ("VALUE_WIDTH", values.width),
+            ("MAX_INDICES", MAX_INDICES as i64),
+            ("MAX_SCALES", MAX_SCALES as i64),
+        ]);
+        keys.define(source, tiles, "OPERAND_KEYS");
+        values.define(source, tiles, "OPERAND_VALUES");
+        let (gemm, function) = (&tiles.attention.gemms[0], source.function("void load_query"));
+        let vectors = (gemm.depth, keys.length, keys.width);
+        loaders::define(function, tiles, &gemm.query, tiles.row, vectors);
+    }
+}

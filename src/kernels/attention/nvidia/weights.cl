@@ -1,0 +1,121 @@
+// From a block's raw scores to its weights, in the accumulators of NVIDIA's tensor cores.
+
+// Generated: as `score_of`, for a key inside the row's range, with the bits of its inputs.
+INLINE float2 score_in_range(const Args *args, index_t batch, index_t row, index_t key, float raw, float second_raw,
+                             const uint *of_row, const uint *of_key, const uint *of_mask);
+
+// A lane's scores and accumulators lie in two rows, its sides.
+enum { SIDES = 2, SCORES = BLOCK / 2 };
+
+// Of each GEMM, and then of each output.
+typedef float Scores[2][SCORES];
+
+// A fragment of a warp: 16 rows.
+typedef struct {
+    index_t batch, first;
+    Range unmasked;
+    float scale;
+    uint inputs[SIDES][MAX(ROW_INPUTS, 1)];
+    // Each row_sum is only the lane's share.
+    Softmax states[SIDES];
+} Rows;
+
+INLINE uint side_of(const uint i) { return accumulator_row(0, i) / 8; }
+
+INLINE index_t own_row(index_t first, const uint side) { return first + accumulator_row(lane_id(), 2 * side); }
+
+// Rows past the last repeat it.
+INLINE index_t real_row(const Args *args, index_t row) { return min(row, args->rows - 1); }
+
+INLINE Rows rows_at(const Args *args, index_t batch, index_t first) {
+    Rows rows = {batch, first, seen_by_all(args, batch, real_row(args, first), real_row(args, first + 15)), score_scale(args, batch)};
+    EACH(side, SIDES) {
+        if (ROW_INPUTS) fetch_row_inputs(args, batch, real_row(args, own_row(first, side)), rows.inputs[side]);
+        rows.states[side] = softmax_start();
+    }
+    return rows;
+}
+
+// Takes every score through a formula: the short one `is_in_range`, or else the whole.
+INLINE void apply_formula(const Args *args, const Rows *rows, const uint fragment, index_t block, local_t inputs, const bool is_in_range, Scores scores) {
+    EACH(j, BLOCK / 8) {
+        uint of_keys[4], of_mask[2];
+        if (is_in_range && KEY_INPUTS) read_key_inputs(of_keys, inputs, 4 * j);
+        EACH(e, 4) {
+            const uint i = 4 * j + e;
+            if (is_in_range && MASK_BITS && e % 2 == 0) read_mask(of_mask, inputs, fragment, i);
+            const index_t row = real_row(args, own_row(rows->first, e / 2));
+            const index_t key = min(block * BLOCK + accumulator_column(lane_id(), 0) + accumulator_column(0, i), args->keys - 1);
+            const float raw = scores[0][i], second_raw = scores[GEMMS - 1][i];
+            const float2 made = is_in_range ? score_in_range(args, rows->batch, row, key, raw, second_raw, rows->inputs[e / 2],
+                                                             of_keys + e % 2 * KEY_INPUTS, of_mask + e % 2)
+                                            : score_of(args, rows->batch, row, key, raw, second_raw);
+            scores[0][i] = made.x;
+            if (OUTPUTS == 2) scores[1][i] = made.y;
+        }
+    }
+}
+
+INLINE void mask_out_of_range(const Args *args, const Rows *rows, index_t block, Scores scores) {
+    EACH(side, SIDES) {
+        const index_t row = real_row(args, own_row(rows->first, side)), first = block * BLOCK;
+        const Range keys = seen_by_any(args, rows->batch, row, row);
+        const int own = accumulator_column(lane_id(), 0);
+        const int begin = (int)(clamp(keys.begin, first, first + BLOCK) - first) - own, end = (int)(clamp(keys.end, first, first + BLOCK) - first) - own;
+        EACH(j, BLOCK / 8) EACH(e, 2) {
+            const int column = accumulator_column(0, 4 * j + e);
+            if ((HAS_KEY_BEGIN && column < begin) || column >= end) EACH(output, OUTPUTS) scores[output][4 * j + 2 * side + e] = HAS_SOFTMAX ? -INFINITY : 0;
+        }
+    }
+}
+
+// Turns raw scores into scores, but for a factor that it returns.
+INLINE float score_block(const Args *args, const Rows *rows, const uint fragment, index_t block, local_t inputs, Scores scores) {
+    const bool is_usual = rows->scale > 0, leaves_scale = IS_SCALED && HAS_SOFTMAX;
+    if (!is_usual) apply_formula(args, rows, fragment, block, inputs, false, scores);
+    else if (!leaves_scale) apply_formula(args, rows, fragment, block, inputs, true, scores);
+    if (!holds(rows->unmasked, block * BLOCK, BLOCK)) mask_out_of_range(args, rows, block, scores);
+    return leaves_scale && is_usual ? rows->scale : 1;
+}
+
+// It is never fused with a sum, so equal factors give equal bits.
+INLINE float rounded_product(float a, float b) { asm("mul.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+
+INLINE float max_of_side(const float *scores, const uint side) {
+    float maxima[2] = {scores[2 * side], scores[2 * side + 1]};
+    UNROLL for (uint j = 1; j < BLOCK / 8; j++) EACH(e, 2) maxima[e] = max_real(maxima[e], scores[4 * j + 2 * side + e]);
+    return max_real(maxima[0], maxima[1]);
+}
+
+// From here on, rounding row_max in units of log 2 would move all weights too far from 1.
+INLINE bool is_vast(const Softmax *states) { return fmax(fabs(softmax_base(states[0])), fabs(softmax_base(states[1]))) > (OPERAND_BYTES == 4 ? 16 : 0x1p19f); }
+
+// Turns scores, which `scale` has yet to multiply, into weights. That and taking off row_max are one
+// instruction. Returns whether the accumulators need `rescales`, which is seldom: lanes do not even
+// compare their maxima until one has passed row_max by the slack.
+INLINE bool softmax_update(Softmax *states, float *scores, float scale, float *rescales) {
+    // Weights stay under 2^8, which f16 holds.
+    const float slack = 5.5f;
+    float maxima[SIDES], factor = scale * M_LOG2E_F, unit = -M_LOG2E_F;
+    EACH(side, SIDES) maxima[side] = rounded_product(max_of_side(scores, side), scale);
+    const bool rises = ballot(maxima[0] > states[0].row_max + slack || maxima[1] > states[1].row_max + slack || is_vast(states));
+    if (rises) {
+        EACH(side, SIDES) rescales[side] = softmax_rescale(&states[side], max_over_row(maxima[side]), slack);
+        if (ballot(is_vast(states))) {
+            EACH(i, SCORES) scores[i] = rounded_product(scores[i], scale) - softmax_base(states[side_of(i)]);
+            factor = M_LOG2E_F, unit = 0;
+        }
+    }
+    const float offsets[SIDES] = {softmax_base(states[0]) * unit, softmax_base(states[1]) * unit};
+    EACH(i, SCORES) states[side_of(i)].row_sum += scores[i] = exp2_real(fma(scores[i], factor, offsets[side_of(i)]));
+    return rises;
+}
+
+INLINE void rescale_accumulators(float *acc, const float *rescales) { EACH(i, CHANNELS / 2) acc[i] *= rescales[side_of(i)]; }
+
+INLINE uint encode_pair(float low, float high) { return IS_BF16 ? encode_two_bf16(low, high) : encode_two_f16(low, high); }
+
+// Two n8 fragments of accumulators have the layout of one fragment of A.
+INLINE void narrow_weights(uint (*weights)[4], const float *scores) {
+    EACH(i, SCORES / 2) weights[i / 4][i % 4] = encode_pair(scores[2 * i], scores[2 * i + 1]);
+}
