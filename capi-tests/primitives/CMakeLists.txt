@@ -94,6 +94,8 @@ set(formats --primitive matmul_formats --size large)
 set(few_rows --primitive matmul_formats_few_rows --size large)
 set(heads --primitive attention_tensor_cores --size large --case)
 set(few_queries --primitive attention_few_queries --size large)
+# `primitives` would prefer the kernels for many queries.
+set(decodes ANYDNN_KERNEL=attention:decode)
 include(emulated.cmake)
 include(forced.cmake)
 
@@ -120,6 +122,9 @@ gpu_test(primitives.attention_repeats_mma ../bin/primitives --repeats 100 --size
   --primitive attention*_waves TIER mma)
 gpu_test(primitives.attention_large_mma ../bin/primitives --size large TIER mma
   --primitive attention_masks,attention_decode,attention_tensor_cores,attention_few_queries)
+gpu_test(primitives.attention_decode ../bin/primitives --size fixed,small,fast,large
+  --primitive attention_decode,attention_few_queries,attention_unseen_rows*)
+set_property(TEST primitives.attention_decode APPEND PROPERTY ENVIRONMENT ${decodes})
 
 configure_file(oclgrind.sh oclgrind.sh COPYONLY)
 function(oclgrind_test name kernels)

@@ -142,9 +142,13 @@ emulated_test(attention_mma_tf32 ampere:2 ${heads} 14 RUNS ${attention_mma} "mma
 emulated_test(attention_mma_backward_f32 ampere:2 ${heads} 15 RUNS ${attention_mma} "mma.*tf32")
 emulated_test(attention_mma_backward_tf32 ampere:2 ${heads} 16 RUNS ${attention_mma} "mma.*tf32")
 emulated_test(attention_mma_unseen_keys ampere:3 --primitive attention_unseen_rows
-  RUNS ${attention_mma} attention:decode)
+  RUNS ${attention_mma})
 emulated_test(attention_decode ampere:8 ${few_queries}
   RUNS "attention:decode[^,]*/" "attention:decode.*src:s8" "attention:decode.*src:f8_e4m3")
+emulated_test(drawn_attention_decode ampere:5 --primitive attention_decode --size small,fast
+  RUNS attention:decode)
+set_property(TEST emulated.attention_decode emulated.drawn_attention_decode APPEND PROPERTY
+  ENVIRONMENT ${decodes})
 
 # Blocks that a mask hides whole are skipped.
 function(blocks_test name device)
@@ -192,8 +196,8 @@ emulated_test(drawn_attention hopper:3 --primitive attention --size fast --count
 emulated_test(drawn_attention_non_finite hopper --primitive attention --size fast --count 8
   ${non_finite} RUNS ${attention})
 emulated_test(drawn_attention_masks hopper:3 --primitive attention_masks --size fast RUNS ${attention})
-emulated_test(drawn_attention_on_ampere ampere:3 --primitive attention_masks,attention_decode
-  --size fast --seed 2 RUNS ${attention_mma} attention:decode)
+emulated_test(drawn_attention_on_ampere ampere:3 --primitive attention_masks --size fast --seed 2
+  RUNS ${attention_mma})
 
 # The bugs that these tests are there to find.
 set(wrong "elements are wrong")

@@ -119,8 +119,7 @@ std::vector<const Family *> chosen_families(const Options &options) {
 
 int main(int argc, char **argv) try {
     // By price, small problems go to the portable kernels, which the walk down the tiers reaches anyway.
-    setenv("ANYDNN_KERNEL",
-           "small_m:mma,hopper,mma,attention:hopper,attention:decode,attention:mma", 0);
+    setenv("ANYDNN_KERNEL", "small_m:mma,hopper,mma,attention:hopper,attention:mma", 0);
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
     Options options;
     for (int i = 1; i < argc; ++i) {

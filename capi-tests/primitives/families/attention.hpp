@@ -40,7 +40,7 @@ struct Mask {
     Form form = selects_seen;
     // What hidden scores become, or what is added to them.
     double fill = -INFINITY;
-    // A single limit is a host scalar, and so is a fill that is not added.
+    // Its fill, and a single limit, are host scalars.
     bool is_on_host = false;
 };
 

@@ -13,6 +13,9 @@ using namespace dnnl::graph;
 using Logical = logical_tensor;
 using Kind = op::kind;
 
+// What `adds_selected` adds to the scores that it leaves.
+constexpr int ZERO = DNNL_ARG_MULTIPLE_DST;
+
 // Its id is the tensor's argument.
 Logical port(const Tensor &t) {
     const Dims dims = t.declared_dims();
@@ -173,15 +176,12 @@ struct Builder {
         const Mask &mask = attention.masks[number];
         if (mask.kind == Mask::added) return add(Kind::Add, {scores, port(c[MASK])});
         const Logical holds = condition(mask, number, scores);
-        if (mask.form == Mask::adds_selected) {
-            // A condition may not be larger than what it selects from.
-            const Logical fills(fill_arg(number), Logical::data_type::f32, score_dims(c),
-                                Dims(4, 0));
-            return add(Kind::Add, {add(Kind::Select, {holds, scalar(f32, 0), fills}), scores});
-        }
         const Logical fill = on_device_or_host(fill_arg(number), f32, mask.fill);
         if (mask.form == Mask::selects_seen) return add(Kind::Select, {holds, scores, fill});
-        return add(Kind::Select, {holds, fill, scores});
+        if (mask.form == Mask::selects_hidden) return add(Kind::Select, {holds, fill, scores});
+        // A condition may not be larger than what it selects from.
+        const Logical zeros(ZERO, Logical::data_type::f32, score_dims(c), Dims(4, 0));
+        return add(Kind::Add, {add(Kind::Select, {holds, zeros, fill}), scores});
     }
 
     Logical scores_of(const Logical &keys) {
@@ -287,8 +287,9 @@ void set_attention_graph(Case &c, const Attention &attention) {
     for (size_t i = 0; i < attention.masks.size(); ++i) {
         const Mask &mask = attention.masks[i];
         c.notes += " " + described(mask);
-        if (mask.kind != Mask::added && (!mask.is_on_host || mask.form == Mask::adds_selected))
+        if (mask.kind != Mask::added && !mask.is_on_host)
             given(c, fill_arg(i), {1, 1, 1, 1}, {mask.fill});
+        if (mask.form == Mask::adds_selected && !c.find(ZERO)) given(c, ZERO, {1}, {0});
         if (needs_limits(mask) && (!mask.is_on_host || mask.limits.size() > 1)) {
             const Values limits = written_limits(mask);
             given(c, limit_arg(i), {int64_t(limits.size()), 1, 1, 1}, limits, s32);
