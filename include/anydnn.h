@@ -6,6 +6,16 @@
 
 #include "oneapi/dnnl/dnnl.h"
 
+/// An op kind for `dnnl_graph_op_create`, or in C++ `op::kind(ANYDNN_GRAPH_OP_GATHER)`. It takes
+/// data and s32 indices, and gives the slices that they name along the attribute `axis`, as
+/// `numpy.take` does. An index that is negative or past the end gives zeros.
+#define ANYDNN_GRAPH_OP_GATHER 65536
+
+/// An op kind that takes data, s32 indices and updates, and gives the data with the slices along
+/// `axis` replaced. An index that is negative or past the end is dropped, and of equal ones the last
+/// counts. Run in place, it touches only those slices.
+#define ANYDNN_GRAPH_OP_SCATTER 65537
+
 /// A kind of memory that kernels reach by pointer.
 typedef enum {
     /// Not known to be USM of the engine's context.

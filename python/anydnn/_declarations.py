@@ -7,6 +7,8 @@ A type is a C type's name, with a `*` for each pointer. An array is its element'
 Type = str | tuple[str, int]
 
 MACROS: dict[str, int] = {
+    "ANYDNN_GRAPH_OP_GATHER": 65536,
+    "ANYDNN_GRAPH_OP_SCATTER": 65537,
     "DNNL_ARG_ATTR_DROPOUT_MASK": 509,
     "DNNL_ARG_ATTR_DROPOUT_OFFSET": 507,
     "DNNL_ARG_ATTR_DROPOUT_PROBABILITY": 510,

@@ -17,6 +17,7 @@ from ._memory import Memory
 
 __all__ = ["Edge", "Execution", "Graph", "Partition"]
 
+_OWN_KINDS = {"gather": lib.ANYDNN_GRAPH_OP_GATHER, "scatter": lib.ANYDNN_GRAPH_OP_SCATTER}
 _SCALAR_TYPES: dict[str, Any] = {"f32": ctypes.c_float, "s32": ctypes.c_int32, "s64": ctypes.c_int64}
 
 
@@ -76,7 +77,7 @@ class Graph(Handle):
     def add(self, kind: str, *inputs: Edge, to: str | Edge | Sequence[Edge] = "f32", **attributes: object) -> Edge:
         """Adds an op and returns its first output. `to` is its outputs, or the type of a new one."""
         outputs = [self.edge(to)] if isinstance(to, str) else [to] if isinstance(to, Edge) else to
-        value = constant("dnnl_graph_op_kind_t", "dnnl_graph_op_", kind, "a kind of op")
+        value = _OWN_KINDS.get(kind) or constant("dnnl_graph_op_kind_t", "dnnl_graph_op_", kind, "a kind of op")
         op = Handle(lib.dnnl_graph_op_create, lib.dnnl_graph_op_destroy, next(self._ids), value, kind.encode())
         for append, edges in ((lib.dnnl_graph_op_add_input, inputs), (lib.dnnl_graph_op_add_output, outputs)):
             for edge in edges:

@@ -1,6 +1,6 @@
 //! The types of the Graph API.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_int, c_uint, c_void};
 
 use open_enum::open_enum;
 
@@ -178,6 +178,15 @@ pub enum dnnl_graph_op_kind_t {
     dnnl_graph_op_dropout = 87,
     dnnl_graph_op_last_symbol = 88,
 }
+
+/// An op kind for `dnnl_graph_op_create`, or in C++ `op::kind(ANYDNN_GRAPH_OP_GATHER)`. It takes
+/// data and s32 indices, and gives the slices that they name along the attribute `axis`, as
+/// `numpy.take` does. An index that is negative or past the end gives zeros.
+pub const ANYDNN_GRAPH_OP_GATHER: c_uint = 0x10000;
+/// An op kind that takes data, s32 indices and updates, and gives the data with the slices along
+/// `axis` replaced. An index that is negative or past the end is dropped, and of equal ones the last
+/// counts. Run in place, it touches only those slices.
+pub const ANYDNN_GRAPH_OP_SCATTER: c_uint = 0x10001;
 
 /// The name of an op's attribute.
 #[open_enum]

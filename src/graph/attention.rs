@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::dag::MAX_SIDE_TENSORS;
-use super::{Attribute, Class, Dag, OpKind};
+use super::{Attribute, Class, Dag, Op, OpKind};
 
 /// Ends the search along a chain of residual adds, which no attention is as long as.
 const MAX_SCORE_OPS: usize = 32;
 /// The most ops that join a partition to prepare its inputs, and to finish each result. Lowering
 /// recurses along them.
-const MAX_BEFORE: usize = 24;
+const MAX_BEFORE: usize = 40;
 const MAX_AFTER: usize = 6;
 
 /// Ops are named by their positions.
@@ -41,6 +41,20 @@ fn is_pointwise(dag: &Dag, position: usize) -> bool {
 fn converts(kind: OpKind) -> bool {
     let retypes = kind.quantizes() || kind.dequantizes() || kind == OpKind::TypeCast;
     retypes || kind == OpKind::Reorder || kind.class() == Class::View
+}
+
+/// Whether a tensor comes out of a cache: it is gathered or dequantized, and then only converted.
+fn is_cached(dag: &Dag, id: usize) -> bool {
+    let maker = |id| dag.producer(id).map(|position| &dag.ops[position]);
+    let earlier = |op: &&Op| maker(op.inputs.first().filter(|_| converts(op.kind))?.id);
+    let mut ops = std::iter::successors(maker(id), earlier).take(MAX_BEFORE);
+    ops.any(|op| op.kind.dequantizes() || op.kind == OpKind::Gather)
+}
+
+/// Whether it reads a cache's pages, or applies its scales.
+fn reads_cache(dag: &Dag, op: &Op) -> bool {
+    op.kind == OpKind::Gather
+        || op.kind == OpKind::Multiply && op.inputs.iter().any(|input| is_cached(dag, input.id))
 }
 
 /// The one op that reads an op's first output, if it takes that as its own first input.
@@ -164,7 +178,7 @@ impl Pattern {
                 let is_start = !dag.ops[producer].kind.quantizes();
                 if is_private
                     && is_start
-                    && belongs(producer, &kinds)
+                    && (belongs(producer, &kinds) || reads_cache(dag, &dag.ops[producer]))
                     && members.len() < max
                     && dag.has_room(&members, producer)
                     && members.insert(producer)

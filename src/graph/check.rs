@@ -13,12 +13,13 @@ const MAX_REPEATS: usize = 64;
 pub fn types(letter: char) -> Option<&'static [DataType]> {
     use DataType::*;
     Some(match letter {
+        'D' => &[F32, Bf16, F16, S32, U8, S8, U4, S4, F8E5m2, F8E4m3],
         'F' | 'G' | 'H' => &[F32, Bf16, F16],
         'N' | 'O' | 'P' => &[F32, Bf16, F16, S32],
         'S' => &[F32, Bf16],
         'Q' => &[U8, S8, F8E5m2, F8E4m3],
         'B' => &[U8, S8],
-        'W' => &[U8, S8, U4, S4],
+        'W' => &[U8, S8, U4, S4, F8E5m2, F8E4m3],
         'Y' => &[U8, S8, S32],
         'Z' => &[U8, S8, U4, S4, S32],
         'b' => &[Boolean],
@@ -57,6 +58,7 @@ fn default(kind: OpKind, name: Attribute) -> Option<Value> {
         Beta => Value::Floats(vec![Float(1.0)]),
         Epsilon => Value::Floats(vec![Float(1e-5)]),
         Momentum => Value::Floats(vec![Float(0.5)]),
+        Axis if matches!(kind, OpKind::Gather | OpKind::Scatter) => Value::Ints(vec![0]),
         Axis if !is_log => Value::Ints(vec![1]),
         Axis | BeginNormAxis => Value::Ints(vec![-1]),
         Groups => Value::Ints(vec![1]),
@@ -149,6 +151,9 @@ impl Op {
                 require!(scales == 1 || !is_one, "per_tensor takes one scale, not {scales}")?;
                 require!(zps == 0 || zps == scales, "it has {zps} zps for {scales} scales")?;
                 require!(zps == 0 || src == F32 || src.is_integer(), "{src} has no zero points")
+            }
+            DynamicDequantize => {
+                require!(self.inputs.len() == 2 || src.is_integer(), "{src} has no zero points")
             }
             _ => Ok(()),
         }

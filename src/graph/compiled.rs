@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::caches::{self, Prepared};
+use super::in_place::IdleCopy;
 use super::partition::Recipe;
 use super::{LogicalTensor, Partition, Tensor, in_place};
 use crate::abi::dnnl_graph_inplace_pair_t;
@@ -23,8 +24,9 @@ pub struct Compiled {
     /// For each input port, and each output port, its place in an execution's lists.
     places: [Vec<usize>; 2],
     primitive: Primitive,
-    /// The same kernels, with scratch that is passed to them.
-    with_scratchpad: OnceLock<Primitive>,
+    /// The same kernels: with scratch that is passed to them, without the idle copy, and both.
+    variants: [OnceLock<Primitive>; 3],
+    idle_copy: Option<IdleCopy>,
     literals: Vec<(ArgId, Memory)>,
     preparation: Option<Primitive>,
     pub in_place: Option<dnnl_graph_inplace_pair_t>,
@@ -70,7 +72,8 @@ impl Compiled {
             serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
             places,
             primitive: primitive(engine, &program.problem)?,
-            with_scratchpad: OnceLock::new(),
+            variants: Default::default(),
+            idle_copy: IdleCopy::of(&program.problem),
             literals: literals.collect::<Result<_>>()?,
             preparation: program
                 .preparation
@@ -128,13 +131,13 @@ impl Compiled {
 
         let (engine, bytes) = (self.engine(), self.scratchpad_bytes());
         if engine.kind() == EngineKind::Cpu {
-            return self.primitive.execute(stream, &args).map(|()| None);
+            return self.variant(&args, false)?.execute(stream, &args).map(|()| None);
         }
         if let Some(scratchpad) = scratchpad.filter(|_| bytes > 0) {
             return self.execute_in(&scratchpad.memory, stream, args, after, wants_event);
         }
         let Some(mut loan) = Loan::new(engine, bytes)? else {
-            return self.primitive.execute_after(stream, &args, after, wants_event);
+            return self.variant(&args, false)?.execute_after(stream, &args, after, wants_event);
         };
         let desc = MemoryDesc::row_major(&[bytes as i64], DataType::U8)?;
         let lent = Memory::new(
@@ -156,13 +159,24 @@ impl Compiled {
         after: Events,
         wants_event: bool,
     ) -> Result<Option<Event>> {
-        let primitive = get_or_try(&self.with_scratchpad, || {
-            let mut problem = self.recipe.program.problem.clone();
-            problem.attr.scratchpad = ScratchpadMode::User;
-            primitive(self.engine(), &problem)
-        })?;
         args.push(ExecArg { id: arg::SCRATCHPAD, memory: Some(scratchpad) });
-        primitive.execute_after(stream, &args, after, wants_event)
+        self.variant(&args, true)?.execute_after(stream, &args, after, wants_event)
+    }
+
+    /// The primitive for an execution with these arguments.
+    fn variant(&self, args: &[ExecArg], has_scratchpad: bool) -> Result<&Primitive> {
+        let handle = |id| args.iter().find(|it| it.id == id)?.memory?.handle(0).ok();
+        let skipped = self.idle_copy.filter(|it| handle(it.ports[0]) == handle(it.ports[1]));
+        let number = usize::from(has_scratchpad) + 2 * usize::from(skipped.is_some());
+        let Some(place) = number.checked_sub(1) else { return Ok(&self.primitive) };
+        get_or_try(&self.variants[place], || {
+            let mut problem = self.recipe.program.problem.clone();
+            if has_scratchpad {
+                problem.attr.scratchpad = ScratchpadMode::User;
+            }
+            skipped.into_iter().for_each(|copy| copy.remove_from(&mut problem));
+            primitive(self.engine(), &problem)
+        })
     }
 
     /// What `preparation` makes of the constants among `args`, and whether it was queued just now.

@@ -24,12 +24,25 @@ pub fn groups(dag: &Dag, fuses: bool) -> Vec<Vec<usize>> {
         attention.for_each(|ops| groups.claim(ops));
         positions(Class::Primitive).for_each(|seed| groups.grow(seed));
         positions(Class::Primitive).for_each(|seed| groups.join_gated_mlp(seed));
-        let is_light =
-            |&it: &usize| matches!(dag.ops[it].kind.class(), Class::Pointwise | Class::View);
+        let is_light = |&it: &usize| {
+            matches!(dag.ops[it].kind.class(), Class::Pointwise | Class::View | Class::Lookup)
+        };
         (0..dag.ops.len()).filter(is_light).for_each(|seed| groups.grow(seed));
     }
     (0..dag.ops.len()).for_each(|position| groups.claim(vec![position]));
     groups.ordered()
+}
+
+fn may_follow(seed: OpKind, follower: OpKind) -> bool {
+    match follower.class() {
+        Class::View => true,
+        // A Scatter's output must stay a port, to be written in place.
+        Class::Pointwise if seed == OpKind::Scatter => false,
+        Class::Pointwise => !follower.dequantizes() || seed == OpKind::Gather,
+        // It may then go first, so that only what it gathers is dequantized.
+        Class::Lookup => seed == OpKind::Dequantize,
+        _ => false,
+    }
 }
 
 impl Groups<'_> {
@@ -42,7 +55,7 @@ impl Groups<'_> {
     }
 
     /// Groups an op with the longest run of light ops after it of which only the last is read
-    /// elsewhere, and with the dequantizations and views that they alone read.
+    /// elsewhere, and with the dequantizations, views and Gathers that they alone read.
     fn grow(&mut self, seed: usize) {
         if self.owner[seed].is_some() {
             return;
@@ -56,9 +69,7 @@ impl Groups<'_> {
             }
             readers.extend(next);
             let can_follow = |&op: &usize| {
-                let kind = dag.ops[op].kind;
-                let is_light = matches!(kind.class(), Class::Pointwise | Class::View);
-                self.owner[op].is_none() && is_light && !kind.dequantizes()
+                self.owner[op].is_none() && may_follow(dag.ops[seed].kind, dag.ops[op].kind)
             };
             let Some(follower) = readers.pop_first().filter(can_follow) else { break };
             if !dag.has_room(&ops, follower) {
@@ -91,7 +102,7 @@ impl Groups<'_> {
         let op = &dag.ops[position];
         let dequantizes = |id| dag.producer(id).is_some_and(|op| dag.ops[op].kind.dequantizes());
         let is_free = op.kind.dequantizes()
-            || op.kind.class() == Class::View
+            || matches!(op.kind.class(), Class::View | Class::Lookup)
             || op.kind == OpKind::TypeCast && dequantizes(op.input(0));
         (is_free && self.owner[position].is_none()).then_some(position)
     }

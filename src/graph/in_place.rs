@@ -3,29 +3,77 @@
 use super::partition::{Body, Recipe};
 use super::{Class, Property};
 use crate::abi::dnnl_graph_inplace_pair_t;
-use crate::desc::arg;
-use crate::ops::Operation;
-use crate::ops::partition::{Call, Home};
+use crate::desc::{ArgId, arg};
+use crate::ops::partition::{Call, Home, Partition, Term};
+use crate::ops::{Operation, Problem};
+
+/// The copy of its data that a Scatter starts with, where that is from one port to another which
+/// is laid out alike. It does nothing if the two have the same storage.
+#[derive(Clone, Copy)]
+pub struct IdleCopy {
+    stage: usize,
+    /// The input and the output.
+    pub ports: [ArgId; 2],
+}
+
+impl IdleCopy {
+    pub fn of(problem: &Problem) -> Option<Self> {
+        let stages = &partition_of(problem)?.stages;
+        let [.., copy, last] = &stages[..] else { return None };
+        let (copy, call) = (copy.chain.as_ref()?, last.call.as_ref()?);
+        let (Operation::Scatter(_), [Term::Load(data)], [(_, dst)]) =
+            (&call.problem.operation, &copy.terms[..], &copy.stored[..])
+        else {
+            return None;
+        };
+        let [Home::Argument(input), Home::Argument(output)] = [data.home, dst.home] else {
+            return None;
+        };
+        let is_idle = data.desc.is_equivalent(&dst.desc) && !reads_apart(call, data.home);
+        is_idle.then_some(Self { stage: stages.len() - 2, ports: [input, output] })
+    }
+
+    pub fn remove_from(self, problem: &mut Problem) {
+        if let Operation::Partition(partition) = &mut problem.operation {
+            partition.stages.remove(self.stage);
+        }
+    }
+}
+
+fn partition_of(problem: &Problem) -> Option<&Partition> {
+    match &problem.operation {
+        Operation::Partition(partition) => Some(partition),
+        _ => None,
+    }
+}
+
+pub fn pair(body: &Body, recipe: &Recipe) -> Option<dnnl_graph_inplace_pair_t> {
+    let scattered = IdleCopy::of(&recipe.program.problem).map(|copy| copy.ports);
+    let [read, written] = scattered.or_else(|| of_one_pass(body, recipe))?;
+    let input = &recipe.inputs[(read - arg::MULTIPLE_SRC) as usize];
+    let output = &recipe.outputs[(written - arg::MULTIPLE_DST) as usize];
+    let pair = dnnl_graph_inplace_pair_t { input_id: input.id, output_id: output.id };
+    (input.property != Property::Constant).then_some(pair)
+}
 
 /// In one pass, the first result may take the place of an input that is only read at the point
 /// being written.
-pub fn pair(body: &Body, recipe: &Recipe) -> Option<dnnl_graph_inplace_pair_t> {
+fn of_one_pass(body: &Body, recipe: &Recipe) -> Option<[ArgId; 2]> {
     let problem = &recipe.program.problem;
-    let Operation::Partition(partition) = &problem.operation else { return None };
+    let partition = partition_of(problem)?;
     let [stage] = &partition.stages[..] else { return None };
     let Home::Argument(written) = stage.chain.as_ref()?.stored.first()?.1.home else { return None };
-    if body.ops.iter().any(|op| op.kind.class() == Class::View) {
+    if body.ops.iter().any(|op| matches!(op.kind.class(), Class::View | Class::Lookup)) {
         return None;
     }
     let dst = problem.desc(written)?;
-    let (_, input) = (arg::MULTIPLE_SRC..).zip(&recipe.inputs).find(|&(id, input)| {
+    let (read, _) = (arg::MULTIPLE_SRC..).zip(&recipe.inputs).find(|&(id, input)| {
         let is_alike = problem.desc(id).is_some_and(|src| src.is_equivalent(dst));
         let is_read_apart =
             stage.call.as_ref().is_some_and(|it| reads_apart(it, Home::Argument(id)));
         is_alike && !is_read_apart && input.property != Property::Constant
     })?;
-    let output = &recipe.outputs[(written - arg::MULTIPLE_DST) as usize];
-    Some(dnnl_graph_inplace_pair_t { input_id: input.id, output_id: output.id })
+    Some([read, written])
 }
 
 /// Whether a call reads `home` other than as the argument that its primitive may overwrite.

@@ -1,6 +1,7 @@
 //! The kinds of op, with the tensors and attributes that each takes.
 
 use super::Attribute::{self, *};
+use crate::abi::{ANYDNN_GRAPH_OP_GATHER, ANYDNN_GRAPH_OP_SCATTER, dnnl_graph_op_kind_t};
 use crate::c_enum;
 
 /// What the planner can do with an op.
@@ -10,6 +11,8 @@ pub enum Class {
     Pointwise,
     /// The same elements under other indices.
     View,
+    /// Each result is loaded from where an index says, so it starts a chain.
+    Lookup,
     /// It needs a primitive.
     Primitive,
     /// The caller's to run.
@@ -29,7 +32,7 @@ pub struct Schema {
 macro_rules! kinds {
     ($($kind:ident = $c_name:ident: $class:ident $inputs:literal -> $outputs:literal,
         $required:expr, $optional:expr;)+) => {
-        /// Named as in oneDNN's specification.
+        /// Named as in oneDNN's specification, which lacks Gather and Scatter.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum OpKind {
             $($kind,)+
@@ -55,6 +58,12 @@ macro_rules! kinds {
             }
         }
     };
+}
+
+// The C enum stays oneDNN's.
+impl dnnl_graph_op_kind_t {
+    const GATHER: Self = Self(ANYDNN_GRAPH_OP_GATHER as _);
+    const SCATTER: Self = Self(ANYDNN_GRAPH_OP_SCATTER as _);
 }
 
 const WINDOW: [Attribute; 4] = [Strides, PadsBegin, PadsEnd, Dilations];
@@ -98,7 +107,7 @@ kinds! {
     Dequantize = dnnl_graph_op_dequantize: Pointwise "Q" -> "f", [Scales], [Qtype, Axis, Zps];
     Divide = dnnl_graph_op_divide: Pointwise "FG" -> "H", [], [AutoBroadcast];
     Dropout = dnnl_graph_op_dropout: Pointwise "Fllf" -> "F|u", [], [];
-    DynamicDequantize = dnnl_graph_op_dynamic_dequantize: Pointwise "WF|Z" -> "F",
+    DynamicDequantize = dnnl_graph_op_dynamic_dequantize: Pointwise "WG|Z" -> "F",
         [], [Qtype, Axis, GroupShape];
     DynamicQuantize = dnnl_graph_op_dynamic_quantize: Pointwise "ff|Y" -> "B", [], [Qtype, Axis];
     Elu = dnnl_graph_op_elu: Pointwise "F" -> "F", [Alpha], [];
@@ -107,6 +116,7 @@ kinds! {
     Exp = dnnl_graph_op_exp: Pointwise "F" -> "F", [], [];
     GELU = dnnl_graph_op_gelu: Pointwise "F" -> "F", [], [Mode];
     GELUBackward = dnnl_graph_op_gelu_backward: Pointwise "FF" -> "F", [], [Mode];
+    Gather = GATHER: Lookup "Di" -> "D", [], [Axis];
     GenIndex = dnnl_graph_op_gen_index: Pointwise "F" -> "i", [Axis], [];
     GreaterEqual = dnnl_graph_op_greater_equal: Pointwise "NN" -> "b", [], [AutoBroadcast];
     GroupNorm = dnnl_graph_op_group_norm: Primitive "F|SS" -> "F|SS",
@@ -155,6 +165,7 @@ kinds! {
     ReduceSum = dnnl_graph_op_reduce_sum: Primitive "F|i" -> "F", [], REDUCE;
     Reorder = dnnl_graph_op_reorder: Pointwise "F" -> "F", [], [];
     Round = dnnl_graph_op_round: Pointwise "F" -> "F", [], [];
+    Scatter = SCATTER: Primitive "DiD" -> "D", [], [Axis];
     Select = dnnl_graph_op_select: Pointwise "bFF" -> "F", [], [AutoBroadcast];
     Sigmoid = dnnl_graph_op_sigmoid: Pointwise "F" -> "F", [], [];
     SigmoidBackward = dnnl_graph_op_sigmoid_backward: Pointwise "FF" -> "F", [], [UseDst];
@@ -167,8 +178,8 @@ kinds! {
     Square = dnnl_graph_op_square: Pointwise "F" -> "F", [], [];
     SquaredDifference = dnnl_graph_op_squared_difference: Pointwise "FF" -> "F",
         [], [AutoBroadcast];
-    StaticReshape = dnnl_graph_op_static_reshape: View "F" -> "F", [Shape, SpecialZero], [];
-    StaticTranspose = dnnl_graph_op_static_transpose: View "F" -> "F", [Order], [];
+    StaticReshape = dnnl_graph_op_static_reshape: View "D" -> "D", [Shape, SpecialZero], [];
+    StaticTranspose = dnnl_graph_op_static_transpose: View "D" -> "D", [Order], [];
     Subtract = dnnl_graph_op_subtract: Pointwise "NO" -> "P", [], [AutoBroadcast];
     Tanh = dnnl_graph_op_tanh: Pointwise "F" -> "F", [], [];
     TanhBackward = dnnl_graph_op_tanh_backward: Pointwise "FF" -> "F", [], [UseDst];
@@ -191,6 +202,11 @@ impl OpKind {
         matches!(self, ConvTranspose | ConvTransposeBackwardData | ConvTransposeBackwardWeights)
     }
 
+    /// Whether it becomes terms of a chain.
+    pub fn has_terms(self) -> bool {
+        matches!(self.class(), Class::Pointwise | Class::Lookup)
+    }
+
     /// Whether it is a primitive that hands its first output to a chain.
     pub fn has_chain(self) -> bool {
         use OpKind::*;
@@ -203,6 +219,7 @@ impl OpKind {
                     | ConvTransposeBackwardWeights
                     | LayerNormBackward
                     | PReLUBackward
+                    | Scatter
             )
     }
 }

@@ -33,10 +33,12 @@ pub fn rewrite(ops: &mut Vec<Op>, ports: &[usize]) {
 fn commutes(dequantize: &Op, reader: &Op) -> bool {
     let is_shifted = dequantize.ints(Zps).iter().any(|&zero_point| zero_point != 0);
     dequantize.text(Qtype) == "per_tensor"
-        && reader.inputs.len() == 1
+        && (reader.inputs.len() == 1 || reader.kind == Gather)
         && match reader.kind {
             Interpolate | ReduceMean | StaticReshape | StaticTranspose => true,
             MaxPool | ReduceMax | ReduceMin => dequantize.float(Scales) > 0.0,
+            // An index that is out of range must still give zero.
+            Gather => !is_shifted && (0.0..f32::INFINITY).contains(&dequantize.float(Scales)),
             AvgPool => reader.flag(ExcludePad) || !is_shifted,
             _ => false,
         }
@@ -63,7 +65,7 @@ fn exchange(dequantize: &mut Op, reader: &mut Op) {
     }
     let between = LogicalTensor { dims: None, ..between };
     dequantize.outputs = std::mem::replace(&mut reader.outputs, vec![between.clone()]);
-    (reader.inputs, dequantize.inputs) = (vec![src], vec![between]);
+    (reader.inputs[0], dequantize.inputs) = (src, vec![between]);
     std::mem::swap(dequantize, reader);
 }
 

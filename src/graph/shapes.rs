@@ -1,5 +1,7 @@
 //! Works out the dims of an op's outputs from those of its inputs, which it holds to each other.
 
+use std::ops::Range;
+
 use super::Attribute::{self, *};
 use super::OpKind::*;
 use super::geometry::{along, dim_of, dims_of, gathered, inverse};
@@ -117,6 +119,8 @@ impl Op {
                 }
                 joined
             }
+            Gather => self.sliced_dims()?,
+            Scatter => self.require_dims([2], &self.sliced_dims()?).map(|()| src)?,
             StaticReshape => self.infer_reshape()?,
             StaticTranspose => gathered(&src, &self.transposition(rank)?),
             MatMul => self.infer_matmul()?,
@@ -155,6 +159,17 @@ impl Op {
             return Err(unsupported!("its axes must be an attribute, to be known when compiling"));
         }
         dims_of(self.ints(Axes), self.dims(0).len())
+    }
+
+    /// Which dims of a Gather's output, or of a Scatter's updates, are those of the indices.
+    pub(super) fn slices(&self) -> Result<Range<usize>> {
+        dim_of(self.int(Axis), self.dims(0).len()).map(|dim| dim..dim + self.dims(1).len())
+    }
+
+    /// The data's dims, with those of the indices in the place of the axis.
+    fn sliced_dims(&self) -> Result<Dims> {
+        let (data, dim) = (self.dims(0), self.slices()?.start);
+        to_dims(&[&data[..dim], &self.dims(1), &data[dim + 1..]].concat())
     }
 
     /// The dims of a PReLU's slope, as it broadcasts to src.

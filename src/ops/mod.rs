@@ -51,6 +51,7 @@ pub mod reduction;
 pub mod reorder;
 pub mod resampling;
 pub mod rnn;
+pub mod scatter;
 pub mod shuffle;
 pub mod softmax;
 pub mod sources;

@@ -1,7 +1,7 @@
 //! A compiled partition of a graph: primitives and pointwise chains that run in turn, as one plan.
 
 use super::staged::Staged;
-use super::{Accepted, Fields, Lowering, Operation, Primitive, Problem, Usage, describe};
+use super::{Accepted, Fields, Lowering, Operation, Primitive, Problem, Usage, describe, ends};
 use crate::abi::dnnl_primitive_kind_t;
 use crate::codegen::Axis;
 use crate::desc::dims_text;
@@ -38,7 +38,14 @@ impl Primitive for Partition {
                 Stage { call: Some(call), .. } => lowering.lower_stage(&call.problem, staged)?,
                 Stage { chain: Some(chain), .. } if !chain.dims.contains(&0) => {
                     let at = super::indices(&Axis::over(&chain.dims));
-                    lowering.run(staged.stores(chain, None, &at))?;
+                    let stores = staged.stores(chain, None, &at).into_iter();
+                    lowering.run(stores.map(|store| {
+                        match (store.value.as_load(), &chain.terms[..]) {
+                            // What is only moved keeps its bits.
+                            (Some(from), [_]) => ends::copy(from.clone(), store.element),
+                            _ => store,
+                        }
+                    }))?;
                 }
                 _ => {}
             }

@@ -160,6 +160,7 @@ operations! {
     Reorder(parameters::Reorder),
     Resampling(parameters::Resampling),
     Rnn(parameters::Rnn),
+    Scatter(parameters::Scatter),
     Shuffle(parameters::Shuffle),
     Softmax(parameters::Softmax),
     Sum(parameters::Sum),

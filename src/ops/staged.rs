@@ -1,5 +1,7 @@
 //! A stage that is being lowered: where its tensors are, and what its chain computes.
 
+use std::ops::Range;
+
 use super::arithmetic::binary;
 use super::parameters::{Chain, Eltwise, Home, Operand, Term};
 use super::problem::{Problem, Stage};
@@ -59,7 +61,16 @@ impl Staged<'_> {
         for term in &chain.terms {
             values.push(match term {
                 Term::Result => results.next().expect("only a call's chain has this term").clone(),
-                Term::Load(operand) => self.shared(chain, operand, at).load(),
+                Term::Load(Operand { home, desc }) => {
+                    self.view(*home, desc).at(shared(chain, at, &desc.dims)).load()
+                }
+                Term::Gather { data, indices, slices } => {
+                    self.gathered(chain, at, [data, indices], slices).load()
+                }
+                Term::View { of, term, dims } => {
+                    let at = point(of, &shared(chain, at, dims), dims);
+                    self.values(of, &[], &at).swap_remove(*term)
+                }
                 Term::Constant(value) => value.0.into(),
                 Term::Position(factors) => position(factors).into(),
                 Term::Eltwise(Eltwise { algorithm, alpha, beta }, of) => {
@@ -84,18 +95,53 @@ impl Staged<'_> {
         values
     }
 
-    fn shared(&self, chain: &Chain, operand: &Operand, at: &[Index]) -> Element {
-        let first = at.len() - operand.desc.rank();
-        let wholes = at[first..].iter().zip(&chain.dims[first..]).zip(&operand.desc.dims);
-        let groups = wholes.map(|((index, whole), own)| index.clone() / (whole / own.max(&1)));
-        self.view(operand.home, &operand.desc).broadcast_at(groups)
+    fn gathered(
+        &self,
+        chain: &Chain,
+        at: &[Index],
+        operands: [&Operand; 2],
+        slices: &Range<usize>,
+    ) -> Element {
+        let [data, indices] = operands.map(|it| self.view(it.home, &it.desc));
+        let (before, after) = (&data.dims[..slices.start], &data.dims[slices.start + 1..]);
+        let counts = &indices.dims[..slices.len()];
+        let at = shared(chain, at, &[before, counts, after].concat());
+        let index = indices.at(reshaped(&at[slices.clone()], counts, &indices.dims)).load();
+        data.at([&at[..slices.start], &[Index::gather(index)], &at[slices.end..]].concat())
     }
+}
+
+/// The element of a tensor of `dims` that a chain reads at its point `at`.
+fn shared(chain: &Chain, at: &[Index], dims: &[i64]) -> Vec<Index> {
+    let first = at.len() - dims.len();
+    let wholes = at[first..].iter().zip(&chain.dims[first..]).zip(dims);
+    let group = |((index, whole), &own): ((&Index, &i64), &i64)| match own {
+        1 => Index::default(),
+        _ => index.clone() / (whole / own.max(1)),
+    };
+    wholes.map(group).collect()
+}
+
+/// The element `at` of a tensor of the dims `from`, once it is reshaped. Dims that are not split or
+/// merged together stay out of each other's indices.
+fn reshaped(at: &[Index], from: &[i64], to: &[i64]) -> Vec<Index> {
+    let volume = |dims: &[i64]| dims.iter().fold(1, |volume: i64, &dim| volume.saturating_mul(dim));
+    let (mut point, mut start) = (Vec::new(), 0);
+    for end in (1..from.len()).filter(|&end| from[end] > 1) {
+        let is_even = |&count: &usize| volume(&to[..count]) == volume(&from[..end]);
+        let Some(count) = (point.len() + 1..to.len()).rfind(is_even) else { continue };
+        let position = Index::ravel(&at[start..end], &from[start..end]);
+        point.extend(position.unravel(&to[point.len()..count]));
+        start = end;
+    }
+    point.extend(Index::ravel(&at[start..], &from[start..]).unravel(&to[point.len()..]));
+    point
 }
 
 /// Where the element `at` of a result of `dims` is among the chain's own dims.
 fn point(chain: &Chain, at: &[Index], dims: &[i64]) -> Vec<Index> {
     if chain.order.is_empty() && chain.dims[..] != *dims {
-        return Index::ravel(at, dims).unravel(&chain.dims);
+        return reshaped(at, dims, &chain.dims);
     }
     let mut point = at.to_vec();
     chain.order.iter().zip(at).for_each(|(&dim, index)| point[dim] = index.clone());

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Builder;
 use super::masking::{Role, Value, guarded};
 use super::pointwise::data_count;
-use crate::desc::{BinaryAlgorithm, DataType, EltwiseAlgorithm, Float, MemoryDesc, arg};
+use crate::desc::{BinaryAlgorithm, DataType, Dims, EltwiseAlgorithm, Float, MemoryDesc, arg};
 use crate::error::{Error, Result};
 use crate::graph::attention::Pattern;
 use crate::graph::geometry::dim_of;
@@ -223,7 +223,26 @@ impl Fusion<'_, '_> {
                 let term = chain.binary(BinaryAlgorithm::Mul, exp, row_scale);
                 Value { term, role: score.role.after_exp() }
             }
-            (kind, _) if kind.class() == Class::Pointwise && op.output(0) == id => {
+            (kind, _) if kind.class() == Class::View && self.is_formula(id) => {
+                let order = match kind {
+                    OpKind::StaticTranspose => op.transposition(op.dims(0).len())?,
+                    _ => Vec::new(),
+                };
+                let view = self.view(op.input(0), self.builder.extents(id), order)?;
+                Value { term: partial.chain.push(view), role: Role::Given }
+            }
+            (OpKind::DynamicDequantize, _)
+                if op.inputs[1..].iter().any(|it| self.is_formula(it.id)) =>
+            {
+                let mut terms = vec![self.value(op.input(0), partial)?.term];
+                for index in 1..op.inputs.len() {
+                    let view = self.view(op.input(index), op.quantization_dims(index)?, vec![])?;
+                    terms.push(partial.chain.push(view));
+                }
+                let term = self.builder.terms(op, &terms, &mut partial.chain)?[0];
+                Value { term, role: Role::Given }
+            }
+            (kind, _) if kind.has_terms() && op.output(0) == id => {
                 let inputs =
                     op.inputs[..data_count(op)].iter().map(|it| self.value(it.id, partial));
                 let inputs = inputs.collect::<Result<Vec<_>>>()?;
@@ -233,6 +252,22 @@ impl Fusion<'_, '_> {
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// Whether a tensor, or what it is a view of, can be computed as it is read.
+    fn is_formula(&self, id: usize) -> bool {
+        self.builder.maker(id).is_some_and(|op| match op.kind.class() {
+            Class::View => self.is_formula(op.input(0)),
+            _ => op.kind.has_terms(),
+        })
+    }
+
+    /// A tensor under other `dims`, with `order` as [`Chain::order`].
+    fn view(&mut self, id: usize, dims: Dims, order: Vec<usize>) -> Result<Term> {
+        let chain = Chain { dims: self.builder.extents(id), order, ..Chain::default() };
+        let mut partial = PartialChain { chain, loads_matmuls: true, ..PartialChain::default() };
+        let term = self.value(id, &mut partial)?.term;
+        Ok(Term::View { of: partial.chain, term, dims })
     }
 
     /// Whether a tensor is rounded to its type. It is on either side of a cast, and wherever scores

@@ -97,6 +97,7 @@ impl<'a> Builder<'a> {
             let made = match op.kind.class() {
                 Class::View => self.view(op),
                 _ if op.kind == OpKind::Concat => self.concat(op),
+                _ if op.kind == OpKind::Scatter => self.scatter(op),
                 Class::Primitive if !op.kind.has_chain() => self.unchained(op),
                 Class::Primitive => self.chained(op.output(0)),
                 _ => self.chained(id),

@@ -6,6 +6,7 @@ mod attention;
 mod builder;
 mod calls;
 mod gemms;
+mod indexed;
 mod masking;
 mod normalizations;
 mod pointwise;

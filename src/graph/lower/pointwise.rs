@@ -15,7 +15,7 @@ use crate::{invalid, unsupported};
 /// How many of an op's first inputs are read by NumPy's rule. The rest are parameters.
 pub fn data_count(op: &Op) -> usize {
     match op.kind {
-        GenIndex => 0,
+        Gather | GenIndex => 0,
         BatchNormInference | BiasAdd | Dropout | DynamicDequantize | DynamicQuantize | PReLU => 1,
         _ => op.inputs.len(),
     }
@@ -51,8 +51,14 @@ fn function(op: &Op) -> Result<Eltwise> {
     Ok(Eltwise { algorithm, alpha: Float(alpha), beta: Float(beta) })
 }
 
+fn dequantized(src: usize, scale: usize, zero_point: Option<usize>, chain: &mut Chain) -> usize {
+    let centred = zero_point.map_or(src, |it| chain.binary(Binary::Sub, src, it));
+    chain.binary(Binary::Mul, centred, scale)
+}
+
 impl Builder<'_> {
-    /// A term for each output, given one for each input that is data.
+    /// A term for each output, given one for each input that is data. A DynamicDequantize may be
+    /// given its scales and zero points too.
     pub(super) fn terms(
         &mut self,
         op: &Op,
@@ -108,6 +114,7 @@ impl Builder<'_> {
                 let otherwise = chain.binary(Binary::Mul, src, slope);
                 chain.push(Term::Select { condition, then: src, otherwise })
             }
+            (Gather, _) => chain.push(self.gather(op)?),
             (GenIndex, _) => {
                 let axis = dim_of(op.int(Axis), rank)?;
                 let factors = (0..rank).map(|dim| i64::from(dim == axis && dims[dim] > 1));
@@ -130,9 +137,11 @@ impl Builder<'_> {
                     let scaled = chain.binary(Binary::Div, src, scale);
                     zero_point.map_or(scaled, |shift| chain.binary(Binary::Add, scaled, shift))
                 } else {
-                    let centred = zero_point.map_or(src, |it| chain.binary(Binary::Sub, src, it));
-                    chain.binary(Binary::Mul, centred, scale)
+                    dequantized(src, scale, zero_point, chain)
                 }
+            }
+            (DynamicDequantize, &[src, scale, ref zero_point @ ..]) => {
+                dequantized(src, scale, zero_point.first().copied(), chain)
             }
             (_, &[data, diff]) => {
                 chain.push(Term::Gradient { function: function(op)?, diff, data })

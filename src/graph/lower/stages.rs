@@ -6,7 +6,7 @@ use super::calls::Head;
 use super::{Builder, pointwise};
 use crate::desc::DataType;
 use crate::error::{Error, Result};
-use crate::graph::{Class, Op, OpKind};
+use crate::graph::{Op, OpKind};
 use crate::ops::layout;
 use crate::ops::partition::{Chain, Term};
 
@@ -24,7 +24,7 @@ impl<'a> Builder<'a> {
         let (mut cone, mut open) = (Cone::default(), vec![id]);
         while let Some(id) = open.pop() {
             let Some((op, position)) = self.maker(id).zip(self.dag.producer(id)) else { continue };
-            if op.kind.class() != Class::Pointwise {
+            if !op.kind.has_terms() {
                 cone.data.insert(id);
             } else if cone.ops.insert(position) && op.kind != OpKind::GenIndex {
                 let (data, parameters) = op.inputs.split_at(pointwise::data_count(op));
@@ -73,6 +73,7 @@ impl<'a> Builder<'a> {
                 data.push(match (values.get(&input.id), input.data_type) {
                     (None, _) => chain.push(Term::Load(self.place(input.id)?)),
                     (Some(&term), DataType::F32 | DataType::S32 | DataType::Boolean) => term,
+                    (Some(&term), _) if matches!(chain.terms[term], Term::Gather { .. }) => term,
                     // As if it had been stored, so that fusing changes no result.
                     (Some(&term), data_type) => chain.push(Term::Rounded(data_type, term)),
                 });

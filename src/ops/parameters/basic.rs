@@ -66,6 +66,12 @@ c_enum!(ReductionAlgorithm: dnnl_alg_kind_t, "a reduction algorithm" {
 pub struct Reorder;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Scatter {
+    /// The dims of the updates that are those of the indices. In their place, dst has one dim.
+    pub slices: std::ops::Range<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shuffle {
     pub axis: i32,
     pub group_size: i64,

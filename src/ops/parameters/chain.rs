@@ -1,13 +1,15 @@
 //! Pointwise arithmetic on any number of tensors, in one pass.
 
+use std::ops::Range;
+
 use super::{Eltwise, Operand};
 use crate::desc::{BinaryAlgorithm, DataType, Dims, Float};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Chain {
     pub dims: Dims,
-    /// For each dim of a call's result, which of `dims` it is. Empty where the two only hold
-    /// their elements in the same row-major order.
+    /// For each dim of a call's result, or of a view of this chain, which of `dims` it is. Empty
+    /// where the two only hold their elements in the same row-major order.
     pub order: Vec<usize>,
     pub terms: Vec<Term>,
     /// Each operand has all of `dims`.
@@ -22,6 +24,18 @@ pub enum Term {
     Result,
     /// Its dims are the chain's last, or divide them: neighbours then share an element.
     Load(Operand),
+    /// Zero where an index is outside `data`. Of its dims, `slices` are those of `indices`.
+    Gather {
+        data: Operand,
+        indices: Operand,
+        slices: Range<usize>,
+    },
+    /// A term of another chain, reshaped or transposed to `dims`, which are read as a load's are.
+    View {
+        of: Chain,
+        term: usize,
+        dims: Dims,
+    },
     Constant(Float),
     /// The sum of the last indices, each times its factor.
     Position(Dims),

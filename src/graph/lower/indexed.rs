@@ -1,0 +1,26 @@
+//! Gather and Scatter.
+
+use super::Builder;
+use crate::desc::arg;
+use crate::error::Result;
+use crate::graph::Op;
+use crate::ops::partition::{Chain, Term};
+use crate::ops::scatter::{INDICES, Scatter, UPDATES};
+use crate::ops::{Problem, Propagation, layout};
+
+impl Builder<'_> {
+    pub(super) fn gather(&mut self, op: &Op) -> Result<Term> {
+        let (data, indices) = (self.place(op.input(0))?, self.place(op.input(1))?);
+        Ok(Term::Gather { data, indices, slices: op.slices()? })
+    }
+
+    /// Adds two stages: a copy of the data, which a run in place leaves out, and the updates.
+    pub(super) fn scatter(&mut self, op: &Op) -> Result<()> {
+        let [data, indices, updates] = [0, 1, 2].map(|index| self.place(op.input(index)));
+        let (data, inputs) = (data?, [(INDICES, indices?), (UPDATES, updates?)]);
+        let dst = self.output_in_order(op.output(0), layout::order(&data.desc))?;
+        self.push(None, Some(Chain::copy(data, dst.clone())));
+        let problem = Problem::new(Scatter { slices: op.slices()? }, Propagation::Undef);
+        self.run(problem, &inputs, &[(arg::DST, dst)])
+    }
+}

@@ -1,0 +1,82 @@
+//! Scatter: writes slices into dst where indices say, and touches nothing else of it. Of equal
+//! indices, the last one counts. Only a graph's partition has one.
+
+use super::{Fields, Lowering, Primitive, Problem, ends, indices};
+use crate::abi::dnnl_primitive_kind_t;
+use crate::codegen::{Axis, Combine, Expr, Index, View};
+use crate::desc::{ArgId, DataType, arg, dims_text};
+use crate::error::Result;
+use crate::unsupported;
+
+pub use super::parameters::Scatter;
+
+pub const INDICES: ArgId = arg::SRC_1;
+pub const UPDATES: ArgId = arg::SRC_2;
+
+/// Up to this many indices, comparing all pairs takes less time than the launches of a sort.
+const MAX_UNSORTED: i64 = 2048;
+/// Stands in for an index that comes again later.
+const NOWHERE: i64 = -1;
+
+impl Primitive for Scatter {
+    fn kind(&self) -> dnnl_primitive_kind_t {
+        dnnl_primitive_kind_t::dnnl_undefined_primitive
+    }
+
+    /// The graph has checked the shapes.
+    fn resolve(&mut self, problem: &mut Problem) -> Result<()> {
+        match problem.required(INDICES)?.element_count() > i32::MAX.into() {
+            true => Err(unsupported!("it must have under 2^31 indices")),
+            false => Ok(()),
+        }
+    }
+
+    fn lower(&self, lowering: &mut Lowering) -> Result<()> {
+        let (dst, updates) = (lowering.view(arg::DST)?, lowering.view(UPDATES)?);
+        if updates.dims.contains(&0) {
+            return Ok(());
+        }
+        let (given, slices) = (lowering.view(INDICES)?, &self.slices);
+        let at = indices(&Axis::over(&updates.dims));
+        let position = Index::ravel(&at[slices.clone()], &updates.dims[slices.clone()]);
+        let target = Index::gather(without_repeats(lowering, &given, position)?);
+        let mut place = [&at[..slices.start], &[target], &at[slices.end..]].concat();
+        // In memory, an update that is a scalar has one dim.
+        place.truncate(dst.dims.len());
+        lowering.run([ends::copy(updates.at(&at), dst.at(place))])
+    }
+
+    fn describe(&self, problem: &Problem) -> Fields {
+        Fields {
+            tensors: ends::labelled(problem, &[("updates", UPDATES), ("dst", arg::DST)]),
+            aux: format!("axis:{}", self.slices.start),
+            shape: dims_text(ends::dims(problem, arg::DST)),
+        }
+    }
+}
+
+/// The index at a row-major `position` of `given`, or [`NOWHERE`] if a later one equals it. No two
+/// work-items then write one element.
+fn without_repeats(lowering: &mut Lowering, given: &View, position: Index) -> Result<Expr> {
+    let index = |position: Index| given.at(position.unravel(&given.dims)).load();
+    let own = Axis::new(given.dims.iter().product());
+    if own.extent == 1 {
+        return Ok(index(position));
+    }
+    let kept = lowering.scratch(DataType::S32, &[own.extent])?;
+    let store = if own.extent <= MAX_UNSORTED {
+        let (other, mine) = (Axis::new(own.extent), index(own.into()));
+        let repeats = Expr::from(own).less(other) * index(other.into()).equals(&mine);
+        kept.at([own]).store(repeats.reduce(Combine::Max, &[other]).choose(NOWHERE, mine))
+    } else {
+        let always = lowering.temporary(DataType::S32, &[])?;
+        lowering.run([always.store(1)])?;
+        let sorted = lowering.sort(index(own.into()), own, &always)?;
+        let [mine, next] = [0, 1].map(|step| sorted.keys.at([own + step]));
+        let repeats = next.inside() * next.load().equals(mine.load());
+        let origin = Index::gather(sorted.origins.at([own]).load());
+        kept.at([origin]).store(repeats.choose(NOWHERE, mine.load()))
+    };
+    lowering.run([store])?;
+    Ok(kept.at([position]).load())
+}
