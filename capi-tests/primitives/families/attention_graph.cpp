@@ -111,7 +111,8 @@ struct Builder {
 
     Logical gathered(int arg) {
         if (!c.find(BLOCK_TABLE)) return port(c[arg]);
-        const Logical made = add(Kind(65536), {port(c[arg]), port(c[BLOCK_TABLE])}, c[arg].type);
+        const Logical made =
+            add(Kind(ANYDNN_GRAPH_OP_GATHER), {port(c[arg]), port(c[BLOCK_TABLE])}, c[arg].type);
         return with(made, op::attr::axis, int64_t(0));
     }
 
