@@ -1,6 +1,7 @@
 //! Plans for GPUs that need not be present, and compiles what the plans hold.
 
 mod attention;
+mod attention_graphs;
 mod candidates;
 mod compilers;
 mod determinism;
