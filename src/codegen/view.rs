@@ -42,7 +42,8 @@ impl View {
         let indices: Vec<Index> = indices.into_iter().map(Into::into).collect();
         assert_eq!(indices.len(), self.dims.len(), "one index for each dim");
         let Blocking { strides, block_sizes, block_dims } = &self.blocking;
-        let mut outer = indices.clone();
+        let guarded = indices.iter().zip(self.dims).map(|(index, dim)| index.clone().guarded(dim));
+        let mut outer = Vec::from_iter(guarded);
         let (mut offset, mut block_stride) = (Index::from(self.offset), 1);
         for (&size, &dim) in block_sizes.iter().zip(block_dims).rev() {
             let index = &mut outer[dim as usize];

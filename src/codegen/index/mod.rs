@@ -122,6 +122,13 @@ impl Index {
         self
     }
 
+    /// For a place that is only used below `extent`. What is gathered could else be any number, and
+    /// would make every offset one of 64 bits.
+    pub(super) fn guarded(self, extent: i64) -> Self {
+        let is_gathered = self.terms.iter().any(|term| matches!(term.0, Atom::Gather(_)));
+        if is_gathered { self.within((0, (extent - 1).max(0))) } else { self }
+    }
+
     pub fn range(&self) -> (i64, i64) {
         (self.min, self.max)
     }

@@ -94,7 +94,7 @@ INLINE void attend(const Args *args, Tile tile) {
         ROLLED for (uint i = 0; i < count; i++) {
             float *const own = rows_of(scores[i]);
             if (IS_SCALED && scale > 0 && holds(unmasked, first + i, 1)) EACH(v, ROW_VECTORS) scores[i][v] *= scale;
-            else for (uint r = 0; r < rows; r++) own[r] = score_of(args, tile.batch, tile.row + r, first + i, own[r], SECOND_DEPTH ? rows_of(seconds[i])[r] : 0).x;
+            else for (uint r = 0; r < rows; r++) own[r] = score_of(args, tile.batch, tile.row + r, first + i, own[r], SECOND_DEPTH ? rows_of(seconds[i])[r] : 0);
             is_seen[i] = !HAS_GAPS;
             for (uint r = 0; r < rows && !is_seen[i]; r++) is_seen[i] = has_weight(own[r]);
         }

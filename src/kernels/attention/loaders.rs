@@ -20,6 +20,7 @@ pub fn depth(attention: &Attention) -> i64 {
 /// Gives a kernel `loaders.cl`.
 pub fn declare(source: &mut Source, tiles: &Tiles) {
     let attention = tiles.attention;
+    tiles.define_score(source);
     source.include(include_str!("loaders.cl"));
     source.constants([
         ("DEPTH_WIDTH", DEPTH_WIDTH),

@@ -63,7 +63,7 @@ INLINE void multiply_keys(Scores scores, __local const uchar *pool) {
 INLINE void score_row(const Args *args, Tile tile, index_t row, index_t block, float (*scores)[SCORES], __local uint *seen) {
     EACH(i, SCORES) {
         const index_t key = block * BLOCK + stacked_row(i);
-        const float score = score_of(args, tile.batch, min(row, args->rows - 1), min(key, args->keys - 1), scores[0][i], scores[GEMMS - 1][i]).x;
+        const float score = score_of(args, tile.batch, min(row, args->rows - 1), min(key, args->keys - 1), scores[0][i], scores[GEMMS - 1][i]);
         scores[0][i] = key < tile.keys.end ? score : HAS_SOFTMAX ? -INFINITY : 0;
         if (HAS_GAPS && row < args->rows && has_weight(scores[0][i])) seen[stacked_row(i)] = block;
     }

@@ -133,6 +133,7 @@ impl Tiled<'_> {
         let slices =
             |gemm: usize| attention.gemms.get(gemm).map_or(0, |it| ceil_div(it.depth.extent, 16));
         self.mma.declare(source, 1);
+        self.tiles.define_score(source);
         // Its results and scores, and as much again for the operands of both.
         source.values =
             2 * shape.tile_rows * (shape.channels + self.parts * shape.block) / self.group_size;

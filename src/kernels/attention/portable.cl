@@ -82,7 +82,7 @@ KERNEL attention_portable(PARAMETERS) {
         if (SECOND_DEPTH) multiply_key(&args, 1, tile.batch, key, second_queries, seconds);
         bool is_key_seen = false;
         EACH(r, TILE_ROWS) {
-            scores[r] = score_of(&args, tile.batch, min(tile.row + r, args.rows - 1), key, scores[r], seconds[r]).x;
+            scores[r] = score_of(&args, tile.batch, min(tile.row + r, args.rows - 1), key, scores[r], seconds[r]);
             if (item >= count) scores[r] = -INFINITY;
             weights[item * TILE_ROWS + r] = scores[r];
             is_key_seen |= has_weight(scores[r]);

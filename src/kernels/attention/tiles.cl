@@ -11,8 +11,8 @@ INLINE index_t key_end(const Args *args, index_t batch, index_t row);
 // Where this is positive, no test of positions masks a key between those. With IS_SCALED, its score
 // is then just its raw score times this.
 INLINE float score_scale(const Args *args, index_t batch);
-// A gradient may have a second GEMM, and a second output with scores of its own.
-INLINE float2 score_of(const Args *args, index_t batch, index_t row, index_t key, float raw, float second_raw);
+// A gradient may have a second GEMM.
+INLINE float score_of(const Args *args, index_t batch, index_t row, index_t key, float raw, float second_raw);
 // One vector of a row's results, from its accumulators times `inverse`.
 INLINE void store_output(const Args *args, const uint output, index_t batch, index_t row, index_t vector, const float *acc, float inverse);
 INLINE void store_statistics(const Args *args, index_t batch, index_t row, float base, float inverse, float logsumexp);

@@ -1,7 +1,7 @@
 //! What `tiles.cl` declares, for every kernel of attention.
 
 use super::{Attention, Output};
-use crate::codegen::{Axis, Element, Expr, Formula, Index, Launch, Rewrite, Source, Store};
+use crate::codegen::{Axis, Element, Formula, Index, Launch, Rewrite, Source, Store};
 use crate::desc::DataType;
 use crate::device::Device;
 use crate::error::Result;
@@ -148,22 +148,26 @@ impl<'a> Tiles<'a> {
         copy::define_operand(source, name, element, (&batches, self.batch.1), lines);
     }
 
-    /// Has `formula` return `scores`, from `raw` and `second_raw`. `rewrite` is [`Tiles::by_key`].
-    pub fn return_scores(&self, formula: &mut Formula, rewrite: &mut Rewrite, scores: &[Expr]) {
+    /// Has `formula` read `raw` and `second_raw`. `rewrite` is [`Tiles::by_key`].
+    pub fn bind_raw_scores(&self, formula: &mut Formula, rewrite: &mut Rewrite) {
         for (gemm, name) in self.attention.gemms.iter().zip(["raw", "second_raw"]) {
             formula.bind(&rewrite.expr(&gemm.raw), name);
         }
-        let values = Vec::from_iter(scores.iter().map(|it| formula.value(&rewrite.expr(it))));
-        formula.line(format!("return (float2)({});", values.join(", ")));
+    }
+
+    /// For a kernel whose scores load their own inputs.
+    pub fn define_score(&self, source: &mut Source) {
+        let function = source.function("float score_of").axes(&[self.batch, self.row, self.key]);
+        function.parameters("float raw, float second_raw").body(|formula| {
+            let mut rewrite = self.by_key();
+            self.bind_raw_scores(formula, &mut rewrite);
+            formula.returns(&rewrite.expr(&self.attention.output().score));
+        });
     }
 
     fn define_formulas(&self, source: &mut Source) {
         let (attention, axes) = (self.attention, [self.batch, self.row, self.key]);
         let (range, mut by_row) = (attention.key_range.as_ref(), self.by_row());
-        let scores = attention.scores();
-        let function = source.function("float2 score_of").axes(&axes);
-        let function = function.parameters("float raw, float second_raw");
-        function.body(|formula| self.return_scores(formula, &mut self.by_key(), &scores));
         let begin = range.map_or(0.into(), |range| by_row.expr(&range.begin));
         source.function("index_t key_begin").axes(&axes[..2]).body(|it| it.returns(&begin));
         source.function("index_t key_end").axes(&axes[..2]).body(|formula| match range {

@@ -18,6 +18,8 @@ INLINE void hold_queries(const Consumer *consumer, Held held) {
 }
 
 INLINE void issue_scores(const Consumer *consumer, const uint gemm, Held held, local_t stage, Scores scores) {
+    // The instruction names them as inputs too, which would keep the last ones in their registers.
+    EACH(i, SCORES) asm volatile("" : "=f"(scores[gemm][i]));
     wgmma_fence();
     if (HOLDS_QUERIES) EACH(i, depth_slices(gemm)) wgmma_from_held(scores[gemm], held[gemm][i], keys_slice(stage, gemm, i), i > 0);
     else issue_gemm(gemm, consumer->buffers, stage, scores[gemm]);
@@ -28,12 +30,6 @@ INLINE void issue_outputs(Weights *weights, local_t stage, float (*acc)[ACC], bo
     wgmma_fence();
     EACH(output, OUTPUTS) issue_values(weights[output], stage, output ? SECOND_VALUES : FIRST_VALUES, acc[output], accumulates);
     wgmma_commit();
-}
-
-INLINE void await_scores(const Consumer *consumer, Scores scores) {
-    pass_tensor_cores(consumer);
-    wgmma_wait(0);
-    EACH(gemm, GEMMS) fence_accumulators(scores[gemm], SCORES);
 }
 
 INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipeline) {
@@ -52,10 +48,12 @@ INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipelin
         consumer_wait(&pipeline);
         take_tensor_cores(consumer);
         EACH(gemm, GEMMS) issue_scores(consumer, gemm, held, current_stage(&pipeline.ring), scores);
-        await_scores(consumer, scores);
+        pass_tensor_cores(consumer);
+        wgmma_wait(0);
 
         bool accumulates = false;
         ROLLED for (index_t block = tile.blocks.begin;; accumulates = true) {
+            EACH(gemm, GEMMS) fence_accumulators(scores[gemm], SCORES);
             await_inputs(bits, consumer->inputs, 0);
             score_block(args, &rows, 0, block, consumer->inputs, scores);
             EACH(output, OUTPUTS) narrow_weights(weights[output], scores[output]);
@@ -70,8 +68,8 @@ INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipelin
             wgmma_wait(1);
             if (GEMMS == 2) issue_scores(consumer, 1, held, current_stage(&pipeline.ring), scores);
             consumer_release(&pipeline, spent);
-            await_scores(consumer, scores);
-            EACH(output, OUTPUTS) fence_accumulators(acc[output], ACC);
+            pass_tensor_cores(consumer);
+            wgmma_wait(0);
         }
 
         take_tensor_cores(consumer);

@@ -86,7 +86,7 @@ fn gradient_choices(attention: &Attention, boxes: i64) -> Vec<Choice> {
         for (block, holds_queries) in [(128, true), (128, false), (64, true), (64, false)] {
             let scores = (gemms.max(outputs) * block / 2).max(block / 2 + outputs * block / 4);
             let held = if holds_queries { gemms * boxes * 16 } else { 0 };
-            if outputs * boxes * 32 + scores + held > registers {
+            if outputs * boxes * 32 + scores + held + (outputs - 1) * (block - 64) > registers {
                 continue;
             }
             // For a consumer: its GEMMs, what they read of local memory, and its weights.

@@ -7,14 +7,7 @@
 // The warps' results meet in local memory. The last split to end merges them all.
 // Edges: keys past the last repeat it. Zeros take the place of an unseen key's value.
 
-enum { OPERAND_KEYS, OPERAND_VALUES };
-
-// Generated, for a key's row of an operand: the indices that its address needs, the bits of a
-// vector and of that vector's scales, and the values that those stand for.
-INLINE void fetch_indices(const Args *args, const uint operand, index_t batch, index_t key, uint *indices);
-INLINE void fetch_vector(const Args *args, const uint operand, index_t batch, index_t key, index_t vector, const uint *indices, uint *words);
-INLINE void fetch_scales(const Args *args, const uint operand, index_t batch, index_t key, index_t vector, const uint *indices, uint *scales);
-INLINE void decode_vector(const Args *args, const uint operand, index_t batch, index_t key, index_t vector, const uint *words, const uint *scales, float *values);
+// Generated.
 INLINE void load_query(const Args *args, index_t batch, index_t row, index_t vector, float *values);
 
 enum {
@@ -47,7 +40,9 @@ INLINE void fetch_block(const Args *args, const uint operand, Tile tile, index_t
     if (block >= tile.blocks.end) return;
     EACH(i, rows_of(operand)) EACH(v, operand == OPERAND_KEYS ? KEY_VECTORS : VALUE_VECTORS) {
         const index_t key = own_key(args, operand, block, i);
-        fetch_vector(args, operand, tile.batch, key, own_vector(operand, v), fetched[i].indices, fetched[i].words[v]);
+        const uint bytes = operand == OPERAND_KEYS ? KEY_BYTES : VALUE_BYTES, apart = own_vector(operand, v) - own_vector(operand, 0);
+        __global const uchar *const first = vector_at(args, operand, tile.batch, key, own_vector(operand, 0), fetched[i].indices).address;
+        load_vector(fetched[i].words[v], first + apart * bytes, vector_at(args, operand, tile.batch, key, own_vector(operand, v), fetched[i].indices).is_inside, bytes);
         fetch_scales(args, operand, tile.batch, key, own_vector(operand, v), fetched[i].indices, fetched[i].scales[v]);
     }
     locate_block(args, operand, tile, block + WARPS, fetched);

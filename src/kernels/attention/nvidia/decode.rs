@@ -102,6 +102,8 @@ impl Decode<'_> {
             ("DEPTH", keys.length),
             ("KEY_WIDTH", keys.width),
             ("VALUE_WIDTH", values.width),
+            ("KEY_BYTES", keys.width * keys.bits / 8),
+            ("VALUE_BYTES", values.width * values.bits / 8),
             ("MAX_INDICES", MAX_INDICES as i64),
             ("MAX_SCALES", MAX_SCALES as i64),
         ]);

@@ -1,13 +1,15 @@
 //! Keys or values as `decode.cl` reads them: loads that are made ahead, and a formula of their bits.
 
 use super::scores::{bind_each, fetch_each, unrounded};
-use crate::codegen::{Axis, Bound, Element, Expr, Node, Source};
+use crate::codegen::{Axis, Bound, Element, Expr, Kind, Node, Op, Rewrite, Source};
+use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::attention::Attention;
 use crate::kernels::attention::tiles::{Tiles, in_vectors};
 use crate::kernels::candidates::decline_unless;
 use crate::kernels::space::{self, ceil_div, next_power_of_two};
+use crate::kernels::tile::copy;
 use crate::unsupported;
 
 /// More are loaded where they are used.
@@ -57,7 +59,9 @@ impl Operand {
         let Loads { vectors, .. } =
             Loads::of(&rewrite.expr(&formula), attention.key, [vector, within]);
         let is_in_words = |it: &Element| {
-            it.vector_words(within, planner.target).is_some() && it.has_whole_vectors(within)
+            it.vector_words(within, planner.target).is_some()
+                && it.has_whole_vectors(within)
+                && (vector.extent == 1 || it.offset.step(vector) == Some(width))
         };
         decline_unless!(
             matches!(&vectors[..], [only] if is_in_words(only)),
@@ -73,13 +77,19 @@ impl Operand {
         let value = Expr::inside(vec![is_inside]).choose(rewrite.expr(&self.formula), 0);
         let Loads { vectors, scales, indices } = Loads::of(&value, tiles.key.1, [vector, within]);
         let axes = [tiles.batch, tiles.key, ("vector", vector)];
+        let ptx_target = source.target.device.ptx_target();
+        source.include(include_str!("decode_operand.cl"));
 
         let function = source.function("void fetch_indices").case("operand", name).axes(&axes[..2]);
         function.parameters("uint *indices").body(|it| fetch_each(it, &indices, "indices"));
-        let function = source.function("void fetch_vector").case("operand", name).axes(&axes);
-        function.vector(within).parameters("const uint *indices, uint *words").body(|formula| {
+        let function = source.function("Chunk vector_at").case("operand", name).axes(&axes);
+        function.parameters("const uint *indices").body(|formula| {
             bind_each(formula, &indices, "indices");
-            formula.fetch(&vectors[0], "words");
+            copy::return_chunk(
+                formula,
+                &Rewrite::default().walk(&[within], 0).element(&vectors[0]),
+                None,
+            );
         });
         let function = source.function("void fetch_scales").case("operand", name).axes(&axes);
         function.parameters("const uint *indices, uint *scales").body(|formula| {
@@ -91,6 +101,9 @@ impl Operand {
         function.vector(within).parameters(parameters).body(|formula| {
             formula.bind_fetched(&vectors[0], "words");
             bind_each(formula, &scales, "scales");
+            for load in widened(&value, &vectors[0], ptx_target) {
+                formula.bind(&load, format!("widen_{}(words, e)", vectors[0].data_type.name()));
+            }
             let value = formula.value(&value);
             formula.each_element(format!("values[e] = {value};"));
         });
@@ -114,4 +127,20 @@ impl Loads {
         scales.truncate(MAX_SCALES);
         Self { vectors, scales, indices }
     }
+}
+
+/// The loads of `element` in `value`, if it has a quick way to a float and is only used as one.
+fn widened(value: &Expr, element: &Element, ptx_target: u32) -> Vec<Expr> {
+    let is_quick = match element.data_type {
+        DataType::S8 | DataType::U8 => true,
+        DataType::F8E4m3 => ptx_target >= 89,
+        _ => false,
+    };
+    let (nodes, is_load) = (Expr::nodes([value]), |node: &Expr| node.as_load() == Some(element));
+    let takes_real = |node: &Expr| {
+        matches!(node.node(), Node::Op(Op::Combine(_) | Op::Sub | Op::Convert, Kind::Real, _))
+    };
+    let mut readers = nodes.iter().filter(|node| node.node().children().iter().any(is_load));
+    let is_widened = is_quick && readers.all(takes_real);
+    nodes.iter().filter(|node| is_widened && is_load(node)).cloned().collect()
 }

@@ -9,21 +9,20 @@ enum { PARTS = OPERAND_BYTES / 2 };
 typedef uint Words[PARTS][4];
 typedef struct { Words high, low; } Factor;
 
-// It is volatile, or the compiler would keep both halves of all queries in registers.
-INLINE uint nearest_tf32(float x) {
-    uint bits;
-    asm volatile("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
-    return bits;
-}
+// Tensor cores ignore a tf32's lowest 13 bits, so half of its last place is added. `cvt.rna` takes
+// more instructions for that.
+INLINE uint nearest_tf32(uint bits) { return as_uint(fma(as_float(bits & 0xff800000), 0x1p-11f, as_float(bits))); }
 
-// Tensor cores ignore a tf32's lowest 13 bits.
 INLINE float truncated(uint bits) { return as_float(bits & ~0x1fffu); }
 
 // One factor is rounded, so that the product of the two rests, which is left out, has no bias.
 INLINE Factor factor_of(Words words, const bool is_a) {
     Factor factor;
     EACH(part, PARTS) EACH(e, 4) {
-        const uint bits = words[part][e], nearest = IS_TF32 && (is_a || !IS_SPLIT) ? nearest_tf32(as_float(bits)) : bits;
+        uint bits = words[part][e];
+        // Or the compiler would keep both halves of all queries in registers.
+        if (IS_SPLIT && is_a) asm volatile("" : "+r"(bits));
+        const uint nearest = IS_TF32 && (is_a || !IS_SPLIT) ? nearest_tf32(bits) : bits;
         factor.high[part][e] = IS_SPLIT && is_a && isinf(as_float(nearest)) ? bits : nearest;
         if (IS_SPLIT) factor.low[part][e] = as_uint(as_float(bits) - truncated(factor.high[part][e])) + 0x1000;
     }

@@ -15,10 +15,11 @@ const MAX_KEY_INPUTS: usize = 2;
 /// With fewer rows, a mask is little beside the keys, and a cache that grows keeps one kernel.
 const MIN_ROWS_TO_STAGE: i64 = 32;
 
-/// The outputs' scores inside a row's range of keys, and the inputs that are fetched for them.
+/// The outputs' scores, and the inputs that are fetched for them.
 #[derive(Clone)]
 pub struct Scores {
-    formulas: Vec<Expr>,
+    /// For any key, and for one inside a row's range.
+    formulas: [Vec<Expr>; 2],
     of_rows: Vec<Element>,
     of_keys: Vec<Element>,
     mask: Option<Element>,
@@ -27,10 +28,11 @@ pub struct Scores {
 impl Scores {
     pub fn new(planner: &Planner, attention: &Attention) -> Self {
         let (rows, key) = (attention.rows(), attention.key);
-        let formulas = quickened(attention);
+        let formulas =
+            [attention.scores(), attention.scores_in_range()].map(|it| quickened(attention, &it));
         // A softmax applies a plain scale itself.
         let is_unused = attention.softmax.is_some() && attention.scale().is_some();
-        let mut loads = space::loads(&Expr::nodes(&formulas));
+        let mut loads = space::loads(&Expr::nodes(&formulas[1]));
         loads.retain(|it| !is_unused && !it.slot.is_scalar() && it.data_type.bits() <= 32);
         let along = |of_rows: Option<bool>, of_keys: bool| {
             let rows = &rows;
@@ -93,14 +95,20 @@ impl Scores {
             let function = source.function(name).axes(&[batch, counter]).parameters("uint *bits");
             function.body(|formula| fetch_each(formula, elements, "bits"));
         }
-        let function = source.function("float2 score_in_range").axes(&[batch, row, key]);
         let bits = "const uint *of_row, const uint *of_key, const uint *of_mask";
-        function.parameters(&format!("float raw, float second_raw, {bits}")).body(|formula| {
-            for (elements, name) in inputs.iter().zip(["of_row", "of_key", "of_mask"]) {
-                bind_each(formula, elements, name);
-            }
-            tiles.return_scores(formula, &mut rewrite, &self.formulas);
-        });
+        for (is_in_range, scores) in self.formulas.iter().enumerate() {
+            let function = source.function("float2 fetched_score").case("is_in_range", is_in_range);
+            let function = function.axes(&[batch, row, key]);
+            function.parameters(&format!("float raw, float second_raw, {bits}")).body(|formula| {
+                for (elements, name) in inputs.iter().zip(["of_row", "of_key", "of_mask"]) {
+                    bind_each(formula, elements, name);
+                }
+                tiles.bind_raw_scores(formula, &mut rewrite);
+                let values =
+                    Vec::from_iter(scores.iter().map(|it| formula.value(&rewrite.expr(it))));
+                formula.line(format!("return (float2)({});", values.join(", ")));
+            });
+        }
         if let Some(mask) = &self.mask {
             let width = chunk_width(mask.data_type);
             let chunk = Axis::new((key.1.extent + 2 * tiles.shape.block) / width);
@@ -131,11 +139,11 @@ pub fn unrounded(operand: &Expr, to: DataType) -> Expr {
     operand.operands_of(Op::Round(to)).map_or(operand, |it| &it[0]).real()
 }
 
-/// The scores in range, with the `exp` that a softmax has, and in 16 bits with no division by a scale.
-fn quickened(attention: &Attention) -> Vec<Expr> {
-    let (scores, data_type) = (attention.scores_in_range(), attention.operand_type);
+/// `scores`, with the `exp` that a softmax has, and in 16 bits with no division by a scale.
+fn quickened(attention: &Attention, scores: &[Expr]) -> Vec<Expr> {
+    let data_type = attention.operand_type;
     let mut rewrite = Rewrite::default();
-    for node in Expr::nodes(&scores) {
+    for node in Expr::nodes(scores) {
         let quick = match node.node() {
             Node::Op(Op::Eltwise(EltwiseAlgorithm::Exp), _, it) => rewrite.expr(&it[0]).exp(),
             Node::Op(Op::Div, _, it) if data_type.bits() == 16 && attention.is_uniform(&it[1]) => {

@@ -12,7 +12,7 @@ INLINE void store_as_lines(const Args *args, const uint output, index_t batch, i
     const TileCopy copy = {16, 8, LANES, 8};
     EACH(box, (CHANNELS + 63) / 64) {
         sync_warp();
-        EACH(j, MIN(16, ACC / 2 - 16 * box)) {
+        EACH(j, 16) if (32 * box + 2 * j < ACC) {
             const uint i = 32 * box + 2 * j, side = side_of(i);
             uint word;
             pack_output(args, output, batch, real_row(args, own_row(first, side)), accumulator_column(lane, i) / WIDTH, acc + i, inverses[side], &word);

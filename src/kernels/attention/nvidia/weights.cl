@@ -1,8 +1,9 @@
 // From a block's raw scores to its weights, in the accumulators of NVIDIA's tensor cores.
 
-// Generated: as `score_of`, for a key inside the row's range, with the bits of its inputs.
-INLINE float2 score_in_range(const Args *args, index_t batch, index_t row, index_t key, float raw, float second_raw,
-                             const uint *of_row, const uint *of_key, const uint *of_mask);
+// Generated: as `score_of`, for each output and with the bits of its inputs.
+// It is shorter for a key that `is_in_range`.
+INLINE float2 fetched_score(const Args *args, const uint is_in_range, index_t batch, index_t row, index_t key, float raw, float second_raw,
+                            const uint *of_row, const uint *of_key, const uint *of_mask);
 
 // A lane's scores and accumulators lie in two rows, its sides.
 enum { SIDES = 2, SCORES = BLOCK / 2 };
@@ -36,23 +37,16 @@ INLINE Rows rows_at(const Args *args, index_t batch, index_t first) {
     return rows;
 }
 
-// Takes every score through a formula: the short one `is_in_range`, or else the whole.
 INLINE void apply_formula(const Args *args, const Rows *rows, const uint fragment, index_t block, local_t inputs, const bool is_in_range, Scores scores) {
-    EACH(j, BLOCK / 8) {
-        uint of_keys[4], of_mask[2];
-        if (is_in_range && KEY_INPUTS) read_key_inputs(of_keys, inputs, 4 * j);
-        EACH(e, 4) {
-            const uint i = 4 * j + e;
-            if (is_in_range && MASK_BITS && e % 2 == 0) read_mask(of_mask, inputs, fragment, i);
-            const index_t row = real_row(args, own_row(rows->first, e / 2));
-            const index_t key = min(block * BLOCK + accumulator_column(lane_id(), 0) + accumulator_column(0, i), args->keys - 1);
-            const float raw = scores[0][i], second_raw = scores[GEMMS - 1][i];
-            const float2 made = is_in_range ? score_in_range(args, rows->batch, row, key, raw, second_raw, rows->inputs[e / 2],
-                                                             of_keys + e % 2 * KEY_INPUTS, of_mask + e % 2)
-                                            : score_of(args, rows->batch, row, key, raw, second_raw);
-            scores[0][i] = made.x;
-            if (OUTPUTS == 2) scores[1][i] = made.y;
-        }
+    uint of_keys[4], of_mask[2];
+    EACH(i, SCORES) {
+        if (KEY_INPUTS && i % 4 == 0) read_key_inputs(of_keys, inputs, i);
+        if (MASK_BITS && i % 2 == 0) read_mask(of_mask, inputs, fragment, i);
+        const index_t key = block * BLOCK + accumulator_column(lane_id(), 0) + accumulator_column(0, i);
+        const float2 made = fetched_score(args, is_in_range, rows->batch, real_row(args, own_row(rows->first, side_of(i))), min(key, args->keys - 1),
+                                          scores[0][i], scores[GEMMS - 1][i], rows->inputs[side_of(i)], of_keys + i % 2 * KEY_INPUTS, of_mask + i % 2);
+        scores[0][i] = made.x;
+        if (OUTPUTS == 2) scores[1][i] = made.y;
     }
 }
 

@@ -1,0 +1,40 @@
+// Keys and values on their way from memory to the registers of `decode.cl`.
+
+enum { OPERAND_KEYS, OPERAND_VALUES };
+
+// Generated, for a key's row of an operand: the indices that its address needs, where a vector is, the
+// bits of that vector's scales, and the values that all those stand for.
+INLINE void fetch_indices(const Args *args, const uint operand, index_t batch, index_t key, uint *indices);
+INLINE Chunk vector_at(const Args *args, const uint operand, index_t batch, index_t key, index_t vector, const uint *indices);
+INLINE void fetch_scales(const Args *args, const uint operand, index_t batch, index_t key, index_t vector, const uint *indices, uint *scales);
+INLINE void decode_vector(const Args *args, const uint operand, index_t batch, index_t key, index_t vector, const uint *words, const uint *scales, float *values);
+
+#ifndef X_HINT
+#define X_HINT ".L1::no_allocate"
+#endif
+// It gives zeros unless `is_inside`, with no branch.
+INLINE void load_vector(uint *words, __global const uchar *from, bool is_inside, const uint bytes) {
+    EACH(e, bytes / 4) words[e] = 0;
+    if (bytes == 4) asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global" X_HINT ".b32 %0, [%1]; }"
+                                 : "+r"(words[0]) : "l"(from), "r"((uint)is_inside));
+    if (bytes == 8) asm volatile("{ .reg .pred p; setp.ne.u32 p, %3, 0; @p ld.global" X_HINT ".v2.b32 {%0, %1}, [%2]; }"
+                                 : "+r"(words[0]), "+r"(words[1]) : "l"(from), "r"((uint)is_inside));
+    if (bytes == 16) asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global" X_HINT ".v4.b32 {%0, %1, %2, %3}, [%4]; }"
+                                  : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3]) : "l"(from), "r"((uint)is_inside));
+}
+
+// Element `e` of a vector of bytes as a float, in half the instructions that a formula takes. An
+// integer becomes the mantissa of 2^23.
+INLINE float mantissa_of(uint word, const uint e) {
+    uint bits;
+    asm("prmt.b32 %0, %1, 0x4b000000, %2;" : "=r"(bits) : "r"(word), "r"(0x7440 + e % 4));
+    return as_float(bits);
+}
+INLINE float widen_u8(const uint *words, const uint e) { return mantissa_of(words[e / 4], e) - 0x1p23f; }
+INLINE float widen_s8(const uint *words, const uint e) { return mantissa_of(words[e / 4] ^ 0x80808080, e) - (0x1p23f + 128); }
+
+INLINE float widen_f8_e4m3(const uint *words, const uint e) {
+    uint pair = words[e / 4] >> e / 2 % 2 * 16;
+    asm("{ .reg .b16 h; cvt.u16.u32 h, %0; cvt.rn.f16x2.e4m3x2 %0, h; }" : "+r"(pair));
+    return decode_f16(pair >> e % 2 * 16);
+}
