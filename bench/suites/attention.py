@@ -101,9 +101,8 @@ class Forward(Case):
     def _options(self) -> dict[str, Any]:
         options: dict[str, Any] = {"causal": self.causal, "window": self.window, "fpmath": self.fpmath}
         if self.scales:
-            options.update(
-                cache_dtype=self.key.dtype, scales="token" if self.scales == "token" else self._tensor_scales
-            )
+            options["cache_dtype"] = self.key.dtype
+            options["scales"] = "token" if self.scales == "token" else self._tensor_scales
         return {**options, "mask": self.mask and self.mask.desc}
 
     @property
@@ -155,9 +154,8 @@ class Forward(Case):
                 bias = query.new_zeros(()).where(bias.bool(), -math.inf)
         if self.window or (self.mask and self.causal):
             (first, end), keys = self._key_ranges(query.device), torch.arange(self.key.shape[-2], device=query.device)
-            bias = (query.new_zeros(1, 1, 1, 1) if bias is None else bias).where(
-                (first <= keys) & (keys < end), -math.inf
-            )
+            bias = query.new_zeros(1, 1, 1, 1) if bias is None else bias
+            bias = bias.where((first <= keys) & (keys < end), -math.inf)
         return bias
 
     def _key_ranges(self, device: str) -> tuple[Any, Any]:
@@ -244,12 +242,8 @@ def _case(row: dict[str, str], tiny: bool) -> Forward:
         given = 0 if row[column] == "-" else int(row[column])
         return min(given, tiny_cap) if tiny else given
 
-    batch, kv_heads, queries, keys = (
-        number("batch", 2),
-        number("kv_heads", 2),
-        number("queries", 24),
-        number("keys", 24),
-    )
+    batch, kv_heads = number("batch", 2), number("kv_heads", 2)
+    queries, keys = number("queries", 24), number("keys", 24)
     sharers, size = int(row["heads"]) // int(row["kv_heads"]), number("head_size", 16)
     heads = (kv_heads, min(sharers, 2) if tiny else sharers)
     dtype = "f32" if row["group"] == "f32" else "bf16"
@@ -265,10 +259,8 @@ def _case(row: dict[str, str], tiny: bool) -> Forward:
     }
     if row["mask"] != "-":
         mask_dtype, own = row["mask"].split(":")
-        shape = (
-            size if letter in own else 1 for letter, size in zip("bhhqk", (batch, *heads, queries, keys), strict=True)
-        )
-        settings["mask"] = Operand(tuple(shape), mask_dtype)
+        dims = zip("bhhqk", (batch, *heads, queries, keys), strict=True)
+        settings["mask"] = Operand(tuple(dim if letter in own else 1 for letter, dim in dims), mask_dtype)
     if page := number("page", 8):
         return Paged(**settings, page=page)
     return (Backward if row["group"] == "backward" else Forward)(**settings)

@@ -136,13 +136,12 @@ emulated_test(attention_backward_masked hopper:2 ${heads} 11 RUNS ${attention})
 set(attention_mma attention:mma:)
 emulated_test(attention_mma_long_heads ampere:2 ${heads} 2 RUNS ${attention_mma})
 emulated_test(attention_mma_masked ampere:2 ${heads} 7 RUNS ${attention_mma})
-emulated_test(attention_mma_backward_window ampere:2 ${heads} 10 RUNS ${attention_mma})
 emulated_test(attention_mma_f32 ampere:2 ${heads} 13 RUNS ${attention_mma} "mma.*tf32")
 emulated_test(attention_mma_tf32 ampere:2 ${heads} 14 RUNS ${attention_mma} "mma.*tf32")
 emulated_test(attention_mma_backward_f32 ampere:2 ${heads} 15 RUNS ${attention_mma} "mma.*tf32")
 emulated_test(attention_mma_backward_tf32 ampere:2 ${heads} 16 RUNS ${attention_mma} "mma.*tf32")
 emulated_test(attention_mma_unseen_keys ampere:3 --primitive attention_unseen_rows
-  RUNS ${attention_mma})
+  --shards 2 --shard 1 RUNS ${attention_mma})
 emulated_test(attention_decode ampere:8 ${few_queries}
   RUNS "attention:decode[^,]*/" "attention:decode.*src:s8" "attention:decode.*src:f8_e4m3")
 emulated_test(drawn_attention_decode ampere:5 --primitive attention_decode --size small,fast

@@ -9,7 +9,7 @@ use dnnl::ops::partition::{Call, Chain, Home, Operand, Partition, Stage, Term};
 use dnnl::ops::{self, Problem, Propagation};
 
 use super::problems::{cpu, h100, other_gpu, plan};
-use super::{assemble, compilers, steps};
+use super::{assemble, compilers, steps, steps_at};
 
 #[derive(Clone, Copy)]
 pub enum Score {
@@ -99,13 +99,15 @@ fn attention_assembles_without_spills() {
         ("short heads", attention([1536, 1536, 64], F16, Score::Scaled)),
         ("short causal heads", attention([1536, 1536, 64], Bf16, Score::Causal)),
         ("a prefill with a mask", attention([2048, 2048, 128], Bf16, Score::Masked)),
-        ("a decode with a mask", attention([1, 32768, 128], F16, Score::Masked)),
+        ("few queries with a mask", attention([16, 32768, 128], F16, Score::Masked)),
         ("a gradient", attention([2048, 2048, 128], Bf16, Score::Gradient)),
         ("the longest heads", attention([512, 512, 256], Bf16, Score::Scaled)),
     ];
     assemble(steps(problems, &h100(), "attention:hopper"), &h100());
+    let problems = [("a decode with a mask", attention([1, 32768, 128], F16, Score::Masked))];
+    assemble(steps(problems, &h100(), "attention:decode"), &h100());
     let problems = [("f32", attention([512, 512, 64], F32, Score::Causal))];
-    assemble(steps(problems, &h100(), "attention:portable"), &h100());
+    assemble(steps_at(Tier::Portable, problems, &h100(), "attention:portable"), &h100());
 }
 
 #[test]

@@ -114,13 +114,13 @@ void draw_masks(Case &c) {
     };
     const Type type = c.cycle("type", {bf16, bf16, f16, f32, f32});
     if (type == f32 && c.one_in(2)) c.attributes.fpmath = dnnl_fpmath_mode_tf32;
+    const int64_t depth = c.size == Size::small ? c.pick({8, 13}) : c.cycle("depth", {64, 64, 128});
     Problem p{type,
               c.by_size(2, 2, c.pick({3, 20})),
               c.pick({1, 2, 3}),
               c.by_size(c.pick({1, 9}), c.pick({33, 130, 200}), c.pick({130, 385, 700})),
               c.by_size(c.pick({7, 70}), c.pick({136, 256, 333}), c.pick({333, 640, 1000})),
-              c.by_size(c.pick({8, 13}), c.cycle("depth", {64, 64, 128}),
-                        c.cycle("depth", {64, 64, 128}))};
+              depth};
     p.pass = c.cycle("pass", {p.forward, p.training, p.backward, p.backward});
     if (c.one_in(3)) p.key_heads = p.heads;
     if (c.size != Size::small) shrink_queries(c, p);

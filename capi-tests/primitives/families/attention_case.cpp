@@ -27,7 +27,7 @@ void add_cache(Case &c, const AttentionProblem &p) {
     }
 }
 
-// In every other row only one element, so that a search must be thorough.
+// In half of the rows only one element, so that a search must be thorough.
 void corrupt_row(Case &c, Tensor &t, int64_t row) {
     const int64_t width = t.dims.back();
     const double junk = t.type == e4m3 ? NAN : c.pick<double>({NAN, NAN, INFINITY, -INFINITY});

@@ -43,10 +43,9 @@ const Row small_heads[] = {
     {{f16, 1, 1, 140, 140, 64}, {causal}},
     {{bf16, 2, 1, 40, 70, 72}, {added}},
     {{bf16, 1, 1, 40, 40, 248}}, // warps divide the channels
-    {{bf16, 1, 1, 70, 40, 32, Problem::query_gradient}},
+    {{bf16, 1, 2, 70, 100, 32, Problem::backward}, {{Mask::causal, {30}}, {Mask::window, {5}}}},
     {{f16, 1, 1, 16, 2100, 64}}, // few queries, so the keys are split
     {{f16, 1, 1, 40, 70, 128, Problem::key_gradient}},
-    {{bf16, 1, 2, 70, 100, 32, Problem::backward}, {{Mask::causal, {30}}, {Mask::window, {5}}}},
 };
 
 Problem with_cache(Problem problem, Type cache, bool has_row_scales, int64_t page = 0) {
