@@ -1,7 +1,7 @@
 enable_language(CXX)
 
-add_executable(graphs attention.cpp families.cpp graph.cpp main.cpp ops.cpp reference.cpp run.cpp
-  upstream.cpp)
+add_executable(graphs attention.cpp families.cpp graph.cpp indexed.cpp main.cpp ops.cpp
+  reference.cpp run.cpp upstream.cpp)
 set_source_files_properties(reference.cpp PROPERTIES COMPILE_OPTIONS -O1)
 target_link_libraries(graphs PRIVATE harness)
 
@@ -18,7 +18,7 @@ function(graphs_test name labels)
     FAIL_REGULAR_EXPRESSION "is passed over")
 endfunction()
 
-foreach(family single fusion random_dag malformed)
+foreach(family single fusion indexed random_dag malformed)
   graphs_test(${family} "device;intel_only" --family ${family})
 endforeach()
 graphs_test(cpu_engine "device;intel_only" --family fusion --engine cpu --rounds 1)
@@ -31,5 +31,6 @@ gpu_test(graphs.attention_on_gpu ../bin/graphs --compare upstream.record --famil
 add_library(graph_support STATIC support.c)
 target_link_libraries(graph_support PUBLIC runtime_support)
 capi_test(graph_building graph_building.c UPSTREAM_HEADERS NO_DEVICE LIBRARIES graph_support)
+capi_test(graph_indexed graph_indexed.c UPSTREAM_HEADERS LIBRARIES graph_support)
 capi_test(graph_running graph_running.c UPSTREAM_HEADERS LIBRARIES graph_support)
 capi_test(graph_values graph_values.c UPSTREAM_HEADERS LIBRARIES graph_support)

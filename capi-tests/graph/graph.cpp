@@ -18,7 +18,7 @@ Id Graph::typed_input(const Dims &dims, Type own, double low, double high) {
     Edge &edge = edges[output(dims, own)];
     edge.is_input = true, edge.hides_dims = false;
     const double steps = own == dnnl_boolean || is_integer(own) ? 1 : 8;
-    for (int64_t i = 0; i < volume(dims); ++i) {
+    for (int64_t i = 0; i < volume(dims) && !max_scratch; ++i) {
         const double value = c.range(std::ceil(low * steps), std::floor(high * steps)) / steps;
         edge.values.push_back(steps == 1 ? value : round_to(own, value));
     }
@@ -35,6 +35,16 @@ Id Graph::add(Kind kind, const Ids &inputs, const Dims &dims, const Settings &se
     const Id id = output(dims, own == no_type ? edges[inputs[0]].type : own);
     nodes.push_back({kind, inputs, {id}, settings});
     return id;
+}
+
+Id Graph::reshape(Id src, const Dims &dims) {
+    return add(OP(static_reshape), {src}, dims, {{ATTR(shape), dims}, {ATTR(special_zero), 0.0}});
+}
+
+Id Graph::transpose(Id src, const Dims &order) {
+    Dims turned;
+    for (int64_t axis : order) turned.push_back(dims(src)[axis]);
+    return add(OP(static_transpose), {src}, turned, {{ATTR(order), order}});
 }
 
 Dims Graph::shape(int min_rank, int max_rank) {

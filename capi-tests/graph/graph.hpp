@@ -1,6 +1,7 @@
 // A graph as plain data, with the values of its inputs, and the means to draw one.
 #pragma once
 
+#include "anydnn.h"
 #include "harness/case.hpp"
 #include "oneapi/dnnl/dnnl_graph.h"
 
@@ -10,6 +11,9 @@
 using Kind = dnnl_graph_op_kind_t;
 using Id = size_t;
 using Ids = std::vector<Id>;
+
+inline const Kind gather_kind = Kind(ANYDNN_GRAPH_OP_GATHER),
+                  scatter_kind = Kind(ANYDNN_GRAPH_OP_SCATTER);
 
 // Its name tells whether the numbers are floats, integers or a truth value.
 struct Setting {
@@ -51,6 +55,9 @@ struct Graph {
     std::vector<Node> nodes;
     size_t max_partitions = 1;
     bool is_attention = false;
+    // Unless 0, the graph is too large to run. It has no values, and is compiled to see its
+    // scratch.
+    size_t max_scratch = 0;
 
     // Values are multiples of 1/8, so that sums of their products are exact.
     Id input(const Dims &dims, double low = -2, double high = 2) {
@@ -66,6 +73,10 @@ struct Graph {
     Id map(Kind kind, const Ids &inputs, const Settings &settings = {}, Type type = no_type) {
         return add(kind, inputs, dims(inputs[0]), settings, type);
     }
+    Id reshape(Id src, const Dims &dims);
+    Id transpose(Id src, const Dims &order);
+    // From f32 to `type`.
+    Id narrowed(Id id) { return type == f32 ? id : map(OP(type_cast), {id}, {}, type); }
     Dims dims(Id id) const { return edges[id].dims; }
     Dims shape(int min_rank, int max_rank);
     std::string describe() const;
@@ -82,11 +93,24 @@ Id draw_view(Graph &g, Kind kind, Id src);
 Id draw_quantization(Graph &g, Kind kind, Id src, int channel_axis);
 Id draw_op(Graph &g, Kind kind);
 
+// How a cache of 8 bits is dequantized.
+enum class Scaling { none, per_tensor, before_gather, per_head, per_token, multiplied };
+constexpr int scaling_count = 6, cache_pages = 7;
+// `of_keys` is the batch, the heads, 1, the keys and the head size.
+Id draw_block_table(Graph &g, const Dims &of_keys, int64_t page);
+Id draw_cache(Graph &g, Scaling scaling, const Dims &of_keys, std::optional<Id> table);
+
 // The families.
 void draw_single(Graph &g);
 void draw_fusion(Graph &g);
+void draw_indexed(Graph &g);
 void draw_random_dag(Graph &g);
 void draw_attention(Graph &g);
+void draw_attention_form(Graph &g);
+void draw_attention_on_cache(Graph &g);
+void draw_long_attention(Graph &g);
 void draw_malformed(Graph &g);
 constexpr int kind_count = dnnl_graph_op_last_symbol, fusion_count = 9, fault_count = 8;
-constexpr int attention_count = 7;
+constexpr int indexed_count = 27, attention_count = 7, form_count = 7;
+// Each scaling with pages, and two without.
+constexpr int cache_count = scaling_count + 2;

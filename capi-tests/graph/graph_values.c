@@ -157,7 +157,8 @@ static Logical narrow(size_t id) {
 TEST(a_product_sees_the_cast_after_a_dequantize) {
     start_spying();
     gpu = open_gpu(dnnl_stream_in_order);
-    Logical src = TYPED(0, dnnl_u8, 4, 16), weights = TYPED(3, dnnl_s8, 16, 16), dst = F32(6, 4, 16);
+    Logical src = TYPED(0, dnnl_u8, 4, 16), weights = TYPED(3, dnnl_s8, 16, 16),
+            dst = F32(6, 4, 16);
     weights.layout.strides[0] = 1, weights.layout.strides[1] = 16;
     Tensor ones[] = {ramp(&gpu, src, 0, 0), ramp(&gpu, weights, 0, 0)};
     for (int i = 0; i < 2; i++) {
@@ -167,13 +168,13 @@ TEST(a_product_sees_the_cast_after_a_dequantize) {
     }
     for (int steps = 256; steps <= 257; steps++) {
         check_row("a scale of %d / 256", steps);
-        Compiled compiled = compile(
-            gpu.engine,
-            FUSED(scaled(OP(dequantize, PORTS(src), PORTS(unknown(1))), steps / 256.f),
-                  OP(type_cast, PORTS(unknown(1)), PORTS(narrow(2))),
-                  scaled(OP(dequantize, PORTS(weights), PORTS(unknown(4))), steps / 256.f),
-                  OP(type_cast, PORTS(unknown(4)), PORTS(narrow(5))),
-                  OP(matmul, PORTS(narrow(2), narrow(5)), PORTS(dst))));
+        Compiled compiled =
+            compile(gpu.engine,
+                    FUSED(scaled(OP(dequantize, PORTS(src), PORTS(unknown(1))), steps / 256.f),
+                          OP(type_cast, PORTS(unknown(1)), PORTS(narrow(2))),
+                          scaled(OP(dequantize, PORTS(weights), PORTS(unknown(4))), steps / 256.f),
+                          OP(type_cast, PORTS(unknown(4)), PORTS(narrow(5))),
+                          OP(matmul, PORTS(narrow(2), narrow(5)), PORTS(dst))));
         Tensor result = ramp(&gpu, dst, NAN, 0);
         spy.launches = 0;
         run(&gpu, compiled, COUNT(ones), ones, TENSORS(result));

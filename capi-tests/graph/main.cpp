@@ -16,7 +16,9 @@ const char *const usage = R"(usage: graphs (--record FILE | --compare FILE) [OPT
   --record FILE      save the answers: run it on upstream oneDNN
   --compare FILE     hold this library against them
   --engine gpu|cpu   (gpu; a record is made on cpu)
-  --family NAME      single, fusion, random_dag, attention or malformed (all)
+  --family NAME      single, fusion, indexed, random_dag, malformed, attention_plain,
+                     attention_forms, attention_caches or attention_scratch; or the start of
+                     some names (all)
   --rounds N         how often each kind of graph is drawn (2)
   --case N           that case alone
   --shards N --shard I
@@ -29,11 +31,16 @@ struct Group {
     std::string name;
     int count; // in a round
     void (*draw)(Graph &);
+    bool is_beyond_upstream = false;
 };
 const Group groups[] = {{"single", kind_count, draw_single},
                         {"fusion", 2 * fusion_count, draw_fusion},
+                        {"indexed", indexed_count, draw_indexed, true},
                         {"random_dag", 3, draw_random_dag},
-                        {"attention", attention_count, draw_attention},
+                        {"attention_plain", attention_count, draw_attention},
+                        {"attention_forms", form_count, draw_attention_form},
+                        {"attention_caches", cache_count, draw_attention_on_cache, true},
+                        {"attention_scratch", form_count + cache_count, draw_long_attention, true},
                         {"malformed", fault_count, draw_malformed}};
 
 void compare(const Graph &g, const Tensors &got, const std::map<int, Nums> &want,
@@ -74,22 +81,25 @@ void check_malformed(const Graph &g, const Device &device, const Answer &upstrea
         throw std::runtime_error("no op is named in: " + last_error());
 }
 
-// Whether upstream had results to compare.
-bool check(const Graph &g, const Device &device, const Answer &upstream) {
-    const auto results = [&](const Manner &manner) {
-        const Answer answer = run(g, device, manner);
-        require(answer.status, "the graph");
-        return answer.results;
-    };
-    const bool is_vouched_for = upstream.status == dnnl_success;
-    const auto want = reference(g, is_vouched_for ? upstream.results
-                                                  : borrowed_from(g, results(op_by_op_in_f32)));
+void check_scratch(const Graph &g, const Device &device) {
+    const size_t bytes = scratch_of(g, device);
+    if (bytes >= g.max_scratch)
+        throw std::runtime_error("it takes " + text(bytes) + " bytes of scratch");
+}
+
+Tensors results(const Graph &g, const Device &device, const Manner &manner) {
+    const Answer answer = run(g, device, manner);
+    require(answer.status, "the graph");
+    return answer.results;
+}
+
+void check(const Graph &g, const Device &device, const Tensors &borrowed) {
+    const auto want = reference(g, borrowed);
     const bool works_in_place = g.c.one_in(2);
-    const Tensors fused = results({true, false, works_in_place, !works_in_place});
+    const Tensors fused = results(g, device, {true, false, works_in_place, !works_in_place});
     if (fused.size() != want.size()) throw std::runtime_error("it has other outputs");
     compare(g, fused, want, "fused");
-    if (g.nodes.size() > 1) compare(g, results(op_by_op), want, "op by op");
-    return is_vouched_for;
+    if (g.nodes.size() > 1) compare(g, results(g, device, op_by_op), want, "op by op");
 }
 
 } // namespace
@@ -117,6 +127,7 @@ int main(int argc, char **argv) try {
         for (int number = 0; number < group.count * std::stoi(options["--rounds"]); ++number) {
             if (group.name.find(options["--family"]) != 0 || (only >= 0 && number != only))
                 continue;
+            if (records && group.is_beyond_upstream) continue;
             if (number % std::stoul(options["--shards"]) != std::stoul(options["--shard"]))
                 continue;
             if (!queue.takes_next(failed)) continue;
@@ -128,12 +139,17 @@ int main(int argc, char **argv) try {
                 if (records) answers[name] = checked_upstream_answer(g, device);
                 if (records) continue;
                 const Answer &upstream = answers[name];
-                if (upstream.problem != g.describe())
+                if (upstream.problem != g.describe() && !group.is_beyond_upstream)
                     throw std::runtime_error("the record lacks it");
                 if (group.draw == draw_malformed) {
                     check_malformed(g, device, upstream);
+                } else if (group.is_beyond_upstream) {
+                    g.max_scratch ? check_scratch(g, device) : check(g, device, {});
                 } else {
-                    const bool is_compared = check(g, device, upstream);
+                    const bool is_compared = upstream.status == dnnl_success;
+                    check(g, device,
+                          is_compared ? upstream.results
+                                      : borrowed_from(g, results(g, device, op_by_op_in_f32)));
                     if (!is_compared)
                         std::printf("%s: not vouched for, as upstream gave %s\n", name.c_str(),
                                     dnnl_status2str(upstream.status));

@@ -275,9 +275,8 @@ Id draw_view(Graph &g, Kind kind, Id src) {
         return g.add(kind, {src}, dims, {{ATTR(shape), shape}, {ATTR(special_zero), 1.0}});
     }
     const int turn = g.c.range(1, dims.size() - 1);
-    for (Dims *list : {&dims, &order})
-        std::rotate(list->begin(), list->begin() + turn, list->end());
-    return g.add(kind, {src}, dims, {{ATTR(order), order}});
+    std::rotate(order.begin(), order.begin() + turn, order.end());
+    return g.transpose(src, order);
 }
 
 Id draw_quantization(Graph &g, Kind kind, Id src, int axis) {

@@ -67,6 +67,17 @@ struct Operation {
 
 using Outputs = std::vector<Nums>;
 
+// A value as the next op reads it.
+Num passed_on(const Graph &g, Type type, Num x) {
+    if (type == f32 || type == dnnl_boolean) return x;
+    if (!g.is_attention || is_integer(type)) return stored(x, type);
+    if (x.error == 0 && round_to(type, x.value) == x.value) return x;
+    // Attention may keep f32's bits, or round a weight before its row is normalized, and then sum
+    // the rounded ones. In f16, small weights are subnormal.
+    const double least = type == f16 ? 0x1p-24 : 0;
+    return {x.value, x.error + epsilon(type) * (std::fabs(x.value) + x.error) + least};
+}
+
 template <class Element> Outputs each_element(const Operation &op, Element element) {
     Nums dst(volume(op.dst_dims()));
     for (size_t i = 0; i < dst.size(); ++i) dst[i] = element(i);
@@ -128,7 +139,7 @@ Nums quantization(const Operation &op, size_t input, dnnl_graph_op_attr_t name) 
         list.assign(given->numbers.begin(), given->numbers.end());
     else if (input < op.node.inputs.size())
         list = op[input];
-    if (qtype == "per_group") return op.spread(list, op.dims(input));
+    if (qtype == "per_group" && list.size() > 1) return op.spread(list, op.dims(input));
     return op.along(qtype == "per_channel" ? op.axis() : 0, list);
 }
 
@@ -198,6 +209,20 @@ Outputs softmax(const Operation &op) {
     return {dst, statistics};
 }
 
+// Attention sums a row's terms as it does weights: in a GEMM, whose operands have the queries'
+// type.
+Outputs softmax_backward(const Operation &op) {
+    Dims of_rows = op.dims(0);
+    of_rows[op.axis()] = 1;
+    const Dims rows = covering(of_rows, op.dims(0));
+    const Type type = op.g.is_attention ? op.g.type : f32;
+    std::vector<Sum> sums(volume(of_rows));
+    for (size_t i = 0; i < rows.size(); ++i)
+        sums[rows[i]] += passed_on(op.g, type, op[0][i] * op[1][i]);
+    return each_element(op,
+                        [&](size_t i) { return op[1][i] * (op[0][i] - sums[rows[i]].total()); });
+}
+
 Outputs reduce(const Operation &op) {
     Dims kept = op.dims(0);
     for (double axis : op.numbers(ATTR(axes))) kept[op.from_front(axis)] = 1;
@@ -230,11 +255,44 @@ Outputs concat(const Operation &op) {
     return {dst};
 }
 
+// The data of a Gather or Scatter, as rows of `extent` slices that each have `inner` elements.
+struct Slices {
+    explicit Slices(const Operation &op)
+        : indices(op[1]), axis(op.from_front(op.number(ATTR(axis)))), extent(op.dims(0)[axis]),
+          inner(volume(op.dims(0), axis + 1)) {}
+
+    // The place in the data of element `i` of the slices, if it has one.
+    std::optional<int64_t> place(int64_t i) const {
+        const int64_t count = indices.size(), index = indices[i / inner % count].value;
+        if (index < 0 || index >= extent) return {};
+        return (i / inner / count * extent + index) * inner + i % inner;
+    }
+
+    const Nums &indices;
+    const int64_t axis, extent, inner;
+};
+
+Outputs gather(const Operation &op) {
+    const Slices slices(op);
+    return each_element(op,
+                        [&](size_t i) { return slices.place(i) ? op[0][*slices.place(i)] : 0; });
+}
+
+Outputs scatter(const Operation &op) {
+    const Slices slices(op);
+    Nums dst = op[0];
+    for (size_t i = 0; i < op[2].size(); ++i)
+        if (const auto place = slices.place(i)) dst[*place] = op[2][i];
+    return {dst};
+}
+
 using Formula = Outputs (*)(const Operation &);
 
 Formula formula_of(Kind kind) {
     if (unary_ops.count(kind)) return unary;
     if (binary_ops.count(kind)) return binary_op;
+    if (kind == gather_kind) return gather;
+    if (kind == scatter_kind) return scatter;
     switch (kind) {
     case OP(batch_norm_inference): return batch_norm_inference;
     case OP(bias_add): return bias_add;
@@ -253,6 +311,7 @@ Formula formula_of(Kind kind) {
     case OP(type_cast): return copy;
     case OP(select): return select;
     case OP(softmax): return softmax;
+    case OP(softmax_backward): return softmax_backward;
     case OP(static_transpose): return transpose;
     default: return nullptr;
     }
@@ -276,17 +335,6 @@ Outputs borrow(const Operation &op, const Tensors &borrowed) {
         for (double value : values) outputs.back().emplace_back(value, error);
     }
     return outputs;
-}
-
-// A value as the next op reads it.
-Num passed_on(const Graph &g, Type type, Num x) {
-    if (type == f32 || type == dnnl_boolean) return x;
-    if (!g.is_attention || is_integer(type)) return stored(x, type);
-    if (x.error == 0 && round_to(type, x.value) == x.value) return x;
-    // Attention may keep f32's bits, or round a weight before its row is normalized, and then sum
-    // the rounded ones. In f16, small weights are subnormal.
-    const double least = type == f16 ? 0x1p-24 : 0;
-    return {x.value, x.error + epsilon(type) * (std::fabs(x.value) + x.error) + least};
 }
 
 } // namespace

@@ -76,6 +76,16 @@ public:
         return results;
     }
 
+    size_t scratch() {
+        const std::vector<partition> partitions = divide();
+        if (partitions.size() != 1)
+            throw std::runtime_error("there are " + text(partitions.size()) + " partitions");
+        const partition &part = partitions[0];
+        return part.compile(part.get_input_ports(), part.get_output_ports(), engine_)
+            .get_scratchpad_logical_tensor()
+            .get_mem_size();
+    }
+
 private:
     struct Stored {
         Logical logical;
@@ -186,4 +196,8 @@ Answer run(const Graph &graph, const Device &device, const Manner &manner) {
         answer.status = error.status;
     }
     return answer;
+}
+
+size_t scratch_of(const Graph &graph, const Device &device) {
+    return Runner(graph, device, Manner{}).scratch();
 }

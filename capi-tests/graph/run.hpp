@@ -18,4 +18,7 @@ constexpr Manner op_by_op{false}, op_by_op_in_f32{false, true};
 // Throws where the library has got dims wrong, or has written outside its outputs.
 Answer run(const Graph &graph, const Device &device, const Manner &manner);
 
+// In bytes, of a graph that must be one partition.
+size_t scratch_of(const Graph &graph, const Device &device);
+
 Answer upstream_answer(Graph graph, const Device &device);

@@ -14,7 +14,8 @@ const MAX_AFTER: usize = 6;
 
 /// Ops are named by their positions.
 pub struct Pattern {
-    /// The MatMuls that make scores, and the pointwise ops that follow from them.
+    /// The MatMuls that make scores, and the pointwise ops that follow from them. In the backward
+    /// pass, any SoftMax and SoftMaxBackward too.
     pub scores: BTreeSet<usize>,
     /// In the forward pass: the softmax, then the ops on the way to the last MatMul.
     pub weights: Vec<usize>,
@@ -24,10 +25,8 @@ pub struct Pattern {
     ends: Vec<usize>,
 }
 
-/// The ops of the partition in which the op at `anchor` makes scores, if there is one.
-pub fn find(dag: &Dag, anchor: usize) -> Option<Vec<usize>> {
-    Pattern::find(dag, anchor).map(|pattern| pattern.partition(dag))
-}
+/// Whether the op at a position may be among those between the MatMuls.
+type Filter = fn(&Dag, usize) -> bool;
 
 fn is_matmul(dag: &Dag, position: usize) -> bool {
     dag.ops[position].kind == OpKind::MatMul && dag.ops[position].inputs.len() == 2
@@ -35,6 +34,15 @@ fn is_matmul(dag: &Dag, position: usize) -> bool {
 
 fn is_pointwise(dag: &Dag, position: usize) -> bool {
     dag.ops[position].kind.class() == Class::Pointwise && dag.ops[position].outputs.len() == 1
+}
+
+fn is_pointwise_or_view(dag: &Dag, position: usize) -> bool {
+    is_pointwise(dag, position) || dag.ops[position].kind.class() == Class::View
+}
+
+fn is_pointwise_or_softmax(dag: &Dag, position: usize) -> bool {
+    let op = &dag.ops[position];
+    is_pointwise(dag, position) || op.kind.is_softmax() && op.outputs.len() == 1
 }
 
 /// Whether it changes nothing of a tensor but its type or the order of its elements.
@@ -58,8 +66,8 @@ fn reads_cache(dag: &Dag, op: &Op) -> bool {
 }
 
 /// The one op that reads an op's first output, if it takes that as its own first input.
-fn sole_reader(dag: &Dag, position: usize) -> Option<usize> {
-    let id = dag.ops[position].output(0);
+pub fn sole_reader(dag: &Dag, position: usize) -> Option<usize> {
+    let id = dag.ops[position].outputs.first()?.id;
     let &[reader] = dag.consumers(id) else { return None };
     let (first, others) = dag.ops[reader].inputs.split_first()?;
     (first.id == id && others.iter().all(|other| other.id != id)).then_some(reader)
@@ -69,6 +77,7 @@ fn sole_reader(dag: &Dag, position: usize) -> Option<usize> {
 fn spread(
     dag: &Dag,
     matmul: usize,
+    is_inner: Filter,
     scores: &mut BTreeSet<usize>,
     exits: &mut BTreeSet<usize>,
 ) -> Option<()> {
@@ -78,7 +87,7 @@ fn spread(
             // Many MatMuls may lead to one tensor with many readers.
             dag.successors(position).nth(MAX_SCORE_OPS).is_none().then_some(())?;
             let (inner, outer): (Vec<_>, Vec<_>) =
-                dag.successors(position).partition(|&next| is_pointwise(dag, next));
+                dag.successors(position).partition(|&next| is_inner(dag, next));
             waiting.extend(inner);
             exits.extend(outer);
         }
@@ -88,63 +97,76 @@ fn spread(
 }
 
 impl Pattern {
-    /// The pattern in which `anchor` makes scores.
+    /// The pattern in which `anchor` makes scores, as it can be lowered.
     pub fn find(dag: &Dag, anchor: usize) -> Option<Self> {
-        let (mut scores, mut exits) = (BTreeSet::new(), BTreeSet::new());
-        is_matmul(dag, anchor).then(|| spread(dag, anchor, &mut scores, &mut exits))??;
-        let pattern = match Vec::from_iter(exits.iter().copied())[..] {
-            [softmax] if dag.ops[softmax].kind == OpKind::SoftMax => {
-                Self::forward(dag, scores, softmax)
-            }
-            _ => Self::backward(dag, scores, exits),
-        }?;
-        let takes_weights = |&mixer: &usize| {
-            let is_made = |input| pattern.makes(dag, dag.ops[mixer].input(input));
-            is_matmul(dag, mixer) && is_made(0) && !is_made(1)
-        };
-        let fits =
-            dag.side_tensors(pattern.scores.iter().chain(&pattern.weights)) < MAX_SIDE_TENSORS;
-        (fits && pattern.mixers.iter().all(takes_weights)).then_some(pattern)
+        let pattern = Self::forward(dag, anchor, is_pointwise);
+        pattern.or_else(|| Self::backward(dag, anchor)).filter(|it| it.fits(dag, &[0]))
     }
 
-    fn forward(dag: &Dag, scores: BTreeSet<usize>, softmax: usize) -> Option<Self> {
-        let (mut weights, mut next) = (vec![softmax], sole_reader(dag, softmax)?);
-        while is_pointwise(dag, next) && weights.len() < MAX_SCORE_OPS {
-            weights.push(next);
-            next = sole_reader(dag, next)?;
+    /// A forward pass that may have views among its ops, and its values before its weights.
+    pub fn through_views(dag: &Dag, anchor: usize) -> Option<Self> {
+        Self::forward(dag, anchor, is_pointwise_or_view).filter(|it| it.fits(dag, &[0, 1]))
+    }
+
+    /// Whether a kernel can read its tensors, and each mixer has weights as one of these `inputs`.
+    fn fits(&self, dag: &Dag, inputs: &[usize]) -> bool {
+        let takes_weights = |&mixer: &usize| {
+            let is_made = |input| self.makes(dag, dag.ops[mixer].input(input));
+            is_matmul(dag, mixer) && inputs.iter().any(|&it| is_made(it) && !is_made(1 - it))
+        };
+        dag.side_tensors(self.scores.iter().chain(&self.weights)) < MAX_SIDE_TENSORS
+            && self.mixers.iter().all(takes_weights)
+    }
+
+    fn forward(dag: &Dag, anchor: usize, is_inner: Filter) -> Option<Self> {
+        let (mut scores, mut exits) = (BTreeSet::new(), BTreeSet::new());
+        is_matmul(dag, anchor)
+            .then(|| spread(dag, anchor, is_inner, &mut scores, &mut exits))??;
+        let is_softmax = |&it: &usize| dag.ops[it].kind == OpKind::SoftMax;
+        let mut last = exits.first().copied().filter(|it| exits.len() == 1 && is_softmax(it))?;
+        let mut weights = vec![last];
+        while let Some(next) = sole_reader(dag, last).filter(|&it| is_inner(dag, it)) {
+            (weights.len() < MAX_SCORE_OPS).then(|| weights.push(next))?;
+            last = next;
         }
-        let pattern = Self { scores, weights, mixers: vec![next], ends: Vec::new() };
-        (!dag.ops[next].flag(Attribute::TransposeA)).then_some(pattern)
+        let &[mixer] = dag.consumers(dag.ops[last].output(0)) else { return None };
+        Some(Self { scores, weights, mixers: vec![mixer], ends: Vec::new() })
     }
 
     /// The weights come from one MatMul, and their gradient from another.
-    fn backward(
-        dag: &Dag,
-        mut scores: BTreeSet<usize>,
-        mut exits: BTreeSet<usize>,
-    ) -> Option<Self> {
+    fn backward(dag: &Dag, anchor: usize) -> Option<Self> {
+        let is_inner = is_pointwise_or_softmax;
+        let (mut scores, mut exits) = (BTreeSet::new(), BTreeSet::new());
+        is_matmul(dag, anchor)
+            .then(|| spread(dag, anchor, is_inner, &mut scores, &mut exits))??;
         let origin = |mut id: usize| {
             for _ in 0..MAX_SCORE_OPS {
                 match dag.producer(id)? {
                     position if is_matmul(dag, position) => return Some(position),
-                    position if is_pointwise(dag, position) => id = dag.ops[position].input(0),
+                    position if is_inner(dag, position) => id = dag.ops[position].input(0),
                     _ => break,
                 }
             }
             None
         };
-        let joins = scores.iter().map(|&it| &dag.ops[it]).filter(|op| op.kind == OpKind::Multiply);
+        let is_join = |op: &&Op| matches!(op.kind, OpKind::Multiply | OpKind::SoftMaxBackward);
+        let joins = scores.iter().map(|&it| &dag.ops[it]).filter(is_join);
         let mut origins = joins.flat_map(|op| &op.inputs).filter_map(|input| origin(input.id));
         let other = origins.find(|matmul| !scores.contains(matmul) && !exits.contains(matmul))?;
-        spread(dag, other, &mut scores, &mut exits)?;
+        spread(dag, other, is_inner, &mut scores, &mut exits)?;
         let (ends, mixers): (Vec<_>, Vec<_>) =
             exits.into_iter().partition(|&it| dag.ops[it].kind == OpKind::End);
-        let has_exp = scores.iter().any(|&it| dag.ops[it].kind == OpKind::Exp);
+        let has = |kind| scores.iter().any(|&it| dag.ops[it].kind == kind);
+        // Where a graph has both passes, the gradient may wait for the forward pass's result.
+        let is_forward =
+            |&it: &usize| it < anchor.max(other) && !dag.ops[it].flag(Attribute::TransposeA);
+        let has_weights =
+            if has(OpKind::SoftMax) { !mixers.iter().any(is_forward) } else { has(OpKind::Exp) };
         let is_apart = |&it: &usize| {
             let reads_own = |id| dag.producer(id).is_some_and(|maker| scores.contains(&maker));
             !is_matmul(dag, it) || !dag.ops[it].inputs.iter().any(|input| reads_own(input.id))
         };
-        (has_exp && scores.iter().all(is_apart) && !mixers.is_empty()).then(|| Self {
+        (has_weights && scores.iter().all(is_apart) && !mixers.is_empty()).then(|| Self {
             scores,
             weights: Vec::new(),
             mixers,
@@ -188,9 +210,7 @@ impl Pattern {
             }
         }
         for &mixer in &self.mixers {
-            let after = std::iter::successors(sole_reader(dag, mixer), |&it| {
-                dag.ops[it].outputs.first().and_then(|_| sole_reader(dag, it))
-            });
+            let after = std::iter::successors(sole_reader(dag, mixer), |&it| sole_reader(dag, it));
             let finishes =
                 |&it: &usize| belongs(it, &[OpKind::ReduceSum]) && !dag.ops[it].kind.dequantizes();
             members.extend(after.take_while(finishes).take(MAX_AFTER));

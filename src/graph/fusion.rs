@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
-use super::{Class, Dag, OpKind, attention};
+use super::attention::Pattern;
+use super::{Class, Dag, OpKind};
 
 /// The most ops that follow one into its group.
 const MAX_FOLLOWERS: usize = 20;
@@ -20,8 +21,11 @@ pub fn groups(dag: &Dag, fuses: bool) -> Vec<Vec<usize>> {
     let mut groups = Groups { dag, owner: vec![None; dag.ops.len()], members: Vec::new() };
     let positions = |class| (0..dag.ops.len()).filter(move |&it| dag.ops[it].kind.class() == class);
     if fuses {
-        let attention = positions(Class::Primitive).filter_map(|it| attention::find(dag, it));
-        attention.for_each(|ops| groups.claim(ops));
+        // Through views, a MatMul that makes a mask would pass for the one that makes scores.
+        for find in [Pattern::find, Pattern::through_views] {
+            let patterns = positions(Class::Primitive).filter_map(|anchor| find(dag, anchor));
+            patterns.for_each(|pattern| groups.claim(pattern.partition(dag)));
+        }
         positions(Class::Primitive).for_each(|seed| groups.grow(seed));
         positions(Class::Primitive).for_each(|seed| groups.join_gated_mlp(seed));
         let is_light = |&it: &usize| {

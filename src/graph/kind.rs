@@ -196,6 +196,11 @@ impl OpKind {
         matches!(self, Self::Quantize | Self::DynamicQuantize)
     }
 
+    /// Whether it is a pass of SoftMax.
+    pub fn is_softmax(self) -> bool {
+        matches!(self, Self::SoftMax | Self::SoftMaxBackward)
+    }
+
     /// Whether it is a pass of ConvTranspose.
     pub fn is_transposed(self) -> bool {
         use OpKind::*;

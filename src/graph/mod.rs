@@ -17,6 +17,7 @@ mod fusion;
 mod geometry;
 mod in_place;
 mod kind;
+mod lifting;
 mod lower;
 mod math;
 mod op;

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::lower::{self, Program};
 use super::{
-    Class, Dag, Layout, LogicalTensor, Math, Op, OpKind, Property, dump, rewrite, shape_text,
+    Class, Dag, Layout, LogicalTensor, Math, Op, OpKind, Property, dump, lifting, rewrite,
+    shape_text,
 };
 use crate::desc::{DataType, Dims, arg};
 use crate::error::{Error, Result};
@@ -97,6 +98,7 @@ impl Body {
         let (input_ids, output_ids) = (ids(&self.inputs), ids(&self.outputs));
         let dag = Dag::new(self.with_shapes(&output_ids)?)?;
         dump::subgraph(&dag.ops, self.engine_kind, self.math);
+        let dag = lifting::lift_views(dag, &output_ids)?;
         let program = lower::program(&dag, [&input_ids, &output_ids], self.math, may_prepare)?;
         let resolved = |ids: &[usize], first| {
             let port = |(argument, &id)| {

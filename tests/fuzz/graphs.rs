@@ -68,7 +68,7 @@ impl Grower<'_> {
         if self.is_in_attention && kind == MatMul {
             types.truncate(2);
             op.attributes.remove(&Attribute::TransposeA);
-        } else if self.is_in_attention && kind == SoftMax {
+        } else if self.is_in_attention && matches!(kind, SoftMax | SoftMaxBackward) {
             op.attributes.insert(Attribute::Axis, Value::Ints(vec![-1]));
         }
         bound = schema.inputs.replace('|', "").chars().zip(types.clone()).collect();
@@ -185,9 +185,12 @@ impl Grower<'_> {
         }
         let ends =
             [Dequantize, DynamicDequantize, Quantize, StaticReshape, StaticTranspose, TypeCast];
-        let queries = self.run(&ends, 1, queries);
+        let views = [StaticReshape, StaticTranspose, Reorder, Multiply];
+        let max_views = if self.draw.chance(0.3) { 3 } else { 0 };
+        let queries = self.run(&[&ends[..], &[Gather]].concat(), 1, queries);
         let matmul = self.then(MatMul, std::slice::from_ref(&queries));
-        let mut scores = self.run(pointwise, 2, matmul.clone());
+        let viewed = self.run(&views, max_views, matmul.clone());
+        let mut scores = self.run(pointwise, 2, viewed);
         if self.draw.chance(0.3) {
             let positions = [(); 2].map(|()| self.then(GenIndex, std::slice::from_ref(&scores)));
             let is_kept = self.then(GreaterEqual, &positions);
@@ -195,13 +198,18 @@ impl Grower<'_> {
         }
         let weights = if self.draw.chance(0.7) {
             let weights = self.then(SoftMax, &[scores]);
+            let weights = self.run(&views, max_views, weights);
             self.run(&[Dropout, TypeCast, Quantize, Dequantize, Multiply], 1, weights)
         } else {
             let operands =
                 self.ops.iter().find(|op| op.outputs.contains(&matmul)).map(|op| op.inputs.clone());
-            let both =
-                [self.then(Exp, &[scores]), self.then(MatMul, &operands.unwrap_or(vec![queries]))];
-            self.then(Multiply, &both)
+            let [first, join] =
+                [[Exp, SoftMax], [Multiply, SoftMaxBackward]].map(|it| self.draw.pick(&it));
+            let both = [
+                self.then(first, &[scores]),
+                self.then(MatMul, &operands.unwrap_or(vec![queries])),
+            ];
+            self.then(join, &both)
         };
         let mixed = self.then(MatMul, &[weights]);
         self.is_in_attention = false;
@@ -211,9 +219,11 @@ impl Grower<'_> {
     fn grow(&mut self) {
         let of =
             |class| Vec::from_iter(OpKind::ALL.iter().copied().filter(|it| it.class() == class));
-        let light =
-            [of(Class::Pointwise), [StaticReshape, StaticTranspose, Add, Multiply].repeat(3)]
-                .concat();
+        let light = [
+            of(Class::Pointwise),
+            [StaticReshape, StaticTranspose, Add, Multiply, Gather].repeat(3),
+        ]
+        .concat();
         let mut src = self.draw.pick(&self.tensors[self.tensors.len().saturating_sub(6)..]);
         src = match self.draw.rng.u8(0..10) {
             0..3 => self.attention(src, &of(Class::Pointwise)),

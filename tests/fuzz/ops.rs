@@ -137,6 +137,11 @@ pub fn input_dims(draw: &mut Draw, op: &Op, index: usize, src: &[i64]) -> Vec<i6
         }
         (MatMul, 1) => [src, &[draw.extent()]].concat(),
         (MatMul | Dropout, _) => vec![1; draw.rng.usize(0..2)],
+        (Gather | Scatter, 1) => draw.dims(0..=2).to_vec(),
+        (Scatter, _) if rank > 0 => {
+            let dim = op.int(Axis).rem_euclid(rank as i64) as usize;
+            [&src[..dim], &op.inputs[1].dims.unwrap_or_default(), &src[dim + 1..]].concat()
+        }
         (Convolution | ConvTranspose, 1) => {
             let (groups, inputs, outputs) =
                 (op.int(Groups).max(1), channels(op, src), draw.extent());

@@ -1,7 +1,7 @@
 //! Keeps a masked score masked, where IEEE arithmetic would let its key or value make it NaN.
 
 use crate::desc::BinaryAlgorithm;
-use crate::graph::{Op, OpKind};
+use crate::graph::OpKind;
 use crate::ops::partition::{Chain, Term};
 
 /// How far a tensor is on the way from inputs to weights.
@@ -29,14 +29,14 @@ impl Role {
     }
 }
 
-/// The output of `op`, of which `term` is the plain formula. Adding a mask of -inf gives -inf, and
+/// The output of an op, of which `term` is the plain formula. Adding a mask of -inf gives -inf, and
 /// a gradient through a masked weight is zero, whatever the other operand is.
-pub fn guarded(op: &Op, inputs: &[Value], term: usize, chain: &mut Chain) -> Value {
+pub fn guarded(kind: OpKind, inputs: &[Value], term: usize, chain: &mut Chain) -> Value {
     use Role::*;
     let role = inputs.iter().map(|input| input.role).max().unwrap_or(Given);
     let find = |role: Role| inputs.iter().find(|input| input.role == role).map(|input| input.term);
     let is_through = |diff| inputs.iter().any(|it| it.term == diff && it.role == MaskedWeight);
-    let (absorbing, role) = match (op.kind, role, &chain.terms[term]) {
+    let (absorbing, role) = match (kind, role, &chain.terms[term]) {
         (OpKind::Add, Score | MaskedScore, _) if find(Given).is_some() => {
             (find(Given).zip(Some(f32::NEG_INFINITY)), MaskedScore)
         }

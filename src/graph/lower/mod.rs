@@ -5,11 +5,13 @@
 mod attention;
 mod builder;
 mod calls;
+mod first_passes;
 mod gemms;
 mod indexed;
 mod masking;
 mod normalizations;
 mod pointwise;
+mod scores;
 mod stages;
 
 use builder::Builder;
