@@ -22,10 +22,15 @@ foreach(family single fusion indexed random_dag malformed)
   graphs_test(${family} "device;intel_only" --family ${family})
 endforeach()
 graphs_test(cpu_engine "device;intel_only" --family fusion --engine cpu --rounds 1)
+graphs_test(indexed_on_cpu_engine "device;intel_only" --family indexed --engine cpu --rounds 1)
 # A CPU has an attention kernel of its own, so the portable one is reached on a fake GPU.
 graphs_test(attention "device;intel_only" --family attention --rounds 1)
 set_tests_properties(graphs.attention PROPERTIES
   ENVIRONMENT "LD_PRELOAD=../lib/libfake_device.so;CL_CONFIG_CPU_VECTORIZER_MODE=1")
+foreach(family attention_forms attention_caches)
+  graphs_test(emulated_${family} emulator --family ${family} --rounds 1)
+  set_property(TEST graphs.emulated_${family} APPEND PROPERTY ENVIRONMENT ANYDNN_EMULATOR=hopper:2)
+endforeach()
 gpu_test(graphs.attention_on_gpu ../bin/graphs --compare upstream.record --family attention)
 
 add_library(graph_support STATIC support.c)

@@ -9,6 +9,13 @@ Id draw_data(Graph &g, const Dims &dims, Type type) {
     return g.typed_input(dims, type, type == u8 || type == u4 ? 0 : -7, 7);
 }
 
+// Mostly row-major, since the fast kernels read no other cache as it lies.
+Id draw_rows(Graph &g, const Dims &dims, Type type) {
+    const Id id = g.typed_input(dims, type, -2, 2);
+    if (g.max_scratch || !g.c.one_in(6)) g.edges[id].layout = Layout::row_major(dims.size());
+    return id;
+}
+
 // Some repeat, and some are just outside the extent or far from it.
 Id draw_indices(Graph &g, const Dims &dims, int64_t extent) {
     if (dims.empty() && g.c.one_in(2)) return g.host_scalar(s32, g.c.range(0, extent - 1));
@@ -124,7 +131,7 @@ Id draw_cache(Graph &g, Scaling scaling, const Dims &of_keys, std::optional<Id> 
             return g.reshape(g.transpose(id, {0, 2, 1, 3, 4}), {batch, heads, 1, keys, last});
         return g.transpose(g.reshape(id, {batch, keys, heads, 1, last}), {0, 2, 3, 1, 4});
     };
-    if (scaling == Scaling::none) return viewed(gathered(g.input(stored(size))));
+    if (scaling == Scaling::none) return viewed(gathered(draw_rows(g, stored(size), g.type)));
 
     const auto early = [&](Id id) { return is_scaled_last ? viewed(gathered(id)) : gathered(id); };
     const auto token_scales = [&](Type type) {
@@ -132,7 +139,7 @@ Id draw_cache(Graph &g, Scaling scaling, const Dims &of_keys, std::optional<Id> 
     };
     const Type type = g.c.pick({s8, dnnl_f8_e4m3, dnnl_f8_e5m2}),
                of_scales = g.c.pick({f32, g.type});
-    const Id cache = draw_data(g, stored(size), type);
+    const Id cache = draw_rows(g, stored(size), type);
     if (scaling == Scaling::before_gather)
         return g.narrowed(viewed(gathered(dequantized_per_tensor(g, cache, 0))));
     Id value = early(cache);
