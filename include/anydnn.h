@@ -12,8 +12,8 @@
 #define ANYDNN_GRAPH_OP_GATHER 65536
 
 /// An op kind that takes data, s32 indices and updates, and gives the data with the slices along
-/// `axis` replaced. An index that is negative or past the end is dropped, and of equal ones the last
-/// counts. Run in place, it touches only those slices.
+/// `axis` replaced. An index that is negative or past the end is dropped, and of equal ones the
+/// last counts. Run in place, it touches only those slices.
 #define ANYDNN_GRAPH_OP_SCATTER 65537
 
 /// A kind of memory that kernels reach by pointer.

@@ -184,8 +184,8 @@ pub enum dnnl_graph_op_kind_t {
 /// `numpy.take` does. An index that is negative or past the end gives zeros.
 pub const ANYDNN_GRAPH_OP_GATHER: c_uint = 0x10000;
 /// An op kind that takes data, s32 indices and updates, and gives the data with the slices along
-/// `axis` replaced. An index that is negative or past the end is dropped, and of equal ones the last
-/// counts. Run in place, it touches only those slices.
+/// `axis` replaced. An index that is negative or past the end is dropped, and of equal ones the
+/// last counts. Run in place, it touches only those slices.
 pub const ANYDNN_GRAPH_OP_SCATTER: c_uint = 0x10001;
 
 /// The name of an op's attribute.

@@ -3,7 +3,8 @@
 //!
 //! ```text
 //! Op ──> Graph ────> Partition ───────> Recipe ──────────> Compiled
-//! check  dag, fusion  rewrite, shapes   lower: a Problem   a Primitive
+//! check  dag, fusion  rewrite, shapes,  lower: a Problem   a Primitive
+//!                     lifting
 //! ```
 
 mod attention;

@@ -120,7 +120,7 @@ impl Fusion<'_, '_> {
         self.matrices(mixer.input(1), mixer.flag(Attribute::TransposeB))
     }
 
-    /// The operands of the MatMuls at `positions`, and what those and the mixer's may be rounded to.
+    /// The operands of these MatMuls, and what they and the mixer's may be rounded to.
     pub(super) fn gemms(
         &mut self,
         positions: &[usize],
