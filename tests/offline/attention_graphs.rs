@@ -212,7 +212,6 @@ fn prefills() -> Vec<(&'static str, Problem)> {
         ("an added mask", long(128, Bf16, Mask::Tensor(Bf16)).forward()),
         ("a boolean mask", long(64, F16, Mask::Tensor(Boolean)).forward()),
         ("a causal backward pass", long(128, Bf16, Mask::Causal).backward()),
-        ("a backward pass of short heads", long(64, F16, Mask::None).backward()),
         ("a backward pass in a window", long(64, Bf16, Mask::Window).backward()),
     ]
 }

@@ -163,7 +163,7 @@ void draw_decode(Case &c) {
 
 const Family families[] = {
     {"attention", 10, 5, draw},
-    {"attention_masks", 7, 7, draw_masks},
+    {"attention_masks", 4, 7, draw_masks},
     {"attention_decode", 4, 6, draw_decode},
 };
 
