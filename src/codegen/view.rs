@@ -69,10 +69,15 @@ impl View {
         Some((dim, self.dims[dim]))
     }
 
-    /// As [`View::at`], but a dim of size 1 stands for every index.
+    /// As [`View::at`], but a dim of size 1 or stride 0 stands for every index.
     pub fn broadcast_at<I: Into<Index>>(&self, indices: impl IntoIterator<Item = I>) -> Element {
-        let pairs = indices.into_iter().zip(&self.dims);
-        self.at(pairs.map(|(index, &dim)| if dim == 1 { Index::default() } else { index.into() }))
+        let Blocking { strides, block_dims, .. } = &self.blocking;
+        let is_shared =
+            |dim: usize| self.dims[dim] == 1 || (strides[dim] == 0 && block_dims.is_empty());
+        let pairs = indices.into_iter().zip(0..self.dims.len());
+        self.at(
+            pairs.map(|(index, dim)| if is_shared(dim) { Index::default() } else { index.into() })
+        )
     }
 }
 

@@ -39,10 +39,10 @@ INLINE bool holds(Range keys, index_t first, index_t count) { return first >= ke
 
 // The scheduler's rows are batches, and its columns are tiles of rows. Under a causal mask those at
 // one end take longest. The batches of a raster group, whose keys the cache holds, go through their
-// rows together, and the next group comes back. The last starts with the longest.
+// rows together from the longest, or with `turns`, every other group does. The last one always does.
 INLINE Tile tile_at(const Args *args, index_t number) {
     const Work work = work_at(args, number);
-    const bool goes_down = divide(args->tiles_m - 1 - work.m, args->raster_m) % 2 != LATER_ROWS_SEE_MORE;
+    const bool goes_down = (divide(args->tiles_m - 1 - work.m, args->raster_m) & args->turns) != LATER_ROWS_SEE_MORE;
     const index_t row = (goes_down ? args->tiles_n - 1 - work.n : work.n) * TILE_ROWS;
     Tile tile = {work.m, row, work.split, seen_by_any(args, work.m, row, last_row(args, row))};
     if (tile.keys.begin >= tile.keys.end) tile.keys.begin = tile.keys.end = 0;

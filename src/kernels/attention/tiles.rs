@@ -35,6 +35,15 @@ pub struct Shape {
 /// A named axis that a kernel counts with.
 pub type Counter = (&'static str, Axis);
 
+/// How tiles are numbered. See `tile_at`.
+#[derive(Clone, Copy)]
+pub struct Order {
+    /// The batches in a raster group. It divides their count.
+    pub raster: i64,
+    /// Whether every other group starts with its shortest tiles.
+    pub turns: bool,
+}
+
 pub struct Tiles<'a> {
     pub attention: &'a Attention,
     pub shape: Shape,
@@ -42,6 +51,7 @@ pub struct Tiles<'a> {
     pub row: Counter,
     pub key: Counter,
     pub schedule: Schedule,
+    turns: bool,
 }
 
 /// Has `axis` be `vector * width + within`, with as many vectors as cover `length`.
@@ -79,7 +89,15 @@ impl<'a> Tiles<'a> {
         };
         let [batch, row, key] = [("batch", batches), ("row", rows), ("key", keys)]
             .map(|(name, count)| (name, Axis::new(count)));
-        Self { attention, shape, batch, row, key, schedule }
+        Self { attention, shape, batch, row, key, schedule, turns: false }
+    }
+
+    pub fn order(&self) -> Order {
+        Order { raster: self.schedule.raster_m, turns: self.turns }
+    }
+
+    pub fn in_order(&self, Order { raster, turns }: Order) -> Self {
+        Self { schedule: Schedule { raster_m: raster, ..self.schedule }, turns, ..*self }
     }
 
     /// For a kernel in which a tile takes `each_key`, and a compute unit one tile at a time.
@@ -213,6 +231,7 @@ impl<'a> Tiles<'a> {
         ]);
         source.number("rows", self.row.1.extent);
         source.number("keys", self.key.1.extent);
+        source.number("turns", self.turns.into());
         source.number("lines", lines);
         source.divisor("splits", splits);
         self.define_formulas(source);

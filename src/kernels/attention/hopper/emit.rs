@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::operands::Operands;
+use super::order;
 use crate::codegen::{Launch, Source};
 use crate::device::Target;
 use crate::error::Result;
@@ -46,7 +47,8 @@ impl Candidate for Hopper<'_> {
         let groups = self.tiles.schedule.tiles().min(planner.target.device.compute_units as i64);
         let (group_size, text) = (WARPGROUP * (1 + self.consumers()), include_str!("hopper.cl"));
         let launch = Launch { entry: "attention_hopper", text, groups, group_size };
-        self.tiles.launch(planner, launch, |planner, source| {
+        let tiles = self.tiles.in_order(order::evenest(&self.tiles, groups));
+        tiles.launch(planner, launch, |planner, source| {
             self.mma.declare(source, self.stages(planner.target));
             tma::declare(planner, source, groups, self.operands.streams.count())?;
             self.define(planner, source);

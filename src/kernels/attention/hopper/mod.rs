@@ -2,6 +2,7 @@
 
 mod emit;
 mod operands;
+mod order;
 
 use std::rc::Rc;
 
@@ -65,11 +66,12 @@ pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> R
     Ok(())
 }
 
-/// More consumers hide more of each other's softmax, but longer heads leave registers and memory for fewer.
+/// More consumers hide more of each other's softmax, but longer heads and masks leave registers and memory for fewer.
 fn forward_choices(boxes: i64, scores: &Scores) -> Vec<Choice> {
     let block = if boxes <= 2 && scores.mask_bits() <= 16 { 128 } else { 64 };
     let each_key: &[Cycles] = match boxes {
-        1 => &[13.2, 16.8, 21.6],
+        1 if scores.mask_bits() == 0 => &[13.2, 16.8, 21.6],
+        1 => &[13.2, 16.8],
         2 => &[16.0, 23.0],
         _ => &[28.0],
     };

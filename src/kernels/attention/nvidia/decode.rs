@@ -13,16 +13,18 @@ use crate::kernels::attention::tiles::{Shape, Tiles};
 use crate::kernels::attention::{Attention, loaders};
 use crate::kernels::candidates::{Candidate, Candidates, decline_unless};
 use crate::kernels::signals::Counts;
+use crate::kernels::space::ceil_div;
 use crate::kernels::tile::fragment::Mma;
 
-const GROUP_SIZE: i64 = 128;
+/// What the registers of a compute unit hold.
+const WARPS_FOR_EACH_UNIT: i64 = 8;
 const MAX_HEAD_SIZE: i64 = 128;
 /// Of keys and values, what a warp has on its way.
 const BLOCK_BYTES: i64 = 8 << 10;
 /// One work-group merges them all, a few at a time.
 const MAX_SPLITS: i64 = 64;
-/// Of blocks: two for each warp.
-const MIN_SPLIT_BLOCKS: i64 = 8;
+/// For each warp of a split.
+const MIN_BLOCKS: i64 = 2;
 
 struct Decode<'p> {
     tiles: Tiles<'p>,
@@ -30,6 +32,7 @@ struct Decode<'p> {
     /// The keys and the values.
     operands: Rc<[Operand; 2]>,
     scores: Scores,
+    warps: i64,
 }
 
 pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> Result<()> {
@@ -54,21 +57,21 @@ pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> R
     let each_key = converting + if rows > 16 { key_bytes as f64 / 32.0 } else { 0.0 };
     let (channels, operands) = (values.length, Rc::new([keys, values]));
     let scores = Scores::new(&planner, attention).without_mask();
-    let knob = |name: &str, usual: i64| std::env::var(name).map_or(usual, |it| it.parse().unwrap());
-    let shape = Shape {
-        tile_rows: if rows > 8 { 16 } else { 8 },
-        block: knob("X_BLOCK", if 32 * key_bytes <= BLOCK_BYTES { 32 } else { 16 }),
-        channels,
-        width: 4,
-        wanted_tiles: knob("X_WANTED", 2) * device.compute_units as i64,
-    };
-    let max_splits =
-        MAX_SPLITS.min(attention.key.extent / (knob("X_MIN", MIN_SPLIT_BLOCKS) * shape.block));
+    let tile_rows = if rows > 8 { 16 } else { 8 };
+    let (units, whole_tiles) =
+        (device.compute_units as i64, Axis::volume(&attention.batch()) * ceil_div(rows, tile_rows));
+    // Few tiles leave fewer splits to merge if each has a compute unit to itself.
+    let has_room = WARPS_FOR_EACH_UNIT * tile_rows * (channels + 4) * 4 < 40 << 10;
+    let warps = if whole_tiles <= units && has_room { WARPS_FOR_EACH_UNIT } else { 4 };
+    let block = if 32 * key_bytes <= BLOCK_BYTES { 32 } else { 16 };
+    let wanted_tiles = units * WARPS_FOR_EACH_UNIT / warps;
+    let shape = Shape { tile_rows, block, channels, width: 4, wanted_tiles };
+    let max_splits = MAX_SPLITS.min(attention.key.extent / (MIN_BLOCKS * warps * block));
     let tiles = Tiles::with_max_splits(attention, shape, max_splits);
     candidates.offer(
         &planner,
         tiles.cycles(each_key, device),
-        Decode { tiles, mma, operands, scores },
+        Decode { tiles, mma, operands, scores, warps },
     );
     Ok(())
 }
@@ -88,7 +91,7 @@ impl Candidate for Decode<'_> {
         let (groups, text) = (schedule.tiles(), include_str!("decode.cl"));
         planner.launch(
             source,
-            Launch { entry: "attention_decode", text, groups, group_size: GROUP_SIZE },
+            Launch { entry: "attention_decode", text, groups, group_size: 32 * self.warps },
         )
     }
 }

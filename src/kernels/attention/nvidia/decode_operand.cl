@@ -9,17 +9,16 @@ INLINE Chunk vector_at(const Args *args, const uint operand, index_t batch, inde
 INLINE void fetch_scales(const Args *args, const uint operand, index_t batch, index_t key, index_t vector, const uint *indices, uint *scales);
 INLINE void decode_vector(const Args *args, const uint operand, index_t batch, index_t key, index_t vector, const uint *words, const uint *scales, float *values);
 
-#ifndef X_HINT
-#define X_HINT ".L1::no_allocate"
-#endif
+// Keys and values are read once, so they need no place in either cache.
+#define LOAD_ONCE(test, rest) "{ .reg .pred p; .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy; setp.ne.u32 p, " test ", 0;" \
+                              " @p ld.global.L1::no_allocate.L2::cache_hint.L2::256B" rest ", policy; }"
+
 // It gives zeros unless `is_inside`, with no branch.
 INLINE void load_vector(uint *words, __global const uchar *from, bool is_inside, const uint bytes) {
     EACH(e, bytes / 4) words[e] = 0;
-    if (bytes == 4) asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global" X_HINT ".b32 %0, [%1]; }"
-                                 : "+r"(words[0]) : "l"(from), "r"((uint)is_inside));
-    if (bytes == 8) asm volatile("{ .reg .pred p; setp.ne.u32 p, %3, 0; @p ld.global" X_HINT ".v2.b32 {%0, %1}, [%2]; }"
-                                 : "+r"(words[0]), "+r"(words[1]) : "l"(from), "r"((uint)is_inside));
-    if (bytes == 16) asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global" X_HINT ".v4.b32 {%0, %1, %2, %3}, [%4]; }"
+    if (bytes == 4) asm volatile(LOAD_ONCE("%2", ".b32 %0, [%1]") : "+r"(words[0]) : "l"(from), "r"((uint)is_inside));
+    if (bytes == 8) asm volatile(LOAD_ONCE("%3", ".v2.b32 {%0, %1}, [%2]") : "+r"(words[0]), "+r"(words[1]) : "l"(from), "r"((uint)is_inside));
+    if (bytes == 16) asm volatile(LOAD_ONCE("%5", ".v4.b32 {%0, %1, %2, %3}, [%4]")
                                   : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3]) : "l"(from), "r"((uint)is_inside));
 }
 

@@ -1,6 +1,8 @@
 //! What `inputs.cl` and `weights.cl` declare.
 
-use crate::codegen::{Axis, Element, Expr, Formula, Node, Op, Rewrite, Source};
+use std::f64::consts::LOG2_E;
+
+use crate::codegen::{Axis, Combine, Element, Expr, Formula, Kind, Node, Op, Rewrite, Source};
 use crate::desc::{DataType, EltwiseAlgorithm};
 use crate::kernels::attention::Attention;
 use crate::kernels::attention::chunks::in_chunks;
@@ -36,10 +38,13 @@ impl Scores {
         loads.retain(|it| !is_unused && !it.slot.is_scalar() && it.data_type.bits() <= 32);
         let along = |of_rows: Option<bool>, of_keys: bool| {
             let rows = &rows;
-            loads.iter().cloned().filter(move |it| {
-                let varies = |axes: &[Axis]| it.load().varies_along(axes);
-                varies(&[key]) == of_keys && of_rows.is_none_or(|wanted| varies(rows) == wanted)
-            })
+            loads
+                .iter()
+                .filter(move |it| {
+                    let varies = |axes: &[Axis]| it.load().varies_along(axes);
+                    varies(&[key]) == of_keys && of_rows.is_none_or(|wanted| varies(rows) == wanted)
+                })
+                .cloned()
         };
         let is_staged = |it: &Element| {
             Axis::volume(&rows) >= MIN_ROWS_TO_STAGE
@@ -139,16 +144,20 @@ pub fn unrounded(operand: &Expr, to: DataType) -> Expr {
     operand.operands_of(Op::Round(to)).map_or(operand, |it| &it[0]).real()
 }
 
-/// `scores`, with the `exp` that a softmax has, and in 16 bits with no division by a scale.
+/// `scores` in fewer instructions: with the `exp` that a softmax has, in 16 bits with no division by a
+/// scale, and with no guard on a weight that nothing masks.
 fn quickened(attention: &Attention, scores: &[Expr]) -> Vec<Expr> {
     let data_type = attention.operand_type;
     let mut rewrite = Rewrite::default();
     for node in Expr::nodes(scores) {
         let quick = match node.node() {
-            Node::Op(Op::Eltwise(EltwiseAlgorithm::Exp), _, it) => rewrite.expr(&it[0]).exp(),
+            Node::Op(Op::Eltwise(EltwiseAlgorithm::Exp), _, it) => {
+                exp(attention, &rewrite.expr(&it[0]))
+            }
             Node::Op(Op::Div, _, it) if data_type.bits() == 16 && attention.is_uniform(&it[1]) => {
                 rewrite.expr(&it[0]) * (Expr::from(1.0) / rewrite.expr(&it[1]))
             }
+            Node::Op(Op::Select, _, it) if is_idle_guard(attention, it) => rewrite.expr(&it[2]),
             _ => continue,
         };
         rewrite = rewrite.replace(&node, quick);
@@ -158,4 +167,31 @@ fn quickened(attention: &Attention, scores: &[Expr]) -> Vec<Expr> {
         None => unrounded(score, data_type),
     };
     scores.iter().map(|score| rewrite.expr(&weight(score))).collect()
+}
+
+/// In 16 bits, a raw score's scale and statistic go to units of log 2 first, as in the forward pass.
+fn exp(attention: &Attention, power: &Expr) -> Expr {
+    if let Some([score, statistic]) = power.operands_of(Op::Sub)
+        && let Some([raw, scale]) = score.operands_of(Op::Combine(Combine::Product))
+        && attention.gemms.iter().any(|gemm| gemm.raw == *raw)
+        && attention.is_uniform(scale)
+        && attention.operand_type.bits() == 16
+    {
+        return Expr::op(Op::Exp2, Kind::Real, [raw * (scale * LOG2_E) - statistic * LOG2_E]);
+    }
+    power.exp()
+}
+
+/// Whether a choice only keeps a product with a weight of zero at zero, where no mask gives that weight.
+fn is_idle_guard(attention: &Attention, choice: &[Expr]) -> bool {
+    let is_zero = |expr: &Expr| matches!(expr.node(), Node::Real(0.0));
+    let (Some([weight, zero]), Some(factors)) =
+        (choice[0].operands_of(Op::Equal), choice[2].operands_of(Op::Combine(Combine::Product)))
+    else {
+        return false;
+    };
+    is_zero(zero)
+        && is_zero(&choice[1])
+        && factors.contains(weight)
+        && attention.is_masked(weight).is_none()
 }

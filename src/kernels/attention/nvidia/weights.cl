@@ -82,10 +82,10 @@ INLINE float max_of_side(const float *scores, const uint side) {
 }
 
 // From here on, rounding row_max in units of log 2 would move all weights too far from 1.
-INLINE bool is_vast(const Softmax *states) { return fmax(fabs(softmax_base(states[0])), fabs(softmax_base(states[1]))) > (OPERAND_BYTES == 4 ? 16 : 0x1p19f); }
+INLINE bool is_vast(const Softmax *states) { return fmax(fabs(softmax_base(states[0])), fabs(softmax_base(states[1]))) > 0x1p19f; }
 
-// Turns scores, which `scale` has yet to multiply, into weights. That and taking off row_max are one
-// instruction. Returns whether the accumulators need `rescales`, which is seldom: lanes do not even
+// Turns scores, which `scale` has yet to multiply, into weights. In 16 bits, that and taking off row_max are
+// one instruction. Returns whether the accumulators need `rescales`, which is seldom: lanes do not even
 // compare their maxima until one has passed row_max by the slack.
 INLINE bool softmax_update(Softmax *states, float *scores, float scale, float *rescales) {
     // Weights stay under 2^8, which f16 holds.
@@ -93,12 +93,14 @@ INLINE bool softmax_update(Softmax *states, float *scores, float scale, float *r
     float maxima[SIDES], factor = scale * M_LOG2E_F, unit = -M_LOG2E_F;
     EACH(side, SIDES) maxima[side] = rounded_product(max_of_side(scores, side), scale);
     const bool rises = ballot(maxima[0] > states[0].row_max + slack || maxima[1] > states[1].row_max + slack || is_vast(states));
+    bool lowers_first = OPERAND_BYTES == 4;
     if (rises) {
         EACH(side, SIDES) rescales[side] = softmax_rescale(&states[side], max_over_row(maxima[side]), slack);
-        if (ballot(is_vast(states))) {
-            EACH(i, SCORES) scores[i] = rounded_product(scores[i], scale) - softmax_base(states[side_of(i)]);
-            factor = M_LOG2E_F, unit = 0;
-        }
+        lowers_first |= ballot(is_vast(states)) != 0;
+    }
+    if (lowers_first) {
+        EACH(i, SCORES) scores[i] = rounded_product(scores[i], scale) - softmax_base(states[side_of(i)]);
+        factor = M_LOG2E_F, unit = 0;
     }
     const float offsets[SIDES] = {softmax_base(states[0]) * unit, softmax_base(states[1]) * unit};
     EACH(i, SCORES) states[side_of(i)].row_sum += scores[i] = exp2_real(fma(scores[i], factor, offsets[side_of(i)]));
