@@ -74,7 +74,7 @@ INLINE void multiply_values(const Args *args, index_t batch, index_t first, uint
 }
 
 INLINE void attend(const Args *args, Tile tile) {
-    const Range unmasked = seen_by_all(args, tile.batch, tile.row, last_row(args, tile.row));
+    const Range unmasked = seen_by_any(args, tile.batch, last_row(args, tile.row), tile.row);
     const float scale = score_scale(args, tile.batch);
     const uint rows = last_row(args, tile.row) + 1 - tile.row;
     Column queries[DEPTH], acc[CHANNELS];

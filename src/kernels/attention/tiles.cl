@@ -28,12 +28,11 @@ typedef struct {
 
 INLINE index_t last_row(const Args *args, index_t first_row) { return min(first_row + TILE_ROWS, args->rows) - 1; }
 
-// Of the rows from `first` to `last`.
+// Of the rows from `first` to `last`. With those swapped, it is what all of them see.
 INLINE Range seen_by_any(const Args *args, index_t batch, index_t first, index_t last) {
     const Range keys = {key_begin(args, batch, first), key_end(args, batch, last)};
     return keys;
 }
-INLINE Range seen_by_all(const Args *args, index_t batch, index_t first, index_t last) { return seen_by_any(args, batch, last, first); }
 
 INLINE bool holds(Range keys, index_t first, index_t count) { return first >= keys.begin && first + count <= keys.end; }
 

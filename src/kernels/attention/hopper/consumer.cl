@@ -23,8 +23,9 @@ INLINE void fetch_queries(const Args *args, const Consumer *consumer, index_t ro
     if (!has_round(args, round)) return;
     const Tile tile = tile_of_round(args, round);
     const TileCopy copy = {16, 8, LANES, 8};
+    const uint lane = anew(lane_id());
     EACH(i, shares_of(copy)) EACH(box, key_boxes(0) + key_boxes(1)) {
-        const Share share = share_at(copy, i);
+        const Share share = share_of(copy, lane, i);
         const uint gemm = box >= key_boxes(0), own = box - gemm * key_boxes(0);
         const index_t row = warp_first_row(consumer, tile) + share.row;
         Chunk chunk = operand_chunk(args, gemm, tile.batch, real_row(args, row), 8 * own + share.chunk);

@@ -49,7 +49,7 @@ INLINE bool weigh_block(const Args *args, const Consumer *consumer, const Pipeli
     consumer_release(pipeline, key_stage);
     await_inputs(bits, consumer->inputs, 0);
     const float scale = score_block(args, &at->rows, 0, at->block++, consumer->inputs, scores);
-    const bool rises = softmax_update(at->rows.states, scores[0], scale, rescales);
+    const bool rises = softmax_update(&at->rows, scores[0], scale, rescales);
     fence_accumulators(scores[0], SCORES);
     return rises;
 }

@@ -32,9 +32,9 @@ INLINE uint key_boxes(const uint gemm) { return (depth_slices(gemm) + 3) / 4; }
 
 INLINE bool has_round(const Args *args, index_t round) { return zigzag_tile(round) < args->tiles; }
 
-// An empty split still takes one block, all of it masked.
+// With a softmax, whose iterations run on across tiles, one that sees nothing still takes a block.
 INLINE Tile tile_of_round(const Args *args, index_t round) {
     Tile tile = tile_at(args, zigzag_tile(round));
-    tile.blocks.end = max(tile.blocks.end, tile.blocks.begin + 1);
+    if (HAS_SOFTMAX) tile.blocks.end = max(tile.blocks.end, tile.blocks.begin + 1);
     return tile;
 }

@@ -41,7 +41,7 @@ pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> R
     let mma = Mma::new(target, Tier::Hopper, [*operand_type; 2])?;
     let boxes = ceil_div(size, BLOCK);
     let operands = Rc::new(Operands::new(&mut planner, attention)?);
-    let scores = Scores::new(&planner, attention);
+    let scores = Scores::new(&planner, attention)?;
     let channels = outputs.iter().map(|it| ceil_div(it.channel.extent, BLOCK) * BLOCK).max();
     let (choices, min_stages) = match softmax {
         Some(_) => (forward_choices(boxes, &scores), 4),

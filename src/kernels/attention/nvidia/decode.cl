@@ -48,15 +48,6 @@ INLINE void fetch_block(const Args *args, const uint operand, Tile tile, index_t
     locate_block(args, operand, tile, block + WARPS, fetched);
 }
 
-#ifdef X_PREFETCH
-INLINE void prefetch_block(const Args *args, const uint operand, Tile tile, index_t block, const Fetched *fetched) {
-    if (block >= tile.blocks.end) return;
-    EACH(i, rows_of(operand)) EACH(v, operand == OPERAND_KEYS ? (KEY_VECTORS + 1) / 2 : VALUE_VECTORS) {
-        const Chunk chunk = vector_at(args, operand, tile.batch, own_key(args, operand, block, i), own_vector(operand, operand == OPERAND_KEYS ? 2 * v : v), fetched[i].indices);
-        if (chunk.is_inside) prefetch_l2(chunk.address);
-    }
-}
-#endif
 INLINE void decode(const Args *args, const uint operand, Tile tile, index_t block, const Fetched *fetched, const uint i, const uint v, float *values) {
     decode_vector(args, operand, tile.batch, own_key(args, operand, block, i), own_vector(operand, v), fetched[i].words[v], fetched[i].scales[v], values);
 }
@@ -153,16 +144,12 @@ KERNEL attention_decode(PARAMETERS) {
         uint seen[BLOCK / 8];
         float rescales[SIDES];
         fetch_inputs(&args, tile.batch, tile.row, 1, block, bits, inputs);
-#ifdef X_PREFETCH
-        if (X_PREFETCH & 1) prefetch_block(&args, OPERAND_KEYS, tile, block + WARPS, keys);
-        if (X_PREFETCH & 2) prefetch_block(&args, OPERAND_VALUES, tile, block + WARPS, values);
-#endif
         multiply_keys(&args, tile, block, queries, keys, scores[0]);
         fetch_block(&args, OPERAND_KEYS, tile, block + WARPS, keys);
         await_inputs(bits, inputs, 0);
         const float scale = score_block(&args, &rows, 0, block, inputs, scores);
         find_seen(scores[0], seen);
-        if (HAS_SOFTMAX && softmax_update(rows.states, scores[0], scale, rescales)) rescale_accumulators(acc, rescales);
+        if (HAS_SOFTMAX && softmax_update(&rows, scores[0], scale, rescales)) rescale_accumulators(acc, rescales);
         multiply_values(&args, tile, block, scores[0], seen, values, acc);
         fetch_block(&args, OPERAND_VALUES, tile, block + WARPS, values);
     }

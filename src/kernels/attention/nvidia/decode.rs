@@ -56,7 +56,7 @@ pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> R
     let converting = attention.row_elements() as f64 * 3.5 / 128.0;
     let each_key = converting + if rows > 16 { key_bytes as f64 / 32.0 } else { 0.0 };
     let (channels, operands) = (values.length, Rc::new([keys, values]));
-    let scores = Scores::new(&planner, attention).without_mask();
+    let scores = Scores::new(&planner, attention)?.without_mask();
     let tile_rows = if rows > 8 { 16 } else { 8 };
     let (units, whole_tiles) =
         (device.compute_units as i64, Axis::volume(&attention.batch()) * ceil_div(rows, tile_rows));

@@ -27,8 +27,9 @@ typedef float Results[OUTPUTS][ROW_FRAGMENTS][ACC];
 INLINE uint warp_row(void) { return warp_id() * WARP_ROWS; }
 
 INLINE void copy_queries(const Args *args, Tile tile, local_t queries) {
+    const uint lane = anew(lane_id());
     EACH(r, ROW_FRAGMENTS) EACH(slice, SLICES) EACH(part, PARTS) {
-        const uint gemm = slice >= FIRST_SLICES, row = warp_row() + 16 * r + lane_id() / 2, chunk = 2 * part + lane_id() % 2;
+        const uint gemm = slice >= FIRST_SLICES, row = warp_row() + 16 * r + lane / 2, chunk = 2 * part + lane % 2;
         copy_chunk(queries + slice * SLICE_BYTES + chunk_offset(row, chunk, SLICE_CHUNKS),
                    operand_chunk(args, OPERAND_QUERIES + gemm, tile.batch, tile.row + row, (slice - gemm * FIRST_SLICES) * SLICE_CHUNKS + chunk));
     }
@@ -85,6 +86,11 @@ INLINE void multiply_values(Results results, Scores *scores, local_t stage) {
     }
 }
 
+INLINE bool sees_any(const Rows *rows, index_t block) {
+    const uint has_begun = ballot(distance_to_limit(rows, block) < BLOCK), goes_on = ballot(distance_to_limit(rows + ROW_FRAGMENTS - 1, block) > 0);
+    return (!HAS_KEY_BEGIN || has_begun & 1) && goes_on >> 31;
+}
+
 INLINE void attend(const Args *args, Tile tile, local_t pool, bool scrubs, Rows *rows, Results results) {
     const local_t queries = pool + QUERIES_START, inputs = pool + INPUTS_START + warp_id() * INPUT_BYTES;
     const index_t first = tile.row + warp_row();
@@ -92,7 +98,6 @@ INLINE void attend(const Args *args, Tile tile, local_t pool, bool scrubs, Rows 
     copy_queries(args, tile, queries);
     EACH(stage, EARLY_STAGES) copy_block(args, tile, tile.blocks.begin + stage, stage_address(&ring, stage));
     EACH(r, ROW_FRAGMENTS) rows[r] = rows_at(args, tile.batch, first + 16 * r);
-    const Range seen = seen_by_any(args, tile.batch, real_row(args, first), real_row(args, first + WARP_ROWS - 1));
     copies_wait(EARLY_STAGES);
     sync_warp();
     Held held;
@@ -111,14 +116,14 @@ INLINE void attend(const Args *args, Tile tile, local_t pool, bool scrubs, Rows 
         copy_block(args, tile, block + STAGES - 1, current_stage(&filled));
         ring_advance(&ring, 1), ring_advance(&filled, 1);
         // Along a diagonal, some warps see nothing of a block.
-        if (!MASK_BITS && (first >= args->rows || block * BLOCK >= seen.end || (block + 1) * BLOCK <= seen.begin)) continue;
+        if (!MASK_BITS && (first >= args->rows || !sees_any(rows, block))) continue;
         Scores scores[ROW_FRAGMENTS];
         multiply_keys(scores, held, queries, stage);
         await_inputs(bits, inputs, 1);
         EACH(r, ROW_FRAGMENTS) {
             const float scale = score_block(args, &rows[r], r, block, inputs, scores[r]);
             float rescales[SIDES];
-            if (HAS_SOFTMAX && softmax_update(rows[r].states, scores[r][0], scale, rescales)) rescale_accumulators(results[0][r], rescales);
+            if (HAS_SOFTMAX && softmax_update(&rows[r], scores[r][0], scale, rescales)) rescale_accumulators(results[0][r], rescales);
         }
         multiply_values(results, scores, stage);
     }
@@ -139,11 +144,12 @@ KERNEL attention_mma(PARAMETERS) {
         return;
     }
     const local_t pool = (local_address(memory) + 127) & ~127u;
-    const Tile tile = tile_at(&args, first_tile());
+    Tile tile;
     Rows rows[ROW_FRAGMENTS];
     Results results;
     // Only if a NaN comes out is it worth asking the mask which keys are unseen, and starting again.
     ROLLED for (bool scrubs = false;; scrubs = true) {
+        tile = tile_at(&args, MAY_HIDE_MORE ? anew(first_tile()) : first_tile());
         attend(&args, tile, pool, scrubs, rows, results);
         if (!MAY_HIDE_MORE || scrubs || !has_nan(results)) break;
     }

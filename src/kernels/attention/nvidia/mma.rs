@@ -52,7 +52,7 @@ pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> R
     let (target, mut planner) = (candidates.target(), candidates.planner());
     attention.check_fusable(2)?;
     let operands = Rc::new(Operands::new(&mut planner, attention)?);
-    let staged = Scores::new(&planner, attention);
+    let staged = Scores::new(&planner, attention)?;
     let channels = attention.outputs.iter().map(|it| it.channel.extent).max().unwrap_or(0);
     for (warps, fragments) in [(4, 2), (4, 1), (2, 1)] {
         for block in [64, 32, 16] {

@@ -4,9 +4,11 @@ use std::f64::consts::LOG2_E;
 
 use crate::codegen::{Axis, Combine, Element, Expr, Formula, Kind, Node, Op, Rewrite, Source};
 use crate::desc::{DataType, EltwiseAlgorithm};
+use crate::error::Result;
 use crate::kernels::attention::Attention;
 use crate::kernels::attention::chunks::in_chunks;
 use crate::kernels::attention::tiles::Tiles;
+use crate::kernels::candidates::decline_unless;
 use crate::kernels::tile::copy::{self, chunk_width};
 use crate::kernels::tile::nvidia;
 use crate::kernels::{Planner, space};
@@ -28,8 +30,9 @@ pub struct Scores {
 }
 
 impl Scores {
-    pub fn new(planner: &Planner, attention: &Attention) -> Self {
+    pub fn new(planner: &Planner, attention: &Attention) -> Result<Self> {
         let (rows, key) = (attention.rows(), attention.key);
+        decline_unless!(key.extent <= 1 << 30, "it takes 2^30 keys at most");
         let formulas =
             [attention.scores(), attention.scores_in_range()].map(|it| quickened(attention, &it));
         // A softmax applies a plain scale itself.
@@ -51,12 +54,12 @@ impl Scores {
                 && it.data_type.bits() >= 8
                 && in_chunks(planner, &it.load(), key, it.data_type).is_some()
         };
-        Self {
+        Ok(Self {
             of_rows: along(None, false).take(MAX_ROW_INPUTS).collect(),
             of_keys: along(Some(false), true).take(MAX_KEY_INPUTS).collect(),
             mask: along(Some(true), true).find(is_staged),
             formulas,
-        }
+        })
     }
 
     /// For a kernel that has no asynchronous copies, or no room for them.

@@ -8,7 +8,7 @@ enum { ACC = CHANNELS / 2, STAGING_BYTES = 16 * 128 };
 
 // 64 channels at a time pass through the warp's `staging`, so that they reach memory as whole lines.
 INLINE void store_as_lines(const Args *args, const uint output, index_t batch, index_t first, const float *acc, const float *inverses, local_t staging) {
-    const uint lane = lane_id();
+    const uint lane = anew(lane_id());
     const TileCopy copy = {16, 8, LANES, 8};
     EACH(box, (CHANNELS + 63) / 64) {
         sync_warp();
@@ -20,7 +20,7 @@ INLINE void store_as_lines(const Args *args, const uint output, index_t batch, i
         }
         sync_warp();
         EACH(i, shares_of(copy)) {
-            const Share share = share_at(copy, i);
+            const Share share = share_of(copy, lane, i);
             Chunk chunk = output_chunk(args, output, batch, real_row(args, first + share.row), 8 * box + share.chunk);
             chunk.is_inside &= first + share.row < args->rows;
             store_chunk(chunk, staging + share.offset);

@@ -14,11 +14,13 @@ typedef float Scores[2][SCORES];
 // A fragment of a warp: 16 rows.
 typedef struct {
     index_t batch, first;
-    Range unmasked;
     float scale;
+    // The first 16 lanes have where each row's keys begin, and the others where they end.
+    uint limit;
     uint inputs[SIDES][MAX(ROW_INPUTS, 1)];
-    // Each row_sum is only the lane's share.
+    // Each row_sum is only the lane's share. In f32, `excess` is what its rounding has added.
     Softmax states[SIDES];
+    float excess[SIDES];
 } Rows;
 
 INLINE uint side_of(const uint i) { return accumulator_row(0, i) / 8; }
@@ -29,7 +31,9 @@ INLINE index_t own_row(index_t first, const uint side) { return first + accumula
 INLINE index_t real_row(const Args *args, index_t row) { return min(row, args->rows - 1); }
 
 INLINE Rows rows_at(const Args *args, index_t batch, index_t first) {
-    Rows rows = {batch, first, seen_by_all(args, batch, real_row(args, first), real_row(args, first + 15)), score_scale(args, batch)};
+    const index_t row = real_row(args, first + lane_id() % 16);
+    const Range keys = seen_by_any(args, batch, row, row);
+    Rows rows = {batch, first, score_scale(args, batch), lane_id() < 16 ? keys.begin : keys.end};
     EACH(side, SIDES) {
         if (ROW_INPUTS) fetch_row_inputs(args, batch, real_row(args, own_row(first, side)), rows.inputs[side]);
         rows.states[side] = softmax_start();
@@ -37,25 +41,29 @@ INLINE Rows rows_at(const Args *args, index_t batch, index_t first) {
     return rows;
 }
 
+// From a block's first key.
+INLINE int distance_to_limit(const Rows *rows, index_t block) { return rows->limit - (uint)block * BLOCK; }
+INLINE bool sees_all(const Rows *rows, index_t block) { return !ballot(lane_id() < 16 ? distance_to_limit(rows, block) > 0 : distance_to_limit(rows, block) < BLOCK); }
+
 INLINE void apply_formula(const Args *args, const Rows *rows, const uint fragment, index_t block, local_t inputs, const bool is_in_range, Scores scores) {
     uint of_keys[4], of_mask[2];
+    const index_t first = is_in_range ? rows->first : anew(rows->first);
+    const uint lane = is_in_range && !MASK_BITS ? lane_id() : anew(lane_id());
     EACH(i, SCORES) {
-        if (KEY_INPUTS && i % 4 == 0) read_key_inputs(of_keys, inputs, i);
-        if (MASK_BITS && i % 2 == 0) read_mask(of_mask, inputs, fragment, i);
-        const index_t key = block * BLOCK + accumulator_column(lane_id(), 0) + accumulator_column(0, i);
-        const float2 made = fetched_score(args, is_in_range, rows->batch, real_row(args, own_row(rows->first, side_of(i))), min(key, args->keys - 1),
+        if (KEY_INPUTS && i % 4 == 0) read_key_inputs(of_keys, inputs, lane, i);
+        if (MASK_BITS && i % 2 == 0) read_mask(of_mask, inputs, fragment, lane, i);
+        const index_t key = block * BLOCK + accumulator_column(lane, 0) + accumulator_column(0, i);
+        const float2 made = fetched_score(args, is_in_range, rows->batch, real_row(args, own_row(first, side_of(i))), min(key, args->keys - 1),
                                           scores[0][i], scores[GEMMS - 1][i], rows->inputs[side_of(i)], of_keys + i % 2 * KEY_INPUTS, of_mask + i % 2);
         scores[0][i] = made.x;
         if (OUTPUTS == 2) scores[1][i] = made.y;
     }
 }
 
-INLINE void mask_out_of_range(const Args *args, const Rows *rows, index_t block, Scores scores) {
+INLINE void mask_out_of_range(const Rows *rows, index_t block, Scores scores) {
     EACH(side, SIDES) {
-        const index_t row = real_row(args, own_row(rows->first, side)), first = block * BLOCK;
-        const Range keys = seen_by_any(args, rows->batch, row, row);
-        const int own = accumulator_column(lane_id(), 0);
-        const int begin = (int)(clamp(keys.begin, first, first + BLOCK) - first) - own, end = (int)(clamp(keys.end, first, first + BLOCK) - first) - own;
+        const uint row = own_row(0, side), own = accumulator_column(lane_id(), 0);
+        const int begin = broadcast(distance_to_limit(rows, block), row) - own, end = broadcast(distance_to_limit(rows, block), 16 + row) - own;
         EACH(j, BLOCK / 8) EACH(e, 2) {
             const int column = accumulator_column(0, 4 * j + e);
             if ((HAS_KEY_BEGIN && column < begin) || column >= end) EACH(output, OUTPUTS) scores[output][4 * j + 2 * side + e] = HAS_SOFTMAX ? -INFINITY : 0;
@@ -68,7 +76,7 @@ INLINE float score_block(const Args *args, const Rows *rows, const uint fragment
     const bool is_usual = rows->scale > 0, leaves_scale = IS_SCALED && HAS_SOFTMAX;
     if (!is_usual) apply_formula(args, rows, fragment, block, inputs, false, scores);
     else if (!leaves_scale) apply_formula(args, rows, fragment, block, inputs, true, scores);
-    if (!holds(rows->unmasked, block * BLOCK, BLOCK)) mask_out_of_range(args, rows, block, scores);
+    if (!sees_all(rows, block)) mask_out_of_range(rows, block, scores);
     return leaves_scale && is_usual ? rows->scale : 1;
 }
 
@@ -84,10 +92,22 @@ INLINE float max_of_side(const float *scores, const uint side) {
 // From here on, rounding row_max in units of log 2 would move all weights too far from 1.
 INLINE bool is_vast(const Softmax *states) { return fmax(fabs(softmax_base(states[0])), fabs(softmax_base(states[1]))) > 0x1p19f; }
 
+// A lane has thousands of weights, and in f32 the small ones would be lost one by one.
+INLINE void add_weights(Rows *rows, const float *weights) {
+    float sums[SIDES];
+    EACH(side, SIDES) sums[side] = OPERAND_BYTES == 4 ? -rows->excess[side] : rows->states[side].row_sum;
+    EACH(i, SCORES) sums[side_of(i)] += weights[i];
+    EACH(side, SIDES) {
+        const float before = rows->states[side].row_sum, after = OPERAND_BYTES == 4 ? before + sums[side] : sums[side];
+        rows->states[side].row_sum = after, rows->excess[side] = after - before - sums[side];
+    }
+}
+
 // Turns scores, which `scale` has yet to multiply, into weights. In 16 bits, that and taking off row_max are
 // one instruction. Returns whether the accumulators need `rescales`, which is seldom: lanes do not even
 // compare their maxima until one has passed row_max by the slack.
-INLINE bool softmax_update(Softmax *states, float *scores, float scale, float *rescales) {
+INLINE bool softmax_update(Rows *rows, float *scores, float scale, float *rescales) {
+    Softmax *const states = rows->states;
     // Weights stay under 2^8, which f16 holds.
     const float slack = 5.5f;
     float maxima[SIDES], factor = scale * M_LOG2E_F, unit = -M_LOG2E_F;
@@ -95,7 +115,7 @@ INLINE bool softmax_update(Softmax *states, float *scores, float scale, float *r
     const bool rises = ballot(maxima[0] > states[0].row_max + slack || maxima[1] > states[1].row_max + slack || is_vast(states));
     bool lowers_first = OPERAND_BYTES == 4;
     if (rises) {
-        EACH(side, SIDES) rescales[side] = softmax_rescale(&states[side], max_over_row(maxima[side]), slack);
+        EACH(side, SIDES) rows->excess[side] *= rescales[side] = softmax_rescale(&states[side], max_over_row(maxima[side]), slack);
         lowers_first |= ballot(is_vast(states)) != 0;
     }
     if (lowers_first) {
@@ -103,7 +123,8 @@ INLINE bool softmax_update(Softmax *states, float *scores, float scale, float *r
         factor = M_LOG2E_F, unit = 0;
     }
     const float offsets[SIDES] = {softmax_base(states[0]) * unit, softmax_base(states[1]) * unit};
-    EACH(i, SCORES) states[side_of(i)].row_sum += scores[i] = exp2_real(fma(scores[i], factor, offsets[side_of(i)]));
+    EACH(i, SCORES) scores[i] = exp2_real(fma(scores[i], factor, offsets[side_of(i)]));
+    add_weights(rows, scores);
     return rises;
 }
 
