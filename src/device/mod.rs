@@ -12,5 +12,5 @@ pub use architecture::Architecture;
 pub use description::Device;
 pub use maker::Maker;
 pub use matrix::{Backend, Instruction, Layout, MatrixUnit, Mode};
-pub use target::{DRIVER_LOCAL_BYTES, Target};
+pub use target::Target;
 pub use tier::Tier;

@@ -6,7 +6,7 @@ use crate::plan::Slot;
 
 /// The local memory that a driver may add to what a kernel declares. NVIDIA's takes a byte, ahead
 /// of the first array.
-pub const DRIVER_LOCAL_BYTES: usize = 16;
+const DRIVER_LOCAL_BYTES: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Target<'a> {

@@ -6,7 +6,7 @@ use super::arithmetic::binary;
 use super::parameters::{Chain, Eltwise, Home, Operand, Term};
 use super::problem::{Problem, Stage};
 use super::random::dropout;
-use crate::codegen::{Element, Expr, Index, Store, View};
+use crate::codegen::{Axis, Element, Expr, Index, Store, View};
 use crate::desc::{ArgId, Dims, MemoryDesc};
 use crate::plan::Slot;
 
@@ -62,7 +62,7 @@ impl Staged<'_> {
             values.push(match term {
                 Term::Result => results.next().expect("only a call's chain has this term").clone(),
                 Term::Load(Operand { home, desc }) => {
-                    self.view(*home, desc).at(shared(chain, at, &desc.dims)).load()
+                    self.view(*home, desc).broadcast_at(shared(chain, at, &desc.dims)).load()
                 }
                 Term::Gather { data, indices, slices } => {
                     self.gathered(chain, at, [data, indices], slices).load()
@@ -70,6 +70,11 @@ impl Staged<'_> {
                 Term::View { of, term, dims } => {
                     let at = point(of, &shared(chain, at, dims), dims);
                     self.values(of, &[], &at).swap_remove(*term)
+                }
+                Term::RowSum { of, term } => {
+                    let along = Axis::new(of.dims[at.len() - 1]);
+                    let at = [&at[..at.len() - 1], &[along.into()]].concat();
+                    self.values(of, &[], &at)[*term].real().sum(&[along])
                 }
                 Term::Constant(value) => value.0.into(),
                 Term::Position(factors) => position(factors).into(),

@@ -53,11 +53,21 @@ fn steps_at(
 }
 
 fn assemble(steps: Vec<(String, Step)>, device: &Device) {
+    assemble_spilling(0, steps, device);
+}
+
+/// For kernels that take every register. Their spills then depend on the front end, and clang's
+/// code needs a few more than NVIDIA's.
+fn assemble_spilling(max_bytes: u64, steps: Vec<(String, Step)>, device: &Device) {
     let Some(compiler) = compilers::Nvidia::find() else { return };
     for (why, step) in steps {
         let report = compiler.compile(&step, device.compute_capability().unwrap());
+        let [stack, spilled] = [" bytes stack frame", " bytes spill stores"].map(|label| {
+            let before = report.split_once(label).unwrap().0;
+            before.rsplit(' ').next().unwrap().parse::<u64>().unwrap()
+        });
         // An array that is indexed at run time lands on the stack, though nothing spills.
-        assert!(report.contains(" 0 bytes stack frame, 0 bytes spill stores"), "{why}: {report}");
+        assert!(spilled <= max_bytes && stack <= spilled.next_multiple_of(8), "{why}: {report}");
         local_memory::check_report(&why, &report, device);
         assert!(!report.contains("Potential Performance Loss"), "{why}: {report}");
     }

@@ -8,7 +8,7 @@ use super::pointwise::data_count;
 use crate::desc::{DataType, Dims};
 use crate::error::Result;
 use crate::graph::attention::Pattern;
-use crate::graph::{Class, OpKind};
+use crate::graph::{Class, Op, OpKind};
 use crate::ops::attention::Matrices;
 use crate::ops::partition::{Chain, Operand, Term};
 
@@ -112,8 +112,33 @@ impl<'a, 'b> Fusion<'a, 'b> {
                 let term = self.builder.terms(op, &data, &mut partial.chain)?[0];
                 guarded(kind, &inputs, term, &mut partial.chain)
             }
+            OpKind::ReduceSum => return self.store_row_sums(op).map(|()| None),
             _ => return Ok(None),
         }))
+    }
+
+    /// A backward pass sums each row of dst * diff_dst. This stores such sums, and not their terms.
+    fn store_row_sums(&mut self, sum: &Op) -> Result<()> {
+        let (terms, id) = (sum.input(0), sum.output(0));
+        let (dims, rows) = (self.builder.dims(terms), self.builder.dims(id));
+        let is_of_rows = rows.last() == Some(&1)
+            && rows.len() == dims.len()
+            && rows[..rows.len() - 1] == dims[..dims.len() - 1];
+        let is_open = |id| self.builder.maker(id).is_some();
+        if !is_of_rows
+            || !is_open(id)
+            || !self.is_formula(terms)
+            || self.pattern.makes(self.builder.dag, terms)
+        {
+            return Ok(());
+        }
+        let Matrices { chain: mut of, term, .. } = self.matrices(terms, false)?;
+        let term = of.push(Term::Rounded(sum.inputs[0].data_type, term));
+        let stored = vec![(0, self.builder.output(id)?)];
+        let chain =
+            Chain { dims: rows, terms: vec![Term::RowSum { of, term }], stored, order: vec![] };
+        self.builder.push(None, Some(chain));
+        Ok(())
     }
 
     /// Whether a tensor, or what it is a view of, can be computed as it is read.

@@ -36,6 +36,11 @@ pub enum Term {
         term: usize,
         dims: Dims,
     },
+    /// The sum of a term of another chain along its last dim, which is 1 in this one.
+    RowSum {
+        of: Chain,
+        term: usize,
+    },
     Constant(Float),
     /// The sum of the last indices, each times its factor.
     Position(Dims),

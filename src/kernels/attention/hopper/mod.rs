@@ -84,7 +84,7 @@ fn forward_choices(boxes: i64, scores: &Scores) -> Vec<Choice> {
 fn gradient_choices(attention: &Attention, boxes: i64) -> Vec<Choice> {
     let [gemms, outputs] = [attention.gemms.len(), attention.outputs.len()].map(|it| it as i64);
     let mut choices = Vec::new();
-    for (consumers, registers) in [(1, 208), (2, 196), (3, 132)] {
+    for (consumers, registers) in [(1, 208), (2, 196), (3, 140 - 8 * outputs)] {
         for (block, holds_queries) in [(128, true), (128, false), (64, true), (64, false)] {
             let scores = (gemms.max(outputs) * block / 2).max(block / 2 + outputs * block / 4);
             let held = if holds_queries { gemms * boxes * 16 } else { 0 };

@@ -22,6 +22,8 @@ const TEXT: &str = concat!(include_str!("products.cl"), include_str!("mma.cl"));
 const MAX_HEAD_SIZE: i64 = 256;
 /// In shorter sums, splitting f32 loses more than f32's own roundings do.
 const MIN_SPLIT_DEPTH: i64 = 64;
+/// Also where there is more, so that a compute unit has two work-groups.
+const MAX_LOCAL_BYTES: i64 = 48 << 10;
 const STAGES: i64 = 2;
 /// What a work-item can spend on queries, scores and results. Addresses and operands take the rest.
 const MAX_REGISTERS: i64 = 204;
@@ -68,7 +70,7 @@ pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> R
                 let (tiles, operands) = (Tiles::new(attention, shape), operands.clone());
                 let mut tiled = Tiled { tiles, operands, scores, warps, held: 0 };
                 tiled.held = tiled.room_for_slices()?;
-                (tiled.local_bytes() <= target.max_local_bytes().min(48 << 10) - 16)
+                (tiled.local_bytes() <= target.max_local_bytes().min(MAX_LOCAL_BYTES))
                     .then_some(tiled)
             };
             if let Some(tiled) = with(staged.clone()).or_else(|| with(staged.without_mask())) {

@@ -12,7 +12,7 @@ use super::traffic::{Traffic, lines_per_row};
 use super::{Gemm, split_k};
 use crate::codegen::{Axis, Expr, Launch, Rewrite, Source};
 use crate::desc::DataType;
-use crate::device::{DRIVER_LOCAL_BYTES, Tier};
+use crate::device::Tier;
 use crate::error::Result;
 use crate::kernels::candidates::{Candidate, Candidates, decline_unless};
 use crate::kernels::cost::overlapped;
@@ -99,7 +99,7 @@ impl Tiled {
             ("WARP_M", tile.warp_m),
             ("WARP_N", tile.warp_n),
             ("K_BYTES", tile.k_bytes),
-            ("DRIVER_BYTES", DRIVER_LOCAL_BYTES as i64),
+            ("IS_SHORT", tile.is_short(planner.target).into()),
         ]);
         let lines = lines(gemm);
         let depth = (lines[2], (schedule.k_tiles + tile.stages) * tile.k(gemm));

@@ -62,6 +62,8 @@ impl Tile {
             tiles = REGISTER_TILES.iter().map(|&row| Tile::among(row, unit.lanes)).collect();
             tiles.retain(|tile| tile.fits(unit, target));
         }
+        // Several lanes read each chunk of f64.
+        tiles.retain(|tile| !tile.is_short(target) || data_type(&gemm.a).bits() < 64);
         // The swizzle needs a power of two along memory.
         let (is_free, is_open) = (is_k_major(&gemm.a, gemm), gemm.is_open());
         tiles.retain(|tile| is_free || tile.m.count_ones() == 1);
@@ -78,10 +80,18 @@ impl Tile {
         Self { m, n, warp_m: area / warp_n, warp_n, k_bytes: 64, stages: 2 }
     }
 
+    fn ring_bytes(self) -> i64 {
+        self.stages * (self.m + self.n) * self.k_bytes
+    }
+
+    /// Whether its stages lack the chunk that the driver takes. See `async_loop.cl`.
+    pub fn is_short(self, target: Target) -> bool {
+        self.ring_bytes() > target.max_local_bytes()
+    }
+
     fn fits(self, unit: &MatrixUnit, target: Target) -> bool {
-        let stages = self.stages * (self.m + self.n) * self.k_bytes;
         let results = self.warps() * unit.fragment[0] * (self.warp_n + 8) * 4;
-        stages.max(results) <= target.max_local_bytes()
+        self.ring_bytes().max(results) <= target.max_local_bytes()
             && self.warps() * unit.lanes <= target.device.max_group_size as i64
     }
 

@@ -203,9 +203,7 @@ impl<'a> Parser<'a> {
             ".shared" => {
                 let placed = place(kernel.shared.end.max(SHARED_BASE + DRIVER_BYTES));
                 if kernel.shared.is_empty() {
-                    // A kernel may take in the 16 bytes that hold the driver's, which nothing reads.
-                    let follows_driver = placed.start == SHARED_BASE + 16;
-                    kernel.shared.start = if follows_driver { SHARED_BASE } else { placed.start };
+                    kernel.shared.start = placed.start;
                 }
                 kernel.shared.end = placed.end;
                 placed
