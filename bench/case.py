@@ -63,6 +63,7 @@ class PrimitiveCase(Case):
     peer_inputs: Callable[..., Sequence[Any]] = lambda *inputs: inputs
     tolerance: float | None = None
     allow_tf32: bool = False
+    checks_in_f64: bool = False
     flop: int = 0
     against_copy: bool = False
     read_twice: tuple[str, ...] = ()
@@ -81,7 +82,7 @@ class PrimitiveCase(Case):
 
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = self.allow_tf32
         peer_inputs = self.peer_inputs(*values.values())
-        wanted = self.peer(*peer_inputs)
+        wanted = self.peer(*((each.double() for each in peer_inputs) if self.checks_in_f64 else peer_inputs))
         peers = {"peer_us": peer_runner(self.peer, peer_inputs, setup.rotation_bytes)} if setup.time_peer else {}
         if setup.time_peer and self.against_copy:
             peers["copy_us"] = self._copy_runner(setup)

@@ -89,6 +89,7 @@ class Convolution:
         stride, padding, dilation, extra = ([each] * (src.ndim - 2) for each in (self.stride, self.padding, 1, 0))
         wanted = [index == which for index in range(3)]
         weights = weights.flatten(0, 1) if self.groups > 1 else weights
+        src, weights = src.to(diff_dst.dtype), weights.to(diff_dst.dtype)
         return torch.ops.aten.convolution_backward(
             diff_dst, src, weights, None, stride, padding, dilation, False, extra, self.groups, wanted
         )[which]
@@ -96,7 +97,9 @@ class Convolution:
     def _case(self, **parts: Any) -> Case:
         name = "{ic}>{oc} {input} k{kernel} s{stride} g{groups}".format_map(self.row)
         flop = 2 * math.prod(self.dst.shape) * math.prod(self.weights.shape) // self.dst.shape[1]
-        return PrimitiveCase(group=self.row["group"], name=name, flop=flop, **parts)
+        # cuDNN's own f32 results are not exact enough to judge by.
+        checks_in_f64 = self.src.dtype == "f32"
+        return PrimitiveCase(group=self.row["group"], name=name, flop=flop, checks_in_f64=checks_in_f64, **parts)
 
 
 def _drawn_rows() -> Iterator[dict[str, str]]:

@@ -43,9 +43,9 @@ INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, const Ring 
     copies_commit();
 }
 
-// The first work-item alone names the first chunk to `ldmatrix`.
+// A lane names one chunk to `ldmatrix`.
 INLINE void load_slice(Slice *to, const Ring *ring, index_t k_tile, const uint slice) {
-    const local_t stage = current_stage(ring), first = IS_SHORT && slice == 0 && get_local_id(0) == 0 ? late_chunk_place(ring, k_tile) : stage;
+    const local_t stage = current_stage(ring), first = IS_SHORT && slice == 0 && lane_id() + warp_row() == 0 ? late_chunk_place(ring, k_tile) : stage;
     EACH(i, FRAGMENTS_M) load_fragment(to->a[i], true, A_K_MAJOR, i == 0 ? first : stage, copy_of(OPERAND_A).chunks, warp_row(), i, slice, SLICES);
     EACH(j, FRAGMENTS_N) load_fragment(to->b[j], false, B_K_MAJOR, stage + A_BYTES, copy_of(OPERAND_B).chunks, warp_column(), j, slice, SLICES);
 }
