@@ -41,6 +41,9 @@ TEST(f64_matmul_of_row_major_weights) {
     unsetenv("CL_CONFIG_CPU_VECTORIZER_MODE");
     enum { M = 50, K = 37, N = 131 };
     Gpu gpu = open_gpu(dnnl_stream_in_order);
+    cl_device_fp_config fp64 = 0;
+    CL(clGetDeviceInfo(gpu.device, CL_DEVICE_DOUBLE_FP_CONFIG, sizeof fp64, &fp64, NULL));
+    if (!fp64) check_skip("the device has no f64");
     Desc descs[] = {DESC(dnnl_f64, dnnl_ab, M, K), DESC(dnnl_f64, dnnl_ab, K, N),
                     DESC(dnnl_f64, dnnl_ab, M, N)};
     const int counts[] = {M * K, K * N, M * N};
