@@ -66,7 +66,7 @@ struct SmallM {
 
 const SmallM small_ms[] = {
     {bf16, s4, 1, 128},       {f16, u4, 16, 64, true}, {f16, s8, 11, 128},
-    {bf16, u8, 21, 32, true}, {bf16, bf16, 7, 0},
+    {bf16, u8, 21, 32, true}, {bf16, bf16, 7, 0},      {f16, f16, 7, 0},
 };
 
 void small_m(Case &c) {

@@ -1,6 +1,6 @@
 //! Gives a kernel a matrix unit: its back end, and its layouts as functions.
 
-use super::nvidia;
+use super::{PIPELINE, nvidia};
 use crate::codegen::Source;
 use crate::desc::DataType;
 use crate::device::{Backend, Instruction, Layout, MatrixUnit, Mode, Target, Tier};
@@ -78,7 +78,7 @@ impl Mma {
 const SHARED: &[&str] =
     &[include_str!("swizzle.cl"), include_str!("chunk.cl"), include_str!("fragment.cl")];
 const ASYNC_COPIES: &[&str] =
-    &[include_str!("copy.cl"), include_str!("pipeline.cl"), include_str!("nvidia/cp_async.cl")];
+    &[include_str!("copy.cl"), PIPELINE, include_str!("nvidia/cp_async.cl")];
 const REGISTER_COPIES: &[&str] = &[include_str!("register_copy.cl")];
 
 fn files(backend: Backend) -> &'static [&'static str] {

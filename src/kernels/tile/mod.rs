@@ -7,4 +7,5 @@ pub mod nvidia;
 pub mod scheduler;
 pub mod segments;
 
+pub const PIPELINE: &str = include_str!("pipeline.cl");
 pub const SOFTMAX: &str = include_str!("softmax.cl");

@@ -57,7 +57,10 @@ INLINE void move_tables(const Args *args, Work work, index_t k_tile, Fetched *fe
     if (B_ENTRY_WORDS) move_entries(args, OPERAND_B, columns, first_column, fetched->columns, writes, set);
 }
 
-INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, local_t stage) {
+#if PTX >= 80
+typedef uchar InFlight;
+
+INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, InFlight *in_flight, local_t stage) {
     const TileCopy a = {TILE_M, A_CHUNKS, GROUP_SIZE, MIN(A_CHUNKS, GROUP_SIZE)};
     const TileCopy b = {B_K_MAJOR ? TILE_N : TILE_K, B_CHUNKS, GROUP_SIZE, B_CHUNKS};
     const index_t down = B_K_MAJOR ? work.n : k_tile, along = B_K_MAJOR ? k_tile : work.n;
@@ -67,6 +70,33 @@ INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, local_t sta
     }
     copies_commit();
 }
+
+INLINE void await_k_tile(const InFlight *in_flight, __local uchar *stage) { stages_wait(STAGES - 2); }
+INLINE void await_copies(void) { stages_wait(0); }
+#else
+// Turing has no asynchronous copy. Its one K tile in flight stays in registers until it is awaited.
+typedef struct { uint4 a[TILE_M * A_CHUNKS / GROUP_SIZE + 1], b[B_BYTES / 16 / GROUP_SIZE + 1]; } InFlight;
+
+// Both tiles lie as memory holds them, so neither is turned.
+INLINE TileCopy copy_of(const uint operand) {
+    const TileCopy a = {OPERAND_A, TILE_M, A_CHUNKS, true, true}, b = {OPERAND_B, B_K_MAJOR ? TILE_N : TILE_K, B_CHUNKS, false, true};
+    return operand == OPERAND_A ? a : b;
+}
+
+INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, InFlight *in_flight, local_t stage) {
+    if (k_tile >= work.k.end) return;
+    fetch_tile(args, copy_of(OPERAND_B), work.batch, B_K_MAJOR ? work.n : k_tile, B_K_MAJOR ? k_tile : work.n, in_flight->b);
+    fetch_tile(args, copy_of(OPERAND_A), work.batch, work.m, k_tile, in_flight->a);
+}
+
+INLINE void await_k_tile(const InFlight *in_flight, __local uchar *stage) {
+    stage_tile(copy_of(OPERAND_B), in_flight->b, stage);
+    stage_tile(copy_of(OPERAND_A), in_flight->a, stage + B_BYTES);
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+INLINE void await_copies(void) { barrier(CLK_LOCAL_MEM_FENCE); }
+#endif
 
 // The row of A that stands in a column of the instruction. Neighbours take different banks.
 INLINE uint row_in_column(uint column) { return column / 4 + (column & 2) + column % 2 * 4; }
@@ -221,11 +251,12 @@ KERNEL small_m_matrix(PARAMETERS) {
     Ring ring = ring_at(0, STAGE_BYTES);
     __local uint *const first_set = (__local uint *)(pool + STAGES * STAGE_BYTES), *set = first_set;
     Fetched fetched;
+    InFlight in_flight;
     uint spent = stage_address(&ring, STAGES - 1), in_period = 0;
 
     move_tables(&args, work, work.k.begin, &fetched, false, set);
     ROLLED for (uint stage = 0; stage < STAGES - 1; stage++)
-        copy_k_tile(&args, work, work.k.begin + stage, local_address(pool) + stage_address(&ring, stage));
+        copy_k_tile(&args, work, work.k.begin + stage, &in_flight, local_address(pool) + stage_address(&ring, stage));
 #if JOINS_SPLITS
     open_count(count_of_tile(&args, work));
 #endif
@@ -237,13 +268,13 @@ KERNEL small_m_matrix(PARAMETERS) {
             move_tables(&args, work, k_tile, &fetched, true, set);
             move_tables(&args, work, k_tile + PERIOD, &fetched, false, set);
         }
-        stages_wait(STAGES - 2);
-        copy_k_tile(&args, work, k_tile + STAGES - 1, local_address(pool) + spent);
+        await_k_tile(&in_flight, pool + current_stage(&ring));
+        copy_k_tile(&args, work, k_tile + STAGES - 1, &in_flight, local_address(pool) + spent);
         multiply_k_tile(acc, pool + current_stage(&ring), set, in_period * K_TILE_GROUPS);
         spent = current_stage(&ring);
         ring_advance(&ring, 1);
         in_period = in_period == PERIOD - 1 ? 0 : in_period + 1;
     }
-    stages_wait(0);
+    await_copies();
     epilogue(&args, work, acc, (__local float *)pool);
 }

@@ -17,6 +17,7 @@ use crate::kernels::gemm::operands::Quantized;
 use crate::kernels::gemm::quantized::{convert, tables};
 use crate::kernels::gemm::{Gemm, split_k};
 use crate::kernels::signals::Counts;
+use crate::kernels::tile::PIPELINE;
 use crate::kernels::tile::copy::{self, Line};
 use crate::kernels::tile::scheduler::Schedule;
 
@@ -96,6 +97,7 @@ impl Tiled {
             (&gemm.entered(), streamed.is_k_major, tile.group_k(streamed));
         let [src, weights] = &[&gemm.a, &gemm.b].map(|it| Quantized::of(it).expect("it is loaded"));
         streamed.mma.declare(&mut source, tile.stages);
+        source.include(PIPELINE);
         loaders::declare(&mut source, schedule, [true, is_k_major]);
         convert::declare(&mut source, [src, weights].map(Quantized::data_type));
         source.constants([

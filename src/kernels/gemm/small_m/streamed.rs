@@ -3,7 +3,7 @@
 use super::shape::MAX_QUANTIZED_M;
 use crate::codegen::{Axis, Kind, gcd};
 use crate::desc::DataType;
-use crate::device::{Backend, Tier};
+use crate::device::Tier;
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::candidates::decline_unless;
@@ -52,11 +52,6 @@ impl Streamed {
 
     /// Packs A where it needs that.
     pub fn new(planner: &mut Planner, mut gemm: Gemm, takes_any_m: bool) -> Result<Self> {
-        let unit = planner.target.matrix_unit(Tier::Mma);
-        decline_unless!(
-            unit.is_some_and(|unit| unit.backend != Backend::Turing),
-            "it has no form for Turing's tensor cores"
-        );
         let weights = Quantized::of(&gemm.b)
             .ok_or_else(|| unsupported!("the weights are computed, not loaded"))?;
         let (k, m, own) = (gemm.k[0], Axis::volume(&gemm.m), weights.data_type());

@@ -43,6 +43,8 @@ impl Tile {
             _ => vec![MAX_TILE_M / 2, MAX_TILE_M],
         };
         let teams = TEAMS.iter().chain(WIDE_TEAMS.iter().filter(|_| is_narrow));
+        // Registers hold only one K tile in flight.
+        let rings: &[i64] = if streamed.mma.unit.copies_asynchronously() { &[3, 4] } else { &[2] };
         let mut tiles = Vec::new();
         for (m, &[warps_k, warps_n, warp_chunks]) in
             heights.iter().flat_map(|&m| teams.clone().map(move |it| (m, it)))
@@ -54,9 +56,11 @@ impl Tile {
                 (true, _) => (MAX_FRAGMENTS / ceil_div(m, 8)).min(4),
                 (false, _) => ceil_div(m, 8),
             };
-            for (fragments_n, stages) in (1..=most).flat_map(|it| [(it, 3), (it, 4)]) {
+            for (fragments_n, stages) in
+                (1..=most).flat_map(|it| rings.iter().map(move |&stages| (it, stages)))
+            {
                 let shape = (warps_k, warps_n, warp_chunks, fragments_n, stages);
-                if !gemm.is_open() || shape == (4, 1, 4, most.min(2), 3) {
+                if !gemm.is_open() || shape == (4, 1, 4, most.min(2), rings[0]) {
                     tiles.push(Self { m, fragments_n, warps_k, warps_n, warp_chunks, stages });
                 }
             }
@@ -104,6 +108,14 @@ impl Tile {
     fn stage_bytes(self, streamed: &Streamed) -> i64 {
         let [a, b] = [&streamed.src, &streamed.weights].map(|it| it.data_type().bits());
         self.k(streamed) * (self.m * a + self.n() * b) / 8
+    }
+
+    /// The words that a lane holds of the K tile in flight.
+    fn words_in_flight(self, streamed: &Streamed) -> i64 {
+        match streamed.mma.unit {
+            unit if unit.copies_asynchronously() => 0,
+            unit => self.stage_bytes(streamed) / (4 * unit.lanes * self.warps()),
+        }
     }
 
     /// What the tables hold for one group.
@@ -158,7 +170,8 @@ impl Tile {
         let k_tiles = schedule.split_k_tiles() as f64;
         // The compiler converts several chunks ahead.
         let ahead = if streamed.weights.is_narrow() { 8 * self.warp_chunks } else { 0 };
-        let registers = (48 + ahead + 16 * self.fragments_n * ceil_div(self.m, 8)).min(255);
+        let held = 16 * self.fragments_n * ceil_div(self.m, 8) + self.words_in_flight(streamed);
+        let registers = (48 + ahead + held).min(255);
         let group_size = streamed.mma.unit.lanes * self.warps();
         let occupancy = device.occupancy(self.local_bytes(streamed), group_size, registers);
         let waiting = ceil_div(tiles, occupancy) as f64 * (latency + ends + k_tiles * k_tile_alone);

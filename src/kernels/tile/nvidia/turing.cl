@@ -10,15 +10,18 @@ INLINE void read_fragment(uint *words, const bool is_a, local_t tile, const uint
     ldmatrix(words, tile + chunk_offset(first + lane_id() % 16, 2 * slice + lane_id() / 16, chunks) + i * 256 * chunks, false);
 }
 
-INLINE void mma(acc_t *acc, const uint *a, const uint *b) {
-    EACH(k, 2) EACH(side, 2) {
-        acc_t *const sums = acc + 4 * side;
+// Half of a fragment's K, by eight columns of B.
+INLINE void mma_half(acc_t *acc, const uint *a, uint b) {
 #if OPERAND_BYTES == 1
-        EACH(rows, 2) asm volatile("mma.sync.aligned." MMA_INSTRUCTION " {%0, %1}, {%2}, {%3}, {%0, %1};"
-            : "+r"(sums[2 * rows]), "+r"(sums[2 * rows + 1]) : "r"(a[2 * k + rows]), "r"(b[2 * k + side]));
+    EACH(rows, 2) asm volatile("mma.sync.aligned." MMA_INSTRUCTION " {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+r"(acc[2 * rows]), "+r"(acc[2 * rows + 1]) : "r"(a[rows]), "r"(b));
 #else
-        asm volatile("mma.sync.aligned." MMA_INSTRUCTION " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-            : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) : "r"(a[2 * k]), "r"(a[2 * k + 1]), "r"(b[2 * k + side]));
+    asm volatile("mma.sync.aligned." MMA_INSTRUCTION " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3]) : "r"(a[0]), "r"(a[1]), "r"(b));
 #endif
-    }
 }
+
+// A fragment of A by eight columns of B.
+INLINE void mma_n8(acc_t *acc, const uint *a, const uint *b) { EACH(k, 2) mma_half(acc, a + 2 * k, b[k]); }
+
+INLINE void mma(acc_t *acc, const uint *a, const uint *b) { EACH(k, 2) EACH(side, 2) mma_half(acc + 4 * side, a + 2 * k, b[2 * k + side]); }
