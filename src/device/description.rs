@@ -64,6 +64,11 @@ impl Device {
         matches!(self.maker, Maker::Intel { .. })
     }
 
+    /// Intel's 2D block reads are defined only for sub-groups of 16.
+    pub fn has_block_reads(&self) -> bool {
+        matches!(self.maker, Maker::Intel { sub_group_size: 16, has_block_io: true, .. })
+    }
+
     /// NVIDIA's binary is PTX that we edit, so nothing is added to it that can be done without.
     pub fn describes_parameters(&self) -> bool {
         !self.is_nvidia()

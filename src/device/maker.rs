@@ -11,6 +11,8 @@ pub enum Maker {
         /// The smallest that it offers, which is the size that XMX takes.
         sub_group_size: usize,
         has_xmx: bool,
+        /// Whether it lists `cl_intel_subgroup_2d_block_io`.
+        has_block_io: bool,
     },
     Amd {
         /// The digits of its name, which are hexadecimal: 0x90a for gfx90a.

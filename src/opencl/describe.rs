@@ -50,8 +50,11 @@ impl DeviceId {
             Ok(Maker::Nvidia { compute_capability: (major, minor) })
         } else if platform.starts_with("Intel") && platform.ends_with("Graphics") {
             let sizes = self.list::<usize>(CL_DEVICE_SUB_GROUP_SIZES_INTEL)?;
-            let has_xmx = self.has_extension("cl_intel_subgroup_matrix_multiply_accumulate")?;
-            Ok(Maker::Intel { sub_group_size: sizes.into_iter().min().unwrap_or(0), has_xmx })
+            Ok(Maker::Intel {
+                sub_group_size: sizes.into_iter().min().unwrap_or(0),
+                has_xmx: self.has_extension("cl_intel_subgroup_matrix_multiply_accumulate")?,
+                has_block_io: self.has_extension("cl_intel_subgroup_2d_block_io")?,
+            })
         } else if platform.starts_with("AMD") && is_gpu {
             Ok(Maker::amd(&self.name()?))
         } else {

@@ -59,7 +59,7 @@ pub fn intel(name: &str) -> Device {
         "bmg" => (20, 16, true),
         _ => panic!("{name} is not listed"),
     };
-    let maker = Maker::Intel { sub_group_size, has_xmx };
+    let maker = Maker::Intel { sub_group_size, has_xmx, has_block_io: sub_group_size == 16 };
     Device { name: name.into(), compute_units, max_group_size: 512, maker, ..other_gpu() }
 }
 

@@ -3,6 +3,7 @@
 
 pub mod copy;
 pub mod fragment;
+pub mod intel;
 pub mod nvidia;
 pub mod scheduler;
 pub mod segments;

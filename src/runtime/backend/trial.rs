@@ -11,7 +11,7 @@ use crate::device::{Backend, MatrixUnit, Target, Tier};
 use crate::error::{Error, Result};
 use crate::opencl::{Buffer, Events, KernelArg, Queue, QueueMode, Usm};
 use crate::ops::{self, Problem, Propagation, matmul::Matmul};
-use crate::plan::{Slot, Step};
+use crate::plan::{ARGUMENT_ALIGNMENT, Slot, Step};
 use crate::runtime::compiling::blob::digest;
 use crate::runtime::compiling::compiler::Compiler;
 use crate::runtime::compiling::disk::DiskCache;
@@ -58,7 +58,9 @@ impl Trial<'_> {
     /// Only a verdict on results is kept. A driver that failed may succeed in the next process.
     fn verdict(&self, unit: &MatrixUnit) -> Result<()> {
         let forms = FORMS.into_iter().filter(|form| unit.instruction(form.0).is_some());
-        let steps = forms.map(|form| Ok((form, self.step(form, unit.tier, "mma:32x32")?)));
+        let has_blocks = self.compiler.device.has_block_reads();
+        let name = if has_blocks { "mma:32x32:blocks" } else { "mma:32x32" };
+        let steps = forms.map(|form| Ok((form, self.step(form, unit.tier, name)?)));
         let steps = steps.collect::<Result<Vec<_>>>()?;
         let kernels: Vec<_> = steps.iter().map(|(_, step)| step.kernel.id).collect();
         let (disk, key) = (DiskCache::configured(), digest(&("trial", self.compiler.id, kernels)));
@@ -75,10 +77,15 @@ impl Trial<'_> {
 
     fn first_fault(&self, steps: &[(Form, Step)]) -> Result<Option<String>> {
         let portable = self.step(REFERENCE, Tier::Portable, "tiled:16x32x8:4x4")?;
-        let expected = self.run(REFERENCE, &portable)?;
-        for (form @ ([src, weights], _), step) in steps {
+        let expected = self.run(REFERENCE, &portable, 0)?;
+        // A kernel with block reads has the loop through local memory too, for operands that do not
+        // start on a cache line.
+        let has_blocks = self.compiler.device.has_block_reads();
+        let leads: &[usize] = if has_blocks { &[0, ARGUMENT_ALIGNMENT] } else { &[0] };
+        let runs = steps.iter().flat_map(|step| leads.iter().map(move |&lead| (step, lead)));
+        for ((form @ ([src, weights], _), step), lead) in runs {
             let tolerance = if src.is_integer() { 0.0 } else { FLOAT_TOLERANCE };
-            let results = self.run(*form, step)?;
+            let results = self.run(*form, step, lead)?;
             let agrees = |(got, wanted): &(&f32, &f32)| (*got - *wanted).abs() <= tolerance;
             if let Some((got, wanted)) = results.iter().zip(&expected).find(|it| !agrees(it)) {
                 return Ok(Some(format!(
@@ -106,14 +113,23 @@ impl Trial<'_> {
         }
     }
 
-    fn run(&self, ([src, weights], is_k_major): Form, step: &Step) -> Result<Vec<f32>> {
+    /// Each tensor starts `lead` bytes into its buffer.
+    fn run(
+        &self,
+        ([src, weights], is_k_major): Form,
+        step: &Step,
+        lead: usize,
+    ) -> Result<Vec<f32>> {
         let Compiler { context, device_id, .. } = self.compiler;
         let program = self.compiler.program(&step.kernel, None)?;
         let queue = Queue::new(context, device_id, QueueMode::default())?;
         let place = |at| if is_k_major { at % K * N + at / K } else { at };
         let src = encoded(src, (0..M * K).map(scrambled));
         let weights = encoded(weights, (0..K * N).map(|at| scrambled(M * K + place(at)) - 128));
-        let mut dst = f32::NAN.to_le_bytes().repeat((M * N) as usize);
+        let dst = f32::NAN.to_le_bytes().repeat((M * N) as usize);
+        let [src, weights, mut dst] = [src, weights, dst].map(|it| [vec![0xff; lead], it].concat());
+        let offsets = (lead as u64).to_le_bytes().repeat(step.slots.len());
+        let scalars = [&offsets, &step.scalars[offsets.len()..]].concat();
         let [src, weights, results] =
             [&src, &weights, &dst].map(|bytes| Buffer::holding(context, device_id, &queue, bytes));
         let (src, weights, results) = (src?, weights?, results?);
@@ -126,7 +142,7 @@ impl Trial<'_> {
                 };
                 kernel.set_pointer(index, KernelArg::buffer(buffer), self.usm)?;
             }
-            kernel.set_bytes(step.slots.len() as u32, &step.scalars)?;
+            kernel.set_bytes(step.slots.len() as u32, &scalars)?;
             kernel.launch(
                 &queue,
                 (0..step.groups, step.group_size, step.rounds),
@@ -135,7 +151,7 @@ impl Trial<'_> {
             )
         })?;
         results.read_into(&queue, &mut dst)?;
-        Ok(dst.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect())
+        Ok(dst[lead..].as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect())
     }
 }
 

@@ -28,6 +28,7 @@ impl Mutation {
             "count_opening" => of(&["atom.relaxed.gpu.global.cas"], remove),
             "barrier" => of(&["bar.sync"], remove),
             "shuffle_lane" => of(&["shfl.sync.idx"], read_neighbour),
+            "block_read" => of(&["ld.volatile.global"], swap_halves),
             _ => Err(format!("there is no mutation `{name}`")),
         }
     }
@@ -75,6 +76,12 @@ fn swap_odd_rows_chunks(opcode: &str, operands: &[&str]) -> String {
 fn read_neighbour(opcode: &str, operands: &[&str]) -> String {
     let (before, lane, after) = (operands[..2].join(", "), operands[2], operands[3..].join(", "));
     format!("{{ .reg .b32 wrong; xor.b32 wrong, {lane}, 1; {opcode} {before}, wrong, {after}; }}")
+}
+
+/// As if Intel's block reads gave each two neighbours in the other order.
+fn swap_halves(opcode: &str, operands: &[&str]) -> String {
+    let (value, address) = (operands[0], operands[1].trim_matches(['[', ']']));
+    format!("{{ .reg .b64 wrong; xor.b64 wrong, {address}, 2; {opcode} {value}, [wrong]; }}")
 }
 
 fn succeed_at_once(_: &str, operands: &[&str]) -> String {

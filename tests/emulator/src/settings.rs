@@ -13,6 +13,12 @@ pub enum Maker {
     Amd { lanes: u32, gfx: u32 },
 }
 
+impl Maker {
+    pub fn has_block_io(self) -> bool {
+        self == Self::Intel { lanes: 16 }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Device {
     pub name: &'static str,

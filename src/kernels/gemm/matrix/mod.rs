@@ -17,6 +17,7 @@ use crate::error::Result;
 use crate::kernels::candidates::{Candidate, Candidates, decline_unless};
 use crate::kernels::cost::overlapped;
 use crate::kernels::tile::fragment::Mma;
+use crate::kernels::tile::intel::block_io::Region;
 use crate::kernels::tile::{copy, scheduler::Schedule};
 use crate::kernels::{Planner, space};
 
@@ -25,6 +26,7 @@ struct Tiled {
     mma: Mma,
     tile: Tile,
     schedule: Schedule,
+    reads_blocks: bool,
 }
 
 pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> {
@@ -48,21 +50,40 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     // Copies are slower where rows straddle cache lines, and where they must find a window's taps.
     let straddling = [&gemm.a, &gemm.b].map(lines_per_row).iter().sum::<f64>() - 2.0;
     let slowdown = (1.0 + 0.1 * straddling) * if gemm.k.len() > 1 { 1.5 } else { 1.0 };
+    let has_blocks = target.device.has_block_reads() && regions(&gemm).iter().any(Option::is_some);
     for tile in Tile::all(&gemm, mma.unit, target) {
         for splits in split_k::counts(&gemm, tile.schedule(&gemm, 1).likely().k_tiles, tile.m <= 64)
         {
-            let tiled =
-                Tiled { gemm: gemm.clone(), mma, tile, schedule: tile.schedule(&gemm, splits) };
             let computing = tile.cycles(&alike, splits, mma, target.device);
-            candidates.offer(&planner, overlapped(slowdown * computing, moving, 0.5), tiled);
+            // Nobody has measured what block reads save, so they win only by coming first.
+            for reads_blocks in [true, false].into_iter().filter(|&it| has_blocks || !it) {
+                let schedule = tile.schedule(&gemm, splits);
+                let tiled = Tiled { gemm: gemm.clone(), mma, tile, schedule, reads_blocks };
+                candidates.offer(&planner, overlapped(slowdown * computing, moving, 0.5), tiled);
+            }
         }
     }
     Ok(())
 }
 
+/// Of the operands whose fragments block reads can give. None turns A, and an open GEMM would need more
+/// forms for its widths.
+fn regions(gemm: &Gemm) -> [Option<Region>; 2] {
+    let (gemm, is_open) = (&gemm.entered(), gemm.is_open());
+    let [m, n, k] = lines(gemm);
+    [(&gemm.a, m, false), (&gemm.b, n, true)].map(|(operand, side, can_turn)| {
+        let lines = match is_k_major(operand, gemm) {
+            true => Some([side, k]),
+            false => can_turn.then_some([k, side]),
+        };
+        Region::of(operand.as_load()?, lines.filter(|_| !is_open)?)
+    })
+}
+
 impl Candidate for Tiled {
     fn name(&self) -> String {
-        format!("mma:{}x{}{}", self.tile.m, self.tile.n, self.schedule.suffix())
+        let blocks = if self.reads_blocks { ":blocks" } else { "" };
+        format!("mma:{}x{}{blocks}{}", self.tile.m, self.tile.n, self.schedule.suffix())
     }
 
     fn emit(&self, planner: &mut Planner) -> Result<()> {
@@ -89,10 +110,10 @@ impl Tiled {
         source.values = tile.values(mma.unit);
         loaders::declare(&mut source, schedule, k_major);
         source.include(include_str!("layout.cl"));
-        source.include(match mma.unit.copies_asynchronously() {
-            true => include_str!("async_loop.cl"),
-            false => include_str!("register_loop.cl"),
-        });
+        match mma.unit.copies_asynchronously() {
+            true => source.include(include_str!("async_loop.cl")),
+            false => self.declare_register_loop(&mut source),
+        }
         source.constants([
             ("TILE_M", tile.m),
             ("TILE_N", tile.n),
@@ -119,6 +140,18 @@ impl Tiled {
         let (text, groups) = (include_str!("matrix.cl"), schedule.tiles());
         let group_size = mma.unit.lanes * tile.warps();
         planner.launch(source, Launch { entry: "gemm_matrix", text, groups, group_size })
+    }
+
+    fn declare_register_loop(&self, source: &mut Source) {
+        let regions = self.reads_blocks.then(|| regions(&self.gemm)).unwrap_or_default();
+        let mut operands = 0;
+        for (number, region) in regions.iter().enumerate() {
+            let Some(region) = region else { continue };
+            region.define(source, OPERANDS[number], (&self.gemm.batch, self.schedule.batch));
+            operands |= 1 << number;
+        }
+        source.define("BLOCK_OPERANDS", operands);
+        source.include(include_str!("register_loop.cl"));
     }
 
     /// `store_rows`.

@@ -58,9 +58,10 @@ fn makers_own(device: Device, what: cl_uint) -> Option<Info> {
         (Maker::Amd { .. }, CL_DEVICE_EXTENSIONS) => Info::Text("cl_khr_fp64".into()),
         (Maker::Amd { .. }, CL_DEVICE_MAX_WORK_GROUP_SIZE) => Info::U64(256),
         (Maker::Amd { .. }, _) => return None,
-        (_, CL_DEVICE_EXTENSIONS) => Info::Text(
-            "cl_intel_device_attribute_query cl_intel_subgroup_matrix_multiply_accumulate".into(),
-        ),
+        (maker, CL_DEVICE_EXTENSIONS) => Info::Text(format!(
+            "cl_intel_device_attribute_query cl_intel_subgroup_matrix_multiply_accumulate{}",
+            if maker.has_block_io() { " cl_intel_subgroup_2d_block_io" } else { "" }
+        )),
         (Maker::Intel { lanes }, CL_DEVICE_SUB_GROUP_SIZES_INTEL) => Info::U64(lanes.into()),
         (_, CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL) => Info::U32(16),
         (_, CL_DEVICE_MAX_COMPUTE_UNITS) => Info::U32(16 * device.compute_units),

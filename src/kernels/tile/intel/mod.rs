@@ -1,0 +1,3 @@
+//! Fills in the back ends for Intel's GPUs.
+
+pub mod block_io;
