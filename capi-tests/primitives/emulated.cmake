@@ -33,10 +33,13 @@ emulated_test(mma_grouped ${on} --primitive grouped_matmul_tensor_cores --size l
 
 # The units whose tiles pass through registers. Turing has no bf16, which the convolutions are in.
 foreach(device dg2 pvc gfx90a gfx942 gfx1100 gfx1201 turing)
-  set(runs "${mma}.*src:f16" "${mma}[0-9x]+/" "${mma}.*src:s8.* wei:s8" "${mma}.*src:u8.* wei:s8"
+  set(runs "${mma}.*src:f16" "${mma}[0-9x:a-z]+/" "${mma}.*src:s8.* wei:s8" "${mma}.*src:u8.* wei:s8"
     "${mma}.*src:s8.* wei:u8")
   if(NOT device STREQUAL turing)
     list(APPEND runs "${mma}.*,forward" "${mma}.*,backward_data" "${mma}.*,backward_weights")
+  endif()
+  if(device STREQUAL pvc)
+    list(APPEND runs ":blocks.*src:bf16" ":blocks.*src:f16" ":blocks.*src:u8" ":blocks.*,forward")
   endif()
   emulated_test(unit_${device} ${device}:3 --kernel mma --primitive *_matrix_units --size large
     RUNS ${runs})
@@ -53,6 +56,11 @@ foreach(device gfx1100 gfx1201)
   emulated_test(unit_past_k_${device} ${device}:3 --first-only --primitive matmul_past_k --size large
     RUNS small_m:mma)
 endforeach()
+emulated_test(unit_few_rows_turing turing:3 --kernel small_m:mma ${small_m} 5 RUNS "mma.sync[^ ]*m16n8k8")
+emulated_test(unit_formats_turing turing:3 --kernel small_m:mma ${few_rows} --shards 3 --shard 1
+  RUNS small_m:mma:8x "ldmatrix.*trans.* mma.sync")
+emulated_test(unit_past_k_turing turing:3 --first-only --primitive matmul_past_k --size large
+  RUNS small_m:mma)
 emulated_test(unit_grouped_few_rows pvc:3 --kernel small_m:mma ${grouped} 5 RUNS small_m:mma)
 emulated_test(unit_grouped_rows pvc:3 --kernel mma ${grouped} 1 RUNS "${mma}.*grouped:0")
 emulated_test(unit_grouped_k gfx1201:3 --kernel mma ${grouped} 4 RUNS "${mma}.*grouped:1")
@@ -61,6 +69,9 @@ emulated_test(unit_grouped_k gfx1201:3 --kernel mma ${grouped} 4 RUNS "${mma}.*g
 configure_file(trial.sh trial.sh COPYONLY)
 add_test(NAME emulated.trial COMMAND ./trial.sh shuffle_lane ${units} 1)
 set_tests_properties(emulated.trial PROPERTIES ENVIRONMENT ANYDNN_EMULATOR=gfx1100:3
+  LABELS emulator SKIP_RETURN_CODE 77 TIMEOUT 900)
+add_test(NAME emulated.trial_of_block_reads COMMAND ./trial.sh block_read ${units} 2)
+set_tests_properties(emulated.trial_of_block_reads PROPERTIES ENVIRONMENT ANYDNN_EMULATOR=pvc:3
   LABELS emulator SKIP_RETURN_CODE 77 TIMEOUT 900)
 
 # Hopper has room for other tiles than Ampere has.

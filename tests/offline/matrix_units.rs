@@ -3,11 +3,13 @@
 use dnnl::desc::DataType::*;
 use dnnl::desc::arg;
 use dnnl::device::{Device, Maker, Target, Tier};
-use dnnl::ops::{self, Problem, Usage};
+use dnnl::ops::{self, Problem, Propagation, Usage};
 use dnnl::plan::{Build, Kernel, Step};
 
 use crate::attention::{Score, attention};
-use crate::problems::{amd, compressed, desc, gemms, intel, matmul, nvidia, plan};
+use crate::problems::{
+    amd, compressed, convolution, desc, experts, gemms, intel, matmul, nvidia, plan,
+};
 use crate::{assemble, compilers, share, steps};
 
 type Problems = Vec<(&'static str, Problem)>;
@@ -63,11 +65,13 @@ fn check(why: &str, step: &Step, device: &Device) {
         _ => "dpas",
     };
     assert!(assembly.text.contains(instruction), "{why}: no {instruction} on {}", device.name);
+    let reads_blocks = step.kernel.source.contains("2d_block_read");
+    assert_eq!(assembly.text.contains("load_block2d"), reads_blocks, "{why}, on {}", device.name);
     assert_eq!(assembly.spilled_bytes, 0, "{why}: spills on {}", device.name);
 }
 
 fn check_tile(problem: Problem, device: &Device, tile: &str) {
-    let preferred = &[format!("mma:{tile}"), "mma:".into()];
+    let preferred = &[format!("mma:{tile}:blocks"), format!("mma:{tile}"), "mma:".into()];
     let target = Target { preferred, ..Target::new(device, Tier::Mma) };
     let plan = ops::plan(&ops::resolve(problem, device).unwrap(), target).unwrap();
     assert!(plan.name.starts_with("ocl:mma:"), "{}", plan.name);
@@ -125,6 +129,49 @@ fn no_problem_or_tile_spills_on_any_device() {
     }
 }
 
+/// A bit for each of A and B that its GEMM takes by block reads.
+fn block_operands(problem: Problem, device: &Device) -> u8 {
+    let plan = plan(problem, device, Tier::Mma);
+    let gemm = plan.steps.iter().find(|step| step.kernel.entry == "gemm_matrix").expect(&plan.name);
+    let operands = gemm.kernel.source.split_once("#define BLOCK_OPERANDS ").unwrap().1;
+    let operands = operands[..1].parse().unwrap();
+    assert_eq!(plan.name.contains(":blocks"), operands != 0, "{}", plan.name);
+    operands
+}
+
+fn transposed_src() -> Problem {
+    let mut problem = matmul([2048; 3], [Bf16; 2], "ab");
+    problem.set(arg::SRC, desc(&[2048; 2], Bf16, "ba"), Usage::Input);
+    problem
+}
+
+#[test]
+fn block_reads_take_the_operands_that_meet_their_limits() {
+    let window = convolution([64, 64, 56, 3, 1], "acdb", Propagation::ForwardInference);
+    for (why, problem, operands) in [
+        ("weights along N", matmul([2048; 3], [F16; 2], "ab"), 0b11),
+        ("bytes", unsigned_src(), 0b11),
+        ("no read turns A", transposed_src(), 0b10),
+        ("a window has padding", window, 0b10),
+        ("rows in segments", experts(8, [8192, 2048, 2048], 0), 0b10),
+        ("K in segments", experts(8, [8192, 2048, 2048], 1), 0b00),
+        ("rows of A under 64 bytes", matmul([4096, 4096, 24], [F16; 2], "ab"), 0b10),
+        ("rows of A that end within a word", matmul([2048, 2048, 2047], [F16; 2], "ab"), 0b10),
+        ("over 2^24 rows", matmul([(1 << 24) + 8, 256, 256], [F16; 2], "ab"), 0b10),
+    ] {
+        assert_eq!(block_operands(problem.clone(), &intel("bmg")), operands, "{why}");
+        let maker = Maker::Intel { sub_group_size: 16, has_xmx: true, has_block_io: false };
+        assert_eq!(block_operands(problem, &Device { maker, ..intel("bmg") }), 0, "{why}");
+    }
+}
+
+/// Bytes, which are read transposed, are built above.
+#[test]
+fn block_reads_assemble_alone_and_beside_a_staged_operand() {
+    check_tile(matmul([2048; 3], [F16; 2], "ab"), &intel("pvc"), "256x128");
+    check_tile(transposed_src(), &intel("bmg"), "256x128");
+}
+
 #[test]
 fn a_longer_prompt_compiles_no_more_attention() {
     let lengths = [1000, 1023, 1024, 1025, 4096, 131_072];
@@ -139,6 +186,52 @@ fn turing_has_f16_and_bytes() {
     assemble(steps(problems, &device, "mma:"), &device);
     let name = plan(matmul([4096; 3], [Bf16; 2], "ab"), &device, Tier::Mma).name;
     assert!(name.contains("tiled:"), "{name}");
+}
+
+fn few_rows_in_f16() -> Problems {
+    let mut along_n = compressed([5, 4096, 4096], [F16, S8], 128, false);
+    along_n.set(arg::WEIGHTS, desc(&[4096; 2], S8, "ab"), Usage::Input);
+    vec![
+        ("plain", matmul([16, 6144, 4096], [F16; 2], "ba")),
+        ("one row, zero points", compressed([1, 6144, 4096], [F16, U4], 32, true)),
+        ("ragged int8", compressed([13, 11001, 4160], [F16, U8], 64, true)),
+        ("weights along N", along_n),
+        ("the tallest tile", compressed([64, 4096, 4096], [F16, S4], 128, false)),
+    ]
+}
+
+fn check_on_turing(steps: Vec<(String, Step)>, device: &Device) {
+    for (why, step) in &steps {
+        let has_unit = step.kernel.source.contains("m16n8k8.row.col.f32.f16");
+        assert_eq!(has_unit, step.kernel.entry == "small_m_matrix", "{why}");
+    }
+    assemble(steps, device);
+}
+
+#[test]
+fn turing_multiplies_few_rows() {
+    let device = nvidia((7, 5), 40);
+    check_on_turing(steps(few_rows_in_f16(), &device, "small_m:mma"), &device);
+}
+
+#[test]
+#[ignore = "it takes some minutes"]
+fn no_tile_for_few_rows_spills_on_turing() {
+    let device = nvidia((7, 5), 40);
+    let target = Target { explains: true, ..Target::new(&device, Tier::Mma) };
+    for (why, problem) in few_rows_in_f16() {
+        let problem = ops::resolve(problem, &device).unwrap();
+        let decisions = ops::plan(&problem, target).unwrap().decisions;
+        let names = decisions.into_iter().flat_map(|it| it.offers).map(|it| it.name);
+        for name in names.filter(|it| it.starts_with("small_m:mma") && !it.contains('/')) {
+            let why = format!("{why}, {name}");
+            let plan = ops::plan(&problem, Target { preferred: &[name], ..target }).unwrap();
+            check_on_turing(
+                Vec::from_iter(plan.steps.into_iter().map(|it| (why.clone(), it))),
+                &device,
+            );
+        }
+    }
 }
 
 #[test]
