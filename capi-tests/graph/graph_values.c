@@ -182,3 +182,12 @@ TEST(a_product_sees_the_cast_after_a_dequantize) {
         HOLDS_ONLY(contents(&gpu, result), 16);
     }
 }
+
+/* Mesa's rusticl would leave both casts out. */
+TEST(a_fused_cast_to_f16_and_back_rounds) {
+    Logical src = F32(0, 3), half = TYPED(2, dnnl_f16, 3);
+    Partition casts = FUSED(OP(reciprocal, PORTS(src), PORTS(F32(1, 3))),
+                            OP(type_cast, PORTS(F32(1, 3)), PORTS(half)),
+                            OP(type_cast, PORTS(half), PORTS(F32(3, 3))));
+    HOLDS(RESULT(casts, 3, src), 1, 0.5, 1365 / 4096.);
+}
