@@ -55,7 +55,9 @@ forced_test(hopper_tiles hopper ${gemm} 9 TILES ON hopper:3 gpu SHARDS 6
 forced_test(mma_tiles mma ${gemm} 9 TILES ON ampere:3 gpu OFFERS :96x128)
 # Warps divide a tile by their count of lanes. Operands that are not K-major are turned.
 forced_test(unit_tiles mma ${units} 1 TILES ON dg2:3 gfx942:3 OFFERS :256x128 :32x32)
-forced_test(unit_tiles mma ${units} 0 TILES ON pvc:3 gfx1201:3 OFFERS :128x128 :32x32)
+forced_test(unit_tiles mma ${units} 0 TILES ON gfx1201:3 OFFERS :128x128 :32x32)
+forced_test(unit_tiles mma ${units} 0 TILES ON pvc:3
+  OFFERS :256x128:blocks :128x128:blocks :32x128:blocks :128x32:blocks :32x32$)
 forced_test(portable_tiles tiled ${gemm} 9 TILES ON as_gpu gpu)
 forced_test(cpu_tiles tiled:cpu ${gemm} 9 TILES ON cpu OFFERS :swapped)
 # An M-major A, and a residual that shares the ring of stages with the operands.

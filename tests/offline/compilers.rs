@@ -88,7 +88,7 @@ fn figure(text: &str, label: &str) -> Option<u64> {
 /// With the compiler of the device's maker. `None` after a word that the test is skipped.
 pub fn compile(step: &Step, device: &Device) -> Option<Assembly> {
     match device.maker {
-        Maker::Intel { .. } => Some(Intel::find(device)?.compile(step, device)),
+        Maker::Intel { .. } => Some(Intel::find(step, device)?.compile(step, device)),
         Maker::Amd { .. } => Some(Amd::find()?.compile(step, device)),
         _ => panic!("{} is neither Intel's nor AMD's", device.name),
     }
@@ -99,11 +99,11 @@ struct Intel {
 }
 
 impl Intel {
-    fn find(device: &Device) -> Option<Self> {
+    fn find(step: &Step, device: &Device) -> Option<Self> {
         let ocloc = tool("OCLOC")?;
         let knows = || Command::new(&ocloc).args(["ids", "bmg"]).output().unwrap().status.success();
-        if device.name == "bmg" && !knows() {
-            eprintln!("SKIPPED: {ocloc} is older than Battlemage");
+        if (device.name == "bmg" || step.kernel.source.contains("_2d_block_")) && !knows() {
+            eprintln!("SKIPPED: {ocloc} is older than Battlemage and 2D block IO");
             return None;
         }
         Some(Self { ocloc })
