@@ -40,8 +40,7 @@ impl Nvidia {
         Some(Self { clang: tool("CLANG")?, libclc: tool("LIBCLC_NVPTX")?, ptxas: tool("PTXAS")? })
     }
 
-    /// The assembler's report of registers and spills.
-    pub fn compile(&self, step: &Step, (major, minor): (u32, u32)) -> String {
+    pub fn ptx(&self, step: &Step, (major, minor): (u32, u32)) -> String {
         let (_folder, source) = written(step);
         let assembly = source.with_extension("ptx");
         run(Command::new(&self.clang)
@@ -65,10 +64,17 @@ impl Nvidia {
         if step.kernel.build == Build::HopperPtx {
             text = ptx::retarget(text.as_bytes()).unwrap();
         }
-        fs::write(&assembly, text).unwrap();
+        text
+    }
+
+    /// The assembler's report of registers and spills.
+    pub fn compile(&self, step: &Step, (major, minor): (u32, u32)) -> String {
+        let folder = tempfile::tempdir().unwrap();
+        let assembly = folder.path().join("kernel.ptx");
+        fs::write(&assembly, self.ptx(step, (major, minor))).unwrap();
         // Unlike Hopper's driver, the assembler allows over 48 KiB of local memory only with the "a".
-        let arch = format!("-arch={target}{}", if major == 9 { "a" } else { "" });
-        let binary = source.with_extension("cubin");
+        let arch = format!("-arch=sm_{major}{minor}{}", if major == 9 { "a" } else { "" });
+        let binary = assembly.with_extension("cubin");
         run(Command::new(&self.ptxas).args([&arch, "-v", "-o"]).args([&binary, &assembly]))
     }
 }

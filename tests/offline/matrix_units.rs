@@ -183,7 +183,7 @@ fn a_longer_prompt_compiles_no_more_attention() {
 fn turing_has_f16_and_bytes() {
     let device = nvidia((7, 5), 40);
     let problems = [("f16", matmul([4096; 3], [F16; 2], "ab")), ("bytes", unsigned_src())];
-    assemble(steps(problems, &device, "mma:"), &device);
+    check_on_turing(steps(problems, &device, "mma:"), &device);
     let name = plan(matmul([4096; 3], [Bf16; 2], "ab"), &device, Tier::Mma).name;
     assert!(name.contains("tiled:"), "{name}");
 }
@@ -201,9 +201,9 @@ fn few_rows_in_f16() -> Problems {
 }
 
 fn check_on_turing(steps: Vec<(String, Step)>, device: &Device) {
-    for (why, step) in &steps {
-        let has_unit = step.kernel.source.contains("m16n8k8.row.col.f32.f16");
-        assert_eq!(has_unit, step.kernel.entry == "small_m_matrix", "{why}");
+    let Some(compiler) = compilers::Nvidia::find() else { return };
+    for (why, step) in steps.iter().filter(|it| it.1.kernel.entry.ends_with("_matrix")) {
+        assert!(compiler.ptx(step, (7, 5)).contains("mma.sync.aligned"), "{why}");
     }
     assemble(steps, device);
 }

@@ -143,7 +143,7 @@ impl Tiled {
     }
 
     fn declare_register_loop(&self, source: &mut Source) {
-        let regions = self.reads_blocks.then(|| regions(&self.gemm)).unwrap_or_default();
+        let regions = if self.reads_blocks { regions(&self.gemm) } else { [None, None] };
         let mut operands = 0;
         for (number, region) in regions.iter().enumerate() {
             let Some(region) = region else { continue };
