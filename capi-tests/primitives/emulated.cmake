@@ -157,6 +157,8 @@ emulated_test(attention_decode ampere:8 ${few_queries}
   RUNS "attention:decode[^,]*/" "attention:decode.*src:s8" "attention:decode.*src:f8_e4m3")
 emulated_test(drawn_attention_decode ampere:5 --primitive attention_decode --size small,fast
   RUNS attention:decode)
+emulated_test(unit_attention_turing turing:3 --primitive attention_on_units --size large
+  RUNS attention:decode "mma.sync[^ ]*m16n8k8")
 set_property(TEST emulated.attention_decode emulated.drawn_attention_decode APPEND PROPERTY
   ENVIRONMENT ${decodes})
 

@@ -209,6 +209,14 @@ fn check_on_turing(steps: Vec<(String, Step)>, device: &Device) {
 }
 
 #[test]
+fn turing_has_attention() {
+    let device = nvidia((7, 5), 40);
+    let problems = [("a decode", 1), ("a prefill", 1024)]
+        .map(|(why, queries)| (why, attention([queries, 1024, 128], F16, Score::Causal)));
+    check_on_turing(steps(problems, &device, "attention:decode"), &device);
+}
+
+#[test]
 fn turing_multiplies_few_rows() {
     let device = nvidia((7, 5), 40);
     check_on_turing(steps(few_rows_in_f16(), &device, "small_m:mma"), &device);

@@ -120,8 +120,9 @@ fn an_aligned_load_may_end_outside_its_allocation() {
 
 #[test]
 fn the_first_array_follows_the_drivers_byte() {
-    let out = run("st.shared.u32 [%r1+-16], 0; st.global.u32 [%rd0], %r1;").unwrap();
+    let out = run("st.global.u32 [%rd0], %r1;").unwrap();
     assert_eq!(out[0] % 128, 16);
+    assert!(run("st.shared.u32 [%r1+-16], 0;").unwrap_err().contains("outside the declared"));
 }
 
 #[test]

@@ -10,8 +10,12 @@ INLINE void fetch_scales(const Args *args, const uint operand, index_t batch, in
 INLINE void decode_vector(const Args *args, const uint operand, index_t batch, index_t key, index_t vector, const uint *words, const uint *scales, float *values);
 
 // Keys and values are read once, so they need no place in either cache.
+#if PTX >= 80
 #define LOAD_ONCE(test, rest) "{ .reg .pred p; .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy; setp.ne.u32 p, " test ", 0;" \
                               " @p ld.global.L1::no_allocate.L2::cache_hint.L2::256B" rest ", policy; }"
+#else
+#define LOAD_ONCE(test, rest) "{ .reg .pred p; setp.ne.u32 p, " test ", 0; @p ld.global.cs" rest "; }"
+#endif
 
 // It gives zeros unless `is_inside`, with no branch.
 INLINE void load_vector(uint *words, __global const uchar *from, bool is_inside, const uint bytes) {

@@ -32,12 +32,13 @@ INLINE void copy_operand(const Args *args, const uint operand, Work work, index_
     }
 }
 
-// The late chunk is a group of its own, which has arrived when the K tile before this one has.
-INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, const Ring *ring, local_t stage) {
-    if (IS_SHORT) {
-        if (get_local_id(0) == 0 && k_tile > work.k.begin) copy_chunk(late_chunk_place(ring, k_tile - 1), tile_chunk(args, OPERAND_A, work, k_tile - 1, 0, 0));
-        copies_commit();
-    }
+// It is a group of its own, ahead of the next K tile's.
+INLINE void copy_late_chunk(const Args *args, Work work, index_t k_tile, const Ring *ring) {
+    if (get_local_id(0) == 0) copy_chunk(late_chunk_place(ring, k_tile), tile_chunk(args, OPERAND_A, work, k_tile, 0, 0));
+    copies_commit();
+}
+
+INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, local_t stage) {
     copy_operand(args, OPERAND_A, work, k_tile, stage);
     copy_operand(args, OPERAND_B, work, k_tile, stage + A_BYTES);
     copies_commit();
@@ -52,7 +53,10 @@ INLINE void load_slice(Slice *to, const Ring *ring, index_t k_tile, const uint s
 
 INLINE void main_loop(const Args *args, Work work, __local uint4 *pool, acc_t (*acc)[ROW_ACC]) {
     Ring ring = ring_at(IS_SHORT ? local_address(pool) - 16 : (local_address(pool) + 127) & ~127u, STAGE_BYTES);
-    ROLLED for (uint stage = 0; stage < STAGES; stage++) copy_k_tile(args, work, work.k.begin + stage, &ring, stage_address(&ring, stage));
+    ROLLED for (uint stage = 0; stage < STAGES; stage++) {
+        if (IS_SHORT && stage > 0) copy_late_chunk(args, work, work.k.begin + stage - 1, &ring);
+        copy_k_tile(args, work, work.k.begin + stage, stage_address(&ring, stage));
+    }
     EACH(i, FRAGMENTS_M) EACH(j, ROW_ACC) acc[i][j] = 0;
     Slice slices[2];
     stages_wait(IS_SHORT ? STAGES : STAGES - 1);
@@ -62,9 +66,10 @@ INLINE void main_loop(const Args *args, Work work, __local uint4 *pool, acc_t (*
         if (slice == SLICES - 1) {
             stages_wait(STAGES - 2);
             ring_advance(&ring, 1);
+            if (IS_SHORT) copy_late_chunk(args, work, k_tile + STAGES - 1, &ring);
         }
         load_slice(&slices[(slice + 1) % 2], &ring, k_tile + 1, (slice + 1) % SLICES);
-        if (slice == SLICES - 1) copy_k_tile(args, work, k_tile + STAGES, &ring, spent);
+        if (slice == SLICES - 1) copy_k_tile(args, work, k_tile + STAGES, spent);
         // NVIDIA's compiler leaves a loop rolled if it ends in another whose test is `i < 1`.
         UNROLL for (uint i = 0; i != FRAGMENTS_M; i++)
             EACH(j, FRAGMENTS_N) mma(acc[i] + j * FRAGMENT_ACC, slices[slice % 2].a[i], slices[slice % 2].b[j]);

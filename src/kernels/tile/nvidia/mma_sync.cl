@@ -21,10 +21,10 @@ INLINE void mma(acc_t *acc, const uint *a, const uint *b) {
     mma_n8(acc + 4, a, b + 2);
 }
 
-// A lane has one k of two places, eight apart. A slice takes a chunk from each half of the K tile, so
-// that four rows take all the banks.
+// A lane has one k of two places, eight apart. A slice's four are chosen so that half a warp takes all
+// the banks, whichever way the tile lies.
 INLINE void load_doubles(uint *words, const bool is_k_major, local_t tile, const uint chunks, uint place, const uint slice, const uint slices) {
-    const uint k = 2 * (slice + lane_id() % 4 / 2 * slices) + lane_id() % 2;
+    const uint term = lane_id() % 4, k = 2 * term + (slice ^ term) % 2 + (slices > 2 ? 8 * (term / 2 ^ slice / 2) : 0);
     EACH(e, 2) {
         const uint own = place + 8 * e + lane_id() / 4;
         const uint offset = is_k_major ? chunk_offset(own, k / 2, chunks) + k % 2 * 8 : chunk_offset(k, own / 2, chunks) + own % 2 * 8;
