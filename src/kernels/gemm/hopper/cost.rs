@@ -32,7 +32,7 @@ pub const START_CYCLES: f64 = 3000.0;
 const IDLE_SHARE: f64 = 0.2;
 
 /// Beside quantized weights, src's rows are a tile's columns, of which there can be fewer.
-const COLUMN_CLASSES: [i64; 10] = [16, 32, 64, 128, 192, 224, 256, 384, 448, 512];
+const COLUMN_CLASSES: [i64; 9] = [16, 32, 64, 128, 192, 224, 256, 384, 512];
 
 /// What all the tiles of one GEMM have in common.
 pub struct Model<'a> {
