@@ -202,6 +202,37 @@ def test_a_wholly_masked_row_follows_the_mode(stream, mode, masked):
     np.testing.assert_array_equal(got[:, :, 1:], 128)
 
 
+def mix_in_two_passes(net, scores, value, mode):
+    weights = net.add("type_cast", net.add("softmax", scores, axis=-1, mode=mode), to=net.dtype)
+    return net.add("matmul", weights, value, to=net.dtype)
+
+
+@pytest.mark.parametrize(("mode", "masked"), [("inf_as_zero", 0), ("none", np.nan)])
+def test_rows_before_the_diagonal_follow_the_mode_in_two_passes(stream, mode, masked):
+    net = Net(stream, "bf16")
+    scores = net.causal(net.scores(net.random(200, 16), net.random(50, 16), 4), [0, 165])
+    (got,) = net.run(mix_in_two_passes(net, scores, net.given(np.ones((50, 16))), mode))
+    np.testing.assert_array_equal(got[:165], masked)
+    np.testing.assert_allclose(got[165:], 1, atol=2 * ROUNDING["bf16"])
+
+
+@pytest.mark.parametrize("deviation", [300, 3000])
+def test_vast_scores_keep_their_sum_in_two_passes(stream, deviation):
+    net = Net(stream, "bf16")
+    query, key = (net.random(40, 128, deviation=deviation) for _ in range(2))
+    scores = net.add("multiply", net.add("matmul", query, key, transpose_b=True), net.scalar(128**-0.5))
+    (got,) = net.run(mix_in_two_passes(net, scores, net.given(np.ones((40, 128))), "none"))
+    np.testing.assert_allclose(got, 1, atol=2 * ROUNDING["bf16"])
+
+
+def test_a_diagonal_that_wraps_round_masks_as_its_ops_do(stream):
+    net = Net(stream, "bf16")
+    scores = net.causal(net.scores(net.random(40, 16), net.random(50, 16), 4), [2**31 - 1, 0])
+    (got,) = net.run(net.mix(scores, net.given(np.ones((50, 16)))))
+    np.testing.assert_allclose(got[0], 1, atol=2 * ROUNDING["bf16"])
+    np.testing.assert_array_equal(got[1:], 0)
+
+
 def test_the_result_may_be_wider_than_the_values(stream):
     net = Net(stream, "f16")
     scores, wanted, value = plain(net, 70, 129, 64, 40)

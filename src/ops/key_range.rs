@@ -25,10 +25,10 @@ pub fn key_range(attention: &Attention) -> Option<KeyRange> {
     let (mut limits, mut settled) = (Vec::new(), Vec::new());
     let mut all_hide = Expr::from(1);
     for test in Expr::nodes(&attention.scores()) {
-        let Some(margin) = Linear::margin(&test, attention) else { continue };
+        let Some((margin, is_exact)) = Linear::margin(&test, attention) else { continue };
         let limit = |holds: bool| {
             let seen = if holds { margin.negated().less_one() } else { margin.clone() };
-            Some(Limit { seen, hides: attention.hides(&test, holds)? })
+            Some(Limit { seen, hides: attention.hides(&test, holds)? * &is_exact })
         };
         let found = [false, true].map(limit);
         // With a number on either side of the choice, only the device knows which is the mask.
@@ -39,27 +39,29 @@ pub fn key_range(attention: &Attention) -> Option<KeyRange> {
         limits.extend(found.into_iter().flatten());
     }
     let limits = Limits { limits, attention };
-    let has_gaps = !matches!(&limits.limits[..], [only] if only.seen.keys < 0);
     (!limits.limits.is_empty()).then(|| KeyRange {
         begin: limits.begin(),
         end: limits.end(),
         settled,
         all_hide,
-        has_gaps,
+        has_begin: limits.with(is_begin).next().is_some(),
+        is_plain: matches!(&limits.limits[..], [only] if only.seen.keys < 0),
     })
 }
 
 impl Linear {
     /// What is zero or more where `test` holds, if it never has a later row see earlier keys.
-    fn margin(test: &Expr, attention: &Attention) -> Option<Self> {
+    /// With it comes a test that neither side wraps round its 32 bits.
+    fn margin(test: &Expr, attention: &Attention) -> Option<(Self, Expr)> {
         let Node::Op(op @ (Op::Less | Op::LessOrEqual), _, sides) = test.node() else {
             return None;
         };
-        let margin =
-            Self::of(&sides[1], attention)?.plus(Self::of(&sides[0], attention)?.negated());
+        let [low, high] = [Self::of(&sides[0], attention)?, Self::of(&sides[1], attention)?];
+        let is_exact = low.is_exact(attention) * high.is_exact(attention);
+        let margin = high.plus(low.negated());
         let is_limit =
             matches!((margin.keys, margin.queries), (1, -1 | 0) | (-1, 0 | 1) | (0, -1 | 1));
-        is_limit.then(|| if *op == Op::Less { margin.less_one() } else { margin })
+        is_limit.then(|| (if *op == Op::Less { margin.less_one() } else { margin }, is_exact))
     }
 
     fn of(expr: &Expr, attention: &Attention) -> Option<Self> {
@@ -78,6 +80,16 @@ impl Linear {
         }
     }
 
+    fn is_exact(&self, attention: &Attention) -> Expr {
+        let reach =
+            self.keys.abs() * attention.key.extent + self.queries.abs() * attention.query.extent;
+        // A uniform side is taken as it comes out.
+        match (self.keys, self.queries) {
+            (0, 0) => 1.into(),
+            _ => self.rest.max(-&self.rest).less(i64::from(i32::MAX) - reach),
+        }
+    }
+
     fn negated(&self) -> Self {
         Self { keys: -self.keys, queries: -self.queries, rest: -&self.rest }
     }
@@ -90,6 +102,11 @@ impl Linear {
     fn less_one(self) -> Self {
         Self { rest: self.rest - 1, ..self }
     }
+}
+
+/// Whether a limit with these factors of the key and the query moves a row's first key.
+fn is_begin(factors: (i64, i64)) -> bool {
+    factors.0 == 1 || factors == (0, -1)
 }
 
 fn long(value: i64) -> Expr {
@@ -121,7 +138,7 @@ impl Limits<'_> {
             limit.hides.choose(query.max(-&limit.seen.rest), &query)
         });
         let mut begin: Option<Expr> = None;
-        for Limit { seen, hides } in self.with(|it| it.0 == 1 || it == (0, -1)) {
+        for Limit { seen, hides } in self.with(is_begin) {
             let own = match (seen.keys, seen.queries) {
                 (0, _) => seen.rest.less(&query).choose(self.keys(), 0),
                 (_, 0) => -&seen.rest,

@@ -1,11 +1,11 @@
 //! What a SoftMax or a SoftMaxBackward needs of a whole row before it can give one element. A first
 //! pass finds that, and stores no scores: it is attention whose values are all 1.
 
-use super::masking::{Value, guarded};
-use super::scores::{Fusion, PartialChain};
+use super::masking::{Role, Value, guarded};
+use super::scores::{Fusion, PartialChain, unfused};
 use crate::desc::{ArgId, BinaryAlgorithm, DataType, EltwiseAlgorithm, Float, MemoryDesc, arg};
 use crate::error::Result;
-use crate::graph::{Op, OpKind};
+use crate::graph::{Attribute, Op, OpKind};
 use crate::ops::attention::{Attention, Matrices, ROW_MAX, ROW_SCALE, Weights};
 use crate::ops::eltwise::Eltwise;
 use crate::ops::partition::{Chain, Operand, Term};
@@ -26,12 +26,18 @@ impl Fusion<'_, '_> {
         })?;
         let (score, chain) = (self.value(op.input(0), partial)?, &mut partial.chain);
         let [row_max, row_scale] = [0, 1].map(|it| chain.push(Term::Load(rows[it].clone())));
-        let lowered = chain.binary(BinaryAlgorithm::Sub, score.term, row_max);
+        let rounded = unfused(score.term, chain);
+        let lowered = chain.binary(BinaryAlgorithm::Sub, rounded, row_max);
         let [alpha, beta] = [Float(0.0); 2];
         let exp = Eltwise { algorithm: EltwiseAlgorithm::Exp, alpha, beta };
         let exp = chain.push(Term::Eltwise(exp, lowered));
-        let term = chain.binary(BinaryAlgorithm::Mul, exp, row_scale);
-        Ok(Value { term, role: score.role.after_exp() })
+        let role = score.role.after_exp();
+        let factors = [Value { term: exp, role }, Value { term: row_scale, role: Role::Score }];
+        // Otherwise a wholly masked row is NaN, through its infinite scale, and so may not be skipped.
+        Ok(match op.text(Attribute::Mode) == "inf_as_zero" {
+            true => Value { role, ..product(factors, chain) },
+            false => Value { term: chain.binary(BinaryAlgorithm::Mul, exp, row_scale), role },
+        })
     }
 
     /// `weight * (diff - sum(weight * diff))`.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Builder;
 use super::masking::{Role, Value, guarded};
 use super::pointwise::data_count;
-use crate::desc::{DataType, Dims};
+use crate::desc::{BinaryAlgorithm, DataType, Dims};
 use crate::error::Result;
 use crate::graph::attention::Pattern;
 use crate::graph::{Class, Op, OpKind};
@@ -36,6 +36,13 @@ impl PartialChain {
     pub fn over(dims: Dims) -> Self {
         Self { chain: Chain { dims, ..Chain::default() }, ..Self::default() }
     }
+}
+
+/// A score, rounded as it was for its row's maximum, so that the two cancel however vast they are.
+/// Adding zero keeps a compiler from fusing its last product with the subtraction.
+pub fn unfused(score: usize, chain: &mut Chain) -> usize {
+    let zero = chain.constant(0.0);
+    chain.binary(BinaryAlgorithm::Add, score, zero)
 }
 
 impl<'a, 'b> Fusion<'a, 'b> {
@@ -108,7 +115,11 @@ impl<'a, 'b> Fusion<'a, 'b> {
                 let inputs =
                     op.inputs[..data_count(op)].iter().map(|it| self.value(it.id, partial));
                 let inputs = inputs.collect::<Result<Vec<_>>>()?;
-                let data = Vec::from_iter(inputs.iter().map(|input| input.term));
+                let mut data = Vec::from_iter(inputs.iter().map(|input| input.term));
+                let is_power = dag.consumers(id).iter().any(|&it| dag.ops[it].kind == OpKind::Exp);
+                if kind == OpKind::Subtract && is_inner && is_power {
+                    data[0] = unfused(data[0], &mut partial.chain);
+                }
                 let term = self.builder.terms(op, &data, &mut partial.chain)?[0];
                 guarded(kind, &inputs, term, &mut partial.chain)
             }

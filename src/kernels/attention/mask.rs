@@ -88,23 +88,19 @@ impl Fixed {
         Self { when: 1.into(), value: value.clone() }
     }
 
-    /// For an operation with an unknown operand. A mask stays -inf whatever is added to it, and its
-    /// weight stays zero whatever that is multiplied by.
+    /// For an operation with an unknown operand. A mask of -inf stays so whatever is added to it.
     fn absorbing(expr: &Expr, operands: &[Option<Self>]) -> Option<Self> {
         let &Node::Op(op, ..) = expr.node() else { return None };
-        let (known, value) = match (op, operands) {
+        let known = match (op, operands) {
             (Op::Select, [None, Some(then), Some(otherwise)]) => {
                 let agree = then.value.equals(&otherwise.value);
                 return Some(Self { when: &then.when * &otherwise.when * agree, ..then.clone() });
             }
             (Op::Sub, [Some(it), None])
-            | (Op::Combine(Combine::Sum), [Some(it), None] | [None, Some(it)]) => {
-                (it, f64::NEG_INFINITY)
-            }
-            (Op::Combine(Combine::Product), [Some(it), None] | [None, Some(it)]) => (it, 0.0),
+            | (Op::Combine(Combine::Sum), [Some(it), None] | [None, Some(it)]) => it,
             _ => return None,
         };
-        Some(Self { when: &known.when * known.value.equals(value), ..known.clone() })
+        Some(Self { when: &known.when * known.value.equals(f64::NEG_INFINITY), ..known.clone() })
     }
 
     /// A choice needs the operand that it takes to be fixed, and any other operation needs all.

@@ -38,8 +38,10 @@ pub struct KeyRange {
     /// Zero where some mask, which only the device knows, turns out not to be -inf. The range then
     /// leaves that one out. It is the same for a whole batch.
     pub all_hide: Expr,
-    /// Whether a key before a row's `end` may be hidden from it.
-    pub has_gaps: bool,
+    /// Whether `begin` can be other than 0.
+    pub has_begin: bool,
+    /// Whether it comes from one test, which only ends each row's keys.
+    pub is_plain: bool,
 }
 
 /// The sum over the keys of a weight times `value`. The weight is `score`, or its softmax.

@@ -8,8 +8,8 @@
 // Generated. A row sees keys only from `key_begin` to `key_end`, and neither falls in a later row.
 INLINE index_t key_begin(const Args *args, index_t batch, index_t row);
 INLINE index_t key_end(const Args *args, index_t batch, index_t row);
-// Where this is positive, no test of positions masks a key between those. With IS_SCALED, its score
-// is then just its raw score times this.
+// Unless this is positive, every score needs its whole formula. Else no test of positions masks a key
+// between those, and with IS_SCALED, its score is just its raw score times this.
 INLINE float score_scale(const Args *args, index_t batch);
 // A gradient may have a second GEMM.
 INLINE float score_of(const Args *args, index_t batch, index_t row, index_t key, float raw, float second_raw);

@@ -226,7 +226,7 @@ impl<'a> Tiles<'a> {
             ("INF_AS_ZERO", attention.softmax.as_ref().is_some_and(|it| it.inf_as_zero).into()),
             ("IS_SCALED", attention.scale().is_some().into()),
             ("MASKS_IN_RANGE", masks.into()),
-            ("HAS_GAPS", (masks || range.is_some_and(|it| it.has_gaps)).into()),
+            ("HAS_GAPS", (masks || range.is_some_and(|it| !it.is_plain)).into()),
             ("LATER_ROWS_SEE_MORE", rises.into()),
         ]);
         source.number("rows", self.row.1.extent);

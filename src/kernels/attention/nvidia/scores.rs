@@ -1,8 +1,6 @@
 //! What `inputs.cl` and `weights.cl` declare.
 
-use std::f64::consts::LOG2_E;
-
-use crate::codegen::{Axis, Combine, Element, Expr, Formula, Kind, Node, Op, Rewrite, Source};
+use crate::codegen::{Axis, Combine, Element, Expr, Formula, Node, Op, Rewrite, Source};
 use crate::desc::{DataType, EltwiseAlgorithm};
 use crate::error::Result;
 use crate::kernels::attention::Attention;
@@ -83,7 +81,7 @@ impl Scores {
 
     pub fn declare(&self, source: &mut Source, tiles: &Tiles) {
         let Tiles { attention, batch, row, key, .. } = *tiles;
-        let has_begin = attention.key_range.as_ref().is_some_and(|range| range.has_gaps);
+        let has_begin = attention.key_range.as_ref().is_some_and(|range| range.has_begin);
         [nvidia::ROWS, include_str!("inputs.cl"), include_str!("weights.cl")]
             .into_iter()
             .for_each(|file| source.include(file));
@@ -147,17 +145,15 @@ pub fn unrounded(operand: &Expr, to: DataType) -> Expr {
     operand.operands_of(Op::Round(to)).map_or(operand, |it| &it[0]).real()
 }
 
-/// `scores` in fewer instructions: with the `exp` that a softmax has, in 16 bits with no division by a
-/// scale, and with no guard on a weight that nothing masks.
+/// `scores` in fewer instructions: with a softmax's own `exp` and reciprocal of a scale, and with no guard
+/// on a weight that nothing masks.
 fn quickened(attention: &Attention, scores: &[Expr]) -> Vec<Expr> {
     let data_type = attention.operand_type;
     let mut rewrite = Rewrite::default();
     for node in Expr::nodes(scores) {
         let quick = match node.node() {
-            Node::Op(Op::Eltwise(EltwiseAlgorithm::Exp), _, it) => {
-                exp(attention, &rewrite.expr(&it[0]))
-            }
-            Node::Op(Op::Div, _, it) if data_type.bits() == 16 && attention.is_uniform(&it[1]) => {
+            Node::Op(Op::Eltwise(EltwiseAlgorithm::Exp), _, it) => rewrite.expr(&it[0]).exp(),
+            Node::Op(Op::Div, _, it) if attention.is_uniform(&it[1]) => {
                 rewrite.expr(&it[0]) * (Expr::from(1.0) / rewrite.expr(&it[1]))
             }
             Node::Op(Op::Select, _, it) if is_idle_guard(attention, it) => rewrite.expr(&it[2]),
@@ -170,19 +166,6 @@ fn quickened(attention: &Attention, scores: &[Expr]) -> Vec<Expr> {
         None => unrounded(score, data_type),
     };
     scores.iter().map(|score| rewrite.expr(&weight(score))).collect()
-}
-
-/// In 16 bits, a raw score's scale and statistic go to units of log 2 first, as in the forward pass.
-fn exp(attention: &Attention, power: &Expr) -> Expr {
-    if let Some([score, statistic]) = power.operands_of(Op::Sub)
-        && let Some([raw, scale]) = score.operands_of(Op::Combine(Combine::Product))
-        && attention.gemms.iter().any(|gemm| gemm.raw == *raw)
-        && attention.is_uniform(scale)
-        && attention.operand_type.bits() == 16
-    {
-        return Expr::op(Op::Exp2, Kind::Real, [raw * (scale * LOG2_E) - statistic * LOG2_E]);
-    }
-    power.exp()
 }
 
 /// Whether a choice only keeps a product with a weight of zero at zero, where no mask gives that weight.

@@ -89,8 +89,8 @@ INLINE float max_of_side(const float *scores, const uint side) {
     return max_real(maxima[0], maxima[1]);
 }
 
-// From here on, rounding row_max in units of log 2 would move all weights too far from 1.
-INLINE bool is_vast(const Softmax *states) { return fmax(fabs(softmax_base(states[0])), fabs(softmax_base(states[1]))) > 0x1p19f; }
+// From here on, rounding row_max in units of log 2 would put an error in row_sum that 16 bits show.
+INLINE bool is_vast(const Softmax *states) { return fmax(fabs(softmax_base(states[0])), fabs(softmax_base(states[1]))) > 0x1p10f; }
 
 // A lane has thousands of weights, and in f32 the small ones would be lost one by one.
 INLINE void add_weights(Rows *rows, const float *weights) {
