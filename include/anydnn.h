@@ -98,6 +98,20 @@ dnnl_status_t anydnn_usm_get_pointer_kind(dnnl_engine_t engine,
                                           const void *pointer,
                                           anydnn_usm_kind_t *kind);
 
+/// Stands in for OpenCL's `clGetExtensionFunctionAddressForPlatform`. On a platform that has SVM
+/// but not `cl_intel_unified_shared_memory`, it gives that extension's functions. Every engine on
+/// a context knows the pointers that they allocate there.
+DNNL_API void *anydnn_ocl_get_extension_function_address(void *platform, const char *name);
+
+/// Stands in for OpenCL's `clGetDeviceInfo`. On such a platform, it lists that extension and
+/// answers for its capabilities.
+DNNL_API
+int32_t anydnn_ocl_get_device_info(void *device,
+                                   uint32_t param_name,
+                                   size_t size,
+                                   void *value,
+                                   size_t *size_ret);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus

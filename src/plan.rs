@@ -20,10 +20,12 @@ pub const MAX_TERMS: i64 = 1 << 56;
 pub struct Plan {
     /// The implementation, as queries and verbose lines show it. Has `ref` in it only when slow.
     pub name: String,
-    /// Each starts when the one before it has finished. Empty when there is nothing to write.
+    /// Each starts when the one before it has finished. Empty when no kernel has anything to write.
     pub steps: Vec<Step>,
     /// They do not overlap.
     pub repeats: Vec<Repeat>,
+    /// In place of any step: the bytes of src and of dst, one on the host, that the driver copies.
+    pub transfer: Option<[Range<usize>; 2]>,
     /// Its contents are junk when the first step starts.
     pub scratch_bytes: usize,
     /// The part of that which holds copies of unaligned arguments, in a deterministic plan.

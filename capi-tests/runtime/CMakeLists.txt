@@ -12,9 +12,9 @@ target_link_libraries(runtime_support PUBLIC upstream_headers PRIVATE OpenCL::Op
 
 foreach(part
     amd_gpu arguments blobs contexts cpu_engine descriptors discovery disk_cache dispatch
-    driver_failures engines errors events exit host_memory lifetimes memory null_handles pointers
-    primitive_cache profiling runtime_shapes scratchpad settings specification streams threads
-    two_engines usm verbose)
+    driver_failures engines errors events exit host_memory intel_usm lifetimes memory null_handles
+    pointers primitive_cache profiling runtime_shapes scratchpad settings specification streams
+    threads transfers two_engines usm verbose)
   capi_test(${part} ${part}.c UPSTREAM_HEADERS LIBRARIES runtime_support)
 endforeach()
 foreach(part destruction endurance every_failure forking small_stack)

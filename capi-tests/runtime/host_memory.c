@@ -11,13 +11,30 @@ static dnnl_primitive_t up, down;
 static float values[LENGTH];
 static dnnl_memory_t host, device;
 
+/* The driver makes a plain copy. With a post-op, though it changes no value, a kernel does. */
+static bool takes_kernel;
+#define FOR_EACH_WAY for (int way = 0; way < 2 && (takes_kernel = way, true); way++)
+
+static dnnl_primitive_t copy(dnnl_engine_t from, dnnl_engine_t to) {
+    dnnl_primitive_attr_t attr = new_attr();
+    dnnl_post_ops_t post_ops;
+    dnnl_primitive_desc_t pd;
+    OK(dnnl_post_ops_create(&post_ops));
+    if (takes_kernel) OK(dnnl_post_ops_append_eltwise(post_ops, dnnl_eltwise_linear, 1, 0));
+    OK(dnnl_primitive_attr_set_post_ops(attr, post_ops));
+    OK(dnnl_reorder_primitive_desc_create(&pd, VECTOR(LENGTH), from, VECTOR(LENGTH), to, attr));
+    EQUAL(!strcmp(implementation(pd), "ocl:copy"), !takes_kernel);
+    return new_primitive(pd);
+}
+
 static void set_up(unsigned stream_flags) {
     gpu = open_gpu(stream_flags);
     cpu = cpu_engine();
-    up = new_primitive(reorder_pd(VECTOR(LENGTH), cpu, VECTOR(LENGTH), gpu.engine));
-    down = new_primitive(reorder_pd(VECTOR(LENGTH), gpu.engine, VECTOR(LENGTH), cpu));
+    up = copy(cpu, gpu.engine);
+    down = copy(gpu.engine, cpu);
     host = host_memory(cpu, VECTOR(LENGTH), values);
     device = new_memory(&gpu, VECTOR(LENGTH), LIBRARY_BUFFER);
+    fill(host, NAN);
 }
 
 static cl_event hold_queue(const Gpu *held) {
@@ -52,25 +69,27 @@ static void check_array_can_be_reused(unsigned stream_flags) {
 }
 
 TEST(an_upload_takes_the_values_at_the_call_in_order) {
-    check_array_can_be_reused(dnnl_stream_in_order);
+    FOR_EACH_WAY check_array_can_be_reused(dnnl_stream_in_order);
 }
 
 TEST(an_upload_takes_the_values_at_the_call_out_of_order) {
-    check_array_can_be_reused(dnnl_stream_out_of_order);
+    FOR_EACH_WAY check_array_can_be_reused(dnnl_stream_out_of_order);
 }
 
 /* As in double buffering, where an upload must follow the last reader of its dst. */
 TEST(so_does_one_that_waits_for_a_kernel_or_a_marker) {
-    set_up(dnnl_stream_out_of_order);
-    Job reader = new_job(&gpu, &workloads[LINEAR], LIBRARY_BUFFER);
-    cl_event gate = closed_gate(gpu.context), events[2];
-    QUEUE(reader.primitive, reader.count, reader.args, &gate, 1, &events[0]);
-    CL(clEnqueueMarkerWithWaitList(gpu.queue, 1, &gate, &events[1]));
-    write_ramp(host, 1, 1);
-    QUEUE(up, SRC_DST(host, device), events, 2, NULL);
-    fill(host, NAN);
-    release(gate);
-    HOLDS_RAMP(device, 1, 1);
+    FOR_EACH_WAY {
+        set_up(dnnl_stream_out_of_order);
+        Job reader = new_job(&gpu, &workloads[LINEAR], LIBRARY_BUFFER);
+        cl_event gate = closed_gate(gpu.context), events[2];
+        QUEUE(reader.primitive, reader.count, reader.args, &gate, 1, &events[0]);
+        CL(clEnqueueMarkerWithWaitList(gpu.queue, 1, &gate, &events[1]));
+        write_ramp(host, 1, 1);
+        QUEUE(up, SRC_DST(host, device), events, 2, NULL);
+        fill(host, NAN);
+        release(gate);
+        HOLDS_RAMP(device, 1, 1);
+    }
 }
 
 TEST(so_do_scales_and_host_scalars) {
@@ -100,26 +119,30 @@ TEST(so_do_scales_and_host_scalars) {
 }
 
 TEST(an_upload_gets_what_a_queued_download_brings) {
-    set_up(dnnl_stream_in_order);
-    dnnl_memory_t back = new_memory(&gpu, VECTOR(LENGTH), LIBRARY_BUFFER);
-    write_ramp(device, 1, 1);
-    cl_event gate = hold_queue(&gpu);
-    QUEUE(down, SRC_DST(device, host), NULL, 0, NULL);
-    QUEUE(up, SRC_DST(host, back), NULL, 0, NULL);
-    release(gate);
-    HOLDS_RAMP(back, 1, 1);
+    FOR_EACH_WAY {
+        set_up(dnnl_stream_in_order);
+        dnnl_memory_t back = new_memory(&gpu, VECTOR(LENGTH), LIBRARY_BUFFER);
+        write_ramp(device, 1, 1);
+        cl_event gate = hold_queue(&gpu);
+        QUEUE(down, SRC_DST(device, host), NULL, 0, NULL);
+        QUEUE(up, SRC_DST(host, back), NULL, 0, NULL);
+        release(gate);
+        HOLDS_RAMP(back, 1, 1);
+    }
 }
 
 TEST(an_upload_gets_what_its_deps_write) {
-    set_up(dnnl_stream_out_of_order);
-    dnnl_memory_t back = new_memory(&gpu, VECTOR(LENGTH), LIBRARY_BUFFER);
-    write_ramp(device, 1, 1);
-    cl_event gate = closed_gate(gpu.context), read;
-    CL(clEnqueueReadBuffer(gpu.queue, handle_of(device), CL_FALSE, 0, sizeof values, values, 1,
-                           &gate, &read));
-    QUEUE(up, SRC_DST(host, back), &read, 1, NULL);
-    release(gate);
-    HOLDS_RAMP(back, 1, 1);
+    FOR_EACH_WAY {
+        set_up(dnnl_stream_out_of_order);
+        dnnl_memory_t back = new_memory(&gpu, VECTOR(LENGTH), LIBRARY_BUFFER);
+        write_ramp(device, 1, 1);
+        cl_event gate = closed_gate(gpu.context), read;
+        CL(clEnqueueReadBuffer(gpu.queue, handle_of(device), CL_FALSE, 0, sizeof values, values, 1,
+                               &gate, &read));
+        QUEUE(up, SRC_DST(host, back), &read, 1, NULL);
+        release(gate);
+        HOLDS_RAMP(back, 1, 1);
+    }
 }
 
 /* Each row of a u4 tensor is three elements from one reorder and five from another. */

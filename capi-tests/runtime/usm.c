@@ -35,7 +35,8 @@ TEST(a_kind_is_offered_exactly_when_the_device_can_keep_its_promise) {
         cl_device_svm_capabilities needed = kind == anydnn_usm_device
                                                 ? CL_DEVICE_SVM_COARSE_GRAIN_BUFFER
                                                 : CL_DEVICE_SVM_FINE_GRAIN_BUFFER;
-        bool want = has_intel_usm(gpu.device) || svm & needed;
+        bool want = has_intel_usm(gpu.device) || svm & needed ||
+                    has_extension(gpu.device, "cl_nv_create_buffer");
         void *pointer;
         check_row("kind %d", kind);
         EQUAL(is_supported(&gpu, kind), want);
@@ -61,9 +62,7 @@ TEST(a_pointer_has_its_kind_from_first_byte_to_last_until_it_is_freed) {
     EQUAL(kind_of(&gpu, handle_of(new_memory(&gpu, VECTOR(4), LIBRARY_USM))), anydnn_usm_device);
 }
 
-TEST(the_host_reads_and_writes_host_and_shared_usm_directly) {
-    Gpu gpu = open_usm_gpu(dnnl_stream_in_order);
-    if (!is_supported(&gpu, anydnn_usm_host)) check_skip("the device has only device USM");
+static void check_direct_access(Gpu gpu) {
     Desc desc = VECTOR(1);
     dnnl_primitive_t linear = new_primitive(linear_pd(gpu.engine, desc, 2));
     FOR_EACH_KIND(kind, &gpu) {
@@ -73,7 +72,44 @@ TEST(the_host_reads_and_writes_host_and_shared_usm_directly) {
         *value = 20;
         RUN(linear, gpu.stream, SRC_DST(memory, memory));
         CHECK(*value == 41);
+        OK(dnnl_memory_destroy(memory));
+        OK(anydnn_usm_free(gpu.engine, value));
     }
+    OK(dnnl_primitive_destroy(linear));
+}
+
+TEST(the_host_reads_and_writes_host_and_shared_usm_directly) {
+    Gpu gpu = open_usm_gpu(dnnl_stream_in_order);
+    if (!is_supported(&gpu, anydnn_usm_host)) check_skip("the device has only device USM");
+    check_direct_access(gpu);
+}
+
+static Gpu open_gpu_with_nvidias_memory(void) {
+    start_spying();
+    spy.fakes_nvidias_memory = true;
+    return open_usm_gpu(dnnl_stream_in_order);
+}
+
+TEST(pinned_memory_stands_in_after_one_probe_and_is_given_back) {
+    Gpu gpu = open_gpu_with_nvidias_memory();
+    EQUAL(spy.launches, 0);
+    CHECK(is_supported(&gpu, anydnn_usm_host) && is_supported(&gpu, anydnn_usm_shared));
+    EQUAL(spy.launches, 2);
+    check_direct_access(gpu);
+    EQUAL(spy.launches, 4);
+    new_usm(&gpu, anydnn_usm_shared, 100);
+    CHECK(spy.buffers == 1 && spy.maps == 1 && spy.svm_allocations == 0);
+    close_gpu(&gpu);
+    ONLY_HELD(0, 0);
+}
+
+TEST(pinned_memory_that_fails_the_probe_is_refused_and_no_kernel_gets_its_pointer) {
+    Gpu gpu = open_gpu_with_nvidias_memory();
+    spy.maps_a_copy = true;
+    void *pointer;
+    CHECK(!is_supported(&gpu, anydnn_usm_host) && !is_supported(&gpu, anydnn_usm_shared));
+    REFUSED(dnnl_unimplemented, anydnn_usm_alloc(&pointer, gpu.engine, anydnn_usm_host, 8), "host");
+    CHECK(spy.launches == 1 && spy.buffers == 0 && spy.maps == 0);
 }
 
 TEST(memcpy_goes_between_all_kinds_at_any_byte) {

@@ -2518,6 +2518,8 @@ FUNCTIONS: dict[str, tuple[Type, dict[str, Type]]] = {
     "anydnn_usm_memcpy": ("dnnl_status_t", {"stream": "dnnl_stream_t", "dst": "void*", "src": "void*", "size": "size_t"}),
     "anydnn_usm_fill": ("dnnl_status_t", {"stream": "dnnl_stream_t", "dst": "void*", "pattern": "void*", "pattern_size": "size_t", "size": "size_t"}),
     "anydnn_usm_get_pointer_kind": ("dnnl_status_t", {"engine": "dnnl_engine_t", "pointer": "void*", "kind": "anydnn_usm_kind_t*"}),
+    "anydnn_ocl_get_extension_function_address": ("void*", {"platform": "void*", "name": "char*"}),
+    "anydnn_ocl_get_device_info": ("int32_t", {"device": "void*", "param_name": "uint32_t", "size": "size_t", "value": "void*", "size_ret": "size_t*"}),
     "dnnl_status2str": ("char*", {"v": "dnnl_status_t"}),
     "dnnl_dt2str": ("char*", {"v": "dnnl_data_type_t"}),
     "dnnl_fpmath_mode2str": ("char*", {"v": "dnnl_fpmath_mode_t"}),

@@ -112,6 +112,12 @@ impl<'a> Planner<'a> {
         self.cycles += fork.cycles;
     }
 
+    /// See [`Plan::transfer`].
+    pub fn transfer(&mut self, ends: [std::ops::Range<usize>; 2]) {
+        self.plan.transfer = Some(ends);
+        self.name("copy");
+    }
+
     pub fn finish(mut self) -> Plan {
         let labels = if self.labels.is_empty() { "empty".into() } else { self.labels.join("+") };
         self.plan.name = format!("ocl:{labels}");

@@ -106,6 +106,9 @@ functions!(Core {
     clEnqueueWriteBuffer(
         cl_command_queue, cl_mem, cl_bool, usize, usize, Source, cl_uint, Waits, Done
     ) -> cl_int;
+    clEnqueueCopyBuffer(
+        cl_command_queue, cl_mem, cl_mem, usize, usize, usize, cl_uint, Waits, Done
+    ) -> cl_int;
     clEnqueueMapBuffer(
         cl_command_queue, cl_mem, cl_bool, cl_bitfield, usize, usize, cl_uint, Waits, Done, Status
     ) -> Pointer;
@@ -135,6 +138,10 @@ functions!(IntelUsm {
         -> cl_int;
 });
 
+functions!(NvBuffers {
+    clCreateBufferNV(cl_context, cl_bitfield, cl_bitfield, usize, Pointer, Status) -> cl_mem;
+});
+
 pub struct Api {
     pub core: Core,
     /// Absent from an OpenCL 1.2 loader.
@@ -148,7 +155,7 @@ pub fn api() -> Result<&'static Api> {
     loaded()
 }
 
-fn loaded() -> Result<&'static Api> {
+pub fn loaded() -> Result<&'static Api> {
     static API: OnceLock<Result<Api>> = OnceLock::new();
     API.get_or_init(open).as_ref().map_err(Error::clone)
 }

@@ -1,16 +1,15 @@
 //! An OpenCL buffer, with its transfers and maps.
 
-use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::{null, null_mut};
 
-use cl_sys::{CL_FALSE, CL_MAP_READ, CL_MAP_WRITE, CL_TRUE, cl_event};
+use cl_sys::{CL_MAP_READ, CL_MAP_WRITE, CL_TRUE};
 
 use super::api::cl;
 use super::handle::handle;
 use super::info::info;
-use super::pieces::pieces;
-use super::status::{check, create, insist};
+use super::pieces::in_pieces;
+use super::status::{check, create};
 use super::{Address, Context, DeviceId, Event, Events, Queue};
 use crate::error::Result;
 use crate::require;
@@ -42,6 +41,13 @@ impl Buffer {
             && self.value::<u32>(cl_sys::CL_MEM_TYPE)? == cl_sys::CL_MEM_OBJECT_BUFFER)
     }
 
+    /// Whether the host may both read and write it.
+    pub fn is_open_to_host(&self) -> Result<bool> {
+        use cl_sys::{CL_MEM_HOST_NO_ACCESS, CL_MEM_HOST_READ_ONLY, CL_MEM_HOST_WRITE_ONLY};
+        let limits = CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_WRITE_ONLY;
+        Ok(self.value::<u64>(cl_sys::CL_MEM_FLAGS)? & limits == 0)
+    }
+
     /// Queues a copy from the host, whose memory must stay as it is until the event.
     pub fn write(
         &self,
@@ -49,11 +55,13 @@ impl Buffer {
         range: Range<usize>,
         from: Address,
         after: Events,
+        blocks: bool,
     ) -> Result<Event> {
-        in_pieces("clEnqueueWriteBuffer", range, from, after, |piece, from, (count, list), done| {
-            let (write, bytes) = (cl().clEnqueueWriteBuffer, piece.len());
+        in_pieces("clEnqueueWriteBuffer", range.len(), after, |piece, (count, list), done| {
+            let (start, from) = (range.start + piece.start, from.plus(piece.start).raw());
+            let (write, blocks) = (cl().clEnqueueWriteBuffer, blocks.into());
             // SAFETY: the address is valid for these bytes, for as long as stated above.
-            unsafe { write(queue.0, self.0, CL_FALSE, piece.start, bytes, from, count, list, done) }
+            unsafe { write(queue.0, self.0, blocks, start, piece.len(), from, count, list, done) }
         })
     }
 
@@ -64,22 +72,39 @@ impl Buffer {
         range: Range<usize>,
         to: Address,
         after: Events,
+        blocks: bool,
     ) -> Result<Event> {
-        in_pieces("clEnqueueReadBuffer", range, to, after, |piece, to, (count, list), done| {
-            let (read, bytes) = (cl().clEnqueueReadBuffer, piece.len());
+        in_pieces("clEnqueueReadBuffer", range.len(), after, |piece, (count, list), done| {
+            let (start, to) = (range.start + piece.start, to.plus(piece.start).raw());
+            let (read, blocks) = (cl().clEnqueueReadBuffer, blocks.into());
             // SAFETY: the address is valid for these bytes, for as long as stated above.
-            unsafe { read(queue.0, self.0, CL_FALSE, piece.start, bytes, to, count, list, done) }
+            unsafe { read(queue.0, self.0, blocks, start, piece.len(), to, count, list, done) }
+        })
+    }
+
+    /// Queues a copy into `range`, from a byte of another buffer on.
+    pub fn copy(
+        &self,
+        queue: &Queue,
+        range: Range<usize>,
+        (from, start): (&Self, usize),
+        after: Events,
+    ) -> Result<Event> {
+        let (copy, (count, list)) = (cl().clEnqueueCopyBuffer, after.parts());
+        // SAFETY: the handles are live, and the driver checks the ranges.
+        Event::of("clEnqueueCopyBuffer", |done| unsafe {
+            copy(queue.0, from.0, self.0, start, range.start, range.len(), count, list, done)
         })
     }
 
     /// As `write`, but done on return, well or badly. `queue` holds nothing else.
     pub fn write_now(&self, queue: &Queue, range: Range<usize>, from: Address) -> Result<()> {
-        finished(queue, self.write(queue, range, from, Events::default()))
+        queue.settle(self.write(queue, range, from, Events::default(), true))
     }
 
     /// As `read`, in the same way.
     pub fn read_now(&self, queue: &Queue, range: Range<usize>, to: Address) -> Result<()> {
-        finished(queue, self.read(queue, range, to, Events::default()))
+        queue.settle(self.read(queue, range, to, Events::default(), true))
     }
 
     /// A new one, with a copy of `bytes`.
@@ -126,26 +151,4 @@ impl Buffer {
     fn value<T: Copy + Default>(&self, what: u32) -> Result<T> {
         info!(clGetMemObjectInfo(self.0, what)).value()
     }
-}
-
-/// Queues a transfer between `range` and `host`, each piece after the one before it.
-fn in_pieces(
-    call: &str,
-    range: Range<usize>,
-    host: Address,
-    after: Events,
-    enqueue: impl Fn(Range<usize>, *mut c_void, (u32, *const cl_event), *mut cl_event) -> i32,
-) -> Result<Event> {
-    let mut last = None;
-    for Range { start, end } in pieces(range.len()) {
-        let (piece, host) = (range.start + start..range.start + end, host.plus(start).raw());
-        let after = after.or_later(last.as_ref()).parts();
-        last = Some(Event::of(call, |done| enqueue(piece, host, after, done))?);
-    }
-    Ok(last.expect("there is a piece"))
-}
-
-/// After a failure, earlier pieces may still be under way.
-fn finished(queue: &Queue, end: Result<Event>) -> Result<()> {
-    end.and_then(|end| end.settle()).inspect_err(|_| _ = insist(|| queue.finish()))
 }

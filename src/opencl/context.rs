@@ -22,8 +22,15 @@ impl Context {
     }
 
     pub fn has(&self, device: &DeviceId) -> Result<bool> {
-        let devices: Vec<usize> =
-            info!(clGetContextInfo(self.0, cl_sys::CL_CONTEXT_DEVICES)).list()?;
-        Ok(devices.contains(&(device.0 as usize)))
+        Ok(self.devices()?.contains(&(device.0 as usize)))
+    }
+
+    pub fn first_device(&self) -> Result<DeviceId> {
+        // SAFETY: the context keeps its devices alive.
+        unsafe { DeviceId::retain(self.devices()?.first().map_or(null_mut(), |&it| it as _)) }
+    }
+
+    fn devices(&self) -> Result<Vec<usize>> {
+        info!(clGetContextInfo(self.0, cl_sys::CL_CONTEXT_DEVICES)).list()
     }
 }

@@ -161,6 +161,13 @@ pub enum KernelArg {
 #[derive(Clone, Copy, Debug)]
 pub struct BufferRef(usize);
 
+impl BufferRef {
+    pub fn share(self) -> Result<Buffer> {
+        // SAFETY: it is null or borrows a live buffer.
+        unsafe { Buffer::retain(self.0 as cl_mem) }
+    }
+}
+
 impl KernelArg {
     pub const NULL: Self = Self::Buffer(BufferRef(0));
 
@@ -203,7 +210,9 @@ impl Kernel {
                 )
             }),
             // SAFETY: the kernel is live, and `&mut` keeps other threads off it.
-            KernelArg::Pointer(address) => unsafe { usm.set_argument(self.0, index, address) },
+            KernelArg::Pointer(address) => {
+                check("setting a USM argument", unsafe { usm.set_argument(self.0, index, address) })
+            }
         }
     }
 

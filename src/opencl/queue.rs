@@ -5,7 +5,7 @@ use cl_sys::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE};
 use super::api::cl;
 use super::handle::handle;
 use super::info::info;
-use super::status::{check, create};
+use super::status::{check, create, insist};
 use super::{Context, DeviceId, Event, Events};
 use crate::error::Result;
 
@@ -55,6 +55,11 @@ impl Queue {
     pub fn finish(&self) -> Result<()> {
         // SAFETY: the queue is live.
         check("clFinish", unsafe { (cl().clFinish)(self.0) })
+    }
+
+    /// Waits for a command of this queue. After a failure, earlier pieces of it may be under way.
+    pub fn settle(&self, end: Result<Event>) -> Result<()> {
+        end.and_then(|end| end.settle()).inspect_err(|_| _ = insist(|| self.finish()))
     }
 
     /// Has all later commands follow all earlier ones.

@@ -1,28 +1,35 @@
 //! Memory that kernels reach by pointer: Intel's USM where the device has it, else OpenCL's SVM.
 
+use std::collections::BTreeMap;
 use std::ptr::null;
+use std::sync::Mutex;
 
-use cl_sys::{CL_TRUE, cl_kernel, cl_uint};
+use cl_sys::{cl_int, cl_kernel, cl_uint};
 
 use super::api::{IntelUsm, Svm, api};
 use super::info::Info;
-use super::pieces::pieces;
-use super::status::{check, create, insist};
-use super::{Address, Context, DeviceId, Event, Queue};
+use super::pieces::in_pieces;
+use super::status::{create, insist};
+use super::{Address, Context, DeviceId, Event, Events, Pinned, Queue};
 use crate::error::{Error, Result};
-use crate::unsupported;
+use crate::sync::lock;
+use crate::{require, unsupported};
 
-const CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL: cl_uint = 0x4190;
-const CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL: cl_uint = 0x4191;
-const CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL: cl_uint = 0x4192;
-const CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL: cl_uint = 0x4194;
-const CL_MEM_TYPE_HOST_INTEL: cl_uint = 0x4197;
-const CL_MEM_TYPE_DEVICE_INTEL: cl_uint = 0x4198;
-const CL_MEM_TYPE_SHARED_INTEL: cl_uint = 0x4199;
-const CL_MEM_ALLOC_TYPE_INTEL: cl_uint = 0x419A;
-const CL_MEM_ALLOC_BASE_PTR_INTEL: cl_uint = 0x419B;
-const CL_MEM_ALLOC_SIZE_INTEL: cl_uint = 0x419C;
+pub(super) const EXTENSION: &str = "cl_intel_unified_shared_memory";
+/// Each kind's `CL_DEVICE_*_MEM_CAPABILITIES_INTEL`.
+pub(super) const CAPABILITIES: [(UsmKind, cl_uint); 3] =
+    [(UsmKind::Host, 0x4190), (UsmKind::Device, 0x4191), (UsmKind::Shared, 0x4192)];
+/// The same for memory that the system allocated.
+pub(super) const SYSTEM_CAPABILITIES: cl_uint = 0x4194;
+/// Each kind's `CL_MEM_TYPE_*_INTEL`.
+pub const TYPES: [(UsmKind, cl_uint); 3] =
+    [(UsmKind::Host, 0x4197), (UsmKind::Device, 0x4198), (UsmKind::Shared, 0x4199)];
+pub const CL_MEM_ALLOC_TYPE_INTEL: cl_uint = 0x419A;
+pub const CL_MEM_ALLOC_BASE_PTR_INTEL: cl_uint = 0x419B;
+pub const CL_MEM_ALLOC_SIZE_INTEL: cl_uint = 0x419C;
 const CL_MEM_FLAGS_INTEL: u64 = 0x10001;
+/// The longest pattern that OpenCL fills with.
+const MAX_PATTERN_BYTES: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UsmKind {
@@ -49,25 +56,25 @@ enum Functions {
 pub struct Usm {
     functions: Functions,
     /// By `UsmKind`.
-    offered: [bool; 3],
+    claimed: [bool; 3],
     reaches_system: bool,
+    /// The live blocks, where they stand in for host and shared USM.
+    pinned: Option<Mutex<BTreeMap<Address, Pinned>>>,
 }
 
 impl Usm {
     pub fn of(device: &DeviceId) -> Result<Self> {
-        if device.has_extension("cl_intel_unified_shared_memory")? {
+        if device.has_extension(EXTENSION)? {
             let platform = device.platform()?;
             // SAFETY: the platform gives its own functions, by name.
             if let Some(intel) = unsafe { IntelUsm::load(|f| DeviceId::extension(platform, f)) } {
                 let has = |what| device.value::<u64>(what).map(|bits| bits != 0);
+                let [host, own, shared] = CAPABILITIES.map(|(_, what)| has(what));
                 return Ok(Self {
                     functions: Functions::Intel(intel),
-                    offered: [
-                        has(CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL)?,
-                        has(CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL)?,
-                        has(CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL)?,
-                    ],
-                    reaches_system: has(CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL)?,
+                    claimed: [host?, own?, shared?],
+                    reaches_system: has(SYSTEM_CAPABILITIES)?,
+                    pinned: None,
                 });
             }
         }
@@ -76,15 +83,28 @@ impl Usm {
         let bits: u64 = svm.map_or(Ok(0), |_| device.value(cl_sys::CL_DEVICE_SVM_CAPABILITIES))?;
         // Host and shared USM promise the host direct access, which coarse grains do not give.
         let is_fine = bits & cl_sys::CL_DEVICE_SVM_FINE_GRAIN_BUFFER != 0;
+        let pins = bits != 0 && !is_fine && device.has_extension("cl_nv_create_buffer")?;
         Ok(Self {
             functions: svm.filter(|_| bits != 0).map_or(Functions::Absent, Functions::Svm),
-            offered: [is_fine, bits != 0, is_fine],
+            claimed: [is_fine || pins, bits != 0, is_fine || pins],
             reaches_system: bits & cl_sys::CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0,
+            pinned: pins.then(Mutex::default),
         })
     }
 
-    pub fn offers(&self, kind: UsmKind) -> bool {
-        self.offered[kind as usize]
+    /// The loader's SVM functions, for commands whose device is not known. It allocates nothing.
+    pub fn bare_svm() -> Result<Self> {
+        let functions = api()?.svm.as_ref().map_or(Functions::Absent, Functions::Svm);
+        Ok(Self { functions, claimed: [false; 3], reaches_system: false, pinned: None })
+    }
+
+    /// By the driver's word. One that is pinned must also pass [`Pinned::behaves_as_usm`].
+    pub fn claims(&self, kind: UsmKind) -> bool {
+        self.claimed[kind as usize]
+    }
+
+    pub fn is_pinned(&self, kind: UsmKind) -> bool {
+        self.pinned.is_some() && kind != UsmKind::Device
     }
 
     /// Whether kernels can use any pointer of the process.
@@ -92,9 +112,13 @@ impl Usm {
         self.reaches_system
     }
 
-    /// Whether `extent` knows every allocation of a context. SVM has no such query.
-    pub fn knows_extents(&self) -> bool {
+    /// If so, `extent` knows every allocation of a context. SVM has no such query.
+    pub fn is_intels(&self) -> bool {
         matches!(self.functions, Functions::Intel(_))
+    }
+
+    pub(super) fn is_svm(&self) -> bool {
+        matches!(self.functions, Functions::Svm(_))
     }
 
     pub fn allocate(
@@ -104,6 +128,10 @@ impl Usm {
         kind: UsmKind,
         bytes: usize,
     ) -> Result<Address> {
+        if let Some(pinned) = self.pinned.as_ref().filter(|_| self.is_pinned(kind)) {
+            let block = Pinned::new(context, device, bytes)?;
+            return Ok(lock(pinned).entry(block.address).or_insert(block).address);
+        }
         let flags = device.allocation_flags(bytes)?;
         let (context, device, listed) = (context.0, device.0, [CL_MEM_FLAGS_INTEL, flags, 0]);
         let properties = if flags == 0 { null() } else { listed.as_ptr().cast() };
@@ -136,7 +164,9 @@ impl Usm {
 
     /// `address` came from `allocate` on this context, and no queued command uses it.
     pub fn free(&self, context: &Context, address: Address) {
+        let pinned = self.pinned.as_ref().and_then(|pinned| lock(pinned).remove(&address));
         match &self.functions {
+            _ if pinned.is_some() => drop(pinned),
             // SAFETY: as stated above. The call cannot fail on such a pointer.
             Functions::Intel(f) => unsafe {
                 (f.clMemBlockingFreeINTEL)(context.0, address.raw());
@@ -155,12 +185,8 @@ impl Usm {
                 (f.clGetMemAllocInfoINTEL)(context.0, address.raw(), what, size, value, size_out)
             })
         };
-        let kind = match ask(CL_MEM_ALLOC_TYPE_INTEL).value()? {
-            CL_MEM_TYPE_HOST_INTEL => UsmKind::Host,
-            CL_MEM_TYPE_DEVICE_INTEL => UsmKind::Device,
-            CL_MEM_TYPE_SHARED_INTEL => UsmKind::Shared,
-            _ => return Ok(None),
-        };
+        let found: cl_uint = ask(CL_MEM_ALLOC_TYPE_INTEL).value()?;
+        let Some(&(kind, _)) = TYPES.iter().find(|it| it.1 == found) else { return Ok(None) };
         let base: usize = ask(CL_MEM_ALLOC_BASE_PTR_INTEL).value()?;
         let size: usize = ask(CL_MEM_ALLOC_SIZE_INTEL).value()?;
         Ok(Some(Extent { kind, bytes_left: (base + size).saturating_sub(address.0) }))
@@ -168,54 +194,79 @@ impl Usm {
 
     /// Blocks until the copy is done. Either side may be plain host memory.
     pub fn copy(&self, queue: &Queue, to: Address, from: Address, bytes: usize) -> Result<()> {
+        // A blocking call alone may return once the source is read, before other queues can see
+        // the bytes.
+        queue.settle(self.copy_after(queue, (to, from), bytes, Events::default(), true))
+    }
+
+    /// Queues a copy, whose memory must live until the event.
+    pub fn copy_after(
+        &self,
+        queue: &Queue,
+        (to, from): (Address, Address),
+        bytes: usize,
+        after: Events,
+        blocks: bool,
+    ) -> Result<Event> {
         let copy = match &self.functions {
             Functions::Intel(f) => f.clEnqueueMemcpyINTEL,
             Functions::Svm(f) => f.clEnqueueSVMMemcpy,
             Functions::Absent => return Err(absent()),
         };
-        pieces(bytes).try_for_each(|piece| {
+        in_pieces("copying USM", bytes, after, |piece, (count, list), done| {
             let (to, from) = (to.plus(piece.start).raw(), from.plus(piece.start).raw());
-            // SAFETY: both addresses are valid for these bytes, until the wait. A blocking call
-            // alone may return once the source is read, before other queues can see the bytes.
-            let enqueue =
-                |done| unsafe { copy(queue.0, CL_TRUE, to, from, piece.len(), 0, null(), done) };
-            Event::of("copying USM", enqueue)?.settle()
+            // SAFETY: both addresses are valid for these bytes, for as long as stated above.
+            unsafe { copy(queue.0, blocks.into(), to, from, piece.len(), count, list, done) }
         })
     }
 
-    /// Blocks until the fill is done.
-    pub fn fill(&self, queue: &Queue, to: Address, pattern: &[u8], bytes: usize) -> Result<()> {
+    /// Queues a fill that has passed [`check_fill`], whose memory must live until the event.
+    pub fn fill_after(
+        &self,
+        queue: &Queue,
+        to: Address,
+        pattern: &[u8],
+        bytes: usize,
+        after: Events,
+    ) -> Result<Event> {
         let fill = match &self.functions {
             Functions::Intel(f) => f.clEnqueueMemFillINTEL,
             Functions::Svm(f) => f.clEnqueueSVMMemFill,
             Functions::Absent => return Err(absent()),
         };
-        pieces(bytes).try_for_each(|piece| {
+        in_pieces("filling USM", bytes, after, |piece, (count, list), done| {
             let (to, unit) = (to.plus(piece.start).raw(), pattern.len());
             // SAFETY: the address is valid for these bytes, and the driver copies the pattern.
-            let enqueue = |done| unsafe {
-                fill(queue.0, to, pattern.as_ptr().cast(), unit, piece.len(), 0, null(), done)
-            };
-            Event::of("filling USM", enqueue)?.settle()
+            unsafe {
+                fill(queue.0, to, pattern.as_ptr().cast(), unit, piece.len(), count, list, done)
+            }
         })
     }
 
+    /// Sets a kernel's argument, and gives the driver's status.
     /// # Safety
     /// `kernel` is live, and no other thread uses it.
-    pub(super) unsafe fn set_argument(
-        &self,
-        kernel: cl_kernel,
-        index: u32,
-        to: Address,
-    ) -> Result<()> {
+    pub unsafe fn set_argument(&self, kernel: cl_kernel, index: u32, to: Address) -> cl_int {
         let set = match &self.functions {
             Functions::Intel(f) => f.clSetKernelArgMemPointerINTEL,
             Functions::Svm(f) => f.clSetKernelArgSVMPointer,
-            Functions::Absent => return Err(absent()),
+            Functions::Absent => return cl_sys::CL_INVALID_OPERATION,
         };
         // SAFETY: the caller's contract, above.
-        check("setting a USM argument", unsafe { set(kernel, index, to.raw()) })
+        unsafe { set(kernel, index, to.raw()) }
     }
+}
+
+pub fn check_fill(to: Address, pattern: &[u8], bytes: usize) -> Result<()> {
+    let unit = pattern.len();
+    require!(
+        unit.is_power_of_two() && unit <= MAX_PATTERN_BYTES,
+        "the pattern has {unit} bytes, not a power of two up to {MAX_PATTERN_BYTES}"
+    )?;
+    require!(
+        bytes.is_multiple_of(unit) && to.value().is_multiple_of(unit),
+        "dst and size must be multiples of the pattern's {unit} bytes"
+    )
 }
 
 fn absent() -> Error {

@@ -1,10 +1,12 @@
 //! Reorder: the same tensor in another layout, type or quantization.
 
+use std::ops::Range;
+
 use super::ends::{self, Ends};
 use super::rnn::quantization as rnn;
 use super::{Accepted, Fields, Lowering, Primitive, Problem};
 use crate::abi::dnnl_primitive_kind_t;
-use crate::desc::{arg, dims_text};
+use crate::desc::{MemoryDesc, arg, dims_text};
 use crate::error::Result;
 use crate::require;
 
@@ -50,6 +52,10 @@ impl Primitive for Reorder {
         }
         let (problem, at) = (lowering.problem, lowering.everywhere_in(arg::DST));
         if problem.arguments.len() == 2 && problem.attr.post_ops.0.is_empty() {
+            if let Some(ends) = same_bytes(problem).filter(|_| self.crosses_host) {
+                lowering.transfer(ends);
+                return Ok(());
+            }
             let (src, dst) = (lowering.view(arg::SRC)?, lowering.view(arg::DST)?);
             return lowering.run([ends::copy(src.at(&at), dst.at(&at))]);
         }
@@ -60,4 +66,17 @@ impl Primitive for Reorder {
         let shape = dims_text(ends::dims(problem, arg::SRC));
         Fields { tensors: Ends::of(problem).describe(problem), aux: String::new(), shape }
     }
+}
+
+/// The bytes of src and of dst, where each is one run and they hold the elements alike.
+fn same_bytes(problem: &Problem) -> Option<[Range<usize>; 2]> {
+    let (src, dst) = (problem.desc(arg::SRC)?, problem.desc(arg::DST)?);
+    let run = |desc: &MemoryDesc| {
+        let bits = [desc.offset, desc.offset + desc.element_count()];
+        let [start, end] = bits.map(|element| (element * desc.data_type.bits()) as usize);
+        let is_run = desc.is_dense() && !desc.has_padding() && start % 8 == 0 && end % 8 == 0;
+        is_run.then_some(start / 8..end / 8)
+    };
+    let are_alike = src.data_type == dst.data_type && src.same_layout(dst);
+    Some([run(src).filter(|_| are_alike)?, run(dst)?])
 }

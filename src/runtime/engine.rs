@@ -124,8 +124,8 @@ impl Engine {
         Ok(self.backend()?.tier())
     }
 
-    pub fn offers_usm(&self, kind: UsmKind) -> bool {
-        self.gpu().is_ok_and(|backend| backend.usm.offers(kind))
+    pub fn offers_usm(&self, kind: UsmKind) -> Result<bool> {
+        self.gpu().map_or(Ok(false), |backend| backend.offers_usm(kind))
     }
 
     pub fn allocate_usm(&self, kind: UsmKind, bytes: usize) -> Result<Address> {

@@ -6,6 +6,7 @@ pub mod diagnostics;
 mod engine;
 mod executing;
 pub mod host;
+pub mod intel_usm;
 mod memory;
 mod primitive;
 mod primitive_desc;

@@ -7,12 +7,9 @@ use super::diagnostics::profile::Profile;
 use super::engine::{Engine, EngineKind};
 use super::executing::channel::Channel;
 use crate::error::Result;
-use crate::opencl::{Address, Queue, QueueMode};
+use crate::opencl::{Address, Events, Queue, QueueMode, usm};
 use crate::sync::{get_or_try, lock};
 use crate::{invalid, require, unsupported};
-
-/// The longest pattern that OpenCL fills with.
-const MAX_PATTERN_BYTES: usize = 128;
 
 pub struct Stream {
     /// A CPU stream has none until it computes.
@@ -91,18 +88,11 @@ impl Stream {
 
     /// Follows the stream's earlier work, and blocks.
     pub fn fill(&self, to: Address, pattern: &[u8], bytes: usize) -> Result<()> {
-        let unit = pattern.len();
-        require!(
-            unit.is_power_of_two() && unit <= MAX_PATTERN_BYTES,
-            "the pattern has {unit} bytes, not a power of two up to {MAX_PATTERN_BYTES}"
-        )?;
-        require!(
-            bytes.is_multiple_of(unit) && to.value().is_multiple_of(unit),
-            "dst and size must be multiples of the pattern's {unit} bytes"
-        )?;
+        usm::check_fill(to, pattern, bytes)?;
         self.transfer(&[("dst", to)], bytes, |channel| {
             channel.backend.reachable_extent(to)?;
-            channel.backend.usm.fill(channel.queue(), to, pattern, bytes)
+            let (usm, queue) = (&channel.backend.usm, channel.queue());
+            queue.settle(usm.fill_after(queue, to, pattern, bytes, Events::default()))
         })
     }
 

@@ -91,7 +91,7 @@ pub fn desc(dims: &[i64], data_type: DataType, tag: &str) -> MemoryDesc {
 }
 
 pub fn copy(src: MemoryDesc, dst: MemoryDesc) -> Problem {
-    Problem::new(Reorder, Propagation::Undef).input(arg::SRC, src).output(arg::DST, dst)
+    Problem::new(Reorder::default(), Propagation::Undef).input(arg::SRC, src).output(arg::DST, dst)
 }
 
 pub fn matmul([m, n, k]: [i64; 3], [operands, dst]: [DataType; 2], weights: &str) -> Problem {

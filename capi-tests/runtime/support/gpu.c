@@ -117,10 +117,10 @@ cl_mem new_buffer(cl_context context, size_t size) {
     return buffer;
 }
 
-bool has_intel_usm(cl_device_id device) {
+bool has_extension(cl_device_id device, const char *name) {
     char extensions[16384];
     CL(clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS, sizeof extensions, extensions, NULL));
-    return strstr(extensions, "cl_intel_unified_shared_memory");
+    return strstr(extensions, name);
 }
 
 void need_exact_division(cl_device_id device) {

@@ -47,7 +47,8 @@ cl_command_queue new_queue(cl_context context, cl_command_queue_properties prope
 cl_mem new_buffer(cl_context context, size_t size);
 /* Waits a while for a driver's own threads to let go of the buffer, and releases the last of it. */
 void release_last(cl_mem buffer);
-bool has_intel_usm(cl_device_id device);
+bool has_extension(cl_device_id device, const char *name);
+#define has_intel_usm(device) has_extension(device, "cl_intel_unified_shared_memory")
 /* Skips the case unless the device offers correctly rounded division. */
 void need_exact_division(cl_device_id device);
 void *extension_function(cl_device_id device, const char *name);

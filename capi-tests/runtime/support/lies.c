@@ -27,7 +27,42 @@ static cl_int hook_clGetDeviceInfo(cl_device_id device, cl_device_info what, siz
     if (what == CL_DEVICE_SINGLE_FP_CONFIG && spy.lacks_exact_division) {
         return ANSWER(cl_device_fp_config, CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN);
     }
+    if (what == CL_DEVICE_SVM_CAPABILITIES && spy.fakes_nvidias_memory) {
+        return ANSWER(cl_device_svm_capabilities, CL_DEVICE_SVM_COARSE_GRAIN_BUFFER);
+    }
+    if (what == CL_DEVICE_EXTENSIONS && spy.fakes_nvidias_memory) {
+        return ANSWER_TEXT("cl_khr_icd cl_nv_create_buffer");
+    }
     return BELOW(device).clGetDeviceInfo(device, what, capacity, value, written);
+}
+
+/* On a CPU, any buffer is host memory that kernels reach at the host's address. */
+static cl_mem create_pinned(cl_context context, cl_mem_flags flags, cl_bitfield location,
+                            size_t size, void *host, cl_int *status) {
+    return BELOW(context).clCreateBuffer(context, location == 1 ? flags : ~0u, size, host, status);
+}
+
+static void *hook_clGetExtensionFunctionAddressForPlatform(cl_platform_id platform,
+                                                           const char *name) {
+    void *real = BELOW(platform).clGetExtensionFunctionAddressForPlatform(platform, name);
+    return real ?: spy.fakes_nvidias_memory && !strcmp(name, "clCreateBufferNV") ? create_pinned : 0;
+}
+
+static _Alignas(128) char mapped_copy[4096];
+static void *mapped_original;
+
+static void *hook_clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocks,
+                                     cl_map_flags flags, size_t offset, size_t size, cl_uint count,
+                                     const cl_event *after, cl_event *done, cl_int *status) {
+    void *mapped = BELOW(queue).clEnqueueMapBuffer(queue, buffer, blocks, flags, offset, size,
+                                                   count, after, done, status);
+    return spy.maps_a_copy ? mapped_original = mapped, mapped_copy : mapped;
+}
+
+static cl_int hook_clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem buffer, void *mapped,
+                                           cl_uint count, const cl_event *after, cl_event *done) {
+    if (mapped == mapped_copy) mapped = mapped_original;
+    return BELOW(queue).clEnqueueUnmapMemObject(queue, buffer, mapped, count, after, done);
 }
 
 static cl_int hook_clGetKernelInfo(cl_kernel kernel, cl_kernel_info what, size_t capacity,
@@ -63,6 +98,9 @@ static cl_int hook_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kern
 static void install(cl_icd_dispatch *table) {
     HOOK(clGetDeviceIDs);
     HOOK(clGetDeviceInfo);
+    HOOK(clGetExtensionFunctionAddressForPlatform);
+    HOOK(clEnqueueMapBuffer);
+    HOOK(clEnqueueUnmapMemObject);
     HOOK(clGetKernelInfo);
     HOOK(clGetKernelWorkGroupInfo);
     HOOK(clEnqueueNDRangeKernel);

@@ -49,6 +49,8 @@ typedef const cl_event *Waits;
       spy.maps--, 6, Queue a, cl_mem b, void *c, cl_uint d, Waits e, cl_event *f)                  \
     TRANSFER(X, clEnqueueReadBuffer, void)                                                         \
     TRANSFER(X, clEnqueueWriteBuffer, const void)                                                  \
+    X(clEnqueueCopyBuffer, EVENT(i), 9, Queue a, cl_mem b, cl_mem c, size_t d, size_t e, size_t f, \
+      cl_uint g, Waits h, cl_event *i)                                                             \
     COPY(X, clEnqueueSVMMemcpy)                                                                    \
     FILL(X, clEnqueueSVMMemFill)
 
@@ -168,6 +170,17 @@ static cl_int hook_clMemBlockingFreeINTEL(cl_context context, void *pointer) {
     return REAL_USM(clMemBlockingFreeINTEL)(context, pointer);
 }
 
+/* NVIDIA's own makes a buffer that clCreateBuffer never sees. */
+static void *real_clCreateBufferNV;
+
+static cl_mem hook_clCreateBufferNV(cl_context context, cl_bitfield flags, cl_bitfield location,
+                                    size_t size, void *host, cl_int *status) {
+    if (fails(intercept("clCreateBufferNV"), status)) return NULL;
+    cl_mem made = REAL_USM(clCreateBufferNV)(context, flags, location, size, host, status);
+    spy.buffers += made != NULL;
+    return made;
+}
+
 #define SWAP_CALL(function, ...)                                                                   \
     if (real && !strcmp(name, #function)) return real_##function = real, hook_##function;
 #define SWAP_MAKER(type, ...) SWAP_CALL(__VA_ARGS__)
@@ -178,6 +191,7 @@ static void *hook_clGetExtensionFunctionAddressForPlatform(cl_platform_id platfo
     USM_CALLS(SWAP_CALL)
     USM_MAKERS(SWAP_MAKER)
     SWAP_CALL(clMemBlockingFreeINTEL)
+    SWAP_CALL(clCreateBufferNV)
     return real;
 }
 

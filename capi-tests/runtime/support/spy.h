@@ -28,6 +28,10 @@ typedef struct {
     bool fakes_cpu;
     /* No device offers correctly rounded division. */
     bool lacks_exact_division;
+    /* Every device has pointers as NVIDIA's do: coarse-grained SVM, and clCreateBufferNV. */
+    bool fakes_nvidias_memory;
+    /* A map of a buffer gives other memory than the buffer's own, of up to 4 KiB. */
+    bool maps_a_copy;
     /* Every new context is the first one again, since a GPU takes a fifth of a second for each. */
     bool reuses_context;
     /* Added to every kernel's count of parameters. */

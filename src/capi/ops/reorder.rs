@@ -23,11 +23,12 @@ pub unsafe extern "C" fn dnnl_reorder_primitive_desc_create(
     // SAFETY: the module's contract.
     unsafe {
         create(primitive_desc, "primitive_desc", || {
-            let problem = pass(Reorder, Propagation::Undef, src_desc, dst_desc)?;
             let (src, dst) = (
                 shared_engine(src_engine, "src_engine")?,
                 shared_engine(dst_engine, "dst_engine")?,
             );
+            let reorder = Reorder { crosses_host: src.kind() != dst.kind() };
+            let problem = pass(reorder, Propagation::Undef, src_desc, dst_desc)?;
             PrimitiveDesc::reorder(src, dst, Problem { attr: optional(attr), ..problem })
         })
     }

@@ -97,7 +97,7 @@ pub unsafe extern "C" fn anydnn_usm_is_supported(
     boundary(|| {
         // SAFETY: the module's contract.
         let (engine, supported) = unsafe { (arg(engine, "engine")?, out(supported, "supported")?) };
-        supported.write(engine.offers_usm(usm_kind(kind)?).into());
+        supported.write(engine.offers_usm(usm_kind(kind)?)?.into());
         Ok(())
     })
 }

@@ -4,6 +4,7 @@
 mod anydnn;
 mod cpu;
 mod engine;
+mod intel_usm;
 mod memory;
 mod ocl;
 mod primitive;

@@ -62,8 +62,11 @@ c_enum!(ReductionAlgorithm: dnnl_alg_kind_t, "a reduction algorithm" {
     PowerSum = dnnl_reduction_norm_lp_power_p_sum,
 });
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Reorder;
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Reorder {
+    /// Whether one end is on the host and the other on a device.
+    pub crosses_host: bool,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scatter {

@@ -165,12 +165,16 @@ impl Heap {
         true
     }
 
-    /// Knows our own allocations only.
-    pub fn extent(&self, address: Address) -> Option<Extent> {
+    /// The allocation that `address` lies in, with its start. Knows our own only.
+    pub fn block_at(&self, address: Address) -> Option<(Address, Block)> {
         let state = lock(&self.state);
-        let (start, (block, _)) = state.live.range(..=address).next_back()?;
-        let bytes_left = block.bytes.saturating_sub(address.value() - start.value());
-        (bytes_left > 0).then_some(Extent { kind: block.kind, bytes_left })
+        let (&start, &(block, _)) = state.live.range(..=address).next_back()?;
+        (address < start.plus(block.bytes)).then_some((start, block))
+    }
+
+    pub fn extent(&self, address: Address) -> Option<Extent> {
+        let (start, Block { kind, bytes, .. }) = self.block_at(address)?;
+        Some(Extent { kind, bytes_left: start.value() + bytes - address.value() })
     }
 
     /// Frees what no queue can be using any more. The first that must wait ends the search, since

@@ -3,6 +3,7 @@
 mod downloads;
 pub mod heap;
 mod maps;
+mod pinning;
 mod spent_queues;
 mod trial;
 
@@ -41,6 +42,7 @@ pub struct Backend {
     pub downloads: Arc<Downloads>,
     pub spent_queues: SpentQueues,
     tier: OnceLock<Tier>,
+    can_pin: OnceLock<bool>,
     maps: OnceLock<Mutex<Maps>>,
     joining_queue: OnceLock<Queue>,
     pub context: Context,
@@ -84,6 +86,7 @@ impl Backend {
             downloads: sibling.map_or_else(Arc::default, |sibling| sibling.downloads.clone()),
             spent_queues: SpentQueues::default(),
             tier: OnceLock::new(),
+            can_pin: OnceLock::new(),
             maps: OnceLock::new(),
             joining_queue: OnceLock::new(),
             device,
@@ -97,7 +100,7 @@ impl Backend {
         Ok(backend)
     }
 
-    fn all() -> Vec<Arc<Self>> {
+    pub fn all() -> Vec<Arc<Self>> {
         lock(&BACKENDS).iter().filter_map(Weak::upgrade).collect()
     }
 
@@ -151,8 +154,15 @@ impl Backend {
         self.heap.allocate(block, &self.usm, backlog, allocate)
     }
 
+    pub fn offers_usm(&self, kind: UsmKind) -> Result<bool> {
+        if !self.usm.is_pinned(kind) {
+            return Ok(self.usm.claims(kind));
+        }
+        get_or_try(&self.can_pin, || pinning::probe(self.compiler(), &self.usm)).copied()
+    }
+
     pub fn check_offers(&self, kind: UsmKind) -> Result<()> {
-        if self.usm.offers(kind) {
+        if self.offers_usm(kind)? {
             return Ok(());
         }
         let (device, kind) = (&self.device.name, format!("{kind:?}").to_lowercase());
@@ -177,7 +187,7 @@ impl Backend {
             require!(!is_foreign, "{pointer:?} is USM of another engine's context")?;
             let is_buffer = self.context.has_buffer_at(address);
             require!(!is_buffer, "{pointer:?} is a cl_mem, but a USM pointer is needed")?;
-            let is_trusted = self.usm.reaches_system() || !self.usm.knows_extents();
+            let is_trusted = self.usm.reaches_system() || !self.usm.is_intels();
             require!(is_trusted, "{pointer:?} is not USM of the engine's context")?;
         }
         Ok(extent)

@@ -69,7 +69,7 @@ impl Signature {
     /// For each port, the bytes that `plan` may touch.
     pub fn needs(&self, problem: &Problem, plan: &Plan) -> Vec<usize> {
         let need = |port: &Port| match problem.desc(port.id) {
-            _ if port.is_scalar || plan.steps.is_empty() => 0,
+            _ if port.is_scalar || plan.steps.is_empty() && plan.transfer.is_none() => 0,
             Some(desc) => desc.extent(port.handle),
             None if port.id == arg::SCRATCHPAD => self.scratchpad_bytes,
             None => 0,

@@ -7,3 +7,4 @@ pub(super) mod channel;
 pub(super) mod relay;
 mod scratch;
 pub(super) mod staging;
+mod transfer;

@@ -5,11 +5,12 @@
 //! what earlier work has yet to write is read in turn.
 
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::argument::ExecArg;
 use super::bind::{Binding, Value};
 use super::channel::{Channel, Order, State};
+use super::transfer::Transfer;
 use crate::desc::{PostOp, arg};
 use crate::error::Result;
 use crate::opencl::{Address, Buffer, Event, Events, KernelArg};
@@ -69,7 +70,11 @@ impl Staging<'_> {
             (self.order.is_asynchronous && !shared.is_empty()).then(|| lock(&SHARED_BYTES));
         downloads.forget_ended();
         let first = self.after_downloads_into(&shared)?;
-        let end = self.enqueue(state, &regions, &sharing, first, scratchpad).and_then(|end| {
+        let end = match (&self.variant.plan.transfer, &regions[..]) {
+            (Some(ends), [region]) => self.transfer(state, region, ends),
+            _ => self.enqueue(state, &regions, &sharing, first, scratchpad),
+        };
+        let end = end.and_then(|end| {
             let returned = self.order.wants_event && channel.is_out_of_order;
             let returned = returned.then(|| end.share()).transpose()?;
             if !self.order.is_asynchronous {
@@ -124,10 +129,8 @@ impl Staging<'_> {
             if is_read_now {
                 buffer.write_now(self.channel.side_queue()?, range, region.start)?;
             } else if !matches!(region.members[..], [(port, _)] if self.is_overwritten(port)) {
-                let earlier = self.order.after.or_later(last.as_ref()).as_slice().iter();
-                let seen = writers.iter().map(|writer| writer.seen_by_host(&backend.context));
-                let after = earlier.map(Event::share).chain(seen).collect::<Result<Vec<_>>>()?;
-                last = Some(buffer.write(queue, range, region.start, Events::of(&after))?);
+                let after = self.joined(self.order.after.or_later(last.as_ref()), &writers)?;
+                last = Some(buffer.write(queue, range, region.start, Events::of(&after), false)?);
             }
             for &(port, address) in &region.members {
                 let word = region.offset_of(address) as u64;
@@ -145,6 +148,45 @@ impl Staging<'_> {
             }
         }
         last.map_or_else(|| queue.marker(Events::default()), Ok)
+    }
+
+    /// As `enqueue`, for a plan that is one copy. `region` is the end of it that is on the host.
+    fn transfer(
+        &self,
+        state: &mut State,
+        region: &Region,
+        ends: &[Range<usize>; 2],
+    ) -> Result<Event> {
+        let (channel, is_upload) = (self.channel, !self.is_written(region));
+        let [on_host, range] =
+            [!is_upload, is_upload].map(|is_dst| ends[usize::from(is_dst)].clone());
+        let is_device = |binding: &&Binding| binding.host.is_none();
+        let device = state.bindings.iter().find(is_device).expect("one end is").value.pointer;
+        let (mut host, blocks) = (region.start.plus(on_host.start), !self.order.is_asynchronous);
+        let writers = if is_upload { self.unfinished_writers(region)? } else { Vec::new() };
+        let is_read_now = is_upload && !blocks && writers.is_empty();
+        let copy = is_read_now.then(|| HostBlock::new(range.len())).transpose()?;
+        if let Some(copy) = &copy {
+            system::copy(copy.address(), host, range.len());
+            host = copy.address();
+        }
+        let after = self.joined(self.order.after, &writers)?;
+        let transfer = Transfer { channel, host, device, range, is_upload, blocks };
+        let span = transfer
+            .enqueue(Events::of(&after))
+            .and_then(|(first, end)| Ok((first, end.share()?, end.share()?, end)));
+        let (first, timed, kept, end) = span.inspect_err(|_| channel.watched.settle())?;
+        state.lent.extend(copy.map(|copy| (kept, vec![Arc::new(copy)])));
+        if let Some(profile) = &mut state.profile {
+            profile.record(Some((first, timed)));
+        }
+        Ok(end)
+    }
+
+    /// What a write from the host must follow: `earlier`, and the arrival of what `writers` bring.
+    fn joined(&self, earlier: Events, writers: &[Event]) -> Result<Vec<Event>> {
+        let seen = writers.iter().map(|writer| writer.seen_by_host(&self.channel.backend.context));
+        earlier.as_slice().iter().map(Event::share).chain(seen).collect()
     }
 
     fn is_written(&self, region: &Region) -> bool {
@@ -244,7 +286,8 @@ impl Staging<'_> {
         let Some(desc) = self.variant.problem.desc(id).filter(|_| is_output) else { return Ok(()) };
         let read = |start: usize, bytes: usize, to, last: &Option<Event>| {
             let after = Events::default().or_later(last.as_ref());
-            buffer.read(self.channel.queue(), offset + start..offset + start + bytes, to, after)
+            let range = offset + start..offset + start + bytes;
+            buffer.read(self.channel.queue(), range, to, after, !self.order.is_asynchronous)
         };
         if self.order.is_asynchronous || desc.is_dense() && !shares_bytes {
             return for_each_run(desc, handle, |bits| {

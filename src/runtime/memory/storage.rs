@@ -99,7 +99,7 @@ impl Storage {
                 let backend = engine.gpu()?;
                 let extent = backend.reachable_extent(address)?;
                 // A caller's own SVM may be coarse-grained.
-                let is_system = backend.usm.reaches_system() && backend.usm.knows_extents();
+                let is_system = backend.usm.reaches_system() && backend.usm.is_intels();
                 let is_direct =
                     extent.map_or(is_system, |Extent { kind, .. }| kind != UsmKind::Device);
                 borrowed(Place::Usm(address, is_direct), extent.map(|extent| extent.bytes_left))
