@@ -8,6 +8,7 @@ TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/anydnn-tools
 INTEL_OPENCL=$TOOLS/intel-opencl
 ONEDNN=$TOOLS/onednn-3.13.4
 PYTORCH=$TOOLS/pytorch
+ONNXRUNTIME=$TOOLS/onnxruntime
 RATTLER='py-rattler>=0.30,<0.31'
 
 say() { printf '==> %s\n' "$*" >&2; }
@@ -223,6 +224,32 @@ need_pytorch() {
     need_conda "$PYTORCH" 'pytorch 2.* cpu_generic*' 'transformers=5' ml_dtypes pytest pytest-xdist scikit-image
     # The tests would be skipped if it did not load.
     "$PYTORCH/bin/python" -c 'import torch, transformers' || fail "PyTorch does not load from $PYTORCH"
+}
+
+# Debian 13's ONNX Runtime, which has the oneDNN provider. Exports ONNXRUNTIME_PYTHON, which starts that
+# release's Python on that release's libc. Its oneDNN is left out, since anyDNN is to stand in.
+need_onnxruntime() {
+    local python=$ONNXRUNTIME/python
+    if [[ ! -x $python ]]; then
+        say "Unpacking Debian 13's ONNX Runtime into $ONNXRUNTIME"
+        unpack_from_debian trixie "$ONNXRUNTIME" \
+            {,lib}python3.13-minimal libpython3.13-stdlib python3-{numpy,onnx,onnxruntime,protobuf} \
+            lib{c6,gcc-s1,stdc++6,gomp1,expat1,ffi8,blas3,lapack3,gfortran5} zlib1g libonnx{1t64,runtime1.21} \
+            lib{absl20240722,cpuinfo0,protobuf32t64,pthreadpool0,re2-11,xnnpack0.20241108} ||
+            { say "That failed, so the tests with ONNX Runtime will be skipped" && return 0; }
+        # The provider is looked for beside the module.
+        ln -sr "$ONNXRUNTIME"/usr/lib/*/libonnxruntime_providers_*.so \
+            "$ONNXRUNTIME/usr/lib/python3/dist-packages/onnxruntime/capi"
+        cat >"$python" <<'END'
+#!/bin/sh
+usr=$(dirname "$(readlink -f "$0")")/usr
+lib=$(echo "$usr"/lib/*-linux-gnu)
+PYTHONHOME=$usr exec "$lib"/ld-linux*.so.? --argv0 "$0" \
+    --library-path "$lib:$lib/blas:$lib/lapack${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" "$usr/bin/python3.13" "$@"
+END
+        chmod +x "$python"
+    fi
+    export ONNXRUNTIME_PYTHON=$python
 }
 
 # Intel's CPU runtime, in $INTEL_OPENCL. `use_intel_opencl` selects it.
