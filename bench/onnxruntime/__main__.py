@@ -1,6 +1,7 @@
 """Times models in ONNX Runtime: its oneDNN provider beside its CPU provider. Start it under `anydnn run`."""
 
 import argparse
+import math
 import re
 import statistics
 import sys
@@ -8,8 +9,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-
+from .accuracy import relative_error, tolerance
 from .bert import bert
 from .builder import Model
 from .resnet import resnet
@@ -19,8 +19,7 @@ ROWS: dict[str, Callable[[], Model]] = {
     **{f"resnet50/batch-{batch}": partial(resnet, batch) for batch in (1, 32)},
     **{f"bert-base/batch-{batch}": partial(bert, batch) for batch in (1, 8)},
 }
-# Of the largest result. Some fifty layers of sums with up to 4608 terms, whose roundings add as random ones do.
-TOLERANCE = 50 * 4608**0.5 * 2.0**-24
+TOLERANCE = tolerance(layers=50, terms=3 * 3 * 512)
 
 
 def seconds(session: Session) -> float:
@@ -39,9 +38,9 @@ def measure(name: str, runs: int, is_peer_timed: bool) -> bool:
     # Only now, since the CPU provider's threads spin for a while after each run.
     session = Session(model, CPU)
     (want,) = session.run()
-    peer = statistics.median(seconds(session) for _ in range(runs)) if is_peer_timed else np.nan
-    error = np.abs(got - want).max() / np.abs(want).max()
-    is_right = bool(error <= TOLERANCE)
+    peer = statistics.median(seconds(session) for _ in range(runs)) if is_peer_timed else math.nan
+    error = relative_error(got, want)
+    is_right = error <= TOLERANCE
     figures = f"{first:>9.2f}{ours * 1e3:>11.2f}{peer * 1e3:>11.2f}{peer / ours:>8.2f}{error:>10.1e}"
     print(f"{name:<20}{figures}{'' if is_right else '  FAILED'}", flush=True)
     return is_right

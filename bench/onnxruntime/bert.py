@@ -22,7 +22,8 @@ def bert(
     def linear(x: str, inputs: int, outputs: int) -> str:
         weights = graph.normal((inputs, outputs), inputs**-0.5)
         if quantized:
-            step = np.abs(weights).max() / 127
+            # Seven bits, as with `reduce_range`: on a CPU without VNNI, the CPU provider's sums saturate with eight.
+            step = np.abs(weights).max() / 63
             x, scale, zero_point = graph.op_with_outputs(3, "DynamicQuantizeLinear", x)
             integers = graph.constant(np.rint(weights / step).astype(np.int8))
             y = graph.op("MatMulInteger", x, integers, zero_point, graph.constant(np.int8(0)))

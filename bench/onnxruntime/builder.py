@@ -19,6 +19,10 @@ class Model:
     inputs: dict[str, Array]
 
 
+def declare(name: str, value: Array) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+
+
 class Builder:
     """Each method gives the name of the value that it adds."""
 
@@ -53,10 +57,7 @@ class Builder:
         return outputs
 
     def finish(self, *outputs: str) -> Model:
-        inputs = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
-            for name, value in self._inputs.items()
-        ]
+        inputs = [declare(name, value) for name, value in self._inputs.items()]
         results = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self._nodes, "seeded", inputs, results, self._constants)
         return Model(helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)]), self._inputs)
