@@ -144,6 +144,24 @@ def test_the_users_own_preloads_and_auditors_stay(folder, caller):
     assert [Path(path).name for path in auditors] == ["audit.so", "libanydnn_run.so"]
 
 
+def test_static_tls_has_room_for_an_allocator_and_leaves_room_in_the_smallest_stack(folder):
+    tls = '__attribute__((tls_model("initial-exec"))) __thread char room[4096]; char *start(void) { return room; }'
+    source = """#include <pthread.h>
+        void *start(void *);
+        int main(void) {
+            pthread_attr_t small;
+            pthread_t thread;
+            return pthread_attr_init(&small) || pthread_attr_setstacksize(&small, PTHREAD_STACK_MIN)
+                || pthread_create(&thread, &small, start, 0) || pthread_join(thread, 0) || puts("ran") < 0;
+        }
+    """
+    program = folder.program("caller", source, folder.library("tls.so", tls), folder.rpath(), "-pthread")
+    assert folder.output(program, GLIBC_TUNABLES="glibc.malloc.check=0") == "ran\n"
+    for chosen in ("glibc.malloc.check=0", "glibc.rtld.optional_static_tls=1000000"):
+        tunables = folder.output("printenv", "GLIBC_TUNABLES", GLIBC_TUNABLES=chosen)
+        assert chosen in tunables.strip().split(":") and tunables.count("static_tls") == 1
+
+
 def test_a_program_without_onednn_gains_neither_it_nor_opencl(folder):
     maps = folder.output("cat", "/proc/self/maps")
     assert "libanydnn_run.so" in maps

@@ -9,12 +9,16 @@ use std::path::{self, Path, PathBuf};
 const AUDITOR: &str = "libanydnn_run.so";
 /// glibc silently skips a longer entry of LD_AUDIT.
 const MAX_AUDITOR_PATH: usize = 254;
+/// With an auditor, glibc sizes static TLS before it has seen the program's libraries, and jemalloc's
+/// 3 KiB would not fit. It comes out of each thread's stack, and the smallest has 16 KiB.
+const STATIC_TLS: (&str, usize) = ("glibc.rtld.optional_static_tls", 6 << 10);
 
-/// This process's variables, with LD_AUDIT and ANYDNN_LIBRARY.
+/// This process's variables, with ours.
 pub fn for_command() -> Result<Vec<(OsString, OsString)>, String> {
     let program = env::current_exe().map_err(|error| format!("cannot find itself: {error}"))?;
     let ours = [
         ("LD_AUDIT".into(), auditors(program.with_file_name(AUDITOR))?),
+        ("GLIBC_TUNABLES".into(), tunables()),
         ("ANYDNN_LIBRARY".into(), library(&program)?.into()),
     ];
     let mut variables: Vec<_> = env::vars_os().collect();
@@ -34,6 +38,16 @@ fn auditors(ours: PathBuf) -> Result<OsString, String> {
     let others = env::split_paths(&inherited)
         .filter(|path| !path.as_os_str().is_empty() && !path.ends_with(AUDITOR));
     env::join_paths(others.chain([ours.clone()])).map_err(|_| unfit("which has a colon"))
+}
+
+fn tunables() -> OsString {
+    let (name, bytes) = STATIC_TLS;
+    let mut tunables = env::var_os("GLIBC_TUNABLES").unwrap_or_default();
+    if !tunables.to_string_lossy().contains(name) {
+        let separator = if tunables.is_empty() { "" } else { ":" };
+        tunables.push(format!("{separator}{name}={bytes}"));
+    }
+    tunables
 }
 
 /// Absolute, since the command may change its folder.

@@ -22,4 +22,4 @@ def run(arguments: list[str]) -> None:
     # Python ignores these, and an ignored signal stays so across exec.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execve(launcher, [launcher, "run", *arguments], {**os.environ, "ANYDNN_LIBRARY": str(library_path())})
+    os.execve(launcher, [str(launcher), "run", *arguments], {**os.environ, "ANYDNN_LIBRARY": str(library_path())})
