@@ -55,16 +55,35 @@ else()
   message(FATAL_ERROR "DNNL_LIBRARY_TYPE is ${DNNL_LIBRARY_TYPE}: it must be SHARED or STATIC")
 endif()
 
+set(cargo_build "${CARGO}" build --locked --target-dir "${CARGO_TARGET_DIR}"
+  --profile $<IF:$<CONFIG:Debug>,dev,release>)
+set(cargo_output "${CARGO_TARGET_DIR}/$<IF:$<CONFIG:Debug>,debug,release>")
+
 # Cargo knows what is out of date, so it always runs. One build of it makes both libraries.
 add_custom_target(anydnn_cargo ALL
-  COMMAND "${CARGO}" build --locked --lib --target-dir "${CARGO_TARGET_DIR}"
-    --profile $<IF:$<CONFIG:Debug>,dev,release>
-  COMMAND "${CMAKE_COMMAND}" -E copy_if_different
-    "${CARGO_TARGET_DIR}/$<IF:$<CONFIG:Debug>,debug,release>/${built}" "${staged}/${library}"
+  COMMAND ${cargo_build} --lib
+  COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${cargo_output}/${built}" "${staged}/${library}"
   ${make_links}
   BYPRODUCTS ${files}
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
   USES_TERMINAL VERBATIM)
+
+# `anydnn run`: its launcher finds its auditor and the library beside itself.
+if(library_type STREQUAL "SHARED")
+  set(run_files anydnn-run libanydnn_run.so)
+  list(TRANSFORM run_files PREPEND "${cargo_output}/")
+  # Link-time optimization would take several times as long as the rest of this build.
+  add_custom_command(TARGET anydnn_cargo POST_BUILD
+    COMMAND ${cargo_build} --package anydnn-run --config profile.release.lto=false
+    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+    VERBATIM)
+  cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_LIBDIR BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}"
+    OUTPUT_VARIABLE lib_path)
+  file(RELATIVE_PATH launcher "${CMAKE_INSTALL_PREFIX}/bin" "${lib_path}/anydnn-run")
+  file(CREATE_LINK "${launcher}" "${staged}/anydnn" SYMBOLIC)
+  install(PROGRAMS ${run_files} DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+  install(PROGRAMS "${staged}/anydnn" DESTINATION bin)
+endif()
 
 add_library(dnnl ${library_type} IMPORTED GLOBAL)
 add_library(DNNL::dnnl ALIAS dnnl)

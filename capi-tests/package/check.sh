@@ -39,6 +39,12 @@ done
 
 fail() { echo "$1" >&2 && exit 1; }
 [[ $(readelf -d find_STATIC/{in_cpp,by_pkg_config}) != *libdnnl* ]] || fail "a static caller loads libdnnl"
+[[ ! -e STATIC/bin ]] || fail "a static install has a command, with no library for it"
+# The install was moved, and this caller knows only a soname that it does not have.
+echo 'void dnnl_version(void) {}' | cc -x c -shared -o libdnnl.so.3.6 -Wl,-soname,libdnnl.so.3.6 -
+echo 'void *dnnl_version(void); int main(void) { return !dnnl_version(); }' |
+    cc -x c - -x none libdnnl.so.3.6 -o for_debian
+env -u ANYDNN_LIBRARY SHARED/bin/anydnn run ./for_debian || fail "anydnn run fails in an install"
 library=SHARED/lib/libdnnl.so.3
 [[ $(readelf -d $library) == *"soname: [libdnnl.so.3]"* ]] || fail "the soname is not libdnnl.so.3"
 strays=$(nm -D --defined-only $library | awk '$3 !~ /^(dnnl|anydnn)_/')
