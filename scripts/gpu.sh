@@ -8,7 +8,7 @@ gpu_command() { PYTHONPATH=$ROOT/scripts${PYTHONPATH:+:$PYTHONPATH} python3 -m g
 
 # By contents, since a copy of the checkout may have lost its times and its history.
 source_digests() {
-    find CMakeLists.txt Cargo.{toml,lock} build.rs capi-tests cmake include src tests \
+    find CMakeLists.txt Cargo.{toml,lock} build.rs capi-tests cmake include run src tests \
         scripts/gpu/{bundle,test}.py -type f -not -name '*.md' -print0 |
         LC_ALL=C sort -z | xargs -0 sha256sum
 }
@@ -28,6 +28,7 @@ pack_bundle() {
     fuzz=$(cargo test --locked --test fuzz --no-run --message-format json-render-diagnostics |
         sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
     gpu_command pack "$BUNDLE" "$CALLERS" "$fuzz"
+    cp "$PREFIX"/lib/{anydnn-run,libanydnn_run.so} "$BUNDLE/lib"
     echo "$1" >"$BUNDLE/sources"
     du -sh "$BUNDLE"
 }

@@ -32,7 +32,7 @@ def pack(bundle: Path, callers: Path, fuzz: Path) -> None:
 def unpack(bundle: Path, work: Path) -> None:
     """Tests write beside themselves, so they run in a copy."""
     shutil.copytree(bundle, work)
-    for program in work.glob("bin/*"):
+    for program in [*work.glob("bin/*"), work / "lib" / "anydnn-run"]:
         program.chmod(0o755)
 
 
