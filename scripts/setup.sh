@@ -237,9 +237,6 @@ need_onnxruntime() {
             lib{c6,gcc-s1,stdc++6,gomp1,expat1,ffi8,blas3,lapack3,gfortran5} zlib1g libonnx{1t64,runtime1.21} \
             lib{absl20240722,cpuinfo0,protobuf32t64,pthreadpool0,re2-11,xnnpack0.20241108} ||
             { say "That failed, so the tests with ONNX Runtime will be skipped" && return 0; }
-        # The provider is looked for beside the module.
-        ln -sr "$ONNXRUNTIME"/usr/lib/*/libonnxruntime_providers_*.so \
-            "$ONNXRUNTIME/usr/lib/python3/dist-packages/onnxruntime/capi"
         cat >"$python" <<'END'
 #!/bin/sh
 usr=$(dirname "$(readlink -f "$0")")/usr
