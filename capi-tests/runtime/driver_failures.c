@@ -71,10 +71,11 @@ TEST(a_kernel_with_other_parameters_than_its_plan_is_never_launched) {
     REFUSED(dnnl_runtime_error, dnnl_primitive_create(&primitive, pd), "parameters");
 }
 
-/* Fails each call of an execution in turn, on a stream that has no scratch yet. */
+/* Fails each call of an execution in turn, on a stream that has no scratch yet, and gets no spare. */
 static void check_each_call_can_fail(cl_int status, const char *cause) {
     Gpu gpu = open_gpu(dnnl_stream_in_order);
     int failures = 0;
+    OK(dnnl_set_primitive_cache_capacity(0));
     FOR_EACH_WORKLOAD(workload) {
         Job job = new_job(&gpu, workload, LIBRARY_BUFFER);
         for (unsigned flags = dnnl_stream_in_order; flags <= dnnl_stream_out_of_order; flags++) {

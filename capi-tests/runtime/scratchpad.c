@@ -52,8 +52,10 @@ static cl_int add_up(size_t size) {
     return CL_SUCCESS;
 }
 
-/* What two executions on a new stream allocate. The stream must then give it back. */
+/* What two executions on a new stream allocate, where no spare is kept for it. The stream must then
+   give it back. */
 static size_t taken_by(const Gpu *gpu, const Job *job) {
+    OK(dnnl_set_primitive_cache_capacity(0));
     dnnl_stream_t stream = with_stream(gpu->engine, dnnl_stream_in_order).stream;
     int buffers = spy.buffers;
     allocated = 0;
@@ -93,6 +95,32 @@ TEST(the_library_takes_what_the_query_says_and_a_destroyed_stream_gives_it_back)
         }
         EQUAL(most, consumption(workload->describe(gpu.engine, NULL)));
     }
+}
+
+TEST(a_later_stream_gets_the_scratch_and_a_later_reorder_the_staging) {
+    start_spying();
+    /* A CPU would have the kernels work on the host's memory. */
+    spy.fake_gpus = ~0u;
+    Gpu gpu = open_gpu(dnnl_stream_in_order);
+    dnnl_engine_t cpu = cpu_engine();
+    Desc rows = MATRIX(2, 2), columns = DESC(dnnl_f32, dnnl_ba, 2, 2);
+    dnnl_primitive_t upload = new_primitive(reorder_pd(rows, cpu, columns, gpu.engine));
+    dnnl_memory_t device = new_memory(&gpu, columns, LIBRARY_BUFFER);
+    Job job = new_job(&gpu, &workloads[LONG_SUM], LIBRARY_BUFFER);
+    const int buffers = spy.buffers;
+    spy.before_buffer = add_up;
+    for (float round = 0; round < 3; round++) {
+        dnnl_stream_t stream = with_stream(gpu.engine, dnnl_stream_in_order).stream;
+        allocated = 0;
+        GIVES(&job, stream, workloads[LONG_SUM].result);
+        RUN(upload, stream, SRC_DST(host_memory(cpu, rows, (float[]){round, 2, 3, 4}), device));
+        HOLDS(device, round, 3, 2, 4);
+        OK(dnnl_stream_destroy(stream));
+        EQUAL(allocated > 0, round == 0);
+    }
+    EQUAL(spy.buffers, buffers + 2);
+    empty_primitive_cache();
+    EQUAL(spy.buffers, buffers);
 }
 
 TEST(run_time_dims_take_no_more_than_the_queries_say) {

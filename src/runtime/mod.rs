@@ -12,6 +12,7 @@ mod primitive;
 mod primitive_desc;
 mod stream;
 
+pub use backend::set_cache_capacity;
 pub use engine::{Allocator, Engine, EngineKind};
 pub use executing::argument::ExecArg;
 pub use memory::loan::Loan;

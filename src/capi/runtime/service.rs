@@ -5,8 +5,9 @@ use std::ffi::c_int;
 use crate::abi::dnnl_status_t;
 use crate::capi::boundary::{boundary, out};
 use crate::invalid;
-use crate::runtime::compiling::{cache_capacity, set_cache_capacity};
+use crate::runtime::compiling::cache_capacity;
 use crate::runtime::diagnostics::verbose;
+use crate::runtime::set_cache_capacity;
 
 /// Gives how many primitives the cache keeps for each device and context.
 #[unsafe(no_mangle)]

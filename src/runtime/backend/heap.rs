@@ -9,12 +9,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
+use super::spares::Spares;
 use crate::error::{Error, Result};
 use crate::opencl::{Address, Context, Event, Events, Extent, Queue, Usm, UsmKind};
 use crate::opencl::{insist, is_forked};
 use crate::sync::lock;
 
 pub struct Heap {
+    pub spares: Spares,
     context: Context,
     state: Mutex<State>,
 }
@@ -89,7 +91,7 @@ impl WatchedQueue {
 
 impl Heap {
     pub fn new(context: Context) -> Self {
-        Self { context, state: Mutex::default() }
+        Self { spares: Spares::default(), context, state: Mutex::default() }
     }
 
     pub fn watch(&self, queue: Queue) -> Arc<WatchedQueue> {
@@ -122,10 +124,12 @@ impl Heap {
         Ok(address)
     }
 
-    /// If `allocate` finds no room, tries again once all that waits to be freed is gone.
+    /// If `allocate` finds no room, tries again without the spares and all that waits to be freed.
     pub fn with_room<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
         match allocate() {
-            Err(Error::OutOfMemory(_)) if lock(&self.state).retired_bytes > 0 => {
+            Err(Error::OutOfMemory(_))
+                if self.spares.release() || lock(&self.state).retired_bytes > 0 =>
+            {
                 self.drain();
                 allocate()
             }

@@ -4,6 +4,7 @@ mod downloads;
 pub mod heap;
 mod maps;
 mod pinning;
+mod spares;
 mod spent_queues;
 mod trial;
 
@@ -18,7 +19,7 @@ use super::host::settings::settings;
 use crate::device::{Device, Tier};
 use crate::error::{Error, Result};
 use crate::opencl::{Address, Buffer, Context, DeviceId, Event, Events, Extent, Queue, QueueMode};
-use crate::opencl::{Usm, UsmKind, insist};
+use crate::opencl::{Usm, UsmKind, insist, is_forked};
 use crate::sync::{get_or_try, lock};
 use crate::{require, unsupported};
 use downloads::Downloads;
@@ -140,6 +141,11 @@ impl Backend {
         self.heap.with_room(|| Buffer::new(&self.context, &self.device_id, bytes))
     }
 
+    /// A buffer of junk, with its bytes: at least so many. Once idle, it may go back to the spares.
+    pub fn temporary(&self, bytes: usize) -> Result<(Buffer, usize)> {
+        self.heap.spares.take(bytes).map_or_else(|| Ok((self.allocate_buffer(bytes)?, bytes)), Ok)
+    }
+
     /// No bytes give a null pointer.
     pub fn allocate_usm(&self, block: Block) -> Result<Address> {
         self.check_offers(block.kind)?;
@@ -201,5 +207,13 @@ impl Backend {
             return Err(Error::OutOfMemory(sentence));
         }
         Ok(())
+    }
+}
+
+/// Sets how many primitives each cache keeps. With none, the spare buffers go too.
+pub fn set_cache_capacity(capacity: usize) {
+    contexts::set_cache_capacity(capacity);
+    if capacity == 0 && !is_forked() {
+        Backend::all().iter().for_each(|backend| _ = backend.heap.spares.release());
     }
 }

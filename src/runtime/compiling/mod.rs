@@ -13,4 +13,3 @@ pub(super) mod program;
 pub(super) mod signature;
 
 pub use cache::capacity as cache_capacity;
-pub use contexts::set_cache_capacity;

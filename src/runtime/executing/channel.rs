@@ -258,10 +258,11 @@ impl Drop for Channel {
         // Once the queue is forgotten, nothing holds back the freeing of the pointers that it
         // uses. And nobody could wait for a queue of our own, though drivers crash at an exit
         // with work in flight.
-        let state = lock(&self.state);
+        let mut state = lock(&self.state);
         let is_spent = !self.is_callers && state.was_used;
         if self.watched.has_work() || !state.lent.is_empty() || is_spent {
             self.watched.settle();
+            state.scratch.hand_on(&self.backend);
         }
         if is_spent && self.is_out_of_order && !self.backend.device.is_gpu {
             _ = self.queue().share().map(|queue| self.backend.spent_queues.keep(queue));

@@ -30,7 +30,7 @@ impl ScratchPool {
         match free.and_then(|at| self.0.remove(at)).filter(|block| block.bytes >= bytes) {
             Some(block) => Ok(block),
             None => {
-                let buffer = backend.allocate_buffer(bytes)?;
+                let (buffer, bytes) = backend.temporary(bytes)?;
                 Ok(ScratchBlock { buffer, bytes, busy_until: None })
             }
         }
@@ -38,6 +38,11 @@ impl ScratchPool {
 
     pub fn give_back(&mut self, block: ScratchBlock) {
         self.0.push_back(block);
+    }
+
+    /// Leaves its blocks to later streams. No queued command uses them.
+    pub fn hand_on(&mut self, backend: &Backend) {
+        self.0.drain(..).for_each(|block| backend.heap.spares.keep(block.buffer, block.bytes));
     }
 
     /// Lets go of what a burst of work took.

@@ -70,15 +70,18 @@ impl Staging<'_> {
             (self.order.is_asynchronous && !shared.is_empty()).then(|| lock(&SHARED_BYTES));
         downloads.forget_ended();
         let first = self.after_downloads_into(&shared)?;
+        let mut staged = Vec::new();
         let end = match (&self.variant.plan.transfer, &regions[..]) {
             (Some(ends), [region]) => self.transfer(state, region, ends),
-            _ => self.enqueue(state, &regions, &sharing, first, scratchpad),
+            _ => self.enqueue(state, &regions, &sharing, first, scratchpad, &mut staged),
         };
         let end = end.and_then(|end| {
             let returned = self.order.wants_event && channel.is_out_of_order;
             let returned = returned.then(|| end.share()).transpose()?;
             if !self.order.is_asynchronous {
-                return end.wait().map(|()| returned);
+                end.wait()?;
+                staged.into_iter().for_each(|it| channel.backend.heap.spares.keep(it.1, it.2));
+                return Ok(returned);
             }
             let mut written = regions.iter().filter(|region| self.is_written(region)).peekable();
             // Another queue may wait only for work that has been submitted.
@@ -101,18 +104,19 @@ impl Staging<'_> {
     }
 
     /// Gives the event of the last command. Each command follows the one before it, and the first
-    /// follows `last` where that stands in for the order's events.
-    fn enqueue(
+    /// follows `last` where that stands in for the order's events. `staged` gets each buffer, with
+    /// its bytes.
+    fn enqueue<'a>(
         &self,
         state: &mut State,
-        regions: &[Region],
+        regions: &'a [Region],
         sharing: &[usize],
         mut last: Option<Event>,
         scratchpad: Option<Value>,
+        staged: &mut Vec<(&'a Region, Buffer, usize)>,
     ) -> Result<Event> {
         let (backend, queue) = (&self.channel.backend, self.channel.queue());
         let works_in_place = backend.usm.reaches_system() && !backend.device.is_gpu;
-        let mut staged = Vec::new();
         for region in regions {
             let writers = self.unfinished_writers(region)?;
             let is_read_now =
@@ -125,7 +129,10 @@ impl Staging<'_> {
             }
             let first = region.offset_of(region.start);
             let range = first..first + region.bytes;
-            let buffer = backend.allocate_buffer(range.end)?;
+            let (buffer, bytes) = match self.order.is_asynchronous {
+                true => (backend.allocate_buffer(range.end)?, range.end),
+                false => backend.temporary(range.end)?,
+            };
             if is_read_now {
                 buffer.write_now(self.channel.side_queue()?, range, region.start)?;
             } else if !matches!(region.members[..], [(port, _)] if self.is_overwritten(port)) {
@@ -136,12 +143,12 @@ impl Staging<'_> {
                 let word = region.offset_of(address) as u64;
                 state.bindings[port].value = Value { pointer: KernelArg::buffer(&buffer), word };
             }
-            staged.push((region, buffer));
+            staged.push((region, buffer, bytes));
         }
         let after = self.order.after.or_later(last.as_ref());
         let order = Order { after, wants_event: true, ..self.order };
         let mut last = self.channel.run(state, self.variant, scratchpad, order)?;
-        for (region, buffer) in &staged {
+        for (region, buffer, _) in staged {
             for &(port, address) in &region.members {
                 let (offset, shares_bytes) = (region.offset_of(address), sharing.contains(&port));
                 self.download(port, shares_bytes, buffer, offset, address, &mut last)?;
