@@ -50,20 +50,27 @@ impl Event {
     /// One that ends once the host has seen this one end. NVIDIA's driver otherwise starts a write
     /// before the read that it waits for has reached the caller's memory.
     pub fn seen_by_host(&self, context: &Context) -> Result<Self> {
-        extern "C" fn pass_on(_: cl_event, status: i32, follower: *mut c_void) {
-            let follower = Event(follower.cast());
-            // SAFETY: this is the callback's own reference to a user event with no status yet.
-            unsafe { (cl().clSetUserEventStatus)(follower.0, status) };
-        }
         let follower = Self::of_user(context)?;
         let passed = follower.share()?;
-        let set = cl().clSetEventCallback;
-        // SAFETY: the event is live, the callback runs once, and the library is never unloaded.
-        check("clSetEventCallback", unsafe {
-            set(self.0, cl_sys::CL_COMPLETE, pass_on, passed.0.cast())
-        })?;
-        std::mem::forget(passed);
+        // SAFETY: this is a user event, and only this sets its status.
+        self.then(move |status| _ = unsafe { (cl().clSetUserEventStatus)(passed.raw(), status) })?;
         Ok(follower)
+    }
+
+    /// Has the driver run `action` once this has ended, with its status. It must not block.
+    pub fn then<F: FnOnce(i32) + Send + 'static>(&self, action: F) -> Result<()> {
+        extern "C" fn run<F: FnOnce(i32)>(_: cl_event, status: i32, action: *mut c_void) {
+            // SAFETY: this is the box that was given up below, and the callback runs once.
+            let action = unsafe { Box::from_raw(action.cast::<F>()) };
+            action(status);
+        }
+        let (set, action) = (cl().clSetEventCallback, Box::into_raw(Box::new(action)));
+        // SAFETY: the event is live, and the library is never unloaded. After a failure, the box
+        // is ours again.
+        unsafe {
+            let status = set(self.0, cl_sys::CL_COMPLETE, run::<F>, action.cast());
+            check("clSetEventCallback", status).inspect_err(|_| drop(Box::from_raw(action)))
+        }
     }
 
     /// One that has ended already.

@@ -267,12 +267,14 @@ unsafe extern "C" fn fill(
     unsafe {
         let to = Address::new(dst);
         command((queue, count, list, event), &[to], |queue, after| {
-            let pattern = slice(pattern, pattern_size, "pattern")?;
-            usm::check_fill(to, pattern, size)?;
-            match size {
-                0 => queue.marker(after),
-                _ => Usm::bare_svm()?.fill_after(queue, to, pattern, size, after),
-            }
+            // NVIDIA's driver reads the pattern for host memory only when the fill's turn comes.
+            let pattern = slice(pattern, pattern_size, "pattern")?.to_vec();
+            usm::check_fill(to, &pattern, size)?;
+            let end = match size {
+                0 => queue.marker(after)?,
+                _ => Usm::bare_svm()?.fill_after(queue, to, &pattern, size, after)?,
+            };
+            end.then(move |_| drop(pattern)).map(|()| end)
         })
     }
 }

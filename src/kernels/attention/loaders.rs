@@ -40,17 +40,27 @@ pub fn declare(source: &mut Source, tiles: &Tiles) {
     define(source.function("void load_value"), tiles, value, tiles.key, vectors);
 }
 
-/// Has `function` give a vector of `width` from a row of `operand`, up to `length` along `axis`.
+/// `operand` in vectors of `width`, with zeros up to `length` along `axis`. Then the axes that count
+/// those vectors and their elements.
+pub fn padded(
+    tiles: &Tiles,
+    operand: &Expr,
+    (axis, length, width): (Axis, i64, i64),
+) -> (Expr, Axis, Axis) {
+    let (mut rewrite, vector, within) = in_vectors(tiles.by_key(), axis, length, width);
+    let is_inside = Expr::inside(vec![Bound::new(vector * width + within, axis.extent)]);
+    (is_inside.choose(rewrite.expr(operand), 0), vector, within)
+}
+
+/// Has `function` give one of those vectors, from a row of `operand`.
 pub fn define(
     function: Signature,
     tiles: &Tiles,
     operand: &Expr,
     counter: Counter,
-    (axis, length, width): (Axis, i64, i64),
+    vectors: (Axis, i64, i64),
 ) {
-    let (mut rewrite, vector, within) = in_vectors(tiles.by_key(), axis, length, width);
-    let is_inside = Expr::inside(vec![Bound::new(vector * width + within, axis.extent)]);
-    let value = is_inside.choose(rewrite.expr(operand), 0);
+    let (value, vector, within) = padded(tiles, operand, vectors);
     let function = function.axes(&[tiles.batch, counter, ("vector", vector)]).vector(within);
     function.parameters("float *values").body(|formula| {
         let value = formula.value(&value);

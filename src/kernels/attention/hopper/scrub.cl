@@ -20,7 +20,7 @@ INLINE bool has_non_finite(local_t values, uint warp) {
     uint sums[2] = {0, 0};
     _Pragma("unroll 8") for (uint i = 0; i < share; i++) {
         uint words[4];
-        load_chunk(words, values + first * 512 + lane_id() * 16 + i * 512);
+        load_local(words, values + first * 512 + lane_id() * 16 + i * 512, 16);
         EACH(e, 4) sums[e % 2] = add_times_zero(sums[e % 2], words[e]);
     }
     return (sums[0] | sums[1]) != 0;

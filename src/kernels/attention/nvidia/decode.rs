@@ -1,7 +1,5 @@
 //! Sizes `decode.cl`.
 
-use std::rc::Rc;
-
 use super::decode_operand::{MAX_INDICES, MAX_SCALES, Operand};
 use super::scores::Scores;
 use crate::codegen::{Axis, Launch, Source};
@@ -30,7 +28,7 @@ struct Decode<'p> {
     tiles: Tiles<'p>,
     mma: Mma,
     /// The keys and the values.
-    operands: Rc<[Operand; 2]>,
+    operands: [Operand; 2],
     scores: Scores,
     warps: i64,
 }
@@ -55,7 +53,7 @@ pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> R
     // A further tile of rows reads all keys again, from the cache.
     let converting = attention.row_elements() as f64 * 3.5 / 128.0;
     let each_key = converting + if rows > 16 { key_bytes as f64 / 32.0 } else { 0.0 };
-    let (channels, operands) = (values.length, Rc::new([keys, values]));
+    let (channels, operands) = (values.length, [keys, values]);
     let scores = Scores::new(&planner, attention)?.without_mask();
     let tile_rows = if rows > 8 { 16 } else { 8 };
     let (units, whole_tiles) =
@@ -98,7 +96,7 @@ impl Candidate for Decode<'_> {
 
 impl Decode<'_> {
     fn define(&self, source: &mut Source) {
-        let (tiles, [keys, values]) = (&self.tiles, &*self.operands);
+        let (tiles, [keys, values]) = (&self.tiles, &self.operands);
         self.mma.declare(source, 1);
         self.scores.declare(source, tiles);
         source.constants([
@@ -107,6 +105,8 @@ impl Decode<'_> {
             ("VALUE_WIDTH", values.width),
             ("KEY_BYTES", keys.width * keys.bits / 8),
             ("VALUE_BYTES", values.width * values.bits / 8),
+            ("PREFETCHED_KEY_BYTES", keys.prefetched_bytes(source.target)),
+            ("PREFETCHED_VALUE_BYTES", values.prefetched_bytes(source.target)),
             ("MAX_INDICES", MAX_INDICES as i64),
             ("MAX_SCALES", MAX_SCALES as i64),
         ]);

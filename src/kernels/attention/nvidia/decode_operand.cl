@@ -26,18 +26,15 @@ INLINE void load_vector(uint *words, __global const uchar *from, bool is_inside,
                                   : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3]) : "l"(from), "r"((uint)is_inside));
 }
 
+// Brings whole 16 bytes into L2, with the policy of those loads. It needs Hopper.
+INLINE void prefetch_once(__global const uchar *from, const uint bytes) {
+    asm volatile("{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;"
+                 " cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, policy; }" ::"l"(from), "r"(bytes));
+}
+
 // Element `e` of a vector of bytes as a float, in half the instructions that a formula takes. An
 // integer becomes the mantissa of 2^23.
-INLINE float mantissa_of(uint word, const uint e) {
-    uint bits;
-    asm("prmt.b32 %0, %1, 0x4b000000, %2;" : "=r"(bits) : "r"(word), "r"(0x7440 + e % 4));
-    return as_float(bits);
-}
+INLINE float mantissa_of(uint word, const uint e) { return as_float(pick_bytes(word, 0x4b000000, 0x7440 + e % 4)); }
 INLINE float widen_u8(const uint *words, const uint e) { return mantissa_of(words[e / 4], e) - 0x1p23f; }
 INLINE float widen_s8(const uint *words, const uint e) { return mantissa_of(words[e / 4] ^ 0x80808080, e) - (0x1p23f + 128); }
-
-INLINE float widen_f8_e4m3(const uint *words, const uint e) {
-    uint pair = words[e / 4] >> e / 2 % 2 * 16;
-    asm("{ .reg .b16 h; cvt.u16.u32 h, %0; cvt.rn.f16x2.e4m3x2 %0, h; }" : "+r"(pair));
-    return decode_f16(pair >> e % 2 * 16);
-}
+INLINE float widen_f8_e4m3(const uint *words, const uint e) { return decode_f16(f16_pair_from_e4m3(words[e / 4] >> e / 2 % 2 * 16) >> e % 2 * 16); }

@@ -1,22 +1,22 @@
 //! Keys or values as `decode.cl` reads them: loads that are made ahead, and a formula of their bits.
 
 use super::scores::{bind_each, fetch_each, unrounded};
-use crate::codegen::{Axis, Bound, Element, Expr, Kind, Node, Op, Rewrite, Source};
+use crate::codegen::{Axis, Element, Expr, Kind, Node, Op, Rewrite, Source};
 use crate::desc::DataType;
+use crate::device::{Target, Tier};
 use crate::error::Result;
 use crate::kernels::Planner;
-use crate::kernels::attention::Attention;
 use crate::kernels::attention::tiles::{Tiles, in_vectors};
+use crate::kernels::attention::{Attention, loaders};
 use crate::kernels::candidates::decline_unless;
 use crate::kernels::space::{self, ceil_div, next_power_of_two};
-use crate::kernels::tile::copy;
+use crate::kernels::tile::{copy, nvidia};
 use crate::unsupported;
 
 /// More are loaded where they are used.
 pub const MAX_SCALES: usize = 2;
 pub const MAX_INDICES: usize = 2;
 
-#[derive(Clone)]
 pub struct Operand {
     formula: Expr,
     along: Axis,
@@ -70,14 +70,21 @@ impl Operand {
         Ok(Self { formula, along, bits, width, length })
     }
 
+    /// Those of a row, where Hopper's bulk prefetch can take it. Else 0.
+    pub fn prefetched_bytes(&self, target: Target) -> i64 {
+        let has_unit = target.device.matrix_units().any(|unit| unit.tier == Tier::Hopper);
+        let is_aligned = self.width * self.bits == 128;
+        let can_prefetch = has_unit && target.tier == Tier::Hopper && is_aligned;
+        if can_prefetch { self.along.extent * self.bits / 8 } else { 0 }
+    }
+
     pub fn define(&self, source: &mut Source, tiles: &Tiles, name: &str) {
-        let (mut rewrite, vector, within) =
-            in_vectors(tiles.by_key(), self.along, self.length, self.width);
-        let is_inside = Bound::new(vector * self.width + within, self.along.extent);
-        let value = Expr::inside(vec![is_inside]).choose(rewrite.expr(&self.formula), 0);
+        let vectors = (self.along, self.length, self.width);
+        let (value, vector, within) = loaders::padded(tiles, &self.formula, vectors);
         let Loads { vectors, scales, indices } = Loads::of(&value, tiles.key.1, [vector, within]);
         let axes = [tiles.batch, tiles.key, ("vector", vector)];
         let ptx_target = source.target.device.ptx_target();
+        source.include(nvidia::BYTES);
         source.include(include_str!("decode_operand.cl"));
 
         let function = source.function("void fetch_indices").case("operand", name).axes(&axes[..2]);

@@ -18,14 +18,6 @@ enum {
 
 typedef uint KeyInputs[KEY_TURNS][2];
 
-INLINE void load_local(uint *words, local_t from, const uint bytes) {
-    if (bytes == 2) asm volatile("ld.shared.u16 %0, [%1];" : "=r"(words[0]) : "r"(from) : "memory");
-    if (bytes == 4) asm volatile("ld.shared.b32 %0, [%1];" : "=r"(words[0]) : "r"(from) : "memory");
-    if (bytes == 8) asm volatile("ld.shared.v2.b32 {%0, %1}, [%2];" : "=r"(words[0]), "=r"(words[1]) : "r"(from) : "memory");
-    if (bytes == 16) asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
-                                  : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "r"(from) : "memory");
-}
-
 INLINE void store_local(local_t to, uint word) { asm volatile("st.shared.b32 [%0], %1;" ::"r"(to), "r"(word) : "memory"); }
 
 // The same number. Whatever follows from it is worked out again, and not kept in registers through a loop.

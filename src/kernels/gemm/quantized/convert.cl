@@ -26,39 +26,11 @@ INLINE uint twice(const uint bits) { return bits * 0x10001u; }
 // Results get registers of their own here. NVIDIA's assembler runs wgmma one at a time if an operand's
 // register was also written while an earlier one was in flight.
 
-// Each digit of `selector` picks one of the eight bytes.
-INLINE uint pick_bytes(uint low, uint high, uint selector) {
-    uint picked;
-    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(low), "r"(high), "r"(selector));
-    return picked;
-}
-
-// Ampere has no other arithmetic in bf16.
-INLINE uint fma_pairs(uint a, uint b, uint c, const bool is_bf16) {
-    uint result;
-    if (is_bf16) asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
-    else asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
-    return result;
-}
-INLINE uint add_pairs(uint a, uint b) { return fma_pairs(a, twice(ONE), b, IS_BF16); }
-INLINE uint multiply_pairs(uint a, uint b) { return fma_pairs(a, b, twice(NEGATIVE), IS_BF16); }
-
-// (word & mask) ^ flips, which the compiler would make two instructions.
-INLINE uint masked(uint word, uint mask, uint flips) {
-    uint result;
-    asm("lop3.b32 %0, %1, %2, %3, 0x6a;" : "=r"(result) : "r"(word), "r"(mask), "r"(flips));
-    return result;
-}
-
 INLINE uint shifted_left(uint word, const int distance) { return distance < 0 ? word >> -distance : word << distance; }
 
 INLINE uint pair_from_f16(uint pair) { return IS_BF16 ? encode_two_bf16(decode_f16(pair), decode_f16(pair >> 16)) : pair; }
 
-INLINE uint pair_from_e4m3_bytes(uint bytes) {
-    uint pair;
-    asm("{ .reg .b16 h; cvt.u16.u32 h, %1; cvt.rn.f16x2.e4m3x2 %0, h; }" : "=r"(pair) : "r"(bytes));
-    return pair_from_f16(pair);
-}
+INLINE uint pair_from_e4m3_bytes(uint bytes) { return pair_from_f16(f16_pair_from_e4m3(bytes)); }
 
 // These three take a value from the same place in each half of `word`, starting at bit `first`.
 INLINE uint pair_from_integers(const Format format, uint word, const uint first) {

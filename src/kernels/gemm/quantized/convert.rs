@@ -2,9 +2,11 @@
 
 use crate::codegen::Source;
 use crate::desc::DataType::{self, *};
+use crate::kernels::tile::nvidia;
 
 /// `types` are those that memory holds A and B in.
 pub fn declare(source: &mut Source, types: [DataType; 2]) {
+    source.include(nvidia::BYTES);
     source.include(include_str!("convert.cl"));
     for (name, data_type) in ["A", "B"].into_iter().zip(types) {
         let exponent_bits = match data_type.is_integer() {

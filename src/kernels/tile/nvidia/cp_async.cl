@@ -20,13 +20,9 @@ INLINE void stages_wait(const uint pending) {
 }
 
 // The way back is through registers.
-INLINE void load_chunk(uint *words, local_t from) {
-    asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];" : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "r"(from) : "memory");
-}
-
 INLINE void store_chunk(Chunk to, local_t from) {
     uint words[4];
-    load_chunk(words, from);
+    load_local(words, from, 16);
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p st.global.v4.b32 [%0], {%2, %3, %4, %5}; }"
         ::"l"(to.address), "r"((uint)to.is_inside), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
 }

@@ -35,6 +35,14 @@ INLINE uint ballot(bool is_set) {
     return lanes;
 }
 
+INLINE void load_local(uint *words, local_t from, const uint bytes) {
+    if (bytes == 2) asm volatile("ld.shared.u16 %0, [%1];" : "=r"(words[0]) : "r"(from) : "memory");
+    if (bytes == 4) asm volatile("ld.shared.b32 %0, [%1];" : "=r"(words[0]) : "r"(from) : "memory");
+    if (bytes == 8) asm volatile("ld.shared.v2.b32 {%0, %1}, [%2];" : "=r"(words[0]), "=r"(words[1]) : "r"(from) : "memory");
+    if (bytes == 16) asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+                                  : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "r"(from) : "memory");
+}
+
 // Four 8 x 8 matrices of 16-bit values, from and to local memory. Each eight lanes name the rows of
 // one.
 INLINE void ldmatrix(uint *words, local_t row, const bool transposes) {
