@@ -9,9 +9,11 @@ use crate::{Result, ensure, stand_in};
 
 const FLAGS: &str = "-x cl -cl-std=CL1.2 -w -O3 -ffp-contract=fast -Dasm=__asm__ -S -o - \
     -target nvptx64-unknown-nvidiacl -march=sm_80 -Xclang -cl-ext=+cl_khr_fp16";
-const LLVM_FLAGS: [&str; 3] = [
+const LLVM_FLAGS: [&str; 4] = [
     // The interpreter has no calls.
     "-inline-threshold=1000000",
+    // Inlines first and optimizes once, and not again at each depth of calls, in half the time.
+    "-enable-module-inliner",
     // A loop that is unrolled in part is never unrolled in full, and keeps accumulators in memory.
     "-unroll-max-count=1",
     // As NVIDIA's compiler does, however long an epilogue is.
@@ -23,9 +25,11 @@ pub fn compile(source: &str, device: Device) -> Result<String> {
     let tool = |name| env::var(name).map_err(|_| format!("{name} is not set: see docs/testing.md"));
     let clang = tool("CLANG")?;
     let failure = |error| format!("{clang}: {error}");
+    // A second round changes next to nothing. Later versions have only one, and no such option.
+    let one_round = clang.ends_with("-15").then_some("-instcombine-max-iterations=1");
     let mut child = Command::new(&clang)
         .args(FLAGS.split(' '))
-        .args(LLVM_FLAGS.iter().flat_map(|flag| ["-mllvm", flag]))
+        .args(LLVM_FLAGS.into_iter().chain(one_round).flat_map(|flag| ["-mllvm", flag]))
         .args(["-Xclang", "-mlink-builtin-bitcode", "-Xclang", &tool("LIBCLC_NVPTX")?, "-"])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
