@@ -120,6 +120,9 @@ if(ANYDNN_SANITIZE)
   capi_test(leaks sanitize/leaks.c NO_DEVICE)
 endif()
 
+# The same tests, for a second CTest that runs at the same time and must write its logs elsewhere.
+file(WRITE "${PROJECT_BINARY_DIR}/aside/CTestTestfile.cmake" "subdirs(\"${PROJECT_BINARY_DIR}\")\n")
+
 # One line for each folder of tests.
 add_subdirectory(gemm)
 add_subdirectory(desc)

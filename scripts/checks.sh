@@ -54,6 +54,27 @@ check() {
     say "$title: $( ((status)) && echo FAILED || echo passed)"
 }
 
+# in_background COMMAND...: unlike a plain `&`, it ends on Ctrl-C.
+in_background() {
+    (
+        trap - INT QUIT
+        "$@"
+    ) &
+}
+
+check_politely() {
+    renice -n 5 -p "$BASHPID" >/dev/null || true
+    check "$@"
+}
+
+# check_aside TITLE COMMAND...: one long check runs beside the later ones, at a lower priority, so
+# no core idles while those install or run on one core. `finish` prints its output.
+check_aside() {
+    say "$1: runs aside, into $WORK/aside.log"
+    in_background check_politely "$@" &>"$WORK/aside.log"
+    aside=$! aside_title=$1
+}
+
 on_intel() {
     use_intel_opencl
     ANYDNN_TEST_PLATFORM='Intel(R) OpenCL' "$@"
@@ -66,7 +87,8 @@ on_pocl() {
     ANYDNN_TEST_PLATFORM='Portable Computing Language' "$@"
 }
 
-build_emulator() { cargo build --locked --release -p anydnn-emulator; }
+# It loops over a warp's lanes, which the machine's widest vectors speed up.
+build_emulator() { cargo rustc --locked --release -p anydnn-emulator -- -C target-cpu=native; }
 
 # on_emulator DEVICE COMMAND...: a device is such as hopper, or ampere:4 with 4 compute units.
 on_emulator() {
@@ -143,6 +165,10 @@ start() {
 }
 
 finish() {
+    if [[ -n ${aside:-} ]]; then
+        tail -n +1 -f --pid="$aside" "$WORK/aside.log"
+        [[ $(tail -n 1 "$WORK/aside.log") == *": passed" ]] || failures+=("$aside_title")
+    fi
     ((${#failures[@]} == 0)) || fail "these checks failed:$(printf '\n  %s' "${failures[@]}")"
     say "Nothing failed, in $SECONDS s"
 }
