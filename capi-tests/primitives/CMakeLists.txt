@@ -7,7 +7,10 @@ add_dependencies(harness staged)
 target_include_directories(harness PUBLIC .)
 target_compile_features(harness PUBLIC cxx_std_17)
 target_compile_options(harness PRIVATE -O1)
-set_source_files_properties(reference/contraction.cpp PROPERTIES COMPILE_OPTIONS -O3)
+# Half of a file's compile would be these.
+target_precompile_headers(harness PRIVATE harness/case.hpp <algorithm> <stdexcept>)
+set_source_files_properties(reference/contraction.cpp PROPERTIES COMPILE_OPTIONS -O3
+  SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(harness PUBLIC upstream_headers anydnn OpenCL::OpenCL Threads::Threads
   ${CMAKE_DL_LIBS})
 # Intel's OpenCL runtime fails to load beside the system's older libstdc++.
@@ -16,6 +19,7 @@ target_link_options(harness PUBLIC -static-libstdc++ -static-libgcc "LINKER:--ex
 file(GLOB sources CONFIGURE_DEPENDS *.cpp families/*.cpp)
 add_executable(primitives ${sources})
 target_compile_options(primitives PRIVATE -O1)
+target_precompile_headers(primitives REUSE_FROM harness)
 target_link_libraries(primitives PRIVATE harness)
 
 # Upstream's answers are made with the build, so that they move with its folder.
