@@ -43,11 +43,17 @@ impl Nvidia {
     pub fn ptx(&self, step: &Step, (major, minor): (u32, u32)) -> String {
         let (_folder, source) = written(step);
         let assembly = source.with_extension("ptx");
+        // A second round changes next to nothing. Later versions have only one, and no such option.
+        let one_round =
+            self.clang.ends_with("-15").then_some(["-mllvm", "-instcombine-max-iterations=1"]);
         run(Command::new(&self.clang)
             .args("-cl-std=CL1.2 -pedantic-errors -O3 -S -Dasm=__asm__ -target nvptx64-unknown-nvidiacl".split(' '))
             .arg("-ffp-contract=fast")
             // NVIDIA's compiler unrolls a loop that asks for it in full, however long.
             .args("-mllvm -pragma-unroll-threshold=1000000 -mllvm -unroll-max-count=1".split(' '))
+            // Inlines first and optimizes once, in half the time.
+            .args(["-mllvm", "-enable-module-inliner"])
+            .args(one_round.into_iter().flatten())
             .args(["-march=sm_80", "-Xclang", "-mlink-builtin-bitcode", "-Xclang", &self.libclc])
             .args([&source, &"-o".into(), &assembly]));
 
