@@ -54,7 +54,7 @@ primitives_test(as_gpu "device;intel_only" --size fast --kernel tiled --percent 
 primitives_test(small_m_as_gpu "device;intel_only" --size fast --kernel small_m --percent 50
   --primitive matmul_decode)
 set_tests_properties(primitives.as_gpu primitives.small_m_as_gpu PROPERTIES
-  ENVIRONMENT LD_PRELOAD=../lib/libfake_device.so
+  ENVIRONMENT "LD_PRELOAD=../lib/libfake_device.so;CL_CONFIG_CPU_VECTORIZER_MODE=1"
   FAIL_REGULAR_EXPRESSION "is passed over;tiled:cpu;\n0 passed")
 
 # primitives_mode(NAME FAKE_DEVICE OPTION...) needs no record. It runs after the tests above, whose
