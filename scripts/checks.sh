@@ -131,8 +131,11 @@ run_callers() {
 
 run_pytest() { ANYDNN_LIBRARY=$PREFIX/lib/libdnnl.so.3 pytest -q "$@"; }
 
-# Its processes must all list the tests in one order.
-run_pytest_in_parallel() { PYTHONHASHSEED=0 run_pytest -n "$JOBS" --dist worksteal "$@"; }
+# Its processes must all list the tests in one order. They take every core, so no thread may spin.
+run_pytest_in_parallel() {
+    PYTHONHASHSEED=0 OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
+        run_pytest -n "$JOBS" --dist worksteal "$@"
+}
 
 need_install() {
     [[ -n ${is_installed:-} ]] || check "CMake build and install" install_library
