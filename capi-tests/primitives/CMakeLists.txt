@@ -7,7 +7,10 @@ add_dependencies(harness staged)
 target_include_directories(harness PUBLIC .)
 target_compile_features(harness PUBLIC cxx_std_17)
 target_compile_options(harness PRIVATE -O1)
-set_source_files_properties(reference/contraction.cpp PROPERTIES COMPILE_OPTIONS -O3)
+# Half of a file's compile would be these.
+target_precompile_headers(harness PRIVATE harness/case.hpp <algorithm> <stdexcept>)
+set_source_files_properties(reference/contraction.cpp PROPERTIES COMPILE_OPTIONS -O3
+  SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(harness PUBLIC upstream_headers anydnn OpenCL::OpenCL Threads::Threads
   ${CMAKE_DL_LIBS})
 # Intel's OpenCL runtime fails to load beside the system's older libstdc++.
@@ -16,6 +19,7 @@ target_link_options(harness PUBLIC -static-libstdc++ -static-libgcc "LINKER:--ex
 file(GLOB sources CONFIGURE_DEPENDS *.cpp families/*.cpp)
 add_executable(primitives ${sources})
 target_compile_options(primitives PRIVATE -O1)
+target_precompile_headers(primitives REUSE_FROM harness)
 target_link_libraries(primitives PRIVATE harness)
 
 # Upstream's answers are made with the build, so that they move with its folder.
@@ -50,7 +54,7 @@ primitives_test(as_gpu "device;intel_only" --size fast --kernel tiled --percent 
 primitives_test(small_m_as_gpu "device;intel_only" --size fast --kernel small_m --percent 50
   --primitive matmul_decode)
 set_tests_properties(primitives.as_gpu primitives.small_m_as_gpu PROPERTIES
-  ENVIRONMENT LD_PRELOAD=../lib/libfake_device.so
+  ENVIRONMENT "LD_PRELOAD=../lib/libfake_device.so;CL_CONFIG_CPU_VECTORIZER_MODE=1"
   FAIL_REGULAR_EXPRESSION "is passed over;tiled:cpu;\n0 passed")
 
 # primitives_mode(NAME FAKE_DEVICE OPTION...) needs no record. It runs after the tests above, whose
