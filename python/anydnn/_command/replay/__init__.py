@@ -1,16 +1,15 @@
 """`anydnn replay`: times the primitives of an `ONEDNN_VERBOSE` log."""
 
-import sys
 from dataclasses import dataclass
 
 from ..._engine import Engine, Stream
 from ..._library import Error
-from .log import Calls, Problem, read_log
+from .log import Calls, Problem, load_log
+from .report import show_failures, show_progress
 from .timing import Timing, run
 
 _HEADINGS = ("Total ms", "Calls", "Each ms", "Logged ms", "Rate", "Line", "Kernel", "Primitive")
 _NUMERIC_COLUMNS = 6
-_LINES_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -37,31 +36,22 @@ class Row:
 
 def replay(path: str, engine_index: int) -> bool:
     """Prints the table, and returns whether every execution in the log has run."""
-    with open(0 if path == "-" else path, encoding="utf-8", errors="replace") as file:
-        log = read_log(file)
-    if not log.problems and not log.unreadable:
-        raise ValueError(f"{path} shows no execution: it must be the UTF-8 output of a run with ONEDNN_VERBOSE=1")
+    log = load_log(path)
     stream = Stream(Engine("gpu", engine_index), profiling=True)
     print(f"Device: {stream.engine.device_name}", flush=True)
-    rows, failures = [], [(numbers, cause) for cause, numbers in log.unreadable.items()]
+    rows, failures = [], log.failures()
     for done, (problem, calls) in enumerate(log.problems.items()):
-        _show_progress(f"Problem {done + 1} of {len(log.problems)}")
+        show_progress(f"Problem {done + 1} of {len(log.problems)}")
         try:
             rows.append(Row(problem, calls, run(stream, problem)))
         except (Error, ValueError, OverflowError) as error:
             failures.append((calls.numbers, str(error)))
-    _show_progress("")
+    show_progress("")
     if rows:
         _print_table(sorted(rows, key=lambda row: -row.total_seconds))
     _print_summary(rows, sum(len(numbers) for numbers, _ in failures))
-    for numbers, cause in sorted(failures):
-        print(f"{_lines(numbers)}: {cause}", file=sys.stderr)
+    show_failures(failures)
     return not failures
-
-
-def _show_progress(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
 
 
 def _print_table(rows: list[Row]) -> None:
@@ -81,8 +71,3 @@ def _print_summary(rows: list[Row], failed: int) -> None:
     here, logged = sum(row.total_seconds for row in rows), sum(row.calls.logged_seconds for row in rows)
     times = f"{here * 1e3:.3f} ms here, {logged * 1e3:.3f} ms in the log"
     print(f"\nReplayed {count} of {count + failed} executions: {times}", flush=True)
-
-
-def _lines(numbers: list[int]) -> str:
-    more = f" and {len(numbers) - _LINES_NAMED} more" if len(numbers) > _LINES_NAMED else ""
-    return f"line{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:_LINES_NAMED]))}{more}"

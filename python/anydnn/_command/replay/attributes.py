@@ -11,8 +11,6 @@ from ..._library import check, constant, data_type, lib
 from ..._primitive import Primitive
 from .log import Dims, Problem, dims_of, masked
 
-# They say who owns memory, or ask for what anyDNN always does.
-_WITHOUT_EFFECT = ("attr-scratchpad", "attr-deterministic")
 _QUANTIZATIONS = {"attr-scales": "f32", "attr-zero-points": "s32", "attr-precomputed-reductions": "s32"}
 
 
@@ -29,7 +27,7 @@ class LoggedAttributes(Attributes):
             try:
                 for position, entry in enumerate(value.split("+") if name == "attr-post-ops" else []):
                     self._add_post_op(position, *entry.split(":"))
-                if name not in (*_WITHOUT_EFFECT, "attr-post-ops"):
+                if name != "attr-post-ops":
                     self._set(name, value)
             except (TypeError, ValueError) as error:
                 cause = error if isinstance(error, ValueError) else "it has too few or too many parts"
@@ -48,6 +46,11 @@ class LoggedAttributes(Attributes):
         if name in _QUANTIZATIONS:
             for entry in value.split("+"):
                 self._quantize(name, *entry.split(":"))
+        elif name == "attr-deterministic":
+            check(lib.dnnl_primitive_attr_set_deterministic(self, value != "0"))
+        elif name == "attr-scratchpad":
+            mode = constant("dnnl_scratchpad_mode_t", "dnnl_scratchpad_mode_", value, "a scratchpad mode")
+            check(lib.dnnl_primitive_attr_set_scratchpad_mode(self, mode))
         elif name == "attr-fpmath":
             self.fpmath(value.removesuffix(":true"), apply_to_int=value.endswith(":true"))
         elif name in ("attr-acc-mode", "attr-acc"):

@@ -9,7 +9,7 @@ from ..._desc import Desc
 Dims = Sequence[int]
 
 # The format's version, the timestamp and the component came one after another. Launchers add prefixes of their own.
-_EXECUTION = re.compile(r"onednn_verbose,(?:v\d+,)?(?:[\d.]+,)?(?:(\w+),)?exec(?::\w+)?,(.*?)(?=onednn_verbose,|$)")
+_EXECUTION = re.compile(r"onednn_verbose,(?:v\d+,)?(?:[\d.]+,)?(?:(\w+),)?(exec|create(?=:\w*cache|,))(?::\w+)?,(.*?)(?=onednn_verbose,|$)")
 _LOOKS_LIKE_ONE = re.compile(r"onednn_verbose\W.*\bexec\b", re.IGNORECASE)
 # A program that has set its locale may print a decimal comma. Other output may follow, but not more of a number.
 _MILLISECONDS = re.compile(r"[0-9]+(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]+)?(?![.,]?\d|[eE][-+]?\d)")
@@ -57,13 +57,18 @@ class LoggedTensor:
 class Problem:
     """The fields of a line that decide what runs."""
 
-    transfer: str
+    # "cpu", "gpu", or for a reorder between the two, "cpu2gpu" or "gpu2cpu".
+    engine: str
     kind: str
     propagation: str
     descs: str
     attributes: str
     auxiliary: str
     shape: str
+
+    @property
+    def transfer(self) -> str:
+        return self.engine if "2" in self.engine else ""
 
     @property
     def is_backward(self) -> bool:
@@ -125,6 +130,8 @@ class Problem:
 class Calls:
     """The lines that have one problem."""
 
+    # The one that the first line names.
+    implementation: str
     numbers: list[int] = field(default_factory=list)
     logged_seconds: float = 0.0
 
@@ -135,33 +142,48 @@ class Log:
     # By cause, the numbers of lines that show an execution but give no problem.
     unreadable: dict[str, list[int]] = field(default_factory=dict)
 
+    def failures(self) -> list[tuple[list[int], str]]:
+        return [(numbers, cause) for cause, numbers in self.unreadable.items()]
 
-def read_log(lines: Iterable[str]) -> Log:
+
+def load_log(path: str, *, with_creations: bool = False) -> Log:
+    """`-` is standard input."""
+    with open(0 if path == "-" else path, encoding="utf-8", errors="replace") as file:
+        log = read_log(file, with_creations=with_creations)
+    if not log.problems and not log.unreadable:
+        raise ValueError(f"{path} shows no execution: it must be the UTF-8 output of a run with ONEDNN_VERBOSE=1")
+    return log
+
+
+def read_log(lines: Iterable[str], *, with_creations: bool = False) -> Log:
     log = Log()
     for number, line in enumerate((_COLOUR.sub("", line) for line in lines), 1):
         executions = _EXECUTION.findall(line)
         if not executions and _LOOKS_LIKE_ONE.search(line):
             log.unreadable.setdefault("it is not in oneDNN's form, with plain commas", []).append(number)
-        for component, rest in executions:
+        for component, operation, rest in executions:
+            # Run-time dims have no kernels until an execution fills them in.
+            if operation == "create" and (not with_creations or "*" in rest):
+                continue
             try:
-                problem, seconds = _execution(component, rest.split(","))
+                problem, implementation, seconds = _execution(component, rest.split(","))
             except ValueError as error:
                 log.unreadable.setdefault(str(error), []).append(number)
             else:
-                calls = log.problems.setdefault(problem, Calls())
+                calls = log.problems.setdefault(problem, Calls(implementation))
                 calls.numbers.append(number)
                 calls.logged_seconds += seconds
     return log
 
 
-def _execution(component: str, fields: list[str]) -> tuple[Problem, float]:
+def _execution(component: str, fields: list[str]) -> tuple[Problem, str, float]:
     if component not in ("", "primitive"):
         raise ValueError(f"only primitives are replayed, and this is an execution of oneDNN's {component} API")
     if not (time := _MILLISECONDS.match(",".join(fields[_FIELDS:]).strip())):
         raise ValueError("it is cut short or has other output in it, since no time follows the shape")
-    engine, kind, _, *others = (" ".join(each.split()) for each in fields[:_FIELDS])
+    engine, kind, implementation, *others = (" ".join(each.split()) for each in fields[:_FIELDS])
     seconds = float(time[0].replace(",", ".")) / 1e3
-    return Problem(engine if engine in ("cpu2gpu", "gpu2cpu") else "", kind, *others), seconds
+    return Problem(engine if engine in ("cpu", "cpu2gpu", "gpu2cpu") else "gpu", kind, *others), implementation, seconds
 
 
 def dims_of(text: str | None) -> Dims:

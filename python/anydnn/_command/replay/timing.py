@@ -30,7 +30,7 @@ _WITH_GRADIENTS = [
 _ARGUMENTS = [
     *_WITH_GRADIENTS,
     *(f"diff_{name}" for name in _WITH_GRADIENTS),
-    *("mean", "variance", "workspace", "attr_dropout_mask", "post_op_dw_weights", "post_op_dw_bias"),
+    *("mean", "variance", "workspace", "scratchpad", "attr_dropout_mask", "post_op_dw_weights", "post_op_dw_bias"),
 ]
 
 
@@ -51,7 +51,7 @@ def run(stream: Stream, problem: Problem) -> Timing:
     for name in descs.keys() - memories.keys():
         memories[name] = _filled(Engine("cpu") if name == on_host else stream.engine, name, descs[name])
     seconds = median_seconds(stream, made.primitive.bind(stream, **memories), by_host=bool(on_host))
-    size = sum(desc.nbytes for desc in descs.values())
+    size = sum(desc.nbytes for name, desc in descs.items() if name != "scratchpad")
     return Timing(made.primitive.implementation, seconds, made.multiply_adds, size)
 
 

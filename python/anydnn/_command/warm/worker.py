@@ -1,0 +1,33 @@
+"""What a worker does: it has a context of its own, and compiles problems in it."""
+
+import ctypes
+
+from ... import Engine, Error, lib
+from ..._library import check
+from ..replay.kinds import make
+from ..replay.log import Problem
+
+# NVIDIA's context takes 523 MiB, and kernels take a little more.
+_CONTEXT_BYTES = 600 << 20
+_CL_DEVICE_GLOBAL_MEM_SIZE = 0x101F
+
+
+class Compiler:
+    def __init__(self, engine_index: int) -> None:
+        self._gpu, self._cpu = Engine("gpu", engine_index), Engine("cpu")
+
+    def max_workers(self) -> int:
+        """Half of the device is left to whatever else runs on it."""
+        device, size = ctypes.c_void_p(), ctypes.c_uint64()
+        check(lib.dnnl_ocl_interop_get_device(self._gpu, ctypes.byref(device)))
+        ask = ctypes.CDLL("libOpenCL.so.1").clGetDeviceInfo
+        ask(device, _CL_DEVICE_GLOBAL_MEM_SIZE, ctypes.c_size_t(ctypes.sizeof(size)), ctypes.byref(size), None)
+        return max(1, size.value // 2 // _CONTEXT_BYTES)
+
+    def compile(self, problem: Problem) -> str:
+        """Returns the cause of a failure, or nothing."""
+        try:
+            make(self._cpu if problem.engine == "cpu" else self._gpu, problem).primitive.compile()
+        except (Error, ValueError, OverflowError) as error:
+            return str(error)
+        return ""
