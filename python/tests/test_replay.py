@@ -4,7 +4,7 @@ import pytest
 
 from anydnn import Error
 from anydnn._command.replay import replay
-from anydnn._command.replay.kinds import make
+from anydnn._command.replay.work import rebuild
 from anydnn._command.replay.log import read_log
 
 MATMUL = "cpu,matmul,brg:avx2,undef,src:f32::blocked:ab::f0 wei:f32:a:blocked:BA16a64b::f0 dst:f32::blocked:ab::f0,,,"
@@ -68,7 +68,7 @@ def test_a_damaged_line_gives_a_primitive_or_a_cause(stream, program, rng, scale
             words[start : start + rng.choice([0, 1, 1, 1, 4])] = [rng.choice(rng.choice([odd, words]))]
         for problem in read_log(["".join(words)]).problems:
             try:
-                make(stream.engine, problem)
+                rebuild(stream.engine, problem)
                 made += 1
             except (Error, ValueError, OverflowError) as error:
                 assert "internal error" not in str(error), problem

@@ -36,6 +36,7 @@ impl IdleCopy {
     pub fn remove_from(self, problem: &mut Problem) {
         if let Operation::Partition(partition) = &mut problem.operation {
             partition.stages.remove(self.stage);
+            partition.label += " in_place:1";
         }
     }
 }

@@ -13,6 +13,7 @@ pub mod caches;
 pub mod check;
 mod compiled;
 mod dag;
+mod describe;
 pub mod dump;
 mod fusion;
 mod geometry;

@@ -6,12 +6,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::lower::{self, Program};
 use super::{
-    Class, Dag, Layout, LogicalTensor, Math, Op, OpKind, Property, dump, lifting, rewrite,
-    shape_text,
+    Class, Dag, Layout, LogicalTensor, Math, Op, OpKind, Property, describe, dump, lifting,
+    rewrite, shape_text,
 };
 use crate::desc::{DataType, Dims, arg};
 use crate::error::{Error, Result};
+use crate::ops::Operation;
 use crate::runtime::EngineKind;
+use crate::runtime::diagnostics::verbose;
 use crate::{invalid, require};
 
 #[derive(Clone)]
@@ -98,8 +100,15 @@ impl Body {
         let (input_ids, output_ids) = (ids(&self.inputs), ids(&self.outputs));
         let dag = Dag::new(self.with_shapes(&output_ids)?)?;
         dump::subgraph(&dag.ops, self.engine_kind, self.math);
+        let words = verbose::is_profiling()
+            .then(|| describe::words(self, &dag.ops, self.math, may_prepare));
         let dag = lifting::lift_views(dag, &output_ids)?;
-        let program = lower::program(&dag, [&input_ids, &output_ids], self.math, may_prepare)?;
+        let mut program = lower::program(&dag, [&input_ids, &output_ids], self.math, may_prepare)?;
+        if let (Operation::Partition(partition), Some(words)) =
+            (&mut program.problem.operation, words)
+        {
+            partition.label += &words;
+        }
         let resolved = |ids: &[usize], first| {
             let port = |(argument, &id)| {
                 let tensor = dag.tensor(id).clone();

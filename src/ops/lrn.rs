@@ -87,7 +87,12 @@ impl Primitive for Lrn {
         let image = ends::image_shape(ends::dims(problem, arg::SRC));
         Fields {
             tensors: ends::labelled(problem, &[("data", arg::SRC), ("diff", arg::DIFF_SRC)]),
-            aux: format!("alg:{}", self.algorithm),
+            aux: format!(
+                "alg:{} alpha:{} k:{}",
+                self.algorithm,
+                number(self.alpha.0),
+                number(self.k.0)
+            ),
             shape: format!("{image}ls{}beta{}", self.local_size, number(self.beta.0)),
         }
     }

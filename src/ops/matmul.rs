@@ -76,7 +76,7 @@ impl Primitive for Matmul {
             Some(bias) => tensors[2] += &format!("_mask{}", describe::mask(&bias.dims, |d| d != 1)),
             None => drop(tensors.remove(2)),
         }
-        let aux = match [src, weights].map(|it| describe::mask(&it.dims, |d| d == RUNTIME_DIM)) {
+        let aux = match [arg::SRC, arg::WEIGHTS].map(|id| describe::runtime_mask(problem, id)) {
             [0, 0] => String::new(),
             [src, weights] => format!("runtime_dims_masks:{src}:{weights}"),
         };

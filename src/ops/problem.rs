@@ -179,7 +179,7 @@ impl Operation {
 /// The one operation that is made of other problems.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Partition {
-    /// The kinds of its ops, for verbose lines.
+    /// For verbose lines: the kinds of its ops, and while those lines are on, its whole graph.
     pub label: String,
     /// Each is dense.
     pub temporaries: Vec<MemoryDesc>,

@@ -58,6 +58,10 @@ impl Primitive for Reorder {
 
     fn describe(&self, problem: &Problem) -> Fields {
         let shape = dims_text(ends::dims(problem, arg::SRC));
-        Fields { tensors: Ends::of(problem).describe(problem), aux: String::new(), shape }
+        let aux = match super::describe::runtime_mask(problem, arg::SRC) {
+            0 => String::new(),
+            mask => format!("runtime-dim-mask:{mask}"),
+        };
+        Fields { tensors: Ends::of(problem).describe(problem), aux, shape }
     }
 }

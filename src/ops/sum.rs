@@ -71,6 +71,11 @@ impl Primitive for Sum {
 
     fn describe(&self, problem: &Problem) -> Fields {
         let shape = dims_text(ends::dims(problem, arg::DST));
-        Fields { tensors: sources::describe(problem), aux: String::new(), shape }
+        let mut aux = String::new();
+        if self.scales.iter().any(|scale| scale.0 != 1.0) {
+            let scales = Vec::from_iter(self.scales.iter().map(|it| super::describe::number(it.0)));
+            aux = format!("scales:{}", scales.join(":"));
+        }
+        Fields { tensors: sources::describe(problem), aux, shape }
     }
 }

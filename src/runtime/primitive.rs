@@ -51,7 +51,14 @@ impl Primitive {
             };
             let planned = desc.name().to_string_lossy();
             let name = executable.main.as_ref().map_or(&*planned, |main| &main.plan.name);
-            verbose::timed(operation, &desc.engine_label(), desc.problem(), name, start.elapsed());
+            verbose::timed(
+                operation,
+                &desc.engine_label(),
+                desc.problem(),
+                name,
+                "",
+                start.elapsed(),
+            );
         }
         Ok(Self { executable, desc: desc.detached() })
     }
@@ -128,6 +135,8 @@ impl Primitive {
             &**self.executable.variant(compiler, channel.slot, unaligned, absent, given)?;
         bind::check(signature, &state.bindings, args, variant)?;
         let is_shown = verbose::shows_execution(&variant.problem);
+        let words =
+            is_shown.then(|| bind::verbose_words(&variant.problem, signature, &state.bindings));
         let start =
             is_shown.then(|| channel.watched.finish().map(|()| Instant::now())).transpose()?;
         let scratchpad = bind::scratchpad(signature, &state.bindings, &variant.plan);
@@ -137,10 +146,10 @@ impl Primitive {
         } else {
             channel.run(state, variant, scratchpad, order)?
         };
-        if let Some(start) = start {
+        if let Some((start, words)) = start.zip(words) {
             channel.watched.finish()?;
             let (engine, name) = (self.desc.engine_label(), &variant.plan.name);
-            verbose::timed("exec", &engine, &variant.problem, name, start.elapsed());
+            verbose::timed("exec", &engine, &variant.problem, name, &words, start.elapsed());
         }
         Ok(event)
     }

@@ -24,12 +24,12 @@ def main() -> None:
 
 
 def _run(arguments: list[str]) -> None:
-    if arguments[:1] == ["demo"]:
-        return _demo(arguments[1:])
     if arguments[:1] == ["run"]:
         from .run import run
 
         return run(arguments[1:])
+    if arguments[:1] == ["demo"]:
+        return _demo(arguments[1:])
     parser = argparse.ArgumentParser(prog="anydnn", description="oneDNN's C API on any OpenCL device.")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="list the devices", description="Lists the engines and their devices.")

@@ -104,9 +104,18 @@ pub(crate) fn explain(problem: &Problem, plan: &Plan) {
     }
 }
 
-/// The line of one creation or execution.
-pub(crate) fn timed(operation: &str, engine: &str, problem: &Problem, name: &str, time: Duration) {
+/// The line of one creation or execution. `words` go after the problem's auxiliary ones.
+pub(crate) fn timed(
+    operation: &str,
+    engine: &str,
+    problem: &Problem,
+    name: &str,
+    words: &str,
+    time: Duration,
+) {
     let Description { kind, prop, descs, attrs, aux, shape } = describe(problem);
+    let aux = aux + words;
+    let aux = aux.trim_start();
     let milliseconds = crate::ops::describe::number(time.as_secs_f32() * 1e3);
     print(&format!(
         "primitive,{operation},{engine},{kind},{name},{prop},{descs},{attrs},{aux},{shape},\

@@ -5,6 +5,7 @@ use super::argument::ExecArg;
 use crate::desc::{ArgId, MemoryDesc, arg};
 use crate::error::Result;
 use crate::opencl::{Address, KernelArg};
+use crate::ops::{Operation, Problem};
 use crate::plan::{ARGUMENT_ALIGNMENT, Plan, SCRATCH_ALIGNMENT};
 use crate::runtime::compiling::executable::Variant;
 use crate::runtime::compiling::signature::{Port, Signature};
@@ -99,6 +100,19 @@ pub fn absent(signature: &Signature, bindings: &[Binding]) -> impl Iterator<Item
         port.is_optional && !port.is_scalar && binding.bytes.is_none()
     };
     signature.ports.iter().zip(bindings).filter(is_absent).map(|(port, _)| port.id)
+}
+
+/// What only an execution's arguments show: which are unaligned, and so take other
+/// kernels, and the bits of a partition's host scalars, which say how many keys attention skips.
+pub fn verbose_words(problem: &Problem, signature: &Signature, bindings: &[Binding]) -> String {
+    let mut words = String::new();
+    unaligned(signature, bindings).for_each(|id| words += &format!(" unaligned:{id}"));
+    for (port, binding) in signature.ports.iter().zip(bindings) {
+        if port.is_scalar && matches!(problem.operation, Operation::Partition(_)) {
+            words += &format!(" scalar:{}:{:x}", port.id, binding.value.word);
+        }
+    }
+    words
 }
 
 /// Holds each argument's memory against what the variant's kernels will do with it.

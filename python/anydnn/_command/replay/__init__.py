@@ -1,12 +1,13 @@
-"""`anydnn replay`: times the primitives of an `ONEDNN_VERBOSE` log."""
+"""`anydnn replay`: times the primitives and partitions of an `ONEDNN_VERBOSE` log."""
 
 from dataclasses import dataclass
 
-from ..._engine import Engine, Stream
-from ..._library import Error
-from .log import Calls, Problem, load_log
+from ... import Engine, Stream
+from .log import Calls, load_log
+from .problem import Problem
 from .report import show_failures, show_progress
-from .timing import Timing, run
+from .timing import median_seconds
+from .work import REFUSALS, rebuild
 
 _HEADINGS = ("Total ms", "Calls", "Each ms", "Logged ms", "Rate", "Line", "Kernel", "Primitive")
 _NUMERIC_COLUMNS = 6
@@ -16,22 +17,25 @@ _NUMERIC_COLUMNS = 6
 class Row:
     problem: Problem
     calls: Calls
-    timing: Timing
+    implementation: str
+    seconds: float
+    multiply_adds: int
+    nbytes: int
 
     @property
     def total_seconds(self) -> float:
-        return self.timing.seconds * len(self.calls.numbers)
+        return self.seconds * len(self.calls.numbers)
 
     def cells(self) -> tuple[str, ...]:
-        problem, timing, count = self.problem, self.timing, len(self.calls.numbers)
-        work, unit = (2 * timing.multiply_adds, "GFLOP/s") if timing.multiply_adds else (timing.bytes, "GB/s")
-        rate = f"{work / timing.seconds / 1e9:,.1f} {unit:7}" if timing.seconds else "-"
+        problem, count = self.problem, len(self.calls.numbers)
+        work, unit = (2 * self.multiply_adds, "GFLOP/s") if self.multiply_adds else (self.nbytes, "GB/s")
+        rate = f"{work / self.seconds / 1e9:,.1f} {unit:7}" if self.seconds else "-"
         types = ":".join(dict.fromkeys(tensor.dtype for tensor in problem.tensors()))
-        words = [problem.kind, problem.transfer, problem.propagation.replace("undef", ""), problem.word("alg", "")]
-        each, logged = (f"{seconds * 1e3:.4f}" for seconds in (timing.seconds, self.calls.logged_seconds / count))
-        what = " ".join(filter(None, [*words, types, problem.shape]))
+        words = [problem.kind, problem.transfer, problem.propagation.replace("undef", "")]
+        each, logged = (f"{seconds * 1e3:.4f}" for seconds in (self.seconds, self.calls.logged_seconds / count))
+        what = " ".join(filter(None, [*words, problem.word("alg", problem.word("ops", "")), types, problem.shape]))
         total, line = f"{self.total_seconds * 1e3:.3f}", str(self.calls.numbers[0])
-        return total, str(count), each, logged, rate, line, timing.implementation, what
+        return total, str(count), each, logged, rate, line, self.implementation, what
 
 
 def replay(path: str, engine_index: int) -> bool:
@@ -43,15 +47,21 @@ def replay(path: str, engine_index: int) -> bool:
     for done, (problem, calls) in enumerate(log.problems.items()):
         show_progress(f"Problem {done + 1} of {len(log.problems)}")
         try:
-            rows.append(Row(problem, calls, run(stream, problem)))
-        except (Error, ValueError, OverflowError) as error:
+            rows.append(_timed(stream, problem, calls))
+        except REFUSALS as error:
             failures.append((calls.numbers, str(error)))
     show_progress("")
     if rows:
         _print_table(sorted(rows, key=lambda row: -row.total_seconds))
     _print_summary(rows, sum(len(numbers) for numbers, _ in failures))
-    show_failures(failures)
+    show_failures(log, failures)
     return not failures
+
+
+def _timed(stream: Stream, problem: Problem, calls: Calls) -> Row:
+    work = rebuild(stream.engine, problem)
+    seconds = median_seconds(stream, work.bind(stream, filled=True), by_host=bool(problem.transfer))
+    return Row(problem, calls, work.implementation, seconds, work.multiply_adds, work.nbytes)
 
 
 def _print_table(rows: list[Row]) -> None:

@@ -9,19 +9,19 @@ from ..._desc import Desc
 from ..._handle import Handle, c_dims
 from ..._library import check, constant, data_type, lib
 from ..._primitive import Primitive
-from .log import Dims, Problem, dims_of, masked
+from .descs import scalar_desc
+from .problem import RUNTIME_DIM, Dims, Problem, dims_of, masked
 
 _QUANTIZATIONS = {"attr-scales": "f32", "attr-zero-points": "s32", "attr-precomputed-reductions": "s32"}
 
 
 class LoggedAttributes(Attributes):
-    """Values that the program kept on the host are on the device here."""
-
     def __init__(self, problem: Problem, dst: Dims) -> None:
         super().__init__()
         self._problem, self._dst = problem, dst
         self._extras: dict[str, Desc] = {}
         self._quantized: list[tuple[str, str, int, Dims, str]] = []
+        self._slopes: dict[str, Dims] = {}
         for word in problem.attributes.split():
             name, _, value = word.partition(":")
             try:
@@ -34,7 +34,7 @@ class LoggedAttributes(Attributes):
                 raise ValueError(f"cannot read the attribute {word}: {cause}") from None
 
     def arguments(self, primitive: Primitive) -> dict[str, Desc]:
-        descs = dict(self._extras)
+        descs = self._extras | {name: Desc([math.prod(dims)], "f32") for name, dims in self._slopes.items()}
         for name, argument, mask, groups, dtype in self._quantized:
             dims = masked(primitive.desc(argument).shape, mask)
             sizes = [*[1] * (len(dims) - len(groups)), *groups]
@@ -74,6 +74,10 @@ class LoggedAttributes(Attributes):
         if mode := next((each for each in details if each.startswith("dynamic")), None):
             value = constant("dnnl_quantization_mode_t", "dnnl_quantization_mode_", mode, "a quantization mode")
             check(lib.dnnl_primitive_attr_set_scales_v3(*common, False, value))
+        elif "host_scalar" in details and kind != "precomputed_reductions":
+            check(getattr(lib, f"dnnl_primitive_attr_set_{kind}_v2")(*common, True))
+            self._extras[f"{argument}_{kind}"] = scalar_desc(dtype)
+            return
         else:
             check(getattr(lib, f"dnnl_primitive_attr_set_{kind}")(*common))
         self._quantized.append((f"{argument}_{kind}", argument, int(mask), groups, dtype))
@@ -83,11 +87,12 @@ class LoggedAttributes(Attributes):
         check(lib.dnnl_primitive_attr_set_rounding(self, argument_id(_argument(label)), value))
         self._extras["attr_rounding_seed"] = Desc([1], "s32")
 
-    def _drop_out(self, layout: str, seed_type: str = "s32", has_offset: str = "0", _on_host: str = "0") -> None:
+    def _drop_out(self, layout: str, seed_type: str = "s32", has_offset: str = "0", on_host: str = "0") -> None:
         mask = _no_tensor() if layout == "undef" else Desc(self._dst, "u8", layout or None)
-        check(lib.dnnl_primitive_attr_set_dropout_v2(self, mask, data_type(seed_type), int(has_offset), False))
+        check(lib.dnnl_primitive_attr_set_dropout_v2(self, mask, data_type(seed_type), int(has_offset), int(on_host)))
         scalars = {"probability": "f32", "seed": seed_type} | ({"offset": "s64"} if int(has_offset) else {})
-        self._extras |= {f"attr_dropout_{name}": Desc([1], dtype) for name, dtype in scalars.items()}
+        for name, dtype in scalars.items():
+            self._extras[f"attr_dropout_{name}"] = scalar_desc(dtype) if int(on_host) else Desc([1], dtype)
 
     def _add_post_op(self, position: int, name: str, *parameters: str) -> None:
         family, _, algorithm = name.partition("_")
@@ -101,7 +106,7 @@ class LoggedAttributes(Attributes):
         elif family == "prelu":
             mask = int(parameters[0]) if parameters else 0
             self.then_prelu(mask=mask)
-            self._extras[f"post_op_{position}_weights"] = Desc([math.prod(masked(self._dst, mask))], "f32")
+            self._slopes[f"post_op_{position}_weights"] = masked(self._dst, mask)
         elif family == "dw":
             self._then_depthwise(*parameters)
         else:
@@ -110,7 +115,7 @@ class LoggedAttributes(Attributes):
     def _then_binary(self, algorithm: str, dtype: str, mask: str, layout: str | None = None, strides: str = "") -> None:
         dims = masked(self._dst, int(mask))
         layout = None if layout in ("grouped", "sparse") else layout  # Its rows are read as dense ones are.
-        has_gaps = strides and (layout or "").isalpha()
+        has_gaps = strides and (layout or "").isalpha() and RUNTIME_DIM not in dims
         operand = Desc(dims, dtype, strides=dims_of(strides)) if has_gaps else Desc(dims, dtype, layout)
         self.then_binary(algorithm, operand, condition=Desc(self._dst, "s8") if algorithm == "select" else None)
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ... import primitives
@@ -12,7 +12,7 @@ from ..._engine import Engine
 from ..._library import lib
 from ..._primitive import Primitive
 from .attributes import LoggedAttributes, set_rnn_weight_scales
-from .log import Dims, Problem, masked
+from .problem import Dims, Problem, masked
 
 EPSILON = 1e-5
 _NORMALIZATION_FLAGS = {"G": "global_stats", "C": "scale", "H": "shift", "R": "relu", "A": "add_relu", "M": "rms"}
@@ -128,6 +128,22 @@ def _matmul(engine: Engine, problem: Problem) -> Made:
     return Made(made, attributes, math.prod(matrix if groups else dims) * left[-1])
 
 
+def _gemm_api(engine: Engine, problem: Problem) -> Made:
+    """As the matmul that anyDNN makes of `dnnl_sgemm` and its like."""
+    words = dict(word.partition(":")[::2] for word in problem.attributes.split())
+    descs = []
+    for label, leading in [("src", words.pop("lda", "")), ("wei", words.pop("ldb", "")), ("dst", "")]:
+        tensor = problem.tensor(label)
+        strides = leading and (f"{leading}x1" if tensor.layout == "ab" else f"1x{leading}")
+        descs.append(f"{label}:{tensor.dtype}::blocked:{tensor.layout}:{strides}:f0")
+    if problem.tensor("dst").dtype == "s32":
+        descs.append("bia:s32::blocked:ab::f0_mask0")
+    if words.pop("attr-oscale", "") or "attr-scales" in words:
+        words["attr-scales"] = "src0:0:f32:host_scalar"
+    attributes = " ".join(f"{name}:{value}" for name, value in {"attr-fpmath": "strict", **words}.items())
+    return _matmul(engine, replace(problem, descs=" ".join(descs), attributes=attributes))
+
+
 def _reorder(engine: Engine, problem: Problem) -> Made:
     dims = problem.shapes()[0]
     src, dst = (problem.tensor(label).desc(dims, may_choose=False) for label in ("src", "dst"))
@@ -156,7 +172,8 @@ def _binary(engine: Engine, problem: Problem) -> Made:
 def _sum(engine: Engine, problem: Problem) -> Made:
     dims = problem.shapes()[0]
     inputs = _sources(problem, [dims] * len(problem.tensors("src")))
-    return Made(primitives.sum(engine, inputs, problem.tensor("dst").desc(dims)))
+    scales = [float(each) for word in problem.words("scales") for each in word.split(":")]
+    return Made(primitives.sum(engine, inputs, problem.tensor("dst").desc(dims), scales=scales or None))
 
 
 def _concat(engine: Engine, problem: Problem) -> Made:
@@ -214,8 +231,9 @@ def _softmax(engine: Engine, problem: Problem) -> Made:
 
 def _lrn(engine: Engine, problem: Problem) -> Made:
     beta = float(problem.shape.partition("beta")[2] or 0.75)
+    alpha, k = float(problem.word("alpha", "1e-4")), float(problem.word("k", "1"))
     return _same_shape(
-        engine, problem, _image(problem), problem.algorithm, size=problem.size("ls"), alpha=1e-4, beta=beta, k=1
+        engine, problem, _image(problem), problem.algorithm, size=problem.size("ls"), alpha=alpha, beta=beta, k=k
     )
 
 
@@ -323,6 +341,7 @@ _MAKERS: dict[str, Callable[[Engine, Problem], Made]] = {
     "convolution": _convolution,
     "deconvolution": _convolution,
     "eltwise": _eltwise,
+    "gemm_api": _gemm_api,
     "group_normalization": _normalization,
     "inner_product": _inner_product,
     "layer_normalization": _normalization,

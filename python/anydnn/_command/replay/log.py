@@ -1,129 +1,39 @@
-"""Reads the executions out of an `ONEDNN_VERBOSE` log, in the forms that oneDNN 3's releases have printed."""
+"""Reads the executions out of an `ONEDNN_VERBOSE` log, in the forms that oneDNN's releases have printed."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ..._desc import Desc
+from .problem import Problem
 
-Dims = Sequence[int]
-
+_MARK = r"(?:one|mkl)?dnnl?_verbose"
 # The format's version, the timestamp and the component came one after another. Launchers add prefixes of their own.
-_EXECUTION = re.compile(r"onednn_verbose,(?:v\d+,)?(?:[\d.]+,)?(?:(\w+),)?(exec|create(?=:\w*cache|,))(?::\w+)?,(.*?)(?=onednn_verbose,|$)")
-_LOOKS_LIKE_ONE = re.compile(r"onednn_verbose\W.*\bexec\b", re.IGNORECASE)
-# A program that has set its locale may print a decimal comma. Other output may follow, but not more of a number.
-_MILLISECONDS = re.compile(r"[0-9]+(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]+)?(?![.,]?\d|[eE][-+]?\d)")
-_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
-_TYPE = r"undef|[fsu]\d+|bf16|f\d_e\dm\d|e8m0|boolean"
-_TENSOR = re.compile(
-    rf"(\w+?)[:_]({_TYPE}):(\w*):(\w*):(grouped:[01]:\d+|[\w*]*)(?::([\dx]*))?:(?:f\d+)?.*?(?:_mask(\d+))?"
+_RECORD = re.compile(
+    rf"{_MARK},(?:v\d+,)?(?:\d+(?:[.,]\d+)*,)?(?:(\w+),)?"
+    rf"(exec|create)(?::external|:\w*cache_\w+)?,(.*?)(?={_MARK},|$)"
 )
-_FIELDS = 8
+_LOOKS_LIKE_ONE = re.compile(rf"{_MARK}\W.*\bexec\b(?!:)", re.IGNORECASE)
+_COLOUR = re.compile(r"(?:\x1b|\\u001b|\^\[)\[[\d;?]*[a-zA-Z]")
+_OLD_VERSION = re.compile(rf"{_MARK},(?:[\d.]+,)?info,[\w ()-]*v([012]\.\d+)")
+_OLD_WORDS = re.compile(
+    r"(?:mkldnn|dnnl)_verbose|oscale:|post_ops:'|scratchpad_mode:|,(?:pooling_v2|softmax_v2|logsoftmax),"
+)
 
-
-@dataclass(frozen=True)
-class LoggedTensor:
-    label: str
-    dtype: str
-    was_any: bool
-    format: str
-    layout: str
-    strides: Dims
-    mask: int
-
-    @property
-    def groups(self) -> int:
-        """0 unless it is grouped."""
-        return int(self.layout.split(":")[2]) if self.layout.startswith("grouped:") else 0
-
-    def desc(self, dims: Dims, *, may_choose: bool = True) -> Desc:
-        """Where the program left the layout to the library, so does the replay, unless it may not choose."""
-        if self.groups:
-            return Desc.grouped(dims, self.dtype, self.groups, axis=int(self.layout.split(":")[1]))
-        if self.format == "sparse":
-            raise ValueError(f"{self.label} is sparse, and a log does not say how many entries it has")
-        if self.format == "blocked" and (rank := len(re.split(r"\d", self.layout)[0])) != len(dims):
-            raise ValueError(f"the layout of {self.label} has {rank} dims, but the line gives {len(dims)}")
-        if self.was_any and may_choose:
-            return Desc(dims, self.dtype, "any")
-        if self.format != "blocked":  # One of oneDNN's opaque formats.
-            return Desc(dims, self.dtype)
-        if self.strides and self.layout.isalpha():
-            return Desc(dims, self.dtype, strides=self.strides)
-        return Desc(dims, self.dtype, self.layout)
-
-
-@dataclass(frozen=True)
-class Problem:
-    """The fields of a line that decide what runs."""
-
-    # "cpu", "gpu", or for a reorder between the two, "cpu2gpu" or "gpu2cpu".
-    engine: str
-    kind: str
-    propagation: str
-    descs: str
-    attributes: str
-    auxiliary: str
-    shape: str
-
-    @property
-    def transfer(self) -> str:
-        return self.engine if "2" in self.engine else ""
-
-    @property
-    def is_backward(self) -> bool:
-        return self.propagation.startswith("backward")
-
-    @property
-    def is_training(self) -> bool:
-        return self.propagation != "forward_inference"
-
-    def tensors(self, *labels: str) -> list[LoggedTensor]:
-        """Those with one of these labels, or with no labels all, that are not absent."""
-        found = []
-        for word in self.descs.split():
-            if not (match := _TENSOR.fullmatch(word)):
-                raise ValueError(f"{word!r} does not describe a tensor")
-            label, dtype, marks, form, layout, strides, mask = match.groups()
-            if dtype != "undef" and (label in labels or not labels):
-                found.append(LoggedTensor(label, dtype, "a" in marks, form, layout, dims_of(strides), int(mask or 0)))
-        return found
-
-    def tensor(self, *labels: str) -> LoggedTensor:
-        """The tensor of the first label that has one."""
-        for label in labels:
-            if found := self.tensors(label):
-                return found[0]
-        raise ValueError(f"the line has no tensor {labels[0]}")
-
-    def word(self, name: str, default: str | None = None) -> str:
-        """A value among the auxiliary ones, such as that of `axis:1`."""
-        value = dict(word.partition(":")[::2] for word in self.auxiliary.split()).get(name, default)
-        if value is None:
-            raise ValueError(f"the line has no {name}")
-        return value
-
-    @property
-    def algorithm(self) -> str:
-        return self.word("alg").removeprefix(f"{self.kind}_")
-
-    def shapes(self, count: int = 1) -> list[Dims]:
-        """From a shape such as `2x3:3x4`, which must have at least `count`."""
-        shapes = [dims_of(each) for each in self.shape.split(":")]
-        if len(shapes) < count:
-            raise ValueError(f"{self.shape!r} does not give {count} shapes")
-        return shapes
-
-    def size(self, name: str, default: float | None = None) -> int:
-        """From a shape such as `mb1_ic3oc8`."""
-        match = re.search(rf"(?<![a-z]){name}(-?\d+)", self.shape)
-        if not match and default is None:
-            raise ValueError(f"the shape {self.shape!r} has no {name}")
-        return int(match[1] if match else default or 0)
-
-    def spatial(self, prefix: str, default: int | None = None) -> list[int]:
-        """A size for each spatial axis: those of `kh3` and `kw5` for "k"."""
-        return [self.size(prefix + axis, default) for axis in "dhw" if self.size(f"i{axis}", -1) >= 0]
+# A program that has set its locale prints decimal commas. A field takes one in only if the line is unreadable without.
+_FIELD = (
+    r"(?:[^,]*(?:alpha:|beta:?|\bp:|eps:|sum:|common:|eltwise_\w+:|qparams:|,\d+:|(?<=,)\d+:)[-\d:]*\d,(?=\d))*?[^,]*"
+)
+# Other output may follow the time, but not more of a number or of a shape.
+_MILLISECONDS = r"\s*([0-9]+(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]+)?)(?![.,x:]?\d|[eE][-+]?\d)"
+_PRIMITIVE = re.compile(
+    r"([^,]*),([^,]*),([^,]*),([^,]*),([^,]*),"
+    rf"({_FIELD}),({_FIELD}),({_FIELD}),{_MILLISECONDS}"
+)
+_PARTITION = re.compile(
+    rf"([^,]*),\d+,(\w*),[^,]*,[^,]*,([^,]*),(fpm:[^,]*),(?:scratchpad:[^,]*,)?((?:[^,]*,)?)\w+_backend,{_MILLISECONDS}"
+)
+_PORT = re.compile(r"(in|out)\d+_(\w+):\d+:\w+:\w+:([\dx]*):(\w*)")
+_CUT_SHORT = "it is cut short or has other output in it, since no time follows the shape"
 
 
 @dataclass
@@ -141,6 +51,10 @@ class Log:
     problems: dict[Problem, Calls] = field(default_factory=dict)
     # By cause, the numbers of lines that show an execution but give no problem.
     unreadable: dict[str, list[int]] = field(default_factory=dict)
+    # Those of partitions whose work is in other lines too.
+    repeats: list[int] = field(default_factory=list)
+    # Such as "2.6", if the log is from before oneDNN 3.
+    old_version: str = ""
 
     def failures(self) -> list[tuple[list[int], str]]:
         return [(numbers, cause) for cause, numbers in self.unreadable.items()]
@@ -156,42 +70,74 @@ def load_log(path: str, *, with_creations: bool = False) -> Log:
 
 
 def read_log(lines: Iterable[str], *, with_creations: bool = False) -> Log:
-    log = Log()
+    # The kind of the latest primitive to run since oneDNN's last line for a partition.
+    log, latest = Log(), ""
     for number, line in enumerate((_COLOUR.sub("", line) for line in lines), 1):
-        executions = _EXECUTION.findall(line)
-        if not executions and _LOOKS_LIKE_ONE.search(line):
+        if header := _OLD_VERSION.search(line):
+            log.old_version = header[1]
+        records = _RECORD.findall(line)
+        if records and not log.old_version and _OLD_WORDS.search(line):
+            log.old_version = "2 or older"
+        if not records and _LOOKS_LIKE_ONE.search(line):
             log.unreadable.setdefault("it is not in oneDNN's form, with plain commas", []).append(number)
-        for component, operation, rest in executions:
+        for component, operation, fields in records:
             # Run-time dims have no kernels until an execution fills them in.
-            if operation == "create" and (not with_creations or "*" in rest):
+            if operation == "create" and (not with_creations or component == "graph" or "runtime" in fields):
                 continue
             try:
-                problem, implementation, seconds = _execution(component, rest.split(","))
+                if component == "graph":
+                    inner, latest = latest, ""
+                    found = _partition(fields, inner)
+                else:
+                    found = _primitive(component, fields)
+                    latest = found[0].kind if found and operation == "exec" else latest
             except ValueError as error:
                 log.unreadable.setdefault(str(error), []).append(number)
-            else:
-                calls = log.problems.setdefault(problem, Calls(implementation))
-                calls.numbers.append(number)
-                calls.logged_seconds += seconds
+                continue
+            if not found:
+                log.repeats.append(number)
+                continue
+            problem, implementation, milliseconds = found
+            calls = log.problems.setdefault(problem, Calls(implementation))
+            calls.numbers.append(number)
+            calls.logged_seconds += float(milliseconds.replace(",", ".")) / 1e3
     return log
 
 
-def _execution(component: str, fields: list[str]) -> tuple[Problem, str, float]:
+def _primitive(component: str, fields: str) -> tuple[Problem, str, str] | None:
+    """With its implementation and its time. None for the copies of a partition's constants, which come with it."""
     if component not in ("", "primitive"):
-        raise ValueError(f"only primitives are replayed, and this is an execution of oneDNN's {component} API")
-    if not (time := _MILLISECONDS.match(",".join(fields[_FIELDS:]).strip())):
-        raise ValueError("it is cut short or has other output in it, since no time follows the shape")
-    engine, kind, implementation, *others = (" ".join(each.split()) for each in fields[:_FIELDS])
-    seconds = float(time[0].replace(",", ".")) / 1e3
-    return Problem(engine if engine in ("cpu", "cpu2gpu", "gpu2cpu") else "gpu", kind, *others), implementation, seconds
+        raise ValueError(f"executions of oneDNN's {component} API are not replayed")
+    # Its first releases printed one empty field too few.
+    fields = re.sub(r"(,gemm_api,,undef,[^,]*,[^,]*,)(?=\d+x)", r"\1,", fields)
+    if not (match := _PRIMITIVE.match(fields)):
+        raise ValueError(_CUT_SHORT)
+    engine, kind, implementation, *others, time = (" ".join(each.split()) for each in match.groups())
+    propagation, descs, attributes, auxiliary, shape = (each.replace(",", ".") for each in others)
+    problem = Problem(_engine(engine), kind, propagation, descs, attributes, auxiliary, shape)
+    return None if problem.word("ops", "") == "constants" else (problem, implementation, time)
 
 
-def dims_of(text: str | None) -> Dims:
-    if text and not re.fullmatch(r"\d+(x\d+)*", text):
-        raise ValueError(f"{text!r} is not a shape such as 2x3")
-    return tuple(map(int, text.split("x"))) if text else ()
+def _partition(fields: str, inner: str) -> tuple[Problem, str, str] | None:
+    """oneDNN's line names no ops. But it follows the lines of the partition's primitives, of which `inner` is the last."""
+    if not (match := _PARTITION.match(fields)):
+        raise ValueError(_CUT_SHORT)
+    engine, kind, ports, fpmath, implementation, time = match.groups()
+    # Before 3.12, its sdpa primitive printed no line from inside a partition.
+    if inner == "sdpa" or (inner and not implementation.startswith("sdp_primitive")):
+        return None
+    if kind != "sdp":
+        raise ValueError(
+            f"oneDNN does not log the ops of a {kind} partition, and no lines of its primitives precede it"
+        )
+    descs, shapes = [], []
+    for side, dtype, dims, strides in _PORT.findall(ports):
+        steps = strides.replace("s", "x") if re.fullmatch(r"\d+(s\d+)*", strides) else ""
+        descs.append(f"{'src' if side == 'in' else 'dst'}:{dtype}::blocked::{steps}:f0")
+        shapes.append(dims)
+    problem = Problem(_engine(engine), kind, "undef", " ".join(descs), "", fpmath, ":".join(shapes))
+    return problem, implementation.rstrip(","), time
 
 
-def masked(dims: Dims, mask: int) -> Dims:
-    """Keeps the dims whose bit is set, and makes the others 1."""
-    return [dim if mask >> axis & 1 else 1 for axis, dim in enumerate(dims)]
+def _engine(label: str) -> str:
+    return label if label in ("cpu", "cpu2gpu", "gpu2cpu") else "gpu"

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from contextlib import closing
 from functools import partial
 
 from ..replay.log import load_log
@@ -19,7 +20,7 @@ def warm(path: str, engine_index: int, jobs: int | None = None) -> bool:
     problems, before = in_order(log.problems), entries(directory)
     failures, compiled = log.failures(), 0
     try:
-        with Pool(partial(Compiler, engine_index), jobs or len(os.sched_getaffinity(0))) as pool:
+        with closing(Pool(partial(Compiler, engine_index), jobs or len(os.sched_getaffinity(0)))) as pool:
             for done, (problem, cause) in enumerate(pool.run(problems), 1):
                 show_progress(f"Problem {done} of {len(problems)}")
                 compiled += not cause
@@ -32,5 +33,5 @@ def warm(path: str, engine_index: int, jobs: int | None = None) -> bool:
     after, seconds = entries(directory), time.perf_counter() - start
     print(f"Warmed {compiled} of {len(problems)} problems in {seconds:.2f} s, with {pool.started} workers")
     print(f"{len(after - before)} new kernels in {directory}", flush=True)
-    show_failures(failures)
+    show_failures(log, failures)
     return not failures

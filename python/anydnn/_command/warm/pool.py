@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 from ... import Error
-from ..replay.log import Problem
+from ..replay.problem import Problem
 from .worker import Compiler
 
 # A driver makes contexts partly in turn. If all workers asked at once, none could begin until nearly all had theirs.
@@ -34,12 +34,10 @@ class Pool:
         self._processes: list[BaseProcess] = []
         # How many have got a context.
         self.started = 0
-
-    def __enter__(self) -> "Pool":
+        # A write to a worker that has crashed must not end this process.
         self._on_broken_pipe = signal.signal(signal.SIGPIPE, signal.SIG_IGN)
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         for process in self._processes:
             process.kill()
         for process in self._processes:

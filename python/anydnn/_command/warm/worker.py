@@ -2,10 +2,10 @@
 
 import ctypes
 
-from ... import Engine, Error, lib
+from ... import Engine, lib
 from ..._library import check
-from ..replay.kinds import make
-from ..replay.log import Problem
+from ..replay.problem import Problem
+from ..replay.work import REFUSALS, rebuild
 
 # NVIDIA's context takes 523 MiB, and kernels take a little more.
 _CONTEXT_BYTES = 600 << 20
@@ -27,7 +27,7 @@ class Compiler:
     def compile(self, problem: Problem) -> str:
         """Returns the cause of a failure, or nothing."""
         try:
-            make(self._cpu if problem.engine == "cpu" else self._gpu, problem).primitive.compile()
-        except (Error, ValueError, OverflowError) as error:
+            rebuild(self._cpu if problem.engine == "cpu" else self._gpu, problem).compile()
+        except REFUSALS as error:
             return str(error)
         return ""
