@@ -1,11 +1,12 @@
 import re
+from dataclasses import replace
 
 import pytest
 
 from anydnn import Error
 from anydnn._command.replay import replay
-from anydnn._command.replay.work import rebuild
 from anydnn._command.replay.log import read_log
+from anydnn._command.replay.work import rebuild
 
 MATMUL = "cpu,matmul,brg:avx2,undef,src:f32::blocked:ab::f0 wei:f32:a:blocked:BA16a64b::f0 dst:f32::blocked:ab::f0,,,"
 GOOD = f"onednn_verbose,v1,primitive,exec,{MATMUL}64x32:32x16,0.5"
@@ -35,7 +36,7 @@ def test_a_replay_of_every_primitive_logs_what_it_was_given(python, program):
     assert finished.returncode == 0, finished.stderr
     given, again = (read_log(each.stdout.splitlines()).problems for each in (program, finished))
     assert len({problem.kind for problem in given}) == 18
-    assert set(again) == set(given)
+    assert set(again) == {replace(each, engine=each.transfer or "gpu") for each in given}
     count = program.stdout.count(",exec,")
     assert f"Replayed {count} of {count} executions" in finished.stdout
 
@@ -141,8 +142,8 @@ def test_a_line_that_cannot_run_is_reported_and_the_others_run(capsys, tmp_path)
     faults = [
         (GOOD[:-8], "cut short"),
         (GOOD.replace(",", ";"), "plain commas"),
-        (GOOD.replace("primitive", "graph"), "graph API"),
-        (GOOD.replace("matmul", "sdpa"), "'sdpa' is not a primitive"),
+        (GOOD.replace("primitive", "ukernel"), "ukernel API"),
+        (GOOD.replace("matmul", "magic"), "'magic' is not a primitive"),
         (GOOD.replace(":32x16", ""), "2 shapes"),
         (GOOD.replace("64x32", "64y32"), "'64y32' is not a shape"),
         (GOOD.replace("64x32", "64x31"), "matmul: .*31"),

@@ -7,7 +7,7 @@ use super::partition::Body;
 use super::{Layout, Math, Op, OpKind, Value};
 use crate::desc::dims_text;
 
-/// Each word follows a space. `shaped` has the dims that were inferred.
+/// Each word follows a space. `shaped` has the inferred dims, which tell GEMMs' sizes and lengths.
 /// Tensors are numbered anew, so that layers which are alike have one line and one primitive.
 pub(super) fn words(body: &Body, shaped: &[Op], math: Math, may_prepare: bool) -> String {
     let ops = || body.ops.iter().filter(|op| op.kind != OpKind::End);
@@ -15,12 +15,13 @@ pub(super) fn words(body: &Body, shaped: &[Op], math: Math, may_prepare: bool) -
     text += if may_prepare { " constant_cache:1" } else { "" };
     let ports = body.inputs.iter().map(|it| ("in", it));
     let ports = ports.chain(body.outputs.iter().map(|it| ("out", it)));
+    let sized = shaped.iter().filter(|op| matches!(op.kind, OpKind::MatMul | OpKind::GenIndex));
     let mut numbers = HashMap::new();
     for (role, tensor) in ports.chain(ops().flat_map(|op| &op.outputs).map(|it| ("tmp", it))) {
         if numbers.contains_key(&tensor.id) {
             continue;
         }
-        let inferred = shaped.iter().flat_map(|op| &op.outputs).find(|it| it.id == tensor.id);
+        let inferred = sized.clone().map(|op| &op.outputs[0]).find(|it| it.id == tensor.id);
         let dims = inferred.unwrap_or(tensor).dims.map_or("*".into(), |dims| dims_text(&dims));
         let layout = match &tensor.layout {
             Layout::Strided(strides) if role != "tmp" => dims_text(strides),

@@ -78,7 +78,7 @@ def _from_ports(problem: Problem) -> _Attention:
     logged, shapes = problem.tensors(), problem.shapes(len(problem.tensors()))
     ports = [(tensor.label, _port(tensor, dims)) for tensor, dims in zip(logged, shapes, strict=False)]
     inputs, outputs = ([port for label, port in ports if label == side] for side in ("src", "dst"))
-    scalars = [port.dtype for port in inputs if math.prod(_dims(port)) == 1]
+    scalars = [port.dtype for port in inputs if math.prod(_dims(port)) <= 1]
     large = [port for port in inputs if math.prod(_dims(port)) > 1]
     is_plain = all(port.dtype in _REALS and len(_dims(port)) > 1 for port in large + outputs)
     if len(large) not in (3, 4) or len(outputs) != 1 or not is_plain:

@@ -197,6 +197,8 @@ def _resizing(engine: Engine, problem: Problem) -> Made:
     src, dst = _image(problem), _image(problem, "ic", "o")
     window = {"window": problem.spatial("k"), **_window(problem)} if problem.kind == "pooling" else {}
     ends, common = _ends(problem, src, dst), _forward(problem, dst)
+    if problem.algorithm == "max" and not problem.is_backward and not problem.tensors("ws"):
+        common["training"] = False  # The program passed no workspace.
     forward = getattr(primitives, problem.kind)(engine, problem.algorithm, *ends, **window, **common)
     if not problem.is_backward:
         return Made(forward, common["attributes"])

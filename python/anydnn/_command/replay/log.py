@@ -19,15 +19,16 @@ _OLD_WORDS = re.compile(
     r"(?:mkldnn|dnnl)_verbose|oscale:|post_ops:'|scratchpad_mode:|,(?:pooling_v2|softmax_v2|logsoftmax),"
 )
 
-# A program that has set its locale prints decimal commas. A field takes one in only if the line is unreadable without.
-_FIELD = (
-    r"(?:[^,]*(?:alpha:|beta:?|\bp:|eps:|sum:|common:|eltwise_\w+:|qparams:|,\d+:|(?<=,)\d+:)[-\d:]*\d,(?=\d))*?[^,]*"
-)
+# A program that has set its locale prints decimal commas. The auxiliary words never start with a digit, but a
+# shape and a time do, so the fields before those take a comma in only where the line is unreadable without.
+_ATTRIBUTES = r"(?:[^,]*\d,(?=\d))*[^,]*"
+_AUXILIARY = r"(?:[^,]*:-?\d+,(?=\d))*?[^,]*"
+_SHAPE = r"\s*[^,\s]*(?:beta\d+,\d+)??\s*"
 # Other output may follow the time, but not more of a number or of a shape.
 _MILLISECONDS = r"\s*([0-9]+(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]+)?)(?![.,x:]?\d|[eE][-+]?\d)"
 _PRIMITIVE = re.compile(
     r"([^,]*),([^,]*),([^,]*),([^,]*),([^,]*),"
-    rf"({_FIELD}),({_FIELD}),({_FIELD}),{_MILLISECONDS}"
+    rf"({_ATTRIBUTES}),({_AUXILIARY}),({_SHAPE}),{_MILLISECONDS}"
 )
 _PARTITION = re.compile(
     rf"([^,]*),\d+,(\w*),[^,]*,[^,]*,([^,]*),(fpm:[^,]*),(?:scratchpad:[^,]*,)?((?:[^,]*,)?)\w+_backend,{_MILLISECONDS}"
@@ -62,7 +63,7 @@ class Log:
 
 def load_log(path: str, *, with_creations: bool = False) -> Log:
     """`-` is standard input."""
-    with open(0 if path == "-" else path, encoding="utf-8", errors="replace") as file:
+    with open(0 if path == "-" else path, encoding="utf-8", errors="replace", closefd=path != "-") as file:
         log = read_log(file, with_creations=with_creations)
     if not log.problems and not log.unreadable:
         raise ValueError(f"{path} shows no execution: it must be the UTF-8 output of a run with ONEDNN_VERBOSE=1")

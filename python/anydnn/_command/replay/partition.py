@@ -49,9 +49,11 @@ class LoggedPartition:
             check(lib.dnnl_graph_graph_set_fpmath_mode(graph, fpmath_mode(mode), bool(to_int)))
         edges = [_LoggedEdge(number, tensor.dtype, tensor=tensor) for number, tensor in enumerate(logged.tensors)]
         for op in logged.ops:
-            if "to" in op.attributes or "kind" in op.attributes:
-                raise ValueError(f"{op.kind} has an attribute that no op takes")
-            graph.add(op.kind, *(edges[at] for at in op.inputs), to=[edges[at] for at in op.outputs], **op.attributes)
+            inputs, outputs = ([edges[number] for number in side] for side in (op.inputs, op.outputs))
+            try:
+                graph.add(op.kind, *inputs, to=outputs, **op.attributes)
+            except TypeError as error:
+                raise ValueError(f"cannot read the op {op.kind}: {error}") from None
         read = {number for op in logged.ops for number in op.inputs}
         for edge in (edge for edge in edges if edge.tensor.role == "out" and edge.id in read):
             graph.add("end", edge, to=[])
@@ -65,19 +67,15 @@ class LoggedPartition:
         return sum(map(self._size, self._partition.inputs + self._partition.outputs))
 
     def compile(self) -> None:
-        if all(tensor.aligned for tensor in self._logged.tensors):
-            return self._compile()
-        # Only an execution builds the kernels for unaligned tensors.
-        stream = Stream(self._engine)
-        execution = self.bind(stream, filled=False)
-        execution()
-        stream.wait()
+        # With the cache, constants are laid out ahead, and other kernels read them.
+        kind, size = getattr(lib, f"dnnl_{self._engine.kind}"), _CONSTANT_CACHE_MB * self._logged.constant_cache
+        check(lib.dnnl_graph_set_constant_tensor_cache_capacity(kind, size))
+        self._partition.compile()
 
     def bind(self, stream: Stream, *, filled: bool) -> Callable[[], None]:
-        self._compile()
-        partition, held = self._partition, {}
-        for port in partition.inputs + partition.outputs:
-            held[port] = self._storage(port, filled)
+        self.compile()
+        partition = self._partition
+        held = {port: self._storage(port, filled) for port in partition.inputs + partition.outputs}
         if self._logged.in_place:
             count, pairs = ctypes.c_size_t(), ctypes.POINTER(lib.dnnl_graph_inplace_pair_t)()
             check(lib.dnnl_graph_compiled_partition_get_inplace_ports(partition._compiled, count, pairs))
@@ -93,12 +91,6 @@ class LoggedPartition:
             check(execute(partition._compiled, stream, len(inputs), inputs, len(outputs), outputs))
 
         return execution
-
-    def _compile(self) -> None:
-        # With the cache, constants are laid out ahead, and other kernels read them.
-        kind, size = getattr(lib, f"dnnl_{self._engine.kind}"), _CONSTANT_CACHE_MB * self._logged.constant_cache
-        check(lib.dnnl_graph_set_constant_tensor_cache_capacity(kind, size))
-        self._partition.compile()
 
     def _size(self, port: int) -> int:
         logical = self._partition._compiled_port(port)

@@ -37,12 +37,6 @@ class LoggedPrimitive:
 
     def compile(self) -> None:
         self._made.primitive.compile()
-        # Only an execution builds the kernels for these.
-        if self._problem.runtime_masks or self._problem.words("unaligned"):
-            stream = Stream(self._engine)
-            execution = self.bind(stream, filled=False)
-            execution()
-            stream.wait()
 
     def bind(self, stream: Stream, *, filled: bool) -> Callable[[], None]:
         memories = {name: self._memory(stream, name, desc, filled) for name, desc in self._descs().items()}

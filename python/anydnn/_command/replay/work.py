@@ -23,7 +23,7 @@ class Work(Protocol):
     def nbytes(self) -> int: ...
 
     def compile(self) -> None:
-        """Builds every kernel that the logged execution took."""
+        """Builds the kernels for aligned arguments, unless there are run-time dims."""
 
     def bind(self, stream: Stream, *, filled: bool) -> Callable[[], None]:
         """A function that queues one execution, on memory of its own."""

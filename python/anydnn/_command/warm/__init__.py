@@ -31,7 +31,8 @@ def warm(path: str, engine_index: int, jobs: int | None = None) -> bool:
         raise
     show_progress("")
     after, seconds = entries(directory), time.perf_counter() - start
-    print(f"Warmed {compiled} of {len(problems)} problems in {seconds:.2f} s, with {pool.started} workers")
+    workers = f"{pool.started} worker{'s' * (pool.started != 1)}"
+    print(f"Warmed {compiled} of {len(problems)} problems in {seconds:.2f} s, with {workers}")
     print(f"{len(after - before)} new kernels in {directory}", flush=True)
     show_failures(log, failures)
     return not failures

@@ -2,7 +2,7 @@
 
 import ctypes
 
-from ... import Engine, lib
+from ... import Engine, Stream, lib
 from ..._library import check
 from ..replay.problem import Problem
 from ..replay.work import REFUSALS, rebuild
@@ -26,8 +26,16 @@ class Compiler:
 
     def compile(self, problem: Problem) -> str:
         """Returns the cause of a failure, or nothing."""
+        engine = self._cpu if problem.engine == "cpu" else self._gpu
         try:
-            rebuild(self._cpu if problem.engine == "cpu" else self._gpu, problem).compile()
+            work = rebuild(engine, problem)
+            work.compile()
+            # Only an execution builds the kernels for these.
+            if problem.runtime_masks or problem.words("unaligned"):
+                stream = Stream(engine)
+                execution = work.bind(stream, filled=False)
+                execution()
+                stream.wait()
         except REFUSALS as error:
             return str(error)
         return ""
