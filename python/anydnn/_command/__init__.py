@@ -6,7 +6,6 @@ import signal
 import sys
 
 from .._library import Error
-from .check import check
 from .info import info
 from .replay import replay
 from .warm import warm
@@ -53,6 +52,8 @@ def _run(arguments: list[str]) -> None:
     if options.command == "info":
         info()
     elif options.command == "check":
+        from .check import check  # Its imports would be a good part of `warm`'s time.
+
         sys.exit(0 if check(options.engine, options.only) else 1)
     elif options.command == "warm":
         sys.exit(0 if warm(options.log, options.engine, options.jobs) else 1)
