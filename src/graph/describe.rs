@@ -3,18 +3,23 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use super::partition::Body;
-use super::{Layout, Math, Op, OpKind, Value};
+use super::{Layout, LogicalTensor, Math, Op, OpKind, Value};
 use crate::desc::dims_text;
 
 /// Each word follows a space. `shaped` has the inferred dims, which tell GEMMs' sizes and lengths.
 /// Tensors are numbered anew, so that layers which are alike have one line and one primitive.
-pub(super) fn words(body: &Body, shaped: &[Op], math: Math, may_prepare: bool) -> String {
-    let ops = || body.ops.iter().filter(|op| op.kind != OpKind::End);
+pub(super) fn words(
+    all: &[Op],
+    [inputs, outputs]: [&[LogicalTensor]; 2],
+    shaped: &[Op],
+    math: Math,
+    may_prepare: bool,
+) -> String {
+    let ops = || all.iter().filter(|op| op.kind != OpKind::End);
     let mut text = format!(" fpm:{}{}", math.mode, if math.applies_to_int { ":true" } else { "" });
     text += if may_prepare { " constant_cache:1" } else { "" };
-    let ports = body.inputs.iter().map(|it| ("in", it));
-    let ports = ports.chain(body.outputs.iter().map(|it| ("out", it)));
+    let ports = inputs.iter().map(|it| ("in", it));
+    let ports = ports.chain(outputs.iter().map(|it| ("out", it)));
     let sized = shaped.iter().filter(|op| matches!(op.kind, OpKind::MatMul | OpKind::GenIndex));
     let mut numbers = HashMap::new();
     for (role, tensor) in ports.chain(ops().flat_map(|op| &op.outputs).map(|it| ("tmp", it))) {

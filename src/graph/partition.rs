@@ -100,8 +100,15 @@ impl Body {
         let (input_ids, output_ids) = (ids(&self.inputs), ids(&self.outputs));
         let dag = Dag::new(self.with_shapes(&output_ids)?)?;
         dump::subgraph(&dag.ops, self.engine_kind, self.math);
-        let words = verbose::is_profiling()
-            .then(|| describe::words(self, &dag.ops, self.math, may_prepare));
+        let words = verbose::is_profiling().then(|| {
+            describe::words(
+                &self.ops,
+                [&self.inputs, &self.outputs],
+                &dag.ops,
+                self.math,
+                may_prepare,
+            )
+        });
         let dag = lifting::lift_views(dag, &output_ids)?;
         let mut program = lower::program(&dag, [&input_ids, &output_ids], self.math, may_prepare)?;
         if let (Operation::Partition(partition), Some(words)) =
