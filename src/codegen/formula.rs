@@ -176,6 +176,7 @@ impl Formula<'_, '_> {
         if let Some(known) = self.values.get(expr) {
             return known.clone();
         }
+        self.source.computed.push(expr.clone());
         let text = match expr.node() {
             // These two decide which operations remain, so they are worth a kernel of their own.
             Node::Real(value) if value.to_bits() == 0 || *value == 1.0 => format!("(real){value}"),

@@ -6,8 +6,8 @@ use std::fmt::{Display, Write};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 
-use super::Axis;
 use super::op::type_library;
+use super::{Axis, Expr};
 use crate::desc::DataType;
 use crate::device::Target;
 use crate::error::Result;
@@ -62,6 +62,8 @@ pub struct Source<'a> {
     slots: Vec<Slot>,
     scalars: Vec<Scalar>,
     known_scalars: HashMap<(u64, Scalar), usize>,
+    /// What its formulas have computed. A role may hold an address of these, which must not be reused.
+    pub(super) computed: Vec<Expr>,
     /// The fields of `Args` that `.cl` files name: each declaration, and its scalars.
     fields: Vec<(String, Vec<usize>)>,
     /// The text of the axes that every function knows.
@@ -89,6 +91,7 @@ impl<'a> Source<'a> {
             slots: Vec::new(),
             scalars: Vec::new(),
             known_scalars: HashMap::new(),
+            computed: Vec::new(),
             libraries: Vec::new(),
             fields: Vec::new(),
             variables: HashMap::new(),

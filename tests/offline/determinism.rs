@@ -1,5 +1,7 @@
-//! With the deterministic attribute, the same kernels compute wherever the arguments lie.
+//! A problem has the same kernels in every run, and with the deterministic attribute, wherever its
+//! arguments lie.
 
+use dnnl::codegen::{Expr, Launch, Source};
 use dnnl::device::{Device, Target};
 use dnnl::ops::{self, Problem};
 use dnnl::plan::{Plan, Slot};
@@ -49,4 +51,24 @@ fn tensor_cores_never_meet_an_unaligned_operand() {
             assert!(!gemms.flat_map(|step| &step.slots).any(is_operand), "{why}");
         }
     }
+}
+
+#[test]
+fn a_source_does_not_depend_on_which_addresses_the_allocator_reuses() {
+    let (device, count) = (cpu(), 20);
+    let source_of = |is_kept: bool| {
+        let (mut source, mut kept) =
+            (Source::new(Target::new(&device, device.best_tier())), vec![]);
+        for number in 0..count {
+            let half = Expr::from(0.5);
+            source.function("float half").case("number", number).body(|formula| {
+                let value = formula.value(&half);
+                formula.line(format!("return {value};"));
+            });
+            kept.extend(is_kept.then_some(half));
+        }
+        let launch = Launch { entry: "nothing", text: "", groups: 1, group_size: 1 };
+        source.finish(launch).unwrap().kernel.source.clone()
+    };
+    assert_eq!(source_of(false), source_of(true));
 }
