@@ -101,8 +101,7 @@ def test_a_crash_costs_only_its_problem(faked):
 
 def test_the_devices_memory_limits_the_workers(faked, tmp_path):
     assert faked(log_of(*["relu"] * 200), 16).stdout.startswith("Warmed 200 of 200")
-    # Three start before the first can tell.
-    assert 1 <= len(kernels(tmp_path)) <= 3
+    assert 1 <= len(kernels(tmp_path)) <= 2
 
 
 def test_the_workers_that_get_a_context_do_all(faked, tmp_path):
@@ -132,7 +131,7 @@ def test_a_cache_that_cannot_be_filled_is_refused(monkeypatch, name, value, caus
         writable_cache()
 
 
-def test_slow_kernels_go_first_and_likely_repeats_last():
+def test_slow_kernels_go_first_and_likely_repeats_last_among_their_like():
     matmul = "onednn_verbose,v1,primitive,exec,gpu,matmul,ocl:tiled,undef,,,,{0}x8:8x8,0.5"
     log = read_log([*log_of("relu", "relu", "abs").splitlines(), matmul.format(4), matmul.format(5)])
-    assert [problem.shape for problem in in_order(log.problems)] == ["4x8:8x8", "1", "3", "5x8:8x8", "2"]
+    assert [problem.shape for problem in in_order(log.problems)] == ["4x8:8x8", "5x8:8x8", "1", "3", "2"]

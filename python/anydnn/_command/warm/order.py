@@ -19,7 +19,7 @@ def in_order(problems: Mapping[Problem, Calls]) -> list[Problem]:
     """The longest to compile come first, so that no worker starts one when the others are nearly done.
 
     Problems that differ only in their sizes often share a kernel, so a second of a family waits for the first of every
-    other. By then it may find its kernel on the disk.
+    other that is as slow. By then it may find its kernel on the disk.
     """
     families: Counter[object] = Counter()
     keys = {}
@@ -37,5 +37,5 @@ def in_order(problems: Mapping[Problem, Calls]) -> list[Problem]:
             calls.implementation,
         )
         families[family] += 1
-        keys[problem] = (families[family] > 1, rank, families[family], -calls.implementation.count("+"))
+        keys[problem] = (rank, families[family], -calls.implementation.count("+"))
     return sorted(keys, key=keys.__getitem__)

@@ -1,6 +1,7 @@
 """What a worker does: it has a context of its own, and compiles problems in it."""
 
 import ctypes
+import os
 
 from ... import Engine, Stream, lib
 from ..._library import check
@@ -14,6 +15,8 @@ _CL_DEVICE_GLOBAL_MEM_SIZE = 0x101F
 
 class Compiler:
     def __init__(self, engine_index: int) -> None:
+        # NVIDIA's driver makes a context faster with one channel, and a worker launches next to nothing.
+        os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
         self._gpu, self._cpu = Engine("gpu", engine_index), Engine("cpu")
 
     def max_workers(self) -> int:
