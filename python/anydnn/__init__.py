@@ -4,10 +4,10 @@ from . import graph, primitives
 from ._attention import Attention
 from ._attention.append import Append
 from ._attributes import Attributes
-from ._desc import Desc
+from ._desc import Desc, numpy_dtype
 from ._engine import Engine, Stream
 from ._grouped import Grouped
-from ._library import Error, lib, library_path
+from ._library import Error, check, lib, library_path
 from ._primitive import Primitive
 from ._tensor import Tensor
 
@@ -22,8 +22,10 @@ __all__ = [
     "Primitive",
     "Stream",
     "Tensor",
+    "check",
     "graph",
     "lib",
     "library_path",
+    "numpy_dtype",
     "primitives",
 ]

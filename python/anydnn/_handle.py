@@ -18,16 +18,22 @@ os.register_at_fork(after_in_child=_watches.clear)
 
 
 class Handle:
-    """Owns what `create(&handle, *arguments)` makes. An instance passes to `lib`'s functions as that handle."""
+    """Owns what `create(&handle, *arguments)` makes. An instance passes to `lib`'s functions as that handle.
 
-    def __init__(self, create: Callable[..., int], destroy: Callable[..., int], *arguments: object) -> None:
+    The handles among `arguments`, and whatever `keeps` holds, last until after `destroy`.
+    """
+
+    def __init__(
+        self, create: Callable[..., int], destroy: Callable[..., int], *arguments: object, keeps: object = None
+    ) -> None:
         handle = ctypes.c_void_p()
         check(create(ctypes.byref(handle), *arguments))
         self._as_parameter_ = handle
         # In a cycle, the collector calls weak references back before any `__del__`, which may yet use this handle.
         # It does not track arrays, so one of them dies only when this object is really gone.
         self._life = np.empty(0)
-        _destroy_after(self._life, destroy, handle, [each._life for each in arguments if isinstance(each, Handle)])
+        parents = [each._life for each in arguments if isinstance(each, Handle)]
+        _destroy_after(self._life, destroy, handle, (parents, keeps))
 
     def __reduce__(self) -> NoReturn:
         # A copy would hold the same handle, and outlive it.
@@ -45,13 +51,6 @@ def _destroy_after(life: object, destroy: Callable[..., int], handle: ctypes.c_v
 
     watch = weakref.ref(life, end)
     _watches[id(watch)] = watch
-
-
-def require(kind: type, **values: object) -> None:
-    """For values that are used before a signature of `lib` sees them, or without one."""
-    for name, value in values.items():
-        if not isinstance(value, kind):
-            raise TypeError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
 
 
 def c_dims(values: Sequence[int]) -> Any:

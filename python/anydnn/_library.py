@@ -3,12 +3,13 @@
 import ctypes
 import os
 from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
 from ._declarations import ENUMS, FUNCTIONS, MACROS, STRUCTS, UNIONS
 from ._exit import gate
+from ._lazy import lazy
+from ._spelling import choices
 from ._types import ctype, signature
 
 _PACKAGE = Path(__file__).parent
@@ -53,9 +54,7 @@ class _Function(ctypes._CFuncPtr):  # type: ignore[name-defined,misc]
 class Library:
     """The C API under its C names: functions with their signatures, enumerators, integer macros and structs."""
 
-    # Of threads that race here, the first wins. A lock could be left held by a fork, or by a daemon at exit.
-
-    @cached_property
+    @lazy
     def _binary(self) -> ctypes.CDLL:
         return ctypes.CDLL(str(library_path()))
 
@@ -64,6 +63,7 @@ class Library:
         return cast(Callable[..., int], getattr(self._binary, name))
 
     def __getattr__(self, name: str) -> Any:
+        # Without a lock, for the reason that `lazy` gives.
         return vars(self).setdefault(name, self._look_up(name))
 
     def _look_up(self, name: str) -> Any:
@@ -88,21 +88,32 @@ def check(status: int) -> None:
         raise Error(lib.anydnn_last_error().decode(errors="replace"), status)
 
 
-def constant(enum: str | None, prefix: str, word: str, meaning: str) -> int:
+def invalid(message: str) -> Error:
+    """For a call that the library would refuse, where the layer can better say why."""
+    return Error(message, lib.dnnl_invalid_arguments)
+
+
+def words_of(enum: str | None, prefix: str) -> list[str]:
+    """What follows `prefix` in the enumerators, or with no `enum` the macros, that a caller may mean."""
+    words = [name.removeprefix(prefix) for name in (ENUMS[enum] if enum else MACROS) if name.startswith(prefix)]
+    return [word for word in words if not word.lower().endswith(("undef", "_max", "last_symbol")) or "_lp_" in word]
+
+
+def constant(enum: str | None, prefix: str, word: str, meaning: str, argument: str = "") -> int:
     """The enumerator, or with no `enum` the macro, that a caller's word stands for: `dnnl_nhwc` for "nhwc"."""
     value = (ENUMS[enum] if enum else MACROS).get(f"{prefix}{word}")
     if value is None:
-        raise ValueError(f"{word!r} is not {meaning}")
+        raise ValueError(f"{argument} {word!r} is not {meaning}.{choices(word, words_of(enum, prefix))}".lstrip())
     return value
 
 
-def data_type(word: str) -> int:
-    return constant("dnnl_data_type_t", "dnnl_", word, "a data type")
+def data_type(word: str, argument: str = "dtype") -> int:
+    return constant("dnnl_data_type_t", "dnnl_", word, "a data type", argument)
 
 
-def fpmath_mode(word: str) -> int:
-    return constant("dnnl_fpmath_mode_t", "dnnl_fpmath_mode_", word, "an fpmath mode")
+def fpmath_mode(word: str, argument: str = "fpmath") -> int:
+    return constant("dnnl_fpmath_mode_t", "dnnl_fpmath_mode_", word, "an fpmath mode", argument)
 
 
-def algorithm_of(primitive: str, word: str) -> int:
-    return constant("dnnl_alg_kind_t", f"dnnl_{primitive}_", word, f"an algorithm of {primitive}")
+def algorithm_of(primitive: str, word: str, argument: str = "algorithm") -> int:
+    return constant("dnnl_alg_kind_t", f"dnnl_{primitive}_", word, f"an algorithm of {primitive}", argument)

@@ -59,6 +59,8 @@ def _handle_parameter(c_type: str) -> Any:
     def from_param(value: Any) -> Any:
         if (given := getattr(value, "_c_type", None)) and given != c_type:
             raise TypeError(f"a {c_type} is needed, but this {type(value).__name__} is a {given}")
+        if isinstance(value, str):
+            raise TypeError(f"a {c_type} is needed, but {value!r} is a str")
         return ctypes.c_void_p.from_param(value)
 
     return type(c_type, (ctypes.c_void_p,), {"from_param": staticmethod(from_param)})

@@ -308,7 +308,7 @@ def test_a_missing_or_unwanted_tensor_is_named(stream):
     attention, tensors, query = inputs.attention, inputs.tensors, inputs.tensors["query"]
     for error, cause, changed in [
         (TypeError, "needs the tensor lengths", {"lengths": None}),
-        (TypeError, "lengths must be a tensor", {"lengths": [3, 70]}),
+        (TypeError, "lengths must be a Tensor", {"lengths": [3, 70]}),
         (TypeError, "stats was given", {"stats": query}),
         (ValueError, "lengths is .* differs", {"lengths": Tensor(stream, Desc((1,), "s32"), usm=True)}),
     ]:

@@ -136,7 +136,7 @@ def test_bad_input_is_refused_by_name(stream):
         (lambda: tensor.write(VALUES.T), ValueError, r"shape \(5, 4, 3, 2\)"),
         (lambda: tensor.write_bytes(VALUES[0]), ValueError, "480 bytes"),
         (lambda: Tensor.from_numpy(stream, VALUES.astype(complex)), TypeError, "complex128"),
-        (lambda: relu.bind(stream, source=tensor), ValueError, "'SOURCE' is not an argument"),
+        (lambda: relu.bind(stream, source=tensor), ValueError, "no argument source"),
         (lambda: relu.bind(stream, weights=tensor), ValueError, "no argument weights"),
         (lambda: relu.bind(stream, src=other_layout, dst=tensor), ValueError, "src .* layout"),
     ]:
@@ -148,12 +148,12 @@ def test_a_handle_of_another_kind_is_refused(stream):
     tensor, relu, _ = relu_in_place(stream)
     engine, desc = stream.engine, tensor.desc
     for call, cause in [
-        (lambda: primitives.eltwise(stream, "relu", desc, desc), "dnnl_engine_t is needed, but this Stream"),
-        (lambda: primitives.eltwise(engine, "relu", tensor, desc), "dnnl_memory_desc_t is needed, but this Tensor"),
+        (lambda: primitives.eltwise(stream, "relu", desc, desc), "engine must be an Engine, not a Stream"),
+        (lambda: primitives.eltwise(engine, "relu", tensor, desc), "src must be a Desc, not a Tensor"),
         (lambda: lib.dnnl_stream_wait(engine), "dnnl_stream_t is needed, but this Engine"),
-        (lambda: Tensor(engine, desc), "stream must be of type Stream, not Engine"),
-        (lambda: relu.bind(engine, src=tensor, dst=tensor), "stream must be of type Stream, not Engine"),
-        (lambda: relu.bind(stream, src=VALUES, dst=tensor), "src must be of type Memory, not ndarray"),
+        (lambda: Tensor(engine, desc), "stream must be a Stream, not an Engine"),
+        (lambda: relu.bind(engine, src=tensor, dst=tensor), "stream must be a Stream, not an Engine"),
+        (lambda: relu.bind(stream, src=VALUES, dst=tensor), "src must be a Tensor, not a NumPy array"),
         (lambda: copy.copy(tensor), "cannot be copied"),
     ]:
         with pytest.raises((TypeError, ctypes.ArgumentError), match=cause):
@@ -171,7 +171,7 @@ def test_attention_refuses_what_it_would_misread(stream):
     for other in (Desc(shape, "s32"), Desc((4, 2, 8), "f32"), Desc(shape, "f32", "acb")):
         with pytest.raises(ValueError, match="key is .* differs"):
             attention.bind(stream, ones, Tensor(stream, other, usm=True), ones, ones)
-    with pytest.raises(TypeError, match="stream must be of type Stream"):
+    with pytest.raises(TypeError, match="stream must be a Stream"):
         attention.bind(stream.engine, ones, ones, ones, ones)
     for bad in [(8,), (4, 0)]:
         with pytest.raises(ValueError, match="head size"):
@@ -206,16 +206,20 @@ def test_a_partition_refuses_what_it_would_misread(stream):
     for bad, error in [({plain: 1.0}, TypeError), ({scale: ones}, TypeError), ({scale: 2**31}, OverflowError)]:
         with pytest.raises(error, match="edge"):
             partition.bind(stream, good | bad)
+    with pytest.raises(Error, match=rf"edge {turned.id} is missing. It takes .*\(f32, \(2, 3\)\)"):
+        partition.bind(stream, {edge: value for edge, value in good.items() if edge != turned})()
     partition.bind(stream, good)()
     np.testing.assert_array_equal(good[result].numpy(), [[11, 15, 19], [12, 16, 20]])
 
 
-def test_the_readmes_examples_print_what_they_say(python):
-    examples = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "README.md").read_text(), re.DOTALL)
-    assert examples
-    for code in examples:
-        finished = python("-c", code)
-        assert finished.stdout == code.rpartition("# ")[2], finished.stderr
+@pytest.mark.parametrize("section", ["The layer", "Views", "DLPack", "PyOpenCL", "Attention"])
+def test_the_readmes_examples_print_what_they_say(python, section):
+    if section == "PyOpenCL":
+        pytest.importorskip("pyopencl", reason="PyOpenCL is not installed")
+    text = (Path(__file__).parents[1] / "README.md").read_text().partition(f"\n## {section}\n")[2]
+    code = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
+    finished = python("-c", code)
+    assert finished.stdout == code.rpartition("# ")[2], finished.stderr
 
 
 def test_the_cpu_engine():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from .._checked import checked
 from .._desc import Desc
 from .._engine import Engine, Stream
 from .._memory import Memory
@@ -34,6 +35,7 @@ class Attention:
     training: The forward pass also writes `stats`, and `bind_backward` works.
     """
 
+    @checked
     def __init__(
         self,
         engine: Engine,
@@ -71,6 +73,7 @@ class Attention:
         self._backward = Backward(engine, problem) if training else None
         self.query, self.offset = self._forward.query, self._forward.offset
 
+    @checked
     def bind(
         self,
         stream: Stream,
@@ -94,6 +97,7 @@ class Attention:
         cache = {"key_scales": key_scales, "value_scales": value_scales, "block_table": block_table}
         return self._forward.bind(stream, {**tensors, **cache, "mask": mask, "lengths": lengths})
 
+    @checked
     def bind_backward(
         self,
         stream: Stream,

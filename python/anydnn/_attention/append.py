@@ -2,9 +2,9 @@
 
 import math
 
+from .._checked import checked
 from .._desc import Desc
 from .._engine import Engine, Stream
-from .._handle import require
 from .._memory import Memory
 from ..graph import Execution, Graph
 
@@ -15,8 +15,8 @@ class Append:
     Token `t` of page `p` is the slot `p * tokens in a page + t`. A row whose slot is outside the cache is dropped.
     """
 
+    @checked
     def __init__(self, engine: Engine, cache: Desc, tokens: int) -> None:
-        require(Desc, cache=cache)
         shape, dtype = cache.shape, cache.dtype
         if len(shape) < 2 or cache != Desc(shape, dtype):
             raise ValueError(f"cache is {cache}, but must be row-major, and start with its pages and their tokens")
@@ -33,11 +33,11 @@ class Append:
         (self._partition,) = graph.partitions()
         self._partition.compile()
 
+    @checked
     def bind(self, stream: Stream, cache: Memory, slots: Memory, rows: Memory) -> Execution:
         """`slots` is s32, with one for each token. `rows` has the cache's type, and the shape (tokens, ...)."""
-        require(Memory, cache=cache)
         if cache.desc != self._desc:
-            raise ValueError(f"cache is {cache.desc}, which differs in shape, type or layout from {self._desc}")
+            raise ValueError(f"cache is {cache.desc}, but must be {self._desc}, which the Append was made for")
         return self._partition.bind(
             stream, {self._before: cache, self._after: cache, self._slots: slots, self._rows: rows}
         )

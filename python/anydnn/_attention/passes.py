@@ -20,8 +20,8 @@ class Pass(ABC):
         self._scalars: dict[Edge, float] = {}
         (queries, size), keys = problem.query_shape[-2:], problem.key_shape[-2]
         self.query = self._tensor("query", problem.dtype, problem.query_shape, problem.strides[0])
-        self.offset = replace(self._scalar(keys - queries, "s32"), name="offset")
-        self._scale, self._hidden = self._scalar(size**-0.5), self._scalar(-math.inf)
+        self.offset = self._scalar(keys - queries, "s32", "offset")
+        self._scale, self._hidden = self._scalar(size**-0.5, name="scale"), self._scalar(-math.inf)
         self._add_ops(*(self._cached(name, side) for side, name in enumerate(["key", "value"])))
         (self.partition,) = self._graph.partitions()
         self.partition.compile()
@@ -30,10 +30,13 @@ class Pass(ABC):
         values: dict[Edge, Memory | float] = {**self._scalars}
         for name, tensor in tensors.items():
             if tensor is None and name in self._tensors:
-                raise TypeError(f"this attention needs the tensor {name}")
+                edge = self._tensors[name]
+                raise TypeError(f"this attention needs the tensor {name}, in {edge.dtype} and of shape {edge.shape}")
             if tensor is not None:
                 if name not in self._tensors:
-                    raise TypeError(f"{name} was given, but this attention was made without it")
+                    raise TypeError(
+                        f"{name} was given, but this attention was made without it. It takes {', '.join(self._tensors)}"
+                    )
                 values[self._tensors[name]] = tensor
         return self.partition.bind(stream, values)
 
@@ -52,8 +55,8 @@ class Pass(ABC):
     def _stats(self) -> Edge:
         return self._tensor("stats", "f32", (*self._problem.query_shape[:-1], 1))
 
-    def _scalar(self, value: float, dtype: str = "f32") -> Edge:
-        edge = self._graph.host_scalar(dtype)
+    def _scalar(self, value: float, dtype: str = "f32", name: str = "") -> Edge:
+        edge = replace(self._graph.host_scalar(dtype), name=name)
         self._scalars[edge] = value
         return edge
 

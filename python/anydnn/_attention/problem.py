@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 
+from .._checked import wrong_type
 from .._desc import Desc
-from .._handle import require
+from .._spelling import choices
 
 FLOAT_TYPES = ("f32", "f16", "bf16")
 CACHE_TYPES = ("s8", "f8_e4m3", "f8_e5m2")
@@ -31,7 +32,8 @@ class Problem:
     strides: Sequence[Sequence[int] | None]
 
     def __post_init__(self) -> None:
-        require(bool, lengths=self.lengths)
+        if not isinstance(self.lengths, bool):
+            raise TypeError(wrong_type("lengths", "True or False", self.lengths))
         self._check_shapes()
         self._check_masks()
         self._check_quantization()
@@ -55,12 +57,18 @@ class Problem:
 
     def _check_shapes(self) -> None:
         if self.dtype not in FLOAT_TYPES:
-            raise ValueError(f"dtype is {self.dtype!r}, not one of {', '.join(FLOAT_TYPES)}")
+            raise ValueError(f"dtype {self.dtype!r} is not a type of attention.{choices(self.dtype, FLOAT_TYPES)}")
         for name, shape in [("query_shape", self.query_shape), ("key_shape", self.key_shape)]:
             if len(shape) < 2 or shape[-1] < 1 or min(shape) < 0:
                 raise ValueError(f"{name} {shape} does not end in its rows and a head size of at least 1")
-        if self.key_shape[-1] != self.query_shape[-1] or not _broadcasts(self.key_shape[:-2], self.query_shape[:-2]):
-            raise ValueError(f"key_shape {self.key_shape} has other heads or another head size than {self.query_shape}")
+        query, key = self.query_shape, self.key_shape
+        if key[-1] != query[-1]:
+            raise ValueError(f"key_shape {key} has a head size of {key[-1]}, but needs the {query[-1]} of {query}")
+        if not _broadcasts(key[:-2], query[:-2]):
+            raise ValueError(
+                f"key_shape {key} has other heads than query_shape {query}: each dim must be the query's, or 1."
+                f"{_as_groups(query, key)}"
+            )
 
     def _check_masks(self) -> None:
         if self.window is not None and not (isinstance(self.window, Integral) and 1 <= self.window <= MAX_WINDOW):
@@ -70,7 +78,6 @@ class Problem:
                 f"lengths needs a batch, the first dim of three or more, but query_shape is {self.query_shape}"
             )
         if self.mask is not None:
-            require(Desc, mask=self.mask)
             if self.mask.dtype not in (*FLOAT_TYPES, "u8") or self.mask != Desc(self.mask.shape, self.mask.dtype):
                 raise ValueError(f"mask is {self.mask}, but must be row-major, and u8 or {' or '.join(FLOAT_TYPES)}")
             if not _broadcasts(self.mask.shape, self.score_shape):
@@ -79,9 +86,11 @@ class Problem:
     def _check_quantization(self) -> None:
         if self.cache_dtype is None:
             if self.scales is not None:
-                raise ValueError("scales needs a cache_dtype")
+                raise ValueError(f"scales is {self.scales!r}, but only keys and values in a cache_dtype have scales")
         elif self.cache_dtype not in CACHE_TYPES:
-            raise ValueError(f"cache_dtype is {self.cache_dtype!r}, not one of {', '.join(CACHE_TYPES)}")
+            raise ValueError(
+                f"cache_dtype {self.cache_dtype!r} is not a type of cache.{choices(self.cache_dtype, CACHE_TYPES)}"
+            )
         elif self.scales != "token" and not _is_pair(self.scales, Real):
             raise ValueError(f"scales is {self.scales!r}, not 'token' or a number each for the keys and the values")
 
@@ -101,6 +110,14 @@ class Problem:
             each is not None and len(each) != len(shape) for each, shape in zip(self.strides, shapes, strict=True)
         ):
             raise ValueError(f"strides is {self.strides}, but needs None or a stride for each dim of each of {shapes}")
+
+
+def _as_groups(query: tuple[int, ...], key: tuple[int, ...]) -> str:
+    """How to say grouped-query attention, to one who gave its heads as PyTorch takes them."""
+    if min(len(query), len(key)) < 3 or not key[-3] or query[-3] % key[-3]:
+        return ""
+    grouped_query = (*query[:-3], key[-3], query[-3] // key[-3], *query[-2:])
+    return f" For heads that share keys, give {grouped_query} and {(*key[:-2], 1, *key[-2:])}."
 
 
 def _broadcasts(shape: Sequence[int], to: Sequence[int]) -> bool:

@@ -4,9 +4,13 @@ Forward ones are for inference unless `training` is set. A backward one takes th
 and its parameters from there. Algorithms are the C names without their prefix: "relu" for `dnnl_eltwise_relu`.
 
 `stride`, `dilation` and `padding` are one number, or one for each spatial axis. A dilation of 1 leaves no gaps, and
-`padding` is on both sides unless there is a `padding_right`.
+`padding` is on both sides unless there is a `padding_right`. A negative `axis` counts from the end.
 """
 
+from typing import TYPE_CHECKING
+
+from .._library import lib
+from .._spelling import choices
 from ._contractions import (
     convolution,
     convolution_backward_data,
@@ -87,3 +91,11 @@ __all__ = [
     "sum",
     "vanilla_rnn",
 ]
+
+# A type checker would take every name for one that exists.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if hasattr(lib, f"dnnl_eltwise_{name}"):
+            raise AttributeError(f"there is no primitive {name}: use primitives.eltwise(engine, {name!r}, src, dst)")
+        raise AttributeError(f"there is no primitive {name}.{choices(name, __all__)}")

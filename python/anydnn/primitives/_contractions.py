@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._attributes import Attributes
+from .._checked import checked
 from .._desc import Desc
 from .._engine import Engine
 from .._library import lib
@@ -10,12 +11,14 @@ from .._primitive import Primitive
 from ._parameters import PerAxis, algorithm_from, dilation_and_padding, dims_from, forward_kind, spatial
 
 
+@checked
 def matmul(
     engine: Engine, src: Desc, weights: Desc, bias: Desc | None, dst: Desc, *, attributes: Attributes | None = None
 ) -> Primitive:
     return Primitive(lib.dnnl_matmul_primitive_desc_create, engine, src, weights, bias, dst, attributes)
 
 
+@checked
 def inner_product(
     engine: Engine,
     src: Desc,
@@ -30,9 +33,10 @@ def inner_product(
     return Primitive(create, engine, forward_kind(training), src, weights, bias, dst, attributes)
 
 
+@checked
 def inner_product_backward_data(
     engine: Engine,
-    forward: Primitive,
+    forward: Primitive | None,
     diff_src: Desc,
     weights: Desc,
     diff_dst: Desc,
@@ -43,9 +47,10 @@ def inner_product_backward_data(
     return Primitive(create, engine, diff_src, weights, diff_dst, forward, attributes)
 
 
+@checked
 def inner_product_backward_weights(
     engine: Engine,
-    forward: Primitive,
+    forward: Primitive | None,
     src: Desc,
     diff_weights: Desc,
     diff_bias: Desc | None,
@@ -57,6 +62,7 @@ def inner_product_backward_weights(
     return Primitive(create, engine, src, diff_weights, diff_bias, diff_dst, forward, attributes)
 
 
+@checked
 def convolution(
     engine: Engine,
     src: Desc,
@@ -73,10 +79,11 @@ def convolution(
 ) -> Primitive:
     """Weights with one more axis than src are grouped: groups, outputs, inputs, then the window."""
     create, direct = lib.dnnl_convolution_forward_primitive_desc_create, lib.dnnl_convolution_direct
-    window = [spatial(src, stride), *dilation_and_padding(src, dilation, padding, padding_right)]
+    window = [spatial(src, "stride", stride), *dilation_and_padding(src, dilation, padding, padding_right)]
     return Primitive(create, engine, forward_kind(training), direct, src, weights, bias, dst, *window, attributes)
 
 
+@checked
 def convolution_backward_data(
     engine: Engine,
     forward: Primitive,
@@ -90,6 +97,7 @@ def convolution_backward_data(
     return _sliding_backward(create, engine, forward, [diff_src, weights, diff_dst], attributes)
 
 
+@checked
 def convolution_backward_weights(
     engine: Engine,
     forward: Primitive,
@@ -104,6 +112,7 @@ def convolution_backward_weights(
     return _sliding_backward(create, engine, forward, [src, diff_weights, diff_bias, diff_dst], attributes)
 
 
+@checked
 def deconvolution(
     engine: Engine,
     src: Desc,
@@ -120,10 +129,11 @@ def deconvolution(
 ) -> Primitive:
     """The transpose of a convolution from dst to src. Its weights too have their outputs before their inputs."""
     create, direct = lib.dnnl_deconvolution_forward_primitive_desc_create, lib.dnnl_deconvolution_direct
-    window = [spatial(src, stride), *dilation_and_padding(src, dilation, padding, padding_right)]
+    window = [spatial(src, "stride", stride), *dilation_and_padding(src, dilation, padding, padding_right)]
     return Primitive(create, engine, forward_kind(training), direct, src, weights, bias, dst, *window, attributes)
 
 
+@checked
 def deconvolution_backward_data(
     engine: Engine,
     forward: Primitive,
@@ -137,6 +147,7 @@ def deconvolution_backward_data(
     return _sliding_backward(create, engine, forward, [diff_src, weights, diff_dst], attributes)
 
 
+@checked
 def deconvolution_backward_weights(
     engine: Engine,
     forward: Primitive,

@@ -8,18 +8,21 @@ import ctypes
 from typing import Any
 
 from .._attributes import Attributes
+from .._checked import checked
 from .._desc import Desc
 from .._engine import Engine
 from .._library import algorithm_of, data_type, lib
 from .._primitive import Primitive
 from ._parameters import (
     algorithm_from,
+    axis_of,
     floats_from,
     forward_kind,
     query,
 )
 
 
+@checked
 def softmax(
     engine: Engine,
     src: Desc,
@@ -32,14 +35,16 @@ def softmax(
 ) -> Primitive:
     """The algorithm "log" gives its logarithm, and "accurate_inf_as_zero" zeros for a row that is all -inf."""
     create, kind = lib.dnnl_softmax_forward_primitive_desc_create, algorithm_of("softmax", algorithm)
-    return Primitive(create, engine, forward_kind(training), kind, src, dst, axis, attributes)
+    return Primitive(create, engine, forward_kind(training), kind, src, dst, axis_of(src, axis), attributes)
 
 
+@checked
 def softmax_backward(engine: Engine, forward: Primitive, diff_src: Desc, diff_dst: Desc, dst: Desc) -> Primitive:
     create, axis = lib.dnnl_softmax_backward_primitive_desc_create, query(forward, "axis_s32")
     return Primitive(create, engine, algorithm_from(forward), diff_src, diff_dst, dst, axis, forward, None)
 
 
+@checked
 def lrn(
     engine: Engine,
     algorithm: str,
@@ -56,12 +61,14 @@ def lrn(
     return Primitive(create, engine, forward_kind(training), kind, src, dst, size, alpha, beta, k, None)
 
 
+@checked
 def lrn_backward(engine: Engine, forward: Primitive, diff_src: Desc, diff_dst: Desc, src: Desc) -> Primitive:
     create = lib.dnnl_lrn_backward_primitive_desc_create
     parameters = [query(forward, "local_size_s64", ctypes.c_int64), *floats_from(forward, "alpha", "beta", "k")]
     return Primitive(create, engine, algorithm_from(forward), diff_src, diff_dst, src, *parameters, forward, None)
 
 
+@checked
 def batch_normalization(
     engine: Engine,
     src: Desc,
@@ -82,6 +89,7 @@ def batch_normalization(
     return Primitive(create, engine, forward_kind(training), src, dst, epsilon, flags, attributes)
 
 
+@checked
 def batch_normalization_backward(
     engine: Engine, forward: Primitive, diff_src: Desc, diff_dst: Desc, src: Desc, *, data_only: bool = False
 ) -> Primitive:
@@ -89,6 +97,7 @@ def batch_normalization_backward(
     return _backward(create, engine, forward, data_only, diff_src, diff_dst, src)
 
 
+@checked
 def group_normalization(
     engine: Engine,
     src: Desc,
@@ -106,6 +115,7 @@ def group_normalization(
     return Primitive(create, engine, forward_kind(training), src, dst, groups, epsilon, flags, attributes)
 
 
+@checked
 def group_normalization_backward(
     engine: Engine, forward: Primitive, diff_src: Desc, diff_dst: Desc, src: Desc, *, data_only: bool = False
 ) -> Primitive:
@@ -114,6 +124,7 @@ def group_normalization_backward(
     return _backward(create, engine, forward, data_only, diff_src, diff_dst, src, groups)
 
 
+@checked
 def layer_normalization(
     engine: Engine,
     src: Desc,
@@ -130,10 +141,15 @@ def layer_normalization(
 ) -> Primitive:
     """Over the last axis. With `rms`, no mean is taken off."""
     create = lib.dnnl_layer_normalization_forward_primitive_desc_create_v2
-    parameters = (data_type(scale_shift_dtype), epsilon, _flags(scale, shift, global_stats, rms_norm=rms))
+    parameters = (
+        data_type(scale_shift_dtype, "scale_shift_dtype"),
+        epsilon,
+        _flags(scale, shift, global_stats, rms_norm=rms),
+    )
     return Primitive(create, engine, forward_kind(training), src, dst, None, *parameters, attributes)
 
 
+@checked
 def layer_normalization_backward(
     engine: Engine, forward: Primitive, diff_src: Desc, diff_dst: Desc, src: Desc, *, data_only: bool = False
 ) -> Primitive:

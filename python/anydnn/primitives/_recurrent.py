@@ -3,16 +3,20 @@
 from collections.abc import Mapping
 
 from .._attributes import Attributes
+from .._checked import checked
 from .._desc import Desc
 from .._engine import Engine
-from .._library import algorithm_of, constant, lib
+from .._library import algorithm_of, lib
 from .._primitive import Primitive
+from .._spelling import choices
 from ._parameters import (
     floats_from,
     forward_kind,
     query,
 )
 
+_ACTIVATIONS = ("tanh", "logistic", "relu")
+_DIRECTIONS = {"left2right": "uni", "right2left": "uni", "concat": "bi", "sum": "bi"}
 _WEIGHTS = ("weights_layer", "weights_iter")
 _PLAIN = ("src_layer", "src_iter", *_WEIGHTS, "bias", "dst_layer", "dst_iter")
 _AUGRU = (*_PLAIN[:2], "augru_attention", *_PLAIN[2:])
@@ -28,6 +32,7 @@ _CELLS = {
 }
 
 
+@checked
 def vanilla_rnn(
     engine: Engine,
     activation: str,
@@ -46,11 +51,12 @@ def vanilla_rnn(
 ) -> Primitive:
     """`activation` is "tanh", "logistic", or "relu" with the slope `alpha`."""
     create = lib.dnnl_vanilla_rnn_forward_primitive_desc_create
-    kinds = (forward_kind(training), algorithm_of("eltwise", activation), _direction(direction))
+    kinds = (forward_kind(training), _activation(activation), _direction(direction))
     tensors = (src_layer, src_iter, weights_layer, weights_iter, bias, dst_layer, dst_iter)
     return Primitive(create, engine, *kinds, *tensors, 0, alpha, 0.0, attributes)
 
 
+@checked
 def lstm(
     engine: Engine,
     src_layer: Desc,
@@ -75,6 +81,7 @@ def lstm(
     return Primitive(create, engine, forward_kind(training), _direction(direction), *tensors, 0, attributes)
 
 
+@checked
 def gru(
     engine: Engine,
     src_layer: Desc,
@@ -98,6 +105,7 @@ def gru(
     return Primitive(create, engine, forward_kind(training), _direction(direction), *tensors, 0, attributes)
 
 
+@checked
 def rnn_backward(
     engine: Engine,
     forward: Primitive,
@@ -114,7 +122,8 @@ def rnn_backward(
     stem, names = next(entry for kind, entry in _CELLS.items() if getattr(lib, f"dnnl_{kind}") == cell)
     inherited = {prefix + name: forward._desc_if_any(name) for prefix in ("", "diff_") for name in names}
     if strays := [name for name in descs or {} if not inherited.get(name)]:
-        raise ValueError(f"the primitive has no argument {strays[0]}")
+        valid = [name for name, desc in inherited.items() if desc]
+        raise ValueError(f"descs: the primitive has no argument {strays[0]}.{choices(strays[0], valid)}")
     tensors = {**inherited, **(descs or {})}.values()
     flags = lib.dnnl_rnn_flags_diff_weights_overwrite if overwrite else 0
     arguments = [query(forward, "direction"), *tensors, flags]
@@ -124,6 +133,13 @@ def rnn_backward(
     return Primitive(create, engine, lib.dnnl_backward, *arguments, forward, attributes)
 
 
+def _activation(word: str) -> int:
+    if not hasattr(lib, f"dnnl_eltwise_{word}"):
+        raise ValueError(f"activation {word!r} is not an activation of an RNN.{choices(word, _ACTIVATIONS)}")
+    return algorithm_of("eltwise", word)
+
+
 def _direction(word: str) -> int:
-    prefix = "dnnl_bidirectional_" if word in ("concat", "sum") else "dnnl_unidirectional_"
-    return constant("dnnl_rnn_direction_t", prefix, word, "a direction")
+    if word not in _DIRECTIONS:
+        raise ValueError(f"direction {word!r} is not a direction.{choices(word, _DIRECTIONS)}")
+    return int(getattr(lib, f"dnnl_{_DIRECTIONS[word]}directional_{word}"))

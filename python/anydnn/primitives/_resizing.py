@@ -1,6 +1,7 @@
 """Primitives that shrink or grow a tensor, without weights."""
 
 from .._attributes import Attributes
+from .._checked import checked
 from .._desc import Desc
 from .._engine import Engine
 from .._library import algorithm_of, lib
@@ -15,6 +16,7 @@ from ._parameters import (
 )
 
 
+@checked
 def pooling(
     engine: Engine,
     algorithm: str,
@@ -31,19 +33,21 @@ def pooling(
 ) -> Primitive:
     create, kind = lib.dnnl_pooling_forward_primitive_desc_create, algorithm_of("pooling", algorithm)
     geometry = [
-        spatial(src, stride),
-        spatial(src, window),
+        spatial(src, "stride", stride),
+        spatial(src, "window", window),
         *dilation_and_padding(src, dilation, padding, padding_right),
     ]
     return Primitive(create, engine, forward_kind(training), kind, src, dst, *geometry, attributes)
 
 
+@checked
 def pooling_backward(engine: Engine, forward: Primitive, diff_src: Desc, diff_dst: Desc) -> Primitive:
     create = lib.dnnl_pooling_backward_primitive_desc_create
     geometry = dims_from(forward, "strides", "kernel", "dilations", "padding_l", "padding_r")
     return Primitive(create, engine, algorithm_from(forward), diff_src, diff_dst, *geometry, forward, None)
 
 
+@checked
 def resampling(
     engine: Engine,
     algorithm: str,
@@ -57,11 +61,13 @@ def resampling(
     return Primitive(create, engine, forward_kind(training), kind, None, src, dst, attributes)
 
 
+@checked
 def resampling_backward(engine: Engine, forward: Primitive, diff_src: Desc, diff_dst: Desc) -> Primitive:
     create = lib.dnnl_resampling_backward_primitive_desc_create
     return Primitive(create, engine, algorithm_from(forward), None, diff_src, diff_dst, forward, None)
 
 
+@checked
 def reduction(
     engine: Engine,
     algorithm: str,
