@@ -8,8 +8,7 @@ from ctypes import byref, c_float, c_size_t, c_void_p
 
 import numpy as np
 
-from anydnn import Desc, Engine, Stream, Tensor, lib, primitives
-from anydnn._library import check
+from anydnn import Desc, Engine, Stream, Tensor, check, lib, primitives
 
 from . import report
 from .case import TOLERANCES, record_times, table

@@ -18,8 +18,8 @@ from typing import TypeVar
 import numpy as np
 
 from anydnn import Attributes, Desc, Engine, Error, Primitive, Stream, lib, library_path, primitives
-from anydnn._demo.model import load_model
-from anydnn._demo.resnet import ResNet50
+from anydnn.models.pretrained import load_model
+from anydnn.models.resnet import ResNet50
 
 T = TypeVar("T")
 

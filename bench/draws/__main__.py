@@ -13,7 +13,7 @@ from anydnn import Engine, Error, Stream
 
 from ..timing import ROTATION_BYTES, TINY_ROTATION_BYTES, Runner, microseconds
 from . import floor
-from .arguments import arguments, launches
+from .arguments import launches
 from .problems import drawn
 from .summary import HEADING, Timed, summary
 
@@ -68,7 +68,7 @@ def main() -> int:
         except Error as error:
             print(f"{number:5} {problem.name} FAILED: {error}", flush=True)
             continue
-        size = sum(desc.nbytes for desc in arguments(primitive).values())
+        size = sum(desc.nbytes for desc in primitive.arguments.values())
         floor_us = speeds.floor_us(size, problem.flop, problem.dtype)
         rows.append(Timed(number, problem.name, primitive.implementation, time, floor_us))
         print(rows[-1], flush=True)

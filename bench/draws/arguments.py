@@ -1,32 +1,20 @@
 """Any primitive's arguments, filled on the device."""
 
-import ctypes
 import math
 from functools import cache
 
 import numpy as np
 
-from anydnn import Desc, Primitive, Stream, Tensor, lib, primitives
-from anydnn._desc import NUMPY_TYPES
-from anydnn._handle import Handle
-from anydnn._library import check
-from anydnn._memory import Memory
+from anydnn import Desc, Primitive, Stream, Tensor, numpy_dtype, primitives
 
 from ..timing import Launch, rotation_sets
 
 _PATTERN_LENGTH = 4096
-_STEMS = [*(f"{stem}_{index}" for stem in ("src", "weights", "dst") for index in range(3)), "bias", "scale", "shift"]
-_NAMES = [*_STEMS, *(f"diff_{stem}" for stem in _STEMS), *(f"input_{index}" for index in range(4))]
-
-
-def arguments(primitive: Primitive) -> dict[str, Desc]:
-    names = [*_NAMES, "mean", "variance", "workspace"]
-    return {name: desc for name in names if (desc := primitive._desc_if_any(name))}
 
 
 def launches(stream: Stream, primitive: Primitive, is_backward: bool, rotation_bytes: int) -> list[Launch]:
     """Executions whose inputs take turns, so that none is in the cache."""
-    descs = arguments(primitive)
+    descs = primitive.arguments
     outputs = {name: Tensor(stream, desc) for name, desc in descs.items() if _is_output(name, is_backward)}
     inputs = {name: desc for name, desc in descs.items() if name not in outputs}
     sets = rotation_sets(sum(desc.nbytes for desc in inputs.values()), rotation_bytes)
@@ -40,30 +28,20 @@ def _is_output(name: str, is_backward: bool) -> bool:
     return name.startswith("dst") or name in ("mean", "variance", "workspace")
 
 
-class _Alias(Memory):
-    """The buffer of `tensor`, under another descriptor."""
-
-    def __init__(self, tensor: Tensor, desc: Desc) -> None:
-        buffer = ctypes.c_void_p()
-        check(lib.dnnl_memory_get_data_handle(tensor, buffer))
-        Handle.__init__(self, lib.dnnl_memory_create, lib.dnnl_memory_destroy, desc, tensor.engine, buffer)
-        self.engine, self.desc, self.usm, self._owner = tensor.engine, desc, False, tensor
-
-
 @cache
 def _pattern(stream: Stream, dtype: str) -> Tensor:
     """Ordinary positive values: zeros would make a GPU faster than it is."""
     values = np.random.default_rng(0).uniform(0.125, 0.875, _PATTERN_LENGTH)
-    kind = NUMPY_TYPES[dtype]
+    kind = numpy_dtype(dtype)
     return Tensor.from_numpy(stream, (values * (8 if kind.kind in "iu" else 1)).astype(kind))
 
 
-def _filled(stream: Stream, desc: Desc, count: int) -> list[Memory]:
+def _filled(stream: Stream, desc: Desc, count: int) -> list[Tensor]:
     """Each repeats a pattern, whatever its layout, so that one kernel fills them all."""
     pattern = _pattern(stream, desc.dtype)
     shape = (max(2, math.ceil(desc.nbytes / pattern.desc.nbytes)), _PATTERN_LENGTH)
-    repeated, flat = _Alias(pattern, Desc(shape, desc.dtype, strides=(0, 1))), Desc(shape, desc.dtype)
+    repeated, flat = pattern.view(Desc(shape, desc.dtype, strides=(0, 1))), Desc(shape, desc.dtype)
     fill, tensors = primitives.reorder(stream.engine, repeated.desc, flat), [Tensor(stream, flat) for _ in range(count)]
     for tensor in tensors:
         fill.bind(stream, src=repeated, dst=tensor)()
-    return [_Alias(tensor, desc) for tensor in tensors]
+    return [tensor.view(desc) for tensor in tensors]

@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from anydnn import Attention, Tensor, lib
-from anydnn._library import check
+from anydnn import Attention, Tensor, check, lib
 
 from ..case import TOLERANCES, Case, Setup, judge, largest_error, rotation, table
 from ..operand import Operand

@@ -3,7 +3,6 @@
 Each function takes a row's tensor and the row's detail, and returns the parts of its case.
 """
 
-import ctypes
 import math
 import re
 import sys
@@ -101,13 +100,8 @@ def _concat(x: Operand, detail: str) -> Parts:
     axis = _number_after("axis", detail)
     dst = replace(x, shape=tuple(size * (2 if index == axis else 1) for index, size in enumerate(x.shape)))
 
-    def describe(engine: Engine) -> Primitive:
-        desc = x.desc
-        both = (ctypes.c_void_p * 2)(desc._as_parameter_, desc._as_parameter_)
-        return Primitive(lib.dnnl_concat_primitive_desc_create, engine, dst.desc, 2, axis, both, None)
-
     return {
-        "describe": describe,
+        "describe": lambda engine: primitives.concat(engine, [x.desc] * 2, dst.desc, axis=axis),
         "inputs": {"input_0": x, "input_1": x},
         "outputs": {"dst": dst},
         "peer": lambda *inputs: torch.cat(inputs, axis),

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from anydnn._demo.gpt2 import HEAD_SIZE, Gpt2
+from anydnn.models.gpt2 import HEAD_SIZE, Gpt2
 
 from ..case import Case, Setup, compare, peer_model, record_times
 from ..report import Result

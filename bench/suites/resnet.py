@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from anydnn import Stream
-from anydnn._demo.resnet import ResNet50
+from anydnn.models.resnet import ResNet50
 
 from ..case import Case, Setup, compare, peer_model, record_times
 from ..operand import Operand

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from anydnn._demo.model import REPOSITORY, load_model
 from anydnn._demo.photo import network_input, open_photo
-from anydnn._demo.resnet import ResNet50
+from anydnn.models.pretrained import REPOSITORY, load_model
+from anydnn.models.resnet import ResNet50
 
 
 @pytest.fixture(scope="module")

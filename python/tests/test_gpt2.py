@@ -3,8 +3,8 @@ import re
 import numpy as np
 import pytest
 
-from anydnn._demo.gpt2 import Gpt2
 from anydnn._demo.text import REPOSITORY, continue_text, load_gpt2
+from anydnn.models.gpt2 import Gpt2
 
 PROMPT = "The capital of France is"
 TOKENS = 32

@@ -1,1 +1,1 @@
-"""Classifies a photo with a pretrained ResNet-50."""
+"""`anydnn demo`: classifies a photo or continues a text, with a network of `anydnn.models`."""

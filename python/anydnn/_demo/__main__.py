@@ -11,10 +11,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from .. import Engine, Error, Stream
+from ..models.pretrained import FILES, REPOSITORY, load_model
+from ..models.resnet import ResNet50
 from . import text
-from .model import FILES, REPOSITORY, load_model
 from .photo import network_input, open_photo
-from .resnet import ResNet50
 
 LABELS_SHOWN = 5
 MOST_TIMED_RUNS = 20

@@ -12,8 +12,8 @@ from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
 from .. import Engine, Stream
-from .gpt2 import Gpt2
-from .model import model_files
+from ..models.gpt2 import Gpt2
+from ..models.pretrained import model_files
 
 REPOSITORY = "openai-community/gpt2"
 FILES = ("tokenizer.json", "model.safetensors")

@@ -1,4 +1,4 @@
-"""The pretrained model's files."""
+"""The files of pretrained models, and ResNet-50's contents."""
 
 import json
 from collections.abc import Sequence

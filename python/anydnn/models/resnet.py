@@ -36,7 +36,7 @@ class ResNet50:
             for block in range(blocks):
                 stride = 2 if stage > 0 and block == 0 else 1
                 x = self._bottleneck(f"resnet.encoder.stages.{stage}.layers.{block}", x, stride, project=block == 0)
-        x = self._pooling("avg_include_padding", x, window=x.desc.shape[2:], stride=1, padding=0)
+        x = self._pooling("avg_include_padding", x, window=x.shape[2:], stride=1, padding=0)
         self.logits = self._classifier("classifier.1", x)
         softmax = primitives.softmax(self._engine, self.logits.desc, self.logits.desc, axis=1)
         self.probabilities = self._add("softmax", softmax, self.logits)
@@ -75,7 +75,7 @@ class ResNet50:
             post_ops.then_eltwise("relu")
         convolution = primitives.convolution(
             self._engine,
-            src=self._any(x.desc.shape),
+            src=self._any(x.shape),
             weights=self._any(weights.shape),
             bias=Desc(bias.shape, "f32"),
             dst=add_to.desc if add_to else self._any(_slid(x, len(weights), window, stride, padding)),
@@ -94,7 +94,7 @@ class ResNet50:
         return self._parameter(f"{name}.convolution.weight") * scale[:, None, None, None], shift - mean * scale
 
     def _pooling(self, algorithm: str, x: Tensor, window: tuple[int, ...], stride: int, padding: int) -> Tensor:
-        dst = self._any(_slid(x, x.desc.shape[1], window, stride, padding))
+        dst = self._any(_slid(x, x.shape[1], window, stride, padding))
         pooling = primitives.pooling(
             self._engine, algorithm, x.desc, dst, window=window, stride=stride, padding=padding
         )
@@ -102,9 +102,9 @@ class ResNet50:
 
     def _classifier(self, name: str, x: Tensor) -> Tensor:
         weights, bias = self._parameter(f"{name}.weight")[:, :, None, None], self._parameter(f"{name}.bias")
-        logits = Desc((x.desc.shape[0], len(weights)), "f32")
+        logits = Desc((x.shape[0], len(weights)), "f32")
         product = primitives.inner_product(
-            self._engine, self._any(x.desc.shape), self._any(weights.shape), Desc(bias.shape, "f32"), logits
+            self._engine, self._any(x.shape), self._any(weights.shape), Desc(bias.shape, "f32"), logits
         )
         return self._add(name, product, x, weights=weights, bias=bias)
 
@@ -132,7 +132,7 @@ class ResNet50:
 
 def _slid(x: Tensor, channels: int, window: tuple[int, ...], stride: int, padding: int) -> tuple[int, ...]:
     """The shape that a window gives as it slides over `x`."""
-    batch, _, *image = x.desc.shape
+    batch, _, *image = x.shape
     return (
         batch,
         channels,

@@ -8,10 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import Attention, Attributes, Desc, Primitive, Stream, Tensor, lib, primitives
-from .._desc import NUMPY_TYPES
-from .._library import check
-from .._memory import Memory
+from .. import Attention, Attributes, Desc, Primitive, Stream, Tensor, check, lib, numpy_dtype, primitives
 from ..graph import Execution
 
 HEAD_SIZE = 64
@@ -57,7 +54,7 @@ class Gpt2:
             raise ValueError(f"a text of {start} tokens cannot take {len(tokens)} more: it holds {self.capacity}")
         self.length = end
         embedded = self._words[tokens] + self._places[start:end]
-        return self._pass(len(tokens)).run(embedded.astype(NUMPY_TYPES[self.dtype], copy=False), start)
+        return self._pass(len(tokens)).run(embedded.astype(numpy_dtype(self.dtype), copy=False), start)
 
     def generate(self, prompt: Sequence[int]) -> Iterator[int]:
         """The likeliest token, again and again, while the cache has room."""
@@ -86,13 +83,12 @@ class _Pass:
             causal=True,
             strides=(in_cache, in_cache, (HEAD_SIZE, width, 1)),
         )
-        self._unbound: list[tuple[Primitive, dict[str, Memory]] | Execution] = []
-        self._moving: list[tuple[int, Memory, Execution]] = []
+        self._unbound: list[tuple[Primitive, dict[str, Tensor]] | Execution] = []
+        self._moving: list[tuple[int, Tensor, Execution]] = []
         for layer, cached in enumerate(model.caches):
-            new_rows = self._view(cached, 0, (count, 3 * width))
-            span = (3 * model.capacity - 2) * width
-            thirds = [self._view(cached, third * self._row_bytes // 3, (span,)) for third in range(3)]
-            attention = self._attention.bind(model.stream, thirds[0], thirds[1], thirds[2], mixed)
+            new_rows = cached[:count]
+            query, key, value = new_rows[:, :width], cached[:, width : 2 * width], cached[:, 2 * width :]
+            attention = self._attention.bind(model.stream, query, key, value, mixed)
             self._moving.append((cached.address, new_rows, attention))
             self._normalize(f"h.{layer}.ln_1", self._state, normal)
             self._linear(f"h.{layer}.attn.c_attn", normal, new_rows)
@@ -101,7 +97,7 @@ class _Pass:
             self._normalize(f"h.{layer}.ln_2", self._state, normal)
             self._linear(f"h.{layer}.mlp.c_fc", normal, hidden, Attributes().then_eltwise("gelu_tanh"))
             self._linear(f"h.{layer}.mlp.c_proj", hidden, self._state, Attributes().then_sum())
-        self._logits = self._score(self._view(self._state, (count - 1) * self._row_bytes // 3, (1, width)))
+        self._logits = self._score(self._state[-1:])
         self._addresses = self._state.address, self._logits.address
         self._scores = np.empty(model.vocabulary, np.float32)
         with ThreadPoolExecutor() as pool:
@@ -120,27 +116,24 @@ class _Pass:
         check(lib.anydnn_usm_memcpy(stream, self._scores.ctypes.data, logits, self._scores.nbytes))
         return self._scores
 
-    def _bound(self, step: tuple[Primitive, dict[str, Memory]] | Execution) -> Callable[[], None]:
+    def _bound(self, step: tuple[Primitive, dict[str, Tensor]] | Execution) -> Callable[[], None]:
         return step if isinstance(step, Execution) else step[0].bind(self._model.stream, **step[1])
 
-    def _view(self, tensor: Tensor, byte: int, shape: tuple[int, ...]) -> Memory:
-        return Memory(self._engine, Desc(shape, self._model.dtype), tensor.address + byte, usm=True)
-
-    def _normalize(self, name: str, src: Memory, dst: Memory) -> None:
+    def _normalize(self, name: str, src: Tensor, dst: Tensor) -> None:
         scale, shift = (
             self._model.parameter(f"{name}.{part}", (self._model.width,), "f32") for part in ("weight", "bias")
         )
         primitive = primitives.layer_normalization(self._engine, src.desc, dst.desc, epsilon=EPSILON)
         self._unbound.append((primitive, {"src": src, "dst": dst, "scale": scale, "shift": shift}))
 
-    def _linear(self, name: str, src: Memory, dst: Memory, post_ops: Attributes | None = None) -> None:
-        inputs, outputs = src.desc.shape[1], dst.desc.shape[1]
+    def _linear(self, name: str, src: Tensor, dst: Tensor, post_ops: Attributes | None = None) -> None:
+        inputs, outputs = src.shape[1], dst.shape[1]
         weights = self._model.parameter(f"{name}.weight", (inputs, outputs), self._model.dtype, "ba")
         bias = self._model.parameter(f"{name}.bias", (1, outputs), "f32")
         primitive = primitives.matmul(self._engine, src.desc, weights.desc, bias.desc, dst.desc, attributes=post_ops)
         self._unbound.append((primitive, {"src": src, "weights": weights, "bias": bias, "dst": dst}))
 
-    def _score(self, last: Memory) -> Tensor:
+    def _score(self, last: Tensor) -> Tensor:
         model = self._model
         normal, logits = (
             Tensor(model.stream, last.desc),
