@@ -27,9 +27,12 @@ def defined_in(tree):
 
 @pytest.fixture(scope="module")
 def private_names():
-    paths = [path for path in PACKAGE.rglob("*.py") if path not in CLIENTS]
-    names = {name for path in paths for name in defined_in(ast.parse(path.read_text()))}
-    return set(filter(is_private, names))
+    """The package's, and those that the clients give to things of their own."""
+
+    def names_in(paths):
+        return {name for path in paths for name in defined_in(ast.parse(path.read_text())) if is_private(name)}
+
+    return names_in(set(PACKAGE.rglob("*.py")) - set(CLIENTS)), names_in(CLIENTS)
 
 
 def imports_of(tree, package):
@@ -53,13 +56,13 @@ def private_uses(source, package, private_names):
     tree = ast.parse(source)
     imported = [name for name in imports_of(tree, package) if name.startswith("anydnn.")]
     uses = [name for name in imported if not is_public(name) and not name.startswith(f"{package}.")]
-    own = defined_in(tree)
+    (ours, theirs), local = private_names, defined_in(tree)
     for node in ast.walk(tree):
         if not isinstance(node, ast.Attribute) or not is_private(node.attr):
             continue
         base = ast.unparse(node.value)
-        is_own = node.attr in own and (base == "self" or isinstance(node.ctx, ast.Load))
-        if base.partition(".")[0] == "anydnn" or node.attr in private_names and not is_own:
+        is_own = node.attr in theirs if base == "self" else node.attr in local and isinstance(node.ctx, ast.Load)
+        if base.partition(".")[0] == "anydnn" or node.attr in ours and not is_own:
             uses.append(ast.unparse(node))
     return uses
 
