@@ -8,6 +8,7 @@ from ._desc import Desc, numpy_dtype
 from ._engine import Engine, Stream
 from ._grouped import Grouped
 from ._library import Error, check, lib, library_path
+from ._pinned import pinned_array
 from ._primitive import Primitive
 from ._tensor import Tensor
 
@@ -27,5 +28,6 @@ __all__ = [
     "lib",
     "library_path",
     "numpy_dtype",
+    "pinned_array",
     "primitives",
 ]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import Attention, Attributes, Desc, Primitive, Stream, Tensor, check, lib, numpy_dtype, primitives
+from .. import Attention, Attributes, Desc, Primitive, Stream, Tensor, check, lib, numpy_dtype, pinned_array, primitives
 from ..graph import Execution
 
 HEAD_SIZE = 64
@@ -99,7 +99,7 @@ class _Pass:
             self._linear(f"h.{layer}.mlp.c_proj", hidden, self._state, Attributes().then_sum())
         self._logits = self._score(self._state[-1:])
         self._addresses = self._state.address, self._logits.address
-        self._scores = np.empty(model.vocabulary, np.float32)
+        self._scores = pinned_array(self._engine, (model.vocabulary,), "f32")
         with ThreadPoolExecutor() as pool:
             self._steps = list(pool.map(self._bound, self._unbound))
 
