@@ -209,9 +209,10 @@ impl Kernel {
                     (&raw const handle).cast(),
                 )
             }),
-            // SAFETY: the kernel is live, and `&mut` keeps other threads off it.
             KernelArg::Pointer(address) => {
-                check("setting a USM argument", unsafe { usm.set_argument(self.0, index, address) })
+                // SAFETY: the kernel is live, and `&mut` keeps other threads off it.
+                let status = unsafe { usm.set_argument(self.0, index, address) };
+                check("setting a USM argument", status)
             }
         }
     }
