@@ -26,6 +26,23 @@ INLINE uint twice(const uint bits) { return bits * 0x10001u; }
 // Results get registers of their own here. NVIDIA's assembler runs wgmma one at a time if an operand's
 // register was also written while an earlier one was in flight.
 
+// Ampere has no other arithmetic in bf16.
+INLINE uint fma_pairs(uint a, uint b, uint c, const bool is_bf16) {
+    uint result;
+    if (is_bf16) asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+    else asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+    return result;
+}
+INLINE uint add_pairs(uint a, uint b) { return fma_pairs(a, twice(ONE), b, IS_BF16); }
+INLINE uint multiply_pairs(uint a, uint b) { return fma_pairs(a, b, twice(NEGATIVE), IS_BF16); }
+
+// (word & mask) ^ flips, which the compiler would make two instructions.
+INLINE uint masked(uint word, uint mask, uint flips) {
+    uint result;
+    asm("lop3.b32 %0, %1, %2, %3, 0x6a;" : "=r"(result) : "r"(word), "r"(mask), "r"(flips));
+    return result;
+}
+
 INLINE uint shifted_left(uint word, const int distance) { return distance < 0 ? word >> -distance : word << distance; }
 
 INLINE uint pair_from_f16(uint pair) { return IS_BF16 ? encode_two_bf16(decode_f16(pair), decode_f16(pair >> 16)) : pair; }
