@@ -145,6 +145,36 @@ TEST(an_upload_gets_what_its_deps_write) {
     }
 }
 
+static bool is_held;
+
+static void check_nothing_is_held(void) { CHECK(!is_held); }
+
+TEST(host_usm_that_is_freed_stays_for_a_queued_download) {
+    start_spying();
+    /* A CPU would have the kernels write to the host. */
+    spy.fake_gpus = ~0u;
+    spy.before_free = check_nothing_is_held;
+    FOR_EACH_WAY {
+        set_up(dnnl_stream_in_order);
+        need_storage(&gpu, HOST_USM);
+        /* Its queue is never lent, so only the library's own work can hold a free back. */
+        dnnl_stream_t stream;
+        OK(dnnl_stream_create(&stream, gpu.engine, dnnl_stream_in_order));
+        void *block = new_usm(&gpu, anydnn_usm_host, sizeof values);
+        cl_event gate = closed_gate(gpu.context);
+        OK(dnnl_stream_destroy(gpu.stream));
+        OK(dnnl_ocl_interop_primitive_execute(
+            down, stream, SRC_DST(device, host_memory(cpu, VECTOR(LENGTH), block)), &gate, 1, NULL));
+        is_held = true;
+        OK(anydnn_usm_free(gpu.engine, block));
+        is_held = false;
+        open_gate(gate);
+        OK(dnnl_stream_wait(stream));
+        EQUAL(spy.svm_allocations + spy.maps, 0);
+        OK(dnnl_stream_destroy(stream));
+    }
+}
+
 /* Each row of a u4 tensor is three elements from one reorder and five from another. */
 enum { ROWS = 64 };
 static uint8_t packed[ROWS][4];

@@ -83,6 +83,10 @@ impl Staging<'_> {
                 staged.into_iter().for_each(|it| channel.backend.heap.spares.keep(it.1, it.2));
                 return Ok(returned);
             }
+            // The host's memory may be USM of ours, which a free must then hold back.
+            if regions.iter().any(|region| channel.backend.heap.extent(region.start).is_some()) {
+                channel.watched.note_work();
+            }
             let mut written = regions.iter().filter(|region| self.is_written(region)).peekable();
             // Another queue may wait only for work that has been submitted.
             if returned.is_some() || written.peek().is_some() {
