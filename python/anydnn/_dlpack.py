@@ -118,8 +118,8 @@ def export(storage: Borrowed, device: tuple[int, int], max_version: Sequence[int
 class Import:
     """A producer's capsule. It frees its tensor as usual, until `consume` makes that the task of `release`."""
 
-    def __init__(self, source: Any, may_copy: bool) -> None:
-        self._capsule = source if type(source).__name__ == "PyCapsule" else _capsule_of(source, may_copy)
+    def __init__(self, source: Any, as_host_copy: bool) -> None:
+        self._capsule = source if type(source).__name__ == "PyCapsule" else _capsule_of(source, as_host_copy)
         self._managed = _managed(self._capsule)
         if getattr(self._managed, "major", VERSION[0]) != VERSION[0]:
             raise BufferError(f"source has DLPack {self._managed.major}, but anyDNN reads only DLPack {VERSION[0]}")
@@ -155,12 +155,12 @@ class Import:
         _rename(self._capsule, _USED_NAMES[_name_of(self._capsule)])
 
 
-def _capsule_of(source: Any, may_copy: bool) -> Any:
+def _capsule_of(source: Any, as_host_copy: bool) -> Any:
     if not hasattr(source, "__dlpack__"):
         raise TypeError(wrong_type("source", "an array with __dlpack__, or its capsule", source))
     options: dict[str, Any] = {}
     device, _ = source.__dlpack_device__()
-    if may_copy and device not in (*_HOST_DEVICES, OPENCL):
+    if as_host_copy:
         options = {"dl_device": (CPU, 0), "copy": True}
     else:
         _refuse_device(device)

@@ -29,6 +29,7 @@ class Grouped(Memory):
             )
         self.engine, self.usm, self.values, self.ends = values.engine, values.usm, values, ends
         self.read_only, self._arrays = values.read_only, values._arrays + ends._arrays
+        self._users = values._users + ends._users
         self.desc = Desc.grouped(shape[::-1] if transposed else shape, dtype, groups, axis=int(transposed))
         handles = (ctypes.c_void_p * 2)(_handle_of(values), _handle_of(ends))
         create = lib.dnnl_ocl_interop_memory_create_v2 if self.usm else lib.dnnl_memory_create_v2

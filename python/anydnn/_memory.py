@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ._desc import Desc
-from ._engine import Engine
+from ._engine import Engine, Stream
 from ._handle import Handle
 from ._lazy import lazy
 from ._library import check, lib
@@ -25,6 +25,8 @@ class Memory(Handle):
     _is_view = False
     # The PyOpenCL arrays whose storage this is.
     _arrays: tuple[Any, ...] = ()
+    # For each borrowed storage in it, the streams to wait for before that is given back: their lives, by address.
+    _users: tuple[dict[int | None, object], ...] = ()
 
     def __init__(self, engine: Engine, desc: Desc, address: int | None = None, *, usm: bool = False) -> None:
         self._create(engine, desc, lib.DNNL_MEMORY_ALLOCATE if address is None else address, usm or address is not None)
@@ -102,6 +104,10 @@ class Memory(Handle):
     @property
     def _is_buffer(self) -> bool:
         return self.engine.kind == "gpu" and not self.usm
+
+    def _note_user(self, stream: Stream) -> None:
+        for users in self._users:
+            users[stream._as_parameter_.value] = stream._life
 
     def _refuse_buffer(self, name: str = "the tensor") -> None:
         if self._is_buffer:

@@ -111,6 +111,8 @@ class Primitive(Handle):
         entries = [(argument_id(name), memory._as_parameter_) for name, memory in arguments.items()]
         array = (lib.dnnl_exec_arg_t * len(entries))(*entries)
         assert self._compiled
+        for memory in arguments.values():
+            memory._note_user(stream)
         execute = stream._in_turn(lib._bare("dnnl_primitive_execute"), pyopencl_arrays(arguments.values()))
         call = (self._compiled._as_parameter_, stream._as_parameter_, len(entries), array)
 

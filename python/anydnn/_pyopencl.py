@@ -83,7 +83,8 @@ def between_barriers(execute: Callable[..., int], queue: Any, arrays: Sequence[A
         if arrays:
             queue.flush()
         for array in arrays:
-            array.add_event(end)
+            # It follows them all. `add_event` would wait for the oldest.
+            array.events[:] = [end]
         return status
 
     return in_turn

@@ -61,7 +61,15 @@ class Tensor(Memory):
 
         `source` has `__dlpack__`, or is a capsule. What cannot be shared is a BufferError, unless `copy` is set.
         """
-        given = _dlpack.Import(source, may_copy=bool(copy))
+        try:
+            return Tensor._imported(stream, _dlpack.Import(source, as_host_copy=False), bool(copy))
+        except BufferError:
+            if not copy or not hasattr(source, "__dlpack__"):
+                raise
+        return Tensor._imported(stream, _dlpack.Import(source, as_host_copy=True), copy=True)
+
+    @staticmethod
+    def _imported(stream: Stream, given: _dlpack.Import, copy: bool) -> "Tensor":
         if copy and given.is_on_host:
             tensor = Tensor(stream, Strided.of(given.shape).desc(given.dtype))
             tensor.shape = given.shape
@@ -137,7 +145,7 @@ class Tensor(Memory):
         view, array = self[key], np.asarray(values)
         # Python's numbers would come as float64, which a device may lack.
         if isinstance(values, float | list | tuple) and array.dtype == np.float64 and self.dtype != "f64":
-            array = array.astype(np.float32)
+            array = _narrowed(array, self.dtype)
         try:
             array = np.broadcast_to(array, view.shape)
         except ValueError:
@@ -158,7 +166,7 @@ class Tensor(Memory):
         desc = _row_major(array)
         if array.shape != (self.shape or (1,)):
             raise ValueError(f"an array of shape {array.shape} cannot fill a tensor of shape {self.shape}")
-        self._transfer(self._on_host(array, desc), self)
+        self._transfer(self._on_host(self._apart(array), desc), self)
 
     def numpy(self) -> NDArray[Any]:
         """The values, as a new row-major array. A type that NumPy lacks, such as a 4-bit one, comes as float32."""
@@ -174,14 +182,14 @@ class Tensor(Memory):
     def write_bytes(self, source: NDArray[Any]) -> None:
         """Fills the storage from a contiguous array of the same size, with no change of type or layout."""
         self._refuse_read_only()
-        self._transfer(self._on_host(source, self._without_offset(), "source"), self)
+        self._transfer(self._on_host(self._apart(source), self._without_offset(), "source"), self)
 
     def read_bytes(self, target: NDArray[Any]) -> None:
         """Copies the storage into a contiguous array of the same size, with no change of type or layout."""
         on_host = self._on_host(target, self._without_offset(), "target")
         if not target.flags.writeable:
             raise ValueError("target is read-only, but must be an array that can be written")
-        self._transfer(self, on_host)
+        self._transfer(self._dense_copy() if self.engine.kind == "cpu" else self, on_host)
 
     @checked
     def to(self, desc: Desc) -> "Tensor":
@@ -221,24 +229,26 @@ class Tensor(Memory):
     def _borrow(stream: Stream, storage: Borrowed) -> "Tensor":
         # A CPU engine's executions have ended when they return.
         must_wait = stream.engine.kind == "gpu" and not storage.outlasts_work
-        queue, release = stream._as_parameter_, storage.release
+        users: dict[int | None, object] = {}
+        release = storage.release
 
         def destroy(memory: ctypes.c_void_p) -> int:
-            if must_wait:
-                lib.dnnl_stream_wait(queue)
+            for queue in users:
+                lib.dnnl_stream_wait(ctypes.c_void_p(queue))
             status = lib.dnnl_memory_destroy(memory)
             release()
             return int(status)
 
         keeps = (stream._life, storage.owner)
         tensor = Tensor._at(stream, storage.handle, storage.is_buffer, storage.strided, storage.dtype, keeps, destroy)
-        tensor.read_only = storage.read_only
+        tensor.read_only, tensor._users = storage.read_only, (users,) * must_wait
+        tensor._note_user(stream)
         return tensor
 
     def _view(self, place: _views.Place, dtype: str) -> "Tensor":
         storage = self._life if self._storage is None else self._storage
         view = Tensor._at(self.stream, self._handle, self._is_buffer, place, dtype, storage)
-        view._storage, view._arrays, view.read_only = storage, self._arrays, self.read_only
+        view._storage, view._arrays, view._users, view.read_only = storage, self._arrays, self._users, self.read_only
         return view
 
     def _without_offset(self) -> Desc:
@@ -254,6 +264,14 @@ class Tensor(Memory):
         copy.shape = self.shape
         self._reorder(self, copy)
         return copy
+
+    def _apart(self, array: NDArray[Any]) -> NDArray[Any]:
+        """A CPU engine's storage may be that of any array, which a reorder would overwrite before it is read."""
+        return (
+            array.copy()
+            if self.engine.kind == "cpu" and isinstance(array, np.ndarray) and array.flags.c_contiguous
+            else array
+        )
 
     def _finish(self) -> None:
         for array in self._arrays:
@@ -297,6 +315,15 @@ def _describable_parts(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
 @cache
 def _host_stream() -> Stream:
     return Stream(Engine("cpu"))
+
+
+def _narrowed(reals: NDArray[np.float64], dtype: str) -> NDArray[Any]:
+    """In f32, unless that has too few bits for the integers of `dtype`. Those saturate, as in a reorder."""
+    if dtype not in ("s32", "s64"):
+        return reals.astype(np.float32)
+    limits = np.iinfo(NUMPY_TYPES[dtype])
+    wholes = [min(max(round(value), limits.min), limits.max) for value in np.nan_to_num(reals).flat]
+    return np.array(wholes, NUMPY_TYPES[dtype]).reshape(reals.shape)
 
 
 def _row_major(array: NDArray[Any]) -> Desc:

@@ -256,8 +256,10 @@ class Execution:
         for execution in (self, *others):
             array, index, _ = execution._places[edge.id]
             array[index], execution._bound[edge.id] = tensor._as_parameter_, (tensor, value)
-            if isinstance(value, Memory) and value._arrays:
-                execution._order()
+            if isinstance(value, Memory):
+                value._note_user(execution._stream)
+                if value._arrays:
+                    execution._order()
 
     def move(self, edge: Edge, address: int) -> None:
         """Has later executions find `edge` in the caller's storage at `address`."""

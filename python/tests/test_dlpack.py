@@ -127,6 +127,23 @@ def test_a_copy_is_made_only_when_asked_for(host, stream):
     assert _dlpack._managed(capsule).flags == 2
 
 
+def test_a_copy_takes_what_cannot_be_shared(host, stream):
+    cube = np.arange(32, dtype=np.float32).reshape(1, 16, 2)
+    blocked = Tensor.from_numpy(host, cube, Desc(cube.shape, "f32", "aBc8b"))
+    for source in (blocked, Tensor.from_numpy(stream, cube), Tensor.from_numpy(stream, cube, usm=True)):
+        for target in (host, stream):
+            assert np.array_equal(Tensor.from_dlpack(target, source, copy=True).numpy(), cube)
+
+
+def test_a_write_from_its_own_memory_moves_the_values(host):
+    array = np.arange(4096, dtype=np.float32)
+    tensor = Tensor.from_dlpack(host, array)
+    tensor[1:] = array[:-1]
+    tensor[1:].write_bytes(array[:-1])
+    tensor[:-1].read_bytes(array[1:])
+    assert array.tolist() == [0, 0, 0, *range(4093)]
+
+
 def test_an_opencl_buffer_is_shared_with_its_offset(stream):
     parent, want = Tensor.from_numpy(stream, VALUES), VALUES.copy()
     capsule = parent[1:, 2:].__dlpack__()

@@ -151,3 +151,32 @@ def test_what_cannot_be_shared_says_why(engine, queue, stream):
 
 def test_the_package_does_not_import_pyopencl(python):
     assert python("-c", "import sys, anydnn; print('pyopencl' in sys.modules)").stdout == "False\n"
+
+
+def test_executions_do_not_wait_for_an_arrays_events(engine, queue):
+    array, gate = cl_array.to_device(queue, -VALUES), cl.UserEvent(queue.context)
+    tensor = Tensor.from_pyopencl(stream := Stream(engine), array)
+    run = primitives.eltwise(engine, "relu", tensor.desc, tensor.desc).bind(stream, src=tensor, dst=tensor)
+    array.add_event(gate)
+    (opener := threading.Timer(60, gate.set_status, [0])).start()
+    for _ in range(20):
+        run()
+    assert gate.command_execution_status != 0
+    opener.cancel()
+    gate.set_status(0)
+    assert not array.get().any()
+
+
+def test_a_pool_gets_its_storage_back_only_after_every_streams_work(engine, queue):
+    other_queue, gate = cl.CommandQueue(queue.context), cl.UserEvent(queue.context)
+    own, other = Stream.from_pyopencl(engine, queue), Stream.from_pyopencl(engine, other_queue)
+    pool = cl_tools.MemoryPool(cl_tools.ImmediateAllocator(queue))
+    x = Tensor.from_pyopencl(own, cl_array.to_device(queue, VALUES, allocator=pool))
+    y = Tensor(other, x.desc)
+    run = primitives.eltwise(engine, "relu", x.desc, x.desc).bind(other, src=x, dst=y)
+    cl.enqueue_barrier(other_queue, wait_for=[gate])
+    run()
+    threading.Timer(0.2, gate.set_status, [0]).start()
+    del run, x
+    cl_array.to_device(queue, VALUES + 7, allocator=pool)
+    assert np.array_equal(y.numpy(), VALUES)

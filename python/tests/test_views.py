@@ -172,3 +172,9 @@ def test_another_descriptor_of_the_same_storage(stream):
 def test_a_wrong_index_is_named(stream, key, error, cause):
     with pytest.raises(error, match=cause):
         Tensor(stream, Desc((4, 5), "f32"))[key]
+
+
+def test_pythons_floats_fill_integers_exactly(stream):
+    tensor = Tensor(stream, Desc((4,), "s32"))
+    tensor[:] = [16777217.0, 2.5, float("inf"), -1e30]
+    assert tensor.numpy().tolist() == [16777217, 2, 2**31 - 1, -(2**31)]
