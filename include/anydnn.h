@@ -112,6 +112,19 @@ int32_t anydnn_ocl_get_device_info(void *device,
                                    void *value,
                                    size_t *size_ret);
 
+/// Stands in for OpenCL's `clEnqueueNDRangeKernel`. The freeing of a pointer that the kernel was
+/// given by that extension then waits for it.
+DNNL_API
+int32_t anydnn_ocl_enqueue_kernel(void *queue,
+                                  void *kernel,
+                                  uint32_t dims,
+                                  const size_t *offset,
+                                  const size_t *items,
+                                  const size_t *group,
+                                  uint32_t count,
+                                  const void *wait_list,
+                                  void *event);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus

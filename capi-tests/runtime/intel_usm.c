@@ -134,19 +134,27 @@ TEST(an_engine_knows_the_pointers_from_before_its_start_to_after_its_end) {
     }
 }
 
-TEST(a_programs_own_kernel_and_commands_follow_their_events) {
-    set_up();
+static cl_kernel own_kernel(void) {
     const char *source = "kernel void next(global char *text) { text[get_global_id(0)]++; }";
     cl_program program = clCreateProgramWithSource(gpu.context, 1, &source, NULL, NULL);
     CL(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
-    cl_kernel kernel = clCreateKernel(program, "next", NULL);
+    return clCreateKernel(program, "next", NULL);
+}
+
+static void launch(cl_kernel kernel, const cl_event *gate, cl_event *end) {
+    CL(anydnn_ocl_enqueue_kernel(gpu.queue, kernel, 1, NULL, &(size_t){2}, NULL, !!gate, gate, end));
+}
+
+TEST(a_programs_own_kernel_and_commands_follow_their_events) {
+    set_up();
+    cl_kernel kernel = own_kernel();
     FOR_EACH_TYPE(type) {
         char *text = allocate(type, 8, 0), read[9] = {0};
         cl_event gate = closed_gate(gpu.context), end;
         CL(USM(EnqueueMemset)(gpu.queue, text, '.', 8, 1, &gate, NULL));
         CL(USM(EnqueueMemFill)(gpu.queue, text + 2, "ab", 2, 4, 0, NULL, NULL));
         CL(USM(SetKernelArgMemPointer)(kernel, 0, text + 3));
-        CL(clEnqueueNDRangeKernel(gpu.queue, kernel, 1, NULL, &(size_t){2}, NULL, 0, NULL, NULL));
+        launch(kernel, NULL, NULL);
         CL(USM(EnqueueMemcpy)(gpu.queue, CL_FALSE, read, text, 8, 0, NULL, &end));
         check_held_back(gpu.queue);
         open_gate(gate);
@@ -183,17 +191,28 @@ static void *open_later(void *gate) {
 
 static void check_gate_is_open(void) { CHECK(is_open); }
 
-TEST(our_free_waits_for_a_queued_copy) {
+TEST(our_free_waits_for_a_queued_copy_or_kernel) {
     set_up_without_intels();
-    char *pointer = allocate(CL_MEM_TYPE_DEVICE_INTEL, 8, 0), read[8];
-    cl_event gate = closed_gate(gpu.context);
-    pthread_t opener;
-    CL(USM(EnqueueMemcpy)(gpu.queue, CL_FALSE, read, pointer + 1, 7, 1, &gate, NULL));
     spy.before_free = check_gate_is_open;
-    pthread_create(&opener, NULL, open_later, gate);
-    CL(USM(MemBlockingFree)(gpu.context, pointer));
-    EQUAL(spy.svm_allocations, 0);
-    pthread_join(opener, NULL);
+    cl_kernel kernel = own_kernel();
+    enum { COPY, KERNEL, KERNEL_WITH_EVENT };
+    for (int user = COPY; user <= KERNEL_WITH_EVENT; user++) {
+        char *pointer = allocate(CL_MEM_TYPE_DEVICE_INTEL, 8, 0), read[8];
+        cl_event gate = closed_gate(gpu.context), end;
+        pthread_t opener;
+        is_open = false;
+        CL(USM(SetKernelArgMemPointer)(kernel, 0, pointer + 1));
+        if (user == COPY) {
+            CL(USM(EnqueueMemcpy)(gpu.queue, CL_FALSE, read, pointer + 1, 7, 1, &gate, NULL));
+        } else {
+            launch(kernel, &gate, user == KERNEL_WITH_EVENT ? &end : NULL);
+        }
+        pthread_create(&opener, NULL, open_later, gate);
+        CL(USM(MemBlockingFree)(gpu.context, pointer));
+        EQUAL(spy.svm_allocations, 0);
+        pthread_join(opener, NULL);
+        if (user == KERNEL_WITH_EVENT) CL(clReleaseEvent(end));
+    }
 }
 
 TEST(our_functions_give_the_extensions_statuses) {

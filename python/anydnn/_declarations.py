@@ -2520,6 +2520,7 @@ FUNCTIONS: dict[str, tuple[Type, dict[str, Type]]] = {
     "anydnn_usm_get_pointer_kind": ("dnnl_status_t", {"engine": "dnnl_engine_t", "pointer": "void*", "kind": "anydnn_usm_kind_t*"}),
     "anydnn_ocl_get_extension_function_address": ("void*", {"platform": "void*", "name": "char*"}),
     "anydnn_ocl_get_device_info": ("int32_t", {"device": "void*", "param_name": "uint32_t", "size": "size_t", "value": "void*", "size_ret": "size_t*"}),
+    "anydnn_ocl_enqueue_kernel": ("int32_t", {"queue": "void*", "kernel": "void*", "dims": "uint32_t", "offset": "size_t*", "items": "size_t*", "group": "size_t*", "count": "uint32_t", "wait_list": "void*", "event": "void*"}),
     "dnnl_status2str": ("char*", {"v": "dnnl_status_t"}),
     "dnnl_dt2str": ("char*", {"v": "dnnl_data_type_t"}),
     "dnnl_fpmath_mode2str": ("char*", {"v": "dnnl_fpmath_mode_t"}),

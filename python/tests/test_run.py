@@ -243,6 +243,8 @@ def test_missing_functions_are_named(folder, hash_style):
     named = "needs what anyDNN lacks: dnnl_brgemm_create, dnnl_sycl_interop_engine_create\n"
     lazy = folder.run(program := folder.program("lazy", source, *linked, "-Wl,-z,lazy"))
     assert lazy.stdout.startswith("anydnn-") and lazy.stderr == f"anydnn run: {program} {named}"
+    # This one exports nothing.
+    assert folder.run(folder.program("fixed", source, *linked, "-no-pie", "-Wl,-z,lazy")).stderr.endswith(named)
     eager = folder.run(folder.program("eager", source, *linked, "-Wl,-z,now"))
     assert eager.returncode == 127 and f"eager {named}" in eager.stderr
     # The first comes before the library, and the second after it.
@@ -286,26 +288,47 @@ OPENCL = """
     void *clGetExtensionFunctionAddressForPlatform(void *, const char *);
     typedef __typeof__(&clGetDeviceInfo) Info;
     typedef __typeof__(&clGetExtensionFunctionAddressForPlatform) Address;
+    typedef int Launch(void *, void *, unsigned, void *, void *, void *, unsigned, void *, void *);
+    Launch clEnqueueNDRangeKernel;
     #define OPENED(name) dlsym(dlopen("libOpenCL.so.1", RTLD_NOW), #name)
+    #define UNHOOKED(name) ((Address)OPENED(clGetExtensionFunctionAddressForPlatform))(0, "unhooked " #name)
+    #define LAUNCH_PARAMETERS void *q, void *k, unsigned d, void *o, void *i, void *g, unsigned c, void *l, void *e
 """
 LOADER = f"""{OPENCL}
     int clGetDeviceInfo(void *d, unsigned name, size_t size, void *v, size_t *s) {{ return name + size; }}
     void *clGetExtensionFunctionAddressForPlatform(void *p, const char *name) {{ return (char *)name + 1; }}
+    int clEnqueueNDRangeKernel(LAUNCH_PARAMETERS) {{ return d + c + (long)e; }}
     int clGetPlatformIDs(unsigned room, void **platforms, unsigned *count) {{ return 0; }}
     int clGetDeviceIDs(void *platform, long type, unsigned room, void **devices, unsigned *count) {{ return 0; }}
 """
 # Finds the loader as anyDNN does, and leaves a mark on each answer.
 MARKING_LIBRARY = f"""{ONEDNN} {OPENCL}
     int anydnn_ocl_get_device_info(void *d, unsigned name, size_t size, void *v, size_t *s) {{
-        return 100 + ((Info)OPENED(clGetDeviceInfo))(d, name, size, v, s);
+        return 100 + ((Info)UNHOOKED(clGetDeviceInfo))(d, name, size, v, s);
     }}
     void *anydnn_ocl_get_extension_function_address(void *p, const char *name) {{
-        return (char *)((Address)OPENED(clGetExtensionFunctionAddressForPlatform))(p, name) + 1;
+        return (char *)((Address)UNHOOKED(clGetExtensionFunctionAddressForPlatform))(p, name) + 1;
+    }}
+    int anydnn_ocl_enqueue_kernel(LAUNCH_PARAMETERS) {{
+        return 100 + ((Launch *)UNHOOKED(clEnqueueNDRangeKernel))(q, k, d, o, i, g, c, l, e);
     }}
 """
-ASKS = OPENCL + 'int main(void) { printf("%%d %%s", %s(0, 1, 2, 0, 0), (char *)%s(0, "abcd")); }'
-BY_NAME = ASKS % ("clGetDeviceInfo", "clGetExtensionFunctionAddressForPlatform")
-BY_DLSYM = ASKS % ("((Info)OPENED(clGetDeviceInfo))", "((Address)OPENED(clGetExtensionFunctionAddressForPlatform))")
+ASKS = f"""{OPENCL} int main(void) {{
+    printf("%%d %%s %%d", %s(0, 1, 2, 0, 0), (char *)%s(0, "abcd"), %s(0, 0, 1, 0, 0, 0, 2, 0, (void *)4));
+}}"""
+HOOKED = {
+    "clGetDeviceInfo": "Info",
+    "clGetExtensionFunctionAddressForPlatform": "Address",
+    "clEnqueueNDRangeKernel": "Launch *",
+}
+BY_NAME = ASKS % tuple(HOOKED)
+BY_DLSYM = ASKS % tuple(f"(({kind})OPENED({name}))" for name, kind in HOOKED.items())
+WRAPS_DLSYM = """
+    void *dlsym(void *handle, const char *name) {
+        void *(*real)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
+        return real(handle, name);
+    }
+"""
 
 
 @pytest.mark.parametrize("binding", ["-Wl,-z,lazy", "-Wl,-z,now", "-fno-plt", "-no-pie", "dlsym"])
@@ -314,10 +337,10 @@ def test_a_programs_opencl_queries_go_to_the_library_and_its_own_to_the_loader(f
     library = folder.library("marking.so", MARKING_LIBRARY, folder.rpath())
     source, linked = (BY_DLSYM, []) if binding == "dlsym" else (BY_NAME, [loader, binding])
     program = folder.program("caller", source, *linked, folder.rpath())
-    assert folder.output(program, launcher=()) == "3 bcd"
-    assert folder.output(program, ANYDNN_LIBRARY=library) == "103 cd"
+    assert folder.output(program, launcher=()) == "3 bcd 7"
+    assert folder.output(program, ANYDNN_LIBRARY=library) == "103 cd 107"
     # Such as oneDNN itself, to compare with.
-    assert folder.output(program, ANYDNN_LIBRARY=folder.library("other.so", ONEDNN)) == "3 bcd"
+    assert folder.output(program, ANYDNN_LIBRARY=folder.library("other.so", ONEDNN)) == "3 bcd 7"
 
 
 def test_other_opencl_calls_do_not_load_the_library(folder):
@@ -346,3 +369,7 @@ def test_usm_is_found_on_this_driver(folder):
     # With no search path, it runs on the machine's own loader.
     program = folder.program("caller", source, folder.library("libOpenCL.so.1", LOADER))
     assert folder.output(program).split().count("cl_intel_unified_shared_memory") == 1
+    # As overlays and shims that share a GPU do.
+    wrapper = folder.library("wrapper.so", WRAPS_DLSYM).relative_to(folder.path)
+    preloads = f"./{wrapper} {os.environ.get('LD_PRELOAD', '')}"
+    assert "cl_intel_unified_shared_memory" in folder.output(program, LD_PRELOAD=preloads)

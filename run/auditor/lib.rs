@@ -12,20 +12,16 @@ mod soname;
 use std::env;
 use std::ffi::{CStr, CString, c_char, c_uint};
 use std::os::unix::ffi::OsStringExt;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use libc::{Elf64_Sym, Lmid_t};
+use libc::Lmid_t;
 use object::{LinkMap, Object};
 use process::Process;
 
 const LAV_CURRENT: c_uint = 2;
 const LA_SER_ORIG: c_uint = 1;
-const LA_FLG_BINDTO: c_uint = 1;
-const LA_FLG_BINDFROM: c_uint = 2;
 
 static LIBRARY: OnceLock<CString> = OnceLock::new();
-static LIBRARY_COOKIE: AtomicUsize = AtomicUsize::new(0);
 static PROCESS: Mutex<Process> = Mutex::new(Process::new());
 
 /// The path of anyDNN.
@@ -69,35 +65,15 @@ unsafe extern "C" fn la_objsearch(
 unsafe extern "C" fn la_objopen(map: &LinkMap, namespace: Lmid_t, cookie: &usize) -> c_uint {
     // SAFETY: the caller's contract, above.
     let Some(mut object) = (unsafe { Object::new(map) }) else { return 0 };
-    let is_library = PROCESS.lock().unwrap_or_else(PoisonError::into_inner).admit(&mut object);
-    if namespace != libc::LM_ID_BASE {
-        0
-    } else if is_library {
-        LIBRARY_COOKIE.store(*cookie, Relaxed);
-        LA_FLG_BINDFROM
-    } else if opencl::interpose(&mut object, *cookie) {
-        LA_FLG_BINDTO
-    } else {
-        0
+    PROCESS.lock().unwrap_or_else(PoisonError::into_inner).admit(&mut object);
+    if namespace == libc::LM_ID_BASE {
+        opencl::interpose(&mut object, *cookie);
     }
+    0
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn la_objclose(cookie: &usize) -> c_uint {
     opencl::forget(*cookie);
     0
-}
-
-/// Gives anyDNN itself the OpenCL loader's own functions.
-#[unsafe(no_mangle)]
-extern "C" fn la_symbind64(
-    symbol: &Elf64_Sym,
-    _index: c_uint,
-    referrer: &usize,
-    _definer: *mut usize,
-    _flags: *mut c_uint,
-    _name: *const c_char,
-) -> usize {
-    let address = symbol.st_value as usize;
-    if *referrer == LIBRARY_COOKIE.load(Relaxed) { opencl::bypass(address) } else { address }
 }

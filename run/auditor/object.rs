@@ -7,11 +7,15 @@ use libc::Elf64_Sym;
 
 const DT_NULL: usize = 0;
 const DT_NEEDED: usize = 1;
+const DT_PLTRELSZ: usize = 2;
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
+const DT_RELA: usize = 7;
+const DT_RELASZ: usize = 8;
 const DT_SYMENT: usize = 11;
 const DT_SONAME: usize = 14;
+const DT_JMPREL: usize = 23;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const SHN_UNDEF: u16 = 0;
 const STB_GLOBAL: u8 = 1;
@@ -30,6 +34,9 @@ struct Dyn {
     tag: usize,
     value: usize,
 }
+
+/// `Elf64_Rela`, whose second word has the index of its symbol in its high half.
+type Rela = [u64; 3];
 
 pub struct Object<'a> {
     /// Empty for the program itself.
@@ -54,16 +61,27 @@ impl<'a> Object<'a> {
             let count = (0..).take_while(|&i| (*map.dynamic.add(i)).tag != DT_NULL).count();
             (CStr::from_ptr(map.path), slice::from_raw_parts(map.dynamic, count))
         };
+        let value = |tag| Some(entries.iter().find(|entry| entry.tag == tag)?.value);
         // The loader has already added the base, unless the section is read-only.
-        let address = |tag| {
-            let value = entries.iter().find(|entry| entry.tag == tag)?.value;
-            Some(if value < map.base { value.wrapping_add(map.base) } else { value })
+        let address =
+            |tag| value(tag).map(|it| if it < map.base { it.wrapping_add(map.base) } else { it });
+        // The GNU hash table of an object that exports nothing does not count its imports.
+        let relocated = |(table, bytes)| {
+            let (table, count) =
+                (address(table)? as *const Rela, value(bytes)? / size_of::<Rela>());
+            // SAFETY: the object's own relocations.
+            let relocations = unsafe { slice::from_raw_parts(table, count) };
+            relocations.iter().map(|[_, info, _]| (info >> 32) as usize + 1).max()
         };
+        let tables = [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)];
         // SAFETY: these are the object's hash tables. The older kind's second word is the count.
         let count = unsafe {
             match address(DT_HASH) {
                 Some(table) => *(table as *const u32).add(1) as usize,
-                None => count_symbols(address(DT_GNU_HASH)? as *const u32),
+                None => match count_symbols(address(DT_GNU_HASH)? as *const u32) {
+                    Some(count) => count,
+                    None => tables.into_iter().filter_map(relocated).max().unwrap_or(0),
+                },
             }
         };
         Some(Self {
@@ -142,23 +160,21 @@ impl<'a> Object<'a> {
     }
 }
 
-/// A GNU hash table does not hold the count: the last symbol ends the last chain.
+/// A GNU hash table does not hold the count: the last symbol ends the last chain. None if it is empty.
 ///
 /// # Safety
 /// `table` is such a table.
-unsafe fn count_symbols(table: *const u32) -> usize {
+unsafe fn count_symbols(table: *const u32) -> Option<usize> {
     // SAFETY: four words, a Bloom filter of double words, the buckets, and then the chains.
     unsafe {
         let [buckets, first, bloom, _] = table.cast::<[u32; 4]>().read().map(|word| word as usize);
         let buckets = slice::from_raw_parts(table.add(4 + 2 * bloom), buckets);
         let chains = buckets.as_ptr_range().end;
-        let Some(mut last) = buckets.iter().max().map(|&i| i as usize).filter(|&i| i != 0) else {
-            return first;
-        };
+        let mut last = buckets.iter().max().map(|&i| i as usize).filter(|&i| i != 0)?;
         while *chains.add(last - first) & 1 == 0 {
             last += 1;
         }
-        last + 1
+        Some(last + 1)
     }
 }
 

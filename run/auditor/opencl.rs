@@ -1,6 +1,6 @@
-//! Sends the two OpenCL calls by which a program finds Intel's USM extension to anyDNN.
+//! Sends the OpenCL calls by which a program finds and uses Intel's USM extension to anyDNN.
 //!
-//! The OpenCL loader's own symbols are redirected. `la_symbind64` alone would miss a function whose
+//! The OpenCL loader's own symbols are redirected. `la_symbind64` would miss a function whose
 //! address is taken, as `opencl.hpp` does, and a preloaded library would miss `dlsym`.
 
 use std::ffi::{CStr, c_char, c_void};
@@ -13,6 +13,9 @@ use crate::{library, say};
 type Handle = *mut c_void;
 type GetDeviceInfo = unsafe extern "C" fn(Handle, u32, usize, *mut c_void, *mut usize) -> i32;
 type GetAddress = unsafe extern "C" fn(Handle, *const c_char) -> *mut c_void;
+type Sizes = *const usize;
+type Launch =
+    unsafe extern "C" fn(Handle, Handle, u32, Sizes, Sizes, Sizes, u32, Handle, Handle) -> i32;
 
 /// The cookie of the OpenCL loader, while one is open.
 static LOADER: AtomicUsize = AtomicUsize::new(0);
@@ -21,6 +24,7 @@ static ADDRESS: Hook = Hook::new(
     c"clGetExtensionFunctionAddressForPlatform",
     c"anydnn_ocl_get_extension_function_address",
 );
+static LAUNCH: Hook = Hook::new(c"clEnqueueNDRangeKernel", c"anydnn_ocl_enqueue_kernel");
 
 struct Hook {
     opencl_name: &'static CStr,
@@ -57,18 +61,19 @@ impl Hook {
     }
 }
 
-fn hooks() -> [(&'static Hook, usize); 2] {
+fn hooks() -> [(&'static Hook, usize); 3] {
     [
         (&DEVICE_INFO, get_device_info as GetDeviceInfo as usize),
+        (&LAUNCH, launch as Launch as usize),
         (&ADDRESS, get_address as GetAddress as usize),
     ]
 }
 
-/// Returns whether the object is the OpenCL loader that anyDNN will call.
-pub fn interpose(object: &mut Object, cookie: usize) -> bool {
+/// Only if the object is the OpenCL loader that anyDNN will call.
+pub fn interpose(object: &mut Object, cookie: usize) {
     let is_loader = object.soname() == Some(c"libOpenCL.so.1");
     if !is_loader || LOADER.compare_exchange(0, cookie, SeqCst, SeqCst).is_err() {
-        return false;
+        return;
     }
     for (hook, entry) in hooks() {
         match object.redirect_export(hook.opencl_name, entry) {
@@ -76,7 +81,6 @@ pub fn interpose(object: &mut Object, cookie: usize) -> bool {
             Err(error) => say(&format!("{:?} could not be redirected: {error}", hook.opencl_name)),
         }
     }
-    true
 }
 
 /// For an object that is being unloaded.
@@ -84,12 +88,6 @@ pub fn forget(cookie: usize) {
     if LOADER.load(SeqCst) == cookie {
         LOADER.store(0, SeqCst);
     }
-}
-
-/// What a lookup that found `address` would have found without us.
-pub fn bypass(address: usize) -> usize {
-    let hook = hooks().into_iter().find(|&(_, entry)| entry == address);
-    hook.map_or(address, |(hook, _)| hook.original.load(SeqCst))
 }
 
 /// # Safety
@@ -110,6 +108,33 @@ unsafe extern "C" fn get_device_info(
 /// # Safety
 /// As for `clGetExtensionFunctionAddressForPlatform`.
 unsafe extern "C" fn get_address(platform: Handle, name: *const c_char) -> *mut c_void {
+    // SAFETY: the caller's contract, above.
+    let asked = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_bytes());
+    // So anyDNN gets past the hooks. Who looks a symbol up would not tell, since `dlsym` may be wrapped.
+    if let Some(asked) = asked.and_then(|asked| asked.strip_prefix(b"unhooked ")) {
+        let hook = hooks().into_iter().find(|(hook, _)| hook.opencl_name.to_bytes() == asked);
+        return hook.map_or(0, |(hook, _)| hook.original.load(SeqCst)) as *mut c_void;
+    }
     // SAFETY: either target has this signature and this contract.
     unsafe { transmute::<usize, GetAddress>(ADDRESS.target())(platform, name) }
+}
+
+/// # Safety
+/// As for `clEnqueueNDRangeKernel`.
+unsafe extern "C" fn launch(
+    queue: Handle,
+    kernel: Handle,
+    dims: u32,
+    offset: Sizes,
+    items: Sizes,
+    group: Sizes,
+    count: u32,
+    list: Handle,
+    event: Handle,
+) -> i32 {
+    // SAFETY: either target has this signature and this contract.
+    unsafe {
+        let target = transmute::<usize, Launch>(LAUNCH.target());
+        target(queue, kernel, dims, offset, items, group, count, list, event)
+    }
 }

@@ -37,8 +37,7 @@ impl Process {
         }
     }
 
-    /// Returns whether the object is anyDNN.
-    pub fn admit(&mut self, object: &mut Object) -> bool {
+    pub fn admit(&mut self, object: &mut Object) {
         let exports = of_onednn(object.exports());
         let holds_onednn = exports.iter().any(|name| name == "dnnl_primitive_execute");
         let is_library = holds_onednn && identity(object.path) == identity(library());
@@ -58,7 +57,6 @@ impl Process {
             self.name_missing_functions(object);
         }
         self.supply_openmp(object);
-        is_library
     }
 
     /// The loader would name only the first, and a host that tries a plug-in may hide even that.

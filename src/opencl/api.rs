@@ -174,8 +174,25 @@ fn open() -> Result<Api> {
         let symbol = unsafe { loader.get::<Pointer>(name.as_bytes()) };
         symbol.map_or(std::ptr::null_mut(), |symbol| *symbol)
     };
+    let find = |name: &str| unhooked(name, find).unwrap_or_else(|| find(name));
     // SAFETY: these are the loader's own symbols, and it is never closed.
     let (core, svm) = unsafe { (Core::load(find), Svm::load(find)) };
     let core = core.ok_or_else(|| failure("is older than OpenCL 1.2"))?;
     Ok(Api { core, svm, _loader: loader })
+}
+
+/// `anydnn run` points these symbols at functions of ours, and gives the originals to one who asks
+/// by a name that no driver has.
+fn unhooked(name: &str, find: impl Fn(&str) -> Pointer) -> Option<Pointer> {
+    const ASK: &str = "clGetExtensionFunctionAddressForPlatform\0";
+    type Ask = Option<unsafe extern "C" fn(cl_platform_id, *const c_char) -> Pointer>;
+    if ![ASK, "clGetDeviceInfo\0", "clEnqueueNDRangeKernel\0"].contains(&name) {
+        return None;
+    }
+    // SAFETY: that is the function's signature, it takes a null platform, and the name is terminated.
+    let found = unsafe {
+        let ask = std::mem::transmute::<Pointer, Ask>(find(ASK))?;
+        ask(std::ptr::null_mut(), format!("unhooked {name}").as_ptr().cast())
+    };
+    (!found.is_null()).then_some(found)
 }

@@ -130,6 +130,12 @@ impl Event {
         info!(clGetEventProfilingInfo(self.0, what)).value()
     }
 
+    /// # Safety
+    /// `event` is live, and one reference to it is handed over.
+    pub unsafe fn from_raw(event: cl_event) -> Self {
+        Self(event)
+    }
+
     /// Hands our reference over.
     pub fn into_raw(self) -> cl_event {
         std::mem::ManuallyDrop::new(self).0

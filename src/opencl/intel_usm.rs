@@ -1,11 +1,10 @@
 //! What a driver would answer about `cl_intel_unified_shared_memory`, where SVM stands in for it.
 
-use std::ffi::{CStr, c_void};
 use std::mem::ManuallyDrop;
 
-use cl_sys::{cl_device_id, cl_int, cl_platform_id, cl_uint};
+use cl_sys::{cl_device_id, cl_platform_id, cl_uint};
 
-use super::api::loaded;
+use super::api::{Core, loaded};
 use super::usm::{CAPABILITIES, EXTENSION, SYSTEM_CAPABILITIES};
 use super::{DeviceId, Usm};
 use crate::error::Result;
@@ -62,23 +61,7 @@ pub unsafe fn device_answer(device: cl_device_id, what: cl_uint) -> Result<Optio
     }))
 }
 
-/// The loader's own `clGetDeviceInfo`.
-/// # Safety
-/// As for that.
-pub unsafe fn drivers_answer(
-    device: cl_device_id,
-    what: cl_uint,
-    (size, value, size_out): (usize, *mut c_void, *mut usize),
-) -> Result<cl_int> {
-    // SAFETY: the caller's contract, above.
-    Ok(unsafe { (loaded()?.core.clGetDeviceInfo)(device, what, size, value, size_out) })
-}
-
-/// The loader's own `clGetExtensionFunctionAddressForPlatform`.
-/// # Safety
-/// `platform` is null or one of the loader's.
-pub unsafe fn drivers_function(platform: cl_platform_id, name: &CStr) -> Result<*mut c_void> {
-    let find = loaded()?.core.clGetExtensionFunctionAddressForPlatform;
-    // SAFETY: the caller's contract, above.
-    Ok(unsafe { find(platform, name.as_ptr()) })
+/// The loader's own functions, for calls that are passed on as they came, even in a forked child.
+pub fn loader() -> Result<&'static Core> {
+    Ok(&loaded()?.core)
 }

@@ -18,11 +18,14 @@ const GIVEN_ALIGNMENT: usize = 128;
 
 static SERVED: Mutex<BTreeMap<Address, Served>> = Mutex::new(BTreeMap::new());
 
+/// By a program's `cl_kernel` and the index of its argument, the pointers that lie in those.
+static ARGUMENTS: Mutex<BTreeMap<(usize, u32), Address>> = Mutex::new(BTreeMap::new());
+
 struct Served {
     allocation: Allocation,
     /// Where the heap's block starts, ahead of any room for alignment.
     block: Address,
-    /// The copies and fills that may still use it, in queues that no stream knows.
+    /// The commands that may still use it, in queues that no stream knows.
     users: Vec<Event>,
     backend: Arc<Backend>,
 }
@@ -54,14 +57,15 @@ pub fn allocate(
     Ok(start)
 }
 
-/// Waits for its copies and fills. The memory then stays until the streams' work has ended.
+/// Waits for the program's own commands on it. The memory then stays until the streams' work has ended.
 pub fn free(context: &Context, address: Address) -> Result<()> {
     let mut all = lock(&SERVED);
     let is_ours = all.get(&address).is_some_and(|it| it.backend.context == *context);
     let served = is_ours.then(|| all.remove(&address)).flatten();
     drop(all);
     let stray = || invalid!("{:?} starts no USM allocation of this context", address.raw());
-    let Served { block, users, backend, .. } = served.ok_or_else(stray)?;
+    let Served { allocation, block, users, backend } = served.ok_or_else(stray)?;
+    lock(&ARGUMENTS).retain(|_, it| !(address..address.plus(allocation.bytes)).contains(it));
     users.iter().for_each(|user| _ = user.settle());
     backend.heap.free(block, true, true);
     Ok(())
@@ -87,6 +91,18 @@ pub fn note_use(address: Address, end: &Event) -> Result<()> {
         end.share().map(|end| served.users.push(end))
     };
     with_served(address, add).unwrap_or(Ok(()))
+}
+
+pub fn note_argument(kernel: usize, index: u32, address: Address) {
+    match with_served(address, |_| ()) {
+        Some(()) => lock(&ARGUMENTS).insert((kernel, index), address),
+        None => lock(&ARGUMENTS).remove(&(kernel, index)),
+    };
+}
+
+/// There may be some of a released kernel whose handle this has, which only makes a free wait longer.
+pub fn arguments_of(kernel: usize) -> Vec<Address> {
+    lock(&ARGUMENTS).range((kernel, 0)..=(kernel, u32::MAX)).map(|it| *it.1).collect()
 }
 
 fn with_served<T>(address: Address, body: impl FnOnce(&mut Served) -> T) -> Option<T> {

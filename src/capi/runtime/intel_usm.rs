@@ -11,7 +11,7 @@ use cl_sys::{CL_SUCCESS, cl_command_queue, cl_context, cl_device_id, cl_event, c
 use crate::capi::boundary::{boundary_or, slice, write_optional};
 use crate::error::{Error, Result};
 use crate::opencl::{Address, Context, DeviceId, Event, Events, Queue, Usm, UsmKind};
-use crate::opencl::{intel_usm, usm};
+use crate::opencl::{intel_usm, intel_usm::loader, usm};
 use crate::runtime::intel_usm as served;
 
 const CL_MEM_ALLOC_FLAGS_INTEL: u32 = 0x4195;
@@ -36,7 +36,7 @@ pub unsafe extern "C" fn anydnn_ocl_get_extension_function_address(
         let name = CStr::from_ptr(name);
         match own_function(name.to_bytes()) {
             Some(own) if intel_usm::stands_in_on(platform)? => Ok(own),
-            _ => intel_usm::drivers_function(platform, name),
+            _ => Ok((loader()?.clGetExtensionFunctionAddressForPlatform)(platform, name.as_ptr())),
         }
     })
 }
@@ -51,13 +51,41 @@ pub unsafe extern "C" fn anydnn_ocl_get_device_info(
     value: *mut c_void,
     size_ret: *mut usize,
 ) -> i32 {
-    let room = (size, value, size_ret);
     // SAFETY: the module's contract. Where we fail, the driver gives its own status.
     status(|| unsafe {
         match intel_usm::device_answer(device, param_name) {
-            Ok(Some(bytes)) => Ok(answer(&bytes, room)),
-            _ => intel_usm::drivers_answer(device, param_name, room),
+            Ok(Some(bytes)) => Ok(answer(&bytes, (size, value, size_ret))),
+            _ => Ok((loader()?.clGetDeviceInfo)(device, param_name, size, value, size_ret)),
         }
+    })
+}
+
+/// Stands in for OpenCL's `clEnqueueNDRangeKernel`. The freeing of a pointer that the kernel was
+/// given by that extension then waits for it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn anydnn_ocl_enqueue_kernel(
+    queue: *mut c_void,
+    kernel: *mut c_void,
+    dims: u32,
+    offset: *const usize,
+    items: *const usize,
+    group: *const usize,
+    count: u32,
+    wait_list: *const c_void,
+    event: *mut c_void,
+) -> i32 {
+    // SAFETY: the module's contract, and an event that is not the caller's is ours.
+    status(|| unsafe {
+        let (launch, list) = (loader()?.clEnqueueNDRangeKernel, wait_list.cast());
+        let (pointers, mut own) = (served::arguments_of(kernel.addr()), null_mut());
+        let done =
+            if event.is_null() && !pointers.is_empty() { &raw mut own } else { event.cast() };
+        let status = launch(queue, kernel, dims, offset, items, group, count, list, done);
+        if status == CL_SUCCESS && !pointers.is_empty() {
+            let end = if own.is_null() { Event::retain(*done)? } else { Event::from_raw(own) };
+            pointers.iter().try_for_each(|&pointer| served::note_use(pointer, &end))?;
+        }
+        Ok(status)
     })
 }
 
@@ -201,7 +229,11 @@ unsafe extern "C" fn describe(
 
 unsafe extern "C" fn set_argument(kernel: cl_kernel, index: u32, pointer: Pointer) -> i32 {
     // SAFETY: the module's contract.
-    status(|| unsafe { Ok(Usm::bare_svm()?.set_argument(kernel, index, Address::new(pointer))) })
+    status(|| unsafe {
+        let address = Address::new(pointer);
+        served::note_argument(kernel.addr(), index, address);
+        Ok(Usm::bare_svm()?.set_argument(kernel, index, address))
+    })
 }
 
 /// A command on `addresses`, whose freeing then waits for it.
