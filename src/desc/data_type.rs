@@ -45,6 +45,7 @@ c_enum!(DataType: dnnl_data_type_t, "a data type" {
 });
 
 impl DataType {
+    #[inline]
     pub fn bits(self) -> i64 {
         match self {
             Self::Undef => 0,

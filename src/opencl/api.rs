@@ -155,14 +155,17 @@ pub fn api() -> Result<&'static Api> {
     loaded()
 }
 
+static API: OnceLock<Result<Api>> = OnceLock::new();
+
 pub fn loaded() -> Result<&'static Api> {
-    static API: OnceLock<Result<Api>> = OnceLock::new();
     API.get_or_init(open).as_ref().map_err(Error::clone)
 }
 
 /// For those that hold a handle, which proves that the loader is open.
+#[inline]
 pub fn cl() -> &'static Core {
-    &loaded().expect("a handle exists only once OpenCL is loaded").core
+    let Some(Ok(api)) = API.get() else { panic!("a handle exists only once OpenCL is loaded") };
+    &api.core
 }
 
 fn open() -> Result<Api> {

@@ -18,10 +18,12 @@ pub(super) fn watch() {
 }
 
 /// Whether OpenCL was in use when this process was forked. Its objects are then left as they are.
+#[inline]
 pub fn is_forked() -> bool {
     IS_FORKED.load(Relaxed)
 }
 
+#[inline]
 pub fn refuse_if_forked() -> Result<()> {
     if is_forked() {
         return Err(Error::Runtime(

@@ -198,6 +198,7 @@ impl Kernel {
         space.value::<u32>().ok().map(|space| space == cl_sys::CL_KERNEL_ARG_ADDRESS_GLOBAL)
     }
 
+    #[inline]
     pub fn set_pointer(&mut self, index: u32, value: KernelArg, usm: &Usm) -> Result<()> {
         match value {
             // SAFETY: the value is null or a live buffer, and `&mut` keeps other threads off.
@@ -217,6 +218,7 @@ impl Kernel {
         }
     }
 
+    #[inline]
     pub fn set_bytes(&mut self, index: u32, bytes: &[u8]) -> Result<()> {
         // SAFETY: the driver copies these bytes, and `&mut` keeps other threads off the kernel.
         check("clSetKernelArg", unsafe {
@@ -225,6 +227,7 @@ impl Kernel {
     }
 
     /// An event costs time, so there is one only where it is wanted.
+    #[inline]
     pub fn launch(
         &mut self,
         queue: &Queue,

@@ -145,6 +145,7 @@ impl Engine {
         Ok(self.gpu()?.extent(address)?.map(|extent| extent.kind))
     }
 
+    #[inline]
     pub(super) fn backend(&self) -> Result<&Arc<Backend>> {
         refuse_if_forked()?;
         get_or_try(&self.backend, || Backend::shared(devices::for_cpu_engine()?))

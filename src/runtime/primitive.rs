@@ -107,6 +107,7 @@ impl Primitive {
         })
     }
 
+    #[inline]
     fn run_with_remote_inputs(
         &self,
         channel: &Channel,

@@ -114,6 +114,7 @@ impl Stream {
         if bytes == 0 { Ok(()) } else { body(channel) }
     }
 
+    #[inline]
     pub(super) fn channel(&self) -> Result<&Channel> {
         let backend = self.engine.backend()?;
         get_or_try(&self.channel, || Channel::open(backend, QueueMode::default()))

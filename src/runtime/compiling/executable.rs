@@ -247,11 +247,21 @@ impl Executable {
 impl Variant {
     /// Every launch of an execution, in order, with its round.
     pub fn steps(&self) -> impl Iterator<Item = (&Step, &Launch, i64)> {
-        self.launches.chunk_by(|a, b| a.repeat == b.repeat).flat_map(move |launches| {
-            let rounds = launches[0].repeat.map_or(1, |repeat| self.plan.repeats[repeat].rounds);
-            (0..rounds).flat_map(move |round| {
-                launches.iter().map(move |launch| (&self.plan.steps[launch.step], launch, round))
-            })
+        // Nested iterators would take a tenth of an execution's time on the host.
+        let (mut next, mut first, mut round) = (0, 0, 0);
+        std::iter::from_fn(move || {
+            let launch = self.launches.get(next)?;
+            let item = (&self.plan.steps[launch.step], launch, round);
+            next += 1;
+            if self.launches.get(next).is_none_or(|it| it.repeat != launch.repeat) {
+                round += 1;
+                if launch.repeat.is_some_and(|repeat| round < self.plan.repeats[repeat].rounds) {
+                    next = first;
+                } else {
+                    (first, round) = (next, 0);
+                }
+            }
+            Some(item)
         })
     }
 }

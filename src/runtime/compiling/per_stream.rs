@@ -25,6 +25,7 @@ impl<T> Default for PerStream<T> {
 }
 
 impl<T> PerStream<T> {
+    #[inline]
     pub fn get_or_init(&self, slot: usize, make: impl FnOnce() -> T) -> &T {
         let chunk = (0..slot / CHUNK).fold(self, |chunk, _| chunk.rest.get_or_init(Box::default));
         chunk.first[slot % CHUNK].0.get_or_init(make)

@@ -93,6 +93,7 @@ impl Program {
     }
 
     /// Lends the kernel that belongs to this stream and pattern.
+    #[inline]
     pub fn with_instance<T>(
         &self,
         stream_slot: usize,

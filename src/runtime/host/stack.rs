@@ -20,6 +20,7 @@ thread_local! {
     static SPARE: Cell<Option<DefaultStack>> = const { Cell::new(None) };
 }
 
+#[inline]
 pub fn with_room<T>(body: impl FnOnce() -> T) -> T {
     if has_room() {
         return body();
@@ -30,6 +31,7 @@ pub fn with_room<T>(body: impl FnOnce() -> T) -> T {
 }
 
 /// Of a stack that is not the thread's own, such as a fiber's, nothing is known.
+#[inline]
 fn has_room() -> bool {
     let marker = 0u8;
     let here = (&raw const marker).addr();
