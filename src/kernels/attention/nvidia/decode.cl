@@ -48,18 +48,6 @@ INLINE void fetch_block(const Args *args, const uint operand, Tile tile, index_t
     locate_block(args, operand, tile, block + WARPS, fetched);
 }
 
-// Memory would idle while the warps' first block waits for the queries and for cold instructions. So
-// each lane asks L2 for one row of the next blocks. In a short tile, that would push out too much.
-INLINE void prefetch_rows(const Args *args, const uint operand, Tile tile, index_t block) {
-    const uint bytes = operand == OPERAND_KEYS ? PREFETCHED_KEY_BYTES : PREFETCHED_VALUE_BYTES, ahead = (1 + lane_id() / BLOCK) * WARPS;
-    const index_t key = (block + ahead) * BLOCK + lane_id() % BLOCK;
-    if (bytes == 0 || 4 * ahead > tile.blocks.end - tile.blocks.begin || key >= tile.keys.end) return;
-    uint indices[MAX_INDICES];
-    fetch_indices(args, operand, tile.batch, key, indices);
-    const Chunk row = vector_at(args, operand, tile.batch, key, 0, indices);
-    if (row.is_inside) prefetch_once(row.address, bytes);
-}
-
 INLINE void decode(const Args *args, const uint operand, Tile tile, index_t block, const Fetched *fetched, const uint i, const uint v, float *values) {
     decode_vector(args, operand, tile.batch, own_key(args, operand, block, i), own_vector(operand, v), fetched[i].words[v], fetched[i].scales[v], values);
 }
@@ -143,7 +131,6 @@ KERNEL attention_decode(PARAMETERS) {
     Fetched keys[BLOCK / 8], values[BLOCK / 4];
     locate_block(&args, OPERAND_KEYS, tile, block, keys), locate_block(&args, OPERAND_VALUES, tile, block, values);
     fetch_block(&args, OPERAND_KEYS, tile, block, keys), fetch_block(&args, OPERAND_VALUES, tile, block, values);
-    prefetch_rows(&args, OPERAND_KEYS, tile, block), prefetch_rows(&args, OPERAND_VALUES, tile, block);
     Queries queries;
     load_queries(&args, tile, queries);
     Rows rows = rows_at(&args, tile.batch, tile.row);

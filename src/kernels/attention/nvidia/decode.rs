@@ -105,8 +105,6 @@ impl Decode<'_> {
             ("VALUE_WIDTH", values.width),
             ("KEY_BYTES", keys.width * keys.bits / 8),
             ("VALUE_BYTES", values.width * values.bits / 8),
-            ("PREFETCHED_KEY_BYTES", keys.prefetched_bytes(source.target)),
-            ("PREFETCHED_VALUE_BYTES", values.prefetched_bytes(source.target)),
             ("MAX_INDICES", MAX_INDICES as i64),
             ("MAX_SCALES", MAX_SCALES as i64),
         ]);

@@ -26,12 +26,6 @@ INLINE void load_vector(uint *words, __global const uchar *from, bool is_inside,
                                   : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3]) : "l"(from), "r"((uint)is_inside));
 }
 
-// Brings whole 16 bytes into L2, with the policy of those loads. It needs Hopper.
-INLINE void prefetch_once(__global const uchar *from, const uint bytes) {
-    asm volatile("{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;"
-                 " cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, policy; }" ::"l"(from), "r"(bytes));
-}
-
 // Element `e` of a vector of bytes as a float, in half the instructions that a formula takes. An
 // integer becomes the mantissa of 2^23.
 INLINE float mantissa_of(uint word, const uint e) { return as_float(pick_bytes(word, 0x4b000000, 0x7440 + e % 4)); }

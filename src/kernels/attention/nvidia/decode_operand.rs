@@ -3,7 +3,6 @@
 use super::scores::{bind_each, fetch_each, unrounded};
 use crate::codegen::{Axis, Element, Expr, Kind, Node, Op, Rewrite, Source};
 use crate::desc::DataType;
-use crate::device::{Target, Tier};
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::attention::tiles::{Tiles, in_vectors};
@@ -68,14 +67,6 @@ impl Operand {
             "keys or values are not in aligned vectors of {width}"
         );
         Ok(Self { formula, along, bits, width, length })
-    }
-
-    /// Those of a row, where Hopper's bulk prefetch can take it. Else 0.
-    pub fn prefetched_bytes(&self, target: Target) -> i64 {
-        let has_unit = target.device.matrix_units().any(|unit| unit.tier == Tier::Hopper);
-        let is_aligned = self.width * self.bits == 128;
-        let can_prefetch = has_unit && target.tier == Tier::Hopper && is_aligned;
-        if can_prefetch { self.along.extent * self.bits / 8 } else { 0 }
     }
 
     pub fn define(&self, source: &mut Source, tiles: &Tiles, name: &str) {

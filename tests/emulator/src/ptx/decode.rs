@@ -29,7 +29,6 @@ pub fn decode(mut statement: Statement, kernel: &Kernel) -> Result<(Op, Converge
             Op::Vote { mode, to: statement.register()?, from: statement.predicate()? }
         }
         "elect" => statement.pair().map(|(leader, is_leader)| Op::Elect { leader, is_leader })?,
-        "cp" if statement.modifiers.contains(&"prefetch") => return Ok((Op::Nothing, convergence)),
         "fence" | "membar" | "prefetch" | "createpolicy" => return Ok((Op::Nothing, convergence)),
         "cp" | "mbarrier" | "tensormap" | "ldmatrix" | "stmatrix" | "mma" | "wgmma"
         | "setmaxnreg" => decode_tensor::decode(statement)?,
