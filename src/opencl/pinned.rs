@@ -5,7 +5,7 @@
 
 use super::api::NvBuffers;
 use super::status::{create, insist};
-use super::{Address, Buffer, Context, DeviceId, KernelArg, Queue, QueueMode};
+use super::{Address, Buffer, Context, DeviceId, Queue, QueueMode};
 use crate::error::Result;
 use crate::unsupported;
 
@@ -33,27 +33,27 @@ impl Pinned {
         Ok(Self { address, buffer, context, device })
     }
 
-    /// `run` takes `pinned_probe.cl` to its end. That gets a pointer only once the device has
-    /// shown the same address for the buffer, since a fault would cost the context.
+    /// `run` takes `pinned_probe.cl` to its end, on the buffer or else on the pointer. It gets the
+    /// pointer alone only once the device has shown the same address for the buffer, since a fault
+    /// would cost the context.
     pub fn behaves_as_usm(
         context: &Context,
         device: &DeviceId,
-        run: impl Fn(KernelArg) -> Result<()>,
+        run: impl Fn(Option<&Buffer>, Address) -> Result<()>,
     ) -> Result<bool> {
         type Words = [u64; 2];
         const COUNT: u64 = 41;
         let block = Self::new(context, device, 2 * size_of::<Words>())?;
-        let is_seen = |argument, at: Address| {
+        let is_seen = |buffer, at: Address| {
             let words = at.raw().cast::<Words>();
             // SAFETY: the words lie in the mapped block, and no kernel runs beside either access.
             unsafe {
                 words.write_volatile([COUNT, 0]);
-                run(argument).map(|()| words.read_volatile() == [COUNT + 1, at.value() as u64])
+                run(buffer, at).map(|()| words.read_volatile() == [COUNT + 1, at.value() as u64])
             }
         };
         let inside = block.address.plus(size_of::<Words>());
-        Ok(is_seen(KernelArg::buffer(&block.buffer), block.address)?
-            && is_seen(KernelArg::Pointer(inside), inside)?)
+        Ok(is_seen(Some(&block.buffer), block.address)? && is_seen(None, inside)?)
     }
 }
 

@@ -23,6 +23,7 @@ const RUNTIME: &[&str] = &[
     "runtime/primitive_desc.rs",
     "runtime/memory/",
     "runtime/engine.rs",
+    "runtime/intel_usm.rs",
     "runtime/backend/",
     "runtime/compiling/",
     "runtime/diagnostics/",

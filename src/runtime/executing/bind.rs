@@ -182,7 +182,7 @@ fn accept(port: &Port, desc: &PrimitiveDesc, memory: &Memory) -> Result<Binding>
     };
     // A GPU faults on an element that is out of line, and its context is then lost.
     let element = (port.data_type.bits() as usize / 8).max(1);
-    let is_in_line = address.is_multiple_of(element);
+    let is_in_line = address & (element - 1) == 0;
     require!(is_in_line, "{} is not aligned to its {element}-byte elements", name())?;
     // A buffer on the caller's memory is either at that address or at an aligned one.
     let is_uncertain =
