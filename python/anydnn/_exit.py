@@ -22,6 +22,8 @@ class _Gate:
         self.is_closed = False
         # For each live stream, by its address, a function that waits for it without passing the gate.
         self.waits: dict[int | None, Callable[[], object]] = {}
+        # The code that a thread may be inside the library from.
+        self._calls = {_Gate.call.__code__}
         self._exiting_thread = 0
         self._stopped_threads: set[int] = set()
 
@@ -37,6 +39,18 @@ class _Gate:
         self._wait_for_streams()
         return result
 
+    def bound(
+        self, function: Callable[..., int], arguments: tuple[Any, ...], fail: Callable[[int], None], keeps: object
+    ) -> Callable[[], None]:
+        """Makes the same call each time, in one frame, since each more costs a fiftieth of a launch."""
+
+        def call(_keeps: object = keeps) -> None:
+            if status := self.call(function, arguments) if self.is_closed else function(*arguments):
+                fail(status)
+
+        self._calls.add(call.__code__)
+        return call
+
     def close(self) -> None:
         self._exiting_thread = threading.get_ident()
         self.is_closed = True
@@ -47,7 +61,7 @@ class _Gate:
     def _is_in_use(self) -> bool:
         # Read from the stacks, since a count would cost each launch time.
         tops = [top for thread, top in sys._current_frames().items() if thread not in self._stopped_threads]
-        return any(frame.f_code is _Gate.call.__code__ for top in tops for frame, _ in traceback.walk_stack(top))
+        return any(frame.f_code in self._calls for top in tops for frame, _ in traceback.walk_stack(top))
 
     def _wait_for_streams(self) -> None:
         for wait in list(self.waits.values()):

@@ -114,13 +114,10 @@ class Primitive(Handle):
         for memory in arguments.values():
             memory._note_user(stream)
         execute = stream._in_turn(lib._bare("dnnl_primitive_execute"), pyopencl_arrays(arguments.values()))
-        call = (self._compiled._as_parameter_, stream._as_parameter_, len(entries), array)
-
-        def execution(_keeps_alive: object = (self._compiled, stream, arguments)) -> None:
-            if status := gate.call(execute, call):
-                check(status)
-
-        return execution
+        # Converted once, which ctypes would do in each call.
+        primitive, queue = (ctypes.c_void_p.from_param(each._as_parameter_.value) for each in (self._compiled, stream))
+        call = (primitive, queue, len(entries), ctypes.byref(array))
+        return gate.bound(execute, call, check, keeps=(self._compiled, stream, arguments))
 
     def _names(self) -> list[str]:
         return list(dict.fromkeys([*self._described, *self._undescribed]))
