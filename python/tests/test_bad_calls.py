@@ -321,7 +321,8 @@ class World:
         if kind is c.c_void_p:
             if re.search(r"usm.* (dst|src|pointer)|graph_tensor_(create|set\w+) handle", key):
                 return self.storage[name == "src"].address, null
-            is_bytes = base == "void" and not re.search(r"memory\w* handle|threadpool$", key)
+            handles = r"memory\w* handle|threadpool$|anydnn_ocl\w* (platform|device|queue|kernel|wait_list)"
+            is_bytes = base == "void" and not re.search(handles, key)
             return (partial(array, c.c_int64), null) if is_bytes else (None, {})
         if not isinstance(pointee, str):
             if (good := lookup(ARRAYS, key)) is None or pointee not in (c.c_int64, c.c_int, c.c_float):
