@@ -184,12 +184,12 @@ fn open() -> Result<Api> {
     Ok(Api { core, svm, _loader: loader })
 }
 
-/// `anydnn run` points these symbols at functions of ours, and gives the originals to one who asks
-/// by a name that no driver has.
+/// `anydnn run` points some of the loader's symbols at functions of ours, and gives the originals to
+/// one who asks by a name that no driver has.
 fn unhooked(name: &str, find: impl Fn(&str) -> Pointer) -> Option<Pointer> {
     const ASK: &str = "clGetExtensionFunctionAddressForPlatform\0";
     type Ask = Option<unsafe extern "C" fn(cl_platform_id, *const c_char) -> Pointer>;
-    if ![ASK, "clGetDeviceInfo\0", "clEnqueueNDRangeKernel\0"].contains(&name) {
+    if find(name).is_null() || object_of(find(name)) == object_of(find("clGetPlatformIDs\0")) {
         return None;
     }
     // SAFETY: that is the function's signature, it takes a null platform, and the name is terminated.
@@ -198,4 +198,14 @@ fn unhooked(name: &str, find: impl Fn(&str) -> Pointer) -> Option<Pointer> {
         ask(std::ptr::null_mut(), format!("unhooked {name}").as_ptr().cast())
     };
     (!found.is_null()).then_some(found)
+}
+
+/// The start of the shared object that holds a function, or null.
+fn object_of(function: Pointer) -> Pointer {
+    let mut info = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: the call takes any address, and zeros are a valid answer.
+    unsafe {
+        libc::dladdr(function, info.as_mut_ptr());
+        info.assume_init().dli_fbase
+    }
 }
