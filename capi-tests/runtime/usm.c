@@ -97,6 +97,7 @@ TEST(pinned_memory_stands_in_after_one_probe_and_is_given_back) {
     EQUAL(spy.launches, 2);
     check_direct_access(gpu);
     EQUAL(spy.launches, 4);
+    OK(dnnl_stream_wait(gpu.stream));
     new_usm(&gpu, anydnn_usm_shared, 100);
     CHECK(spy.buffers == 1 && spy.maps == 1 && spy.svm_allocations == 0);
     close_gpu(&gpu);
