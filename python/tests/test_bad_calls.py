@@ -56,7 +56,8 @@ NUMBERS = {
     r" ltype": "graph_layout_type_strided",
     r"op_create kind": "graph_op_relu",
     r"engine_kind$| ekind|eng_kind|(engine|graph_graph)\w* kind": "gpu",
-    r"usm\w* kind": 1,
+    # Device USM, since host USM may be pinned, and then takes all that it is asked for.
+    r"usm\w* kind": 2,
     r"attr_f32 name": "graph_op_attr_alpha",
     r"attr_bool name": "graph_op_attr_keep_dims",
     r"attr_s64 name": "graph_op_attr_axes",

@@ -16,8 +16,7 @@ def _candidates() -> list[str]:
     vendors = Path("/etc/OpenCL/vendors") / (chosen or "")
     files = sorted(vendors.glob("*.icd")) if vendors.is_dir() else [vendors] if vendors.suffix == ".icd" else []
     registered = [file.read_text().strip() for file in files if file.is_file()]
-    named = os.environ.get("OCL_ICD_FILENAMES", "").split(":")
-    return list(filter(None, [*named, *registered, chosen if chosen and not files else None, NVIDIA]))
+    return list(filter(None, [*registered, chosen if chosen and not files else None, NVIDIA]))
 
 
 def environment(driver: str, libraries: Path, vendors: Path) -> dict[str, str]:
@@ -25,7 +24,7 @@ def environment(driver: str, libraries: Path, vendors: Path) -> dict[str, str]:
     vendors.mkdir(exist_ok=True)
     (vendors / "gpu.icd").write_text(f"{driver}\n")
     search_path = os.pathsep.join(filter(None, [str(libraries), os.environ.get("LD_LIBRARY_PATH")]))
-    return {"OCL_ICD_VENDORS": str(vendors), "OCL_ICD_FILENAMES": "", "LD_LIBRARY_PATH": search_path}
+    return {"OCL_ICD_VENDORS": str(vendors), "LD_LIBRARY_PATH": search_path}
 
 
 def find(libraries: Path) -> str | None:
