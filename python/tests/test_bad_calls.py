@@ -56,8 +56,7 @@ NUMBERS = {
     r" ltype": "graph_layout_type_strided",
     r"op_create kind": "graph_op_relu",
     r"engine_kind$| ekind|eng_kind|(engine|graph_graph)\w* kind": "gpu",
-    # Device USM, since host USM may be pinned, and then takes all that it is asked for.
-    r"usm\w* kind": 2,
+    r"usm\w* kind": 1,
     r"attr_f32 name": "graph_op_attr_alpha",
     r"attr_bool name": "graph_op_attr_keep_dims",
     r"attr_s64 name": "graph_op_attr_axes",
@@ -336,6 +335,9 @@ class World:
         if re.search(r"gemm\w* (M|N|K|ld.)$", key):
             # A length that an array could have is the caller's word, which no library can check.
             bad = [length for length in bad if not 0 < length < 2**62]
+        if key == "anydnn_usm_alloc size":
+            # 4 GiB is no bad size, and NVIDIA's driver takes all of it from the host at once.
+            bad = [size for size in bad if size != 2**32]
         if base == "query":
             bad = bad + list(ENUMS["dnnl_query_t"].values())
         return getattr(lib, f"dnnl_{good}") if isinstance(good, str) else good, each(bad)
