@@ -38,11 +38,14 @@ function(primitives_test name labels)
     FAIL_REGULAR_EXPRESSION "is passed over")
 endfunction()
 
+# A CPU takes every fixed case and the first half of each family's draws, and a GPU takes them all.
 foreach(shard RANGE 3)
-  primitives_test(shard_${shard} "device;intel_only" --shards 4 --shard ${shard})
+  set(share --shards 4 --shard ${shard})
+  primitives_test(half_${shard} "cpu_device;intel_only" ${share} --percent 50)
   # Intel's runtime would spend half of the run on vectorizing across work-items.
-  set_tests_properties(primitives.shard_${shard} PROPERTIES
+  set_tests_properties(primitives.half_${shard} PROPERTIES
     ENVIRONMENT CL_CONFIG_CPU_VECTORIZER_MODE=1)
+  gpu_test(primitives.shard_${shard} ../bin/primitives --compare upstream.record ${share})
 endforeach()
 primitives_test(cpu_engine "device;intel_only" --engine cpu --size small --percent 10)
 # PoCL builds a kernel five times as slowly.
@@ -71,7 +74,7 @@ function(primitives_mode name fake_device)
     ENVIRONMENT "${environment}" DEPENDS "${earlier}" FAIL_REGULAR_EXPRESSION "is passed over")
 endfunction()
 
-set(earlier shard_0 shard_1 shard_2 shard_3 as_gpu small_m_as_gpu)
+set(earlier half_0 half_1 half_2 half_3 as_gpu small_m_as_gpu)
 set(non_finite --mode non_finite --repeats 3)
 primitives_mode(non_finite "" ${non_finite} --size small,fast --percent 25)
 primitives_mode(non_finite_as_gpu gpu ${non_finite} --size small,fast --count 2 --kernel -ref
