@@ -7,8 +7,12 @@ A type is a C type's name, with a `*` for each pointer. An array is its element'
 Type = str | tuple[str, int]
 
 MACROS: dict[str, int] = {
+    "ANYDNN_GRAPH_OP_ATTR_K": 63,
     "ANYDNN_GRAPH_OP_GATHER": 65536,
+    "ANYDNN_GRAPH_OP_GROUPED_MATMUL": 65540,
+    "ANYDNN_GRAPH_OP_ROUTE": 65539,
     "ANYDNN_GRAPH_OP_SCATTER": 65537,
+    "ANYDNN_GRAPH_OP_TOP_K": 65538,
     "DNNL_ARG_ATTR_DROPOUT_MASK": 509,
     "DNNL_ARG_ATTR_DROPOUT_OFFSET": 507,
     "DNNL_ARG_ATTR_DROPOUT_PROBABILITY": 510,

@@ -20,7 +20,11 @@ from ._strided import Strided
 
 __all__ = ["Edge", "Execution", "Graph", "Partition"]
 
-_OWN_KINDS = {"gather": lib.ANYDNN_GRAPH_OP_GATHER, "scatter": lib.ANYDNN_GRAPH_OP_SCATTER}
+_OWN_KINDS = {
+    kind: getattr(lib, f"ANYDNN_GRAPH_OP_{kind.upper()}")
+    for kind in ("gather", "scatter", "top_k", "route", "grouped_matmul")
+}
+_OWN_ATTRIBUTES = {"k": lib.ANYDNN_GRAPH_OP_ATTR_K}
 _SCALAR_TYPES: dict[str, Any] = {"f32": ctypes.c_float, "s32": ctypes.c_int32, "s64": ctypes.c_int64}
 
 
@@ -339,7 +343,8 @@ def _adopt(result: Any, handle: int) -> int:
 
 
 def _set_attribute(op: Handle, name: str, value: Any) -> None:
-    attribute = constant("dnnl_graph_op_attr_t", "dnnl_graph_op_attr_", name, "an attribute of an op")
+    prefix = "dnnl_graph_op_attr_"
+    attribute = _OWN_ATTRIBUTES.get(name) or constant(f"{prefix}t", prefix, name, "an attribute of an op")
     # The enumerators are grouped by the type of their values, so 1 will do for 1.0.
     is_text, is_flag, is_integer = (
         attribute >= getattr(lib, f"dnnl_graph_op_attr_{first}") for first in ("auto_broadcast", "exclude_pad", "axis")

@@ -187,6 +187,20 @@ pub const ANYDNN_GRAPH_OP_GATHER: c_uint = 0x10000;
 /// `axis` replaced. An index that is negative or past the end is dropped, and of equal ones the
 /// last counts. Run in place, it touches only those slices.
 pub const ANYDNN_GRAPH_OP_SCATTER: c_uint = 0x10001;
+/// An op kind that gives the s32 indices of the `ANYDNN_GRAPH_OP_ATTR_K` largest values along
+/// `axis`, and optionally those values. They fall, the first of equals comes first, and NaN is
+/// the largest.
+pub const ANYDNN_GRAPH_OP_TOP_K: c_uint = 0x10002;
+/// An op kind that sorts the s32 ids of `[tokens, choices]` into as many experts as the attribute
+/// `groups` says. It gives the end of each expert's rows, the token of each row, and the row of each
+/// id. An id that is negative or past the last expert has the row -1.
+pub const ANYDNN_GRAPH_OP_ROUTE: c_uint = 0x10003;
+/// An op kind that takes rows, a stack of matrices, the s32 end of each matrix's rows and optionally
+/// a bias for each, and multiplies every row by its matrix. Rows past the last end are not written.
+pub const ANYDNN_GRAPH_OP_GROUPED_MATMUL: c_uint = 0x10004;
+/// An attribute for `dnnl_graph_op_set_attr_s64`, or in C++ `op::attr(ANYDNN_GRAPH_OP_ATTR_K)`: how
+/// many values a TopK takes. It is 1 by default.
+pub const ANYDNN_GRAPH_OP_ATTR_K: c_uint = 0x3f;
 
 /// The name of an op's attribute.
 #[open_enum]

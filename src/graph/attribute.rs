@@ -1,5 +1,6 @@
 //! The names and values of an op's attributes.
 
+use crate::abi::{ANYDNN_GRAPH_OP_ATTR_K, dnnl_graph_op_attr_t};
 use crate::c_enum;
 use crate::desc::Float;
 
@@ -16,6 +17,7 @@ pub enum Attribute {
     Axis,
     BeginNormAxis,
     Groups,
+    K,
     Axes,
     Dilations,
     DstShape,
@@ -51,6 +53,12 @@ pub enum Attribute {
     AccumulationMode,
 }
 
+// The C enum stays oneDNN's.
+impl dnnl_graph_op_attr_t {
+    #[expect(non_upper_case_globals, reason = "logs take the attribute's name from it")]
+    const dnnl_graph_op_attr_k: Self = Self(ANYDNN_GRAPH_OP_ATTR_K as _);
+}
+
 c_enum!(Attribute: dnnl_graph_op_attr_t, "an op attribute" {
     Alpha = dnnl_graph_op_attr_alpha,
     Beta = dnnl_graph_op_attr_beta,
@@ -62,6 +70,7 @@ c_enum!(Attribute: dnnl_graph_op_attr_t, "an op attribute" {
     Axis = dnnl_graph_op_attr_axis,
     BeginNormAxis = dnnl_graph_op_attr_begin_norm_axis,
     Groups = dnnl_graph_op_attr_groups,
+    K = dnnl_graph_op_attr_k,
     Axes = dnnl_graph_op_attr_axes,
     Dilations = dnnl_graph_op_attr_dilations,
     DstShape = dnnl_graph_op_attr_dst_shape,

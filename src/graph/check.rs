@@ -59,9 +59,9 @@ fn default(kind: OpKind, name: Attribute) -> Option<Value> {
         Epsilon => Value::Floats(vec![Float(1e-5)]),
         Momentum => Value::Floats(vec![Float(0.5)]),
         Axis if matches!(kind, OpKind::Gather | OpKind::Scatter) => Value::Ints(vec![0]),
-        Axis if !is_log => Value::Ints(vec![1]),
+        Axis if !is_log && kind != OpKind::TopK => Value::Ints(vec![1]),
         Axis | BeginNormAxis => Value::Ints(vec![-1]),
-        Groups => Value::Ints(vec![1]),
+        Groups | K => Value::Ints(vec![1]),
         KeepStats | PerChannelBroadcast | UseAffine | UseDst => Value::Flag(true),
         _ => Value::Text(choices(kind, name).first()?.to_string()),
     })
@@ -115,10 +115,14 @@ impl Op {
         let is_bf16 = |tensor: &LogicalTensor| tensor.data_type == Bf16;
         let mixes_bf16 = src != Bf16 && self.inputs.iter().chain(&self.outputs).any(is_bf16);
         match self.kind {
-            MatMul | SoftMaxBackward => {
+            GroupedMatMul | MatMul | SoftMaxBackward => {
                 require!(dst == src || dst == F32, "{src} cannot give {dst}")
             }
             SoftMax => require!(dst == src || dst == F32 || src == F32, "{src} cannot give {dst}"),
+            Route => {
+                require!(self.int(Groups) > 0, "groups is {}, not 1 or more", self.int(Groups))
+            }
+            TopK => require!(self.int(K) > 0, "k is {}, not 1 or more", self.int(K)),
             TypeCast => require!((src == F32) != (dst == F32), "one side alone must be f32"),
             BatchNormForwardTraining
             | BatchNormInference

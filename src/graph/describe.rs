@@ -20,7 +20,9 @@ pub(super) fn words(
     text += if may_prepare { " constant_cache:1" } else { "" };
     let ports = inputs.iter().map(|it| ("in", it));
     let ports = ports.chain(outputs.iter().map(|it| ("out", it)));
-    let sized = shaped.iter().filter(|op| matches!(op.kind, OpKind::MatMul | OpKind::GenIndex));
+    let sized = shaped
+        .iter()
+        .filter(|op| matches!(op.kind, OpKind::MatMul | OpKind::GroupedMatMul | OpKind::GenIndex));
     let mut numbers = HashMap::new();
     for (role, tensor) in ports.chain(ops().flat_map(|op| &op.outputs).map(|it| ("tmp", it))) {
         if numbers.contains_key(&tensor.id) {

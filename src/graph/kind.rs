@@ -1,7 +1,7 @@
 //! The kinds of op, with the tensors and attributes that each takes.
 
 use super::Attribute::{self, *};
-use crate::abi::{ANYDNN_GRAPH_OP_GATHER, ANYDNN_GRAPH_OP_SCATTER, dnnl_graph_op_kind_t};
+use crate::abi::{self, dnnl_graph_op_kind_t};
 use crate::c_enum;
 
 /// What the planner can do with an op.
@@ -32,7 +32,7 @@ pub struct Schema {
 macro_rules! kinds {
     ($($kind:ident = $c_name:ident: $class:ident $inputs:literal -> $outputs:literal,
         $required:expr, $optional:expr;)+) => {
-        /// Named as in oneDNN's specification, which lacks Gather and Scatter.
+        /// Named as in oneDNN's specification, but for those of `anydnn.h`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum OpKind {
             $($kind,)+
@@ -62,8 +62,11 @@ macro_rules! kinds {
 
 // The C enum stays oneDNN's.
 impl dnnl_graph_op_kind_t {
-    const GATHER: Self = Self(ANYDNN_GRAPH_OP_GATHER as _);
-    const SCATTER: Self = Self(ANYDNN_GRAPH_OP_SCATTER as _);
+    const GATHER: Self = Self(abi::ANYDNN_GRAPH_OP_GATHER as _);
+    const GROUPED_MATMUL: Self = Self(abi::ANYDNN_GRAPH_OP_GROUPED_MATMUL as _);
+    const ROUTE: Self = Self(abi::ANYDNN_GRAPH_OP_ROUTE as _);
+    const SCATTER: Self = Self(abi::ANYDNN_GRAPH_OP_SCATTER as _);
+    const TOP_K: Self = Self(abi::ANYDNN_GRAPH_OP_TOP_K as _);
 }
 
 const WINDOW: [Attribute; 4] = [Strides, PadsBegin, PadsEnd, Dilations];
@@ -121,6 +124,7 @@ kinds! {
     GreaterEqual = dnnl_graph_op_greater_equal: Pointwise "NN" -> "b", [], [AutoBroadcast];
     GroupNorm = dnnl_graph_op_group_norm: Primitive "F|SS" -> "F|SS",
         [Groups], [KeepStats, UseAffine, Epsilon, DataFormat];
+    GroupedMatMul = GROUPED_MATMUL: Primitive "FFi|F" -> "G", [], [TransposeB];
     HardSigmoid = dnnl_graph_op_hard_sigmoid: Pointwise "F" -> "F", [Alpha, Beta], [];
     HardSigmoidBackward = dnnl_graph_op_hard_sigmoid_backward: Pointwise "FF" -> "F",
         [Alpha, Beta], [];
@@ -165,6 +169,7 @@ kinds! {
     ReduceSum = dnnl_graph_op_reduce_sum: Primitive "F|i" -> "F", [], REDUCE;
     Reorder = dnnl_graph_op_reorder: Pointwise "F" -> "F", [], [];
     Round = dnnl_graph_op_round: Pointwise "F" -> "F", [], [];
+    Route = ROUTE: Primitive "i" -> "iii", [Groups], [];
     Scatter = SCATTER: Primitive "DiD" -> "D", [], [Axis];
     Select = dnnl_graph_op_select: Pointwise "bFF" -> "F", [], [AutoBroadcast];
     Sigmoid = dnnl_graph_op_sigmoid: Pointwise "F" -> "F", [], [];
@@ -183,6 +188,7 @@ kinds! {
     Subtract = dnnl_graph_op_subtract: Pointwise "NO" -> "P", [], [AutoBroadcast];
     Tanh = dnnl_graph_op_tanh: Pointwise "F" -> "F", [], [];
     TanhBackward = dnnl_graph_op_tanh_backward: Pointwise "FF" -> "F", [], [UseDst];
+    TopK = TOP_K: Primitive "F" -> "i|F", [], [Axis, K];
     TypeCast = dnnl_graph_op_type_cast: Pointwise "F" -> "G", [], [];
     Wildcard = dnnl_graph_op_wildcard: Foreign "" -> "", [], [];
 }
@@ -224,7 +230,9 @@ impl OpKind {
                     | ConvTransposeBackwardWeights
                     | LayerNormBackward
                     | PReLUBackward
+                    | Route
                     | Scatter
+                    | TopK
             )
     }
 }

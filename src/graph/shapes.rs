@@ -121,6 +121,17 @@ impl Op {
             }
             Gather => self.sliced_dims()?,
             Scatter => self.require_dims([2], &self.sliced_dims()?).map(|()| src)?,
+            TopK => {
+                let (dim, k, mut taken) = (dim_of(self.int(Axis), rank)?, self.int(K), src);
+                require!(k <= src[dim], "k is {k}, but the axis has only {} values", src[dim])?;
+                taken[dim] = k;
+                return Ok(vec![taken; 2]);
+            }
+            Route => {
+                require!(rank == 2, "the ids are {}, not tokens by choices", shape_text(&src))?;
+                return Ok(vec![to_dims(&[self.int(Groups)])?, to_dims(&[volume(&src)])?, src]);
+            }
+            GroupedMatMul => self.infer_grouped_matmul()?,
             StaticReshape => self.infer_reshape()?,
             StaticTranspose => gathered(&src, &self.transposition(rank)?),
             MatMul => self.infer_matmul()?,
@@ -286,6 +297,16 @@ impl Op {
             dims.remove(rows + index);
         }
         Ok(dims)
+    }
+
+    fn infer_grouped_matmul(&self) -> Result<Dims> {
+        let [src, weights] = [&self.inputs[0], &self.inputs[1]];
+        require!(self.dims(0).len() == 2, "its rows are {src}, but must have 2 dims")?;
+        let is_stack = matches!(self.dims(1)[..], [groups, _, _] if groups > 0);
+        require!(is_stack, "its weights are {weights}, but must be a stack of 1 or more matrices")?;
+        let dims = self.matmul_dims()?;
+        self.require_dims([2], &dims[..1]).and(self.require_dims([3], &[dims[0], dims[2]]))?;
+        to_dims(&dims[1..])
     }
 
     /// For an op that makes images of images.

@@ -6,8 +6,8 @@
 //! | `reduce` | long reductions along one set of axes, perhaps then applied to each term |
 //! | `map` | no reductions, or those that one work-item makes alone, as over a pooling window |
 //!
-//! `attention` and `sort` are asked for, with [`Planner::attend`] and [`Planner::sort`]. `map` can
-//! run anything, and is all that the general tier uses. `tile` is what the kernels share.
+//! `attention`, `sort`, `top_k` and `route` are asked for, as with [`Planner::attend`]. `map` can
+//! run anything else, and is all that the general tier uses. `tile` is what the kernels share.
 
 pub mod attention;
 mod candidates;
@@ -19,10 +19,14 @@ mod planner;
 mod realign;
 mod reduce;
 mod rounds;
+mod route;
 mod signals;
 mod sort;
 mod space;
 mod tile;
+mod top_k;
 
 pub use planner::{Planner, Precision};
+pub use route::Routes;
 pub use tile::segments::Segments;
+pub use top_k::Ranking;

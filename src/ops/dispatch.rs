@@ -24,10 +24,12 @@ macro_rules! parameters_of {
             Operation::Reorder(it) => it,
             Operation::Resampling(it) => it,
             Operation::Rnn(it) => it,
+            Operation::Route(it) => it,
             Operation::Scatter(it) => it,
             Operation::Shuffle(it) => it,
             Operation::Softmax(it) => it,
             Operation::Sum(it) => it,
+            Operation::TopK(it) => it,
         }
     };
 }

@@ -3,12 +3,15 @@
 
 use super::gemm::{self, GemmOperand, Tensors, biased, dot, require_equal_dims};
 use super::{Accepted, Lowering, Problem, indices, layout};
-use crate::codegen::Axis;
-use crate::desc::{ArgId, Grouping, arg};
+use crate::codegen::{Axis, View};
+use crate::desc::{ArgId, DataType, Grouping, arg};
 use crate::error::Result;
 use crate::kernels::Segments;
 use crate::plan::Slot;
 use crate::{require, unsupported};
+
+/// In a graph, the offsets are a tensor of their own, and src and dst have any strides.
+pub const ENDS: ArgId = arg::SRC_1;
 
 /// Whether a matmul is one.
 pub fn applies(problem: &Problem) -> bool {
@@ -16,7 +19,12 @@ pub fn applies(problem: &Problem) -> bool {
 }
 
 fn grouping(problem: &Problem, id: ArgId) -> Option<Grouping> {
-    problem.desc(id)?.grouping()
+    match problem.desc(ENDS) {
+        Some(ends) if id != arg::WEIGHTS => {
+            Some(Grouping { variable_dim: 0, groups: ends.dims[0] })
+        }
+        _ => problem.desc(id)?.grouping(),
+    }
 }
 
 fn has_variable_k(problem: &Problem) -> bool {
@@ -35,7 +43,8 @@ pub fn accepts(problem: &Problem) -> Accepted {
 pub fn resolve(problem: &mut Problem) -> Result<()> {
     let ids = Tensors::of(problem);
     let [src, weights, dst] = ids.descs(problem)?;
-    let forms = [src, weights, dst].map(|it| (it.rank(), it.grouping().map(|it| it.variable_dim)));
+    let forms = [(src, arg::SRC), (weights, arg::WEIGHTS), (dst, arg::DST)]
+        .map(|(desc, id)| (desc.rank(), grouping(problem, id).map(|it| it.variable_dim)));
     // The other grouped tensor, the one with a matrix for each group, and the dims that must agree.
     let (grouped, stacked, [m, k, n]) = match forms {
         [(2, Some(0)), (3, None), (2, Some(0))] => (arg::DST, arg::WEIGHTS, [0, 1, 2]),
@@ -71,12 +80,13 @@ pub fn resolve(problem: &mut Problem) -> Result<()> {
 pub fn lower(lowering: &mut Lowering) -> Result<()> {
     let problem = lowering.problem;
     let [src, _, dst] = Tensors::of(problem).descs(problem)?;
-    let Grouping { variable_dim, groups } = src.grouping().expect("resolving has checked it");
+    let Grouping { variable_dim, groups } =
+        grouping(problem, arg::SRC).expect("resolving has checked it");
     let mut extents = [src.dims[0], src.dims[1], dst.dims[dst.rank() - 1]];
     // An axis of one value would vanish from the expressions, and its segments with it.
     extents[variable_dim] = extents[variable_dim].max(2);
     let (group, [m, k, n]) = (Axis::new(groups), extents.map(Axis::new));
-    let ends = Slot::Argument { id: arg::SRC, handle: 1 };
+    let ends = ends(lowering)?;
     let (along, total) = ([m, k][variable_dim], src.dims[variable_dim]);
     let (weights_at, at) = match has_variable_k(problem) {
         true => (indices(&[k, n]), indices(&[group, m, n])),
@@ -88,4 +98,17 @@ pub fn lower(lowering: &mut Lowering) -> Result<()> {
     lowering.group = Some(group);
     let stores = lowering.result(biased(lowering, sum, arg::BIAS, &indices(&[group, n])), &at)?;
     lowering.run_in_segments(stores, Segments::new(group, along, total, ends))
+}
+
+/// Where the offsets lie side by side.
+fn ends(lowering: &mut Lowering) -> Result<Slot> {
+    let Some(given) = lowering.optional(ENDS) else {
+        return Ok(Slot::Argument { id: arg::SRC, handle: 1 });
+    };
+    if given == View::dense(given.slot, DataType::S32, &given.dims) && !given.slot.is_scalar() {
+        return Ok(given.slot);
+    }
+    let group = Axis::new(given.dims[0]);
+    let copy = lowering.temporary(DataType::S32, &[group])?;
+    lowering.run([copy.store(given.at([group]).load())]).map(|()| copy.slot)
 }

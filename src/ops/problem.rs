@@ -160,10 +160,12 @@ operations! {
     Reorder(parameters::Reorder),
     Resampling(parameters::Resampling),
     Rnn(parameters::Rnn),
+    Route(parameters::Route),
     Scatter(parameters::Scatter),
     Shuffle(parameters::Shuffle),
     Softmax(parameters::Softmax),
     Sum(parameters::Sum),
+    TopK(parameters::TopK),
 }
 
 impl Operation {

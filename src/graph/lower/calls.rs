@@ -13,7 +13,7 @@ use crate::ops::pooling::{Pooling, PoolingAlgorithm};
 use crate::ops::reduction::{Reduction, ReductionAlgorithm};
 use crate::ops::resampling::{Resampling, ResamplingAlgorithm};
 use crate::ops::softmax::{self, Softmax, SoftmaxAlgorithm};
-use crate::ops::{self, Operation, Problem, Propagation, Usage, layout, prelu};
+use crate::ops::{self, Operation, Problem, Propagation, Usage, layout, prelu, route, top_k};
 use crate::require;
 
 /// A call that is not yet a stage.
@@ -103,6 +103,9 @@ impl Builder<'_> {
         use ReductionAlgorithm as By;
         match op.kind {
             MatMul => self.matmul(op),
+            GroupedMatMul => self.grouped_matmul(op),
+            TopK => self.top_k(op),
+            Route => self.route(op),
             AvgPool | MaxPool | AvgPoolBackward | MaxPoolBackward => self.pooling(op),
             Interpolate | InterpolateBackward => self.resampling(op),
             SoftMax | LogSoftmax | SoftMaxBackward | LogSoftmaxBackward => self.softmax(op),
@@ -258,6 +261,29 @@ impl Builder<'_> {
         let call =
             self.call(Problem::new(prelu::Prelu, Propagation::Backward), &inputs, &outputs)?;
         Ok(Head { call, order: Vec::new(), then })
+    }
+
+    fn top_k(&mut self, op: &Op) -> Result<Head> {
+        let dim = dim_of(op.int(Axis), op.dims(0).len())?;
+        self.with_own_outputs(op, top_k::TopK { dim }, [top_k::INDICES, top_k::VALUES])
+    }
+
+    fn route(&mut self, op: &Op) -> Result<Head> {
+        self.with_own_outputs(op, route::Route, [route::ENDS, route::TOKENS, route::ROWS])
+    }
+
+    /// For an op of one input, whose primitive writes its outputs under these ids.
+    fn with_own_outputs(
+        &mut self,
+        op: &Op,
+        operation: impl Into<Operation>,
+        ids: impl IntoIterator<Item = ArgId>,
+    ) -> Result<Head> {
+        let inputs = self.placed_as(op, [arg::SRC])?;
+        let outputs = op.outputs.iter().zip(ids).map(|(it, id)| Ok((id, self.output(it.id)?)));
+        let outputs = outputs.collect::<Result<Vec<_>>>()?;
+        let problem = Problem::new(operation, Propagation::Undef);
+        Ok(Head::new(self.call(problem, &inputs, &outputs)?, Vec::new()))
     }
 
     /// The op's inputs as they are, under these ids.

@@ -1,4 +1,4 @@
-//! MatMul and the convolutions. A quantized operand is read as it lies, with its scales.
+//! The matmuls and the convolutions. A quantized operand is read as it lies, with its scales.
 
 use super::Builder;
 use super::calls::{Head, chained};
@@ -12,7 +12,7 @@ use crate::graph::{Attribute, Op};
 use crate::ops::convolution::{self, Algorithm};
 use crate::ops::matmul::Matmul;
 use crate::ops::partition::Operand;
-use crate::ops::{Problem, Propagation};
+use crate::ops::{Problem, Propagation, grouped::ENDS};
 use crate::require;
 
 impl Builder<'_> {
@@ -91,6 +91,20 @@ impl Builder<'_> {
         }
         if op.inputs.len() > 2 {
             inputs.push((arg::BIAS, self.place(op.input(2))?.raised(rank)?));
+        }
+        Ok(Head::new(self.call(problem, &inputs, &[])?, Vec::new()))
+    }
+
+    pub(super) fn grouped_matmul(&mut self, op: &Op) -> Result<Head> {
+        let dims = self.dims(op.output(0));
+        let mut problem = self.with_math(chained(Matmul, Propagation::Undef, op, &dims)?);
+        let order = if op.is_transposed_operand(1) { [0, 2, 1] } else { [0, 1, 2] };
+        let rows = |operand: Operand| operand.raised(2);
+        let weights = |operand: Operand| operand.raised(3)?.permuted(&order);
+        let mut inputs = self.gemm_operand((arg::SRC, op.input(0)), &mut problem, rows)?;
+        inputs.extend(self.gemm_operand((arg::WEIGHTS, op.input(1)), &mut problem, weights)?);
+        for (input, id) in op.inputs[2..].iter().zip([ENDS, arg::BIAS]) {
+            inputs.push((id, self.place(input.id)?));
         }
         Ok(Head::new(self.call(problem, &inputs, &[])?, Vec::new()))
     }

@@ -124,7 +124,7 @@ impl<'a> Builder<'a> {
                 order[1..].rotate_left(1);
                 return Ok(order);
             }
-            Some((_, MatMul)) => None,
+            Some((_, MatMul | GroupedMatMul)) => None,
             Some((op, _)) => Some(self.place(op.input(0))?.desc),
             None => chain.terms.iter().find_map(|term| match term {
                 Term::Load(operand) if operand.desc.dims == chain.dims => {

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::signals::Counts;
 use crate::kernels::space::{self, Vectors};
-use crate::kernels::tile::nvidia;
+use crate::kernels::tile::{SHARE, nvidia};
 
 const HELD: [&str; 2] = ["held[item]", "held[0]"];
 
@@ -52,7 +52,7 @@ pub fn launch(planner: &mut Planner, reduction: &Reduction, teams: Teams) -> Res
         ptx >= 70 && walked.totals.data_type.bits() == 32 && walked.first_column() <= 64;
     source.define("HAS_SHUFFLES", u8::from(has_shuffles));
     has_shuffles.then(|| source.include(nvidia::WARP));
-    source.include(include_str!("share.cl"));
+    source.include(SHARE);
     source.values = walked.values();
     walked.totals.declare(&mut source);
     walked.define_shape(&mut source);

@@ -9,4 +9,5 @@ pub mod scheduler;
 pub mod segments;
 
 pub const PIPELINE: &str = include_str!("pipeline.cl");
+pub const SHARE: &str = include_str!("share.cl");
 pub const SOFTMAX: &str = include_str!("softmax.cl");

@@ -69,6 +69,9 @@ pub struct Reorder {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Route;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scatter {
     /// The dims of the updates that are those of the indices. In their place, dst has one dim.
     pub slices: std::ops::Range<usize>,
@@ -84,4 +87,9 @@ pub struct Shuffle {
 pub struct Sum {
     /// One for each source.
     pub scales: Vec<Float>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TopK {
+    pub dim: usize,
 }

@@ -39,8 +39,8 @@ INLINE total_t share_round(const uint which, total_t value, uint member, const u
 #if HAS_SHUFFLES
 INLINE total_t share_in_warp(const uint which, total_t value, uint count) {
     EACH(round, LANES_LOG2) if (LANES / 2 >> round < count) {
-        union { total_t number; uint bits; } other = {value};
-        other.bits = shuffle_xor(other.bits, LANES / 2 >> round);
+        union { total_t number; uint words[sizeof(total_t) / 4]; } other = {value};
+        EACH(i, sizeof(total_t) / 4) other.words[i] = shuffle_xor(other.words[i], LANES / 2 >> round);
         value = combine(which, value, other.number);
     }
     return value;
