@@ -16,6 +16,24 @@
 /// last counts. Run in place, it touches only those slices.
 #define ANYDNN_GRAPH_OP_SCATTER 65537
 
+/// An op kind that gives the s32 indices of the `ANYDNN_GRAPH_OP_ATTR_K` largest values along
+/// `axis`, and optionally those values. They fall, the first of equals comes first, and NaN is
+/// the largest.
+#define ANYDNN_GRAPH_OP_TOP_K 65538
+
+/// An op kind that sorts the s32 ids of `[tokens, choices]` into as many experts as the attribute
+/// `groups` says. It gives the end of each expert's rows, the token of each row, and the row of each
+/// id. An id that is negative or past the last expert has the row -1.
+#define ANYDNN_GRAPH_OP_ROUTE 65539
+
+/// An op kind that takes rows, a stack of matrices, the s32 end of each matrix's rows and optionally
+/// a bias for each, and multiplies every row by its matrix. Rows past the last end are not written.
+#define ANYDNN_GRAPH_OP_GROUPED_MATMUL 65540
+
+/// An attribute for `dnnl_graph_op_set_attr_s64`, or in C++ `op::attr(ANYDNN_GRAPH_OP_ATTR_K)`: how
+/// many values a TopK takes. It is 1 by default.
+#define ANYDNN_GRAPH_OP_ATTR_K 63
+
 /// A kind of memory that kernels reach by pointer.
 typedef enum {
     /// Not known to be USM of the engine's context.
