@@ -65,8 +65,8 @@ def test_top_k_falls_and_takes_the_first_of_equals(stream, rows, length, k):
     check_top_k(stream, integers(rows, length, bound=length // 8), "f32", k)
 
 
-@pytest.mark.parametrize(("length", "k"), [(4100, 4100), (2**20 + 5000, 3)])
-def test_top_k_of_more_than_a_part_holds_and_of_more_parts_than_a_team_has_members(stream, length, k):
+@pytest.mark.parametrize(("length", "k"), [(4100, 4100), (100_000, 200)])
+def test_top_k_whose_parts_list_more_than_one_team_holds(stream, length, k):
     values = integers(1, length, bound=1000)
     values[0, -2] = 2000
     check_top_k(stream, values, "f32", k)
@@ -87,7 +87,7 @@ def test_top_k_is_argmax_by_default(stream, shape):
 
 @pytest.mark.parametrize(
     ("tokens", "k", "experts", "order"),
-    [(1, 1, 1, None), (16, 8, 128, None), (37, 3, 5, (1, 0)), (2100, 8, 6, None), (0, 2, 3, None)],
+    [(1, 1, 1, None), (16, 8, 128, None), (37, 3, 5, (1, 0)), (5501, 3, 6, None), (0, 2, 3, None)],
 )
 def test_route_is_a_stable_sort_with_strangers_last(stream, tokens, k, experts, order):
     program = Program(stream)

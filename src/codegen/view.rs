@@ -36,6 +36,11 @@ impl View {
         Self { slot, data_type, dims: dims.iter().copied().collect(), offset: 0, blocking }
     }
 
+    /// Whether it lies as [`View::dense`] says.
+    pub fn is_dense(&self) -> bool {
+        *self == Self::dense(self.slot, self.data_type, &self.dims)
+    }
+
     /// The element with one index for each dim. Outside the dims, it reads as zero and drops
     /// writes.
     pub fn at<I: Into<Index>>(&self, indices: impl IntoIterator<Item = I>) -> Element {

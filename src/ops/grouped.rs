@@ -3,7 +3,7 @@
 
 use super::gemm::{self, GemmOperand, Tensors, biased, dot, require_equal_dims};
 use super::{Accepted, Lowering, Problem, indices, layout};
-use crate::codegen::{Axis, View};
+use crate::codegen::Axis;
 use crate::desc::{ArgId, DataType, Grouping, arg};
 use crate::error::Result;
 use crate::kernels::Segments;
@@ -105,7 +105,7 @@ fn ends(lowering: &mut Lowering) -> Result<Slot> {
     let Some(given) = lowering.optional(ENDS) else {
         return Ok(Slot::Argument { id: arg::SRC, handle: 1 });
     };
-    if given == View::dense(given.slot, DataType::S32, &given.dims) && !given.slot.is_scalar() {
+    if given.is_dense() && !given.slot.is_scalar() {
         return Ok(given.slot);
     }
     let group = Axis::new(given.dims[0]);

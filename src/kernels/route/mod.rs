@@ -2,11 +2,14 @@
 
 use super::Planner;
 use super::planner::check_terms;
-use crate::codegen::{Axis, Index, Launch, View};
+use crate::codegen::{Axis, Element, Index, Launch, View};
 use crate::error::Result;
 
 /// Rows that no expert has come from this token, and choices of no expert go to this row.
 const NOWHERE: i64 = -1;
+/// The ids that a work-item loads at once, and those that it takes in a round.
+const WIDTH: i64 = 4;
+const WORD: i64 = 32;
 
 /// All are s32.
 pub struct Routes {
@@ -21,36 +24,51 @@ pub struct Routes {
 }
 
 impl Planner<'_> {
-    pub fn route(&mut self, Routes { ids, ends, tokens, rows }: &Routes) -> Result<()> {
-        let (experts, pairs) = (ends.dims[0], tokens.dims[0]);
-        let [expert, pair, end] = [experts, pairs, pairs + 1].map(Axis::open);
-        check_terms(&[expert, pair])?;
-        // Kernels test it, in case the ids change under them.
-        let row = Axis::open(pairs + 1);
-        let token = Index::from(pair) / ids.dims[1];
-        let at = [token.clone(), Index::from(pair) % ids.dims[1]];
-        self.scoped(|planner| {
-            let mut source = planner.source();
-            source.number("experts", experts);
-            source.number("pairs", pairs);
-            let id_at = source.function("int id_at").axes(&[("pair", pair)]);
-            id_at.body(|formula| formula.returns(&ids.at(&at).load()));
-            let store_end =
-                source.function("void store_end").axes(&[("expert", expert), ("end", end)]);
-            store_end.body(|formula| formula.store(&[ends.at([expert]).store(end)]));
-            for (name, token, place) in [
-                ("void store_routed", token, row.into()),
-                ("void store_unrouted", NOWHERE.into(), Index::from(NOWHERE)),
-            ] {
-                let stores = [tokens.at([row]).store(token), rows.at(&at).store(place)];
-                let function = source.function(name).axes(&[("pair", pair), ("row", row)]);
-                function.body(|formula| formula.store(&stores));
-            }
-            let group_size =
-                planner.group_size(if planner.target.device.is_gpu { 512 } else { 64 });
-            let (text, groups) = (include_str!("route.cl"), experts + 1);
-            planner.label = "route".into();
-            planner.launch(source, Launch { entry: "route", text, groups, group_size })
-        })
+    pub fn route(&mut self, routes: &Routes) -> Result<()> {
+        self.scoped(|planner| launch(planner, routes))
+    }
+}
+
+fn launch(planner: &mut Planner, Routes { ids, ends, tokens, rows }: &Routes) -> Result<()> {
+    let (experts, pairs, choices) = (ends.dims[0], tokens.dims[0], ids.dims[1]);
+    let group_size = planner.group_size(if planner.target.device.is_gpu { 512 } else { 64 });
+    // The last round reaches past the pairs.
+    let reached = pairs + WORD * group_size;
+    let [expert, pair, row, vector] = [experts, reached, reached, reached / WIDTH].map(Axis::open);
+    check_terms(&[expert, pair])?;
+    let mut source = planner.source();
+    source.constants([("WIDTH", WIDTH), ("WORD", WORD)]);
+    source.number("experts", experts);
+    source.number("pairs", pairs);
+
+    let element = Axis::new(WIDTH);
+    let id = at_pair(ids, vector * WIDTH + element);
+    let load_ids = source.function("void load_ids").axes(&[("vector", vector)]);
+    load_ids.parameters("int *ids").vector(element).body(|formula| {
+        let value = formula.value(&id.inside().choose(id.load(), NOWHERE));
+        formula.each_element(format!("ids[e] = {value};"));
+    });
+    let store_end = source.function("void store_end").axes(&[("expert", expert), ("end", row)]);
+    store_end.body(|formula| formula.store(&[ends.at([expert]).store(row)]));
+    for (name, [token, place]) in [
+        ("void store_routed", [Index::from(pair) / choices, row.into()]),
+        ("void store_unrouted", [NOWHERE; 2].map(Index::from)),
+    ] {
+        let stores = [tokens.at([row]).store(token), at_pair(rows, pair.into()).store(place)];
+        let function = source.function(name).axes(&[("pair", pair), ("row", row)]);
+        function.body(|formula| formula.store(&stores));
+    }
+    let (text, groups) = (include_str!("route.cl"), experts + 1);
+    planner.label = "route".into();
+    planner.launch(source, Launch { entry: "route", text, groups, group_size })
+}
+
+/// The element of a matrix that is number `pair` in row-major order.
+fn at_pair(matrix: &View, pair: Index) -> Element {
+    match matrix.is_dense() {
+        true => {
+            View::dense(matrix.slot, matrix.data_type, &[matrix.dims.iter().product()]).at([pair])
+        }
+        false => matrix.at(pair.unravel(&matrix.dims)),
     }
 }

@@ -3,19 +3,32 @@
 //
 // One more work-group takes the ids that are no expert's, whose rows come last.
 
-// Generated. A pair is a token and one of its choices.
-INLINE int id_at(const Args *args, index_t pair);
+// Generated. A pair is a token and one of its choices. Past the last pair, ids are -1.
+INLINE void load_ids(const Args *args, index_t vector, int *ids);
 INLINE void store_end(const Args *args, index_t expert, index_t end);
 INLINE void store_routed(const Args *args, index_t pair, index_t row);
 INLINE void store_unrouted(const Args *args, index_t pair, index_t row);
 
-// A work-item numbers the pairs of one word of bits.
-enum { WORD = 32, ROUND = WORD * GROUP_SIZE, BLOCK = MIN(16, GROUP_SIZE), BLOCKS = GROUP_SIZE / BLOCK, IN_FLIGHT = 8 };
+// In a round, each work-item numbers the pairs of one word of bits.
+enum { ROUND = WORD * GROUP_SIZE, VECTORS = WORD / WIDTH, BLOCK = MIN(16, GROUP_SIZE), BLOCKS = GROUP_SIZE / BLOCK };
 
-// The experts of a work-item's next pairs. Past the last pair, they are above any work-group's.
-INLINE void load_experts(const Args *args, index_t first, uint *experts) {
-    EACH(i, IN_FLIGHT) experts[i] = id_at(args, min(first + i * GROUP_SIZE, args->pairs - 1));
-    EACH(i, IN_FLIGHT) experts[i] = first + i * GROUP_SIZE < args->pairs ? min(experts[i], (uint)args->experts) : UINT_MAX;
+// Reads this work-item's share of the round from `start`, and counts the ids below the expert's.
+// If it `marks`, it sets a bit of `words` for each of the expert's own.
+INLINE uint scan_round(const Args *args, index_t start, uint expert, bool marks, __local uint *words) {
+    int ids[VECTORS][WIDTH];
+    EACH(i, VECTORS) load_ids(args, start / WIDTH + i * GROUP_SIZE + get_local_id(0), ids[i]);
+    uint below = 0;
+    EACH(i, VECTORS) {
+        const uint first = (i * GROUP_SIZE + get_local_id(0)) * WIDTH;
+        if (start + first >= args->pairs) break;
+        uint bits = 0;
+        EACH(e, WIDTH) {
+            const uint own = min((uint)ids[i][e], (uint)args->experts);
+            below += own < expert, bits |= (uint)(own == expert) << e;
+        }
+        if (marks && bits != 0) atomic_or(words + first / WORD, bits << first % WORD);
+    }
+    return below;
 }
 
 // The sums of `count` over the work-items before this one, and over all.
@@ -35,22 +48,14 @@ KERNEL route(PARAMETERS) {
     __local uint words[GROUP_SIZE], counts[GROUP_SIZE], blocks[BLOCKS];
     const Args args = ARGUMENTS;
     const uint expert = group_id(), item = get_local_id(0);
-    uint experts[IN_FLIGHT], below = 0;
     words[item] = 0;
-    ROLLED for (index_t first = item; first < args.pairs; first += IN_FLIGHT * GROUP_SIZE) {
-        load_experts(&args, first, experts);
-        EACH(i, IN_FLIGHT) below += experts[i] < expert;
-    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    uint below = 0;
+    ROLLED for (index_t start = 0; start < args.pairs; start += ROUND) below += scan_round(&args, start, expert, start == 0, words);
     uint end = running_sums(below, counts, blocks).y;
 
     ROLLED for (index_t start = 0; start < args.pairs; start += ROUND) {
-        ROLLED for (uint first = item; first < ROUND && start + first < args.pairs; first += IN_FLIGHT * GROUP_SIZE) {
-            load_experts(&args, start + first, experts);
-            EACH(i, IN_FLIGHT) {
-                const uint bit = first + i * GROUP_SIZE;
-                if (experts[i] == expert) atomic_or(words + bit / WORD, 1u << bit % WORD);
-            }
-        }
+        if (start > 0) scan_round(&args, start, expert, true, words);
         barrier(CLK_LOCAL_MEM_FENCE);
         uint word = words[item];
         words[item] = 0;
