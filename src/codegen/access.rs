@@ -122,6 +122,16 @@ impl Formula<'_, '_> {
         self.any_address(element)
     }
 
+    /// The [`Formula::address`] of the one of `elements` that is inside, and a test that one is.
+    pub fn address_among(&mut self, elements: &[Element]) -> (String, String) {
+        let tests = Vec::from_iter(elements.iter().map(|it| self.condition(&it.bounds)));
+        let mut address = self.address(&elements[0]);
+        for (element, test) in elements.iter().zip(&tests).skip(1) {
+            address = format!("({test} ? {} : {address})", self.address(element));
+        }
+        (address, format!("({})", tests.join(" | ")))
+    }
+
     /// The text of a pointer to the byte that holds `element`.
     pub fn any_address(&mut self, element: &Element) -> String {
         if let Some(address) = self.anchored(element) {
@@ -167,6 +177,13 @@ impl Formula<'_, '_> {
     /// Has loads of `element` read the array `words`, which [`Formula::fetch`] filled.
     pub fn bind_fetched(&mut self, element: &Element, words: impl Into<String>) {
         self.fetched.insert(element.clone(), words.into());
+    }
+
+    /// Has loads of `element`, which is the same along any vector, read the text `bits`.
+    pub fn bind_bits(&mut self, element: &Element, bits: &str) {
+        let words = self.source.fresh_name();
+        self.line(format!("const uint {words}[] = {{{bits}}};"));
+        self.bind_fetched(element, words);
     }
 
     /// Has the loads among `nodes` that fall in one aligned vector share its words. Returns those

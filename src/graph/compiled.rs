@@ -24,12 +24,13 @@ pub struct Compiled {
     /// For each input port, and each output port, its place in an execution's lists.
     places: [Vec<usize>; 2],
     primitive: Primitive,
-    /// The same kernels: with scratch that is passed to them, without the idle copy, and both.
-    variants: [OnceLock<Primitive>; 3],
-    idle_copy: Option<IdleCopy>,
+    /// The same kernels, with a bit of their number for each idle copy that they leave out, and the
+    /// lowest for scratch that is passed to them.
+    variants: Vec<OnceLock<Primitive>>,
+    idle_copies: Vec<IdleCopy>,
     literals: Vec<(ArgId, Memory)>,
     preparation: Option<Primitive>,
-    pub in_place: Option<dnnl_graph_inplace_pair_t>,
+    pub in_place: Vec<dnnl_graph_inplace_pair_t>,
 }
 
 /// The tensors of one execution, in the order of the logical tensors that were compiled.
@@ -68,19 +69,20 @@ impl Compiled {
         let literals = program.literals.iter().map(|literal| {
             Ok((literal.id, Memory::holding(engine, literal.desc.clone(), &literal.bytes)?))
         });
+        let idle_copies = IdleCopy::all(&body, &program.problem);
         Ok(Self {
             serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
             places,
             primitive: primitive(engine, &program.problem)?,
-            variants: Default::default(),
-            idle_copy: IdleCopy::of(&program.problem),
+            variants: (0..2 << idle_copies.len()).map(|_| OnceLock::new()).collect(),
             literals: literals.collect::<Result<_>>()?,
             preparation: program
                 .preparation
                 .as_ref()
                 .map(|it| primitive(engine, it))
                 .transpose()?,
-            in_place: in_place::pair(&body, &recipe),
+            in_place: in_place::pairs(&body, &recipe, &idle_copies),
+            idle_copies,
             recipe,
         })
     }
@@ -166,15 +168,20 @@ impl Compiled {
     /// The primitive for an execution with these arguments.
     fn variant(&self, args: &[ExecArg], has_scratchpad: bool) -> Result<&Primitive> {
         let handle = |id| args.iter().find(|it| it.id == id)?.memory?.handle(0).ok();
-        let skipped = self.idle_copy.filter(|it| handle(it.ports[0]) == handle(it.ports[1]));
-        let number = usize::from(has_scratchpad) + 2 * usize::from(skipped.is_some());
-        let Some(place) = number.checked_sub(1) else { return Ok(&self.primitive) };
-        get_or_try(&self.variants[place], || {
+        let skipped = || {
+            let copies = self.idle_copies.iter().enumerate();
+            copies.filter(|(_, it)| handle(it.ports[0]) == handle(it.ports[1]))
+        };
+        let number = usize::from(has_scratchpad) + skipped().map(|it| 2 << it.0).sum::<usize>();
+        if number == 0 {
+            return Ok(&self.primitive);
+        }
+        get_or_try(&self.variants[number], || {
             let mut problem = self.recipe.program.problem.clone();
             if has_scratchpad {
                 problem.attr.scratchpad = ScratchpadMode::User;
             }
-            skipped.into_iter().for_each(|copy| copy.remove_from(&mut problem));
+            IdleCopy::remove(&Vec::from_iter(skipped().map(|it| *it.1)), &mut problem);
             primitive(self.engine(), &problem)
         })
     }

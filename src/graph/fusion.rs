@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
 use super::attention::Pattern;
-use super::{Class, Dag, OpKind};
+use super::{Class, Dag, OpKind, joining};
 
 /// The most ops that follow one into its group.
 const MAX_FOLLOWERS: usize = 20;
@@ -18,23 +18,20 @@ struct Groups<'a> {
 
 /// Each group comes after those that it reads, and lists its ops in order.
 pub fn groups(dag: &Dag, fuses: bool) -> Vec<Vec<usize>> {
-    let mut groups = Groups { dag, owner: vec![None; dag.ops.len()], members: Vec::new() };
-    let positions = |class| (0..dag.ops.len()).filter(move |&it| dag.ops[it].kind.class() == class);
+    let mut groups = Groups::new(dag);
     if fuses {
-        // Through views, a MatMul that makes a mask would pass for the one that makes scores.
-        for find in [Pattern::find, Pattern::through_views] {
-            let patterns = positions(Class::Primitive).filter_map(|anchor| find(dag, anchor));
-            patterns.for_each(|pattern| groups.claim(pattern.partition(dag)));
-        }
-        positions(Class::Primitive).for_each(|seed| groups.grow(seed));
-        positions(Class::Primitive).for_each(|seed| groups.join_gated_mlp(seed));
-        let is_light = |&it: &usize| {
-            matches!(dag.ops[it].kind.class(), Class::Pointwise | Class::View | Class::Lookup)
-        };
-        (0..dag.ops.len()).filter(is_light).for_each(|seed| groups.grow(seed));
+        groups.claim_attention();
+        let is_attention = Vec::from_iter(groups.owner.iter().map(Option::is_some));
+        groups.claim_chains();
+        let joined = joining::joined(dag, groups.ordered(), &is_attention);
+        groups = Groups::new(dag);
+        joined.into_iter().for_each(|ops| groups.claim(ops));
     }
-    (0..dag.ops.len()).for_each(|position| groups.claim(vec![position]));
     groups.ordered()
+}
+
+fn positions(dag: &Dag, class: Class) -> impl Iterator<Item = usize> {
+    (0..dag.ops.len()).filter(move |&it| dag.ops[it].kind.class() == class)
 }
 
 fn may_follow(seed: OpKind, follower: OpKind) -> bool {
@@ -49,7 +46,30 @@ fn may_follow(seed: OpKind, follower: OpKind) -> bool {
     }
 }
 
-impl Groups<'_> {
+impl<'a> Groups<'a> {
+    fn new(dag: &'a Dag) -> Self {
+        Self { dag, owner: vec![None; dag.ops.len()], members: Vec::new() }
+    }
+
+    fn claim_attention(&mut self) {
+        let dag = self.dag;
+        // Through views, a MatMul that makes a mask would pass for the one that makes scores.
+        for find in [Pattern::find, Pattern::through_views] {
+            let patterns = positions(dag, Class::Primitive).filter_map(|anchor| find(dag, anchor));
+            patterns.for_each(|pattern| self.claim(pattern.partition(dag)));
+        }
+    }
+
+    fn claim_chains(&mut self) {
+        let dag = self.dag;
+        positions(dag, Class::Primitive).for_each(|seed| self.grow(seed));
+        positions(dag, Class::Primitive).for_each(|seed| self.join_gated_mlp(seed));
+        let is_light = |&it: &usize| {
+            matches!(dag.ops[it].kind.class(), Class::Pointwise | Class::View | Class::Lookup)
+        };
+        (0..dag.ops.len()).filter(is_light).for_each(|seed| self.grow(seed));
+    }
+
     /// Makes a group of `ops`, unless one of them is taken.
     fn claim(&mut self, ops: Vec<usize>) {
         if ops.iter().all(|&op| self.owner[op].is_none()) {
@@ -142,9 +162,11 @@ impl Groups<'_> {
         }
     }
 
-    /// Where groups wait for each other, the earliest op leaves its own, and goes first alone.
+    /// An op that is still free makes a group. Where groups wait for each other, the earliest op
+    /// leaves its own, and goes first alone.
     fn ordered(mut self) -> Vec<Vec<usize>> {
         let (dag, count) = (self.dag, self.dag.ops.len());
+        (0..count).for_each(|position| self.claim(vec![position]));
         let owner: Vec<usize> = self.owner.into_iter().flatten().collect();
         let crossings = |op: usize| {
             let owner = &owner;

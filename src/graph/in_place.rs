@@ -1,10 +1,11 @@
 //! Finds the outputs of a compiled partition that may overwrite an input.
 
+use super::joining::MAX_SCATTERS;
 use super::partition::{Body, Recipe};
-use super::{Class, Property};
+use super::{Class, OpKind, Property};
 use crate::abi::dnnl_graph_inplace_pair_t;
 use crate::desc::{ArgId, arg};
-use crate::ops::partition::{Call, Home, Partition, Term};
+use crate::ops::partition::{Call, Home, Partition, Stage, Term};
 use crate::ops::{Operation, Problem};
 
 /// The copy of its data that a Scatter starts with, where that is from one port to another which
@@ -17,10 +18,28 @@ pub struct IdleCopy {
 }
 
 impl IdleCopy {
-    pub fn of(problem: &Problem) -> Option<Self> {
-        let stages = &partition_of(problem)?.stages;
-        let [.., copy, last] = &stages[..] else { return None };
-        let (copy, call) = (copy.chain.as_ref()?, last.call.as_ref()?);
+    /// In the order of their stages.
+    pub fn all(body: &Body, problem: &Problem) -> Vec<Self> {
+        let stages = partition_of(problem).map_or(&[][..], |partition| &partition.stages);
+        let copies = (1..stages.len()).filter_map(|next| Self::before(stages, next));
+        let is_read_once = |copy: &Self| {
+            // Through any views.
+            let mut id = body.inputs[(copy.ports[0] - arg::MULTIPLE_SRC) as usize].id;
+            loop {
+                let mut readers = body.ops.iter().flat_map(|op| op.inputs.iter().map(move |it| (op, it.id)));
+                let mut readers = readers.by_ref().filter(|it| it.1 == id);
+                match (readers.next(), readers.next()) {
+                    (Some((op, _)), None) if op.kind.class() == Class::View && !body.outputs.iter().any(|it| it.id == op.output(0)) => id = op.output(0),
+                    (Some((op, _)), None) => return op.kind == OpKind::Scatter,
+                    _ => return false,
+                }
+            }
+        };
+        copies.filter(is_read_once).take(MAX_SCATTERS).collect()
+    }
+
+    fn before(stages: &[Stage], next: usize) -> Option<Self> {
+        let (copy, call) = (stages[next - 1].chain.as_ref()?, stages[next].call.as_ref()?);
         let (Operation::Scatter(_), [Term::Load(data)], [(_, dst)]) =
             (&call.problem.operation, &copy.terms[..], &copy.stored[..])
         else {
@@ -29,13 +48,14 @@ impl IdleCopy {
         let [Home::Argument(input), Home::Argument(output)] = [data.home, dst.home] else {
             return None;
         };
-        let is_idle = data.desc.is_equivalent(&dst.desc) && !reads_apart(call, data.home);
-        is_idle.then_some(Self { stage: stages.len() - 2, ports: [input, output] })
+        let is_idle = input < arg::MULTIPLE_DST && data.desc.is_equivalent(&dst.desc);
+        is_idle.then_some(Self { stage: next - 1, ports: [input, output] })
     }
 
-    pub fn remove_from(self, problem: &mut Problem) {
-        if let Operation::Partition(partition) = &mut problem.operation {
-            partition.stages.remove(self.stage);
+    /// `copies` are in the order of their stages.
+    pub fn remove(copies: &[Self], problem: &mut Problem) {
+        if let (Operation::Partition(partition), [_, ..]) = (&mut problem.operation, copies) {
+            copies.iter().rev().for_each(|copy| _ = partition.stages.remove(copy.stage));
             partition.label += " in_place:1";
         }
     }
@@ -48,13 +68,14 @@ fn partition_of(problem: &Problem) -> Option<&Partition> {
     }
 }
 
-pub fn pair(body: &Body, recipe: &Recipe) -> Option<dnnl_graph_inplace_pair_t> {
-    let scattered = IdleCopy::of(&recipe.program.problem).map(|copy| copy.ports);
-    let [read, written] = scattered.or_else(|| of_one_pass(body, recipe))?;
-    let input = &recipe.inputs[(read - arg::MULTIPLE_SRC) as usize];
-    let output = &recipe.outputs[(written - arg::MULTIPLE_DST) as usize];
-    let pair = dnnl_graph_inplace_pair_t { input_id: input.id, output_id: output.id };
-    (input.property != Property::Constant).then_some(pair)
+pub fn pairs(body: &Body, recipe: &Recipe, copies: &[IdleCopy]) -> Vec<dnnl_graph_inplace_pair_t> {
+    let pair = |[read, written]: [ArgId; 2]| {
+        let input = &recipe.inputs[(read - arg::MULTIPLE_SRC) as usize];
+        let output = &recipe.outputs[(written - arg::MULTIPLE_DST) as usize];
+        let pair = dnnl_graph_inplace_pair_t { input_id: input.id, output_id: output.id };
+        (input.property != Property::Constant).then_some(pair)
+    };
+    copies.iter().map(|copy| copy.ports).chain(of_one_pass(body, recipe)).filter_map(pair).collect()
 }
 
 /// In one pass, the first result may take the place of an input that is only read at the point

@@ -3,8 +3,8 @@
 //!
 //! ```text
 //! Op ──> Graph ────> Partition ───────> Recipe ──────────> Compiled
-//! check  dag, fusion  rewrite, shapes,  lower: a Problem   a Primitive
-//!                     lifting
+//! check  dag, fusion, rewrite, shapes,  lower: a Problem   a Primitive
+//!        joining      lifting
 //! ```
 
 mod attention;
@@ -18,6 +18,7 @@ pub mod dump;
 mod fusion;
 mod geometry;
 mod in_place;
+mod joining;
 mod kind;
 mod lifting;
 mod lower;

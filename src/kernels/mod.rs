@@ -7,12 +7,14 @@
 //! | `map` | no reductions, or those that one work-item makes alone, as over a pooling window |
 //!
 //! `attention` and `sort` are asked for, with [`Planner::attend`] and [`Planner::sort`]. `map` can
-//! run anything, and is all that the general tier uses. `tile` is what the kernels share.
+//! run anything, and is all that the general tier uses. `tile` is what the kernels share, and
+//! `fusion` joins the steps of a graph's partition.
 
 pub mod attention;
 mod candidates;
 mod cost;
 mod dispatch;
+mod fusion;
 mod gemm;
 mod map;
 mod planner;

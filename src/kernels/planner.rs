@@ -40,6 +40,21 @@ pub(super) struct Chain {
     pub advances: Vec<(Slot, i64)>,
 }
 
+/// The stores of one [`Planner::run`], and the arithmetic that they were to have.
+#[derive(Clone)]
+pub(super) struct Deferred {
+    pub stores: Vec<Store>,
+    pub precision: Precision,
+    pub allows_short_accumulators: bool,
+}
+
+/// Steps that wait to be fused, and what plans them when other work must follow.
+#[derive(Clone)]
+pub(super) struct Deferral {
+    pub steps: Vec<Deferred>,
+    pub plan: fn(&mut Planner, Vec<Deferred>) -> Result<()>,
+}
+
 type Dispatch = fn(&mut Planner, Vec<Store>) -> Result<()>;
 
 #[derive(Clone)]
@@ -54,6 +69,7 @@ pub struct Planner<'a> {
     /// Whether the steps being planned will run again, and so read their weights again.
     pub(super) is_repeating: bool,
     pub(super) chain: Option<Rc<Chain>>,
+    pub(super) deferral: Option<Deferral>,
     pub(super) plan: Plan,
     /// What the steps so far cannot read or write unless it is aligned.
     pub(super) aligned_slots: Vec<Slot>,
@@ -78,6 +94,7 @@ impl<'a> Planner<'a> {
             tests_addresses: false,
             is_repeating: false,
             chain: None,
+            deferral: None,
             plan: Plan::default(),
             aligned_slots: Vec::new(),
             kernels: HashMap::new(),
@@ -145,11 +162,14 @@ impl<'a> Planner<'a> {
         Ok(self.scratch(data_type, &dims)?.at(axes))
     }
 
-    /// Lets later steps reuse the scratch that `steps` takes.
+    /// Lets later steps reuse the scratch that `steps` takes. They come after any that were deferred.
     pub fn scoped<T>(&mut self, steps: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let mark = self.scratch_in_use;
+        let (mark, mut deferral) = (self.scratch_in_use, self.deferral.take());
+        if let Some(Deferral { steps, plan }) = &mut deferral {
+            plan(self, std::mem::take(steps))?;
+        }
         let result = steps(self);
-        self.scratch_in_use = mark;
+        (self.scratch_in_use, self.deferral) = (mark, deferral);
         result
     }
 
@@ -160,7 +180,12 @@ impl<'a> Planner<'a> {
     pub fn run(&mut self, stores: impl IntoIterator<Item = Store>) -> Result<()> {
         let stores = Vec::from_iter(stores.into_iter().filter(|it| !it.element.is_nowhere()));
         space::reductions(&stores).iter().try_for_each(check_reduction)?;
-        self.scoped(|planner| planner.dispatch(stores))
+        let Self { precision, allows_short_accumulators, .. } = *self;
+        match &mut self.deferral {
+            Some(it) => it.steps.push(Deferred { stores, precision, allows_short_accumulators }),
+            None => self.scoped(|planner| planner.dispatch(stores))?,
+        }
+        Ok(())
     }
 
     /// As [`Planner::run`], for a kernel's own further work, which keeps its scratch.
@@ -214,6 +239,7 @@ impl<'a> Planner<'a> {
     }
 
     fn push(&mut self, step: Step) {
+        assert!(self.deferral.is_none(), "only `scoped` can launch amid deferred steps");
         let kernel = self.kernels.entry(step.kernel.id).or_insert(step.kernel).clone();
         self.plan.steps.push(Step { kernel, ..step });
     }

@@ -11,7 +11,8 @@ pub fn value_nodes(stores: &[Store]) -> Vec<Expr> {
     Expr::nodes(stores.iter().map(|store| &store.value))
 }
 
-fn nodes(stores: &[Store]) -> Vec<Expr> {
+/// With those too.
+pub fn nodes(stores: &[Store]) -> Vec<Expr> {
     let places: Vec<Expr> =
         stores.iter().flat_map(|s| s.element.load().node().children()).collect();
     Expr::nodes(stores.iter().map(|store| &store.value).chain(&places))

@@ -21,6 +21,8 @@ pub struct Lowering<'a> {
     pub(super) staged: Option<Staged<'a>>,
     /// In a grouped matmul, the group that the result's row is in.
     pub(super) group: Option<Axis>,
+    /// The indices of a partition's Scatters, each with its copy that has no repeats.
+    pub(super) distinct: Vec<[View; 2]>,
     /// Adds the steps of `problem`, whatever its primitive. A partition calls it for each stage.
     lower: Lower,
 }
@@ -34,7 +36,7 @@ pub fn indices(axes: &[Axis]) -> Vec<Index> {
 
 impl<'a> Lowering<'a> {
     pub(super) fn new(problem: &'a Problem, planner: Planner<'a>, lower: Lower) -> Self {
-        Self { problem, planner, unscaled: None, staged: None, group: None, lower }
+        Self { problem, planner, unscaled: None, staged: None, group: None, distinct: Vec::new(), lower }
     }
 
     pub(super) fn finish(self) -> Plan {

@@ -32,6 +32,7 @@ impl Primitive for Partition {
         let Operation::Partition(partition) = &whole.operation else { unreachable!() };
         let slot = |desc| Ok(lowering.scratch_like(desc)?.slot);
         let temporaries: Vec<Slot> = self.temporaries.iter().map(slot).collect::<Result<_>>()?;
+        lowering.defer();
         for stage in &partition.stages {
             let staged = Staged { stage, whole, temporaries: temporaries.clone() };
             match stage {
@@ -50,7 +51,7 @@ impl Primitive for Partition {
                 _ => {}
             }
         }
-        Ok(())
+        lowering.end_deferral()
     }
 
     fn describe(&self, problem: &Problem) -> Fields {

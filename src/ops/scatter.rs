@@ -15,6 +15,9 @@ pub const UPDATES: ArgId = arg::SRC_2;
 
 /// Up to this many indices, comparing all pairs takes less time than the launches of a sort.
 const MAX_UNSORTED: i64 = 2048;
+/// With no more indices and updates than these, each update makes its own comparisons.
+const MAX_INLINE: i64 = 16;
+const MAX_INLINE_UPDATES: i64 = 1 << 17;
 /// Stands in for an index that comes again later.
 const NOWHERE: i64 = -1;
 
@@ -39,7 +42,8 @@ impl Primitive for Scatter {
         let (given, slices) = (lowering.view(INDICES)?, &self.slices);
         let at = indices(&Axis::over(&updates.dims));
         let position = Index::ravel(&at[slices.clone()], &updates.dims[slices.clone()]);
-        let target = Index::gather(without_repeats(lowering, &given, position)?);
+        let is_small = updates.dims.iter().product::<i64>() <= MAX_INLINE_UPDATES;
+        let target = Index::gather(without_repeats(lowering, &given, position, is_small)?);
         let mut place = [&at[..slices.start], &[target], &at[slices.end..]].concat();
         // In memory, an update that is a scalar has one dim.
         place.truncate(dst.dims.len());
@@ -57,11 +61,17 @@ impl Primitive for Scatter {
 
 /// The index at a row-major `position` of `given`, or [`NOWHERE`] if a later one equals it. No two
 /// work-items then write one element.
-fn without_repeats(lowering: &mut Lowering, given: &View, position: Index) -> Result<Expr> {
-    let index = |position: Index| given.at(position.unravel(&given.dims)).load();
-    let own = Axis::new(given.dims.iter().product());
-    if own.extent == 1 {
-        return Ok(index(position));
+fn without_repeats(lowering: &mut Lowering, given: &View, position: Index, is_small: bool) -> Result<Expr> {
+    let place = |position: Index| given.at(position.unravel(&given.dims));
+    let (index, own) = (|position| place(position).load(), Axis::new(given.dims.iter().product()));
+    if own.extent == 1 || is_small && own.extent <= MAX_INLINE {
+        let mine = index(position.clone());
+        let later = (1..own.extent).map(|step| place(position.clone() + step));
+        let repeats = later.map(|it| it.inside() * it.load().equals(&mine)).reduce(|a, b| a + b);
+        return Ok(repeats.map_or(mine.clone(), |it| it.choose(NOWHERE, mine)));
+    }
+    if let Some([_, kept]) = lowering.distinct.iter().find(|known| known[0] == *given) {
+        return Ok(kept.at([position]).load());
     }
     let kept = lowering.scratch(DataType::S32, &[own.extent])?;
     let store = if own.extent <= MAX_UNSORTED {
@@ -78,5 +88,6 @@ fn without_repeats(lowering: &mut Lowering, given: &View, position: Index) -> Re
         kept.at([origin]).store(repeats.choose(NOWHERE, mine.load()))
     };
     lowering.run([store])?;
+    lowering.distinct.push([given.clone(), kept.clone()]);
     Ok(kept.at([position]).load())
 }

@@ -46,7 +46,7 @@ impl Planner<'_> {
             check_terms(&[&heads[..], &[*query, *key, inner]].concat())?;
         }
         match &outputs[..] {
-            _ if self.select(&KERNELS, attention)? => Ok(()),
+            _ if self.scoped(|planner| planner.select(&KERNELS, attention))? => Ok(()),
             // Scratch for all scores is a last resort, whatever its cost.
             [_] => self.scoped(|planner| unfused::plan(planner, attention)),
             _ => outputs.iter().try_for_each(|output| self.attend(&attention.only(output))),

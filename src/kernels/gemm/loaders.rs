@@ -125,25 +125,31 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// Defines `store_results`, for tiles of `m` by `n` and vectors of `width`.
-pub fn define_store(
-    source: &mut Source,
+/// The walk of a GEMM's results in tiles of `m` by `n` and vectors of `width`, the axes that a
+/// generated function then takes, and that of a vector.
+pub fn walk_results(
     gemm: &Gemm,
     schedule: &Schedule,
     [m, n]: [i64; 2],
     width: i64,
-) {
+) -> (Rewrite, [(&'static str, Axis); 4], Axis) {
     let (rows, columns) = (row_vectors(gemm, 1, m), Vectors::new(&gemm.n, width, n / width));
     let rewrite = Rewrite::default().walk(&gemm.batch, schedule.batch);
-    let mut rewrite = columns.walk(rows.walk(rewrite, &gemm.m), &gemm.n);
+    let rewrite = columns.walk(rows.walk(rewrite, &gemm.m), &gemm.n);
     let axes = [
         ("split", schedule.split),
         ("batch", schedule.batch),
         ("row", rows.index),
         ("vector", columns.index),
     ];
+    (rewrite, axes, columns.within)
+}
+
+/// Defines `store_results`, for tiles of `sizes` and vectors of `width`.
+pub fn define_store(source: &mut Source, gemm: &Gemm, schedule: &Schedule, sizes: [i64; 2], width: i64) {
+    let (mut rewrite, axes, within) = walk_results(gemm, schedule, sizes, width);
     let function = source.function("void store_results").axes(&axes).parameters("const acc_t *acc");
-    function.vector(columns.within).body(|formula| {
+    function.vector(within).body(|formula| {
         formula.bind(&rewrite.expr(&gemm.acc), "acc[e]");
         formula.store(&rewrite.stores(&gemm.stores));
     });

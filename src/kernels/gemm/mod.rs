@@ -17,6 +17,7 @@ mod split_k;
 mod traffic;
 
 use problem::Gemm;
+pub use small_m::{Lead, Siblings};
 
 use super::candidates::Kernel;
 use super::{Planner, Segments};

@@ -25,12 +25,12 @@ pub struct Walk {
     pub tiles: [(i64, i64); 2],
 }
 
-/// One load of a run, and the fields of the run's entries that it gives.
+/// One load of a run, and the fields of the run's entries that it gives. Each of those is an element
+/// for each strand, of which at most one is inside.
 struct Fetch {
-    element: Element,
     /// What it loads at once, if that is not one element.
     bytes: Option<i64>,
-    fields: Vec<Element>,
+    fields: Vec<Vec<Element>>,
 }
 
 impl Fetch {
@@ -43,7 +43,8 @@ fn loads(words: &[Expr]) -> Vec<Element> {
     space::loads(&Expr::nodes(words))
 }
 
-pub fn declare(source: &mut Source, gemm: &Gemm, entries: &Entries, walk: &Walk) {
+/// Where B's entries choose among `strands`, which have loads of the same types, one load serves all.
+pub fn declare(source: &mut Source, gemm: &Gemm, entries: &Entries, strands: &[Vec<Expr>], walk: &Walk) {
     source.include(include_str!("tables.cl"));
     let mut run_words = 1;
     for (side, name) in ["A", "B"].into_iter().enumerate() {
@@ -59,7 +60,8 @@ pub fn declare(source: &mut Source, gemm: &Gemm, entries: &Entries, walk: &Walk)
         source.define(&format!("{name}_RUNS_ALONG_K"), u8::from(lies_along_k));
         if !entries[side].is_empty() {
             let table = Table { gemm, walk, side, run, is_along_k };
-            run_words = run_words.max(table.define(source, &entries[side]));
+            let strands = if side == 1 && !strands.is_empty() { strands } else { &entries[side..=side] };
+            run_words = run_words.max(table.define(source, &entries[side], strands));
         }
     }
     source.define("RUN_WORDS", run_words);
@@ -76,7 +78,7 @@ struct Table<'a> {
 
 impl Table<'_> {
     /// `fetch_run` and `write_run`. Gives the words that a run's bits take.
-    fn define(&self, source: &mut Source, words: &[Expr]) -> i64 {
+    fn define(&self, source: &mut Source, words: &[Expr], strands: &[Vec<Expr>]) -> i64 {
         let &Self { gemm, walk, side, run, is_along_k } = self;
         let [(size, tiles), (size_across, tiles_across)] = [walk.tiles[side], walk.tiles[1 - side]];
         let runs = |count: i64, has_runs: bool| match has_runs {
@@ -100,9 +102,12 @@ impl Table<'_> {
                 rewrite = rewrite.walk(axes, position);
             }
         }
-        let words = Vec::from_iter(words.iter().map(|word| rewrite.expr(word)));
-        let fetches =
-            Vec::from_iter(loads(&words).iter().flat_map(|it| self.fetches(it, source.target)));
+        let mut walked = |words: &[Expr]| Vec::from_iter(words.iter().map(|word| rewrite.expr(word)));
+        let words = walked(words);
+        let strands = Vec::from_iter(strands.iter().map(|words| loads(&walked(words))));
+        let alike = |number: usize| Vec::from_iter(strands.iter().map(|it| it[number].clone()));
+        let fetches = (0..strands[0].len()).flat_map(|it| self.fetches(&alike(it), source.target));
+        let fetches = Vec::from_iter(fetches);
         let starts =
             fetches.iter().scan(0, |end, it| Some(std::mem::replace(end, *end + it.words())));
         let placed = Vec::from_iter(starts.zip(&fetches));
@@ -128,24 +133,26 @@ impl Table<'_> {
         fetches.iter().map(Fetch::words).sum()
     }
 
-    /// One for the whole run, if `load` lies so. Else one for each element.
-    fn fetches(&self, load: &Element, target: Target) -> Vec<Fetch> {
-        let at = |entry| Rewrite::default().walk(&[self.run], entry).element(load);
+    /// One for the whole run, if `loads` lie so. Else one for each element.
+    fn fetches(&self, loads: &[Element], target: Target) -> Vec<Fetch> {
+        let at = |entry| {
+            Vec::from_iter(loads.iter().map(|it| Rewrite::default().walk(&[self.run], entry).element(it)))
+        };
         let mut fields = Vec::from_iter((0..self.run.extent).map(at));
         fields.dedup();
-        let is_whole = load.offset.is_vector(self.run) && load.has_whole_vectors(self.run);
-        if self.run.extent > 1 && is_whole && load.is_aligned(target) {
-            let bytes = Some(self.run.extent * load.data_type.bits() / 8);
-            return vec![Fetch { element: fields[0].clone(), bytes, fields }];
+        let is_whole = |load: &Element| {
+            load.offset.is_vector(self.run) && load.has_whole_vectors(self.run) && load.is_aligned(target)
+        };
+        if self.run.extent > 1 && loads.iter().all(is_whole) {
+            return vec![Fetch { bytes: Some(self.run.extent * loads[0].data_type.bits() / 8), fields }];
         }
-        let alone = |it: Element| Fetch { element: it.clone(), bytes: None, fields: vec![it] };
-        fields.into_iter().map(alone).collect()
+        fields.into_iter().map(|it| Fetch { bytes: None, fields: vec![it] }).collect()
     }
 }
 
 fn fetch_into(formula: &mut Formula, start: i64, fetch: &Fetch) {
-    let (element, bits) = (&fetch.element, format!("(bits + {start})"));
-    let Some(bytes) = fetch.bytes else {
+    let (elements, bits) = (&fetch.fields[0], format!("(bits + {start})"));
+    if let ([element], None) = (&elements[..], fetch.bytes) {
         // To pick a 4-bit element out of its byte at once would wait for the load.
         let byte = || Element {
             data_type: DataType::U8,
@@ -154,9 +161,10 @@ fn fetch_into(formula: &mut Formula, start: i64, fetch: &Fetch) {
         };
         return formula
             .fetch(&if element.data_type.bits() == 4 { byte() } else { element.clone() }, &bits);
-    };
-    let (is_inside, address) = (formula.condition(&element.bounds), formula.address(element));
-    formula.line(match bytes {
+    }
+    let (address, is_inside) = formula.address_among(elements);
+    formula.line(match fetch.bytes.unwrap_or(elements[0].data_type.bits() / 8) {
+        ..=1 => format!("*{bits} = {is_inside} ? *{address} : 0;"),
         2 => format!("*{bits} = {is_inside} ? *(__global const ushort *){address} : 0;"),
         _ => {
             let words = fetch.words();
@@ -166,15 +174,15 @@ fn fetch_into(formula: &mut Formula, start: i64, fetch: &Fetch) {
 }
 
 fn bind_fields(formula: &mut Formula, start: i64, fetch: &Fetch) {
-    let bits = fetch.element.data_type.bits();
-    for (number, element) in fetch.fields.iter().enumerate() {
+    let bits = fetch.fields[0][0].data_type.bits();
+    let fields = fetch.fields.iter().enumerate();
+    for (number, element) in fields.flat_map(|(number, all)| all.iter().map(move |it| (number, it))) {
         let field = match fetch.bytes {
             None if bits == 4 => {
                 format!("bits[{start}] >> {} % 2 * 4", formula.index(&element.offset))
             }
             _ => format!("field(bits + {start}, {number}, {bits})"),
         };
-        formula.line(format!("const uint field_{start}_{number}[] = {{{field}}};"));
-        formula.bind_fetched(element, format!("field_{start}_{number}"));
+        formula.bind_bits(element, &field);
     }
 }

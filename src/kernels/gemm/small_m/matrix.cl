@@ -9,6 +9,7 @@
 // instruction's 16-row operand, while the rows of A make its n8 fragments. A narrow A is converted
 // there too. Scales and zero points are applied in f32, to the accumulators of each group of GROUP_K,
 // so that no weight is rounded. That serves quantized weights at any M where there is no wgmma.
+// B may be several GEMMs' side by side, as `layout.rs` has them. With HAS_LEAD, `lead.cl` makes A.
 // Edges: the copies give zeros past the operands, and the stores drop what is past dst.
 
 enum {
@@ -37,7 +38,18 @@ enum {
     ROWS_START = B_ENTRY_WORDS * COLUMN_ENTRIES,
     SET_WORDS = (ROWS_START + A_ENTRY_WORDS * ROW_ENTRIES + 3) / 4 * 4,
     HAS_SCALES = B_ENTRY_WORDS - HAS_ZERO_POINTS,
+    // Of a work-item.
+    RESULTS = (TILE_M * TILE_N + GROUP_SIZE - 1) / GROUP_SIZE,
 };
+
+// Generated: the GEMM that a tile belongs to, and the epilogue for one result of that, in two halves.
+// `sums` are those of its column, and of the one that is half a tile further.
+INLINE uint part_at(const Args *args, index_t tile_n);
+INLINE void start_result(const Args *args, const uint part, index_t split, index_t batch, index_t row, index_t vector, uint *early);
+INLINE void finish_result(const Args *args, const uint part, index_t split, index_t batch, index_t row, index_t vector, const uint *early,
+                          const float *sums);
+
+typedef uint Early[EARLY_VALUES ? RESULTS : 1][MAX(EARLY_VALUES, 1)];
 
 typedef float Accumulators[FRAGMENTS_M][4];
 
@@ -60,12 +72,16 @@ INLINE void move_tables(const Args *args, Work work, index_t k_tile, Fetched *fe
 #if PTX >= 80
 typedef uchar InFlight;
 
-INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, InFlight *in_flight, local_t stage) {
-    const TileCopy a = {TILE_M, A_CHUNKS, GROUP_SIZE, MIN(A_CHUNKS, GROUP_SIZE)};
+INLINE void copy_weights(const Args *args, Work work, index_t k_tile, local_t stage) {
     const TileCopy b = {B_K_MAJOR ? TILE_N : TILE_K, B_CHUNKS, GROUP_SIZE, B_CHUNKS};
     const index_t down = B_K_MAJOR ? work.n : k_tile, along = B_K_MAJOR ? k_tile : work.n;
+    copy_tile(args, OPERAND_B, b, work.batch, down * b.rows, along * B_CHUNKS, stage);
+}
+
+INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, const bool has_weights, InFlight *in_flight, local_t stage) {
+    const TileCopy a = {TILE_M, A_CHUNKS, GROUP_SIZE, MIN(A_CHUNKS, GROUP_SIZE)};
     if (k_tile < work.k.end) {
-        copy_tile(args, OPERAND_B, b, work.batch, down * b.rows, along * B_CHUNKS, stage);
+        if (!has_weights) copy_weights(args, work, k_tile, stage);
         copy_tile(args, OPERAND_A, a, work.batch, work.m * TILE_M, k_tile * A_CHUNKS, stage + B_BYTES);
     }
     copies_commit();
@@ -83,7 +99,7 @@ INLINE TileCopy copy_of(const uint operand) {
     return operand == OPERAND_A ? a : b;
 }
 
-INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, InFlight *in_flight, local_t stage) {
+INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, const bool has_weights, InFlight *in_flight, local_t stage) {
     if (k_tile >= work.k.end) return;
     fetch_tile(args, copy_of(OPERAND_B), work.batch, B_K_MAJOR ? work.n : k_tile, B_K_MAJOR ? k_tile : work.n, in_flight->b);
     fetch_tile(args, copy_of(OPERAND_A), work.batch, work.m, k_tile, in_flight->a);
@@ -193,12 +209,35 @@ INLINE void multiply_k_tile(Accumulators *acc, __local const uchar *stage, __loc
     }
 }
 
+#if HAS_LEAD
+#ifndef X_AHEAD
+#define X_AHEAD 0
+#endif
+INLINE index_t own_tile(const Args *args) { return first_tile() - args->lead_rows; }
+
+// Fills the first stages with B, and has the cache fetch more of it, until A is there.
+INLINE void wait_for_lead(const Args *args, Work work, local_t first_stage) {
+    enum { LINES = B_CHUNKS / 8 * X_AHEAD };
+    ROLLED for (uint stage = 0; stage < STAGES - 1 && work.k.begin + stage < work.k.end; stage++)
+        copy_weights(args, work, work.k.begin + stage, first_stage + stage * STAGE_BYTES);
+    ROLLED for (uint line = get_local_id(0); line < TILE_N * LINES; line += GROUP_SIZE) {
+        const index_t chunk = (work.k.begin + STAGES - 1) * B_CHUNKS + line % MAX(LINES, 1) * 8;
+        const Chunk ahead = operand_chunk(args, OPERAND_B, work.batch, work.n * TILE_N + line / MAX(LINES, 1), chunk);
+        if (chunk < work.k.end * B_CHUNKS && ahead.is_inside) prefetch_l2(ahead.address);
+    }
+    wait_for_flags(args, args->lead_rows);
+}
+#else
+INLINE index_t own_tile(const Args *args) { return first_tile(); }
+INLINE void wait_for_lead(const Args *args, Work work, local_t first_stage) {}
+#endif
+
 #if JOINS_SPLITS
 // Generated: the first byte of all tiles' sums.
 INLINE __global uchar *split_sums(const Args *args);
 
 // Tiles are numbered split by split.
-INLINE index_t tile_in_split(const Args *args, Work work) { return first_tile() - work.split * args->tiles_in_split; }
+INLINE index_t tile_in_split(const Args *args, Work work) { return own_tile(args) - work.split * args->tiles_in_split; }
 INLINE Count count_of_tile(const Args *args, Work work) { return count_at(args, tile_in_split(args, work), args->joined_splits); }
 
 // Returns false, or leaves the totals of all splits in the first warps' `partials`.
@@ -224,8 +263,25 @@ INLINE bool join_splits(const Args *args, Work work, __local float *partials) {
 }
 #endif
 
+INLINE void start_results(const Args *args, Work work, Early early) {
+    if (EARLY_VALUES) EACH(i, RESULTS) {
+        const uint place = i * GROUP_SIZE + get_local_id(0);
+        if (place < TILE_M * TILE_N)
+            start_result(args, part_at(args, work.n), work.split, work.batch, work.m * TILE_M + place / TILE_N, work.n * TILE_N + place % TILE_N, early[i]);
+    }
+}
+
+INLINE void finish_place(const Args *args, Work work, uint place, const uint *early, __local const float *partials) {
+    const uint row = place / TILE_N, column = place % TILE_N;
+    float sums[STRANDS] = {0};
+    if (place >= TILE_M * TILE_N) return;
+    EACH(strand, STRANDS) EACH(warp, JOINS_SPLITS ? 1 : WARPS_K)
+        sums[strand] += partials[(warp * TILE_M + row) * PARTIALS_PITCH + (column + strand * TILE_N / 2) % TILE_N];
+    finish_result(args, part_at(args, work.n), work.split, work.batch, work.m * TILE_M + row, work.n * TILE_N + column, early, sums);
+}
+
 // Adds up the warps' accumulators, and stores the results.
-INLINE void epilogue(const Args *args, Work work, Accumulators *acc, __local float *partials) {
+INLINE void epilogue(const Args *args, Work work, Accumulators *acc, Early early, __local float *partials) {
     EACH(i, FRAGMENTS_N) EACH(j, FRAGMENTS_M) EACH(e, 4) {
         const uint row = 8 * j + row_in_column(accumulator_column(lane_id(), e));
         if (row < TILE_M) partials[(warp_part() * TILE_M + row) * PARTIALS_PITCH + warp_column() + column_in_row(i, accumulator_row(lane_id(), e))] = acc[i][j][e];
@@ -234,18 +290,20 @@ INLINE void epilogue(const Args *args, Work work, Accumulators *acc, __local flo
 #if JOINS_SPLITS
     if (!join_splits(args, work, partials)) return;
 #endif
-    ROLLED for (uint place = get_local_id(0); place < TILE_M * TILE_N; place += GROUP_SIZE) {
-        const uint row = place / TILE_N, column = place % TILE_N;
-        float sum = 0;
-        EACH(warp, JOINS_SPLITS ? 1 : WARPS_K) sum += partials[(warp * TILE_M + row) * PARTIALS_PITCH + column];
-        store_results(args, work.split, work.batch, work.m * TILE_M + row, work.n * TILE_N + column, &sum);
-    }
+    if (EARLY_VALUES) EACH(i, RESULTS) finish_place(args, work, i * GROUP_SIZE + get_local_id(0), early[i], partials);
+    else ROLLED for (uint place = get_local_id(0); place < TILE_M * TILE_N; place += GROUP_SIZE) finish_place(args, work, place, early[0], partials);
 }
 
 KERNEL small_m_matrix(PARAMETERS) {
     __local uchar pool[MAX(STAGES * STAGE_BYTES + 8 * SET_WORDS, WARPS_K * TILE_M * PARTIALS_PITCH * 4)] __attribute__((aligned(128)));
     Args args = ARGUMENTS;
-    const Work work = work_at(&args, first_tile());
+#if HAS_LEAD
+    if (first_tile() < args.lead_rows) {
+        lead_row(&args, first_tile(), (__local float (*)[GROUP_SIZE / LANES])pool);
+        return;
+    }
+#endif
+    const Work work = work_at(&args, own_tile(&args));
     if (!enter(&args, work)) return;
     // It counts from the start of the pool.
     Ring ring = ring_at(0, STAGE_BYTES);
@@ -255,8 +313,11 @@ KERNEL small_m_matrix(PARAMETERS) {
     uint spent = stage_address(&ring, STAGES - 1), in_period = 0;
 
     move_tables(&args, work, work.k.begin, &fetched, false, set);
+    wait_for_lead(&args, work, local_address(pool));
     ROLLED for (uint stage = 0; stage < STAGES - 1; stage++)
-        copy_k_tile(&args, work, work.k.begin + stage, &in_flight, local_address(pool) + stage_address(&ring, stage));
+        copy_k_tile(&args, work, work.k.begin + stage, HAS_LEAD, &in_flight, local_address(pool) + stage_address(&ring, stage));
+    Early early;
+    start_results(&args, work, early);
 #if JOINS_SPLITS
     open_count(count_of_tile(&args, work));
 #endif
@@ -269,12 +330,12 @@ KERNEL small_m_matrix(PARAMETERS) {
             move_tables(&args, work, k_tile + PERIOD, &fetched, false, set);
         }
         await_k_tile(&in_flight, pool + current_stage(&ring));
-        copy_k_tile(&args, work, k_tile + STAGES - 1, &in_flight, local_address(pool) + spent);
+        copy_k_tile(&args, work, k_tile + STAGES - 1, false, &in_flight, local_address(pool) + spent);
         multiply_k_tile(acc, pool + current_stage(&ring), set, in_period * K_TILE_GROUPS);
         spent = current_stage(&ring);
         ring_advance(&ring, 1);
         in_period = in_period == PERIOD - 1 ? 0 : in_period + 1;
     }
     await_copies();
-    epilogue(&args, work, acc, (__local float *)pool);
+    epilogue(&args, work, acc, early, (__local float *)pool);
 }

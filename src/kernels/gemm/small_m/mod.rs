@@ -2,10 +2,16 @@
 //! give B, so it is read once, as it is stored.
 
 mod columns;
+mod epilogue;
+mod layout;
+mod lead;
 pub mod matrix;
 pub mod portable;
 mod shape;
+mod siblings;
 mod streamed;
 mod tile;
 
+pub use lead::Lead;
 pub use shape::oriented;
+pub use siblings::Siblings;

@@ -8,7 +8,7 @@ use crate::kernels::tile::scheduler::{Schedule, Side};
 
 /// A smaller matrix would leave most of a work-group idle.
 const MIN_N: i64 = 16;
-const MIN_K: i64 = 256;
+pub const MIN_K: i64 = 256;
 /// The rows that count as few, beside narrow weights.
 pub const MAX_QUANTIZED_M: i64 = 64;
 

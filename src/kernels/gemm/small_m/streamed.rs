@@ -1,11 +1,11 @@
 //! A GEMM of small M in the form that `matrix.cl` and `columns.cl` read, or the reason why it has none.
 
 use super::shape::MAX_QUANTIZED_M;
-use crate::codegen::{Axis, Kind, gcd};
+use crate::codegen::{Axis, Element, Expr, Kind, gcd};
 use crate::desc::DataType;
 use crate::device::Tier;
 use crate::error::Result;
-use crate::kernels::Planner;
+use crate::kernels::{Planner, space};
 use crate::kernels::candidates::decline_unless;
 use crate::kernels::gemm::operands::pack::{self, has_rows_along};
 use crate::kernels::gemm::operands::{Quantized, has_rows};
@@ -21,6 +21,7 @@ const MIN_PLAIN_K: i64 = 1024;
 /// One work-group would be slower over more than a launch of its own.
 const MAX_JOINED_SPLITS: i64 = 16;
 
+#[derive(Clone)]
 pub struct Streamed {
     pub gemm: Gemm,
     /// A, which has no zero point, and B.
@@ -50,14 +51,36 @@ impl Streamed {
         (2..=MAX_JOINED_SPLITS).contains(&splits) && !self.gemm.is_open()
     }
 
-    /// Packs A where it needs that.
-    pub fn new(planner: &mut Planner, mut gemm: Gemm, takes_any_m: bool) -> Result<Self> {
+    /// Each has the stores that the one before it has left.
+    pub fn strands(planner: &mut Planner, gemms: &[Gemm]) -> Result<Vec<Self>> {
+        let mut strands: Vec<Self> = Vec::new();
+        for gemm in gemms {
+            let stores = strands.last().map_or(&gemm.stores, |last| &last.gemm.stores).clone();
+            strands.push(Self::new(planner, Gemm { stores, ..gemm.clone() }, true)?);
+        }
+        Ok(strands)
+    }
+
+    /// Whether the same loads, at other addresses, give the weights of both and their parameters.
+    pub fn is_read_like(&self, other: &Self) -> bool {
+        let form = |it: &Self| {
+            let loads = space::loads(&Expr::nodes([&it.gemm.b]));
+            let in_memory = |load: &Element| (!load.slot.is_scalar()).then_some(load.data_type);
+            let types: Option<Vec<_>> = loads.iter().map(in_memory).collect();
+            let parameters = [&it.weights.zero_point, &it.weights.scale].map(Option::is_some);
+            types.filter(|_| it.is_k_major).map(|types| (types, parameters))
+        };
+        form(self).is_some() && form(self) == form(other)
+    }
+
+    /// Packs A where it needs that. It leaves sizes that other kernels suit better, unless it `has_no_rival`.
+    pub fn new(planner: &mut Planner, mut gemm: Gemm, has_no_rival: bool) -> Result<Self> {
         let weights = Quantized::of(&gemm.b)
             .ok_or_else(|| unsupported!("the weights are computed, not loaded"))?;
         let (k, m, own) = (gemm.k[0], Axis::volume(&gemm.m), weights.data_type());
         let max_m = if own.bits() <= 8 { MAX_QUANTIZED_M } else { TILE_M };
         decline_unless!(
-            m <= max_m || takes_any_m,
+            m <= max_m || has_no_rival,
             "the short side is {m}, and it takes {max_m} at most with {own} weights"
         );
         let weights = quantized::aligned(planner, &gemm, weights)?;
@@ -84,7 +107,7 @@ impl Streamed {
         if !weights.is_narrow() {
             decline_unless!(own == wide, "it does not convert {own} to {wide}");
             decline_unless!(
-                m == 1 || k.extent >= MIN_PLAIN_K,
+                m == 1 || has_no_rival || k.extent >= MIN_PLAIN_K,
                 "K is {}, and it needs at least {MIN_PLAIN_K}",
                 k.extent
             );

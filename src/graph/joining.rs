@@ -1,0 +1,136 @@
+//! Joins groups of ops whose steps the planner can fuse, or at least plan side by side.
+
+use std::collections::HashMap;
+
+use super::{Class, Dag, OpKind};
+
+/// Bounds a joined group, and the readers that are looked at for one of its ops.
+const MAX_OPS: usize = 64;
+/// Each doubles the ways in which a partition may run in place.
+pub const MAX_SCATTERS: usize = 4;
+
+/// What a group's heaviest op is.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Sort {
+    Light,
+    Scatter,
+    Sum,
+    Norm,
+    Product,
+    /// It stays as it is.
+    Closed,
+}
+
+fn sort_of(kind: OpKind) -> Sort {
+    match (kind, kind.class()) {
+        (_, Class::Pointwise | Class::View | Class::Lookup) => Sort::Light,
+        (OpKind::Scatter, _) => Sort::Scatter,
+        (OpKind::ReduceSum | OpKind::ReduceMean, _) => Sort::Sum,
+        (OpKind::RMSNorm | OpKind::LayerNorm, _) => Sort::Norm,
+        (OpKind::MatMul, _) => Sort::Product,
+        _ => Sort::Closed,
+    }
+}
+
+struct Joining<'a> {
+    dag: &'a Dag,
+    /// Each comes after those that it reads, so its number is its place in an order that can run.
+    groups: Vec<Vec<usize>>,
+    sorts: Vec<Sort>,
+    owner: Vec<usize>,
+}
+
+/// Each of `groups` comes after those that it reads. Those with an op that `is_closed` stay apart.
+pub fn joined(dag: &Dag, groups: Vec<Vec<usize>>, is_closed: &[bool]) -> Vec<Vec<usize>> {
+    let groups = by_depth(dag, groups);
+    let sort = |&op: &usize| if is_closed[op] { Sort::Closed } else { sort_of(dag.ops[op].kind) };
+    let sorts = groups.iter().map(|ops| ops.iter().map(sort).fold(Sort::Light, Sort::max)).collect();
+    let mut joining = Joining { dag, owner: owners(dag, &groups), groups, sorts };
+    joining.join_siblings();
+    // What follows a product, then what leads to one.
+    joining.join_along(|maker, reader| reader <= Sort::Scatter && matches!(maker, Sort::Light | Sort::Scatter | Sort::Product));
+    joining.join_along(|maker, reader| maker == Sort::Light && matches!(reader, Sort::Sum | Sort::Norm));
+    joining.join_along(|maker, reader| (maker, reader) == (Sort::Norm, Sort::Product));
+    joining.groups
+}
+
+fn owners(dag: &Dag, groups: &[Vec<usize>]) -> Vec<usize> {
+    let mut owner = vec![0; dag.ops.len()];
+    groups.iter().enumerate().for_each(|(group, ops)| ops.iter().for_each(|&op| owner[op] = group));
+    owner
+}
+
+fn makers<'a>(dag: &'a Dag, ops: &'a [usize]) -> impl Iterator<Item = usize> + 'a {
+    ops.iter().flat_map(|&op| &dag.ops[op].inputs).filter_map(|input| dag.producer(input.id))
+}
+
+/// With each group as early as it can be, which brings together those that wait for the same one.
+fn by_depth(dag: &Dag, groups: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
+    let (owner, mut depths) = (owners(dag, &groups), vec![0; groups.len()]);
+    for (group, ops) in groups.iter().enumerate() {
+        depths[group] = 1 + makers(dag, ops).map(|op| depths[owner[op]]).max().unwrap_or(0);
+    }
+    let mut deep = Vec::from_iter(depths.into_iter().zip(groups));
+    deep.sort_by_key(|it| it.0);
+    deep.into_iter().map(|it| it.1).collect()
+}
+
+impl Joining<'_> {
+    /// MatMuls of one src.
+    fn join_siblings(&mut self) {
+        let mut latest = HashMap::new();
+        for (position, op) in self.dag.ops.iter().enumerate() {
+            if op.kind == OpKind::MatMul
+                && self.sorts[self.owner[position]] == Sort::Product
+                && let Some(sibling) = latest.insert(op.input(0), position)
+            {
+                self.join([sibling, position]);
+            }
+        }
+    }
+
+    /// Groups of which one reads the other, where their sorts `go_together`.
+    fn join_along(&mut self, go_together: fn(Sort, Sort) -> bool) {
+        for reader in 0..self.dag.ops.len() {
+            for maker in makers(self.dag, &[reader]) {
+                if go_together(self.sorts[self.owner[maker]], self.sorts[self.owner[reader]]) {
+                    self.join([maker, reader]);
+                }
+            }
+        }
+    }
+
+    /// Joins the groups of two ops in the place of either, if no group between them is in the way.
+    fn join(&mut self, ops: [usize; 2]) {
+        let (dag, [a, b]) = (self.dag, ops.map(|op| self.owner[op]));
+        let (early, late) = (a.min(b), a.max(b));
+        if a == b || self.groups[a].len() + self.groups[b].len() > MAX_OPS {
+            return;
+        }
+        let all = [&self.groups[early][..], &self.groups[late]].concat();
+        let is_scatter = |op: &usize| dag.ops[*op].kind == OpKind::Scatter;
+        // A Scatter's data and its output must stay ports, to be written in place.
+        let is_cut_off = |&op: &usize| {
+            let data = dag.ops[op].input(0);
+            let readers = dag.successors(op).chain(dag.consumers(data).iter().copied());
+            let others = readers.take(MAX_OPS).chain(dag.producer(data)).filter(|&it| it != op);
+            others.map(|it| self.owner[it]).any(|it| it == a + b - self.owner[op])
+        };
+        let scatters = || all.iter().filter(|op| is_scatter(op));
+        if !dag.has_room(&all[1..], all[0]) || scatters().count() > MAX_SCATTERS || scatters().any(is_cut_off) {
+            return;
+        }
+        let is_between = |op: usize| early < self.owner[op] && self.owner[op] < late;
+        let readers = self.groups[early].iter().flat_map(|&op| dag.successors(op));
+        let (from, to) = if !makers(dag, &self.groups[late]).any(is_between) {
+            (late, early)
+        } else if readers.enumerate().all(|(count, op)| count < MAX_OPS && !is_between(op)) {
+            (early, late)
+        } else {
+            return;
+        };
+        all.iter().for_each(|&op| self.owner[op] = to);
+        self.sorts[to] = self.sorts[to].max(self.sorts[from]);
+        (self.groups[from], self.groups[to]) = (Vec::new(), all);
+    }
+}

@@ -1,0 +1,22 @@
+// Flags in scratch, which the first work-groups of a launch raise and the others wait for. A raised one
+// holds the launch's nonce. `signals.cl` says why that is sound.
+
+// Generated.
+INLINE __global uchar *first_flag(const Args *args);
+INLINE ulong raised(const Args *args);
+
+// Whoever finds it raised then sees all that the work-group has stored.
+INLINE void raise_flag(const Args *args, index_t number) {
+    barrier(CLK_GLOBAL_MEM_FENCE);
+    if (get_local_id(0) == 0) asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(first_flag(args) + number * 8), "l"(raised(args)) : "memory");
+}
+
+// There are no more of them than work-items. After some ten seconds the launch fails.
+INLINE void wait_for_flags(const Args *args, index_t count) {
+    ulong found = get_local_id(0) < count ? ~raised(args) : raised(args);
+    for (uint polls = 0; found != raised(args); polls++) {
+        if (polls == 1 << 25) asm volatile("trap;");
+        asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(found) : "l"(first_flag(args) + get_local_id(0) * 8) : "memory");
+    }
+    barrier(CLK_GLOBAL_MEM_FENCE);
+}

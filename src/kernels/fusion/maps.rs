@@ -1,0 +1,88 @@
+//! Joins maps with other steps.
+
+use super::inline::inlined;
+use super::steps::{Step, Steps, fit_one_kernel};
+use crate::codegen::{Axis, Element, Expr, Rewrite};
+use crate::kernels::space;
+
+/// Up to this many results, a map takes little more than its launch.
+const SMALL_MAP: i64 = 1 << 20;
+
+/// Its axes, outermost first, if it is a map that reads and writes along the same one.
+fn map_axes(step: &Step) -> Option<Vec<Axis>> {
+    let dst = &step.stores()[0].element;
+    let (own, axes) = (dst.axes(), space::ordered(&dst.axes(), dst));
+    let runs_along = |it: &Element| {
+        it.axes() != own || axes.last().is_none_or(|&inner| space::stride(it, inner) == 1)
+    };
+    (step.planned.is_none()
+        && step.reductions().is_empty()
+        && step.stores().iter().all(|store| store.element.axes() == own)
+        && space::elements(step.stores()).iter().all(runs_along))
+    .then_some(axes)
+}
+
+/// How many values it works out: its results, or the terms of its longest reduction.
+fn work_of(step: &Step) -> i64 {
+    let terms = |it: &Expr| Some([it.axes(), &it.as_reduce()?.axes].concat());
+    let (reductions, stores) = (step.reductions(), step.stores().iter());
+    let spaces = reductions.iter().filter_map(terms).chain(stores.map(|it| it.element.axes()));
+    spaces.map(|axes| Axis::volume(&axes)).max().unwrap_or(0)
+}
+
+/// Has the first step that reads a map compute it, and store what others need of it.
+pub fn join_readers(steps: &mut Steps) {
+    let mut position = 0;
+    while position < steps.list.len() {
+        match with_reader(steps, position) {
+            Some((reader, joined)) => {
+                steps.list[reader] = joined;
+                steps.list.remove(position);
+            }
+            None => position += 1,
+        }
+    }
+}
+
+fn with_reader<'a>(steps: &Steps<'a>, position: usize) -> Option<(usize, Step<'a>)> {
+    let (map, list) = (&steps.list[position], &steps.list);
+    let volume = Axis::volume(&map_axes(map)?);
+    let next = (position + 1..list.len()).find(|&later| list[later].is_tied_to(map))?;
+    let reader = &list[next];
+    if reader.disturbs(map) || reader.has_dot() || work_of(reader) > volume || !fit_one_kernel([map, reader]) {
+        return None;
+    }
+    let mut needed = map.stores().to_vec();
+    needed.retain(|store| steps.is_needed(store.element.slot, &list[next + 1..]));
+    let mut stores = reader.stores().to_vec();
+    for store in map.stores().iter().filter(|it| reader.reads.contains(&it.element.slot)) {
+        stores = inlined(&stores, store, &std::mem::take(&mut needed))?;
+    }
+    Some((next, reader.with(stores)))
+}
+
+/// Has maps that do not depend on each other share a launch, whose last work-items make only the longest.
+pub fn join_neighbours(steps: &mut Steps) {
+    let volume = |step: &Step| map_axes(step).map(|axes| Axis::volume(&axes));
+    let mut position = 0;
+    while let Some(step) = steps.list.get(position) {
+        position += 1;
+        let Some(own) = volume(step) else { continue };
+        let mut gathered = steps.gather(position - 1, |earlier, step| {
+            volume(step).is_some_and(|it| it == own || it.max(own) <= SMALL_MAP)
+                && !earlier.iter().any(|it| step.is_tied_to(it))
+        });
+        if gathered.together.len() == 1 {
+            continue;
+        }
+        // The kernel takes its vectors from the first store.
+        gathered.together.sort_by_key(|step| std::cmp::Reverse(volume(step)));
+        let longest = &gathered.together[0];
+        let result = Axis::new(volume(longest).unwrap_or(own));
+        let walked = |step: &Step| {
+            Rewrite::default().walk(&map_axes(step).unwrap_or_default(), result).stores(step.stores())
+        };
+        let joined = longest.with(gathered.together.iter().flat_map(walked).collect());
+        steps.replace(gathered, joined);
+    }
+}

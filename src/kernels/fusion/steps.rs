@@ -1,0 +1,135 @@
+//! Deferred steps, and the orders in which they may run.
+
+use crate::codegen::{Expr, Store};
+use crate::kernels::planner::Deferred;
+use crate::kernels::{Planner, space};
+use crate::plan::Slot;
+
+/// Keeps a joined kernel's parameters within any device's.
+const MAX_SLOTS: usize = 40;
+
+#[derive(Clone)]
+pub struct Step<'a> {
+    pub work: Deferred,
+    /// Its launch, once it is joined for good. Its stores then only tell what it reads and writes.
+    pub planned: Option<Planner<'a>>,
+    pub reads: Vec<Slot>,
+    pub writes: Vec<Slot>,
+}
+
+impl<'a> Step<'a> {
+    fn new(work: Deferred) -> Self {
+        let mut writes = Vec::from_iter(space::elements(&work.stores).iter().map(|it| it.slot));
+        let reads = writes.split_off(work.stores.len());
+        Self { work, planned: None, reads, writes }
+    }
+
+    /// Other stores, with the same arithmetic.
+    pub fn with(&self, stores: Vec<Store>) -> Self {
+        Self::new(Deferred { stores, ..self.work })
+    }
+
+    pub fn stores(&self) -> &[Store] {
+        &self.work.stores
+    }
+
+    /// A fork of `planner`, with this step's arithmetic.
+    pub fn planner(&self, planner: &Planner<'a>) -> Planner<'a> {
+        let mut fork = planner.fork();
+        fork.precision = self.work.precision;
+        fork.allows_short_accumulators = self.work.allows_short_accumulators;
+        fork
+    }
+
+    pub fn reductions(&self) -> Vec<Expr> {
+        space::reductions(self.stores())
+    }
+
+    pub fn has_dot(&self) -> bool {
+        self.reductions().iter().filter_map(Expr::as_reduce).any(|it| it.is_dot)
+    }
+
+    pub fn reads_from(&self, other: &Step) -> bool {
+        self.reads.iter().any(|slot| other.writes.contains(slot))
+    }
+
+    /// Whether it writes where `other` reads or writes.
+    pub fn disturbs(&self, other: &Step) -> bool {
+        self.writes.iter().any(|slot| other.reads.contains(slot) || other.writes.contains(slot))
+    }
+
+    /// Whether the two must keep their order.
+    pub fn is_tied_to(&self, other: &Step) -> bool {
+        self.reads_from(other) || self.disturbs(other)
+    }
+}
+
+/// Whether one kernel can take all the tensors of `steps`.
+pub fn fit_one_kernel<'s, 'a: 's>(steps: impl IntoIterator<Item = &'s Step<'a>>) -> bool {
+    let mut slots: Vec<Slot> = Vec::new();
+    for &slot in steps.into_iter().flat_map(|step| step.reads.iter().chain(&step.writes)) {
+        if !slots.contains(&slot) {
+            slots.push(slot);
+        }
+    }
+    slots.len() <= MAX_SLOTS
+}
+
+pub struct Steps<'a> {
+    pub list: Vec<Step<'a>>,
+    /// Whether the plan ends with them.
+    are_last: bool,
+}
+
+/// The steps in an order that has some of them together.
+pub struct Gathered<'a> {
+    pub before: Vec<Step<'a>>,
+    pub together: Vec<Step<'a>>,
+    pub after: Vec<Step<'a>>,
+}
+
+impl<'a> Steps<'a> {
+    pub fn new(deferred: Vec<Deferred>, are_last: bool) -> Self {
+        let busy = deferred.into_iter().filter(|it| !it.stores.is_empty());
+        Self { list: busy.map(Step::new).collect(), are_last }
+    }
+
+    /// Whether `slot` must be written, if of these steps only `others` could read it.
+    pub fn is_needed<'s>(&self, slot: Slot, others: impl IntoIterator<Item = &'s Step<'a>>) -> bool
+    where
+        'a: 's,
+    {
+        !self.are_last
+            || !matches!(slot, Slot::Scratch { .. })
+            || others.into_iter().any(|step| step.reads.contains(&slot))
+    }
+
+    /// Brings to the step at `first` each later one that `joins` those so far, and that need not
+    /// wait for a step between them.
+    pub fn gather(
+        &self,
+        first: usize,
+        mut joins: impl FnMut(&[Step<'a>], &Step<'a>) -> bool,
+    ) -> Gathered<'a> {
+        let (mut before, mut together) = (self.list[..first].to_vec(), vec![self.list[first].clone()]);
+        let mut after: Vec<Step> = Vec::new();
+        for step in &self.list[first + 1..] {
+            let is_tied = |steps: &[Step]| steps.iter().any(|earlier| step.is_tied_to(earlier));
+            let may_join = step.planned.is_none()
+                && !together.iter().any(|earlier| step.disturbs(earlier))
+                && fit_one_kernel(together.iter().chain([step]));
+            match is_tied(&after) {
+                false if may_join && joins(&together, step) => &mut together,
+                false if !is_tied(&together) => &mut before,
+                _ => &mut after,
+            }
+            .push(step.clone());
+        }
+        Gathered { before, together, after }
+    }
+
+    /// Takes the order of `gathered`, with `joined` in the place of the steps that are together.
+    pub fn replace(&mut self, gathered: Gathered<'a>, joined: Step<'a>) {
+        self.list = gathered.before.into_iter().chain([joined]).chain(gathered.after).collect();
+    }
+}
