@@ -1,6 +1,6 @@
 enable_language(CXX)
 
-add_executable(graphs attention.cpp families.cpp graph.cpp indexed.cpp main.cpp ops.cpp
+add_executable(graphs attention.cpp families.cpp graph.cpp indexed.cpp layers.cpp main.cpp ops.cpp
   reference.cpp run.cpp upstream.cpp)
 set_source_files_properties(reference.cpp PROPERTIES COMPILE_OPTIONS -O1)
 target_link_libraries(graphs PRIVATE harness)
@@ -21,17 +21,19 @@ endfunction()
 foreach(family single fusion indexed random_dag malformed)
   graphs_test(${family} "device;intel_only" --family ${family})
 endforeach()
+graphs_test(layers "device;intel_only" --family layers --rounds 1)
 graphs_test(cpu_engine "device;intel_only" --family fusion --engine cpu --rounds 1)
 graphs_test(indexed_on_cpu_engine "device;intel_only" --family indexed --engine cpu --rounds 1)
 # A CPU has an attention kernel of its own, so the portable one is reached on a fake GPU.
 graphs_test(attention "device;intel_only" --family attention --rounds 1)
 set_tests_properties(graphs.attention PROPERTIES
   ENVIRONMENT "LD_PRELOAD=../lib/libfake_device.so;CL_CONFIG_CPU_VECTORIZER_MODE=1")
-foreach(family attention_forms attention_caches)
+foreach(family attention_forms attention_caches layers)
   graphs_test(emulated_${family} emulator --family ${family} --rounds 1)
   set_property(TEST graphs.emulated_${family} APPEND PROPERTY ENVIRONMENT ANYDNN_EMULATOR=hopper:2)
 endforeach()
 gpu_test(graphs.attention_on_gpu ../bin/graphs --compare upstream.record --family attention)
+gpu_test(graphs.layers_on_gpu ../bin/graphs --compare upstream.record --family layers --seed 2)
 
 add_library(graph_support STATIC support.c)
 target_link_libraries(graph_support PUBLIC runtime_support)

@@ -104,6 +104,7 @@ Id draw_cache(Graph &g, Scaling scaling, const Dims &of_keys, std::optional<Id> 
 void draw_single(Graph &g);
 void draw_fusion(Graph &g);
 void draw_indexed(Graph &g);
+void draw_layer(Graph &g);
 void draw_random_dag(Graph &g);
 void draw_attention(Graph &g);
 void draw_attention_form(Graph &g);
@@ -111,6 +112,6 @@ void draw_attention_on_cache(Graph &g);
 void draw_long_attention(Graph &g);
 void draw_malformed(Graph &g);
 constexpr int kind_count = dnnl_graph_op_last_symbol, fusion_count = 9, fault_count = 8;
-constexpr int indexed_count = 27, attention_count = 7, form_count = 7;
+constexpr int indexed_count = 27, attention_count = 7, form_count = 7, layer_count = 4;
 // Each scaling with pages, and two without.
 constexpr int cache_count = scaling_count + 2;

@@ -16,7 +16,7 @@ const char *const usage = R"(usage: graphs (--record FILE | --compare FILE) [OPT
   --record FILE      save the answers: run it on upstream oneDNN
   --compare FILE     hold this library against them
   --engine gpu|cpu   (gpu; a record is made on cpu)
-  --family NAME      single, fusion, indexed, random_dag, malformed, attention_plain,
+  --family NAME      single, fusion, indexed, layers, random_dag, malformed, attention_plain,
                      attention_forms, attention_caches or attention_scratch; or the start of
                      some names (all)
   --rounds N         how often each kind of graph is drawn (2)
@@ -36,6 +36,7 @@ struct Group {
 const Group groups[] = {{"single", kind_count, draw_single},
                         {"fusion", 2 * fusion_count, draw_fusion},
                         {"indexed", indexed_count, draw_indexed, true},
+                        {"layers", 4 * layer_count, draw_layer, true},
                         {"random_dag", 3, draw_random_dag},
                         {"attention_plain", attention_count, draw_attention},
                         {"attention_forms", form_count, draw_attention_form},
@@ -93,6 +94,13 @@ Tensors results(const Graph &g, const Device &device, const Manner &manner) {
     return answer.results;
 }
 
+// The family "single" holds that op against upstream.
+Tensors borrowed_for_layer(Graph g, const Device &device) {
+    if (g.nodes[0].kind != OP(layer_norm)) return {};
+    g.nodes.resize(1);
+    return borrowed_from(g, results(g, device, op_by_op_in_f32));
+}
+
 void check(const Graph &g, const Device &device, const Tensors &borrowed) {
     const auto want = reference(g, borrowed);
     const bool works_in_place = g.c.one_in(2);
@@ -143,6 +151,8 @@ int main(int argc, char **argv) try {
                     throw std::runtime_error("the record lacks it");
                 if (group.draw == draw_malformed) {
                     check_malformed(g, device, upstream);
+                } else if (group.draw == draw_layer) {
+                    check(g, device, borrowed_for_layer(g, device));
                 } else if (group.is_beyond_upstream) {
                     g.max_scratch ? check_scratch(g, device) : check(g, device, {});
                 } else {

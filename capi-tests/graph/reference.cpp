@@ -233,6 +233,18 @@ Outputs reduce(const Operation &op) {
     return each_element(op, [&](size_t i) { return sums[i].total() / count; });
 }
 
+// Along the last axis.
+Outputs rms_norm(const Operation &op) {
+    const size_t length = op.dims(0).back();
+    std::vector<Sum> squares(op[0].size() / length);
+    for (size_t i = 0; i < op[0].size(); ++i) squares[i / length] += op[0][i] * op[0][i];
+    return each_element(op, [&](size_t i) {
+        const Num mean = inexact(squares[i / length].total() / double(length));
+        const Num normal = op[0][i] * (1 / sqrt(mean + op.number(ATTR(epsilon))));
+        return op.node.inputs.size() > 1 ? normal * op[1][i % length] : normal;
+    });
+}
+
 Outputs transpose(const Operation &op) {
     const Dims from = op.dims(0), to = op.dst_dims();
     const Values order = op.numbers(ATTR(order));
@@ -309,6 +321,7 @@ Formula formula_of(Kind kind) {
     case OP(reorder):
     case OP(static_reshape):
     case OP(type_cast): return copy;
+    case OP(rms_norm): return rms_norm;
     case OP(select): return select;
     case OP(softmax): return softmax;
     case OP(softmax_backward): return softmax_backward;

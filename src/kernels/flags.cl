@@ -3,18 +3,18 @@
 
 // Generated.
 INLINE __global uchar *first_flag(const Args *args);
-INLINE ulong raised(const Args *args);
+INLINE ulong raised_flag(const Args *args);
 
 // Whoever finds it raised then sees all that the work-group has stored.
 INLINE void raise_flag(const Args *args, index_t number) {
     barrier(CLK_GLOBAL_MEM_FENCE);
-    if (get_local_id(0) == 0) asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(first_flag(args) + number * 8), "l"(raised(args)) : "memory");
+    if (get_local_id(0) == 0) asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(first_flag(args) + number * 8), "l"(raised_flag(args)) : "memory");
 }
 
 // There are no more of them than work-items. After some ten seconds the launch fails.
 INLINE void wait_for_flags(const Args *args, index_t count) {
-    ulong found = get_local_id(0) < count ? ~raised(args) : raised(args);
-    for (uint polls = 0; found != raised(args); polls++) {
+    ulong found = get_local_id(0) < count ? ~raised_flag(args) : raised_flag(args);
+    for (uint polls = 0; found != raised_flag(args); polls++) {
         if (polls == 1 << 25) asm volatile("trap;");
         asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(found) : "l"(first_flag(args) + get_local_id(0) * 8) : "memory");
     }

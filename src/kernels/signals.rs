@@ -34,7 +34,7 @@ impl Counts {
 pub fn declare_flags(planner: &mut Planner, source: &mut Source, count: i64) -> Result<()> {
     source.include(include_str!("flags.cl"));
     source.pointer("first_flag", planner.scratch(DataType::S64, &[count])?.slot);
-    define_nonce(source, "raised");
+    define_nonce(source, "raised_flag");
     Ok(())
 }
 
