@@ -23,7 +23,8 @@ provision() {
     need_gpu_compilers
     # A new release of a linter brings new complaints, so these two move only when we move them.
     need_venv test 'ruff==0.17.*' 'mypy==2.5.*' "$RATTLER" nvidia-cuda-nvcc pycparser pytest pytest-xdist \
-        mpi4py huggingface_hub ml_dtypes numpy pillow pyopencl safetensors scikit-image scikit-learn 'tokenizers==0.22.*' tqdm
+        mpi4py huggingface_hub jinja2 ml_dtypes numpy pillow pyopencl safetensors scikit-image scikit-learn \
+        'tokenizers==0.22.*' tqdm
     PTXAS=$(find "$VENV" -name ptxas -type f -print -quit)
     export PTXAS ONEDNN_PREFIX=$ONEDNN PATH=$VENV/bin:$PATH
 }

@@ -11,6 +11,7 @@ from ._exit import gate
 from ._handle import Handle
 from ._lazy import lazy
 from ._library import check, invalid, lib
+from ._marks import Mark
 from ._spelling import choices
 
 
@@ -99,9 +100,13 @@ class Stream(Handle):
 
     @lazy
     def _pyopencl_queue(self) -> Any:
+        return _pyopencl.queue_at(self._queue.value or 0)
+
+    @lazy
+    def _queue(self) -> ctypes.c_void_p:
         queue = ctypes.c_void_p()
         check(lib.dnnl_ocl_interop_stream_get_command_queue(self, queue))
-        return _pyopencl.queue_at(queue.value or 0)
+        return queue
 
     def _in_turn(self, execute: Callable[..., int], arrays: Sequence[Any]) -> Callable[..., int]:
         """`execute` itself, unless the queue alone does not order it with the work on these PyOpenCL arrays."""
@@ -113,6 +118,11 @@ class Stream(Handle):
     def wait(self) -> None:
         """Returns when all the work queued so far has finished."""
         check(lib.dnnl_stream_wait(self))
+
+    def mark(self) -> Callable[[], None]:
+        """A function that waits for the work queued so far, and not for what is queued after this call."""
+        # A CPU engine's executions have ended when they return.
+        return Mark(self._queue).wait if self.engine.kind == "gpu" else self.wait
 
     def take_profile(self) -> list[float]:
         """The device's seconds for each execution since the last call, on a stream made with `profiling`."""

@@ -106,17 +106,19 @@ class Primitive(Handle):
             raise invalid(f"{', '.join(missing)} {'are' if missing[1:] else 'is'} missing. {self._takes()}")
         return self._bind(stream, arguments)
 
-    def _bind(self, stream: Stream, arguments: Mapping[str, Memory]) -> Callable[[], None]:
+    def _bind(self, stream: Stream, arguments: Mapping[str, Memory], *, by_interop: bool = False) -> Callable[[], None]:
+        """A reorder from the host waits for the stream, unless it is executed `by_interop`."""
         self.compile()
         entries = [(argument_id(name), memory._as_parameter_) for name, memory in arguments.items()]
         array = (lib.dnnl_exec_arg_t * len(entries))(*entries)
         assert self._compiled
         for memory in arguments.values():
             memory._note_user(stream)
-        execute = stream._in_turn(lib._bare("dnnl_primitive_execute"), pyopencl_arrays(arguments.values()))
+        name, events = ("dnnl_ocl_interop", (None, 0, None)) if by_interop else ("dnnl", ())
+        execute = stream._in_turn(lib._bare(f"{name}_primitive_execute"), pyopencl_arrays(arguments.values()))
         # Converted once, which ctypes would do in each call.
         primitive, queue = (ctypes.c_void_p.from_param(each._as_parameter_.value) for each in (self._compiled, stream))
-        call = (primitive, queue, len(entries), ctypes.byref(array))
+        call = (primitive, queue, len(entries), ctypes.byref(array), *events)
         return gate.bound(execute, call, check, keeps=(self._compiled, stream, arguments))
 
     def _names(self) -> list[str]:

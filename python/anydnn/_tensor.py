@@ -158,15 +158,22 @@ class Tensor(Memory):
         _refuse_open_layout(desc)
         return self._view(_views.described(self, desc), desc.dtype)
 
-    def write(self, array: ArrayLike) -> None:
-        """Replaces the values with those of `array`, which has the same shape, any strides, and any type that anyDNN has."""
+    def write(self, array: ArrayLike, *, wait: bool = True) -> None:
+        """Replaces the values with those of `array`, which has the same shape, any strides, and any type that anyDNN has.
+
+        Without `wait`, it only queues the write, of the values that `array` has now.
+        """
         self._refuse_read_only()
         array = np.asarray(array)
         array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
         desc = _row_major(array)
         if array.shape != (self.shape or (1,)):
             raise ValueError(f"an array of shape {array.shape} cannot fill a tensor of shape {self.shape}")
-        self._transfer(self._on_host(self._apart(array), desc), self)
+        source = self._on_host(self._apart(array), desc)
+        if wait or self.engine.kind == "cpu":
+            self._transfer(source, self)
+        else:
+            self._reorder(source, self, by_interop=True)
 
     def numpy(self) -> NDArray[Any]:
         """The values, as a new row-major array. A type that NumPy lacks, such as a 4-bit one, comes as float32."""
@@ -283,11 +290,11 @@ class Tensor(Memory):
         self._reorder(src, dst)
         self.stream.wait()
 
-    def _reorder(self, src: "Tensor", dst: "Tensor") -> None:
+    def _reorder(self, src: "Tensor", dst: "Tensor", *, by_interop: bool = False) -> None:
         for source, target in _describable_parts(src, dst):
             ends = (source.desc, source.engine, target.desc, target.engine)
             reorder = Primitive(lib.dnnl_reorder_primitive_desc_create, *ends, None)
-            reorder._bind(self.stream, {"src": source, "dst": target})()
+            reorder._bind(self.stream, {"src": source, "dst": target}, by_interop=by_interop)()
 
     def _on_host(self, array: NDArray[Any], desc: Desc, name: str = "array") -> "Tensor":
         if not isinstance(array, np.ndarray):

@@ -18,7 +18,7 @@ from ._memory import Memory, pyopencl_arrays
 from ._spelling import choices
 from ._strided import Strided
 
-__all__ = ["Edge", "Execution", "Graph", "Partition"]
+__all__ = ["Edge", "Execution", "Graph", "Partition", "Program"]
 
 _OWN_KINDS = {"gather": lib.ANYDNN_GRAPH_OP_GATHER, "scatter": lib.ANYDNN_GRAPH_OP_SCATTER}
 _SCALAR_TYPES: dict[str, Any] = {"f32": ctypes.c_float, "s32": ctypes.c_int32, "s64": ctypes.c_int64}
@@ -273,6 +273,48 @@ class Execution:
             raise TypeError(wrong_type("edge", "an Edge", edge))
         if edge.id not in self._places:
             raise ValueError(f"{_name(edge)} is not an input or an output of this partition. {self._takes()}")
+
+
+class Program:
+    """A whole graph, compiled for one stream, however it is divided.
+
+    It owns the tensors between its partitions. All its bindings share them, so run one binding's executions together.
+    """
+
+    @checked
+    def __init__(self, stream: Stream, graph: Graph, *, fuse: bool = True) -> None:
+        self._stream, self._names = stream, graph._names
+        # One with no outputs is an End, which only keeps its input from being fused away.
+        self.partitions = [partition for partition in graph.partitions(fuse=fuse) if partition.outputs]
+        made: dict[int, Edge] = {}
+        for partition in self.partitions:
+            known = [made[port] for port in partition.inputs if port in made]
+            made.update((edge.id, edge) for edge in partition.compile(*known))
+        read = {port for partition in self.partitions for port in partition.inputs}
+        self._ports = read | made.keys()
+        self._between = {port: edge for port, edge in made.items() if port in read}
+        self._owned: dict[int, Memory] = {}
+
+    @checked
+    def bind(self, values: Mapping[Edge, Memory | float]) -> list[Execution]:
+        """One execution for each partition, to be called in order. `values` is as for `Partition.bind`."""
+        for edge in values:
+            require(Edge, **{"a key of values": edge})
+            if edge.id not in self._ports:
+                raise ValueError(f'{_name(edge)} is not an input or an output of the graph: an "end" op keeps an edge')
+        given = {edge.id for edge in values}
+        if missing := sorted(self._ports - given - self._between.keys()):
+            names = [self._names.get(port, f"edge {port}") for port in missing]
+            raise ValueError(f"values has nothing for {', '.join(names)}")
+        inner = {edge: self._storage(edge) for port, edge in self._between.items() if port not in given}
+        return [partition.bind(self._stream, {**values, **inner}) for partition in self.partitions]
+
+    def _storage(self, edge: Edge) -> Memory:
+        if edge.id not in self._owned:
+            span = Strided.of(edge.shape or (1,), edge.strides or (1,)).span
+            desc = Desc([span], "u8" if edge.dtype == "boolean" else edge.dtype)
+            self._owned[edge.id] = Memory(self._stream.engine, desc, usm=True)
+        return self._owned[edge.id]
 
 
 def _name(edge: Edge) -> str:

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from anydnn._demo.text import REPOSITORY, continue_text, load_gpt2
+from anydnn._demo.text import REPOSITORY, load_gpt2
 from anydnn.models.gpt2 import Gpt2
 
 PROMPT = "The capital of France is"
@@ -87,6 +87,7 @@ def test_the_demo_prints_the_text_and_its_speed(python, pretrained, generated):
 @pytest.mark.parametrize(
     ("text", "cause"), [("a\udcff", "not UTF-8"), (" word" * 1000, "the prompt's 1000 tokens and --tokens 64")]
 )
-def test_the_demo_names_what_is_wrong_with_a_prompt(pretrained, text, cause):
-    with pytest.raises(ValueError, match=cause):
-        continue_text(text, 64, "f32", None)
+def test_the_demo_names_what_is_wrong_with_a_prompt(python, pretrained, text, cause):
+    finished = python("-m", "anydnn._demo", "--text", text)
+    assert finished.returncode == 1
+    assert cause in finished.stderr

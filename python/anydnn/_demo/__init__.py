@@ -1,1 +1,1 @@
-"""`anydnn demo`: classifies a photo or continues a text, with a network of `anydnn.models`."""
+"""`anydnn demo`: classifies a photo or writes a text, with a network of `anydnn.models`."""

@@ -11,35 +11,28 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
-from .. import Engine, Stream
+from .. import Stream
 from ..models.gpt2 import Gpt2
-from ..models.pretrained import model_files
+from ..models.pretrained import model_folder
+from .speed import print_speed
 
 REPOSITORY = "openai-community/gpt2"
 FILES = ("tokenizer.json", "model.safetensors")
 END_OF_TEXT = "<|endoftext|>"
 
 
-def load_gpt2(folder: Path | None = None) -> tuple[Tokenizer, dict[str, NDArray[Any]]]:
-    vocabulary, weights = model_files(REPOSITORY, FILES, folder)
+def load_gpt2(source: str | Path = REPOSITORY) -> tuple[Tokenizer, dict[str, NDArray[Any]]]:
+    folder = model_folder(source, FILES)
+    vocabulary, weights = (folder / name for name in FILES)
     try:
         return Tokenizer.from_file(str(vocabulary)), load_file(weights)
     except Exception as error:  # noqa: BLE001  The tokenizer raises nothing narrower.
         raise ValueError(f"{weights.parent} does not hold a model like {REPOSITORY}: {error}") from None
 
 
-def continue_text(prompt: str, most_tokens: int, dtype: str, folder: Path | None) -> None:
+def continue_text(stream: Stream, source: str, prompt: str, most_tokens: int, dtype: str) -> None:
     """Prints each token as it comes, then the speed."""
-    if most_tokens < 1:
-        raise ValueError(f"--tokens is {most_tokens}, but must be at least 1")
-    try:
-        # Under an ASCII locale, Python leaves an argument's other bytes undecoded.
-        prompt = prompt.encode(errors="surrogateescape").decode()
-    except UnicodeDecodeError as error:
-        raise ValueError(f"the prompt is not UTF-8 text, from its byte {error.start + 1}") from None
-    stream = Stream(Engine())
-    print(f"Device: {stream.engine.device_name}", flush=True)
-    tokenizer, weights = load_gpt2(folder)
+    tokenizer, weights = load_gpt2(source)
     # GPT-2 was trained to start a new text after the end of another.
     given = tokenizer.encode(prompt or END_OF_TEXT).ids
     capacity = len(given) + most_tokens - 1
@@ -57,7 +50,4 @@ def continue_text(prompt: str, most_tokens: int, dtype: str, folder: Path | None
         print(decoder.step(tokenizer, token) or "", end="", flush=True)
         times.append(time.perf_counter())
     print("\n")
-    if len(times) > 1:
-        print(f"Prompt: {len(given)} tokens in {(times[1] - times[0]) * 1e3:.1f} ms")
-    if (count := len(times) - 2) > 0:
-        print(f"Speed:  {count / (times[-1] - times[1]):.1f} tokens a second in {dtype} (over {count})")
+    print_speed(len(given), [1] * (len(times) - 1), times, dtype)

@@ -1,4 +1,4 @@
-"""Networks that are built on the public API alone: `resnet` and `gpt2`, and `pretrained` for their files.
+"""Networks that are built on the public API alone: `resnet`, `gpt2` and `llama`.
 
-Only `pretrained` needs the extra `demo`.
+Only what reads their files needs the extra `demo`: `pretrained`, `llama_checkpoint` and `llama_prompts`.
 """

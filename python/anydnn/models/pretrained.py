@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import snapshot_download
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
@@ -23,8 +23,9 @@ class Model:
     weights: dict[str, NDArray[Any]]
 
 
-def load_model(folder: Path | None = None) -> Model:
-    paths = model_files(REPOSITORY, FILES, folder)
+def load_model(source: str | Path | None = None) -> Model:
+    folder = model_folder(source or REPOSITORY, FILES)
+    paths = [folder / name for name in FILES]
     try:
         config, preprocessing = (json.loads(path.read_bytes()) for path in paths[:2])
         if config["depths"] != [3, 4, 6, 3] or config["layer_type"] != "bottleneck":
@@ -39,13 +40,13 @@ def load_model(folder: Path | None = None) -> Model:
         raise ValueError(f"{paths[0].parent} does not hold a model like {REPOSITORY}: {cause}") from None
 
 
-def model_files(repository: str, names: Sequence[str], folder: Path | None) -> list[Path]:
-    """From a folder, or else from Hugging Face, which keeps the download for the next time."""
-    return [folder / name if folder else _download(repository, name) for name in names]
-
-
-def _download(repository: str, name: str) -> Path:
+def model_folder(source: str | Path, names: Sequence[str]) -> Path:
+    """A folder as it is. Else `source` is a name on Hugging Face, which keeps those of `names` that it has."""
+    if Path(source).is_dir():
+        return Path(source)
+    if Path(source).exists() or Path(source).is_absolute() or str(source).startswith((".", "~")):
+        raise ValueError(f"{source} is not a folder")
     try:
-        return Path(hf_hub_download(repository, name))
+        return Path(snapshot_download(str(source), allow_patterns=list(names)))
     except Exception as error:  # The client's errors have no common base.
-        raise OSError(f"cannot download {name} of {repository} (--model takes a local folder): {error}") from error
+        raise OSError(f"{source} is not a folder here, and cannot be downloaded from Hugging Face: {error}") from error

@@ -1,0 +1,130 @@
+"""The graphs of a Llama. Each is compiled once for a count of tokens, and bound to every layer's tensors."""
+
+from collections.abc import Mapping, Sequence
+
+from .. import Desc, Stream, Tensor
+from ..graph import Edge, Execution, Graph, Program
+from .llama_settings import EMBEDDING, FINAL_NORM, HEAD, MLP, OUT, QKV, Settings
+
+
+class Block:
+    """A graph whose inputs and outputs are named. They take their types and shapes from the tensors in `like`."""
+
+    def __init__(self, stream: Stream, settings: Settings, like: Mapping[str, Tensor]) -> None:
+        self._graph, self._settings, self._like = Graph(stream.engine), settings, like
+        self._ports: list[Edge] = []
+        self._add = self._graph.add
+        self._add_ops()
+        self._program = Program(stream, self._graph)
+        self._like = {}
+
+    def bind(self, tensors: Mapping[str, Tensor]) -> list[Execution]:
+        return self._program.bind({edge: tensors[edge.name] for edge in self._ports})
+
+    def _add_ops(self) -> None:
+        raise NotImplementedError
+
+    def _port(self, name: str, shape: Sequence[int] | None = None) -> Edge:
+        """A new edge for the tensor `name`, or for the same in another `shape`."""
+        like = self._like[name]
+        strides = Desc(shape, like.dtype).strides if shape else like.strides
+        self._ports.append(self._graph.edge(like.dtype, shape or like.shape, strides, name))
+        return self._ports[-1]
+
+    def _reshaped(self, x: Edge, *shape: int, to: Edge | None = None) -> Edge:
+        return self._add("static_reshape", x, to=to or x.dtype, shape=shape, special_zero=False)
+
+    def _normalized(self, x: Edge, gamma: str) -> Edge:
+        return self._add("rms_norm", x, self._port(gamma), to=x.dtype, epsilon=self._settings.epsilon)
+
+    def _matrix(self, name: str, dtype: str) -> Edge:
+        matrix = self._port(name)
+        if (scales := self._like.get(f"{name}.scales")) is None:
+            return matrix
+        (rows, columns), groups = self._like[name].shape, scales.shape[1]
+        if groups == 1:
+            by_row = self._port(f"{name}.scales", (rows,))
+            return self._add("dynamic_dequantize", matrix, by_row, to=dtype, qtype="per_channel", axis=0)
+        by_group, group = self._port(f"{name}.scales"), (1, columns // groups)
+        return self._add("dynamic_dequantize", matrix, by_group, to=dtype, qtype="per_group", group_shape=group)
+
+    def _linear(self, x: Edge, name: str) -> Edge:
+        bias = [self._port(f"{name}.bias")] if name in self._settings.biased else []
+        return self._add("matmul", x, self._matrix(f"{name}.weight", x.dtype), *bias, to=x.dtype, transpose_b=True)
+
+
+class Lookup(Block):
+    """Each token's embedding, and the rotation of its position."""
+
+    def _add_ops(self) -> None:
+        self._add("gather", self._port(EMBEDDING), self._port("tokens"), to=self._port("x"))
+        positions = self._port("positions")
+        for name in ("cos", "sin"):
+            self._add("gather", self._port(f"every {name}"), positions, to=self._port(name))
+
+
+class BeforeAttention(Block):
+    """Makes the queries, and appends the keys and values to the layer's cache."""
+
+    def _add_ops(self) -> None:
+        settings, count = self._settings, self._like["x"].shape[0]
+        normal = self._normalized(self._port("x"), "input_layernorm.weight")
+        query, key, value = (self._linear(normal, name) for name in QKV)
+        cos, sin, swap, slots = map(self._port, ("cos", "sin", "swap", "slots"))
+
+        def rotated(x: Edge, heads: int, norm: str, to: Edge | None = None) -> Edge:
+            if settings.normalizes_heads:
+                x = self._normalized(self._reshaped(x, count, heads, settings.head_size), f"self_attn.{norm}.weight")
+            halves = self._reshaped(x, count, heads, 2, settings.head_size // 2)
+            partners = self._add("gather", halves, swap, to=x.dtype, axis=2)
+            terms = self._add("multiply", halves, cos), self._add("multiply", partners, sin)
+            return self._reshaped(self._add("add", *terms, to=x.dtype), count, heads, settings.head_size, to=to)
+
+        rotated(query, settings.heads, "q_norm", self._port("query", (count, settings.heads, settings.head_size)))
+        keys = rotated(key, settings.key_heads, "k_norm")
+        values = self._reshaped(value, count, settings.key_heads, settings.head_size)
+        for name, rows in (("keys", keys), ("values", values)):
+            pages, page, *row = self._like[name].shape
+            before, after = (self._port(name, (pages * page, *row)) for _ in range(2))
+            self._add("scatter", before, slots, rows, to=after)
+
+
+class AfterAttention(Block):
+    """Adds attention's result to x, and then the MLP's, which gives y."""
+
+    def _add_ops(self) -> None:
+        x, (gate_name, up_name, down_name) = self._port("x"), MLP
+        h = self._add("add", x, self._linear(self._port("attended"), OUT), to=x.dtype)
+        normal = self._normalized(h, "post_attention_layernorm.weight")
+        gate, up = self._linear(normal, gate_name), self._linear(normal, up_name)
+        silu = self._add("multiply", gate, self._add("sigmoid", gate, to=x.dtype), to=x.dtype)
+        hidden = self._add("multiply", silu, up, to=x.dtype)
+        self._add("add", h, self._linear(hidden, down_name), to=self._port("y"))
+
+
+class Head(Block):
+    """Scores every word as the next, and picks the likeliest."""
+
+    def _add_ops(self) -> None:
+        normal, logits = self._normalized(self._port("x"), FINAL_NORM), self._port("logits")
+        self._add("matmul", normal, self._matrix(HEAD, normal.dtype), to=logits, transpose_b=True)
+
+    def bind(self, tensors):  # Until top_k is merged.
+        def argmax():
+            tensors["tokens"].write(tensors["logits"].numpy().argmax(1).astype("int32"))
+
+        return [*super().bind(tensors), argmax]
+
+
+class Take(Block):
+    """The `slices` of `data` along its first dim that `indices` name."""
+
+    def _add_ops(self) -> None:
+        self._add("gather", self._port("data"), self._port("indices"), to=self._port("slices"))
+
+
+class Advance(Block):
+    """Moves each sequence on by a token: its slot leads to the next one's slot, position and length."""
+
+    def _add_ops(self) -> None:
+        self._add("gather", self._port("successors"), self._port("slots"), to=self._port("places"), axis=1)

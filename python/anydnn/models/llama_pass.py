@@ -1,0 +1,86 @@
+"""Tokens' way through all the layers of a Llama."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from .. import Attention, Desc, Stream, Tensor
+from ..graph import Execution
+from .llama_cache import PAGE, Cache
+from .llama_graphs import AfterAttention, BeforeAttention, Lookup
+from .llama_settings import EMBEDDING, Settings
+from .llama_weights import Tensors, Weights
+
+
+def rotation_tables(stream: Stream, settings: Settings, capacity: int) -> Tensors:
+    """A head's first half becomes `first * cos - second * sin`, and its second `second * cos + first * sin`."""
+    angles = np.outer(np.arange(capacity), settings.frequencies)[:, None, None]
+    arrays = {
+        "every cos": np.cos(angles).astype(np.float32),
+        "every sin": (np.sin(angles) * [[-1], [1]]).astype(np.float32),
+        "swap": np.array([1, 0], np.int32),
+    }
+    return {name: Tensor.from_numpy(stream, array, usm=True) for name, array in arrays.items()}
+
+
+class Pass:
+    """Of `queries` new tokens in each of `sequences`. It leaves a row for each token in `result`."""
+
+    def __init__(
+        self,
+        stream: Stream,
+        settings: Settings,
+        weights: Weights,
+        rotations: Tensors,
+        cache: Cache,
+        sequences: int,
+        queries: int,
+    ) -> None:
+        self._stream, self.settings, self._cache = stream, settings, cache
+        self._sequences, self._queries, self._dtype = sequences, queries, weights.outer[EMBEDDING].dtype
+        count, half = sequences * queries, settings.head_size // 2
+
+        def new(*shape: int, dtype: str = self._dtype) -> Tensor:
+            return Tensor(stream, Desc((count, *shape), dtype), usm=True)
+
+        shared = {name: new(settings.heads * settings.head_size) for name in ("query", "attended")}
+        shared |= {"cos": new(1, 1, half, dtype="f32"), "sin": new(1, 2, half, dtype="f32"), **rotations}
+        x, y = new(settings.width), new(settings.width)
+        self._layers: list[Tensors] = []
+        for layer, cached in zip(weights.layers, cache.layers, strict=True):
+            self._layers.append({**shared, **layer, **cached, "x": x, "y": y})
+            x, y = y, x
+        self.result = x
+        self._first = {**self._layers[0], **weights.outer}
+        like = {**self._first, **dict.fromkeys(["tokens", "positions", "slots"], new(dtype="s32"))}
+        self._lookup, self._before, self._after = (
+            block(stream, settings, like) for block in (Lookup, BeforeAttention, AfterAttention)
+        )
+        self._ends = [self._after.bind(layer) for layer in self._layers]
+
+    def bind(self, inputs: Mapping[str, Tensor]) -> list[Execution]:
+        """`inputs` has the s32 tensors tokens, positions and slots, and the sequences' lengths and block_table."""
+        table, windows = inputs["block_table"], self.settings.windows
+        attentions = {window: self._attention(table.shape[1] * PAGE, window) for window in set(windows)}
+        executions = self._lookup.bind({**self._first, **inputs})
+        for layer, window, end in zip(self._layers, windows, self._ends, strict=True):
+            tensors = (layer[name] for name in ("query", "keys", "values", "attended"))
+            attention = attentions[window].bind(self._stream, *tensors, lengths=inputs["lengths"], block_table=table)
+            executions += [*self._before.bind({**layer, **inputs}), attention, *end]
+        return executions
+
+    def _attention(self, keys: int, window: int | None) -> Attention:
+        settings, size = self.settings, self.settings.head_size
+        group, row = settings.heads // settings.key_heads, settings.heads * size
+        by_token = (self._queries * row, group * size, size, row, 1)
+        return Attention(
+            self._stream.engine,
+            (self._sequences, settings.key_heads, group, self._queries, size),
+            (self._sequences, settings.key_heads, 1, keys, size),
+            self._dtype,
+            causal=True,
+            window=window if window and window < keys else None,
+            lengths=True,
+            pages=(self._cache.pages, PAGE),
+            strides=(by_token, None, by_token),
+        )

@@ -1,0 +1,69 @@
+"""Takes prompts into the cache, in chunks of a few fixed sizes, so that no length needs kernels of its own."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import Desc, Tensor
+from ..graph import Execution
+from .llama_cache import PAGE, Cache, table_length
+from .llama_graphs import Take
+from .llama_pass import Pass
+
+
+class Prefill:
+    """Leaves the last layer's result for each prompt's last token in its row of `last`."""
+
+    def __init__(self, new_pass: Callable[[int, int], Pass], pages: Cache, last: Tensor, chunks: Sequence[int]) -> None:
+        self._new_pass, self._cache, self._last, self._chunks = new_pass, pages, last, chunks
+        self._passes: dict[int, tuple[Pass, list[list[Execution]]]] = {}
+        self._chunk = cache(self._bound_chunk)
+
+    def queue(self, sequence: int, prompt: NDArray[Any]) -> None:
+        rows = np.stack([prompt, np.arange(len(prompt)), self._cache.slots(sequence)[: len(prompt)]])
+        for part, size, keys in self._cut(len(prompt)):
+            self._queue_chunk(size, rows[:, part], self._cache.block_table(keys)[sequence], part.stop, sequence)
+
+    def warm_up(self, lengths: Iterable[int]) -> None:
+        """Runs each chunk that prompts of these lengths need, on nothing but padding."""
+        for size, keys in sorted({(size, keys) for length in lengths for _, size, keys in self._cut(length)}):
+            self._queue_chunk(size, np.empty((3, 0), np.int32), np.full(keys // PAGE, -1), 0, 0)
+
+    def _cut(self, length: int) -> Iterator[tuple[slice, int, int]]:
+        """A prompt's parts, each with the size of its chunk and the keys of its block table."""
+        start = 0
+        while left := length - start:
+            # Only the smallest may be half padding, or more.
+            size = max((each for each in self._chunks if each < 2 * left), default=min(self._chunks))
+            end = start + min(size, left)
+            yield slice(start, end), size, table_length(max(end, size))
+            start = end
+
+    def _queue_chunk(self, size: int, rows: NDArray[Any], table: NDArray[Any], length: int, sequence: int) -> None:
+        """`rows` are tokens, positions and slots. Padding comes first, as the last query's diagonal ends the keys."""
+        record, executions = self._chunk(size, len(table))
+        padded = np.pad(rows, [(0, 0), (size - rows.shape[1], 0)], constant_values=-1)
+        record.write(np.concatenate([padded.ravel(), table, [length]]).astype(np.int32), wait=False)
+        for execution in executions + self._passes[size][1][sequence]:
+            execution()
+
+    def _bound_chunk(self, size: int, pages: int) -> tuple[Tensor, list[Execution]]:
+        """Its inputs are parts of one tensor, so that one copy brings them all."""
+        if size not in self._passes:
+            self._passes[size] = (layers := self._new_pass(1, size)), self._bound_takes(layers)
+        record = Tensor(self._last.stream, Desc((3 * size + pages + 1,), "s32"), usm=True)
+        inputs = {name: record[row * size :][:size] for row, name in enumerate(["tokens", "positions", "slots"])}
+        inputs |= {"block_table": record[None, 3 * size : -1], "lengths": record[-1:]}
+        return record, self._passes[size][0].bind(inputs)
+
+    def _bound_takes(self, layers: Pass) -> list[list[Execution]]:
+        """For each sequence, what copies a chunk's last row to its own."""
+        index = Tensor.from_numpy(self._last.stream, np.array([layers.result.shape[0] - 1], np.int32), usm=True)
+        rows = [
+            {"data": layers.result, "indices": index, "slices": self._last[row : row + 1]}
+            for row in range(self._last.shape[0])
+        ]
+        return list(map(Take(self._last.stream, layers.settings, rows[0]).bind, rows))

@@ -1,0 +1,88 @@
+"""Puts a model's tensors on the device, and quantizes its matrices there."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .. import Attributes, Desc, Stream, Tensor, primitives
+from ..graph import Graph, Program
+from .llama_settings import EMBEDDING, HEAD, Settings, in_layer
+
+# A format's type, and what it makes of a group's largest magnitude. 7.5 is cut to 7, and so errs as any other value.
+FORMATS = {"int4": ("s4", 7.5), "fp8": ("f8_e4m3", 448.0)}
+INT4_GROUPS = (128, 64, 32)
+# Or a group of zeros would be divided by 0. Every type of scale holds this.
+LEAST_SCALE = 2.0**-24
+
+# Tensors by name. A quantized NAME has its scales in NAME.scales, with a column for each group of a row.
+Tensors = dict[str, Tensor]
+
+
+class Weights:
+    """Reads each of `arrays` once, and keeps none of them."""
+
+    def __init__(
+        self, stream: Stream, settings: Settings, arrays: Mapping[str, NDArray[Any]], dtype: str, form: str | None
+    ) -> None:
+        if form is not None and form not in FORMATS:
+            raise ValueError(f"weights is {form!r}, but must be None, {' or '.join(map(repr, FORMATS))}")
+        self._stream, self._dtype, self._form, self._shapes = stream, dtype, form, settings.shapes()
+        if missing := sorted(self._shapes.keys() - set(arrays)):
+            others = f", nor {len(missing) - 1} more of its tensors" if missing[1:] else ""
+            raise ValueError(f"the model has no {missing[0]}{others}")
+        self._scaling = cache(self._scaling_program)
+        self.outer: Tensors = {}
+        for name in self._shapes:
+            if not name.startswith("model.layers."):
+                self.outer[name] = self._uploaded(arrays, name)
+        self.outer |= self._stored(HEAD, self.outer[EMBEDDING if settings.is_tied else HEAD])
+        self.layers: list[Tensors] = [{} for _ in settings.windows]
+        for index, layer in enumerate(self.layers):
+            for name in settings.layer_shapes():
+                layer |= self._stored(name, self._uploaded(arrays, in_layer(index, name)))
+        self._scaling.cache_clear()
+
+    def _uploaded(self, arrays: Mapping[str, NDArray[Any]], name: str) -> Tensor:
+        array, shape = arrays[name], self._shapes[name]
+        if array.shape != shape:
+            raise ValueError(f"{name} has the shape {array.shape}, but the model's settings ask for {shape}")
+        return Tensor.from_numpy(self._stream, array, Desc(shape, self._dtype), usm=True)
+
+    def _stored(self, name: str, tensor: Tensor) -> Tensors:
+        if self._form is None or len(tensor.shape) == 1:
+            return {name: tensor}
+        rows, columns = tensor.shape
+        sizes = INT4_GROUPS if self._form == "int4" else (columns,)
+        group = next((size for size in sizes if columns % size == 0), None)
+        if group is None:
+            raise ValueError(f"int4 needs rows of a multiple of {sizes[-1]} weights, but {name} has {columns}")
+        groups = tensor.view(Desc((rows * columns // group, group), self._dtype))
+        values, scales = self._quantized(groups, *FORMATS[self._form])
+        scales = scales.view(Desc((rows, columns // group), scales.dtype))
+        if group < columns:
+            # A product reads one group's scales of many rows at once.
+            scales = scales.to(Desc(scales.shape, scales.dtype, "ba"))
+        return {name: values.view(Desc(tensor.shape, values.dtype)), f"{name}.scales": scales}
+
+    def _quantized(self, groups: Tensor, dtype: str, largest: float) -> tuple[Tensor, Tensor]:
+        """The values, and a scale for each row."""
+        scale_type = self._dtype if dtype == "s4" else "f32"
+        values = Tensor(self._stream, Desc(groups.shape, dtype), usm=True)
+        scales = Tensor(self._stream, Desc(groups.shape[:1], scale_type), usm=True)
+        program, (source, factor, result) = self._scaling(groups.shape, scale_type)
+        for execution in program.bind({source: groups, factor: 1 / largest, result: scales}):
+            execution()
+        by_row = Attributes().scales("dst", mask=1, dtype=scale_type)
+        reorder = primitives.reorder(self._stream.engine, groups.desc, values.desc, attributes=by_row)
+        reorder.bind(self._stream, src=groups, dst=values, dst_scales=scales)()
+        return values, scales
+
+    def _scaling_program(self, shape: tuple[int, ...], scale_type: str) -> tuple[Program, tuple[Any, ...]]:
+        graph = Graph(self._stream.engine)
+        source, factor = graph.edge(self._dtype, shape), graph.host_scalar("f32")
+        largest = graph.add("reduce_max", graph.add("abs", source, to=self._dtype), to=self._dtype, axes=[1])
+        scales = graph.add("multiply", largest, factor, to=scale_type)
+        result = graph.add("clamp", scales, to=scale_type, min=LEAST_SCALE, max=float("inf"))
+        return Program(self._stream, graph), (source, factor, result)
