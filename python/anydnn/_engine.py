@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal
 
-from . import _pyopencl
+from . import _opencl, _pyopencl
 from ._checked import checked
 from ._exit import gate
 from ._handle import Handle
 from ._lazy import lazy
 from ._library import check, invalid, lib
-from ._marks import Mark
 from ._spelling import choices
 
 
@@ -53,6 +52,15 @@ class Engine(Handle):
     def kernel_tier(self) -> str:
         """The fastest class of kernels that the engine tries, in the words of `ANYDNN_TIER`."""
         return self._text(lib.anydnn_engine_get_kernel_tier)
+
+    @property
+    def is_on_cpu(self) -> bool:
+        """Whether it is a "cpu" engine, or a CPU stands in for the GPU."""
+        if self.kind == "cpu":
+            return True
+        device = ctypes.c_void_p()
+        check(lib.dnnl_ocl_interop_get_device(self, ctypes.byref(device)))
+        return _opencl.is_cpu(device)
 
     @lazy
     def _context(self) -> int | None:
@@ -122,7 +130,7 @@ class Stream(Handle):
     def mark(self) -> Callable[[], None]:
         """A function that waits for the work queued so far, and not for what is queued after this call."""
         # A CPU engine's executions have ended when they return.
-        return Mark(self._queue).wait if self.engine.kind == "gpu" else self.wait
+        return _opencl.Mark(self._queue).wait if self.engine.kind == "gpu" else self.wait
 
     def take_profile(self) -> list[float]:
         """The device's seconds for each execution since the last call, on a stream made with `profiling`."""

@@ -96,7 +96,8 @@ def invalid(message: str) -> Error:
 def words_of(enum: str | None, prefix: str) -> list[str]:
     """What follows `prefix` in the enumerators, or with no `enum` the macros, that a caller may mean."""
     words = [name.removeprefix(prefix) for name in (ENUMS[enum] if enum else MACROS) if name.startswith(prefix)]
-    return [word for word in words if not word.lower().endswith(("undef", "_max", "last_symbol")) or "_lp_" in word]
+    limits = ("undef", "_max", "last_symbol")
+    return [word for word in words if not word.lower().endswith(limits) or "_lp_" in word or word == "reduce_max"]
 
 
 def constant(enum: str | None, prefix: str, word: str, meaning: str, argument: str = "") -> int:

@@ -30,7 +30,7 @@ def _options() -> argparse.Namespace:
     about = "answer or continue this text, with the likeliest token each time. Several are one batch, except for GPT-2"
     task("--text", action="append", metavar="PROMPT", help=about)
     add("--tokens", type=int, default=64, metavar="COUNT", help="the most tokens to add to a text (default: 64)")
-    about = "of weights and activations (default: the checkpoint's for the Llama family, and else f32)"
+    about = "of weights and activations (default: the checkpoint's for the Llama family on a GPU, and else f32)"
     add("--type", choices=("f32", "bf16", "f16"), help=about)
     about = (
         f"a folder, or else a name on Hugging Face. For a photo, it has {', '.join(FILES)} of {REPOSITORY}, the default."

@@ -27,7 +27,8 @@ def answer(
         raise ValueError(
             f"the prompt's {max(lengths)} tokens and --tokens {most} pass the {settings.context} that the model can see"
         )
-    dtype, arrays = dtype or settings.dtype, checkpoint.arrays()
+    # A CPU is fastest in f32.
+    dtype, arrays = dtype or ("f32" if stream.engine.is_on_cpu else settings.dtype), checkpoint.arrays()
     print("Uploading the weights and compiling kernels", file=sys.stderr)
     pages = sum(pages_for(length + most - 1) for length in lengths)
     model = Llama(stream, settings, arrays, dtype, capacity=capacity, batch=len(texts), weights=weights, pages=pages)
