@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal
 
-from . import _pyopencl
+from . import _opencl, _pyopencl
 from ._checked import checked
 from ._exit import gate
 from ._handle import Handle
@@ -53,6 +53,15 @@ class Engine(Handle):
         """The fastest class of kernels that the engine tries, in the words of `ANYDNN_TIER`."""
         return self._text(lib.anydnn_engine_get_kernel_tier)
 
+    @property
+    def is_on_cpu(self) -> bool:
+        """Whether it is a "cpu" engine, or a CPU stands in for the GPU."""
+        if self.kind == "cpu":
+            return True
+        device = ctypes.c_void_p()
+        check(lib.dnnl_ocl_interop_get_device(self, ctypes.byref(device)))
+        return _opencl.is_cpu(device)
+
     @lazy
     def _context(self) -> int | None:
         """Engines with the same one take each other's memory. The host's is None."""
@@ -99,9 +108,13 @@ class Stream(Handle):
 
     @lazy
     def _pyopencl_queue(self) -> Any:
+        return _pyopencl.queue_at(self._queue.value or 0)
+
+    @lazy
+    def _queue(self) -> ctypes.c_void_p:
         queue = ctypes.c_void_p()
         check(lib.dnnl_ocl_interop_stream_get_command_queue(self, queue))
-        return _pyopencl.queue_at(queue.value or 0)
+        return queue
 
     def _in_turn(self, execute: Callable[..., int], arrays: Sequence[Any]) -> Callable[..., int]:
         """`execute` itself, unless the queue alone does not order it with the work on these PyOpenCL arrays."""
@@ -113,6 +126,11 @@ class Stream(Handle):
     def wait(self) -> None:
         """Returns when all the work queued so far has finished."""
         check(lib.dnnl_stream_wait(self))
+
+    def mark(self) -> Callable[[], None]:
+        """A function that waits for the work queued so far, and not for what is queued after this call."""
+        # A CPU engine's executions have ended when they return.
+        return _opencl.Mark(self._queue).wait if self.engine.kind == "gpu" else self.wait
 
     def take_profile(self) -> list[float]:
         """The device's seconds for each execution since the last call, on a stream made with `profiling`."""

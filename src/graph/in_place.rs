@@ -5,7 +5,7 @@ use super::partition::{Body, Recipe};
 use super::{Class, OpKind, Property};
 use crate::abi::dnnl_graph_inplace_pair_t;
 use crate::desc::{ArgId, arg};
-use crate::ops::partition::{Call, Home, Partition, Stage, Term};
+use crate::ops::partition::{Call, Home, Partition, Stage};
 use crate::ops::{Operation, Problem};
 
 /// The copy of its data that a Scatter starts with, where that is from one port to another which
@@ -21,35 +21,19 @@ impl IdleCopy {
     /// In the order of their stages.
     pub fn all(body: &Body, problem: &Problem) -> Vec<Self> {
         let stages = partition_of(problem).map_or(&[][..], |partition| &partition.stages);
-        let copies = (1..stages.len()).filter_map(|next| Self::before(stages, next));
-        let is_read_once = |copy: &Self| {
-            // Through any views.
-            let mut id = body.inputs[(copy.ports[0] - arg::MULTIPLE_SRC) as usize].id;
-            loop {
-                let mut readers = body.ops.iter().flat_map(|op| op.inputs.iter().map(move |it| (op, it.id)));
-                let mut readers = readers.by_ref().filter(|it| it.1 == id);
-                match (readers.next(), readers.next()) {
-                    (Some((op, _)), None) if op.kind.class() == Class::View && !body.outputs.iter().any(|it| it.id == op.output(0)) => id = op.output(0),
-                    (Some((op, _)), None) => return op.kind == OpKind::Scatter,
-                    _ => return false,
-                }
-            }
+        let is_scattered = |output: ArgId| {
+            let mut calls = stages.iter().filter_map(|stage| stage.call.as_ref());
+            calls.any(|call| {
+                matches!(call.problem.operation, Operation::Scatter(_)) && call.homes.contains(&(arg::DST, Home::Argument(output)))
+            })
         };
-        copies.filter(is_read_once).take(MAX_SCATTERS).collect()
-    }
-
-    fn before(stages: &[Stage], next: usize) -> Option<Self> {
-        let (copy, call) = (stages[next - 1].chain.as_ref()?, stages[next].call.as_ref()?);
-        let (Operation::Scatter(_), [Term::Load(data)], [(_, dst)]) =
-            (&call.problem.operation, &copy.terms[..], &copy.stored[..])
-        else {
-            return None;
-        };
-        let [Home::Argument(input), Home::Argument(output)] = [data.home, dst.home] else {
-            return None;
-        };
-        let is_idle = input < arg::MULTIPLE_DST && data.desc.is_equivalent(&dst.desc);
-        is_idle.then_some(Self { stage: next - 1, ports: [input, output] })
+        let copies = stages.iter().map_while(Stage::copied_arguments).enumerate();
+        let idle = copies.filter_map(|(stage, [(input, data), (output, dst)])| {
+            let port = body.inputs.get((input - arg::MULTIPLE_SRC) as usize)?;
+            (is_scattered(output) && data.is_equivalent(dst) && only_scatter_reads(body, port.id))
+                .then_some(Self { stage, ports: [input, output] })
+        });
+        idle.take(MAX_SCATTERS).collect()
     }
 
     /// `copies` are in the order of their stages.
@@ -58,6 +42,18 @@ impl IdleCopy {
             copies.iter().rev().for_each(|copy| _ = partition.stages.remove(copy.stage));
             partition.label += " in_place:1";
         }
+    }
+}
+
+/// Whether one Scatter reads a tensor, perhaps through views, and nothing else does.
+fn only_scatter_reads(body: &Body, id: usize) -> bool {
+    let mut readers = body.ops.iter().flat_map(|op| op.inputs.iter().filter(move |it| it.id == id).map(move |_| op));
+    match (readers.next(), readers.next()) {
+        (Some(op), None) if op.kind.class() == Class::View => {
+            body.outputs.iter().all(|port| port.id != op.output(0)) && only_scatter_reads(body, op.output(0))
+        }
+        (Some(op), None) => op.kind == OpKind::Scatter,
+        _ => false,
     }
 }
 

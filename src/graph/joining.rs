@@ -2,12 +2,18 @@
 
 use std::collections::HashMap;
 
+use super::dag::MAX_SIDE_TENSORS;
+use super::shapes::volume;
 use super::{Class, Dag, OpKind};
 
 /// Bounds a joined group, and the readers that are looked at for one of its ops.
-const MAX_OPS: usize = 64;
+const MAX_OPS: usize = 96;
 /// Each doubles the ways in which a partition may run in place.
 pub const MAX_SCATTERS: usize = 4;
+
+/// Of the primitive that leads a chain, beyond one.
+const MAX_OWN_TENSORS: usize = 2;
+const FEW_ROWS: i64 = 16;
 
 /// What a group's heaviest op is.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,6 +23,8 @@ enum Sort {
     Sum,
     Norm,
     Product,
+    /// Its forward pass.
+    Attention,
     /// It stays as it is.
     Closed,
 }
@@ -40,17 +48,26 @@ struct Joining<'a> {
     owner: Vec<usize>,
 }
 
-/// Each of `groups` comes after those that it reads. Those with an op that `is_closed` stay apart.
-pub fn joined(dag: &Dag, groups: Vec<Vec<usize>>, is_closed: &[bool]) -> Vec<Vec<usize>> {
+/// Each of `groups` comes after those that it reads. `in_attention` has an entry for each op.
+pub fn joined(dag: &Dag, groups: Vec<Vec<usize>>, in_attention: &[bool]) -> Vec<Vec<usize>> {
     let groups = by_depth(dag, groups);
-    let sort = |&op: &usize| if is_closed[op] { Sort::Closed } else { sort_of(dag.ops[op].kind) };
-    let sorts = groups.iter().map(|ops| ops.iter().map(sort).fold(Sort::Light, Sort::max)).collect();
+    let sort = |ops: &Vec<usize>| {
+        let count = |kind| ops.iter().filter(|&&op| dag.ops[op].kind == kind).count();
+        match ops.iter().any(|&op| in_attention[op]) {
+            true if [OpKind::MatMul, OpKind::SoftMax].map(count) == [2, 1] => Sort::Attention,
+            true => Sort::Closed,
+            false => ops.iter().map(|&op| sort_of(dag.ops[op].kind)).fold(Sort::Light, Sort::max),
+        }
+    };
+    let sorts = groups.iter().map(sort).collect();
     let mut joining = Joining { dag, owner: owners(dag, &groups), groups, sorts };
     joining.join_siblings();
     // What follows a product, then what leads to one.
     joining.join_along(|maker, reader| reader <= Sort::Scatter && matches!(maker, Sort::Light | Sort::Scatter | Sort::Product));
     joining.join_along(|maker, reader| maker == Sort::Light && matches!(reader, Sort::Sum | Sort::Norm));
     joining.join_along(|maker, reader| (maker, reader) == (Sort::Norm, Sort::Product));
+    joining.join_before_few_rows(Sort::Product);
+    joining.join_before_few_rows(Sort::Attention);
     joining.groups
 }
 
@@ -100,6 +117,26 @@ impl Joining<'_> {
         }
     }
 
+    /// Groups of a sort, with products of few rows that read them. Those wait for memory alone, and a
+    /// launch can start on the weights of the next.
+    fn join_before_few_rows(&mut self, sort: Sort) {
+        let dag = self.dag;
+        let has_few_rows = |&op: &usize| {
+            let rows = dag.ops[op].inputs[0].known_dims().and_then(|dims| Some(volume(dims.split_last()?.1)));
+            dag.ops[op].kind == OpKind::MatMul && rows.is_some_and(|rows| rows <= FEW_ROWS)
+        };
+        for reader in 0..dag.ops.len() {
+            for maker in makers(dag, &[reader]) {
+                let [first, second] = [maker, reader].map(|op| self.owner[op]);
+                if [self.sorts[first], self.sorts[second]] == [sort, Sort::Product]
+                    && self.groups[second].iter().take(MAX_OPS).any(has_few_rows)
+                {
+                    self.join([maker, reader]);
+                }
+            }
+        }
+    }
+
     /// Joins the groups of two ops in the place of either, if no group between them is in the way.
     fn join(&mut self, ops: [usize; 2]) {
         let (dag, [a, b]) = (self.dag, ops.map(|op| self.owner[op]));
@@ -117,7 +154,9 @@ impl Joining<'_> {
             others.map(|it| self.owner[it]).any(|it| it == a + b - self.owner[op])
         };
         let scatters = || all.iter().filter(|op| is_scatter(op));
-        if !dag.has_room(&all[1..], all[0]) || scatters().count() > MAX_SCATTERS || scatters().any(is_cut_off) {
+        // Any of these might end up in one kernel.
+        let light = all.iter().filter(|&&op| dag.ops[op].kind.has_terms());
+        if dag.side_tensors(light) + MAX_OWN_TENSORS > MAX_SIDE_TENSORS || scatters().count() > MAX_SCATTERS || scatters().any(is_cut_off) {
             return;
         }
         let is_between = |op: usize| early < self.owner[op] && self.owner[op] < late;

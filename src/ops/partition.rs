@@ -32,8 +32,12 @@ impl Primitive for Partition {
         let Operation::Partition(partition) = &whole.operation else { unreachable!() };
         let slot = |desc| Ok(lowering.scratch_like(desc)?.slot);
         let temporaries: Vec<Slot> = self.temporaries.iter().map(slot).collect::<Result<_>>()?;
-        lowering.defer();
-        for stage in &partition.stages {
+        // A run in place leaves out such copies, which must not change the other kernels.
+        let copies = partition.stages.iter().take_while(|it| it.copied_arguments().is_some()).count();
+        for (number, stage) in partition.stages.iter().enumerate() {
+            if number == copies {
+                lowering.defer();
+            }
             let staged = Staged { stage, whole, temporaries: temporaries.clone() };
             match stage {
                 Stage { call: Some(call), .. } => lowering.lower_stage(&call.problem, staged)?,

@@ -1,6 +1,6 @@
 //! One primitive's whole question, as a value that can key a cache.
 
-use super::parameters::{self, Chain, Home};
+use super::parameters::{self, Chain, Home, Term};
 use crate::desc::{ArgId, Attr, Format, MemoryDesc, arg};
 use crate::error::Result;
 use crate::{c_enum, invalid};
@@ -160,10 +160,12 @@ operations! {
     Reorder(parameters::Reorder),
     Resampling(parameters::Resampling),
     Rnn(parameters::Rnn),
+    Route(parameters::Route),
     Scatter(parameters::Scatter),
     Shuffle(parameters::Shuffle),
     Softmax(parameters::Softmax),
     Sum(parameters::Sum),
+    TopK(parameters::TopK),
 }
 
 impl Operation {
@@ -191,6 +193,16 @@ pub struct Stage {
     pub call: Option<Call>,
     /// After a call, it takes the result in place of memory.
     pub chain: Option<Chain>,
+}
+
+impl Stage {
+    /// The two, if all it does is copy one argument to another.
+    pub fn copied_arguments(&self) -> Option<[(ArgId, &MemoryDesc); 2]> {
+        let chain = self.chain.as_ref().filter(|_| self.call.is_none())?;
+        let ([Term::Load(from)], [(_, to)]) = (&chain.terms[..], &chain.stored[..]) else { return None };
+        let [Home::Argument(src), Home::Argument(dst)] = [from.home, to.home] else { return None };
+        Some([(src, &from.desc), (dst, &to.desc)])
+    }
 }
 
 /// A resolved problem, and where its tensors are.

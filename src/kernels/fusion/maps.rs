@@ -15,7 +15,7 @@ fn map_axes(step: &Step) -> Option<Vec<Axis>> {
     let runs_along = |it: &Element| {
         it.axes() != own || axes.last().is_none_or(|&inner| space::stride(it, inner) == 1)
     };
-    (step.planned.is_none()
+    (step.siblings.is_none()
         && step.reductions().is_empty()
         && step.stores().iter().all(|store| store.element.axes() == own)
         && space::elements(step.stores()).iter().all(runs_along))
@@ -44,7 +44,7 @@ pub fn join_readers(steps: &mut Steps) {
     }
 }
 
-fn with_reader<'a>(steps: &Steps<'a>, position: usize) -> Option<(usize, Step<'a>)> {
+fn with_reader(steps: &Steps, position: usize) -> Option<(usize, Step)> {
     let (map, list) = (&steps.list[position], &steps.list);
     let volume = Axis::volume(&map_axes(map)?);
     let next = (position + 1..list.len()).find(|&later| list[later].is_tied_to(map))?;

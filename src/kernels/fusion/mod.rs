@@ -12,7 +12,7 @@ mod maps;
 mod products;
 mod steps;
 
-use steps::Steps;
+use steps::{Step, Steps};
 
 use super::Planner;
 use super::planner::{Deferral, Deferred};
@@ -35,20 +35,26 @@ impl Planner<'_> {
     }
 }
 
-fn plan(planner: &mut Planner, deferred: Vec<Deferred>, are_last: bool) -> Result<()> {
+fn plan(planner: &mut Planner, mut deferred: Vec<Deferred>, are_last: bool) -> Result<()> {
+    // Only the first can be other launches.
+    let opening = deferred.first().is_some_and(|it| it.launches.is_some()).then(|| Step::new(deferred.remove(0)));
     let mut steps = Steps::new(deferred, are_last);
     if (2..=MAX_STEPS).contains(&steps.list.len()) {
         maps::join_readers(&mut steps);
         products::join(&mut steps, planner)?;
         maps::join_neighbours(&mut steps);
     }
-    for step in steps.list {
+    // The last step first, so that each knows what the next one reads.
+    let mut forks: Vec<Planner> = Vec::new();
+    for step in opening.into_iter().chain(steps.list).rev() {
         let mut fork = step.planner(planner);
-        match step.planned {
-            Some(planned) => fork = planned,
-            None => fork.dispatch(step.work.stores)?,
+        fork.next_reads = forks.last().map_or(Vec::new(), |next| next.first_reads.clone());
+        match step.siblings {
+            Some(siblings) => assert!(siblings.plan(&mut fork)?, "a kernel has taken them before"),
+            None => fork.make(step.work)?,
         }
-        planner.join(fork);
+        forks.push(fork);
     }
+    forks.into_iter().rev().for_each(|fork| planner.join(fork));
     Ok(())
 }

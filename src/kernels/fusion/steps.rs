@@ -1,6 +1,9 @@
 //! Deferred steps, and the orders in which they may run.
 
+use std::rc::Rc;
+
 use crate::codegen::{Expr, Store};
+use crate::kernels::gemm::Siblings;
 use crate::kernels::planner::Deferred;
 use crate::kernels::{Planner, space};
 use crate::plan::Slot;
@@ -9,24 +12,24 @@ use crate::plan::Slot;
 const MAX_SLOTS: usize = 40;
 
 #[derive(Clone)]
-pub struct Step<'a> {
+pub struct Step {
     pub work: Deferred,
-    /// Its launch, once it is joined for good. Its stores then only tell what it reads and writes.
-    pub planned: Option<Planner<'a>>,
+    /// Set where it is joined products. Its stores then only tell what it reads and writes.
+    pub siblings: Option<Rc<Siblings>>,
     pub reads: Vec<Slot>,
     pub writes: Vec<Slot>,
 }
 
-impl<'a> Step<'a> {
-    fn new(work: Deferred) -> Self {
+impl Step {
+    pub fn new(work: Deferred) -> Self {
         let mut writes = Vec::from_iter(space::elements(&work.stores).iter().map(|it| it.slot));
         let reads = writes.split_off(work.stores.len());
-        Self { work, planned: None, reads, writes }
+        Self { work, siblings: None, reads, writes }
     }
 
     /// Other stores, with the same arithmetic.
     pub fn with(&self, stores: Vec<Store>) -> Self {
-        Self::new(Deferred { stores, ..self.work })
+        Self::new(Deferred { stores, launches: None, ..self.work })
     }
 
     pub fn stores(&self) -> &[Store] {
@@ -34,7 +37,7 @@ impl<'a> Step<'a> {
     }
 
     /// A fork of `planner`, with this step's arithmetic.
-    pub fn planner(&self, planner: &Planner<'a>) -> Planner<'a> {
+    pub fn planner<'p>(&self, planner: &Planner<'p>) -> Planner<'p> {
         let mut fork = planner.fork();
         fork.precision = self.work.precision;
         fork.allows_short_accumulators = self.work.allows_short_accumulators;
@@ -65,7 +68,7 @@ impl<'a> Step<'a> {
 }
 
 /// Whether one kernel can take all the tensors of `steps`.
-pub fn fit_one_kernel<'s, 'a: 's>(steps: impl IntoIterator<Item = &'s Step<'a>>) -> bool {
+pub fn fit_one_kernel<'s>(steps: impl IntoIterator<Item = &'s Step>) -> bool {
     let mut slots: Vec<Slot> = Vec::new();
     for &slot in steps.into_iter().flat_map(|step| step.reads.iter().chain(&step.writes)) {
         if !slots.contains(&slot) {
@@ -75,33 +78,30 @@ pub fn fit_one_kernel<'s, 'a: 's>(steps: impl IntoIterator<Item = &'s Step<'a>>)
     slots.len() <= MAX_SLOTS
 }
 
-pub struct Steps<'a> {
-    pub list: Vec<Step<'a>>,
+pub struct Steps {
+    pub list: Vec<Step>,
     /// Whether the plan ends with them.
     are_last: bool,
 }
 
 /// The steps in an order that has some of them together.
-pub struct Gathered<'a> {
-    pub before: Vec<Step<'a>>,
-    pub together: Vec<Step<'a>>,
-    pub after: Vec<Step<'a>>,
+pub struct Gathered {
+    pub before: Vec<Step>,
+    pub together: Vec<Step>,
+    pub after: Vec<Step>,
 }
 
-impl<'a> Steps<'a> {
+impl Steps {
     pub fn new(deferred: Vec<Deferred>, are_last: bool) -> Self {
         let busy = deferred.into_iter().filter(|it| !it.stores.is_empty());
         Self { list: busy.map(Step::new).collect(), are_last }
     }
 
     /// Whether `slot` must be written, if of these steps only `others` could read it.
-    pub fn is_needed<'s>(&self, slot: Slot, others: impl IntoIterator<Item = &'s Step<'a>>) -> bool
-    where
-        'a: 's,
-    {
+    pub fn is_needed(&self, slot: Slot, others: &[Step]) -> bool {
         !self.are_last
             || !matches!(slot, Slot::Scratch { .. })
-            || others.into_iter().any(|step| step.reads.contains(&slot))
+            || others.iter().any(|step| step.reads.contains(&slot))
     }
 
     /// Brings to the step at `first` each later one that `joins` those so far, and that need not
@@ -109,13 +109,13 @@ impl<'a> Steps<'a> {
     pub fn gather(
         &self,
         first: usize,
-        mut joins: impl FnMut(&[Step<'a>], &Step<'a>) -> bool,
-    ) -> Gathered<'a> {
+        mut joins: impl FnMut(&[Step], &Step) -> bool,
+    ) -> Gathered {
         let (mut before, mut together) = (self.list[..first].to_vec(), vec![self.list[first].clone()]);
         let mut after: Vec<Step> = Vec::new();
         for step in &self.list[first + 1..] {
             let is_tied = |steps: &[Step]| steps.iter().any(|earlier| step.is_tied_to(earlier));
-            let may_join = step.planned.is_none()
+            let may_join = step.siblings.is_none()
                 && !together.iter().any(|earlier| step.disturbs(earlier))
                 && fit_one_kernel(together.iter().chain([step]));
             match is_tied(&after) {
@@ -129,7 +129,7 @@ impl<'a> Steps<'a> {
     }
 
     /// Takes the order of `gathered`, with `joined` in the place of the steps that are together.
-    pub fn replace(&mut self, gathered: Gathered<'a>, joined: Step<'a>) {
+    pub fn replace(&mut self, gathered: Gathered, joined: Step) {
         self.list = gathered.before.into_iter().chain([joined]).chain(gathered.after).collect();
     }
 }

@@ -331,11 +331,17 @@ KERNEL small_m_matrix(PARAMETERS) {
         }
         await_k_tile(&in_flight, pool + current_stage(&ring));
         copy_k_tile(&args, work, k_tile + STAGES - 1, false, &in_flight, local_address(pool) + spent);
+#ifdef X_EARLY
+        if (k_tile + STAGES - 1 == work.k.end) fetch_ahead(&args, own_tile(&args));
+#endif
         multiply_k_tile(acc, pool + current_stage(&ring), set, in_period * K_TILE_GROUPS);
         spent = current_stage(&ring);
         ring_advance(&ring, 1);
         in_period = in_period == PERIOD - 1 ? 0 : in_period + 1;
     }
+#ifndef X_EARLY
+    fetch_ahead(&args, own_tile(&args));
+#endif
     await_copies();
     epilogue(&args, work, acc, early, (__local float *)pool);
 }

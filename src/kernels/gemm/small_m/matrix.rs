@@ -10,9 +10,10 @@ use super::tile::Tile;
 use super::{columns, epilogue};
 use crate::codegen::{Axis, Expr, Launch, Source, gcd};
 use crate::desc::DataType;
-use crate::device::{Target, Tier};
+use crate::device::{Device, Target, Tier};
 use crate::error::Result;
-use crate::kernels::Planner;
+use crate::kernels::planner::Region;
+use crate::kernels::{Planner, ahead};
 use crate::kernels::candidates::{Candidate, Candidates, decline_unless};
 use crate::kernels::gemm::loaders::{self, OPERANDS};
 use crate::kernels::gemm::operands::Quantized;
@@ -26,6 +27,8 @@ use crate::kernels::tile::scheduler::Schedule;
 
 /// K is not split into more tiles than fill this many waves.
 const MAX_WAVES_OF_SPLITS: i64 = 8;
+/// From a launch's last load to the next one's first.
+const IDLE_CYCLES: f64 = 4000.0;
 
 #[derive(Clone)]
 struct Tiled<'p> {
@@ -160,6 +163,27 @@ impl Tiled<'_> {
         tables::declare(source, gemm, &entries, &of_strands, &walk);
     }
 
+    /// The tiles that run at once.
+    fn wave(&self, device: &Device) -> i64 {
+        let slots = self.tile.occupancy(&self.streamed, device) * device.compute_units as i64;
+        slots.min(self.schedule.tiles())
+    }
+
+    /// The rows of weights that its first wave starts on. Each split has a piece of a row.
+    fn first_reads(&self, device: &Device) -> Vec<Region> {
+        let siblings = self.siblings.iter().flat_map(|parts| parts.iter().flatten());
+        let mut regions = Vec::from_iter(siblings.chain([&*self.streamed]).filter_map(Streamed::region));
+        regions.truncate(regions.len() - usize::from(self.siblings.is_some() && regions.len() > 1));
+        regions.dedup();
+        let (wave, tiles) = (self.wave(device), self.schedule.tiles());
+        let splits = if wave == tiles { self.schedule.split.extent } else { 1 };
+        let share = |it: Region| {
+            let rows = ceil_div(it.rows * wave * self.schedule.split.extent, tiles).min(it.rows * splits);
+            Region { pitch: it.pitch / splits / 16 * 16, rows, ..it }
+        };
+        regions.into_iter().map(share).collect()
+    }
+
     fn launch(&self, planner: &mut Planner, layout: &Layout) -> Result<()> {
         let (mut source, &Self { ref streamed, tile, ref schedule, lead, .. }) = (planner.source(), self);
         schedule.list_segments(planner, &mut source, None)?;
@@ -180,6 +204,11 @@ impl Tiled<'_> {
         ]);
         self.define_joining(planner, &mut source)?;
         lead.map_or(Ok(()), |lead| lead.declare(planner, &mut source, group_size))?;
+        let device = planner.target.device;
+        ahead::declare(planner, &mut source, [self.wave(device), schedule.tiles()], IDLE_CYCLES);
+        if planner.plan.steps.is_empty() {
+            planner.first_reads = self.first_reads(device);
+        }
         self.define_operands(&mut source, layout, src);
         let results = ceil_div(tile.m * tile.n(), group_size);
         epilogue::define(&mut source, layout, schedule, [tile.m, tile.n()], results);

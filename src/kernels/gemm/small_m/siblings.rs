@@ -25,12 +25,13 @@ pub struct Siblings {
     m: Axis,
     k: Axis,
     parts: Vec<Part>,
+    pub lead: Option<Lead>,
 }
 
-const KERNELS: [Kernel<(Vec<Part>, Option<Lead>)>; 1] = [Kernel {
+const KERNELS: [Kernel<Siblings>; 1] = [Kernel {
     name: "small_m:mma",
     tier: Tier::Mma,
-    offer: |(parts, lead), candidates| matrix::offer_siblings(parts, lead.as_ref(), candidates),
+    offer: |it, candidates| matrix::offer_siblings(&it.parts, it.lead.as_ref(), candidates),
 }];
 
 /// A dot of a 16-bit tensor's rows with weights.
@@ -75,14 +76,14 @@ impl Siblings {
     pub fn like(stores: &[Store]) -> Option<Self> {
         let product = Product::of(space::reductions(stores).first()?)?;
         let [m, k] = [Axis::volume(&product.rows), product.k.extent].map(Axis::new);
-        let blank = Self { src: product.src_over(m, k), m, k, parts: Vec::new() };
+        let blank = Self { src: product.src_over(m, k), m, k, parts: Vec::new(), lead: None };
         (m.extent <= TILE_M && k.extent >= shape::MIN_K && blank.part(stores).is_some()).then_some(blank)
     }
 
     /// With a part for each list of stores.
     pub fn with(&self, lists: &[Vec<Store>]) -> Option<Self> {
         let parts: Vec<Part> = lists.iter().map(|stores| self.part(stores)).collect::<Option<_>>()?;
-        (1..=MAX_PARTS).contains(&parts.len()).then(|| Self { src: self.src.clone(), parts, ..*self })
+        (1..=MAX_PARTS).contains(&parts.len()).then(|| Self { src: self.src.clone(), parts, lead: None, ..*self })
     }
 
     /// None unless all the reductions of `stores` are products of the source.
@@ -150,7 +151,7 @@ impl Siblings {
     }
 
     /// Returns false if no kernel takes them.
-    pub fn plan(&self, planner: &mut Planner, lead: Option<Lead>) -> Result<bool> {
-        planner.select(&KERNELS, &(self.parts.clone(), lead))
+    pub fn plan(&self, planner: &mut Planner) -> Result<bool> {
+        planner.select(&KERNELS, self)
     }
 }
