@@ -1,10 +1,11 @@
 //! Finds the outputs of a compiled partition that may overwrite an input.
 
+use super::joining::MAX_SCATTERS;
 use super::partition::{Body, Recipe};
-use super::{Class, Property};
+use super::{Class, OpKind, Property};
 use crate::abi::dnnl_graph_inplace_pair_t;
 use crate::desc::{ArgId, arg};
-use crate::ops::partition::{Call, Home, Partition, Term};
+use crate::ops::partition::{Call, Home, Partition, Stage};
 use crate::ops::{Operation, Problem};
 
 /// The copy of its data that a Scatter starts with, where that is from one port to another which
@@ -17,27 +18,42 @@ pub struct IdleCopy {
 }
 
 impl IdleCopy {
-    pub fn of(problem: &Problem) -> Option<Self> {
-        let stages = &partition_of(problem)?.stages;
-        let [.., copy, last] = &stages[..] else { return None };
-        let (copy, call) = (copy.chain.as_ref()?, last.call.as_ref()?);
-        let (Operation::Scatter(_), [Term::Load(data)], [(_, dst)]) =
-            (&call.problem.operation, &copy.terms[..], &copy.stored[..])
-        else {
-            return None;
+    /// In the order of their stages.
+    pub fn all(body: &Body, problem: &Problem) -> Vec<Self> {
+        let stages = partition_of(problem).map_or(&[][..], |partition| &partition.stages);
+        let is_scattered = |output: ArgId| {
+            let mut calls = stages.iter().filter_map(|stage| stage.call.as_ref());
+            calls.any(|call| {
+                matches!(call.problem.operation, Operation::Scatter(_)) && call.homes.contains(&(arg::DST, Home::Argument(output)))
+            })
         };
-        let [Home::Argument(input), Home::Argument(output)] = [data.home, dst.home] else {
-            return None;
-        };
-        let is_idle = data.desc.is_equivalent(&dst.desc) && !reads_apart(call, data.home);
-        is_idle.then_some(Self { stage: stages.len() - 2, ports: [input, output] })
+        let copies = stages.iter().map_while(Stage::copied_arguments).enumerate();
+        let idle = copies.filter_map(|(stage, [(input, data), (output, dst)])| {
+            let port = body.inputs.get((input - arg::MULTIPLE_SRC) as usize)?;
+            (is_scattered(output) && data.is_equivalent(dst) && only_scatter_reads(body, port.id))
+                .then_some(Self { stage, ports: [input, output] })
+        });
+        idle.take(MAX_SCATTERS).collect()
     }
 
-    pub fn remove_from(self, problem: &mut Problem) {
-        if let Operation::Partition(partition) = &mut problem.operation {
-            partition.stages.remove(self.stage);
+    /// `copies` are in the order of their stages.
+    pub fn remove(copies: &[Self], problem: &mut Problem) {
+        if let (Operation::Partition(partition), [_, ..]) = (&mut problem.operation, copies) {
+            copies.iter().rev().for_each(|copy| _ = partition.stages.remove(copy.stage));
             partition.label += " in_place:1";
         }
+    }
+}
+
+/// Whether one Scatter reads a tensor, perhaps through views, and nothing else does.
+fn only_scatter_reads(body: &Body, id: usize) -> bool {
+    let mut readers = body.ops.iter().flat_map(|op| op.inputs.iter().filter(move |it| it.id == id).map(move |_| op));
+    match (readers.next(), readers.next()) {
+        (Some(op), None) if op.kind.class() == Class::View => {
+            body.outputs.iter().all(|port| port.id != op.output(0)) && only_scatter_reads(body, op.output(0))
+        }
+        (Some(op), None) => op.kind == OpKind::Scatter,
+        _ => false,
     }
 }
 
@@ -48,13 +64,14 @@ fn partition_of(problem: &Problem) -> Option<&Partition> {
     }
 }
 
-pub fn pair(body: &Body, recipe: &Recipe) -> Option<dnnl_graph_inplace_pair_t> {
-    let scattered = IdleCopy::of(&recipe.program.problem).map(|copy| copy.ports);
-    let [read, written] = scattered.or_else(|| of_one_pass(body, recipe))?;
-    let input = &recipe.inputs[(read - arg::MULTIPLE_SRC) as usize];
-    let output = &recipe.outputs[(written - arg::MULTIPLE_DST) as usize];
-    let pair = dnnl_graph_inplace_pair_t { input_id: input.id, output_id: output.id };
-    (input.property != Property::Constant).then_some(pair)
+pub fn pairs(body: &Body, recipe: &Recipe, copies: &[IdleCopy]) -> Vec<dnnl_graph_inplace_pair_t> {
+    let pair = |[read, written]: [ArgId; 2]| {
+        let input = &recipe.inputs[(read - arg::MULTIPLE_SRC) as usize];
+        let output = &recipe.outputs[(written - arg::MULTIPLE_DST) as usize];
+        let pair = dnnl_graph_inplace_pair_t { input_id: input.id, output_id: output.id };
+        (input.property != Property::Constant).then_some(pair)
+    };
+    copies.iter().map(|copy| copy.ports).chain(of_one_pass(body, recipe)).filter_map(pair).collect()
 }
 
 /// In one pass, the first result may take the place of an input that is only read at the point

@@ -150,6 +150,16 @@ impl Tile {
         issuing.max(4.0 * multiply_adds / streamed.mma.unit.multiply_adds)
     }
 
+    /// The work-groups that a compute unit runs at once.
+    pub fn occupancy(self, streamed: &Streamed, device: &Device) -> i64 {
+        // The compiler converts several chunks ahead.
+        let ahead = if streamed.weights.is_narrow() { 8 * self.warp_chunks } else { 0 };
+        let held = 16 * self.fragments_n * ceil_div(self.m, 8) + self.words_in_flight(streamed);
+        let registers = (48 + ahead + held).min(255);
+        let group_size = streamed.mma.unit.lanes * self.warps();
+        device.occupancy(self.local_bytes(streamed), group_size, registers)
+    }
+
     /// Memory sets the pace, unless a compute unit is slower over its own tiles.
     pub fn cycles(self, streamed: &Streamed, schedule: &Schedule, device: &Device) -> Cycles {
         let (gemm, latency) = (&streamed.gemm, device.architecture().load_latency_cycles);
@@ -168,12 +178,7 @@ impl Tile {
         let tiles_m = rows.map_or(schedule.tiles_m, |rows| ceil_div(rows, self.m));
         let tiles = device.waves(schedule.tiles() / schedule.tiles_m * tiles_m);
         let k_tiles = schedule.split_k_tiles() as f64;
-        // The compiler converts several chunks ahead.
-        let ahead = if streamed.weights.is_narrow() { 8 * self.warp_chunks } else { 0 };
-        let held = 16 * self.fragments_n * ceil_div(self.m, 8) + self.words_in_flight(streamed);
-        let registers = (48 + ahead + held).min(255);
-        let group_size = streamed.mma.unit.lanes * self.warps();
-        let occupancy = device.occupancy(self.local_bytes(streamed), group_size, registers);
+        let occupancy = self.occupancy(streamed, device);
         let waiting = ceil_div(tiles, occupancy) as f64 * (latency + ends + k_tiles * k_tile_alone);
         let computing = waiting.max(tiles as f64 * (ends + k_tiles * k_tile));
         let [_, n, k] = gemm.dims();
