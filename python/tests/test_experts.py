@@ -1,18 +1,19 @@
 """The graph ops TopK, Route and GroupedMatMul, and the layer of experts that is made of them."""
 
+import re
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
-from anydnn import Error, Tensor, numpy_dtype
+from anydnn import Desc, Error, Tensor
 from anydnn.graph import Graph
 from anydnn.models.experts import add_experts
 
 UNTOUCHED = 99
 
 
-class Program:
+class Net:
     """A graph, and the arrays of its inputs."""
 
     def __init__(self, stream):
@@ -21,20 +22,21 @@ class Program:
     def input(self, array, dtype, order=None):
         """In memory, its axes are in `order`."""
         order = list(order or range(array.ndim))
-        stored = np.ascontiguousarray(array.transpose(order), numpy_dtype(dtype))
+        stored = array.transpose(order)
         strides = [int(np.prod(stored.shape[order.index(axis) + 1 :])) for axis in range(array.ndim)]
         edge = self.graph.edge(dtype, array.shape, strides)
-        self.tensors[edge] = Tensor.from_numpy(self.stream, stored.ravel(), usm=True)
+        self.tensors[edge] = Tensor.from_numpy(self.stream, stored.ravel(), Desc([stored.size], dtype), usm=True)
         return edge
 
     def run(self, *outputs, fuse=True):
         self.partitions, made = self.graph.partitions(fuse=fuse), {}
         for partition in self.partitions:
             for edge in partition.compile(*made.values()):
-                junk = np.full(edge.shape, UNTOUCHED, numpy_dtype(edge.dtype))
-                made[edge.id], self.tensors[edge] = edge, Tensor.from_numpy(self.stream, junk, usm=True)
+                junk, desc = np.full(edge.shape, UNTOUCHED), Desc(edge.shape, edge.dtype)
+                made[edge.id], self.tensors[edge] = edge, Tensor.from_numpy(self.stream, junk, desc, usm=True)
             partition.bind(self.stream, self.tensors)()
-        return [self.tensors[made[edge.id]].numpy() for edge in outputs]
+        tensors = [self.tensors[made[edge.id]] for edge in outputs]
+        return [each.to(Desc(each.shape, "s32" if each.desc.dtype == "s32" else "f32")).numpy() for each in tensors]
 
 
 def integers(*shape, bound=4):
@@ -47,12 +49,12 @@ def ranked(values, k, axis=-1):
 
 
 def check_top_k(stream, values, dtype, k, axis=-1, order=None):
-    program = Program(stream)
-    outputs = [program.graph.edge("s32"), program.graph.edge(dtype)]
-    program.graph.add("top_k", program.input(values, dtype, order), to=outputs, k=k, axis=axis)
-    indices, taken = program.run(*outputs)
+    net = Net(stream)
+    outputs = [net.graph.edge("s32"), net.graph.edge(dtype)]
+    net.graph.add("top_k", net.input(values, dtype, order), to=outputs, k=k, axis=axis)
+    indices, taken = net.run(*outputs)
     np.testing.assert_array_equal(indices, ranked(values, k, axis))
-    want, taken = np.take_along_axis(values.astype(taken.dtype), indices, axis).astype(float), taken.astype(float)
+    want = np.take_along_axis(values, indices, axis)
     np.testing.assert_array_equal(taken, want)
     np.testing.assert_array_equal(np.signbit(taken[want == 0]), np.signbit(want[want == 0]))
 
@@ -80,8 +82,8 @@ def test_top_k_along_any_axis_with_any_values(stream, dtype, axis, order):
 
 @pytest.mark.parametrize("shape", [(20_000,), (3, 20_000), (0, 20_000)])
 def test_top_k_is_argmax_by_default(stream, shape):
-    program, logits = Program(stream), np.random.default_rng(0).standard_normal(shape, np.float32)
-    (best,) = program.run(program.graph.add("top_k", program.input(logits, "f32"), to="s32"))
+    net, logits = Net(stream), np.random.default_rng(0).standard_normal(shape, np.float32)
+    (best,) = net.run(net.graph.add("top_k", net.input(logits, "f32"), to="s32"))
     np.testing.assert_array_equal(best, logits.argmax(-1, keepdims=True))
 
 
@@ -90,11 +92,11 @@ def test_top_k_is_argmax_by_default(stream, shape):
     [(1, 1, 1, None), (16, 8, 128, None), (37, 3, 5, (1, 0)), (5501, 3, 6, None), (0, 2, 3, None)],
 )
 def test_route_is_a_stable_sort_with_strangers_last(stream, tokens, k, experts, order):
-    program = Program(stream)
+    net = Net(stream)
     ids = np.random.default_rng(0).choice([*range(-1, experts + 1), -(2**31), 2**31 - 1], (tokens, k))
-    outputs = [program.graph.edge("s32") for _ in range(3)]
-    program.graph.add("route", program.input(ids, "s32", order), to=outputs, groups=experts)
-    ends, sources, rows = program.run(*outputs)
+    outputs = [net.graph.edge("s32") for _ in range(3)]
+    net.graph.add("route", net.input(ids, "s32", order), to=outputs, groups=experts)
+    ends, sources, rows = net.run(*outputs)
     keys = np.where((ids >= 0) & (ids < experts), ids, experts).ravel()
     pairs = keys.argsort(kind="stable")
     np.testing.assert_array_equal(ends, np.bincount(keys, minlength=experts + 1)[:-1].cumsum())
@@ -118,43 +120,43 @@ def grouped(x, weights, bounds, bias=None):
     ],
 )
 def test_grouped_matmul_is_one_partition_with_its_chain(stream, dtype, ends, bounds, rows, is_transposed):
-    program, groups = Program(stream), len(ends)
-    graph, x, weights = program.graph, integers(rows, 64), integers(groups, 64, 72)
+    net, groups = Net(stream), len(ends)
+    graph, x, weights = net.graph, integers(rows, 64), integers(groups, 64, 72)
     bias, factors = integers(groups, 72), integers(rows, 72)
     # Every second number of their storage.
     offsets = graph.edge("s32", [groups], [2])
-    program.tensors[offsets] = Tensor.from_numpy(stream, np.repeat(np.array(ends, np.int32), 2), usm=True)
-    stack = program.input(weights.swapaxes(1, 2) if is_transposed else weights, dtype)
-    inputs = program.input(x, dtype, None if is_transposed else (1, 0)), stack, offsets, program.input(bias, dtype)
+    net.tensors[offsets] = Tensor.from_numpy(stream, np.repeat(np.array(ends, np.int32), 2), usm=True)
+    stack = net.input(weights.swapaxes(1, 2) if is_transposed else weights, dtype)
+    inputs = net.input(x, dtype, None if is_transposed else (1, 0)), stack, offsets, net.input(bias, dtype)
     product = graph.add("grouped_matmul", *inputs, transpose_b=is_transposed)
-    (result,) = program.run(graph.add("multiply", graph.add("relu", product), program.input(factors, dtype)))
+    (result,) = net.run(graph.add("multiply", graph.add("relu", product), net.input(factors, dtype)))
     want = np.maximum(grouped(x, weights, bounds, bias), 0) * factors
     want[bounds[-1] :] = UNTOUCHED
     np.testing.assert_array_equal(result, want)
-    assert len(program.partitions) == 1
+    assert len(net.partitions) == 1
 
 
 @pytest.mark.parametrize("group", [64, 256])
 def test_grouped_matmul_dequantizes_weights_as_it_reads_them(stream, group):
-    program, bounds = Program(stream), [0, 2, 2, 7]
+    net, bounds = Net(stream), [0, 2, 2, 7]
     x, weights, scales = integers(7, 256), integers(3, 128, 256), 2 ** integers(3, 128, 256 // group, bound=1)
-    quantized = program.input(weights, "s8"), program.input(scales, "bf16")
+    quantized = net.input(weights, "s8"), net.input(scales, "bf16")
     options = {"qtype": "per_group", "group_shape": [1, 1, group]}
-    stack = program.graph.add("dynamic_dequantize", *quantized, to="bf16", **options)
-    inputs = program.input(x, "bf16"), stack, program.input(np.array(bounds[1:]), "s32")
-    (result,) = program.run(program.graph.add("grouped_matmul", *inputs, transpose_b=True))
+    stack = net.graph.add("dynamic_dequantize", *quantized, to="bf16", **options)
+    inputs = net.input(x, "bf16"), stack, net.input(np.array(bounds[1:]), "s32")
+    (result,) = net.run(net.graph.add("grouped_matmul", *inputs, transpose_b=True))
     np.testing.assert_array_equal(result, grouped(x, (weights * scales.repeat(group, 2)).swapaxes(1, 2), bounds))
-    assert program.partitions[0].scratch_bytes < weights.size
+    assert net.partitions[0].scratch_bytes < weights.size
 
 
 def test_a_choice_of_no_expert_gives_zeros(stream):
-    program, ids = Program(stream), np.array([[1, -1], [3, 0], [7, -5], [1, 1]])
-    graph, x, weights = program.graph, integers(4, 5), integers(3, 5, 6)
+    net, ids = Net(stream), np.array([[1, -1], [3, 0], [7, -5], [1, 1]])
+    graph, x, weights = net.graph, integers(4, 5), integers(3, 5, 6)
     ends, tokens, rows = outputs = [graph.edge("s32") for _ in range(3)]
-    graph.add("route", program.input(ids, "s32"), to=outputs, groups=3)
-    routed = graph.add("gather", program.input(x, "f32"), tokens)
-    products = graph.add("grouped_matmul", routed, program.input(weights, "f32"), ends)
-    (result,) = program.run(graph.add("gather", products, rows))
+    graph.add("route", net.input(ids, "s32"), to=outputs, groups=3)
+    routed = graph.add("gather", net.input(x, "f32"), tokens)
+    products = graph.add("grouped_matmul", routed, net.input(weights, "f32"), ends)
+    (result,) = net.run(graph.add("gather", products, rows))
     want = np.einsum("ti,tkio->tko", x, weights[ids % 3]) * np.isin(ids, range(3))[..., None]
     np.testing.assert_array_equal(result, want)
 
@@ -169,15 +171,15 @@ def softmax(logits):
     [("bf16", 50, True, True, True), ("f16", 1, True, False, True), ("f32", 9, False, False, False)],
 )
 def test_the_layer_is_within_rounding_of_float64(stream, dtype, tokens, renormalize, has_residual, fuse):
-    program, (experts, k, width, hidden) = Program(stream), (6, 2, 64, 72)
+    net, (experts, k, width, hidden) = Net(stream), (6, 2, 64, 72)
     # Every type holds these, and f32 their logits, so that rounding cannot change a choice.
     x, router = integers(tokens, width) / 4, integers(experts, width) / 8
     gate, up = integers(2, experts, hidden, width) / 8
     down = integers(experts, width, hidden) / 8
-    edges = [program.input(each, dtype) for each in (x, router, gate, up, down)]
+    edges = [net.input(each, dtype) for each in (x, router, gate, up, down)]
     residual = edges[0] if has_residual else None
-    y = add_experts(program.graph, *edges, k, renormalize=renormalize, residual=residual)
-    (result,) = program.run(y, fuse=fuse)
+    y = add_experts(net.graph, *edges, k, renormalize=renormalize, residual=residual)
+    (result,) = net.run(y, fuse=fuse)
 
     x = x.astype(np.float64)
     ids = ranked(x @ router.T, k)
@@ -188,7 +190,7 @@ def test_the_layer_is_within_rounding_of_float64(stream, dtype, tokens, renormal
     want = terms.sum((1, 3)) + x * has_residual
     # On its way to the sum a term is rounded at most 8 times. In f32, the sum's own roundings count too.
     error = {"bf16": 8 * 2**-9, "f16": 8 * 2**-11, "f32": (8 + hidden) * 2**-24}[dtype]
-    assert (abs(result.astype(np.float64) - want) <= error * (abs(terms).sum((1, 3)) + abs(want))).all()
+    assert (abs(result - want) <= error * (abs(terms).sum((1, 3)) + abs(want))).all()
 
 
 @pytest.mark.parametrize(
@@ -230,3 +232,28 @@ def test_the_layer_needs_the_shape_of_its_router(stream):
     graph = Graph(stream.engine)
     with pytest.raises(ValueError, match="router has the shape None"):
         add_experts(graph, *(graph.edge("f32") for _ in range(5)), 2)
+
+
+def test_a_log_of_the_layer_is_replayed_with_the_same_ops_and_kernels(python, tmp_path):
+    program = """if True:
+        from anydnn import Desc, Engine, Stream, Tensor
+        from anydnn.graph import Graph, Program
+        from anydnn.models.experts import add_experts
+
+        stream = Stream(Engine())
+        graph, shapes = Graph(stream.engine), [(9, 64), (6, 64), (6, 72, 64), (6, 72, 64), (6, 64, 72), (9, 64)]
+        edges = [graph.edge("f32", shape) for shape in shapes[:-1]]
+        edges.append(add_experts(graph, *edges, 2))
+        tensors = [Tensor(stream, Desc(shape, "f32"), usm=True) for shape in shapes]
+        for execution in Program(stream, graph).bind(dict(zip(edges, tensors))):
+            execution()
+    """
+
+    def executions(finished):
+        assert finished.returncode == 0, finished.stderr
+        return set(re.findall(r",exec,gpu,partition,(ocl:[^,]*),.*? (op:.*),", finished.stdout))
+
+    logged = python("-c", program, ONEDNN_VERBOSE=1)
+    assert all(f" op:{kind}:" in logged.stdout for kind in ("top_k", "route", "grouped_matmul"))
+    (log := tmp_path / "log").write_text(logged.stdout)
+    assert executions(python("-m", "anydnn", "replay", log, ONEDNN_VERBOSE=1)) == executions(logged) != set()

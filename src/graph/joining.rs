@@ -20,6 +20,8 @@ const FEW_ROWS: i64 = 16;
 enum Sort {
     Light,
     Scatter,
+    /// It may make the weights of a sum.
+    SoftMax,
     Sum,
     Norm,
     Product,
@@ -33,6 +35,7 @@ fn sort_of(kind: OpKind) -> Sort {
     match (kind, kind.class()) {
         (_, Class::Pointwise | Class::View | Class::Lookup) => Sort::Light,
         (OpKind::Scatter, _) => Sort::Scatter,
+        (OpKind::SoftMax, _) => Sort::SoftMax,
         (OpKind::ReduceSum | OpKind::ReduceMean, _) => Sort::Sum,
         (OpKind::RMSNorm | OpKind::LayerNorm, _) => Sort::Norm,
         (OpKind::MatMul, _) => Sort::Product,
@@ -63,8 +66,13 @@ pub fn joined(dag: &Dag, groups: Vec<Vec<usize>>, in_attention: &[bool]) -> Vec<
     let mut joining = Joining { dag, owner: owners(dag, &groups), groups, sorts };
     joining.join_siblings();
     // What follows a product, then what leads to one.
-    joining.join_along(|maker, reader| reader <= Sort::Scatter && matches!(maker, Sort::Light | Sort::Scatter | Sort::Product));
-    joining.join_along(|maker, reader| maker == Sort::Light && matches!(reader, Sort::Sum | Sort::Norm));
+    joining.join_along(|maker, reader| {
+        reader <= Sort::Scatter && matches!(maker, Sort::Light | Sort::Scatter | Sort::Product)
+    });
+    joining.join_along(|maker, reader| {
+        maker == Sort::Light && matches!(reader, Sort::Sum | Sort::Norm)
+            || (maker, reader) == (Sort::SoftMax, Sort::Sum)
+    });
     joining.join_along(|maker, reader| (maker, reader) == (Sort::Norm, Sort::Product));
     joining.join_before_few_rows(Sort::Product);
     joining.join_before_few_rows(Sort::Attention);
@@ -122,7 +130,9 @@ impl Joining<'_> {
     fn join_before_few_rows(&mut self, sort: Sort) {
         let dag = self.dag;
         let has_few_rows = |&op: &usize| {
-            let rows = dag.ops[op].inputs[0].known_dims().and_then(|dims| Some(volume(dims.split_last()?.1)));
+            let rows = dag.ops[op].inputs[0]
+                .known_dims()
+                .and_then(|dims| Some(volume(dims.split_last()?.1)));
             dag.ops[op].kind == OpKind::MatMul && rows.is_some_and(|rows| rows <= FEW_ROWS)
         };
         for reader in 0..dag.ops.len() {
@@ -156,7 +166,10 @@ impl Joining<'_> {
         let scatters = || all.iter().filter(|op| is_scatter(op));
         // Any of these might end up in one kernel.
         let light = all.iter().filter(|&&op| dag.ops[op].kind.has_terms());
-        if dag.side_tensors(light) + MAX_OWN_TENSORS > MAX_SIDE_TENSORS || scatters().count() > MAX_SCATTERS || scatters().any(is_cut_off) {
+        if dag.side_tensors(light) + MAX_OWN_TENSORS > MAX_SIDE_TENSORS
+            || scatters().count() > MAX_SCATTERS
+            || scatters().any(is_cut_off)
+        {
             return;
         }
         let is_between = |op: usize| early < self.owner[op] && self.owner[op] < late;

@@ -23,7 +23,8 @@ pub fn declare(planner: &Planner, source: &mut Source, [shares, tiles]: [i64; 2]
         let lines = (bytes / rows).min(pitch) / LINE_BYTES;
         source.reach(start + own * pitch);
         let numbers = [start, pitch, own, lines, ceil_div(own, shares)].into_iter().enumerate();
-        let numbers = Vec::from_iter(numbers.map(|(field, it)| source.integer(("ahead", number, field), it)));
+        let numbers =
+            Vec::from_iter(numbers.map(|(field, it)| source.integer(("ahead", number, field), it)));
         let body = format!(
             "const Region found = {{{}, {}}}; return found;",
             source.data(slot, DataType::U8),

@@ -207,7 +207,10 @@ impl<'a> Planner<'a> {
     }
 
     /// Adds `launches` after all earlier steps. Amid deferred steps, they learn what the next one reads.
-    pub(super) fn run_launches(&mut self, launches: impl Fn(&mut Planner) -> Result<()> + 'static) -> Result<()> {
+    pub(super) fn run_launches(
+        &mut self,
+        launches: impl Fn(&mut Planner) -> Result<()> + 'static,
+    ) -> Result<()> {
         // Nothing tells what they read, so no earlier step may move past them.
         self.scoped(|_| Ok(()))?;
         self.run_or_defer(Vec::new(), Some(Rc::new(launches)))

@@ -61,7 +61,12 @@ impl Primitive for Scatter {
 
 /// The index at a row-major `position` of `given`, or [`NOWHERE`] if a later one equals it. No two
 /// work-items then write one element.
-fn without_repeats(lowering: &mut Lowering, given: &View, position: Index, is_small: bool) -> Result<Expr> {
+fn without_repeats(
+    lowering: &mut Lowering,
+    given: &View,
+    position: Index,
+    is_small: bool,
+) -> Result<Expr> {
     let place = |position: Index| given.at(position.unravel(&given.dims));
     let (index, own) = (|position| place(position).load(), Axis::new(given.dims.iter().product()));
     if own.extent == 1 || is_small && own.extent <= MAX_INLINE {

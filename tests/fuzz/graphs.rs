@@ -232,6 +232,7 @@ impl Grower<'_> {
                 let kind = self.draw.pick(&[
                     MatMul,
                     MatMul,
+                    GroupedMatMul,
                     Convolution,
                     ConvTranspose,
                     Concat,

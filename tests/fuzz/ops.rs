@@ -95,6 +95,7 @@ fn value(draw: &mut Draw, op: &Op, name: Attribute, src: &[i64]) -> Value {
             vec![if draw.chance(0.6) { -1 } else { draw.rng.i64(-rank..=rank) }]
         }
         Groups => vec![draw.divisor(channels(op, src))],
+        K => vec![draw.rng.i64(1..=along_axis(op, src).max(1))],
         Axes => (0..rank).filter(|_| draw.chance(0.5)).collect(),
         Order => draw.permutation(src.len()).into_iter().map(|dim| dim as i64).collect(),
         GroupShape => src.iter().map(|&dim| draw.divisor(dim)).collect(),
@@ -137,6 +138,16 @@ pub fn input_dims(draw: &mut Draw, op: &Op, index: usize, src: &[i64]) -> Vec<i6
         }
         (MatMul, 1) => [src, &[draw.extent()]].concat(),
         (MatMul | Dropout, _) => vec![1; draw.rng.usize(0..2)],
+        (GroupedMatMul, 1) => {
+            let mut sides = [src.last().copied().unwrap_or(1), draw.extent()];
+            sides.rotate_left(op.flag(TransposeB).into());
+            [&[draw.extent()], &sides[..]].concat()
+        }
+        (GroupedMatMul, _) => {
+            let weights = op.inputs[1].dims.unwrap_or_default();
+            let dims = [0, 2 - usize::from(op.flag(TransposeB))];
+            dims[..index - 1].iter().filter_map(|&dim| weights.get(dim).copied()).collect()
+        }
         (Gather | Scatter, 1) => draw.dims(0..=2).to_vec(),
         (Scatter, _) if rank > 0 => {
             let dim = op.int(Axis).rem_euclid(rank as i64) as usize;

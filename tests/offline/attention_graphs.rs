@@ -3,12 +3,12 @@
 use dnnl::desc::DataType::{self, *};
 use dnnl::desc::FpmathMode;
 use dnnl::device::Device;
-use dnnl::graph::Attribute::{self, *};
-use dnnl::graph::OpKind::{self, *};
-use dnnl::graph::{Graph, Layout, LogicalTensor, Op, Property, Value};
+use dnnl::graph::Attribute::*;
+use dnnl::graph::OpKind::*;
+use dnnl::graph::Value;
 use dnnl::ops::Problem;
-use dnnl::runtime::EngineKind;
 
+use super::graphs::{Builder, Edge, ints};
 use super::problems::{h100, nvidia, other_gpu, plan};
 use super::{assemble, assemble_spilling, steps};
 
@@ -45,67 +45,6 @@ struct Attention {
 fn attention(dims: [i64; 3], data_type: DataType, mask: Mask) -> Attention {
     let fpmath = FpmathMode::Strict;
     Attention { dims, data_type, mask, cache: data_type, is_paged: false, fpmath }
-}
-
-type Edge = LogicalTensor;
-
-struct Builder {
-    graph: Graph,
-    ids: std::ops::RangeFrom<usize>,
-}
-
-fn ints(values: &[i64]) -> Value {
-    Value::Ints(values.into())
-}
-
-impl Builder {
-    fn new(fpmath: FpmathMode) -> Self {
-        Self { graph: Graph::new(EngineKind::Gpu, fpmath), ids: 0.. }
-    }
-
-    fn edge(&mut self, data_type: DataType) -> Edge {
-        Edge { id: self.ids.next().unwrap(), data_type, layout: Layout::Any, ..Edge::default() }
-    }
-
-    fn input(&mut self, data_type: DataType, dims: &[i64]) -> Edge {
-        Edge { dims: Some(dims.iter().copied().collect()), ..self.edge(data_type) }.row_major()
-    }
-
-    fn scalar(&mut self, data_type: DataType) -> Edge {
-        Edge { property: Property::HostScalar, ..self.input(data_type, &[]) }
-    }
-
-    fn add(&mut self, kind: OpKind, inputs: &[&Edge], made: DataType) -> Edge {
-        self.add_with(kind, inputs, made, [])
-    }
-
-    fn add_with<const N: usize>(
-        &mut self,
-        kind: OpKind,
-        inputs: &[&Edge],
-        made: DataType,
-        attributes: [(Attribute, Value); N],
-    ) -> Edge {
-        let (made, inputs) = (self.edge(made), inputs.iter().copied().cloned().collect());
-        let (id, outputs, attributes) = (made.id, vec![made.clone()], attributes.into());
-        self.graph.add(&Op { id, kind, name: String::new(), inputs, outputs, attributes }).unwrap();
-        made
-    }
-
-    fn sum(&mut self, of: &Edge, axis: i64) -> Edge {
-        let attributes = [(Axes, ints(&[axis])), (KeepDims, Value::Flag(true))];
-        self.add_with(ReduceSum, &[of], of.data_type, attributes)
-    }
-
-    fn narrowed(&mut self, of: Edge, to: DataType) -> Edge {
-        if to == of.data_type { of } else { self.add(TypeCast, &[&of], to) }
-    }
-
-    fn problem(mut self) -> Problem {
-        self.graph.finalize().and_then(|()| self.graph.divide(true)).unwrap();
-        let [partition] = self.graph.partitions() else { panic!("it is not one partition") };
-        partition.body.recipe(false).unwrap().program.problem
-    }
 }
 
 impl Attention {

@@ -5,6 +5,8 @@ mod attention_graphs;
 mod candidates;
 mod compilers;
 mod determinism;
+mod experts;
+mod graphs;
 mod integers;
 mod local_memory;
 mod makers;

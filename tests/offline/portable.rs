@@ -38,7 +38,7 @@ fn problems() -> Vec<(&'static str, Problem)> {
     [gemms(), small_m(), thin::thin(), streaming.collect(), own].concat()
 }
 
-fn check_spills(problems: impl IntoIterator<Item = (&'static str, Problem)>, device: &Device) {
+pub fn check_spills(problems: impl IntoIterator<Item = (&'static str, Problem)>, device: &Device) {
     for (why, step) in steps_at(Tier::Portable, problems, device, "") {
         let Some(assembly) = compilers::compile(&step, device) else { return };
         assert_eq!(assembly.spilled_bytes, 0, "{why}: {} on {}", step.kernel.entry, device.name);

@@ -37,7 +37,10 @@ impl Planner<'_> {
 
 fn plan(planner: &mut Planner, mut deferred: Vec<Deferred>, are_last: bool) -> Result<()> {
     // Only the first can be other launches.
-    let opening = deferred.first().is_some_and(|it| it.launches.is_some()).then(|| Step::new(deferred.remove(0)));
+    let opening = deferred
+        .first()
+        .is_some_and(|it| it.launches.is_some())
+        .then(|| Step::new(deferred.remove(0)));
     let mut steps = Steps::new(deferred, are_last);
     if (2..=MAX_STEPS).contains(&steps.list.len()) {
         maps::join_readers(&mut steps);

@@ -50,7 +50,9 @@ fn join_at(steps: &mut Steps, first: usize, takes_maps: bool, planner: &Planner)
         return Ok(false);
     }
     let led = lead_of(&gathered, &siblings).map(|(position, lead)| (Some(position), Some(lead)));
-    for (position, lead) in led.into_iter().chain((gathered.together.len() > 1).then_some((None, None))) {
+    for (position, lead) in
+        led.into_iter().chain((gathered.together.len() > 1).then_some((None, None)))
+    {
         siblings.lead = lead;
         if siblings.plan(&mut step.planner(planner))? {
             let leading = position.map(|position| gathered.before.remove(position));

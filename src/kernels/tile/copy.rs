@@ -57,11 +57,18 @@ pub fn define_operand(
 
 /// The same for an operand whose rows are in several tensors, along `k`. Of the `elements`, at most
 /// one is inside for any `row`.
-pub fn define_operand_among(source: &mut Source, operand: &str, elements: &[Element], row: Axis, (k, columns): (Axis, i64)) {
+pub fn define_operand_among(
+    source: &mut Source,
+    operand: &str,
+    elements: &[Element],
+    row: Axis,
+    (k, columns): (Axis, i64),
+) {
     let width = chunk_width(elements[0].data_type);
     let chunk = Axis::new(columns / width);
     // A row's start stays the same through a kernel's loop.
-    let starts = Vec::from_iter(elements.iter().map(|it| Rewrite::default().walk(&[k], 0).element(it)));
+    let starts =
+        Vec::from_iter(elements.iter().map(|it| Rewrite::default().walk(&[k], 0).element(it)));
     let left = (k.extent % width != 0).then(|| Index::from(k.extent) - chunk * width);
     let function = source.function("Chunk operand_chunk").case("operand", operand);
     function.axes(&[("batch", Axis::new(1)), ("row", row), ("chunk", chunk)]).body(|formula| {
@@ -78,7 +85,12 @@ pub fn return_chunk(formula: &mut Formula, first: &Element, left: Option<Index>)
     return_chunk_at(formula, place, chunk_width(first.data_type), left);
 }
 
-fn return_chunk_at(formula: &mut Formula, [address, is_inside]: [String; 2], width: i64, left: Option<Index>) {
+fn return_chunk_at(
+    formula: &mut Formula,
+    [address, is_inside]: [String; 2],
+    width: i64,
+    left: Option<Index>,
+) {
     let end = left.map_or("false, 16".into(), |left| {
         let left = formula.index(&left);
         format!("true, (min((index_t){left}, (index_t){width}) * 16 + {width} - 1) / {width}")

@@ -50,7 +50,7 @@ class LoggedGraph:
     def multiply_adds(self) -> int:
         """Of its matmuls, with no regard to masks."""
         total = 0
-        for op in (op for op in self.ops if op.kind == "matmul"):
+        for op in (op for op in self.ops if op.kind in ("matmul", "grouped_matmul")):
             left, result = self.tensors[op.inputs[0]].dims, self.tensors[op.outputs[0]].dims
             if left and result:
                 is_transposed = len(left) > 1 and op.attributes.get("transpose_a") == [1]

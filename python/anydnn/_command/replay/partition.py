@@ -117,6 +117,13 @@ class LoggedPartition:
         tensors, ops = self._logged.tensors, self._logged.ops
         tensor, readers = tensors[port], {op.kind for op in ops if port in op.inputs}
         count = math.prod(tensor.dims or ())
+        for op in (op for op in ops if tensor.dtype == "s32" and port in op.inputs):
+            # A log has no ids and no ends, so the groups get equal shares.
+            if op.kind == "route":
+                return as_stored(np.arange(count) % np.asarray(op.attributes["groups"]), "s32")
+            if op.kind == "grouped_matmul":
+                rows = (tensors[op.outputs[0]].dims or [0])[0]
+                return as_stored(np.linspace(0, rows, count + 1)[1:], "s32")
         if tensor.dtype == "s32" and readers & {"gather", "scatter"}:
             return as_stored(np.arange(count), "s32")
         positions = [(tensors[op.outputs[0]].dims or [1]) for op in ops if op.kind == "gen_index"]

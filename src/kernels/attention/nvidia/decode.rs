@@ -5,7 +5,6 @@ use super::scores::Scores;
 use crate::codegen::{Axis, Launch, Source};
 use crate::device::Tier;
 use crate::error::Result;
-use crate::kernels::{Planner, ahead};
 use crate::kernels::attention::chunks::HALVES;
 use crate::kernels::attention::tiles::{Shape, Tiles};
 use crate::kernels::attention::{Attention, loaders};
@@ -13,6 +12,7 @@ use crate::kernels::candidates::{Candidate, Candidates, decline_unless};
 use crate::kernels::signals::Counts;
 use crate::kernels::space::ceil_div;
 use crate::kernels::tile::fragment::Mma;
+use crate::kernels::{Planner, ahead};
 
 /// What the registers of a compute unit hold.
 const WARPS_FOR_EACH_UNIT: i64 = 8;

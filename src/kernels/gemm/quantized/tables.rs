@@ -44,7 +44,13 @@ fn loads(words: &[Expr]) -> Vec<Element> {
 }
 
 /// Where B's entries choose among `strands`, which have loads of the same types, one load serves all.
-pub fn declare(source: &mut Source, gemm: &Gemm, entries: &Entries, strands: &[Vec<Expr>], walk: &Walk) {
+pub fn declare(
+    source: &mut Source,
+    gemm: &Gemm,
+    entries: &Entries,
+    strands: &[Vec<Expr>],
+    walk: &Walk,
+) {
     source.include(include_str!("tables.cl"));
     let mut run_words = 1;
     for (side, name) in ["A", "B"].into_iter().enumerate() {
@@ -60,7 +66,8 @@ pub fn declare(source: &mut Source, gemm: &Gemm, entries: &Entries, strands: &[V
         source.define(&format!("{name}_RUNS_ALONG_K"), u8::from(lies_along_k));
         if !entries[side].is_empty() {
             let table = Table { gemm, walk, side, run, is_along_k };
-            let strands = if side == 1 && !strands.is_empty() { strands } else { &entries[side..=side] };
+            let strands =
+                if side == 1 && !strands.is_empty() { strands } else { &entries[side..=side] };
             run_words = run_words.max(table.define(source, &entries[side], strands));
         }
     }
@@ -102,7 +109,8 @@ impl Table<'_> {
                 rewrite = rewrite.walk(axes, position);
             }
         }
-        let mut walked = |words: &[Expr]| Vec::from_iter(words.iter().map(|word| rewrite.expr(word)));
+        let mut walked =
+            |words: &[Expr]| Vec::from_iter(words.iter().map(|word| rewrite.expr(word)));
         let words = walked(words);
         let strands = Vec::from_iter(strands.iter().map(|words| loads(&walked(words))));
         let alike = |number: usize| Vec::from_iter(strands.iter().map(|it| it[number].clone()));
@@ -136,15 +144,22 @@ impl Table<'_> {
     /// One for the whole run, if `loads` lie so. Else one for each element.
     fn fetches(&self, loads: &[Element], target: Target) -> Vec<Fetch> {
         let at = |entry| {
-            Vec::from_iter(loads.iter().map(|it| Rewrite::default().walk(&[self.run], entry).element(it)))
+            Vec::from_iter(
+                loads.iter().map(|it| Rewrite::default().walk(&[self.run], entry).element(it)),
+            )
         };
         let mut fields = Vec::from_iter((0..self.run.extent).map(at));
         fields.dedup();
         let is_whole = |load: &Element| {
-            load.offset.is_vector(self.run) && load.has_whole_vectors(self.run) && load.is_aligned(target)
+            load.offset.is_vector(self.run)
+                && load.has_whole_vectors(self.run)
+                && load.is_aligned(target)
         };
         if self.run.extent > 1 && loads.iter().all(is_whole) {
-            return vec![Fetch { bytes: Some(self.run.extent * loads[0].data_type.bits() / 8), fields }];
+            return vec![Fetch {
+                bytes: Some(self.run.extent * loads[0].data_type.bits() / 8),
+                fields,
+            }];
         }
         fields.into_iter().map(|it| Fetch { bytes: None, fields: vec![it] }).collect()
     }
@@ -176,7 +191,8 @@ fn fetch_into(formula: &mut Formula, start: i64, fetch: &Fetch) {
 fn bind_fields(formula: &mut Formula, start: i64, fetch: &Fetch) {
     let bits = fetch.fields[0][0].data_type.bits();
     let fields = fetch.fields.iter().enumerate();
-    for (number, element) in fields.flat_map(|(number, all)| all.iter().map(move |it| (number, it))) {
+    for (number, element) in fields.flat_map(|(number, all)| all.iter().map(move |it| (number, it)))
+    {
         let field = match fetch.bytes {
             None if bits == 4 => {
                 format!("bits[{start}] >> {} % 2 * 4", formula.index(&element.offset))

@@ -34,7 +34,13 @@ fn early_values(stores: &[Store], accs: &[Expr]) -> Vec<Expr> {
 }
 
 /// `results` is how many each work-item has, in a tile of `sizes`.
-pub fn define(source: &mut Source, layout: &Layout, schedule: &Schedule, sizes: [i64; 2], results: i64) {
+pub fn define(
+    source: &mut Source,
+    layout: &Layout,
+    schedule: &Schedule,
+    sizes: [i64; 2],
+    results: i64,
+) {
     let (mut rewrite, axes, _) = loaders::walk_results(&layout.gemm, schedule, sizes, 1);
     let walked = |it: &Ending| Ending {
         accs: it.accs.iter().map(|acc| rewrite.expr(acc)).collect(),
@@ -45,7 +51,11 @@ pub fn define(source: &mut Source, layout: &Layout, schedule: &Schedule, sizes: 
     let mut early = Vec::from_iter(endings.iter().map(|it| early_values(&it.stores, &it.accs)));
     let most = |early: &[Vec<Expr>]| early.iter().map(Vec::len).max().unwrap_or(0) as i64;
     let is_short = endings.iter().all(|it| space::reductions(&it.stores).is_empty());
-    if !is_short || results > MAX_UNROLLED || results * most(&early) > MAX_EARLY_WORDS || layout.gemm.is_wide() {
+    if !is_short
+        || results > MAX_UNROLLED
+        || results * most(&early) > MAX_EARLY_WORDS
+        || layout.gemm.is_wide()
+    {
         early.iter_mut().for_each(Vec::clear);
     }
     let strands = endings.iter().map(|it| it.accs.len() as i64).max().unwrap_or(1);
@@ -54,7 +64,10 @@ pub fn define(source: &mut Source, layout: &Layout, schedule: &Schedule, sizes: 
     let tile = Axis::new(schedule.tiles_n);
     let has_begun = |it: &Ending| Expr::from(it.first_tile).less_or_equal(tile);
     let part = endings[1..].iter().map(has_begun).fold(Expr::from(0), |count, it| count + it);
-    source.function("uint part_at").axes(&[("tile_n", tile)]).body(|formula| formula.returns(&part));
+    source
+        .function("uint part_at")
+        .axes(&[("tile_n", tile)])
+        .body(|formula| formula.returns(&part));
     for (part, (ending, early)) in endings.iter().zip(&early).enumerate() {
         let function = source.function("void start_result").case("part", part).axes(&axes);
         function.parameters("uint *early").body(|formula| {

@@ -40,7 +40,8 @@ pub fn tiles(part: &[Streamed], tile_n: i64) -> i64 {
 impl Layout {
     pub fn alone(gemm: Gemm) -> Self {
         let strands = vec![Strand { is_own: 1.into(), weights: weights(&gemm.b) }];
-        let ending = Ending { first_tile: 0, accs: vec![gemm.acc.clone()], stores: gemm.stores.clone() };
+        let ending =
+            Ending { first_tile: 0, accs: vec![gemm.acc.clone()], stores: gemm.stores.clone() };
         Self { gemm, strands, endings: vec![ending] }
     }
 
@@ -49,7 +50,8 @@ impl Layout {
         let column = Axis::new(parts.iter().map(|part| tiles(part, tile_n) * tile_n).sum());
         let (mut strands, mut endings, mut first_tile) = (Vec::new(), Vec::new(), 0);
         for part in parts {
-            let (Gemm { n, stores, .. }, width) = (&part[part.len() - 1].gemm, tile_n / part.len() as i64);
+            let (Gemm { n, stores, .. }, width) =
+                (&part[part.len() - 1].gemm, tile_n / part.len() as i64);
             let walk = |strand: i64| {
                 let within = column % tile_n - strand * width;
                 let place = (column / tile_n - first_tile) * width + &within;
@@ -75,7 +77,11 @@ impl Layout {
         let each = Vec::from_iter(self.strands.iter().map(words));
         let mut all = each[0].clone();
         for (strand, own) in self.strands.iter().zip(&each).skip(1) {
-            all = own.iter().zip(all).map(|(own, others)| strand.is_own.choose(own, others)).collect();
+            all = own
+                .iter()
+                .zip(all)
+                .map(|(own, others)| strand.is_own.choose(own, others))
+                .collect();
         }
         (all, each)
     }

@@ -4,9 +4,9 @@ use super::streamed::TILE_M;
 use crate::codegen::{Axis, Combine, Element, Expr, Formula, Kind, Rewrite, Source, Store};
 use crate::desc::DataType;
 use crate::error::Result;
+use crate::kernels::Planner;
 use crate::kernels::signals::declare_flags;
 use crate::kernels::space::{self, Vectors, ceil_div};
-use crate::kernels::Planner;
 
 const WIDTH: i64 = 8;
 const MAX_SUMS: usize = 2;
@@ -65,11 +65,18 @@ impl Lead {
         Some(each * self.vectors_each(group_size)).filter(|&words| words <= MAX_WORDS)
     }
 
-    pub fn declare(&self, planner: &mut Planner, source: &mut Source, group_size: i64) -> Result<()> {
+    pub fn declare(
+        &self,
+        planner: &mut Planner,
+        source: &mut Source,
+        group_size: i64,
+    ) -> Result<()> {
         declare_flags(planner, source, self.rows())?;
         source.include(include_str!("lead.cl"));
         let (row, vectors) = (Axis::new(self.rows()), Vectors::new(&self.terms, WIDTH, group_size));
-        let stores = vectors.walk(Rewrite::default().walk(&self.rows, row), &self.terms).stores(&self.stores);
+        let stores = vectors
+            .walk(Rewrite::default().walk(&self.rows, row), &self.terms)
+            .stores(&self.stores);
         let (sums, mut end) = (space::reductions(&stores), 0);
         let place = |(load, words)| {
             end += words;
@@ -95,17 +102,21 @@ impl Lead {
         };
         for (number, sum) in sums.iter().filter_map(Expr::as_reduce).enumerate() {
             let function = source.function("void add_terms").case("sum", number).axes(&axes);
-            function.parameters("const uint *words, float *sums").vector(vectors.within).body(|formula| {
-                bind(formula, number);
-                let term = formula.value(&sum.term);
-                formula.each_element(format!("sums[{number}] += {term};"));
-            });
+            function.parameters("const uint *words, float *sums").vector(vectors.within).body(
+                |formula| {
+                    bind(formula, number);
+                    let term = formula.value(&sum.term);
+                    formula.each_element(format!("sums[{number}] += {term};"));
+                },
+            );
         }
         let function = source.function("void store_terms").axes(&axes);
-        function.parameters("const uint *words, const float *sums").vector(vectors.within).body(|formula| {
-            bind(formula, sums.len());
-            formula.store(&stores);
-        });
+        function.parameters("const uint *words, const float *sums").vector(vectors.within).body(
+            |formula| {
+                bind(formula, sums.len());
+                formula.store(&stores);
+            },
+        );
         Ok(())
     }
 }

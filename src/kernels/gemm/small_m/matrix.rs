@@ -12,18 +12,18 @@ use crate::codegen::{Axis, Expr, Launch, Source, gcd};
 use crate::desc::DataType;
 use crate::device::{Device, Target, Tier};
 use crate::error::Result;
-use crate::kernels::planner::Region;
-use crate::kernels::{Planner, ahead};
 use crate::kernels::candidates::{Candidate, Candidates, decline_unless};
 use crate::kernels::gemm::loaders::{self, OPERANDS};
 use crate::kernels::gemm::operands::Quantized;
 use crate::kernels::gemm::quantized::{convert, tables};
 use crate::kernels::gemm::{Gemm, split_k};
+use crate::kernels::planner::Region;
 use crate::kernels::signals::Counts;
 use crate::kernels::space::ceil_div;
 use crate::kernels::tile::PIPELINE;
 use crate::kernels::tile::copy::{self, Line};
 use crate::kernels::tile::scheduler::Schedule;
+use crate::kernels::{Planner, ahead};
 
 /// K is not split into more tiles than fill this many waves.
 const MAX_WAVES_OF_SPLITS: i64 = 8;
@@ -61,7 +61,8 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     for tile in Tile::all(&streamed, target) {
         for schedule in schedules(&streamed, tile, target) {
             let cycles = tile.cycles(&streamed, &schedule.likely(), target.device);
-            let tiled = Tiled { streamed: streamed.clone(), siblings: None, lead: None, tile, schedule };
+            let tiled =
+                Tiled { streamed: streamed.clone(), siblings: None, lead: None, tile, schedule };
             candidates.offer(&planner, cycles, tiled);
         }
     }
@@ -69,7 +70,11 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
 }
 
 /// Each part is a list of strands. See `siblings.rs`.
-pub fn offer_siblings<'p>(parts: &'p [Vec<Gemm>], lead: Option<&'p Lead>, candidates: &mut Candidates<'p>) -> Result<()> {
+pub fn offer_siblings<'p>(
+    parts: &'p [Vec<Gemm>],
+    lead: Option<&'p Lead>,
+    candidates: &mut Candidates<'p>,
+) -> Result<()> {
     let (target, mut planner) = (candidates.target(), candidates.planner());
     let parts = parts.iter().map(|part| Streamed::strands(&mut planner, part));
     let parts = Rc::new(parts.collect::<Result<Vec<_>>>()?);
@@ -92,12 +97,17 @@ pub fn offer_siblings<'p>(parts: &'p [Vec<Gemm>], lead: Option<&'p Lead>, candid
     for tile in Tile::all(&spanning(1), target) {
         let tiles: i64 = parts.iter().map(|part| layout::tiles(part, tile.n())).sum();
         let streamed = Rc::new(spanning(tiles * tile.n()));
-        let has_room = lead.is_none_or(|it| it.words(streamed.mma.unit.lanes * tile.warps()).is_some());
+        let has_room =
+            lead.is_none_or(|it| it.words(streamed.mma.unit.lanes * tile.warps()).is_some());
         for schedule in schedules(&streamed, tile, target) {
             if has_room && (schedule.split.extent == 1 || streamed.joins(schedule.split.extent)) {
                 let cycles = tile.cycles(&streamed, &schedule, target.device);
                 let (streamed, siblings) = (streamed.clone(), Some(parts.clone()));
-                candidates.offer(&planner, cycles, Tiled { streamed, siblings, lead, tile, schedule });
+                candidates.offer(
+                    &planner,
+                    cycles,
+                    Tiled { streamed, siblings, lead, tile, schedule },
+                );
             }
         }
     }
@@ -117,7 +127,9 @@ impl Candidate for Tiled<'_> {
         let (gemm, split) = (&self.streamed.gemm, self.schedule.split);
         match &self.siblings {
             Some(parts) => self.launch(planner, &Layout::side_by_side(parts, self.tile.n())),
-            None if self.streamed.joins(split.extent) => self.launch(planner, &Layout::alone(gemm.entered())),
+            None if self.streamed.joins(split.extent) => {
+                self.launch(planner, &Layout::alone(gemm.entered()))
+            }
             None => split_k::run(planner, gemm, split, |planner, gemm| {
                 self.launch(planner, &Layout::alone(gemm.entered()))
             }),
@@ -146,17 +158,25 @@ impl Tiled<'_> {
         let tiles = [(tile.m, schedule.tiles_m + spare_m), (tile.n(), schedule.tiles_n + spare)];
         let line = |axes, (size, count): (i64, i64)| (Line { axes, granule: 1 }, size * count);
         let (m, n) = (line(&gemm.m, tiles[0]), line(&gemm.n, tiles[1]));
-        let (k, batch) = (line(&gemm.k, (tile_k, schedule.k_tiles + spare)), (&gemm.batch[..], schedule.batch));
+        let (k, batch) =
+            (line(&gemm.k, (tile_k, schedule.k_tiles + spare)), (&gemm.batch[..], schedule.batch));
         copy::define_operand(source, OPERANDS[0], &src.element, batch, [m, k]);
         match &Vec::from_iter(layout.strands.iter().map(|it| it.weights.element.clone()))[..] {
             [weights] => {
                 let lines = if streamed.is_k_major { [n, k] } else { [k, n] };
                 copy::define_operand(source, OPERANDS[1], weights, batch, lines);
             }
-            several => copy::define_operand_among(source, OPERANDS[1], several, gemm.n[0], (gemm.k[0], k.1)),
+            several => copy::define_operand_among(
+                source,
+                OPERANDS[1],
+                several,
+                gemm.n[0],
+                (gemm.k[0], k.1),
+            ),
         }
         let group_k = tile.group_k(streamed);
-        let (groups, group_step) = ((schedule.k_tiles + 2 * tile.stages) * tile_k / group_k, tile_k / group_k);
+        let (groups, group_step) =
+            ((schedule.k_tiles + 2 * tile.stages) * tile_k / group_k, tile_k / group_k);
         let walk = tables::Walk { batch: schedule.batch, group_k, groups, group_step, tiles };
         let (of_columns, of_strands) = layout.entries();
         let entries = [src.parameters().map(Expr::real).collect(), of_columns];
@@ -172,22 +192,26 @@ impl Tiled<'_> {
     /// The rows of weights that its first wave starts on. Each split has a piece of a row.
     fn first_reads(&self, device: &Device) -> Vec<Region> {
         let siblings = self.siblings.iter().flat_map(|parts| parts.iter().flatten());
-        let mut regions = Vec::from_iter(siblings.chain([&*self.streamed]).filter_map(Streamed::region));
+        let mut regions =
+            Vec::from_iter(siblings.chain([&*self.streamed]).filter_map(Streamed::region));
         regions.truncate(regions.len() - usize::from(self.siblings.is_some() && regions.len() > 1));
         regions.dedup();
         let (wave, tiles) = (self.wave(device), self.schedule.tiles());
         let splits = if wave == tiles { self.schedule.split.extent } else { 1 };
         let share = |it: Region| {
-            let rows = ceil_div(it.rows * wave * self.schedule.split.extent, tiles).min(it.rows * splits);
+            let rows =
+                ceil_div(it.rows * wave * self.schedule.split.extent, tiles).min(it.rows * splits);
             Region { pitch: it.pitch / splits / 16 * 16, rows, ..it }
         };
         regions.into_iter().map(share).collect()
     }
 
     fn launch(&self, planner: &mut Planner, layout: &Layout) -> Result<()> {
-        let (mut source, &Self { ref streamed, tile, ref schedule, lead, .. }) = (planner.source(), self);
+        let (mut source, &Self { ref streamed, tile, ref schedule, lead, .. }) =
+            (planner.source(), self);
         schedule.list_segments(planner, &mut source, None)?;
-        let (src, weights) = (&Quantized::of(&layout.gemm.a).expect("it is loaded"), &streamed.weights);
+        let (src, weights) =
+            (&Quantized::of(&layout.gemm.a).expect("it is loaded"), &streamed.weights);
         let group_size = streamed.mma.unit.lanes * tile.warps();
         streamed.mma.declare(&mut source, tile.stages);
         source.include(PIPELINE);
@@ -212,7 +236,8 @@ impl Tiled<'_> {
         self.define_operands(&mut source, layout, src);
         let results = ceil_div(tile.m * tile.n(), group_size);
         epilogue::define(&mut source, layout, schedule, [tile.m, tile.n()], results);
-        let (text, groups) = (include_str!("matrix.cl"), lead.map_or(0, Lead::rows) + schedule.tiles());
+        let (text, groups) =
+            (include_str!("matrix.cl"), lead.map_or(0, Lead::rows) + schedule.tiles());
         planner.launch(source, Launch { entry: "small_m_matrix", text, groups, group_size })
     }
 }

@@ -46,13 +46,17 @@ struct Product {
 impl Product {
     fn of(dot: &Expr) -> Option<Self> {
         let reduce = dot.as_reduce().filter(|it| it.is_dot && dot.kind() == Kind::Real)?;
-        let (&[k], [src, weights]) = (&reduce.axes[..], reduce.term.operands_of(Op::Combine(Combine::Product))?)
+        let (&[k], [src, weights]) =
+            (&reduce.axes[..], reduce.term.operands_of(Op::Combine(Combine::Product))?)
         else {
             return None;
         };
-        let src = src.as_load().filter(|it| it.data_type.bits() == 16 && !it.is_gathered())?.clone();
+        let src =
+            src.as_load().filter(|it| it.data_type.bits() == 16 && !it.is_gathered())?.clone();
         let rows = space::ordered(&space::without(&src.axes(), &[k]), &src);
-        let is_plain = stored(weights).is_some() && src.checks().next().is_none() && !weights.varies_along(&rows);
+        let is_plain = stored(weights).is_some()
+            && src.checks().next().is_none()
+            && !weights.varies_along(&rows);
         is_plain.then(|| Self { src, weights: weights.clone(), rows, k })
     }
 
@@ -68,7 +72,8 @@ impl Product {
 }
 
 fn is_same_place(own: &Element, other: &Element) -> bool {
-    (own.slot, own.data_type) == (other.slot, other.data_type) && own.offset.clone() - &other.offset == 0.into()
+    (own.slot, own.data_type) == (other.slot, other.data_type)
+        && own.offset.clone() - &other.offset == 0.into()
 }
 
 impl Siblings {
@@ -77,13 +82,20 @@ impl Siblings {
         let product = Product::of(space::reductions(stores).first()?)?;
         let [m, k] = [Axis::volume(&product.rows), product.k.extent].map(Axis::new);
         let blank = Self { src: product.src_over(m, k), m, k, parts: Vec::new(), lead: None };
-        (m.extent <= TILE_M && k.extent >= shape::MIN_K && blank.part(stores).is_some()).then_some(blank)
+        (m.extent <= TILE_M && k.extent >= shape::MIN_K && blank.part(stores).is_some())
+            .then_some(blank)
     }
 
     /// With a part for each list of stores.
     pub fn with(&self, lists: &[Vec<Store>]) -> Option<Self> {
-        let parts: Vec<Part> = lists.iter().map(|stores| self.part(stores)).collect::<Option<_>>()?;
-        (1..=MAX_PARTS).contains(&parts.len()).then(|| Self { src: self.src.clone(), parts, lead: None, ..*self })
+        let parts: Vec<Part> =
+            lists.iter().map(|stores| self.part(stores)).collect::<Option<_>>()?;
+        (1..=MAX_PARTS).contains(&parts.len()).then(|| Self {
+            src: self.src.clone(),
+            parts,
+            lead: None,
+            ..*self
+        })
     }
 
     /// None unless all the reductions of `stores` are products of the source.
@@ -110,7 +122,9 @@ impl Siblings {
             && stores.iter().all(|store| store.element.axes() == axes)
             && space::real_type(stores) == DataType::F32
             && found.iter().all(is_sibling);
-        let at = |point: i64| Rewrite::default().walk(&others, point).walk(&first.rows, self.m).stores(stores);
+        let at = |point: i64| {
+            Rewrite::default().walk(&others, point).walk(&first.rows, self.m).stores(stores)
+        };
         let stores = Vec::from_iter((0..fits.then_some(Axis::volume(&others))?).flat_map(at));
 
         let m = Vec::from_iter((self.m.extent > 1).then_some(self.m));

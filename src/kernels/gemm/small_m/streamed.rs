@@ -5,13 +5,13 @@ use crate::codegen::{Axis, Element, Expr, Kind, gcd};
 use crate::desc::DataType;
 use crate::device::Tier;
 use crate::error::Result;
-use crate::kernels::{Planner, space};
 use crate::kernels::candidates::decline_unless;
 use crate::kernels::gemm::operands::pack::{self, has_rows_along};
 use crate::kernels::gemm::operands::{Quantized, has_rows};
 use crate::kernels::gemm::{Gemm, quantized};
-use crate::kernels::tile::fragment::Mma;
 use crate::kernels::planner::Region;
+use crate::kernels::tile::fragment::Mma;
+use crate::kernels::{Planner, space};
 use crate::plan::Slot;
 use crate::unsupported;
 
@@ -71,8 +71,12 @@ impl Streamed {
         let last: i64 = strides.map(|(dim, stride)| (dim - 1) * stride).sum();
         let count: i64 = tensor.dims.iter().product();
         let is_given = matches!(slot, Slot::Argument { .. }) && self.gemm.segments.is_none();
-        (is_given && self.is_k_major && last + 1 == count && k * bits % 128 == 0)
-            .then(|| Region { slot: *slot, start: tensor.offset * bits / 8, pitch: k * bits / 8, rows: count / k })
+        (is_given && self.is_k_major && last + 1 == count && k * bits % 128 == 0).then(|| Region {
+            slot: *slot,
+            start: tensor.offset * bits / 8,
+            pitch: k * bits / 8,
+            rows: count / k,
+        })
     }
 
     /// Whether the same loads, at other addresses, give the weights of both and their parameters.
