@@ -20,7 +20,7 @@ INLINE uint scan_round(const Args *args, index_t start, uint expert, bool marks,
     uint below = 0;
     EACH(i, VECTORS) {
         const uint first = (i * GROUP_SIZE + get_local_id(0)) * WIDTH;
-        if (start + first >= args->pairs) break;
+        if (start + first >= args->pairs) continue;
         uint bits = 0;
         EACH(e, WIDTH) {
             const uint own = min((uint)ids[i][e], (uint)args->experts);

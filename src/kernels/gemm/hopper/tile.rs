@@ -67,9 +67,13 @@ impl Tile {
     /// block, and leave a lone consumer no time to store.
     pub fn suits(self, boxed: &Boxed) -> bool {
         let is_round = (self.blocks_m() * self.columns()).count_ones() == 1;
+        // Where segments have a hundred rows or two, the next round tile leaves a long last wave.
+        let is_between = [self.blocks_m(), self.columns()] == [2, 3 * BLOCK]
+            && boxed.dequantizer.recipe.is_none();
         let is_flat = self.blocks_m() == 1 && self.columns() > 2 * BLOCK;
         let could_pingpong = self.consumers == 1 && boxed.dequantizer.recipe.is_none();
-        !boxed.gemm.has_segments_of_rows() || is_round && !is_flat && !could_pingpong
+        !boxed.gemm.has_segments_of_rows()
+            || (is_round || is_between) && !is_flat && !could_pingpong
     }
 
     pub fn fits(self, boxed: &Boxed) -> bool {
