@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use dnnl::desc::{ArgId, DataType, MemoryDesc, arg};
 use dnnl::error::{Error, Result};
-use dnnl::ops::{Problem, Usage};
+use dnnl::ops::{Operation, Problem, Usage, grouped};
 use dnnl::runtime::{
     Engine, EngineKind, ExecArg, Handle, Memory, Primitive, PrimitiveDesc, Stream,
 };
@@ -120,6 +120,15 @@ fn compare(name: &str, (id, desc, got): &Tensor, (_, _, wanted): &Tensor) {
     }
 }
 
+/// Whether a later stage may read rows that a GroupedMatMul has left as they were in scratch.
+fn may_pass_on_junk(problem: &Problem) -> bool {
+    let Operation::Partition(partition) = &problem.operation else { return false };
+    let mut calls = partition.stages.iter().rev().skip(1).flat_map(|stage| &stage.call);
+    calls.any(|it| {
+        matches!(it.problem.operation, Operation::Matmul(_)) && grouped::applies(&it.problem)
+    })
+}
+
 pub fn run(draw: &mut Draw, problem: Problem) -> Result<()> {
     let mut desc = PrimitiveDesc::new(ENGINE.clone()?, problem)?;
     let arguments = desc.problem().arguments.clone();
@@ -141,7 +150,8 @@ pub fn run(draw: &mut Draw, problem: Problem) -> Result<()> {
     for (name, tensors) in &results {
         for (index, argument) in arguments.iter().enumerate() {
             match argument.usage {
-                Usage::Output if argument.id == arg::WORKSPACE => {}
+                Usage::Output
+                    if argument.id == arg::WORKSPACE || may_pass_on_junk(desc.problem()) => {}
                 Usage::Output => {
                     compare(name, &tensors[index], &results[results.len() - 1].1[index])
                 }
