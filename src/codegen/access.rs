@@ -124,12 +124,18 @@ impl Formula<'_, '_> {
 
     /// The [`Formula::address`] of the one of `elements` that is inside, and a test that one is.
     pub fn address_among(&mut self, elements: &[Element]) -> (String, String) {
-        let tests = Vec::from_iter(elements.iter().map(|it| self.condition(&it.bounds)));
-        let mut address = self.address(&elements[0]);
-        for (element, test) in elements.iter().zip(&tests).skip(1) {
-            address = format!("({test} ? {} : {address})", self.address(element));
+        if let [element] = elements {
+            return (self.address(element), self.condition(&element.bounds));
         }
-        (address, format!("({})", tests.join(" | ")))
+        let [address, is_inside] = [(); 2].map(|()| self.source.fresh_name());
+        self.line(format!("__global uchar *{address} = 0; bool {is_inside} = false;"));
+        for element in elements {
+            // Both are named first, or the compiler would branch.
+            let (own, test) = (self.address(element), self.condition(&element.bounds));
+            self.line(format!("{{ __global uchar *const own = {own}; const bool is_own = {test};"));
+            self.line(format!("{address} = is_own ? own : {address}, {is_inside} |= is_own; }}"));
+        }
+        (address, is_inside)
     }
 
     /// The text of a pointer to the byte that holds `element`.

@@ -1,6 +1,6 @@
 //! Tells `copy.cl` where an operand's chunks are.
 
-use crate::codegen::{Axis, Bound, Element, Formula, Index, Rewrite, Source};
+use crate::codegen::{Axis, Element, Formula, Index, Rewrite, Source};
 use crate::desc::DataType;
 use crate::kernels::space::ceil_div;
 
@@ -55,30 +55,10 @@ pub fn define_operand(
     function.body(|formula| return_chunk(formula, &first, left));
 }
 
-/// The same for an operand whose rows are in several tensors, along `k`. Of the `elements`, at most
-/// one is inside for any `row`.
-pub fn define_operand_among(source: &mut Source, operand: &str, elements: &[Element], row: Axis, (k, columns): (Axis, i64)) {
-    let width = chunk_width(elements[0].data_type);
-    let chunk = Axis::new(columns / width);
-    // A row's start stays the same through a kernel's loop.
-    let starts = Vec::from_iter(elements.iter().map(|it| Rewrite::default().walk(&[k], 0).element(it)));
-    let left = (k.extent % width != 0).then(|| Index::from(k.extent) - chunk * width);
-    let function = source.function("Chunk operand_chunk").case("operand", operand);
-    function.axes(&[("batch", Axis::new(1)), ("row", row), ("chunk", chunk)]).body(|formula| {
-        let (start, has_row) = formula.address_among(&starts);
-        let has_chunk = formula.condition(&[Bound::new(chunk * width, k.extent)]);
-        let place = [format!("{start} + chunk * 16"), format!("{has_row} & {has_chunk}")];
-        return_chunk_at(formula, place, width, left);
-    });
-}
-
 /// Returns the chunk that starts at `first`. If its row may end inside it, `left` elements remain.
 pub fn return_chunk(formula: &mut Formula, first: &Element, left: Option<Index>) {
-    let place = [formula.address(first), formula.condition(&first.bounds)];
-    return_chunk_at(formula, place, chunk_width(first.data_type), left);
-}
-
-fn return_chunk_at(formula: &mut Formula, [address, is_inside]: [String; 2], width: i64, left: Option<Index>) {
+    let (address, is_inside) = (formula.address(first), formula.condition(&first.bounds));
+    let width = chunk_width(first.data_type);
     let end = left.map_or("false, 16".into(), |left| {
         let left = formula.index(&left);
         format!("true, (min((index_t){left}, (index_t){width}) * 16 + {width} - 1) / {width}")

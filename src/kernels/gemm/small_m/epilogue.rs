@@ -13,7 +13,7 @@ use crate::kernels::tile::scheduler::Schedule;
 
 /// The results of a work-item that are written out one by one, and the early values of them all.
 const MAX_UNROLLED: i64 = 8;
-const MAX_EARLY_WORDS: i64 = 32;
+const MAX_EARLY_WORDS: i64 = 40;
 
 /// The largest nodes of `stores` that load something, and need none of `accs`.
 fn early_values(stores: &[Store], accs: &[Expr]) -> Vec<Expr> {

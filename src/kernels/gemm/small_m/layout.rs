@@ -3,10 +3,11 @@
 //! Each part has whole tiles. Where a result needs two sums, a tile has a strand in each half.
 
 use super::streamed::Streamed;
-use crate::codegen::{Axis, Bound, Expr, Rewrite, Store};
+use crate::codegen::{Axis, Bound, Expr, Rewrite, Source, Store};
 use crate::kernels::gemm::Gemm;
 use crate::kernels::gemm::operands::Quantized;
 use crate::kernels::space::ceil_div;
+use crate::kernels::tile::copy::chunk_width;
 
 pub struct Strand {
     /// Whether a column is one of its own. Its loads are outside for any other.
@@ -67,6 +68,19 @@ impl Layout {
             first_tile += tiles(part, tile_n);
         }
         Self { gemm: Gemm { n: vec![column], ..parts[0][0].gemm.clone() }, strands, endings }
+    }
+
+    /// Defines `weights_row`, for weights that lie along K.
+    pub fn define_rows(&self, source: &mut Source) {
+        let (column, k) = (self.gemm.n[0], self.gemm.k[0]);
+        let start = |it: &Strand| Rewrite::default().walk(&[k], 0).element(&it.weights.element);
+        let starts = Vec::from_iter(self.strands.iter().map(start));
+        source.number("row_chunks", k.extent / chunk_width(starts[0].data_type));
+        source.function("__global uchar *weights_row").axes(&[("column", column)]).body(|formula| {
+            let (address, is_inside) = formula.address_among(&starts);
+            let first = formula.address(&Rewrite::default().walk(&[column], 0).element(&starts[0]));
+            formula.line(format!("return {is_inside} ? {address} : {first};"));
+        });
     }
 
     /// For each column, the words of its entry in the table. Also those of each strand.

@@ -70,18 +70,48 @@ INLINE void move_tables(const Args *args, Work work, index_t k_tile, Fetched *fe
 }
 
 #if PTX >= 80
+INLINE TileCopy copy_of_weights(void) {
+    const TileCopy b = {B_K_MAJOR ? TILE_N : TILE_K, B_CHUNKS, GROUP_SIZE, B_CHUNKS};
+    return b;
+}
+
+#if HAS_SIBLINGS
+// Generated: the start of a column's weights. One that is past its GEMM gets another's.
+INLINE __global uchar *weights_row(const Args *args, index_t column);
+
+// A work-item's chunks in the first K tile.
+typedef struct { __global uchar *chunks[B_BYTES / 16 / GROUP_SIZE]; } InFlight;
+
+INLINE void locate_weights(const Args *args, Work work, InFlight *in_flight) {
+    EACH(i, shares_of(copy_of_weights())) {
+        const Share share = share_at(copy_of_weights(), i);
+        in_flight->chunks[i] = weights_row(args, work.n * TILE_N + share.row) + share.chunk * 16;
+        // Or the compiler would choose among the tensors again for each K tile.
+        asm volatile("mov.b64 %0, %0;" : "+l"(in_flight->chunks[i]));
+    }
+}
+
+INLINE Chunk weights_chunk(const Args *args, const InFlight *in_flight, index_t k_tile, const uint i) {
+    const Chunk chunk = {in_flight->chunks[i] + k_tile * B_CHUNKS * 16, k_tile * B_CHUNKS + share_at(copy_of_weights(), i).chunk < args->row_chunks, false, 16};
+    return chunk;
+}
+
+INLINE void copy_weights(const Args *args, Work work, index_t k_tile, const InFlight *in_flight, local_t stage) {
+    EACH(i, shares_of(copy_of_weights())) copy_chunk(stage + share_at(copy_of_weights(), i).offset, weights_chunk(args, in_flight, k_tile, i));
+}
+#else
 typedef uchar InFlight;
 
-INLINE void copy_weights(const Args *args, Work work, index_t k_tile, local_t stage) {
-    const TileCopy b = {B_K_MAJOR ? TILE_N : TILE_K, B_CHUNKS, GROUP_SIZE, B_CHUNKS};
+INLINE void copy_weights(const Args *args, Work work, index_t k_tile, const InFlight *in_flight, local_t stage) {
     const index_t down = B_K_MAJOR ? work.n : k_tile, along = B_K_MAJOR ? k_tile : work.n;
-    copy_tile(args, OPERAND_B, b, work.batch, down * b.rows, along * B_CHUNKS, stage);
+    copy_tile(args, OPERAND_B, copy_of_weights(), work.batch, down * copy_of_weights().rows, along * B_CHUNKS, stage);
 }
+#endif
 
 INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, const bool has_weights, InFlight *in_flight, local_t stage) {
     const TileCopy a = {TILE_M, A_CHUNKS, GROUP_SIZE, MIN(A_CHUNKS, GROUP_SIZE)};
     if (k_tile < work.k.end) {
-        if (!has_weights) copy_weights(args, work, k_tile, stage);
+        if (!has_weights) copy_weights(args, work, k_tile, in_flight, stage);
         copy_tile(args, OPERAND_A, a, work.batch, work.m * TILE_M, k_tile * A_CHUNKS, stage + B_BYTES);
     }
     copies_commit();
@@ -216,20 +246,20 @@ INLINE void multiply_k_tile(Accumulators *acc, __local const uchar *stage, __loc
 INLINE index_t own_tile(const Args *args) { return first_tile() - args->lead_rows; }
 
 // Fills the first stages with B, and has the cache fetch more of it, until A is there.
-INLINE void wait_for_lead(const Args *args, Work work, local_t first_stage) {
-    enum { LINES = B_CHUNKS / 8 * X_AHEAD };
-    ROLLED for (uint stage = 0; stage < STAGES - 1 && work.k.begin + stage < work.k.end; stage++)
-        copy_weights(args, work, work.k.begin + stage, first_stage + stage * STAGE_BYTES);
-    ROLLED for (uint line = get_local_id(0); line < TILE_N * LINES; line += GROUP_SIZE) {
-        const index_t chunk = (work.k.begin + STAGES - 1) * B_CHUNKS + line % MAX(LINES, 1) * 8;
-        const Chunk ahead = operand_chunk(args, OPERAND_B, work.batch, work.n * TILE_N + line / MAX(LINES, 1), chunk);
-        if (chunk < work.k.end * B_CHUNKS && ahead.is_inside) prefetch_l2(ahead.address);
-    }
+INLINE void wait_for_lead(const Args *args, Work work, const InFlight *in_flight, local_t first_stage) {
+    const index_t ahead = min(work.k.begin + STAGES - 1, work.k.end);
+    ROLLED for (index_t k_tile = work.k.begin; k_tile < ahead; k_tile++)
+        copy_weights(args, work, k_tile, in_flight, first_stage + (k_tile - work.k.begin) * STAGE_BYTES);
+    if (lane_id() % 8 == 0) ROLLED for (index_t k_tile = ahead; k_tile < min(ahead + X_AHEAD, work.k.end); k_tile++)
+        EACH(i, shares_of(copy_of_weights())) {
+            const Chunk chunk = weights_chunk(args, in_flight, k_tile, i);
+            if (chunk.is_inside) prefetch_l2(chunk.address);
+        }
     wait_for_flags(args, args->lead_rows);
 }
 #else
 INLINE index_t own_tile(const Args *args) { return first_tile(); }
-INLINE void wait_for_lead(const Args *args, Work work, local_t first_stage) {}
+INLINE void wait_for_lead(const Args *args, Work work, const InFlight *in_flight, local_t first_stage) {}
 #endif
 
 #if JOINS_SPLITS
@@ -312,8 +342,11 @@ KERNEL small_m_matrix(PARAMETERS) {
     InFlight in_flight;
     uint spent = stage_address(&ring, STAGES - 1), in_period = 0;
 
+#if HAS_SIBLINGS
+    locate_weights(&args, work, &in_flight);
+#endif
     move_tables(&args, work, work.k.begin, &fetched, false, set);
-    wait_for_lead(&args, work, local_address(pool));
+    wait_for_lead(&args, work, &in_flight, local_address(pool));
     ROLLED for (uint stage = 0; stage < STAGES - 1; stage++)
         copy_k_tile(&args, work, work.k.begin + stage, HAS_LEAD, &in_flight, local_address(pool) + stage_address(&ring, stage));
     Early early;

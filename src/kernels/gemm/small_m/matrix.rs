@@ -81,7 +81,7 @@ pub fn offer_siblings<'p>(parts: &'p [Vec<Gemm>], lead: Option<&'p Lead>, candid
     decline_unless!(planner.plan.steps.is_empty(), "an operand does not lie in aligned rows");
     decline_unless!(
         parts.iter().flatten().all(|strand| strand.is_read_like(first)),
-        "the products' weights are not all of one type and quantization, and in rows along K"
+        "the products' weights are not all of one type and quantization, and in whole chunks along K"
     );
     let group = parts.iter().flatten().map(|strand| strand.group).fold(0, gcd);
     let spanning = |columns: i64| Streamed {
@@ -148,12 +148,11 @@ impl Tiled<'_> {
         let (m, n) = (line(&gemm.m, tiles[0]), line(&gemm.n, tiles[1]));
         let (k, batch) = (line(&gemm.k, (tile_k, schedule.k_tiles + spare)), (&gemm.batch[..], schedule.batch));
         copy::define_operand(source, OPERANDS[0], &src.element, batch, [m, k]);
-        match &Vec::from_iter(layout.strands.iter().map(|it| it.weights.element.clone()))[..] {
-            [weights] => {
-                let lines = if streamed.is_k_major { [n, k] } else { [k, n] };
-                copy::define_operand(source, OPERANDS[1], weights, batch, lines);
-            }
-            several => copy::define_operand_among(source, OPERANDS[1], several, gemm.n[0], (gemm.k[0], k.1)),
+        if self.siblings.is_some() {
+            layout.define_rows(source);
+        } else {
+            let lines = if streamed.is_k_major { [n, k] } else { [k, n] };
+            copy::define_operand(source, OPERANDS[1], &layout.strands[0].weights.element, batch, lines);
         }
         let group_k = tile.group_k(streamed);
         let (groups, group_step) = ((schedule.k_tiles + 2 * tile.stages) * tile_k / group_k, tile_k / group_k);
@@ -200,6 +199,7 @@ impl Tiled<'_> {
             ("WARP_CHUNKS", tile.warp_chunks),
             ("GROUP_K", tile.group_k(streamed)),
             ("HAS_ZERO_POINTS", weights.zero_point.is_some().into()),
+            ("HAS_SIBLINGS", self.siblings.is_some().into()),
             ("HAS_LEAD", lead.is_some().into()),
         ]);
         self.define_joining(planner, &mut source)?;

@@ -10,6 +10,7 @@ use crate::kernels::candidates::decline_unless;
 use crate::kernels::gemm::operands::pack::{self, has_rows_along};
 use crate::kernels::gemm::operands::{Quantized, has_rows};
 use crate::kernels::gemm::{Gemm, quantized};
+use crate::kernels::tile::copy::chunk_width;
 use crate::kernels::tile::fragment::Mma;
 use crate::kernels::planner::Region;
 use crate::plan::Slot;
@@ -82,7 +83,8 @@ impl Streamed {
             let in_memory = |load: &Element| (!load.slot.is_scalar()).then_some(load.data_type);
             let types: Option<Vec<_>> = loads.iter().map(in_memory).collect();
             let parameters = [&it.weights.zero_point, &it.weights.scale].map(Option::is_some);
-            types.filter(|_| it.is_k_major).map(|types| (types, parameters))
+            let has_chunks = it.gemm.k[0].extent % chunk_width(it.weights.data_type()) == 0;
+            types.filter(|_| it.is_k_major && has_chunks).map(|types| (types, parameters))
         };
         form(self).is_some() && form(self) == form(other)
     }
