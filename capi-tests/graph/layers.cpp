@@ -101,12 +101,11 @@ struct Projections {
     }
 };
 
-void draw_queries_keys_and_values(Graph &g) {
-    const Projections projections{g};
+void draw_queries_keys_and_values(Graph &g, const Projections &projections, Id src) {
     const int64_t tokens = projections.tokens, heads = g.c.range(1, 3);
     const Rotary rotary{g, tokens};
     const Id slots = draw_slots(g, tokens);
-    const auto project = [&](int64_t count) { return projections.of(projections.src, count * rotary.size); };
+    const auto project = [&](int64_t count) { return projections.of(src, count * rotary.size); };
     rotary.of(project(2 * heads + 1));
     append(g, rotary.of(project(heads)), slots);
     append(g, g.reshape(project(heads), {tokens, heads, rotary.size}), slots);
@@ -121,6 +120,26 @@ void draw_gated(Graph &g) {
     if (wide == 256) g.map(OP(add), {projections.of(hidden, 48), g.input(joined(projections.rows, {48}))});
     // The gate is then needed in two places.
     if (wide == 20 && g.c.one_in(2)) g.map(OP(relu), {gate});
+}
+
+// From one layer's attention to the next one's. Sparse weights keep the bounds on errors tight.
+void draw_chain(Graph &g) {
+    Projections projections{g};
+    const auto sparse = [&](Id from, int64_t columns) {
+        const size_t first = g.edges.size();
+        const Id made = projections.of(from, columns);
+        for (double &weight : g.edges[first].values)
+            if (!g.c.one_in(g.dims(from).back() / 4)) weight = projections.kind == 2 ? 3 : 0;
+        if (projections.kind == 2) g.edges[first + 2].values.assign(g.edges[first + 2].values.size(), 3);
+        return made;
+    };
+    const int64_t width = 256, wide = g.c.pick({256, 1280});
+    const Id x = plain_input(g, joined(projections.rows, {width}), g.type, -2, 2);
+    const Id h = g.map(OP(add), {x, sparse(projections.src, width)}), normal = normalized(g, h);
+    const Id hidden = g.map(OP(multiply), {g.map(OP(sigmoid), {sparse(normal, wide)}), sparse(normal, wide)});
+    const Id y = g.map(OP(add), {h, sparse(hidden, width)});
+    if (g.c.one_in(3)) return;
+    draw_queries_keys_and_values(g, projections, normalized(g, y));
 }
 
 // Any op may read any earlier tensor, under any of some shapes.
@@ -164,11 +183,17 @@ void draw_residual_norm(Graph &g) {
 
 void draw_layer(Graph &g) {
     const int turn = g.c.number % layer_count;
-    if (turn < 2) g.type = g.c.pick({bf16, bf16, f16});
+    if (turn < 3) g.type = g.c.pick({bf16, bf16, f16});
     switch (turn) {
-    case 0: return draw_queries_keys_and_values(g);
+    case 0: {
+        const Projections projections{g};
+        return draw_queries_keys_and_values(g, projections, projections.src);
+    }
     case 1: return draw_gated(g);
-    case 2: return draw_light_dag(g);
-    default: return g.c.one_in(2) ? draw_residual_norm(g) : draw_light_dag(g);
+    case 2:
+        // Only products that are known to have few rows are chained.
+        g.max_partitions = 4;
+        return draw_chain(g);
+    default: return g.c.one_in(3) ? draw_residual_norm(g) : draw_light_dag(g);
     }
 }

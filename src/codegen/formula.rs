@@ -66,6 +66,12 @@ impl<'a> Signature<'_, 'a> {
         Self { case: Some(format!("{parameter} == {value}")), ..self }
     }
 
+    /// Has its case serve only where `test` holds too.
+    pub fn when(self, test: Option<&str>) -> Self {
+        let tests = Vec::from_iter(self.case.as_deref().into_iter().chain(test));
+        Self { case: Some(tests.join(" && ")), ..self }
+    }
+
     pub fn axes(mut self, axes: &[(&str, Axis)]) -> Self {
         for &(name, axis) in axes {
             self.parameters.push(format!("index_t {name}"));

@@ -7,7 +7,7 @@ use super::shapes::volume;
 use super::{Class, Dag, OpKind};
 
 /// Bounds a joined group, and the readers that are looked at for one of its ops.
-const MAX_OPS: usize = 96;
+const MAX_OPS: usize = 64;
 /// Each doubles the ways in which a partition may run in place.
 pub const MAX_SCATTERS: usize = 4;
 
@@ -23,8 +23,6 @@ enum Sort {
     Sum,
     Norm,
     Product,
-    /// Its forward pass.
-    Attention,
     /// It stays as it is.
     Closed,
 }
@@ -51,23 +49,15 @@ struct Joining<'a> {
 /// Each of `groups` comes after those that it reads. `in_attention` has an entry for each op.
 pub fn joined(dag: &Dag, groups: Vec<Vec<usize>>, in_attention: &[bool]) -> Vec<Vec<usize>> {
     let groups = by_depth(dag, groups);
-    let sort = |ops: &Vec<usize>| {
-        let count = |kind| ops.iter().filter(|&&op| dag.ops[op].kind == kind).count();
-        match ops.iter().any(|&op| in_attention[op]) {
-            true if [OpKind::MatMul, OpKind::SoftMax].map(count) == [2, 1] => Sort::Attention,
-            true => Sort::Closed,
-            false => ops.iter().map(|&op| sort_of(dag.ops[op].kind)).fold(Sort::Light, Sort::max),
-        }
-    };
-    let sorts = groups.iter().map(sort).collect();
+    let sort = |&op: &usize| if in_attention[op] { Sort::Closed } else { sort_of(dag.ops[op].kind) };
+    let sorts = groups.iter().map(|ops| ops.iter().map(sort).fold(Sort::Light, Sort::max)).collect();
     let mut joining = Joining { dag, owner: owners(dag, &groups), groups, sorts };
     joining.join_siblings();
     // What follows a product, then what leads to one.
     joining.join_along(|maker, reader| reader <= Sort::Scatter && matches!(maker, Sort::Light | Sort::Scatter | Sort::Product));
     joining.join_along(|maker, reader| maker == Sort::Light && matches!(reader, Sort::Sum | Sort::Norm));
     joining.join_along(|maker, reader| (maker, reader) == (Sort::Norm, Sort::Product));
-    joining.join_before_few_rows(Sort::Product);
-    joining.join_before_few_rows(Sort::Attention);
+    joining.join_chains();
     joining.groups
 }
 
@@ -117,9 +107,8 @@ impl Joining<'_> {
         }
     }
 
-    /// Groups of a sort, with products of few rows that read them. Those wait for memory alone, and a
-    /// launch can start on the weights of the next.
-    fn join_before_few_rows(&mut self, sort: Sort) {
+    /// Products of few rows that follow each other, which one launch can make.
+    fn join_chains(&mut self) {
         let dag = self.dag;
         let has_few_rows = |&op: &usize| {
             let rows = dag.ops[op].inputs[0].known_dims().and_then(|dims| Some(volume(dims.split_last()?.1)));
@@ -128,7 +117,7 @@ impl Joining<'_> {
         for reader in 0..dag.ops.len() {
             for maker in makers(dag, &[reader]) {
                 let [first, second] = [maker, reader].map(|op| self.owner[op]);
-                if [self.sorts[first], self.sorts[second]] == [sort, Sort::Product]
+                if [self.sorts[first], self.sorts[second]] == [Sort::Product; 2]
                     && self.groups[second].iter().take(MAX_OPS).any(has_few_rows)
                 {
                     self.join([maker, reader]);

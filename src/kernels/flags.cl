@@ -1,22 +1,24 @@
-// Flags in scratch, which the first work-groups of a launch raise and the others wait for. A raised one
-// holds the launch's nonce. `signals.cl` says why that is sound.
+// Flags in scratch, which some work-groups of a launch raise and later ones wait for. A raised one holds
+// the launch's nonce. Unlike a count of `signals.cl`, it needs no opening.
 
 // Generated.
 INLINE __global uchar *first_flag(const Args *args);
-INLINE ulong raised_flag(const Args *args);
 
 // Whoever finds it raised then sees all that the work-group has stored.
 INLINE void raise_flag(const Args *args, index_t number) {
     barrier(CLK_GLOBAL_MEM_FENCE);
-    if (get_local_id(0) == 0) asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(first_flag(args) + number * 8), "l"(raised_flag(args)) : "memory");
+    if (get_local_id(0) == 0) asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(first_flag(args) + number * 8), "l"(nonce(args)) : "memory");
 }
 
 // There are no more of them than work-items. After some ten seconds the launch fails.
-INLINE void wait_for_flags(const Args *args, index_t count) {
-    ulong found = get_local_id(0) < count ? ~raised_flag(args) : raised_flag(args);
-    for (uint polls = 0; found != raised_flag(args); polls++) {
+INLINE void wait_for_flags(const Args *args, index_t first, index_t count) {
+    ulong found = get_local_id(0) < count ? ~nonce(args) : nonce(args);
+    for (uint polls = 0; found != nonce(args); polls++) {
+#ifdef X_SLEEP
+        if (polls) asm volatile("nanosleep.u32 %0;" ::"n"(X_SLEEP));
+#endif
         if (polls == 1 << 25) asm volatile("trap;");
-        asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(found) : "l"(first_flag(args) + get_local_id(0) * 8) : "memory");
+        asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(found) : "l"(first_flag(args) + (first + get_local_id(0)) * 8) : "memory");
     }
     barrier(CLK_GLOBAL_MEM_FENCE);
 }

@@ -10,7 +10,6 @@
 //! run anything else, and is all that the general tier uses. `tile` is what the kernels share, and
 //! `fusion` joins the steps of a graph's partition.
 
-mod ahead;
 pub mod attention;
 mod candidates;
 mod cost;

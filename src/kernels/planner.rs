@@ -34,30 +34,16 @@ impl Precision {
     }
 }
 
-/// Evenly spaced rows, which the work-groups of a launch start to read at the same time.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Region {
-    pub slot: Slot,
-    /// These two are in bytes.
-    pub start: i64,
-    pub pitch: i64,
-    pub rows: i64,
-}
-
 /// What a repeated step needs to make all its rounds in one launch. See `rounds.cl`.
 pub(super) struct Chain {
     pub counts: Slot,
     pub advances: Vec<(Slot, i64)>,
 }
 
-/// Launches that are not made of stores, and that are planned when this is called.
-pub(super) type Launches = Rc<dyn Fn(&mut Planner) -> Result<()>>;
-
-/// The stores of one [`Planner::run`], or else other launches, and the arithmetic that they were to have.
+/// The stores of one [`Planner::run`], and the arithmetic that they were to have.
 #[derive(Clone)]
 pub(super) struct Deferred {
     pub stores: Vec<Store>,
-    pub launches: Option<Launches>,
     pub precision: Precision,
     pub allows_short_accumulators: bool,
 }
@@ -84,9 +70,6 @@ pub struct Planner<'a> {
     pub(super) is_repeating: bool,
     pub(super) chain: Option<Rc<Chain>>,
     pub(super) deferral: Option<Deferral>,
-    /// What the launch after these steps reads first, and what their own first launch does.
-    pub(super) next_reads: Vec<Region>,
-    pub(super) first_reads: Vec<Region>,
     pub(super) plan: Plan,
     /// What the steps so far cannot read or write unless it is aligned.
     pub(super) aligned_slots: Vec<Slot>,
@@ -112,8 +95,6 @@ impl<'a> Planner<'a> {
             is_repeating: false,
             chain: None,
             deferral: None,
-            next_reads: Vec::new(),
-            first_reads: Vec::new(),
             plan: Plan::default(),
             aligned_slots: Vec::new(),
             kernels: HashMap::new(),
@@ -133,7 +114,6 @@ impl<'a> Planner<'a> {
             tests_addresses: self.tests_addresses,
             is_repeating: self.is_repeating,
             chain: self.chain.clone(),
-            next_reads: self.next_reads.clone(),
             scratch_in_use: self.scratch_in_use,
             ..Self::with_dispatch(self.target, self.dispatch)
         }
@@ -141,9 +121,6 @@ impl<'a> Planner<'a> {
 
     /// Appends the steps of a fork that repeats none. Later steps may reuse its scratch.
     pub(super) fn join(&mut self, fork: Planner) {
-        if self.plan.steps.is_empty() {
-            self.first_reads = fork.first_reads;
-        }
         fork.plan.steps.into_iter().for_each(|step| self.push(step));
         fork.labels.iter().for_each(|label| self.name(label));
         self.plan.scratch_bytes = self.plan.scratch_bytes.max(fork.plan.scratch_bytes);
@@ -203,31 +180,12 @@ impl<'a> Planner<'a> {
     pub fn run(&mut self, stores: impl IntoIterator<Item = Store>) -> Result<()> {
         let stores = Vec::from_iter(stores.into_iter().filter(|it| !it.element.is_nowhere()));
         space::reductions(&stores).iter().try_for_each(check_reduction)?;
-        self.run_or_defer(stores, None)
-    }
-
-    /// Adds `launches` after all earlier steps. Amid deferred steps, they learn what the next one reads.
-    pub(super) fn run_launches(&mut self, launches: impl Fn(&mut Planner) -> Result<()> + 'static) -> Result<()> {
-        // Nothing tells what they read, so no earlier step may move past them.
-        self.scoped(|_| Ok(()))?;
-        self.run_or_defer(Vec::new(), Some(Rc::new(launches)))
-    }
-
-    fn run_or_defer(&mut self, stores: Vec<Store>, launches: Option<Launches>) -> Result<()> {
         let Self { precision, allows_short_accumulators, .. } = *self;
-        let work = Deferred { stores, launches, precision, allows_short_accumulators };
         match &mut self.deferral {
-            Some(deferral) => deferral.steps.push(work),
-            None => self.scoped(|planner| planner.make(work))?,
+            Some(it) => it.steps.push(Deferred { stores, precision, allows_short_accumulators }),
+            None => self.scoped(|planner| planner.dispatch(stores))?,
         }
         Ok(())
-    }
-
-    pub(super) fn make(&mut self, work: Deferred) -> Result<()> {
-        match work.launches {
-            Some(launches) => launches(self),
-            None => self.dispatch(work.stores),
-        }
     }
 
     /// As [`Planner::run`], for a kernel's own further work, which keeps its scratch.

@@ -1,4 +1,4 @@
-//! The counts and flags through which work-groups meet. See `signals.cl` and `flags.cl`.
+//! The counts through which work-groups meet. See `signals.cl`.
 
 use super::Planner;
 use crate::codegen::Source;
@@ -26,19 +26,14 @@ impl Counts {
         source.include(include_str!("signals.cl"));
         source.define("COUNT_BYTES", COUNT_BYTES);
         source.pointer("first_count", self.0);
-        define_nonce(source, "nonce");
+        let body = format!("return {};", source.data(Slot::Nonce, DataType::S32));
+        source.add_function("ulong nonce(const Args *args)".into(), None, body);
     }
 }
 
-/// Gives a kernel `flags.cl`, on a target that offers counts.
+/// Gives `flags.cl` to a kernel that has counts.
 pub fn declare_flags(planner: &mut Planner, source: &mut Source, count: i64) -> Result<()> {
     source.include(include_str!("flags.cl"));
     source.pointer("first_flag", planner.scratch(DataType::S64, &[count])?.slot);
-    define_nonce(source, "raised_flag");
     Ok(())
-}
-
-fn define_nonce(source: &mut Source, name: &str) {
-    let body = format!("return {};", source.data(Slot::Nonce, DataType::S32));
-    source.add_function(format!("ulong {name}(const Args *args)"), None, body);
 }

@@ -41,17 +41,12 @@ fn offer_mma<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> R
 impl Planner<'_> {
     /// Makes the stores of `attention`, after all earlier steps.
     pub fn attend(&mut self, attention: &Attention) -> Result<()> {
-        let attention = attention.clone();
-        self.run_launches(move |planner| planner.launch_attention(&attention))
-    }
-
-    fn launch_attention(&mut self, attention: &Attention) -> Result<()> {
         let Attention { heads, query, key, outputs, .. } = attention;
         for (_, inner) in attention.shared_operands() {
             check_terms(&[&heads[..], &[*query, *key, inner]].concat())?;
         }
         match &outputs[..] {
-            _ if self.select(&KERNELS, attention)? => Ok(()),
+            _ if self.scoped(|planner| planner.select(&KERNELS, attention))? => Ok(()),
             // Scratch for all scores is a last resort, whatever its cost.
             [_] => self.scoped(|planner| unfused::plan(planner, attention)),
             _ => outputs.iter().try_for_each(|output| self.attend(&attention.only(output))),

@@ -15,7 +15,7 @@ fn map_axes(step: &Step) -> Option<Vec<Axis>> {
     let runs_along = |it: &Element| {
         it.axes() != own || axes.last().is_none_or(|&inner| space::stride(it, inner) == 1)
     };
-    (step.siblings.is_none()
+    (step.links.is_empty()
         && step.reductions().is_empty()
         && step.stores().iter().all(|store| store.element.axes() == own)
         && space::elements(step.stores()).iter().all(runs_along))

@@ -3,7 +3,7 @@
 //! | File | Joins |
 //! |---|---|
 //! | `maps.rs` | A map with the one step that reads it, and maps that do not depend on each other |
-//! | `products.rs` | GEMMs of few rows that share their source, the norm before them and the maps after |
+//! | `products.rs` | GEMMs of few rows that share their source, the norm before them and the maps after, and chains of those |
 //!
 //! A value that no longer passes through memory is still rounded to its tensor's type.
 
@@ -12,9 +12,9 @@ mod maps;
 mod products;
 mod steps;
 
-use steps::{Step, Steps};
+use steps::Steps;
 
-use super::Planner;
+use super::{Planner, gemm};
 use super::planner::{Deferral, Deferred};
 use crate::device::Tier;
 use crate::error::Result;
@@ -35,26 +35,21 @@ impl Planner<'_> {
     }
 }
 
-fn plan(planner: &mut Planner, mut deferred: Vec<Deferred>, are_last: bool) -> Result<()> {
-    // Only the first can be other launches.
-    let opening = deferred.first().is_some_and(|it| it.launches.is_some()).then(|| Step::new(deferred.remove(0)));
+fn plan(planner: &mut Planner, deferred: Vec<Deferred>, are_last: bool) -> Result<()> {
     let mut steps = Steps::new(deferred, are_last);
     if (2..=MAX_STEPS).contains(&steps.list.len()) {
         maps::join_readers(&mut steps);
         products::join(&mut steps, planner)?;
         maps::join_neighbours(&mut steps);
+        products::chain(&mut steps, planner)?;
     }
-    // The last step first, so that each knows what the next one reads.
-    let mut forks: Vec<Planner> = Vec::new();
-    for step in opening.into_iter().chain(steps.list).rev() {
+    for step in steps.list {
         let mut fork = step.planner(planner);
-        fork.next_reads = forks.last().map_or(Vec::new(), |next| next.first_reads.clone());
-        match step.siblings {
-            Some(siblings) => assert!(siblings.plan(&mut fork)?, "a kernel has taken them before"),
-            None => fork.make(step.work)?,
+        match step.links.is_empty() {
+            true => fork.dispatch(step.work.stores)?,
+            false => assert!(gemm::plan_chain(&mut fork, step.links)?, "a kernel took them before"),
         }
-        forks.push(fork);
+        planner.join(fork);
     }
-    forks.into_iter().rev().for_each(|fork| planner.join(fork));
     Ok(())
 }

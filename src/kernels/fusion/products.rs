@@ -7,7 +7,7 @@ use super::steps::{Gathered, Step, Steps, fit_one_kernel};
 use crate::codegen::Store;
 use crate::error::Result;
 use crate::kernels::Planner;
-use crate::kernels::gemm::{Lead, Siblings};
+use crate::kernels::gemm::{self, Lead, Siblings};
 
 pub fn join(steps: &mut Steps, planner: &Planner) -> Result<()> {
     let mut position = 0;
@@ -25,7 +25,7 @@ pub fn join(steps: &mut Steps, planner: &Planner) -> Result<()> {
 
 fn join_at(steps: &mut Steps, first: usize, takes_maps: bool, planner: &Planner) -> Result<bool> {
     let step = steps.list[first].clone();
-    let Some(blank) = Siblings::like(step.stores()).filter(|_| step.siblings.is_none()) else {
+    let Some(blank) = Siblings::like(step.stores()).filter(|_| step.links.is_empty()) else {
         return Ok(false);
     };
     // For each step that joins, its stores with no load of what the earlier ones write.
@@ -43,7 +43,7 @@ fn join_at(steps: &mut Steps, first: usize, takes_maps: bool, planner: &Planner)
     let is_needed = |store: &Store| steps.is_needed(store.element.slot, &gathered.after);
     lists.iter_mut().for_each(|stores| stores.retain(is_needed));
     lists.retain(|stores| !stores.is_empty());
-    let Some(mut siblings) = blank.with(&lists) else { return Ok(false) };
+    let Some(siblings) = blank.with(&lists) else { return Ok(false) };
     let products = gathered.together.iter().filter(|step| step.has_dot());
     let apart = blank.with(&Vec::from_iter(products.map(|step| step.stores().to_vec())));
     if apart.is_none_or(|apart| apart.columns() < siblings.columns()) {
@@ -51,12 +51,10 @@ fn join_at(steps: &mut Steps, first: usize, takes_maps: bool, planner: &Planner)
     }
     let led = lead_of(&gathered, &siblings).map(|(position, lead)| (Some(position), Some(lead)));
     for (position, lead) in led.into_iter().chain((gathered.together.len() > 1).then_some((None, None))) {
-        siblings.lead = lead;
-        if siblings.plan(&mut step.planner(planner))? {
+        let links = vec![Rc::new(Siblings { lead, ..siblings.clone() })];
+        if gemm::plan_chain(&mut step.planner(planner), links.clone())? {
             let leading = position.map(|position| gathered.before.remove(position));
-            let all = leading.iter().chain(&gathered.together).flat_map(Step::stores);
-            let mut joined = step.with(all.cloned().collect());
-            joined.siblings = Some(Rc::new(siblings));
+            let joined = linked(leading.iter().chain(&gathered.together), links);
             steps.replace(gathered, joined);
             return Ok(true);
         }
@@ -64,14 +62,41 @@ fn join_at(steps: &mut Steps, first: usize, takes_maps: bool, planner: &Planner)
     Ok(false)
 }
 
+/// The step that `links` make of `steps`, the last of which is one of products.
+fn linked<'s>(steps: impl Iterator<Item = &'s Step> + Clone, links: Vec<Rc<Siblings>>) -> Step {
+    let stores = steps.clone().flat_map(Step::stores).cloned().collect();
+    let product = steps.filter(|step| step.has_dot()).last().expect("it has a product");
+    Step { links, ..product.with(stores) }
+}
+
+/// Has steps of products that follow each other share a launch.
+pub fn chain(steps: &mut Steps, planner: &Planner) -> Result<()> {
+    let links = |step: &Step| match step.links.is_empty() {
+        true => Some(vec![Rc::new(Siblings::like(step.stores())?.with(&[step.stores().to_vec()])?)]),
+        false => Some(step.links.clone()),
+    };
+    let mut position = 0;
+    while let [first, second, ..] = &steps.list[position..] {
+        let both = links(first).zip(links(second)).map(|(first, second)| [first, second].concat());
+        let both = both.filter(|_| first.work.precision == second.work.precision && fit_one_kernel([first, second]));
+        match both {
+            Some(links) if gemm::plan_chain(&mut first.planner(planner), links.clone())? => {
+                steps.list[position] = linked([first, second].into_iter(), links);
+                steps.list.remove(position + 1);
+            }
+            _ => position += 1,
+        }
+    }
+    Ok(())
+}
+
 /// The step that makes the source, and its place, if the same launch can run it.
 fn lead_of(gathered: &Gathered, siblings: &Siblings) -> Option<(usize, Lead)> {
     let before = &gathered.before;
     let position = before.iter().rposition(|step| step.writes.contains(&siblings.src.slot))?;
     let step = &before[position];
-    let is_free = step.siblings.is_none()
+    let is_free = step.links.is_empty()
         && !before[position + 1..].iter().any(|later| later.is_tied_to(step))
-        && !siblings.weights().iter().any(|it| step.writes.contains(&it.slot))
         && fit_one_kernel(gathered.together.iter().chain([step]));
     Some((position, Lead::of(step.stores()).filter(|_| is_free)?))
 }

@@ -9,27 +9,27 @@ use crate::kernels::{Planner, space};
 use crate::plan::Slot;
 
 /// Keeps a joined kernel's parameters within any device's.
-const MAX_SLOTS: usize = 40;
+const MAX_SLOTS: usize = 44;
 
 #[derive(Clone)]
 pub struct Step {
     pub work: Deferred,
-    /// Set where it is joined products. Its stores then only tell what it reads and writes.
-    pub siblings: Option<Rc<Siblings>>,
+    /// The chain of products that it has become, if any. Its stores then only tell what it reads and writes.
+    pub links: Vec<Rc<Siblings>>,
     pub reads: Vec<Slot>,
     pub writes: Vec<Slot>,
 }
 
 impl Step {
-    pub fn new(work: Deferred) -> Self {
+    fn new(work: Deferred) -> Self {
         let mut writes = Vec::from_iter(space::elements(&work.stores).iter().map(|it| it.slot));
         let reads = writes.split_off(work.stores.len());
-        Self { work, siblings: None, reads, writes }
+        Self { work, links: Vec::new(), reads, writes }
     }
 
     /// Other stores, with the same arithmetic.
     pub fn with(&self, stores: Vec<Store>) -> Self {
-        Self::new(Deferred { stores, launches: None, ..self.work })
+        Self::new(Deferred { stores, ..self.work })
     }
 
     pub fn stores(&self) -> &[Store] {
@@ -115,7 +115,7 @@ impl Steps {
         let mut after: Vec<Step> = Vec::new();
         for step in &self.list[first + 1..] {
             let is_tied = |steps: &[Step]| steps.iter().any(|earlier| step.is_tied_to(earlier));
-            let may_join = step.siblings.is_none()
+            let may_join = step.links.is_empty()
                 && !together.iter().any(|earlier| step.disturbs(earlier))
                 && fit_one_kernel(together.iter().chain([step]));
             match is_tied(&after) {

@@ -17,7 +17,7 @@ mod split_k;
 mod traffic;
 
 use problem::Gemm;
-pub use small_m::{Lead, Siblings};
+pub use small_m::{Lead, Siblings, plan_chain};
 
 use super::candidates::Kernel;
 use super::{Planner, Segments};

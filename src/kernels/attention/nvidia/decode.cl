@@ -137,9 +137,6 @@ KERNEL attention_decode(PARAMETERS) {
     const Count count = count_at(&args, tile.batch * args.tiles_n + tile.row / TILE_ROWS, args.splits.value);
     if (args.splits.value > 1) open_count(count);
 
-#ifdef X_FIRST
-    fetch_ahead(&args, first_tile());
-#endif
     float acc[CHANNELS / 2] = {0};
     ROLLED for (; block < tile.blocks.end; block += WARPS) {
         KeyInputs bits;
@@ -157,9 +154,6 @@ KERNEL attention_decode(PARAMETERS) {
         fetch_block(&args, OPERAND_VALUES, tile, block + WARPS, values);
     }
 
-#ifndef X_FIRST
-    fetch_ahead(&args, first_tile());
-#endif
     share_results(acc, rows.states, results[warp_id()]);
     barrier(CLK_LOCAL_MEM_FENCE);
     const uint vectors = (last_row(&args, tile.row) + 1 - tile.row) * VECTORS;

@@ -5,7 +5,7 @@ use super::scores::Scores;
 use crate::codegen::{Axis, Launch, Source};
 use crate::device::Tier;
 use crate::error::Result;
-use crate::kernels::{Planner, ahead};
+use crate::kernels::Planner;
 use crate::kernels::attention::chunks::HALVES;
 use crate::kernels::attention::tiles::{Shape, Tiles};
 use crate::kernels::attention::{Attention, loaders};
@@ -23,8 +23,6 @@ const BLOCK_BYTES: i64 = 8 << 10;
 const MAX_SPLITS: i64 = 64;
 /// For each warp of a split.
 const MIN_BLOCKS: i64 = 2;
-/// From the last keys, through the merging of splits, to the next launch's first load.
-const IDLE_CYCLES: f64 = 8000.0;
 
 struct Decode<'p> {
     tiles: Tiles<'p>,
@@ -89,8 +87,6 @@ impl Candidate for Decode<'_> {
         Counts::new(planner, counts)?.declare(&mut source);
         self.define(&mut source);
         let (groups, text) = (schedule.tiles(), include_str!("decode.cl"));
-        let wave = planner.target.device.compute_units as i64 * WARPS_FOR_EACH_UNIT / self.warps;
-        ahead::declare(planner, &mut source, [wave.min(groups), groups], IDLE_CYCLES);
         planner.launch(
             source,
             Launch { entry: "attention_decode", text, groups, group_size: 32 * self.warps },

@@ -154,7 +154,7 @@ fn define_dequantizer(source: &mut Source, boxed: &Boxed, tile: Tile, schedule: 
             (tile.columns(), schedule.tiles_n + 1),
         ],
     };
-    tables::declare(source, gemm, &tables.entries, &[], &walk);
+    tables::declare(source, gemm, &tables.entries, &walk);
 }
 
 fn define_maps(source: &mut Source, boxed: &Boxed, counters: &Counters) {

@@ -43,13 +43,32 @@ fn loads(words: &[Expr]) -> Vec<Element> {
     space::loads(&Expr::nodes(words))
 }
 
-/// Where B's entries choose among `strands`, which have loads of the same types, one load serves all.
-pub fn declare(source: &mut Source, gemm: &Gemm, entries: &Entries, strands: &[Vec<Expr>], walk: &Walk) {
+/// The entries of a table wherever the kernel's `test` holds. They choose among `strands`, which have
+/// loads of the same types, so that one load serves all.
+pub struct Section {
+    pub test: Option<String>,
+    pub words: Vec<Expr>,
+    pub strands: Vec<Vec<Expr>>,
+}
+
+impl Section {
+    pub fn whole(words: &[Expr]) -> Vec<Self> {
+        vec![Self { test: None, words: words.to_vec(), strands: vec![words.to_vec()] }]
+    }
+}
+
+pub fn declare(source: &mut Source, gemm: &Gemm, entries: &Entries, walk: &Walk) {
+    declare_sections(source, gemm, entries.each_ref().map(|words| Section::whole(words)), walk);
+}
+
+/// For A's table and for B's.
+pub fn declare_sections(source: &mut Source, gemm: &Gemm, sections: [Vec<Section>; 2], walk: &Walk) {
+    let entries = sections.each_ref().map(|sections| &sections[0].words);
     source.include(include_str!("tables.cl"));
     let mut run_words = 1;
     for (side, name) in ["A", "B"].into_iter().enumerate() {
         let size = |load: &Element| load.tensor.dims.iter().product::<i64>();
-        let lies_along_k = loads(&entries[side]).into_iter().max_by_key(size).is_some_and(|load| {
+        let lies_along_k = loads(entries[side]).into_iter().max_by_key(size).is_some_and(|load| {
             load.offset.terms().iter().any(|term| term.1 == 1 && term.0.mentions(gemm.k[0]))
         });
         let is_along_k = lies_along_k && walk.group_step % RUN_LENGTH == 0;
@@ -60,8 +79,8 @@ pub fn declare(source: &mut Source, gemm: &Gemm, entries: &Entries, strands: &[V
         source.define(&format!("{name}_RUNS_ALONG_K"), u8::from(lies_along_k));
         if !entries[side].is_empty() {
             let table = Table { gemm, walk, side, run, is_along_k };
-            let strands = if side == 1 && !strands.is_empty() { strands } else { &entries[side..=side] };
-            run_words = run_words.max(table.define(source, &entries[side], strands));
+            let words = sections[side].iter().map(|section| table.define(source, section));
+            run_words = words.fold(run_words, i64::max);
         }
     }
     source.define("RUN_WORDS", run_words);
@@ -78,7 +97,7 @@ struct Table<'a> {
 
 impl Table<'_> {
     /// `fetch_run` and `write_run`. Gives the words that a run's bits take.
-    fn define(&self, source: &mut Source, words: &[Expr], strands: &[Vec<Expr>]) -> i64 {
+    fn define(&self, source: &mut Source, Section { test, words, strands }: &Section) -> i64 {
         let &Self { gemm, walk, side, run, is_along_k } = self;
         let [(size, tiles), (size_across, tiles_across)] = [walk.tiles[side], walk.tiles[1 - side]];
         let runs = |count: i64, has_runs: bool| match has_runs {
@@ -114,12 +133,12 @@ impl Table<'_> {
 
         let axes = [("batch", walk.batch), ("group", group), ("place", place), ("across", across)];
         let function =
-            source.function("void fetch_run").case("operand", OPERANDS[side]).axes(&axes);
+            source.function("void fetch_run").case("operand", OPERANDS[side]).when(test.as_deref()).axes(&axes);
         function.parameters("uint *bits").body(|formula| {
             placed.iter().for_each(|&(start, fetch)| fetch_into(formula, start, fetch));
         });
         let function =
-            source.function("void write_run").case("operand", OPERANDS[side]).axes(&axes);
+            source.function("void write_run").case("operand", OPERANDS[side]).when(test.as_deref()).axes(&axes);
         function.parameters("uint *bits, uint (*words)[4]").body(|formula| {
             placed.iter().for_each(|&(start, fetch)| bind_fields(formula, start, fetch));
             for entry in 0..run.extent {

@@ -1,19 +1,35 @@
-//! The functions that end a tile of `matrix.cl`.
+//! The functions that `epilogue.cl` calls.
 //!
 //! A load in the epilogue would keep the whole launch waiting once all else is done. So what does not
 //! depend on a sum, such as a residual, is worked out while the first weights are on their way.
 
 use std::collections::HashSet;
 
-use super::layout::{Ending, Layout};
-use crate::codegen::{Axis, Expr, Kind, Source, Store};
-use crate::kernels::gemm::loaders;
+use crate::codegen::{Expr, Kind, Source, Store};
+use crate::kernels::gemm::{Gemm, loaders};
 use crate::kernels::space;
 use crate::kernels::tile::scheduler::Schedule;
+use crate::plan::Slot;
 
 /// The results of a work-item that are written out one by one, and the early values of them all.
 const MAX_UNROLLED: i64 = 8;
 const MAX_EARLY_WORDS: i64 = 40;
+
+/// What becomes of a part's sums, at the columns of its first strand.
+pub struct Ending {
+    pub accs: Vec<Expr>,
+    pub stores: Vec<Store>,
+    /// If its tiles wait for other work-groups, what those write.
+    pub written: Option<Vec<Slot>>,
+}
+
+impl Ending {
+    /// 0 for a value that can be worked out while the tile waits, and else 1.
+    fn piece_of(&self, value: &Expr) -> usize {
+        let loads = space::loads(&Expr::nodes([value]));
+        self.written.as_ref().is_none_or(|written| loads.iter().any(|it| written.contains(&it.slot))).into()
+    }
+}
 
 /// The largest nodes of `stores` that load something, and need none of `accs`.
 fn early_values(stores: &[Store], accs: &[Expr]) -> Vec<Expr> {
@@ -33,36 +49,38 @@ fn early_values(stores: &[Store], accs: &[Expr]) -> Vec<Expr> {
     values
 }
 
-/// `results` is how many each work-item has, in a tile of `sizes`.
-pub fn define(source: &mut Source, layout: &Layout, schedule: &Schedule, sizes: [i64; 2], results: i64) {
-    let (mut rewrite, axes, _) = loaders::walk_results(&layout.gemm, schedule, sizes, 1);
+/// Gives a kernel `tile.cl` and `epilogue.cl`, with an ending for each of its parts.
+pub fn declare(source: &mut Source, gemm: &Gemm, schedule: &Schedule, [m, n, group_size]: [i64; 3], endings: &[Ending]) {
+    source.include(include_str!("tile.cl"));
+    source.include(include_str!("epilogue.cl"));
+    let (mut rewrite, axes, _) = loaders::walk_results(gemm, schedule, [m, n], 1);
     let walked = |it: &Ending| Ending {
         accs: it.accs.iter().map(|acc| rewrite.expr(acc)).collect(),
         stores: rewrite.stores(&it.stores),
-        ..*it
+        written: it.written.clone(),
     };
-    let endings = Vec::from_iter(layout.endings.iter().map(walked));
-    let mut early = Vec::from_iter(endings.iter().map(|it| early_values(&it.stores, &it.accs)));
-    let most = |early: &[Vec<Expr>]| early.iter().map(Vec::len).max().unwrap_or(0) as i64;
-    let is_short = endings.iter().all(|it| space::reductions(&it.stores).is_empty());
-    if !is_short || results > MAX_UNROLLED || results * most(&early) > MAX_EARLY_WORDS || layout.gemm.is_wide() {
-        early.iter_mut().for_each(Vec::clear);
-    }
-    let strands = endings.iter().map(|it| it.accs.len() as i64).max().unwrap_or(1);
-    source.constants([("EARLY_VALUES", most(&early)), ("STRANDS", strands)]);
+    let (endings, results) = (Vec::from_iter(endings.iter().map(walked)), space::ceil_div(m * n, group_size));
+    let affordable = |it: &Ending| {
+        let values = early_values(&it.stores, &it.accs);
+        if results * values.len() as i64 <= MAX_EARLY_WORDS { values } else { Vec::new() }
+    };
+    let is_short = results <= MAX_UNROLLED && endings.iter().all(|it| space::reductions(&it.stores).is_empty());
+    let early = |it| if is_short && !gemm.is_wide() { affordable(it) } else { Vec::new() };
+    let early = Vec::from_iter(endings.iter().map(early));
+    source.define("EARLY_VALUES", early.iter().map(Vec::len).fold(0, usize::max));
+    source.define("STRANDS", endings.iter().map(|it| it.accs.len()).fold(0, usize::max));
+    source.define("PARTS", endings.len());
 
-    let tile = Axis::new(schedule.tiles_n);
-    let has_begun = |it: &Ending| Expr::from(it.first_tile).less_or_equal(tile);
-    let part = endings[1..].iter().map(has_begun).fold(Expr::from(0), |count, it| count + it);
-    source.function("uint part_at").axes(&[("tile_n", tile)]).body(|formula| formula.returns(&part));
     for (part, (ending, early)) in endings.iter().zip(&early).enumerate() {
-        let function = source.function("void start_result").case("part", part).axes(&axes);
-        function.parameters("uint *early").body(|formula| {
-            for (number, value) in early.iter().enumerate() {
-                let value = formula.value(value);
-                formula.line(format!("early[{number}] = as_uint({value});"));
-            }
-        });
+        for piece in 0..2 {
+            let function = source.function("void start_result").case("piece", 2 * part + piece).axes(&axes);
+            function.parameters("uint *early").body(|formula| {
+                for (number, value) in early.iter().enumerate().filter(|it| ending.piece_of(it.1) == piece) {
+                    let value = formula.value(value);
+                    formula.line(format!("early[{number}] = as_uint({value});"));
+                }
+            });
+        }
         let function = source.function("void finish_result").case("part", part).axes(&axes);
         function.parameters("const uint *early, const float *sums").body(|formula| {
             for (number, value) in early.iter().enumerate() {

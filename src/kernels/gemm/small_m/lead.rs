@@ -1,12 +1,10 @@
-//! A norm that the first work-groups of a GEMM's launch make. See `lead.cl`.
+//! A norm that the first work-groups of a chain's link make. See `lead.cl`.
 
 use super::streamed::TILE_M;
 use crate::codegen::{Axis, Combine, Element, Expr, Formula, Kind, Rewrite, Source, Store};
 use crate::desc::DataType;
-use crate::error::Result;
-use crate::kernels::signals::declare_flags;
 use crate::kernels::space::{self, Vectors, ceil_div};
-use crate::kernels::Planner;
+use crate::plan::Slot;
 
 const WIDTH: i64 = 8;
 const MAX_SUMS: usize = 2;
@@ -14,8 +12,9 @@ const MAX_SUMS: usize = 2;
 const MAX_WORDS: i64 = 64;
 
 /// Stores for each term of a few rows, from sums along those rows.
+#[derive(Clone)]
 pub struct Lead {
-    stores: Vec<Store>,
+    pub stores: Vec<Store>,
     rows: Vec<Axis>,
     terms: Vec<Axis>,
 }
@@ -59,16 +58,15 @@ impl Lead {
         ceil_div(Axis::volume(&self.terms), WIDTH * group_size)
     }
 
-    /// What each work-item holds, if that is not too much.
-    pub fn words(&self, group_size: i64) -> Option<i64> {
+    /// Whether its work-items have the registers for a row.
+    pub fn fits(&self, group_size: i64) -> bool {
         let each: i64 = held(&self.stores, &self.terms).iter().map(|it| it.1).sum();
-        Some(each * self.vectors_each(group_size)).filter(|&words| words <= MAX_WORDS)
+        each * self.vectors_each(group_size) <= MAX_WORDS
     }
 
-    pub fn declare(&self, planner: &mut Planner, source: &mut Source, group_size: i64) -> Result<()> {
-        declare_flags(planner, source, self.rows())?;
-        source.include(include_str!("lead.cl"));
-        let (row, vectors) = (Axis::new(self.rows()), Vectors::new(&self.terms, WIDTH, group_size));
+    /// Defines the functions of `lead.cl` for one link. Gives the words of a vector's loads.
+    fn define(&self, source: &mut Source, link: usize, items: i64, written: &[Slot]) -> i64 {
+        let (row, vectors) = (Axis::new(self.rows()), Vectors::new(&self.terms, WIDTH, items));
         let stores = vectors.walk(Rewrite::default().walk(&self.rows, row), &self.terms).stores(&self.stores);
         let (sums, mut end) = (space::reductions(&stores), 0);
         let place = |(load, words)| {
@@ -76,36 +74,50 @@ impl Lead {
             (load, format!("(words + {})", end - words))
         };
         let held = Vec::from_iter(held(&stores, &[vectors.within]).into_iter().map(place));
-        source.number("lead_rows", self.rows());
-        source.constants([
-            ("LEAD_VECTORS", self.vectors_each(group_size)),
-            ("LEAD_WORDS", end.max(1)),
-            ("LEAD_SUMS", sums.len() as i64),
-        ]);
         let axes = [("row", row), ("vector", vectors.index)];
-        let function = source.function("void fetch_terms").axes(&axes).parameters("uint *words");
-        function.vector(vectors.within).body(|formula| {
-            held.iter().for_each(|(load, words)| formula.fetch(load, words));
-        });
+        let is_fresh = |load: &Element| {
+            space::loads(&Expr::nodes([&load.load()])).iter().any(|it| written.contains(&it.slot))
+        };
+        for piece in 0..2 {
+            let function = source.function("void fetch_terms").case("piece", 2 * link + piece).axes(&axes);
+            function.parameters("uint *words").vector(vectors.within).body(|formula| {
+                let loads = held.iter().filter(|it| usize::from(is_fresh(&it.0)) == piece);
+                loads.for_each(|(load, words)| formula.fetch(load, words));
+            });
+        }
         let bind = |formula: &mut Formula, known: usize| {
             held.iter().for_each(|(load, words)| formula.bind_fetched(load, words));
-            for (number, sum) in sums[..known].iter().enumerate() {
+            for (number, sum) in sums.iter().take(known).enumerate() {
                 formula.bind(sum, format!("sums[{number}]"));
             }
         };
-        for (number, sum) in sums.iter().filter_map(Expr::as_reduce).enumerate() {
-            let function = source.function("void add_terms").case("sum", number).axes(&axes);
+        for number in 0..MAX_SUMS {
+            let function = source.function("void add_terms").case("sum", MAX_SUMS * link + number).axes(&axes);
             function.parameters("const uint *words, float *sums").vector(vectors.within).body(|formula| {
                 bind(formula, number);
-                let term = formula.value(&sum.term);
-                formula.each_element(format!("sums[{number}] += {term};"));
+                if let Some(sum) = sums.get(number).and_then(Expr::as_reduce) {
+                    let term = formula.value(&sum.term);
+                    formula.each_element(format!("sums[{number}] += {term};"));
+                }
             });
         }
-        let function = source.function("void store_terms").axes(&axes);
+        let function = source.function("void store_terms").case("link", link).axes(&axes);
         function.parameters("const uint *words, const float *sums").vector(vectors.within).body(|formula| {
             bind(formula, sums.len());
             formula.store(&stores);
         });
-        Ok(())
+        end
     }
+}
+
+/// Gives a kernel `lead.cl`, if any of its links has a lead. Its other work-groups store to `written`.
+pub fn declare(source: &mut Source, leads: &[Option<&Lead>], group_size: i64, written: &[Slot]) {
+    let leads = Vec::from_iter(leads.iter().enumerate().filter_map(|(link, it)| Some((link, (*it)?))));
+    source.define("LED_LINKS", leads.iter().map(|it| 1 << it.0).sum::<i64>());
+    let Some(vectors) = leads.iter().map(|it| it.1.vectors_each(group_size)).max() else { return };
+    let words = leads.iter().map(|(link, lead)| lead.define(source, *link, vectors * group_size, written));
+    let words = words.fold(1, i64::max);
+    let sums = leads.iter().map(|it| space::reductions(&it.1.stores).len()).fold(0, usize::max);
+    source.include(include_str!("lead.cl"));
+    source.constants([("LEAD_VECTORS", vectors), ("LEAD_WORDS", words), ("LEAD_SUMS", sums as i64), ("MAX_SUMS", MAX_SUMS as i64)]);
 }

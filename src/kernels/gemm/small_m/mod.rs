@@ -1,6 +1,7 @@
 //! Small-M GEMM and GEMV, as when a language model decodes. They take as long as memory takes to
 //! give B, so it is read once, as it is stored.
 
+mod chain;
 mod columns;
 mod epilogue;
 mod layout;
@@ -12,6 +13,7 @@ mod siblings;
 mod streamed;
 mod tile;
 
+pub use chain::plan_chain;
 pub use lead::Lead;
 pub use shape::oriented;
 pub use siblings::Siblings;

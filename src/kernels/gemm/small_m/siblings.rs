@@ -2,15 +2,12 @@
 
 use super::lead::Lead;
 use super::streamed::TILE_M;
-use super::{matrix, shape};
+use super::shape;
 use crate::codegen::{Axis, Combine, Element, Expr, Kind, Op, Rewrite, Store};
 use crate::desc::DataType;
-use crate::device::Tier;
-use crate::error::Result;
-use crate::kernels::candidates::Kernel;
 use crate::kernels::gemm::Gemm;
 use crate::kernels::gemm::operands::stored;
-use crate::kernels::{Planner, space};
+use crate::kernels::space;
 
 /// The sums that one result may need.
 const MAX_STRANDS: usize = 2;
@@ -19,20 +16,15 @@ const MAX_PARTS: usize = 8;
 /// The strands of a part are GEMMs with the same stores and axes, and each has a sum in those stores.
 pub type Part = Vec<Gemm>;
 
+#[derive(Clone)]
 pub struct Siblings {
     /// Over `m` and `k`.
     pub src: Element,
-    m: Axis,
-    k: Axis,
-    parts: Vec<Part>,
+    pub m: Axis,
+    pub k: Axis,
+    pub parts: Vec<Part>,
     pub lead: Option<Lead>,
 }
-
-const KERNELS: [Kernel<Siblings>; 1] = [Kernel {
-    name: "small_m:mma",
-    tier: Tier::Mma,
-    offer: |it, candidates| matrix::offer_siblings(&it.parts, it.lead.as_ref(), candidates),
-}];
 
 /// A dot of a 16-bit tensor's rows with weights.
 struct Product {
@@ -145,13 +137,8 @@ impl Siblings {
         self.parts.iter().flatten().map(|gemm| Axis::volume(&gemm.n)).sum()
     }
 
-    /// With their scales and zero points.
-    pub fn weights(&self) -> Vec<Element> {
-        space::loads(&Expr::nodes(self.parts.iter().flatten().map(|gemm| &gemm.b)))
-    }
-
-    /// Returns false if no kernel takes them.
-    pub fn plan(&self, planner: &mut Planner) -> Result<bool> {
-        planner.select(&KERNELS, self)
+    /// Its stores and those of its lead.
+    pub fn stores(&self) -> impl Iterator<Item = &Store> {
+        self.parts.iter().flat_map(|part| &part[0].stores).chain(self.lead.iter().flat_map(|it| &it.stores))
     }
 }

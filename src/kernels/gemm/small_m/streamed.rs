@@ -12,8 +12,6 @@ use crate::kernels::gemm::operands::{Quantized, has_rows};
 use crate::kernels::gemm::{Gemm, quantized};
 use crate::kernels::tile::copy::chunk_width;
 use crate::kernels::tile::fragment::Mma;
-use crate::kernels::planner::Region;
-use crate::plan::Slot;
 use crate::unsupported;
 
 pub const TILE_M: i64 = 16;
@@ -62,18 +60,6 @@ impl Streamed {
             strands.push(Self::new(planner, Gemm { stores, ..gemm.clone() }, true)?);
         }
         Ok(strands)
-    }
-
-    /// All rows of its weights, if they lie along K with one pitch. A strand has some of those.
-    pub fn region(&self) -> Option<Region> {
-        let Element { slot, data_type, tensor, .. } = &self.weights.element;
-        let (k, bits) = (self.gemm.k[0].extent, data_type.bits());
-        let strides = tensor.dims.iter().zip(&tensor.blocking.strides);
-        let last: i64 = strides.map(|(dim, stride)| (dim - 1) * stride).sum();
-        let count: i64 = tensor.dims.iter().product();
-        let is_given = matches!(slot, Slot::Argument { .. }) && self.gemm.segments.is_none();
-        (is_given && self.is_k_major && last + 1 == count && k * bits % 128 == 0)
-            .then(|| Region { slot: *slot, start: tensor.offset * bits / 8, pitch: k * bits / 8, rows: count / k })
     }
 
     /// Whether the same loads, at other addresses, give the weights of both and their parameters.

@@ -1,12 +1,15 @@
-//! The tiles of `matrix.cl`, and their costs.
+//! The tiles of `tile.cl`, and their costs.
 
 use super::shape;
 use super::streamed::{Streamed, TILE_M};
-use crate::codegen::{Axis, gcd};
+use crate::codegen::{Axis, Source, gcd};
 use crate::device::{Device, Target};
 use crate::kernels::cost::{Cycles, overlapped};
 use crate::kernels::gemm::operands::Quantized;
-use crate::kernels::gemm::split_k;
+use crate::kernels::gemm::quantized::convert;
+use crate::kernels::gemm::quantized::tables::Walk;
+use crate::kernels::gemm::{loaders, split_k};
+use crate::kernels::tile::PIPELINE;
 use crate::kernels::space::{ceil_div, next_power_of_two};
 use crate::kernels::tile::copy::chunk_width;
 use crate::kernels::tile::scheduler::Schedule;
@@ -19,6 +22,8 @@ const WIDE_TEAMS: [[i64; 3]; 7] =
 const MAX_TILE_M: i64 = 64;
 /// Of 16 by 8 accumulators, which a warp keeps twice.
 const MAX_FRAGMENTS: i64 = 16;
+/// K is not split into more tiles than fill this many waves.
+const MAX_WAVES_OF_SPLITS: i64 = 8;
 /// For the cache to give a row of a tile, however short.
 const ROW_CYCLES: f64 = 1.9;
 
@@ -76,6 +81,38 @@ impl Tile {
         tiles
     }
 
+    pub fn name(self) -> String {
+        let Self { m, warps_k, warps_n, warp_chunks, stages, .. } = self;
+        let across = if warps_n > 1 { format!("x{warps_n}") } else { String::new() };
+        format!("small_m:mma:{m}x{}w{warps_k}{across}:{warp_chunks}x{stages}", self.n())
+    }
+
+    /// The constants and the libraries that `tile.cl` needs, but for its tables.
+    pub fn declare(self, source: &mut Source, streamed: &Streamed, schedule: &Schedule) {
+        streamed.mma.declare(source, self.stages);
+        source.include(PIPELINE);
+        loaders::declare(source, schedule, [true, streamed.is_k_major]);
+        convert::declare(source, [&streamed.src, &streamed.weights].map(Quantized::data_type));
+        source.constants([
+            ("TILE_M", self.m),
+            ("FRAGMENTS_N", self.fragments_n),
+            ("WARPS_N", self.warps_n),
+            ("WARP_CHUNKS", self.warp_chunks),
+            ("GROUP_K", self.group_k(streamed)),
+            ("HAS_ZERO_POINTS", streamed.weights.zero_point.is_some().into()),
+        ]);
+    }
+
+    pub fn table_walk(self, streamed: &Streamed, schedule: &Schedule, tiles: [(i64, i64); 2]) -> Walk {
+        let (group_k, batch) = (self.group_k(streamed), schedule.batch);
+        let group_step = self.k(streamed) / group_k;
+        Walk { batch, group_k, groups: (schedule.k_tiles + 2 * self.stages) * group_step, group_step, tiles }
+    }
+
+    pub fn group_size(self, streamed: &Streamed) -> i64 {
+        streamed.mma.unit.lanes * self.warps()
+    }
+
     pub fn n(self) -> i64 {
         16 * self.fragments_n * self.warps_n
     }
@@ -103,6 +140,14 @@ impl Tile {
         let sizes = [self.m, self.n(), self.k(streamed)];
         let segmented = streamed.gemm.schedule_of(sizes, counts, splits).segmented;
         Schedule { segmented, ..shape::schedule(&streamed.gemm, counts, splits) }
+    }
+
+    /// With each count of splits that is worth offering.
+    pub fn schedules(self, streamed: &Streamed, device: &Device) -> Vec<Schedule> {
+        let whole = self.schedule(streamed, 1);
+        let max = (MAX_WAVES_OF_SPLITS * device.compute_units as i64 / whole.tiles()).max(1);
+        let counts = split_k::counts(&streamed.gemm, whole.k_tiles, true).take_while(|&it| it <= max);
+        counts.map(|splits| self.schedule(streamed, splits)).collect()
     }
 
     fn stage_bytes(self, streamed: &Streamed) -> i64 {
@@ -150,16 +195,6 @@ impl Tile {
         issuing.max(4.0 * multiply_adds / streamed.mma.unit.multiply_adds)
     }
 
-    /// The work-groups that a compute unit runs at once.
-    pub fn occupancy(self, streamed: &Streamed, device: &Device) -> i64 {
-        // The compiler converts several chunks ahead.
-        let ahead = if streamed.weights.is_narrow() { 8 * self.warp_chunks } else { 0 };
-        let held = 16 * self.fragments_n * ceil_div(self.m, 8) + self.words_in_flight(streamed);
-        let registers = (48 + ahead + held).min(255);
-        let group_size = streamed.mma.unit.lanes * self.warps();
-        device.occupancy(self.local_bytes(streamed), group_size, registers)
-    }
-
     /// Memory sets the pace, unless a compute unit is slower over its own tiles.
     pub fn cycles(self, streamed: &Streamed, schedule: &Schedule, device: &Device) -> Cycles {
         let (gemm, latency) = (&streamed.gemm, device.architecture().load_latency_cycles);
@@ -178,7 +213,11 @@ impl Tile {
         let tiles_m = rows.map_or(schedule.tiles_m, |rows| ceil_div(rows, self.m));
         let tiles = device.waves(schedule.tiles() / schedule.tiles_m * tiles_m);
         let k_tiles = schedule.split_k_tiles() as f64;
-        let occupancy = self.occupancy(streamed, device);
+        // The compiler converts several chunks ahead.
+        let ahead = if streamed.weights.is_narrow() { 8 * self.warp_chunks } else { 0 };
+        let held = 16 * self.fragments_n * ceil_div(self.m, 8) + self.words_in_flight(streamed);
+        let registers = (48 + ahead + held).min(255);
+        let occupancy = device.occupancy(self.local_bytes(streamed), self.group_size(streamed), registers);
         let waiting = ceil_div(tiles, occupancy) as f64 * (latency + ends + k_tiles * k_tile_alone);
         let computing = waiting.max(tiles as f64 * (ends + k_tiles * k_tile));
         let [_, n, k] = gemm.dims();

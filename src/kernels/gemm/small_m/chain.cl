@@ -1,0 +1,121 @@
+// Small-M GEMMs that follow each other, in one launch. Between two launches memory would idle.
+//
+// Each link of the chain has its own A, and several GEMMs of that side by side. Its work-groups come after
+// the earlier link's: first any that make A by `lead.cl`, then one for each tile of `tile.cl`. As the
+// earlier link ends, those fill their stages with weights, which keeps memory busy until A is there.
+// Edges: rows and columns past the last repeat another, and the stores drop them.
+
+typedef struct {
+    __global uchar *src;
+    index_t number, first_group, lead_rows, src_pitch, row_chunks;
+    // In tiles. Those along N are counted through the whole chain.
+    index_t first_n, tiles_n, k_tiles, splits, split_k_tiles, first_count, first_sums;
+    // Of the earlier link.
+    index_t earlier_tiles;
+} Link;
+
+// Generated. `args->part` is which GEMM of the whole chain a tile belongs to.
+INLINE Link link_at(const Args *args, const uint link);
+INLINE uint part_at(const Args *args, index_t tile_n);
+INLINE __global uchar *weights_row(const Args *args, const uint operand, index_t column);
+
+// The two tiles' copies, and a work-item's chunks in the first K tile.
+struct InFlight {
+    __global uchar *src, *weights[B_BYTES / 16 / GROUP_SIZE];
+    index_t src_pitch, row_chunks;
+};
+
+INLINE TileCopy copy_of(const uint operand) {
+    const TileCopy a = {TILE_M, A_CHUNKS, GROUP_SIZE, MIN(A_CHUNKS, GROUP_SIZE)}, b = {TILE_N, B_CHUNKS, GROUP_SIZE, B_CHUNKS};
+    return operand == OPERAND_A ? a : b;
+}
+
+INLINE void locate(const Args *args, Link link, Work work, InFlight *in_flight) {
+    in_flight->src = link.src, in_flight->src_pitch = link.src_pitch, in_flight->row_chunks = link.row_chunks;
+    EACH(i, shares_of(copy_of(OPERAND_B))) {
+        const Share share = share_at(copy_of(OPERAND_B), i);
+        in_flight->weights[i] = weights_row(args, OPERAND_B, work.n * TILE_N + share.row) + share.chunk * 16;
+        // Or the compiler would choose among the tensors again for each K tile.
+        asm volatile("mov.b64 %0, %0;" : "+l"(in_flight->weights[i]));
+    }
+}
+
+INLINE void copy_weights(const InFlight *in_flight, index_t k_tile, local_t stage) {
+    EACH(i, shares_of(copy_of(OPERAND_B))) {
+        const Share share = share_at(copy_of(OPERAND_B), i);
+        const Chunk chunk = {in_flight->weights[i] + k_tile * B_CHUNKS * 16, k_tile * B_CHUNKS + share.chunk < in_flight->row_chunks, false, 16};
+        copy_chunk(stage + share.offset, chunk);
+    }
+}
+
+INLINE void copy_src(const Args *args, const InFlight *in_flight, index_t k_tile, local_t stage) {
+    EACH(i, shares_of(copy_of(OPERAND_A))) {
+        const Share share = share_at(copy_of(OPERAND_A), i);
+        const index_t along = k_tile * A_CHUNKS + share.chunk;
+        const bool is_inside = (TILE_M == 1 || share.row < args->rows) & along < in_flight->row_chunks * (A_BITS / B_BITS);
+        const Chunk chunk = {in_flight->src + (share.row * in_flight->src_pitch + along * 16), is_inside, false, 16};
+        if (share.exists) copy_chunk(stage + B_BYTES + share.offset, chunk);
+    }
+}
+
+INLINE void copy_k_tile(const Args *args, Work work, index_t k_tile, InFlight *in_flight, local_t stage) {
+    if (k_tile < work.k.end) copy_weights(in_flight, k_tile, stage), copy_src(args, in_flight, k_tile, stage);
+    copies_commit();
+}
+
+INLINE void await_k_tile(const InFlight *in_flight, __local uchar *stage) { stages_wait(STAGES - 2); }
+INLINE void await_copies(void) { stages_wait(0); }
+
+INLINE void make_tile(Args *args, Link link, index_t tile, Count earlier, __local uchar *pool) {
+    Work work = {JOINS_SPLITS ? tile / link.tiles_n : 0};
+    const index_t in_link = tile - work.split * link.tiles_n;
+    work.n = link.first_n + in_link, work.k = split_range(work.split, link.split_k_tiles, link.k_tiles);
+    args->part = part_at(args, work.n);
+    InFlight in_flight;
+    locate(args, link, work, &in_flight);
+
+#ifndef X_MARGIN
+#define X_MARGIN 128
+#endif
+    // Any sooner, and memory would have done this before it falls idle.
+    if (link.number) wait_until(earlier, min((index_t)X_MARGIN, link.earlier_tiles - (X_MARGIN < 9999)));
+    Fetched fetched;
+    move_tables(args, work, work.k.begin, &fetched, false, 0);
+    ROLLED for (uint stage = 0; stage < STAGES - 1 && work.k.begin + stage < work.k.end; stage++)
+        copy_weights(&in_flight, work.k.begin + stage, local_address(pool) + stage * STAGE_BYTES);
+    Early early;
+    start_results(args, work, args->part, 0, early);
+    if (link.lead_rows) wait_for_flags(args, link.number * LINK_FLAGS, link.lead_rows);
+    else if (link.number) wait_until_full(earlier);
+    ROLLED for (uint stage = 0; stage < STAGES - 1; stage++) {
+        if (work.k.begin + stage < work.k.end) copy_src(args, &in_flight, work.k.begin + stage, local_address(pool) + stage * STAGE_BYTES);
+        copies_commit();
+    }
+
+    const Count own = count_at(args, link.number, link.tiles_n);
+    const Joint joint = {link.splits, link.first_count + in_link, link.first_sums + in_link * link.splits};
+    const bool is_awaited = link.number + 1 < LINKS, joins = JOINS_SPLITS && link.splits > 1;
+    if (is_awaited) open_count(own);
+    if (joins) open_count(count_at(args, joint.count, joint.splits));
+    start_results(args, work, args->part, 1, early);
+    Accumulators acc[FRAGMENTS_N];
+    multiply_k_tiles(args, work, &in_flight, &fetched, pool, acc);
+    if (epilogue(args, work, args->part, joins, joint, acc, early, (__local float *)pool) && is_awaited) count_in(own);
+}
+
+KERNEL small_m_chain(PARAMETERS) {
+    __local uchar pool[POOL_BYTES] __attribute__((aligned(128)));
+    Args args = ARGUMENTS;
+    Link link = link_at(&args, 0);
+    EACH(i, LINKS) if (i && first_tile() >= link_at(&args, i).first_group) link = link_at(&args, i);
+    const index_t own = first_tile() - link.first_group;
+    const Count earlier = count_at(&args, link.number - 1, link.earlier_tiles);
+#if LED_LINKS
+    if (own < link.lead_rows) {
+        EACH(i, LINKS) if (LED_LINKS >> i & 1 && i == link.number) lead_row(&args, i, own, earlier, (__local float (*)[GROUP_SIZE / LANES])pool);
+        raise_flag(&args, link.number * LINK_FLAGS + own);
+        return;
+    }
+#endif
+    make_tile(&args, link, own - link.lead_rows, earlier, pool);
+}

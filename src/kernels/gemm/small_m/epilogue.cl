@@ -1,0 +1,67 @@
+// The end of a tile of `tile.cl`: its warps and its splits add up their sums, and store the results.
+
+// Of a tile whose K is split, its count, and where the first split keeps its sums.
+typedef struct { index_t splits, count, first_sums; } Joint;
+
+#if JOINS_SPLITS
+// Generated: the first byte of all tiles' sums.
+INLINE __global uchar *split_sums(const Args *args);
+
+// Returns false, or leaves the totals of all splits in the first warps' `partials`.
+INLINE bool join_splits(const Args *args, Work work, Joint joint, __local float *partials) {
+    enum { VECTORS = TILE_M * TILE_N / 4, OWN = (VECTORS + GROUP_SIZE - 1) / GROUP_SIZE };
+    __global float4 *const sums = (__global float4 *)split_sums(args) + (ulong)joint.first_sums * VECTORS;
+    __local float4 *own[OWN];
+    float4 totals[OWN];
+    EACH(i, OWN) {
+        const uint vector = min(i * GROUP_SIZE + (uint)get_local_id(0), VECTORS - 1u);
+        own[i] = (__local float4 *)partials + vector + vector / (TILE_N / 4);
+        float4 sum = totals[i] = 0;
+        EACH(warp, WARPS_K) sum += own[i][warp * TILE_M * PARTIALS_PITCH / 4];
+        if (i * GROUP_SIZE + get_local_id(0) < VECTORS) sums[work.split * VECTORS + vector] = sum;
+    }
+    // The first row's padding is free.
+    if (!count_in_last(count_at(args, joint.count, joint.splits), (__local uint *)partials + TILE_N)) return false;
+    _Pragma("unroll 4") for (uint split = 0; split < joint.splits; split++)
+        EACH(i, OWN) totals[i] += sums[split * VECTORS + min(i * GROUP_SIZE + (uint)get_local_id(0), VECTORS - 1u)];
+    EACH(i, OWN) if (i * GROUP_SIZE + get_local_id(0) < VECTORS) *own[i] = totals[i];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return true;
+}
+#endif
+
+// `part` is which of the launch's GEMMs the tile belongs to. Its code is picked outside the loops.
+INLINE void start_results(const Args *args, Work work, uint part, const uint piece, Early early) {
+    if (EARLY_VALUES) EACH(each, PARTS) if (each == part) EACH(i, RESULTS) {
+        const uint place = i * GROUP_SIZE + get_local_id(0);
+        if (place < TILE_M * TILE_N)
+            start_result(args, 2 * each + piece, work.split, work.batch, work.m * TILE_M + place / TILE_N, work.n * TILE_N + place % TILE_N, early[i]);
+    }
+}
+
+INLINE void finish_place(const Args *args, Work work, const uint part, uint place, const uint *early, uint warps, __local const float *partials) {
+    const uint row = place / TILE_N, column = place % TILE_N;
+    float sums[STRANDS] = {0};
+    if (place >= TILE_M * TILE_N) return;
+    EACH(strand, STRANDS) EACH(warp, WARPS_K)
+        if (warp < warps) sums[strand] += partials[(warp * TILE_M + row) * PARTIALS_PITCH + (column + strand * TILE_N / 2) % TILE_N];
+    finish_result(args, part, work.split, work.batch, work.m * TILE_M + row, work.n * TILE_N + column, early, sums);
+}
+
+// Returns false if it leaves the results to another split.
+INLINE bool epilogue(const Args *args, Work work, uint part, bool joins, Joint joint, Accumulators *acc, Early early, __local float *partials) {
+    EACH(i, FRAGMENTS_N) EACH(j, FRAGMENTS_M) EACH(e, 4) {
+        const uint row = 8 * j + row_in_column(accumulator_column(lane_id(), e));
+        if (row < TILE_M) partials[(warp_part() * TILE_M + row) * PARTIALS_PITCH + warp_column() + column_in_row(i, accumulator_row(lane_id(), e))] = acc[i][j][e];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+#if JOINS_SPLITS
+    if (joins && !join_splits(args, work, joint, partials)) return false;
+#endif
+    const uint warps = JOINS_SPLITS && joins ? 1 : WARPS_K;
+    EACH(each, PARTS) if (each == part) {
+        if (EARLY_VALUES) EACH(i, RESULTS) finish_place(args, work, each, i * GROUP_SIZE + get_local_id(0), early[i], warps, partials);
+        else ROLLED for (uint place = get_local_id(0); place < TILE_M * TILE_N; place += GROUP_SIZE) finish_place(args, work, each, place, early[0], warps, partials);
+    }
+    return true;
+}
