@@ -65,11 +65,12 @@ def test_a_queued_write_has_the_values_of_its_call(kind):
 
 def test_neither_a_queued_write_nor_a_mark_waits_for_other_work():
     cl = pytest.importorskip("pyopencl")
-    queue = cl.CommandQueue(cl.create_some_context(interactive=False))
-    stream = Stream.from_pyopencl(Engine.from_pyopencl(queue.context), queue)
+    context = cl.create_some_context(interactive=False)
+    queue = cl.CommandQueue(context)
+    stream = Stream.from_pyopencl(Engine.from_pyopencl(context), queue)
     assert stream.engine.is_on_cpu == bool(queue.device.type & cl.device_type.CPU)
     tensor = Tensor(stream, Desc((2, 3), "f32"), usm=True)
-    earlier, wait, gate = cl.enqueue_marker(queue), stream.mark(), cl.UserEvent(queue.context)
+    earlier, wait, gate = cl.enqueue_marker(queue), stream.mark(), cl.UserEvent(context)
     held = cl.enqueue_barrier(queue, [gate])
     try:
         tensor.write(VALUES, wait=False)

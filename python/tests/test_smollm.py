@@ -25,19 +25,19 @@ def test_greedy_tokens_match_transformers_alone_and_in_a_batch(stream, checkpoin
     torch, transformers = map(pytest.importorskip, ("torch", "transformers"))
     tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder)
     peer = transformers.AutoModelForCausalLM.from_pretrained(checkpoint.folder, dtype="float32")
-    peer.generation_config.eos_token_id = None
-    prompts, wanted = list(map(Prompts(checkpoint.folder).tokens, TEXTS)), []
-    for text, prompt in zip(TEXTS, prompts, strict=True):
-        chat = tokenizer.apply_chat_template([{"role": "user", "content": text}], add_generation_prompt=True)
-        assert prompt == chat["input_ids"]
-        given = torch.tensor([prompt])
-        made = peer.generate(given, attention_mask=torch.ones_like(given), max_new_tokens=TOKENS, do_sample=False)
-        wanted.append(made[0, len(prompt) :].tolist())
+    prompts = list(map(Prompts(checkpoint.folder).tokens, TEXTS))
+    chats = [[{"role": "user", "content": text}] for text in TEXTS]
+    assert prompts == tokenizer.apply_chat_template(chats, add_generation_prompt=True)["input_ids"]
     for batch in (1, len(TEXTS)):
         model = Llama(stream, checkpoint.settings, checkpoint.arrays(), "f32", capacity=256, batch=batch)
         steps = list(model.generate(prompts[:batch], TOKENS))
         assert len(steps) == TOKENS
-        assert [[step[index] for step in steps] for index in range(batch)] == wanted[:batch]
+        for index, prompt in enumerate(prompts[:batch]):
+            made = [step[index] for step in steps]
+            # If each is the peer's likeliest after those before it, they are the peer's greedy tokens.
+            with torch.no_grad():
+                logits = peer(torch.tensor([prompt + made[:-1]]), logits_to_keep=TOKENS).logits[0]
+            assert made == logits.argmax(1).tolist()
 
 
 def test_the_demo_answers_several_prompts(python, checkpoint):

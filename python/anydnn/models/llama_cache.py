@@ -48,8 +48,8 @@ class Cache:
 
     def slots(self, sequence: int) -> NDArray[np.int32]:
         """Of each of its positions."""
-        firsts = np.array(self._held[sequence], np.int32)[:, None] * PAGE
-        return (firsts + np.arange(PAGE, dtype=np.int32)).ravel()[: self._lengths[sequence]]
+        pages, places = np.divmod(np.arange(self._lengths[sequence]), PAGE)
+        return np.asarray(np.take(self._held[sequence], pages) * PAGE + places, np.int32)
 
     def successors(self) -> NDArray[np.int32]:
         """For each slot, the slot, position and length of its sequence a token later.

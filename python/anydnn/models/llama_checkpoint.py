@@ -95,7 +95,7 @@ def read_json(path: Path, *, is_optional: bool = False) -> dict[str, Any]:
     return contents
 
 
-def _token_ids(given: object) -> frozenset[int]:
+def _token_ids(given: Any) -> frozenset[int]:
     ids = given if isinstance(given, list) else [] if given is None else [given]
     if not all(type(each) is int for each in ids):
         raise ValueError(f"eos_token_id is {given!r}, but must be a token's number or a list of those")

@@ -108,12 +108,8 @@ class Head(Block):
     def _add_ops(self) -> None:
         normal, logits = self._normalized(self._port("x"), FINAL_NORM), self._port("logits")
         self._add("matmul", normal, self._matrix(HEAD, normal.dtype), to=logits, transpose_b=True)
-
-    def bind(self, tensors):  # Until top_k is merged.
-        def argmax():
-            tensors["tokens"].write(tensors["logits"].numpy().argmax(1).astype("int32"))
-
-        return [*super().bind(tensors), argmax]
+        self._add("end", logits, to=[])
+        self._add("top_k", logits, to=self._port("tokens", (self._like["x"].shape[0], 1)), k=1)
 
 
 class Take(Block):

@@ -33,7 +33,8 @@ class Prompts:
         text, start, end = self._in_chat(prompt) if self.is_chat else (prompt, 0, len(prompt))
         # A template writes its own first token.
         encoded = self.tokenizer.encode(text, add_special_tokens=not self.is_chat)
-        controls, tokens = self.tokenizer.get_added_tokens_decoder(), []
+        controls = self.tokenizer.get_added_tokens_decoder()
+        tokens: list[int] = []
         for token, (first, last) in zip(encoded.ids, encoded.offsets, strict=True):
             is_forged = token in controls and text[max(first, start) : min(last, end)].strip()
             tokens += self._speller.encode(text[first:last], add_special_tokens=False).ids if is_forged else [token]
