@@ -23,6 +23,7 @@ LLAMA = {
 }
 LLAMA3_ROPE = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 64}
 SLIDING = {"use_sliding_window": True, "sliding_window": 24}
+EXPERTS = {"model_type": "qwen3_moe", "intermediate_size": 64, "moe_intermediate_size": 192, "num_experts_per_tok": 2}
 CONFIGS = {
     "llama": LLAMA,
     "llama3": {**LLAMA, "rope_scaling": {"rope_type": "llama3", **LLAMA3_ROPE}, "tie_word_embeddings": True},
@@ -38,12 +39,16 @@ CONFIGS = {
         "layer_types": ["sliding_attention", "full_attention"],
         "rope_parameters": {"rope_type": "default", "rope_theta": 500.0},
     },
+    "moe": {**LLAMA, **EXPERTS, "num_experts": 5, "norm_topk_prob": True},
+    "moe as it is": {**LLAMA, **EXPERTS, **SLIDING, "num_local_experts": 5},
 }
 
 
 def seeded_arrays(config, dtype=ml_dtypes.bfloat16):
     rng, arrays = np.random.default_rng(1), {}
-    kind, width, inner, size = (config[key] for key in ("model_type", "hidden_size", "intermediate_size", "head_dim"))
+    kind, width, size = (config[key] for key in ("model_type", "hidden_size", "head_dim"))
+    inner = config.get("moe_intermediate_size", config["intermediate_size"])
+    experts = config.get("num_experts", config.get("num_local_experts", 0))
     queries, keys = config["num_attention_heads"] * size, config["num_key_value_heads"] * size
 
     def linear(name, outputs, inputs, has_bias=False):
@@ -62,11 +67,14 @@ def seeded_arrays(config, dtype=ml_dtypes.bfloat16):
         for name, outputs in [("q", queries), ("k", keys), ("v", keys)]:
             linear(f"{layer}.self_attn.{name}_proj", outputs, width, kind == "qwen2" or config.get("attention_bias"))
         linear(f"{layer}.self_attn.o_proj", width, queries, config.get("attention_bias"))
-        for name, shape in [("gate", (inner, width)), ("up", (inner, width)), ("down", (width, inner))]:
-            linear(f"{layer}.mlp.{name}_proj", *shape, config.get("mlp_bias"))
+        if experts:
+            linear(f"{layer}.mlp.gate", experts, width)
+        for mlp in [f"mlp.experts.{expert}" for expert in range(experts)] or ["mlp"]:
+            for name, shape in [("gate", (inner, width)), ("up", (inner, width)), ("down", (width, inner))]:
+                linear(f"{layer}.{mlp}.{name}_proj", *shape, config.get("mlp_bias"))
         for name in ("input_layernorm", "post_attention_layernorm"):
             norm(f"{layer}.{name}", width)
-        for name in ("q_norm", "k_norm") if kind == "qwen3" else ():
+        for name in ("q_norm", "k_norm") if "qwen3" in kind else ():
             norm(f"{layer}.self_attn.{name}", size)
     return {name: array.astype(dtype) for name, array in arrays.items()}
 
@@ -122,6 +130,16 @@ def textbook_logits(config, arrays, tokens):
     def rotated(x):
         return (x[..., : size // 2] + 1j * x[..., size // 2 :]) * turns
 
+    def mlp(name, x):
+        gate, up = (linear(f"{name}.{part}_proj", x) for part in ("gate", "up"))
+        return linear(f"{name}.down_proj", gate / (1 + np.exp(-gate)) * up)
+
+    def mixture(name, x):
+        odds = np.exp(linear(f"{name}.gate", x))
+        chosen = odds * (odds >= np.sort(odds)[:, [-config["num_experts_per_tok"]]])
+        shares = chosen / (chosen if config.get("norm_topk_prob") else odds).sum(1, keepdims=True)
+        return sum(share[:, None] * mlp(f"{name}.experts.{expert}", x) for expert, share in enumerate(shares.T))
+
     x = stored("model.embed_tokens.weight")[tokens]
     for number in range(config["num_hidden_layers"]):
         layer = f"model.layers.{number}"
@@ -132,6 +150,5 @@ def textbook_logits(config, arrays, tokens):
         mixed = raised / raised.sum(-1, keepdims=True) @ value
         x = x + linear(f"{layer}.self_attn.o_proj", mixed.swapaxes(0, 1).reshape(count, -1))
         normal = normalized(f"{layer}.post_attention_layernorm", x)
-        gate, up = (linear(f"{layer}.mlp.{name}_proj", normal) for name in ("gate", "up"))
-        x = x + linear(f"{layer}.mlp.down_proj", gate / (1 + np.exp(-gate)) * up)
+        x = x + (mixture if "num_experts_per_tok" in config else mlp)(f"{layer}.mlp", normal)
     return linear("lm_head" if "lm_head.weight" in arrays else "model.embed_tokens", normalized("model.norm", x))

@@ -68,6 +68,8 @@ def model(stream):
         ("mistral", np.float16, 1),
         ("qwen2", ml_dtypes.bfloat16, 1),
         ("qwen3", ml_dtypes.bfloat16, 2),
+        ("moe", ml_dtypes.bfloat16, 2),
+        ("moe as it is", ml_dtypes.bfloat16, 1),
     ],
 )
 def test_a_checkpoints_logits_match_float64(stream, tmp_path, name, stored, shards):
@@ -87,9 +89,7 @@ def test_the_reference_matches_transformers(tmp_path, name):
     )
     with torch.no_grad():
         assert_close(peer(torch.tensor([tokens])).logits[0].numpy(), textbook_logits(config, arrays, tokens), "f32")
-    assert (
-        Settings.from_config(json.loads(peer.config.to_json_string())).windows == Settings.from_config(config).windows
-    )
+    assert Settings.from_config(json.loads(peer.config.to_json_string())) == Settings.from_config(config)
 
 
 @pytest.mark.parametrize("dtype", ["bf16", "f16"])
@@ -98,29 +98,37 @@ def test_half_types_stay_close(stream, dtype):
     assert_close(*logits_and_wanted(model, LLAMA, seeded_arrays(LLAMA), seeded_prompts(LENGTHS)), dtype)
 
 
-@pytest.mark.parametrize(("form", "dtype"), [("int4", "f32"), ("int4", "bf16"), ("fp8", "bf16")])
-def test_quantized_weights_are_the_nearest_and_are_multiplied_as_they_are(stream, form, dtype):
-    arrays = seeded_arrays(LLAMA)
+def stored_matrices(weights):
+    """The values and scales of each quantized one, by its name in a checkpoint."""
+    layers = {f"model.layers.{number}.": layer for number, layer in enumerate(weights.layers)}
+    for prefix, tensors in {"": weights.outer, **layers}.items():
+        for name in (name for name in tensors if f"{name}.scales" in tensors):
+            pair = [tensors[each].numpy().astype(np.float64) for each in (name, f"{name}.scales")]
+            for expert, (values, scales) in enumerate(zip(*pair, strict=True) if "{}" in name else [pair]):
+                yield prefix + name.format(expert), values, scales
+
+
+@pytest.mark.parametrize(
+    ("kind", "form", "dtype"),
+    [("llama", "int4", "bf16"), ("llama", "fp8", "bf16"), ("moe", "int4", "f32"), ("moe", "fp8", "f32")],
+)
+def test_quantized_weights_are_the_nearest_and_are_multiplied_as_they_are(stream, kind, form, dtype):
+    config, arrays, dequantized = CONFIGS[kind], seeded_arrays(CONFIGS[kind]), {}
     arrays["lm_head.weight"][0] = 0
-    weights, dequantized = Weights(stream, Settings.from_config(LLAMA), arrays, dtype, form), {}
-    tensors = {
-        f"model.layers.{n}.{name}": each for n, layer in enumerate(weights.layers) for name, each in layer.items()
-    }
-    tensors |= weights.outer
-    for name in (name for name in arrays if f"{name}.scales" in tensors):
-        given, scales = arrays[name].astype(np.float64), tensors[f"{name}.scales"].numpy().astype(np.float64)
+    for name, values, scales in stored_matrices(Weights(stream, Settings.from_config(config), arrays, dtype, form)):
+        given = arrays[name].astype(np.float64)
         group = given.shape[1] // scales.shape[1]
         assert group == (given.shape[1] if form == "fp8" else 64 if "down" in name else 128)
         largest = np.abs(given).reshape(*scales.shape, group).max(-1)
         np.testing.assert_allclose(scales, largest / {"int4": 7.5, "fp8": 448}[form], rtol=2**-8, atol=2**-24)
         steps = scales.repeat(group, axis=1)
-        dequantized[name] = tensors[name].numpy().astype(np.float64) * steps
+        dequantized[name] = values * steps
         # Half a step, and what the scale's own rounding cuts from the largest. fp8 has 3 bits after the first.
         half = steps / 2 if form == "int4" else np.maximum(np.abs(given) / 16, steps * 2**-10)
         assert (np.abs(dequantized[name] - given) <= half + np.abs(given) * 2**-8).all()
-    assert len(dequantized) == 7 * LLAMA["num_hidden_layers"] + 1
-    model = new_model(stream, arrays=arrays, dtype=dtype, weights=form)
-    assert_close(*logits_and_wanted(model, LLAMA, arrays | dequantized, seeded_prompts(LENGTHS)), dtype)
+    assert dequantized.keys() == {name for name in arrays if "_proj" in name or "lm_head" in name}
+    model = new_model(stream, config, arrays, dtype, weights=form)
+    assert_close(*logits_and_wanted(model, config, arrays | dequantized, seeded_prompts(LENGTHS)), dtype)
 
 
 def test_chunks_of_several_sizes_pass_from_one_length_of_table_to_the_next(stream):

@@ -32,6 +32,8 @@ KEY_NAME = "model.layers.1.self_attn.k_proj.weight"
         ({"rope_interleaved": True}, "rope_interleaved"),
         ({"layer_types": ["linear_attention"] * 3}, "layer_types has 'linear_attention'"),
         ({"layer_types": ["full_attention"]}, "layer_types is not a list of the 3"),
+        ({**CONFIGS["moe"], "mlp_only_layers": [0]}, "mlp_only_layers"),
+        ({**CONFIGS["moe"], "num_experts_per_tok": 6}, "only 5 experts"),
         ({"num_key_value_heads": 3}, "does not divide the 4"),
         ({"hidden_size": None}, "hidden_size is missing"),
         ({"hidden_size": "128"}, "hidden_size is '128'"),
@@ -88,6 +90,13 @@ def test_a_bad_tensor_is_named(stream, tmp_path, array, cause):
     checkpoint = Checkpoint(write_checkpoint(tmp_path, LLAMA, arrays))
     with pytest.raises(ValueError, match=cause):
         Llama(stream, checkpoint.settings, checkpoint.arrays(), "f32", capacity=8)
+
+
+def test_a_tensor_that_the_settings_leave_out_is_refused_unless_they_imply_it(tmp_path):
+    arrays = seeded_arrays(LLAMA) | {"model.layers.0.self_attn.rotary_emb.inv_freq": np.ones(16, np.float32)}
+    assert KEY_NAME in Checkpoint(write_checkpoint(tmp_path, CONFIGS["llama3"], arrays)).arrays()
+    with pytest.raises(ValueError, match=r"_proj\.bias, but the model of config\.json has no such tensor"):
+        Checkpoint(write_checkpoint(tmp_path, LLAMA, seeded_arrays(CONFIGS["qwen2"]))).arrays()
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The files of a published checkpoint: its settings, its tensors in safetensors, and the tokens that end a text."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import ml_dtypes  # noqa: F401  It gives NumPy the bfloat16 that safetensors ask
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-from .llama_settings import Settings
+from .llama_settings import HEAD, Settings
 from .pretrained import model_folder
 
 WHOLE, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -50,16 +50,20 @@ class Checkpoint:
 
 
 class _Arrays(Mapping[str, NDArray[Any]]):
-    """Checks all the files' headers at the start, so that a fault shows before gigabytes are read."""
+    """Checks all the files' headers at the start, so that a wrong type or name shows before gigabytes are read."""
 
-    def __init__(self, paths: list[Path], shapes: Mapping[str, tuple[int, ...]]) -> None:
+    def __init__(self, paths: list[Path], wanted: Collection[str]) -> None:
         self._paths: dict[str, Path] = {}
         for path in paths:
             with _opened(path) as file:
-                for name in filter(shapes.__contains__, file.keys()):
-                    header, self._paths[name] = file.get_slice(name), path
-                    if (dtype := header.get_dtype()) not in ("BF16", "F16", "F32"):
-                        raise ValueError(f"{name} in {path} is {dtype}, but only BF16, F16 and F32 are supported")
+                dtypes = {name: file.get_slice(name).get_dtype() for name in file.keys()}  # noqa: SIM118  No dict.
+            for name, dtype in dtypes.items():
+                if dtype not in ("BF16", "F16", "F32"):
+                    raise ValueError(f"{name} in {path} is {dtype}, but only BF16, F16 and F32 are supported")
+                # Some checkpoints also store what their settings imply: a tied head, or the rotary frequencies.
+                if name not in wanted and name != HEAD and not name.endswith(".inv_freq"):
+                    raise ValueError(f"{path} has {name}, but the model of config.json has no such tensor")
+                self._paths[name] = path
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         # Opened for each, or its pages would stay mapped until the whole file is in memory.

@@ -1,13 +1,16 @@
 """The graphs of a Llama. Each is compiled once for a count of tokens, and bound to every layer's tensors."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from .. import Desc, Stream, Tensor
 from ..graph import Edge, Execution, Graph, Program
-from .llama_settings import EMBEDDING, FINAL_NORM, HEAD, MLP, OUT, QKV, Settings
+from .experts import add_experts
+from .llama_settings import EMBEDDING, EXPERTS, FINAL_NORM, HEAD, MLP, OUT, QKV, ROUTER, Settings
 
 
-class Block:
+class Block(ABC):
     """A graph whose inputs and outputs are named. They take their types and shapes from the tensors in `like`."""
 
     def __init__(self, stream: Stream, settings: Settings, like: Mapping[str, Tensor]) -> None:
@@ -16,13 +19,13 @@ class Block:
         self._add = self._graph.add
         self._add_ops()
         self._program = Program(stream, self._graph)
-        self._like = {}
 
     def bind(self, tensors: Mapping[str, Tensor]) -> list[Execution]:
         return self._program.bind({edge: tensors[edge.name] for edge in self._ports})
 
+    @abstractmethod
     def _add_ops(self) -> None:
-        raise NotImplementedError
+        """With a `_port` for each input and output."""
 
     def _port(self, name: str, shape: Sequence[int] | None = None) -> Edge:
         """A new edge for the tensor `name`, or for the same in another `shape`."""
@@ -41,11 +44,11 @@ class Block:
         matrix = self._port(name)
         if (scales := self._like.get(f"{name}.scales")) is None:
             return matrix
-        (rows, columns), groups = self._like[name].shape, scales.shape[1]
-        if groups == 1:
-            by_row = self._port(f"{name}.scales", (rows,))
+        (*rows, columns), groups = self._like[name].shape, scales.shape[-1]
+        if groups == len(rows) == 1:
+            by_row = self._port(f"{name}.scales", rows)
             return self._add("dynamic_dequantize", matrix, by_row, to=dtype, qtype="per_channel", axis=0)
-        by_group, group = self._port(f"{name}.scales"), (1, columns // groups)
+        by_group, group = self._port(f"{name}.scales"), [1] * len(rows) + [columns // groups]
         return self._add("dynamic_dequantize", matrix, by_group, to=dtype, qtype="per_group", group_shape=group)
 
     def _linear(self, x: Edge, name: str) -> Edge:
@@ -93,13 +96,21 @@ class AfterAttention(Block):
     """Adds attention's result to x, and then the MLP's, which gives y."""
 
     def _add_ops(self) -> None:
-        x, (gate_name, up_name, down_name) = self._port("x"), MLP
+        x = self._port("x")
         h = self._add("add", x, self._linear(self._port("attended"), OUT), to=x.dtype)
         normal = self._normalized(h, "post_attention_layernorm.weight")
-        gate, up = self._linear(normal, gate_name), self._linear(normal, up_name)
-        silu = self._add("multiply", gate, self._add("sigmoid", gate, to=x.dtype), to=x.dtype)
-        hidden = self._add("multiply", silu, up, to=x.dtype)
-        self._add("add", h, self._linear(hidden, down_name), to=self._port("y"))
+        if experts := self._settings.experts:
+            gate, up, down = (self._matrix(f"{name}.weight", x.dtype) for name in EXPERTS)
+            router, k, renormalize = self._port(ROUTER), experts.per_token, experts.renormalizes
+            y = add_experts(self._graph, normal, router, gate, up, down, k, renormalize=renormalize, residual=h)
+            self._ports.append(replace(y, name="y"))
+        else:
+            self._add("add", h, self._mlp(normal, *MLP), to=self._port("y"))
+
+    def _mlp(self, x: Edge, gate: str, up: str, down: str) -> Edge:
+        gated = self._linear(x, gate)
+        silu = self._add("multiply", gated, self._add("sigmoid", gated, to=x.dtype), to=x.dtype)
+        return self._linear(self._add("multiply", silu, self._linear(x, up), to=x.dtype), down)
 
 
 class Head(Block):

@@ -1,16 +1,28 @@
 """What a model of the Llama family is, as its config.json says."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-MODEL_TYPES = ("llama", "mistral", "qwen2", "qwen3")
+MODEL_TYPES = ("llama", "mistral", "qwen2", "qwen3", "qwen3_moe")
 QKV = ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj")
 OUT = "self_attn.o_proj"
 MLP = ("mlp.gate_proj", "mlp.up_proj", "mlp.down_proj")
+# A checkpoint has a matrix for each expert, with its number in the braces. On the device, they are stacked.
+EXPERTS = ("mlp.experts.{}.gate_proj", "mlp.experts.{}.up_proj", "mlp.experts.{}.down_proj")
+ROUTER = "mlp.gate.weight"
 EMBEDDING, FINAL_NORM, HEAD = "model.embed_tokens.weight", "model.norm.weight", "lm_head.weight"
 _TYPES = {"bfloat16": "bf16", "float16": "f16"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experts:
+    count: int
+    per_token: int
+    # Whether a token's weights for them add up to 1.
+    renormalizes: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +46,8 @@ class Settings:
     # Whether the embedding is the output head too.
     is_tied: bool
     dtype: str
+    # Each is an MLP of `mlp_width`.
+    experts: Experts | None = None
 
     @staticmethod
     def from_config(config: Mapping[str, Any]) -> "Settings":
@@ -47,11 +61,13 @@ class Settings:
             raise ValueError(f"num_key_value_heads is {key_heads}, which does not divide the {heads} attention heads")
         if head_size % 2:
             raise ValueError(f"head_dim is {head_size}, but rotary embedding needs an even number")
-        biased = (*QKV, OUT) if kind in ("llama", "qwen3") and _flag(config, "attention_bias") else ()
+        biased: tuple[str, ...] = (*QKV, OUT) if kind != "mistral" and _flag(config, "attention_bias") else ()
+        biased += MLP if kind == "llama" and _flag(config, "mlp_bias") else ()
+        experts = _experts(config) if kind == "qwen3_moe" else None
         return Settings(
             vocabulary=_count(config, "vocab_size"),
             width=width,
-            mlp_width=_count(config, "intermediate_size"),
+            mlp_width=_count(config, "moe_intermediate_size" if experts else "intermediate_size"),
             heads=heads,
             key_heads=key_heads,
             head_size=head_size,
@@ -59,29 +75,33 @@ class Settings:
             frequencies=_frequencies(config, head_size),
             epsilon=_positive(config, "rms_norm_eps", 1e-6),
             context=_count(config, "max_position_embeddings", 2048 if kind == "llama" else 32768),
-            biased=QKV if kind == "qwen2" else biased + (MLP if _flag(config, "mlp_bias") else ()),
-            normalizes_heads=kind == "qwen3",
+            biased=QKV if kind == "qwen2" else biased,
+            normalizes_heads=kind.startswith("qwen3"),
             is_tied=_flag(config, "tie_word_embeddings"),
             dtype=_TYPES.get(str(config.get("dtype") or config.get("torch_dtype")), "f32"),
+            experts=experts,
         )
 
     def layer_shapes(self) -> dict[str, tuple[int, ...]]:
         """Of each layer's tensors, by their names after `model.layers.N.`."""
-        queries, keys = self.heads * self.head_size, self.key_heads * self.head_size
-        outputs = (queries, keys, keys, self.width, self.mlp_width, self.mlp_width, self.width)
-        inputs = (self.width, self.width, self.width, queries, self.width, self.width, self.mlp_width)
-        products = dict(zip((*QKV, OUT, *MLP), zip(outputs, inputs, strict=True), strict=True))
-        norms = dict.fromkeys(["input_layernorm", "post_attention_layernorm"], (self.width,))
+        width, queries, keys = self.width, self.heads * self.head_size, self.key_heads * self.head_size
+        names, stack = (EXPERTS, (self.experts.count,)) if self.experts else (MLP, ())
+        inward, outward = (*stack, self.mlp_width, width), (*stack, width, self.mlp_width)
+        matrices = [(queries, width), (keys, width), (keys, width), (width, queries), inward, inward, outward]
+        weights: dict[str, tuple[int, ...]] = dict(zip((*QKV, OUT, *names), matrices, strict=True))
+        weights |= dict.fromkeys(["input_layernorm", "post_attention_layernorm"], (width,))
         if self.normalizes_heads:
-            norms |= dict.fromkeys(["self_attn.q_norm", "self_attn.k_norm"], (self.head_size,))
-        weights: dict[str, tuple[int, ...]] = {f"{name}.weight": shape for name, shape in (products | norms).items()}
-        return weights | {f"{name}.bias": products[name][:1] for name in self.biased}
+            weights |= dict.fromkeys(["self_attn.q_norm", "self_attn.k_norm"], (self.head_size,))
+        shapes = {f"{name}.weight": shape for name, shape in weights.items()}
+        shapes |= {f"{name}.bias": weights[name][:1] for name in self.biased}
+        return shapes | {ROUTER: (*stack, width)} if self.experts else shapes
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Of every tensor that the model reads, by its name in a checkpoint."""
         shapes = {EMBEDDING: (self.vocabulary, self.width), FINAL_NORM: (self.width,)}
-        for layer in range(len(self.windows)):
-            shapes |= {in_layer(layer, name): shape for name, shape in self.layer_shapes().items()}
+        for layer, (name, shape) in itertools.product(range(len(self.windows)), self.layer_shapes().items()):
+            count = shape[0] if len(shape) == 3 else 1
+            shapes |= {in_layer(layer, name.format(expert)): shape[-2:] for expert in range(count)}
         return shapes if self.is_tied else shapes | {HEAD: (self.vocabulary, self.width)}
 
 
@@ -103,12 +123,21 @@ def _refuse_other_networks(config: Mapping[str, Any]) -> None:
         raise ValueError("rope_interleaved is not supported")
 
 
+def _experts(config: Mapping[str, Any]) -> Experts:
+    if config.get("mlp_only_layers") or _count(config, "decoder_sparse_step", 1) != 1:
+        raise ValueError("mlp_only_layers and decoder_sparse_step are not supported: every layer must have experts")
+    count = _count(config, "num_local_experts" if "num_local_experts" in config else "num_experts")
+    if (per_token := _count(config, "num_experts_per_tok")) > count:
+        raise ValueError(f"num_experts_per_tok is {per_token}, but there are only {count} experts")
+    return Experts(count=count, per_token=per_token, renormalizes=_flag(config, "norm_topk_prob"))
+
+
 def _windows(config: Mapping[str, Any]) -> tuple[int | None, ...]:
     layers, kind = _count(config, "num_hidden_layers"), config["model_type"]
     slides = kind == "mistral" or kind != "llama" and _flag(config, "use_sliding_window")
     has_window = slides and config.get("sliding_window", 4096) is not None
     window = _count(config, "sliding_window", 4096) if has_window else None
-    first_sliding = 0 if kind == "mistral" else _count(config, "max_window_layers", 28, least=0)
+    first_sliding = _count(config, "max_window_layers", 28, least=0) if kind in ("qwen2", "qwen3") else 0
     usual = ["full_attention" if layer < first_sliding else "sliding_attention" for layer in range(layers)]
     types = config.get("layer_types") or usual
     if not isinstance(types, list) or len(types) != layers:

@@ -1,5 +1,6 @@
 """Puts a model's tensors on the device, and quantizes its matrices there."""
 
+import math
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from .. import Attributes, Desc, Stream, Tensor, primitives
-from ..graph import Graph, Program
-from .llama_settings import EMBEDDING, HEAD, Settings, in_layer
+from ..graph import Edge, Graph, Program
+from .llama_settings import EMBEDDING, FINAL_NORM, HEAD, ROUTER, Settings, in_layer
 
 # A format's type, and what it makes of a group's largest magnitude. 7.5 is cut to 7, and so errs as any other value.
 FORMATS = {"int4": ("s4", 7.5), "fp8": ("f8_e4m3", 448.0)}
@@ -28,42 +29,44 @@ class Weights:
     ) -> None:
         if form is not None and form not in FORMATS:
             raise ValueError(f"weights is {form!r}, but must be None, {' or '.join(map(repr, FORMATS))}")
-        self._stream, self._dtype, self._form, self._shapes = stream, dtype, form, settings.shapes()
-        if missing := sorted(self._shapes.keys() - set(arrays)):
+        self._stream, self._dtype, self._form, shapes = stream, dtype, form, settings.shapes()
+        if missing := sorted(shapes.keys() - set(arrays)):
             others = f", nor {len(missing) - 1} more of its tensors" if missing[1:] else ""
             raise ValueError(f"the model has no {missing[0]}{others}")
         self._scaling = cache(self._scaling_program)
-        self.outer: Tensors = {}
-        for name in self._shapes:
-            if not name.startswith("model.layers."):
-                self.outer[name] = self._uploaded(arrays, name)
+        outside = [name for name in (EMBEDDING, FINAL_NORM, HEAD) if name in shapes]
+        self.outer = {name: self._uploaded(arrays, name, shapes[name]) for name in outside}
         self.outer |= self._stored(HEAD, self.outer[EMBEDDING if settings.is_tied else HEAD])
         self.layers: list[Tensors] = [{} for _ in settings.windows]
         for index, layer in enumerate(self.layers):
-            for name in settings.layer_shapes():
-                layer |= self._stored(name, self._uploaded(arrays, in_layer(index, name)))
+            for name, shape in settings.layer_shapes().items():
+                layer |= self._stored(name, self._uploaded(arrays, in_layer(index, name), shape))
         self._scaling.cache_clear()
 
-    def _uploaded(self, arrays: Mapping[str, NDArray[Any]], name: str) -> Tensor:
-        array, shape = arrays[name], self._shapes[name]
-        if array.shape != shape:
-            raise ValueError(f"{name} has the shape {array.shape}, but the model's settings ask for {shape}")
-        return Tensor.from_numpy(self._stream, array, Desc(shape, self._dtype), usm=True)
+    def _uploaded(self, arrays: Mapping[str, NDArray[Any]], name: str, shape: tuple[int, ...]) -> Tensor:
+        tensor = Tensor(self._stream, Desc(shape, self._dtype), usm=True)
+        parts = {name.format(each): tensor[each] for each in range(shape[0])} if len(shape) == 3 else {name: tensor}
+        for key, part in parts.items():
+            if (array := arrays[key]).shape != part.shape:
+                raise ValueError(f"{key} has the shape {array.shape}, but the model's settings ask for {part.shape}")
+            part.write(array)
+        return tensor
 
     def _stored(self, name: str, tensor: Tensor) -> Tensors:
-        if self._form is None or len(tensor.shape) == 1:
+        # A router is small, and its errors would send tokens to other experts.
+        if self._form is None or len(tensor.shape) == 1 or name == ROUTER:
             return {name: tensor}
-        rows, columns = tensor.shape
+        *rows, columns = tensor.shape
         sizes = INT4_GROUPS if self._form == "int4" else (columns,)
         group = next((size for size in sizes if columns % size == 0), None)
         if group is None:
             raise ValueError(f"int4 needs rows of a multiple of {sizes[-1]} weights, but {name} has {columns}")
-        groups = tensor.view(Desc((rows * columns // group, group), self._dtype))
+        groups = tensor.view(Desc((math.prod(tensor.shape) // group, group), self._dtype))
         values, scales = self._quantized(groups, *FORMATS[self._form])
-        scales = scales.view(Desc((rows, columns // group), scales.dtype))
+        scales = scales.view(Desc((*rows, columns // group), scales.dtype))
         if group < columns:
             # A product reads one group's scales of many rows at once.
-            scales = scales.to(Desc(scales.shape, scales.dtype, "ba"))
+            scales = scales.to(Desc(scales.shape, scales.dtype, "acb" if rows[1:] else "ba"))
         return {name: values.view(Desc(tensor.shape, values.dtype)), f"{name}.scales": scales}
 
     def _quantized(self, groups: Tensor, dtype: str, largest: float) -> tuple[Tensor, Tensor]:
@@ -79,7 +82,7 @@ class Weights:
         reorder.bind(self._stream, src=groups, dst=values, dst_scales=scales)()
         return values, scales
 
-    def _scaling_program(self, shape: tuple[int, ...], scale_type: str) -> tuple[Program, tuple[Any, ...]]:
+    def _scaling_program(self, shape: tuple[int, ...], scale_type: str) -> tuple[Program, tuple[Edge, Edge, Edge]]:
         graph = Graph(self._stream.engine)
         source, factor = graph.edge(self._dtype, shape), graph.host_scalar("f32")
         largest = graph.add("reduce_max", graph.add("abs", source, to=self._dtype), to=self._dtype, axes=[1])
