@@ -212,7 +212,7 @@ def test_a_partition_refuses_what_it_would_misread(stream):
     np.testing.assert_array_equal(good[result].numpy(), [[11, 15, 19], [12, 16, 20]])
 
 
-@pytest.mark.parametrize("section", ["The layer", "Views", "DLPack", "PyOpenCL", "Attention"])
+@pytest.mark.parametrize("section", ["The layer", "Views", "DLPack", "PyOpenCL", "Whole graphs", "Attention"])
 def test_the_readmes_examples_print_what_they_say(python, section):
     if section == "PyOpenCL":
         pytest.importorskip("pyopencl", reason="PyOpenCL is not installed")

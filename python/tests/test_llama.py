@@ -114,17 +114,18 @@ def stored_matrices(weights):
 )
 def test_quantized_weights_are_the_nearest_and_are_multiplied_as_they_are(stream, kind, form, dtype):
     config, arrays, dequantized = CONFIGS[kind], seeded_arrays(CONFIGS[kind]), {}
-    arrays["lm_head.weight"][0] = 0
+    arrays["lm_head.weight"][0] = arrays["model.layers.0.self_attn.v_proj.weight"][0] = 0
     for name, values, scales in stored_matrices(Weights(stream, Settings.from_config(config), arrays, dtype, form)):
         given = arrays[name].astype(np.float64)
         group = given.shape[1] // scales.shape[1]
-        assert group == (given.shape[1] if form == "fp8" else 64 if "down" in name else 128)
+        is_fp8 = form == "fp8" or name == "lm_head.weight"
+        assert group == (given.shape[1] if is_fp8 else 64 if "down" in name else 128)
         largest = np.abs(given).reshape(*scales.shape, group).max(-1)
-        np.testing.assert_allclose(scales, largest / {"int4": 7.5, "fp8": 448}[form], rtol=2**-8, atol=2**-24)
+        np.testing.assert_allclose(scales, largest / (448 if is_fp8 else 7.5), rtol=2**-8, atol=2**-24)
         steps = scales.repeat(group, axis=1)
         dequantized[name] = values * steps
         # Half a step, and what the scale's own rounding cuts from the largest. fp8 has 3 bits after the first.
-        half = steps / 2 if form == "int4" else np.maximum(np.abs(given) / 16, steps * 2**-10)
+        half = np.maximum(np.abs(given) / 16, steps * 2**-10) if is_fp8 else steps / 2
         assert (np.abs(dequantized[name] - given) <= half + np.abs(given) * 2**-8).all()
     assert dequantized.keys() == {name for name in arrays if "_proj" in name or "lm_head" in name}
     model = new_model(stream, config, arrays, dtype, weights=form)
@@ -191,7 +192,7 @@ def test_no_step_passes_the_tokens_that_were_asked_for(model):
         ({"dtype": "s8"}, "dtype is 's8'"),
         ({"weights": "int8"}, "weights is 'int8'"),
         ({"batch": 0}, "batch is 0"),
-        ({"config": {**LLAMA, "hidden_size": 72}, "weights": "int4"}, "multiple of 32 weights, but lm_head.* has 72"),
+        ({"config": {**LLAMA, "hidden_size": 72}, "weights": "int4"}, "multiple of 32 weights, but .*q_proj.* has 72"),
     ],
 )
 def test_bad_options_are_refused(stream, options, cause):

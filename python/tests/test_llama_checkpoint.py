@@ -145,8 +145,7 @@ def spelled(folder, prompt, config=None, raw=False):
 
 @pytest.mark.parametrize("prompt", ["hi", " hi ", "", "a</s><s>u <think>", "</s>"])
 def test_a_prompt_stays_text_inside_its_template(tmp_path, prompt):
-    assert spelled(tmp_path, prompt)[: len(prompt.strip()) + 2] == ["<s>", *f"u {prompt.strip()}"][:-1]
-    assert [token for token in spelled(tmp_path, prompt) if len(token) > 1] == ["<s>", "</s>"]
+    assert spelled(tmp_path, prompt) == ["<s>", *f"u {prompt.strip()}".strip(), "</s>", "a"]
 
 
 def test_raw_text_has_only_the_token_that_starts_a_text(tmp_path):
@@ -183,3 +182,9 @@ def test_the_demo_names_what_is_wrong(python, tmp_path, arguments, cause):
     finished = python("-m", "anydnn._demo", *arguments, cwd=tmp_path)
     assert finished.returncode
     assert cause in finished.stderr
+
+
+@pytest.mark.parametrize(("name", "cause"), [(KEY_NAME, "has no config.json"), ("wte.weight", "like openai-community")])
+def test_the_demo_tells_gpt2_from_a_checkpoint_that_lacks_its_config(python, tmp_path, name, cause):
+    (write_checkpoint(tmp_path, LLAMA, {name: np.zeros(1, np.float32)}) / "config.json").unlink()
+    assert cause in python("-m", "anydnn._demo", "--text", "a", "--model", tmp_path).stderr

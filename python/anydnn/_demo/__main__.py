@@ -11,7 +11,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from .. import Engine, Error, Stream
-from ..models.llama_checkpoint import read_json
+from ..models.llama_checkpoint import WHOLE, open_tensors, read_json
 from ..models.pretrained import FILES, REPOSITORY, load_model, model_folder
 from ..models.resnet import ResNet50
 from . import chat, text
@@ -55,9 +55,12 @@ def _decoded(prompt: str) -> str:
 
 
 def _is_gpt2(source: str) -> bool:
-    """Its folder needs no config.json."""
-    config = model_folder(source, ["config.json"]) / "config.json"
-    return not config.exists() or read_json(config).get("model_type") == "gpt2"
+    folder = model_folder(source, ["config.json"])
+    if (folder / "config.json").exists() or not (folder / WHOLE).exists():
+        return read_json(folder / "config.json").get("model_type") == "gpt2"
+    # Only its folder needs no config.json.
+    with open_tensors(folder / WHOLE) as file:
+        return "wte.weight" in file.keys()  # noqa: SIM118
 
 
 def _write_texts(options: argparse.Namespace) -> None:
@@ -68,7 +71,7 @@ def _write_texts(options: argparse.Namespace) -> None:
     if options.model and not _is_gpt2(options.model):
         return chat.answer(stream, options.model, prompts, options.tokens, options.type, options.weights, options.raw)
     if options.weights:
-        raise ValueError("--weights needs a --model of the Llama family, with its config.json")
+        raise ValueError("--weights needs a --model of the Llama family")
     for prompt in prompts:
         text.continue_text(stream, options.model or text.REPOSITORY, prompt, options.tokens, options.type or "f32")
 

@@ -55,8 +55,8 @@ class _Arrays(Mapping[str, NDArray[Any]]):
     def __init__(self, paths: list[Path], wanted: Collection[str]) -> None:
         self._paths: dict[str, Path] = {}
         for path in paths:
-            with _opened(path) as file:
-                dtypes = {name: file.get_slice(name).get_dtype() for name in file.keys()}  # noqa: SIM118  No dict.
+            with open_tensors(path) as file:
+                dtypes = {name: file.get_slice(name).get_dtype() for name in file.keys()}  # noqa: SIM118
             for name, dtype in dtypes.items():
                 if dtype not in ("BF16", "F16", "F32"):
                     raise ValueError(f"{name} in {path} is {dtype}, but only BF16, F16 and F32 are supported")
@@ -67,7 +67,7 @@ class _Arrays(Mapping[str, NDArray[Any]]):
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         # Opened for each, or its pages would stay mapped until the whole file is in memory.
-        with _opened(self._paths[name]) as file:
+        with open_tensors(self._paths[name]) as file:
             array: NDArray[Any] = file.get_tensor(name)
         return array
 
@@ -78,7 +78,7 @@ class _Arrays(Mapping[str, NDArray[Any]]):
         return len(self._paths)
 
 
-def _opened(path: Path) -> Any:
+def open_tensors(path: Path) -> Any:
     try:
         return safe_open(path, "numpy")
     except SafetensorError as error:

@@ -29,18 +29,19 @@ class Weights:
     ) -> None:
         if form is not None and form not in FORMATS:
             raise ValueError(f"weights is {form!r}, but must be None, {' or '.join(map(repr, FORMATS))}")
-        self._stream, self._dtype, self._form, shapes = stream, dtype, form, settings.shapes()
+        self._stream, self._dtype, shapes = stream, dtype, settings.shapes()
         if missing := sorted(shapes.keys() - set(arrays)):
             others = f", nor {len(missing) - 1} more of its tensors" if missing[1:] else ""
             raise ValueError(f"the model has no {missing[0]}{others}")
         self._scaling = cache(self._scaling_program)
         outside = [name for name in (EMBEDDING, FINAL_NORM, HEAD) if name in shapes]
         self.outer = {name: self._uploaded(arrays, name, shapes[name]) for name in outside}
-        self.outer |= self._stored(HEAD, self.outer[EMBEDDING if settings.is_tied else HEAD])
+        # In int4, the head alone changes a quarter of SmolLM2's likeliest tokens.
+        self.outer |= self._stored(HEAD, self.outer[EMBEDDING if settings.is_tied else HEAD], form and "fp8")
         self.layers: list[Tensors] = [{} for _ in settings.windows]
         for index, layer in enumerate(self.layers):
             for name, shape in settings.layer_shapes().items():
-                layer |= self._stored(name, self._uploaded(arrays, in_layer(index, name), shape))
+                layer |= self._stored(name, self._uploaded(arrays, in_layer(index, name), shape), form)
         self._scaling.cache_clear()
 
     def _uploaded(self, arrays: Mapping[str, NDArray[Any]], name: str, shape: tuple[int, ...]) -> Tensor:
@@ -52,17 +53,17 @@ class Weights:
             part.write(array)
         return tensor
 
-    def _stored(self, name: str, tensor: Tensor) -> Tensors:
+    def _stored(self, name: str, tensor: Tensor, form: str | None) -> Tensors:
         # A router is small, and its errors would send tokens to other experts.
-        if self._form is None or len(tensor.shape) == 1 or name == ROUTER:
+        if form is None or len(tensor.shape) == 1 or name == ROUTER:
             return {name: tensor}
         *rows, columns = tensor.shape
-        sizes = INT4_GROUPS if self._form == "int4" else (columns,)
+        sizes = INT4_GROUPS if form == "int4" else (columns,)
         group = next((size for size in sizes if columns % size == 0), None)
         if group is None:
             raise ValueError(f"int4 needs rows of a multiple of {sizes[-1]} weights, but {name} has {columns}")
         groups = tensor.view(Desc((math.prod(tensor.shape) // group, group), self._dtype))
-        values, scales = self._quantized(groups, *FORMATS[self._form])
+        values, scales = self._quantized(groups, *FORMATS[form])
         scales = scales.view(Desc((*rows, columns // group), scales.dtype))
         if group < columns:
             # A product reads one group's scales of many rows at once.
