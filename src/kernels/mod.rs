@@ -7,12 +7,15 @@
 //! | `map` | no reductions, or those that one work-item makes alone, as over a pooling window |
 //!
 //! `attention`, `sort`, `top_k` and `route` are asked for, as with [`Planner::attend`]. `map` can
-//! run anything else, and is all that the general tier uses. `tile` is what the kernels share.
+//! run anything else, and is all that the general tier uses. `tile` is what the kernels share, and
+//! `fusion` joins the steps of a graph's partition.
 
+mod ahead;
 pub mod attention;
 mod candidates;
 mod cost;
 mod dispatch;
+mod fusion;
 mod gemm;
 mod map;
 mod planner;

@@ -262,6 +262,11 @@ impl<'a> Builder<'a> {
         self.partition.stages.push(Stage { call, chain });
     }
 
+    /// Ahead of all stages, for a chain that reads only inputs.
+    pub fn push_first(&mut self, chain: Chain) {
+        self.partition.stages.insert(0, Stage { call: None, chain: Some(chain) });
+    }
+
     pub fn finish(mut self) -> Program {
         let kinds = Vec::from_iter(self.dag.ops.iter().map(|op| format!("{:?}", op.kind)));
         self.partition.label = kinds.join("+");

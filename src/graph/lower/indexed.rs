@@ -4,7 +4,7 @@ use super::Builder;
 use crate::desc::arg;
 use crate::error::Result;
 use crate::graph::Op;
-use crate::ops::partition::{Chain, Term};
+use crate::ops::partition::{Chain, Home, Term};
 use crate::ops::scatter::{INDICES, Scatter, UPDATES};
 use crate::ops::{Problem, Propagation, layout};
 
@@ -19,7 +19,12 @@ impl Builder<'_> {
         let [data, indices, updates] = [0, 1, 2].map(|index| self.place(op.input(index)));
         let (data, inputs) = (data?, [(INDICES, indices?), (UPDATES, updates?)]);
         let dst = self.output_in_order(op.output(0), layout::order(&data.desc))?;
-        self.push(None, Some(Chain::copy(data, dst.clone())));
+        let is_input = matches!(data.home, Home::Argument(id) if id < arg::MULTIPLE_DST);
+        let copy = Chain::copy(data, dst.clone());
+        match is_input {
+            true => self.push_first(copy),
+            false => self.push(None, Some(copy)),
+        }
         let problem = Problem::new(Scatter { slices: op.slices()? }, Propagation::Undef);
         self.run(problem, &inputs, &[(arg::DST, dst)])
     }
