@@ -1,6 +1,8 @@
 """The Llama family on tiny seeded checkpoints, against float64."""
 
+import gc
 import json
+import weakref
 from collections import Counter
 
 import ml_dtypes
@@ -8,6 +10,7 @@ import numpy as np
 import pytest
 from llama_reference import CONFIGS, LLAMA, seeded_arrays, textbook_logits, write_checkpoint
 
+from anydnn import Tensor
 from anydnn.models.llama import Llama, Settings
 from anydnn.models.llama_checkpoint import Checkpoint
 from anydnn.models.llama_weights import Weights
@@ -146,6 +149,15 @@ def test_a_text_is_the_same_alone_and_in_a_batch_whose_others_end(model):
     assert max(map(len, wanted)) == 20
     assert texts_of(model.generate(prompts, 20, {end}), 3) == wanted
     assert list(model.generate(prompts[1:2], 20, {alone[1][0]})) == []
+
+
+def test_a_models_memory_goes_with_it_and_waits_for_no_collector(stream):
+    model = new_model(stream)
+    list(model.generate([[1]], 2))
+    gc.collect()
+    tensors = [weakref.ref(each) for each in gc.get_objects() if type(each) is Tensor and each.shape == (192, 128)]
+    del model
+    assert sum(each() is None for each in tensors) == 2 * LLAMA["num_hidden_layers"]
 
 
 def test_each_tensor_is_read_once(stream):

@@ -22,7 +22,7 @@ def answer(
     prompts = [reader.tokens(text) for text in texts]
     lengths = [len(prompt) for prompt in prompts]
     if not min(lengths):
-        raise ValueError("a prompt is empty, and this model has no token that starts a text")
+        raise ValueError("a prompt is empty, and this model's tokenizer adds no token to start a text")
     if (capacity := max(lengths) + most - 1) > settings.context:
         raise ValueError(
             f"the prompt's {max(lengths)} tokens and --tokens {most} pass the {settings.context} that the model can see"

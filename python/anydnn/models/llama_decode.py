@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import cache
 
 import numpy as np
 
@@ -29,7 +28,7 @@ class Decode:
             for before, after in (self._states, self._states[::-1])
         ]
         self._advances = list(map(Advance(stream, layers.settings, advances[0]).bind, advances))
-        self._bound = cache(self._bound_steps)
+        self._bound: dict[int, tuple[Tensor, list[list[Execution]]]] = {}
         self._turn = 0
         self._steps: list[list[Execution]] = []
 
@@ -39,7 +38,9 @@ class Decode:
             execution()
         places = np.full(self._states[0].places.shape, self._cache.nowhere, np.int32)
         places[0, : len(last_slots)] = last_slots
-        self._turn, (table, self._steps) = 0, self._bound(keys)
+        if keys not in self._bound:
+            self._bound[keys] = self._bound_steps(keys)
+        self._turn, (table, self._steps) = 0, self._bound[keys]
         self._states[0].places.write(places, wait=False)
         self._successors.write(self._cache.successors(), wait=False)
         table.write(self._cache.block_table(keys), wait=False)

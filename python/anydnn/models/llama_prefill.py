@@ -1,7 +1,6 @@
 """Takes prompts into the cache, in chunks of a few fixed sizes, so that no length needs kernels of its own."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ class Prefill:
     def __init__(self, new_pass: Callable[[int, int], Pass], pages: Cache, last: Tensor, chunks: Sequence[int]) -> None:
         self._new_pass, self._cache, self._last, self._chunks = new_pass, pages, last, chunks
         self._passes: dict[int, tuple[Pass, list[list[Execution]]]] = {}
-        self._chunk = cache(self._bound_chunk)
+        self._bound: dict[tuple[int, int], tuple[Tensor, list[Execution]]] = {}
 
     def queue(self, sequence: int, prompt: NDArray[Any]) -> None:
         rows = np.stack([prompt, np.arange(len(prompt)), self._cache.slots(sequence)[: len(prompt)]])
@@ -44,7 +43,9 @@ class Prefill:
 
     def _queue_chunk(self, size: int, rows: NDArray[Any], table: NDArray[Any], length: int, sequence: int) -> None:
         """`rows` are tokens, positions and slots. Padding comes first, as the last query's diagonal ends the keys."""
-        record, executions = self._chunk(size, len(table))
+        if (key := (size, len(table))) not in self._bound:
+            self._bound[key] = self._bound_chunk(*key)
+        record, executions = self._bound[key]
         padded = np.pad(rows, [(0, 0), (size - rows.shape[1], 0)], constant_values=-1)
         record.write(np.concatenate([padded.ravel(), table, [length]]).astype(np.int32), wait=False)
         for execution in executions + self._passes[size][1][sequence]:

@@ -42,7 +42,8 @@ class Weights:
         for index, layer in enumerate(self.layers):
             for name, shape in settings.layer_shapes().items():
                 layer |= self._stored(name, self._uploaded(arrays, in_layer(index, name), shape), form)
-        self._scaling.cache_clear()
+        # Each program holds a tensor as large as its matrix.
+        del self._scaling
 
     def _uploaded(self, arrays: Mapping[str, NDArray[Any]], name: str, shape: tuple[int, ...]) -> Tensor:
         tensor = Tensor(self._stream, Desc(shape, self._dtype), usm=True)
