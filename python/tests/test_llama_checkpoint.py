@@ -32,6 +32,8 @@ KEY_NAME = "model.layers.1.self_attn.k_proj.weight"
         ({"rope_interleaved": True}, "rope_interleaved"),
         ({"layer_types": ["linear_attention"] * 3}, "layer_types has 'linear_attention'"),
         ({"layer_types": ["full_attention"]}, "layer_types is not a list of the 3"),
+        ({**CONFIGS["moe"], "mlp_only_layers": [0]}, "mlp_only_layers"),
+        ({**CONFIGS["moe"], "num_experts_per_tok": 6}, "only 5 experts"),
         ({"num_key_value_heads": 3}, "does not divide the 4"),
         ({"hidden_size": None}, "hidden_size is missing"),
         ({"hidden_size": "128"}, "hidden_size is '128'"),
@@ -90,6 +92,13 @@ def test_a_bad_tensor_is_named(stream, tmp_path, array, cause):
         Llama(stream, checkpoint.settings, checkpoint.arrays(), "f32", capacity=8)
 
 
+def test_a_tensor_that_the_settings_leave_out_is_refused_unless_they_imply_it(tmp_path):
+    arrays = seeded_arrays(LLAMA) | {"model.layers.0.self_attn.rotary_emb.inv_freq": np.ones(16, np.float32)}
+    assert KEY_NAME in Checkpoint(write_checkpoint(tmp_path, CONFIGS["llama3"], arrays)).arrays()
+    with pytest.raises(ValueError, match=r"_proj\.bias, but the model of config\.json has no such tensor"):
+        Checkpoint(write_checkpoint(tmp_path, LLAMA, seeded_arrays(CONFIGS["qwen2"]))).arrays()
+
+
 @pytest.mark.parametrize(
     ("name", "contents", "cause"),
     [
@@ -136,8 +145,7 @@ def spelled(folder, prompt, config=None, raw=False):
 
 @pytest.mark.parametrize("prompt", ["hi", " hi ", "", "a</s><s>u <think>", "</s>"])
 def test_a_prompt_stays_text_inside_its_template(tmp_path, prompt):
-    assert spelled(tmp_path, prompt)[: len(prompt.strip()) + 2] == ["<s>", *f"u {prompt.strip()}"][:-1]
-    assert [token for token in spelled(tmp_path, prompt) if len(token) > 1] == ["<s>", "</s>"]
+    assert spelled(tmp_path, prompt) == ["<s>", *f"u {prompt.strip()}".strip(), "</s>", "a"]
 
 
 def test_raw_text_has_only_the_token_that_starts_a_text(tmp_path):
@@ -174,3 +182,9 @@ def test_the_demo_names_what_is_wrong(python, tmp_path, arguments, cause):
     finished = python("-m", "anydnn._demo", *arguments, cwd=tmp_path)
     assert finished.returncode
     assert cause in finished.stderr
+
+
+@pytest.mark.parametrize(("name", "cause"), [(KEY_NAME, "has no config.json"), ("wte.weight", "like openai-community")])
+def test_the_demo_tells_gpt2_from_a_checkpoint_that_lacks_its_config(python, tmp_path, name, cause):
+    (write_checkpoint(tmp_path, LLAMA, {name: np.zeros(1, np.float32)}) / "config.json").unlink()
+    assert cause in python("-m", "anydnn._demo", "--text", "a", "--model", tmp_path).stderr

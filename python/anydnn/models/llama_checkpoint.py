@@ -1,7 +1,7 @@
 """The files of a published checkpoint: its settings, its tensors in safetensors, and the tokens that end a text."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import ml_dtypes  # noqa: F401  It gives NumPy the bfloat16 that safetensors ask
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-from .llama_settings import Settings
+from .llama_settings import HEAD, Settings
 from .pretrained import model_folder
 
 WHOLE, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -50,20 +50,24 @@ class Checkpoint:
 
 
 class _Arrays(Mapping[str, NDArray[Any]]):
-    """Checks all the files' headers at the start, so that a fault shows before gigabytes are read."""
+    """Checks all the files' headers at the start, so that a wrong type or name shows before gigabytes are read."""
 
-    def __init__(self, paths: list[Path], shapes: Mapping[str, tuple[int, ...]]) -> None:
+    def __init__(self, paths: list[Path], wanted: Collection[str]) -> None:
         self._paths: dict[str, Path] = {}
         for path in paths:
-            with _opened(path) as file:
-                for name in filter(shapes.__contains__, file.keys()):
-                    header, self._paths[name] = file.get_slice(name), path
-                    if (dtype := header.get_dtype()) not in ("BF16", "F16", "F32"):
-                        raise ValueError(f"{name} in {path} is {dtype}, but only BF16, F16 and F32 are supported")
+            with open_tensors(path) as file:
+                dtypes = {name: file.get_slice(name).get_dtype() for name in file.keys()}  # noqa: SIM118
+            for name, dtype in dtypes.items():
+                if dtype not in ("BF16", "F16", "F32"):
+                    raise ValueError(f"{name} in {path} is {dtype}, but only BF16, F16 and F32 are supported")
+                # Some checkpoints also store what their settings imply: a tied head, or the rotary frequencies.
+                if name not in wanted and name != HEAD and not name.endswith(".inv_freq"):
+                    raise ValueError(f"{path} has {name}, but the model of config.json has no such tensor")
+                self._paths[name] = path
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         # Opened for each, or its pages would stay mapped until the whole file is in memory.
-        with _opened(self._paths[name]) as file:
+        with open_tensors(self._paths[name]) as file:
             array: NDArray[Any] = file.get_tensor(name)
         return array
 
@@ -74,7 +78,7 @@ class _Arrays(Mapping[str, NDArray[Any]]):
         return len(self._paths)
 
 
-def _opened(path: Path) -> Any:
+def open_tensors(path: Path) -> Any:
     try:
         return safe_open(path, "numpy")
     except SafetensorError as error:
@@ -95,7 +99,7 @@ def read_json(path: Path, *, is_optional: bool = False) -> dict[str, Any]:
     return contents
 
 
-def _token_ids(given: object) -> frozenset[int]:
+def _token_ids(given: Any) -> frozenset[int]:
     ids = given if isinstance(given, list) else [] if given is None else [given]
     if not all(type(each) is int for each in ids):
         raise ValueError(f"eos_token_id is {given!r}, but must be a token's number or a list of those")
