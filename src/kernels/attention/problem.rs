@@ -90,6 +90,11 @@ impl KeyRange {
 }
 
 impl Attention {
+    /// Whether the keys that a row sees end elsewhere in each batch.
+    pub fn has_own_lengths(&self) -> bool {
+        self.key_range.as_ref().is_some_and(|range| range.end.varies_along(&self.batch()))
+    }
+
     pub(super) fn output(&self) -> &Output {
         &self.outputs[0]
     }

@@ -22,7 +22,7 @@ enum { VECTORS = CHANNELS / WIDTH, SPLIT_ROW_FLOATS = CHANNELS + 4 };
 
 // `keys` are those of all its splits.
 typedef struct {
-    index_t batch, row, split;
+    index_t batch, row, split, splits;
     Range keys, blocks;
 } Tile;
 
@@ -39,17 +39,25 @@ INLINE bool holds(Range keys, index_t first, index_t count) { return first >= ke
 // The scheduler's rows are batches, and its columns are tiles of rows. Under a causal mask those at
 // one end take longest. The batches of a raster group, whose keys the cache holds, go through their
 // rows together from the longest, or with `turns`, every other group does. The last one always does.
-INLINE Tile tile_at(const Args *args, index_t number) {
+// With `least_blocks`, rows that see few keys use only as many splits as have about that many each.
+INLINE Tile tile_of_blocks(const Args *args, index_t number, index_t least_blocks) {
     const Work work = work_at(args, number);
     const bool goes_down = (divide(args->tiles_m - 1 - work.m, args->raster_m) & args->turns) != LATER_ROWS_SEE_MORE;
     const index_t row = (goes_down ? args->tiles_n - 1 - work.n : work.n) * TILE_ROWS;
-    Tile tile = {work.m, row, work.split, seen_by_any(args, work.m, row, last_row(args, row))};
+    Tile tile = {work.m, row, work.split, args->splits.value, seen_by_any(args, work.m, row, last_row(args, row))};
     if (tile.keys.begin >= tile.keys.end) tile.keys.begin = tile.keys.end = 0;
     const index_t first = tile.keys.begin / BLOCK, count = (tile.keys.end + BLOCK - 1) / BLOCK - first;
-    tile.blocks = split_range(work.split, divide(count + args->splits.value - 1, args->splits), count);
+    index_t share = divide(count + args->splits.value - 1, args->splits);
+    if (share < least_blocks) {
+        tile.splits = max((count + least_blocks - 1) / least_blocks, (index_t)1);
+        share = (count + tile.splits - 1) / tile.splits;
+    }
+    tile.blocks = split_range(work.split, share, count);
     tile.blocks.begin += first, tile.blocks.end += first;
     return tile;
 }
+
+INLINE Tile tile_at(const Args *args, index_t number) { return tile_of_blocks(args, number, 0); }
 
 INLINE void finish_statistics(const Args *args, index_t batch, index_t row, Softmax state) {
     store_statistics(args, batch, row, softmax_base(state), softmax_inverse(state), softmax_logsumexp(state));
@@ -72,14 +80,14 @@ INLINE void keep_vector(const Args *args, Tile tile, index_t row, index_t vector
 }
 
 INLINE void end_vector(const Args *args, Tile tile, index_t row, index_t vector, const float *acc, Softmax state) {
-    if (args->splits.value > 1) keep_vector(args, tile, row, vector, acc, state);
+    if (tile.splits > 1) keep_vector(args, tile, row, vector, acc, state);
     else finish_vector(args, tile.batch, row, vector, acc, state);
 }
 
-INLINE void merge_vector(const Args *args, index_t batch, index_t row, index_t vector) {
+INLINE void merge_vector(const Args *args, index_t splits, index_t batch, index_t row, index_t vector) {
     float acc[WIDTH] = {0};
     Softmax state = softmax_start();
-    _Pragma("unroll 8") for (index_t split = 0; split < args->splits.value; split++) {
+    _Pragma("unroll 8") for (index_t split = 0; split < splits; split++) {
         __global const float *const kept = split_row(args, split, batch * args->rows + row);
         uint sums[WIDTH], statistics[2];
         load_words(sums, (__global const uchar *)(kept + vector * WIDTH), WIDTH);
@@ -94,5 +102,5 @@ INLINE void merge_vector(const Args *args, index_t batch, index_t row, index_t v
 // The second launch: a work-item for each vector.
 INLINE void merge_splits(const Args *args) {
     const index_t line = get_global_id(0) / VECTORS;
-    if (line < args->lines) merge_vector(args, line / args->rows, line % args->rows, get_global_id(0) % VECTORS);
+    if (line < args->lines) merge_vector(args, args->splits.value, line / args->rows, line % args->rows, get_global_id(0) % VECTORS);
 }

@@ -125,7 +125,8 @@ KERNEL attention_decode(PARAMETERS) {
     __local float results[WARPS][TILE_ROWS][SPLIT_ROW_FLOATS] __attribute__((aligned(16)));
     __local uint tables[WARPS][TABLE_BYTES / 4 + 4] __attribute__((aligned(16))), is_last;
     const Args args = ARGUMENTS;
-    const Tile tile = tile_at(&args, first_tile());
+    const Tile tile = tile_of_blocks(&args, first_tile(), args.least_blocks);
+    if (tile.split >= tile.splits) return;
     const local_t inputs = local_address(tables[warp_id()]);
     index_t block = tile.blocks.begin + warp_id();
     Fetched keys[BLOCK / 8], values[BLOCK / 4];
@@ -134,8 +135,8 @@ KERNEL attention_decode(PARAMETERS) {
     Queries queries;
     load_queries(&args, tile, queries);
     Rows rows = rows_at(&args, tile.batch, tile.row);
-    const Count count = count_at(&args, tile.batch * args.tiles_n + tile.row / TILE_ROWS, args.splits.value);
-    if (args.splits.value > 1) open_count(count);
+    const Count count = count_at(&args, tile.batch * args.tiles_n + tile.row / TILE_ROWS, tile.splits);
+    if (tile.splits > 1) open_count(count);
 
     float acc[CHANNELS / 2] = {0};
     ROLLED for (; block < tile.blocks.end; block += WARPS) {
@@ -158,6 +159,6 @@ KERNEL attention_decode(PARAMETERS) {
     barrier(CLK_LOCAL_MEM_FENCE);
     const uint vectors = (last_row(&args, tile.row) + 1 - tile.row) * VECTORS;
     ROLLED for (uint i = get_local_id(0); i < vectors; i += GROUP_SIZE) merge_warps(&args, tile, i / VECTORS, i % VECTORS, results);
-    if (args.splits.value > 1 && count_in_last(count, &is_last))
-        ROLLED for (uint i = get_local_id(0); i < vectors; i += GROUP_SIZE) merge_vector(&args, tile.batch, tile.row + i / VECTORS, i % VECTORS);
+    if (tile.splits > 1 && count_in_last(count, &is_last))
+        ROLLED for (uint i = get_local_id(0); i < vectors; i += GROUP_SIZE) merge_vector(&args, tile.splits, tile.batch, tile.row + i / VECTORS, i % VECTORS);
 }

@@ -23,6 +23,11 @@ const BLOCK_BYTES: i64 = 8 << 10;
 const MAX_SPLITS: i64 = 64;
 /// For each warp of a split.
 const MIN_BLOCKS: i64 = 2;
+/// With fewer tiles than one for this many compute units, the splits of each are many already.
+const MIN_RAGGED_SHARE: i64 = 4;
+/// Where lengths differ: the waves of splits that the longest would make, and each warp's blocks in one.
+const RAGGED_WAVES: i64 = 4;
+const RAGGED_BLOCKS: i64 = 8;
 
 struct Decode<'p> {
     tiles: Tiles<'p>,
@@ -31,6 +36,8 @@ struct Decode<'p> {
     operands: [Operand; 2],
     scores: Scores,
     warps: i64,
+    /// What a split should have, where a row sees few keys.
+    least_blocks: i64,
 }
 
 pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> Result<()> {
@@ -60,16 +67,19 @@ pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> R
         (device.compute_units as i64, Axis::volume(&attention.batch()) * ceil_div(rows, tile_rows));
     // Few tiles leave fewer splits to merge if each has a compute unit to itself.
     let has_room = WARPS_FOR_EACH_UNIT * tile_rows * (channels + 4) * 4 < 40 << 10;
-    let warps = if whole_tiles <= units && has_room { WARPS_FOR_EACH_UNIT } else { 4 };
     let block = if 32 * key_bytes <= BLOCK_BYTES { 32 } else { 16 };
-    let wanted_tiles = units * WARPS_FOR_EACH_UNIT / warps;
+    // Sequences of unequal lengths are cut into short pieces, which compute units take as they come free.
+    let is_ragged = attention.has_own_lengths() && whole_tiles * MIN_RAGGED_SHARE > units;
+    let warps = if whole_tiles <= units && has_room && !is_ragged { WARPS_FOR_EACH_UNIT } else { 4 };
+    let wanted_tiles = units * WARPS_FOR_EACH_UNIT / warps * if is_ragged { RAGGED_WAVES } else { 1 };
+    let least_blocks = warps * if is_ragged { RAGGED_BLOCKS } else { MIN_BLOCKS };
     let shape = Shape { tile_rows, block, channels, width: 4, wanted_tiles };
     let max_splits = MAX_SPLITS.min(attention.key.extent / (MIN_BLOCKS * warps * block));
     let tiles = Tiles::with_max_splits(attention, shape, max_splits);
     candidates.offer(
         &planner,
         tiles.cycles(each_key, device),
-        Decode { tiles, mma, operands, scores, warps },
+        Decode { tiles, mma, operands, scores, warps, least_blocks },
     );
     Ok(())
 }
@@ -108,6 +118,7 @@ impl Decode<'_> {
             ("MAX_INDICES", MAX_INDICES as i64),
             ("MAX_SCALES", MAX_SCALES as i64),
         ]);
+        source.number("least_blocks", self.least_blocks);
         keys.define(source, tiles, "OPERAND_KEYS");
         values.define(source, tiles, "OPERAND_VALUES");
         let (gemm, function) = (&tiles.attention.gemms[0], source.function("void load_query"));

@@ -17,6 +17,7 @@ typedef struct {
 // Generated. `args->part` is which GEMM of the whole chain a tile belongs to.
 INLINE Link link_at(const Args *args, const uint link);
 INLINE uint part_at(const Args *args, index_t tile_n);
+INLINE index_t first_of_part(const Args *args, const uint part);
 INLINE __global uchar *weights_row(const Args *args, const uint operand, index_t column);
 
 // The two tiles' copies, and a work-item's chunks in the first K tile.
@@ -40,6 +41,8 @@ INLINE void locate(const Args *args, Link link, Work work, InFlight *in_flight) 
     }
 }
 
+INLINE bool has_row(const Args *args, uint row) { return TILE_M == 1 || row < args->rows; }
+
 INLINE void copy_weights(const InFlight *in_flight, index_t k_tile, local_t stage) {
     EACH(i, shares_of(copy_of(OPERAND_B))) {
         const Share share = share_at(copy_of(OPERAND_B), i);
@@ -52,7 +55,7 @@ INLINE void copy_src(const Args *args, const InFlight *in_flight, index_t k_tile
     EACH(i, shares_of(copy_of(OPERAND_A))) {
         const Share share = share_at(copy_of(OPERAND_A), i);
         const index_t along = k_tile * A_CHUNKS + share.chunk;
-        const bool is_inside = (TILE_M == 1 || share.row < args->rows) & along < in_flight->row_chunks * (A_BITS / B_BITS);
+        const bool is_inside = has_row(args, share.row) & (along < in_flight->row_chunks * (A_BITS / B_BITS));
         const Chunk chunk = {in_flight->src + (share.row * in_flight->src_pitch + along * 16), is_inside, false, 16};
         if (share.exists) copy_chunk(stage + B_BYTES + share.offset, chunk);
     }
@@ -71,6 +74,8 @@ INLINE void make_tile(Args *args, Link link, index_t tile, Count earlier, __loca
     const index_t in_link = tile - work.split * link.tiles_n;
     work.n = link.first_n + in_link, work.k = split_range(work.split, link.split_k_tiles, link.k_tiles);
     args->part = part_at(args, work.n);
+    Work in_part = work;
+    in_part.n -= first_of_part(args, args->part);
     InFlight in_flight;
     locate(args, link, work, &in_flight);
 
@@ -84,7 +89,7 @@ INLINE void make_tile(Args *args, Link link, index_t tile, Count earlier, __loca
     ROLLED for (uint stage = 0; stage < STAGES - 1 && work.k.begin + stage < work.k.end; stage++)
         copy_weights(&in_flight, work.k.begin + stage, local_address(pool) + stage * STAGE_BYTES);
     Early early;
-    start_results(args, work, args->part, 0, early);
+    start_results(args, in_part, args->part, 0, early);
     if (link.lead_rows) wait_for_flags(args, link.number * LINK_FLAGS, link.lead_rows);
     else if (link.number) wait_until_full(earlier);
     ROLLED for (uint stage = 0; stage < STAGES - 1; stage++) {
@@ -97,10 +102,10 @@ INLINE void make_tile(Args *args, Link link, index_t tile, Count earlier, __loca
     const bool is_awaited = link.number + 1 < LINKS, joins = JOINS_SPLITS && link.splits > 1;
     if (is_awaited) open_count(own);
     if (joins) open_count(count_at(args, joint.count, joint.splits));
-    start_results(args, work, args->part, 1, early);
+    start_results(args, in_part, args->part, 1, early);
     Accumulators acc[FRAGMENTS_N];
     multiply_k_tiles(args, work, &in_flight, &fetched, pool, acc);
-    if (epilogue(args, work, args->part, joins, joint, acc, early, (__local float *)pool) && is_awaited) count_in(own);
+    if (epilogue(args, in_part, args->part, joins, joint, acc, early, (__local float *)pool) && is_awaited) count_in(own);
 }
 
 KERNEL small_m_chain(PARAMETERS) {
@@ -112,7 +117,7 @@ KERNEL small_m_chain(PARAMETERS) {
     const Count earlier = count_at(&args, link.number - 1, link.earlier_tiles);
 #if LED_LINKS
     if (own < link.lead_rows) {
-        EACH(i, LINKS) if (LED_LINKS >> i & 1 && i == link.number) lead_row(&args, i, own, earlier, (__local float (*)[GROUP_SIZE / LANES])pool);
+        EACH(i, LINKS) if (LED_LINKS >> i & 1 && is_case(link.number, i)) lead_row(&args, i, own, earlier, (__local float (*)[GROUP_SIZE / LANES])pool);
         raise_flag(&args, link.number * LINK_FLAGS + own);
         return;
     }

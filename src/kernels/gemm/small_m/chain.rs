@@ -113,7 +113,7 @@ impl Candidate for Chain<'_> {
         layout.define(&mut source, tile.n());
         let walk = tile.table_walk(&whole, &schedule, [(tile.m, 1), (tile.n(), schedule.tiles_n)]);
         tables::declare_sections(&mut source, &layout.gemm, [Section::whole(&[]), layout.sections()], &walk);
-        epilogue::declare(&mut source, &layout.gemm, &schedule, [tile.m, tile.n(), group_size], &layout.endings);
+        epilogue::declare(&mut source, [tile.m, tile.n(), group_size], &layout.endings);
         let leads = Vec::from_iter(self.siblings.iter().map(|it| it.lead.as_ref()));
         lead::declare(&mut source, &leads, group_size, &written);
         let text = include_str!("chain.cl");

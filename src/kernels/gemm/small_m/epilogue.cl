@@ -30,22 +30,35 @@ INLINE bool join_splits(const Args *args, Work work, Joint joint, __local float 
 }
 #endif
 
-// `part` is which of the launch's GEMMs the tile belongs to. Its code is picked outside the loops.
-INLINE void start_results(const Args *args, Work work, uint part, const uint piece, Early early) {
-    if (EARLY_VALUES) EACH(each, PARTS) if (each == part) EACH(i, RESULTS) {
-        const uint place = i * GROUP_SIZE + get_local_id(0);
-        if (place < TILE_M * TILE_N)
-            start_result(args, 2 * each + piece, work.split, work.batch, work.m * TILE_M + place / TILE_N, work.n * TILE_N + place % TILE_N, early[i]);
-    }
+// With EARLY_VALUES, a work-item's results are in one row, and share what depends on that alone.
+INLINE uint own_row(void) { return get_local_id(0) / ROW_ITEMS; }
+INLINE uint own_column(const uint i) { return i * ROW_ITEMS + get_local_id(0) % ROW_ITEMS; }
+INLINE uint columns_of(const uint part) { return TILE_N >> (PAIRED_PARTS >> part & 1); }
+
+// The kernel's own: whether the generated functions may be given this row of a tile.
+INLINE bool has_row(const Args *args, uint row);
+
+// Given a test for equality, the compiler would put `variable` in the place of `value`, and so keep every
+// case of a generated function.
+INLINE bool is_case(uint variable, const uint value) {
+    uint bit;
+    asm("shl.b32 %0, 1, %1;" : "=r"(bit) : "r"(variable));
+    return bit >> value & 1;
 }
 
-INLINE void finish_place(const Args *args, Work work, const uint part, uint place, const uint *early, uint warps, __local const float *partials) {
-    const uint row = place / TILE_N, column = place % TILE_N;
+// `part` is which of the launch's GEMMs the tile belongs to, and `work` counts from its start.
+INLINE void start_results(const Args *args, Work work, uint part, const uint piece, Early early) {
+    if (EARLY_VALUES && has_row(args, own_row())) EACH(each, PARTS) if (PARTS == 1 || is_case(part, each)) EACH(i, RESULTS) if (own_column(i) < columns_of(each))
+        start_result(args, 2 * each + piece, work.split, work.batch, work.m * TILE_M + own_row(), work.n * columns_of(each) + own_column(i), early[i]);
+}
+
+INLINE void finish_place(const Args *args, Work work, const uint part, uint row, uint column, const uint *early, uint warps,
+                         __local const float *partials) {
     float sums[STRANDS] = {0};
-    if (place >= TILE_M * TILE_N) return;
+    if (column >= columns_of(part) || !has_row(args, row)) return;
     EACH(strand, STRANDS) EACH(warp, WARPS_K)
         if (warp < warps) sums[strand] += partials[(warp * TILE_M + row) * PARTIALS_PITCH + (column + strand * TILE_N / 2) % TILE_N];
-    finish_result(args, part, work.split, work.batch, work.m * TILE_M + row, work.n * TILE_N + column, early, sums);
+    finish_result(args, part, work.split, work.batch, work.m * TILE_M + row, work.n * columns_of(part) + column, early, sums);
 }
 
 // Returns false if it leaves the results to another split.
@@ -59,9 +72,10 @@ INLINE bool epilogue(const Args *args, Work work, uint part, bool joins, Joint j
     if (joins && !join_splits(args, work, joint, partials)) return false;
 #endif
     const uint warps = JOINS_SPLITS && joins ? 1 : WARPS_K;
-    EACH(each, PARTS) if (each == part) {
-        if (EARLY_VALUES) EACH(i, RESULTS) finish_place(args, work, each, i * GROUP_SIZE + get_local_id(0), early[i], warps, partials);
-        else ROLLED for (uint place = get_local_id(0); place < TILE_M * TILE_N; place += GROUP_SIZE) finish_place(args, work, each, place, early[0], warps, partials);
+    EACH(each, PARTS) if (PARTS == 1 || is_case(part, each)) {
+        if (EARLY_VALUES) EACH(i, RESULTS) finish_place(args, work, each, own_row(), own_column(i), early[i], warps, partials);
+        else ROLLED for (uint place = get_local_id(0); place < TILE_M * TILE_N; place += GROUP_SIZE)
+            finish_place(args, work, each, place / TILE_N, place % TILE_N, early[0], warps, partials);
     }
     return true;
 }

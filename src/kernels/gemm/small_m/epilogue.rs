@@ -5,18 +5,19 @@
 
 use std::collections::HashSet;
 
-use crate::codegen::{Expr, Kind, Source, Store};
-use crate::kernels::gemm::{Gemm, loaders};
+use crate::codegen::{Axis, Expr, Kind, Source, Store};
+use crate::desc::DataType;
 use crate::kernels::space;
-use crate::kernels::tile::scheduler::Schedule;
 use crate::plan::Slot;
 
 /// The results of a work-item that are written out one by one, and the early values of them all.
 const MAX_UNROLLED: i64 = 8;
 const MAX_EARLY_WORDS: i64 = 40;
 
-/// What becomes of a part's sums, at the columns of its first strand.
+/// What becomes of a part's sums.
 pub struct Ending {
+    /// The split, the batch, the row and the column of a result.
+    pub axes: [(&'static str, Axis); 4],
     pub accs: Vec<Expr>,
     pub stores: Vec<Store>,
     /// If its tiles wait for other work-groups, what those write.
@@ -50,30 +51,26 @@ fn early_values(stores: &[Store], accs: &[Expr]) -> Vec<Expr> {
 }
 
 /// Gives a kernel `tile.cl` and `epilogue.cl`, with an ending for each of its parts.
-pub fn declare(source: &mut Source, gemm: &Gemm, schedule: &Schedule, [m, n, group_size]: [i64; 3], endings: &[Ending]) {
+pub fn declare(source: &mut Source, [m, n, group_size]: [i64; 3], endings: &[Ending]) {
     source.include(include_str!("tile.cl"));
     source.include(include_str!("epilogue.cl"));
-    let (mut rewrite, axes, _) = loaders::walk_results(gemm, schedule, [m, n], 1);
-    let walked = |it: &Ending| Ending {
-        accs: it.accs.iter().map(|acc| rewrite.expr(acc)).collect(),
-        stores: rewrite.stores(&it.stores),
-        written: it.written.clone(),
-    };
-    let (endings, results) = (Vec::from_iter(endings.iter().map(walked)), space::ceil_div(m * n, group_size));
+    let results = space::ceil_div(n, group_size / m);
     let affordable = |it: &Ending| {
         let values = early_values(&it.stores, &it.accs);
-        if results * values.len() as i64 <= MAX_EARLY_WORDS { values } else { Vec::new() }
+        if space::ceil_div(results, it.accs.len() as i64) * values.len() as i64 <= MAX_EARLY_WORDS { values } else { Vec::new() }
     };
-    let is_short = results <= MAX_UNROLLED && endings.iter().all(|it| space::reductions(&it.stores).is_empty());
-    let early = |it| if is_short && !gemm.is_wide() { affordable(it) } else { Vec::new() };
+    let is_plain = |it: &Ending| space::reductions(&it.stores).is_empty() && space::real_type(&it.stores) == DataType::F32;
+    let is_short = results <= MAX_UNROLLED && endings.iter().all(is_plain);
+    let early = |it| if is_short { affordable(it) } else { Vec::new() };
     let early = Vec::from_iter(endings.iter().map(early));
     source.define("EARLY_VALUES", early.iter().map(Vec::len).fold(0, usize::max));
     source.define("STRANDS", endings.iter().map(|it| it.accs.len()).fold(0, usize::max));
+    source.define("PAIRED_PARTS", (0..).zip(endings.iter()).map(|(part, it)| (it.accs.len() as u64 - 1) << part).sum::<u64>());
     source.define("PARTS", endings.len());
 
     for (part, (ending, early)) in endings.iter().zip(&early).enumerate() {
         for piece in 0..2 {
-            let function = source.function("void start_result").case("piece", 2 * part + piece).axes(&axes);
+            let function = source.function("void start_result").case("piece", 2 * part + piece).axes(&ending.axes);
             function.parameters("uint *early").body(|formula| {
                 for (number, value) in early.iter().enumerate().filter(|it| ending.piece_of(it.1) == piece) {
                     let value = formula.value(value);
@@ -81,7 +78,7 @@ pub fn declare(source: &mut Source, gemm: &Gemm, schedule: &Schedule, [m, n, gro
                 }
             });
         }
-        let function = source.function("void finish_result").case("part", part).axes(&axes);
+        let function = source.function("void finish_result").case("part", part).axes(&ending.axes);
         function.parameters("const uint *early, const float *sums").body(|formula| {
             for (number, value) in early.iter().enumerate() {
                 let c_type = if value.kind() == Kind::Real { "float" } else { "int" };

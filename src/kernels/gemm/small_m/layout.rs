@@ -49,30 +49,30 @@ impl Layout {
         let (mut layout, mut first_tile) = (Self { gemm, parts: Vec::new(), endings: Vec::new() }, 0);
         for (part, written) in parts {
             let (Gemm { m, n, k, stores, .. }, width) = (&part[part.len() - 1].gemm, tile_n / part.len() as i64);
-            let walk = |strand: i64| {
+            let strand = |(strand, streamed): (i64, &Streamed)| {
                 let within = column % tile_n - strand * width;
                 let place = (column / tile_n - first_tile) * width + &within;
                 let bounds = vec![Bound::new(within, width), Bound::new(&place, Axis::volume(n))];
-                let rows = m.iter().zip(&first.m);
-                let rewrite = rows.fold(Rewrite::default(), |it, (own, row)| it.walk(&[*own], row));
                 let guard = |rewrite: Rewrite, bound: &Bound| rewrite.guard(&[], bound.clone());
-                (bounds.iter().fold(rewrite.walk(n, place), guard), Expr::inside(bounds))
-            };
-            let strand = |(strand, streamed): (i64, &Streamed)| {
-                let (rewrite, is_own) = walk(strand);
-                let weights = Quantized::of(&rewrite.walk(k, depth).expr(&streamed.gemm.b));
-                Strand { is_own, weights: weights.expect("they are loaded") }
+                let mut rewrite = bounds.iter().fold(Rewrite::default().walk(n, place).walk(k, depth), guard);
+                let weights = Quantized::of(&rewrite.expr(&streamed.gemm.b)).expect("they are loaded");
+                Strand { is_own: Expr::inside(bounds), weights }
             };
             layout.parts.push(Part { first_tile, strands: (0..).zip(*part).map(strand).collect() });
-            let mut rewrite = walk(0).0;
-            let accs = part.iter().map(|strand| rewrite.expr(&strand.gemm.acc)).collect();
-            layout.endings.push(Ending { accs, stores: rewrite.stores(stores), written: written.clone() });
+            let [one, row, place] = [1, Axis::volume(m), tiles(part, tile_n) * width].map(Axis::new);
+            let mut rewrite = Rewrite::default().walk(m, row).walk(n, place);
+            layout.endings.push(Ending {
+                axes: [("split", one), ("batch", one), ("row", row), ("vector", place)],
+                accs: part.iter().map(|strand| rewrite.expr(&strand.gemm.acc)).collect(),
+                stores: rewrite.stores(stores),
+                written: written.clone(),
+            });
             first_tile += tiles(part, tile_n);
         }
         layout
     }
 
-    /// Defines `part_at` and `weights_row`.
+    /// Defines `part_at`, `first_of_part` and `weights_row`.
     pub fn define(&self, source: &mut Source, tile_n: i64) {
         let (column, k) = (self.gemm.n[0], self.gemm.k[0]);
         let tile = Axis::new(column.extent / tile_n);
@@ -81,6 +81,8 @@ impl Layout {
         source.number("part", 0);
         source.function("uint part_at").axes(&[("tile_n", tile)]).body(|formula| formula.returns(&part));
         for (number, part) in self.parts.iter().enumerate() {
+            let first_tile = Expr::from(part.first_tile);
+            source.function("index_t first_of_part").case("part", number).body(|formula| formula.returns(&first_tile));
             let start = |it: &Strand| Rewrite::default().walk(&[k], 0).element(&it.weights.element);
             let starts = Vec::from_iter(part.strands.iter().map(start));
             let first = Rewrite::default().walk(&[column], part.first_tile * tile_n).element(&starts[0]);

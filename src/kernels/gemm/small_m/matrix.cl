@@ -41,6 +41,8 @@ INLINE void await_k_tile(const InFlight *in_flight, __local uchar *stage) {
 INLINE void await_copies(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 #endif
 
+INLINE bool has_row(const Args *args, uint row) { return true; }
+
 KERNEL small_m_matrix(PARAMETERS) {
     __local uchar pool[POOL_BYTES] __attribute__((aligned(128)));
     Args args = ARGUMENTS;

@@ -13,7 +13,7 @@ use crate::device::Tier;
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::candidates::{Candidate, Candidates};
-use crate::kernels::gemm::loaders::OPERANDS;
+use crate::kernels::gemm::loaders::{self, OPERANDS};
 use crate::kernels::gemm::operands::Quantized;
 use crate::kernels::gemm::quantized::tables;
 use crate::kernels::gemm::{Gemm, split_k};
@@ -100,9 +100,11 @@ impl Tiled {
         let walk = tile.table_walk(streamed, schedule, tiles);
         let entries = [src, weights].map(|it| it.parameters().map(Expr::real).collect());
         tables::declare(&mut source, gemm, &entries, &walk);
-        let ending = Ending { accs: vec![gemm.acc.clone()], stores: gemm.stores.clone(), written: None };
+        let (mut rewrite, axes, _) = loaders::walk_results(gemm, schedule, [tile.m, tile.n()], 1);
+        let (accs, stores) = (vec![rewrite.expr(&gemm.acc)], rewrite.stores(&gemm.stores));
+        let ending = Ending { axes, accs, stores, written: None };
         let group_size = tile.group_size(streamed);
-        epilogue::declare(&mut source, gemm, schedule, [tile.m, tile.n(), group_size], &[ending]);
+        epilogue::declare(&mut source, [tile.m, tile.n(), group_size], &[ending]);
         let (text, groups) = (include_str!("matrix.cl"), schedule.tiles());
         planner.launch(source, Launch { entry: "small_m_matrix", text, groups, group_size })
     }

@@ -38,8 +38,9 @@ enum {
     SET_WORDS = (ROWS_START + A_ENTRY_WORDS * ROW_ENTRIES + 3) / 4 * 4,
     HAS_SCALES = B_ENTRY_WORDS - HAS_ZERO_POINTS,
     POOL_BYTES = MAX(STAGES * STAGE_BYTES + 8 * SET_WORDS, WARPS_K * TILE_M * PARTIALS_PITCH * 4),
-    // Of a work-item.
-    RESULTS = (TILE_M * TILE_N + GROUP_SIZE - 1) / GROUP_SIZE,
+    // The work-items that finish a row, and the results of each.
+    ROW_ITEMS = GROUP_SIZE / TILE_M,
+    RESULTS = (TILE_N + ROW_ITEMS - 1) / ROW_ITEMS,
 };
 
 // Generated: the epilogue of one result, in three pieces. The first two need no sum, and the first nothing
