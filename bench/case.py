@@ -15,9 +15,10 @@ import torch
 
 from anydnn import Engine, Primitive, Stream, Tensor
 
+from .cuda_graphs import peer_runner
 from .operand import Operand
 from .report import Result
-from .timing import Runner, microseconds, peer_runner, rotation_sets
+from .timing import Runner, microseconds, rotation_sets
 
 # The largest difference from the peer, over the peer's largest value. Each side rounds its result once, and the peer
 # its partial sums and unfused steps too: that is a few units in the last place. In f32, the order of a long sum rules.

@@ -1,12 +1,12 @@
-"""Runs the cases in a child process, and starts another when one of them crashes, hangs or loses the device."""
+"""Builds and measures the cases, in a child process that ends if one of them loses the device."""
 
 import gc
 import itertools
-import multiprocessing
 import os
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from multiprocessing.connection import Connection
 
 import torch
@@ -14,11 +14,10 @@ import torch
 from anydnn import Engine, Error, Stream, lib
 
 from .case import Case, Setup
+from .children import described, in_children
 from .report import Result
 from .timing import ROTATION_BYTES, TINY_ROTATION_BYTES
 
-# After this many, the cause is likely one that every remaining row shares.
-MAX_RESTARTS = 3
 # PyTorch keeps the memory that it frees, and OpenCL cannot have it meanwhile.
 MAX_PEER_CACHE_BYTES = 8 << 30
 
@@ -29,50 +28,10 @@ def run(rows: Sequence[Row], options: Namespace) -> Iterator[str | Result]:
     """Yields a description of the machine, then each row's result."""
     # A process reads `ANYDNN_TIER` once.
     for _, of_tier in itertools.groupby(rows, lambda row: row[0].tier):
-        yield from _run_in_children(list(of_tier), options)
+        yield from in_children(list(of_tier), partial(_work, options), options.timeout)
 
 
-def _run_in_children(left: list[Row], options: Namespace) -> Iterator[str | Result]:
-    # A fork shares the parent's imports. It is safe because the parent never touches CUDA or OpenCL.
-    processes = multiprocessing.get_context("fork")
-    for _ in range(1 + MAX_RESTARTS):
-        receiver, sender = processes.Pipe(duplex=False)
-        child = processes.Process(target=_work, args=(left, options, sender), daemon=True)
-        child.start()
-        sender.close()
-        started = False
-        try:
-            while left:
-                if not receiver.poll(options.timeout):
-                    raise TimeoutError(f"no progress in {options.timeout:g} s")
-                match message := receiver.recv():
-                    case Result():
-                        left.pop(0)
-                        yield message
-                    case str():
-                        started = True
-                        yield message
-            return
-        except (EOFError, TimeoutError) as error:
-            child.join(1)
-            if child.exitcode != 0:
-                cause = str(error) or f"the process died with status {child.exitcode}"
-                if not started:
-                    raise RuntimeError(f"while the kernels were built: {cause}") from None
-                _, result = left.pop(0)
-                result.failure = cause
-                yield result
-        finally:
-            child.kill()
-            child.join()
-        if not left:
-            return
-    for _, result in left:
-        result.failure = "not run, after too many crashes"
-        yield result
-
-
-def _work(rows: list[Row], options: Namespace, sender: Connection) -> None:
+def _work(options: Namespace, rows: list[Row], sender: Connection) -> None:
     if tier := rows[0][0].tier:
         os.environ.setdefault("ANYDNN_TIER", tier)
     gc.freeze()  # A collection of PyTorch's imports would take longer than a round.
@@ -101,7 +60,7 @@ def _work(rows: list[Row], options: Namespace, sender: Connection) -> None:
             build.result()
             case.measure(setup, result)
         except Exception as error:  # noqa: BLE001
-            result.failure = " ".join(f"{type(error).__name__}: {error}".split())[:400]
+            result.failure = described(error)
             device_lost = not build.exception() and _may_have_lost_device(error)
         sender.send(result)
         if device_lost:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import torch
 
+from ..cuda_graphs import peer_runner
 from ..operand import Operand
-from ..timing import microseconds, peer_runner
+from ..timing import microseconds
 
 LAUNCH_US = 5.0
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from ..case import Case
-from . import attention, bandwidth, convolution, gpt2, grouped, layouts, matmul, quantized, resnet, rnn
+from . import attention, bandwidth, convolution, grouped, layouts, matmul, quantized, resnet, rnn
 
 SUITES: dict[str, Callable[[bool], Iterable[Case]]] = {
     **matmul.SUITES,
@@ -13,7 +13,6 @@ SUITES: dict[str, Callable[[bool], Iterable[Case]]] = {
     "resnet50": resnet.cases,
     "lstm": rnn.cases,
     **attention.SUITES,
-    "gpt2": gpt2.cases,
     **bandwidth.SUITES,
     "layouts": layouts.cases,
 }

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from anydnn import Desc, Engine, Grouped, Primitive, Stream, Tensor, primitives
 
 from ..case import TOLERANCES, Case, PrimitiveCase, Setup, compare, record_times
+from ..cuda_graphs import peer_runner
 from ..operand import Operand
 from ..report import Result
-from ..timing import Runner, peer_runner
+from ..timing import Runner
 
 # A launch of few rows reads few experts, so routings take turns to keep those out of the cache.
 DECODE_ROUTINGS = 8

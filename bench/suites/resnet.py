@@ -11,9 +11,10 @@ from anydnn import Stream
 from anydnn.models.resnet import ResNet50
 
 from ..case import Case, Setup, compare, peer_model, record_times
+from ..cuda_graphs import peer_runner
 from ..operand import Operand
 from ..report import Result
-from ..timing import Runner, peer_runner
+from ..timing import Runner
 
 # Each of some 150 steps rounds to 2**-9 in the peer, and the errors add as a random walk.
 TOLERANCE = 2**-5

@@ -10,9 +10,10 @@ import torch
 from anydnn import Engine, Primitive, Tensor, primitives
 
 from ..case import Case, PrimitiveCase, Setup, compare, record_times
+from ..cuda_graphs import peer_runner
 from ..operand import Operand
 from ..report import Result
-from ..timing import Runner, peer_runner
+from ..timing import Runner
 
 GATES = 4
 # Both sides round the state to f16 at every step, and those errors feed back.

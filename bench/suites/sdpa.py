@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ..timing import Launch, Runner, prepared_peer_runner
+from ..cuda_graphs import prepared_peer_runner
+from ..timing import Launch, Runner
 
 # cuDNN is last since it compiles for each shape, and the first that takes a problem gives the wanted results.
 BACK_ENDS = {
