@@ -1,15 +1,13 @@
 """Times what anyDNN costs on the host: executing, creating and starting up. Each row runs in new processes."""
 
 import argparse
-import os
 import re
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -21,22 +19,14 @@ from anydnn import Attributes, Desc, Engine, Error, Primitive, Stream, lib, libr
 from anydnn.models.pretrained import load_model
 from anydnn.models.resnet import ResNet50
 
+from .caches import cached_kernels, empty_caches
+
 T = TypeVar("T")
 
 SCALES = (0.1, 1, 10)
 WIDTH = 1024
 WARM_PROCESSES = 3
 ACTIVATIONS = ("relu", "tanh", "elu", "gelu_erf", "gelu_tanh", "swish", "logistic", "hardswish")
-# anyDNN's, NVIDIA's, PoCL's and Intel's.
-CACHE_VARIABLES = ("ANYDNN_CACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR", "NEO_CACHE_DIR")
-
-
-@contextmanager
-def empty_caches() -> Iterator[Path]:
-    """Gives the processes that start inside it new caches. Yields anyDNN's."""
-    with tempfile.TemporaryDirectory() as root:
-        os.environ.update({name: f"{root}/{name}" for name in CACHE_VARIABLES})
-        yield Path(os.environ["ANYDNN_CACHE_DIR"])
 
 
 def in_new_process(function: Callable[..., T], *arguments: object) -> T:
@@ -90,9 +80,9 @@ def create_each_height(describe: Callable[[Engine, Desc], Primitive], most: int)
 
 def shapes(describe: Callable[[Engine, Desc], Primitive], scale: float) -> str:
     most = max(1, round(512 * scale))
-    with empty_caches() as cache:
+    with empty_caches():
         seconds = in_new_process(create_each_height, describe, most)
-        return f"1 to {most} rows: {len(list(cache.iterdir()))} compiles, {seconds:.2f} s in all"
+        return f"1 to {most} rows: {cached_kernels()} compiles, {seconds:.2f} s in all"
 
 
 def compile_on_threads(threads: int) -> float:
@@ -129,9 +119,9 @@ def first_result(model: Path | None, batch: int) -> float:
 
 def start_up(model: Path | None, scale: float) -> str:
     batch = max(1, round(128 * scale))
-    with empty_caches() as cache:
+    with empty_caches():
         cold, warm = (in_new_process(first_result, model, batch) for _ in range(2))
-        compiles = len(list(cache.iterdir()))
+        compiles = cached_kernels()
     return f"batch {batch}: first result in {cold:.2f} s from nothing ({compiles} compiles), {warm:.2f} s from disk"
 
 

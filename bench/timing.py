@@ -26,15 +26,11 @@ def rotation_sets(input_bytes: int, rotation_bytes: int) -> int:
 
 @dataclass(frozen=True)
 class Runner:
-    """One side of a comparison. Its `launches` take turns, and each does the work `repeats` times.
-
-    Work that has a state, such as a growing text, is put back by `rewind`, which is not timed.
-    """
+    """One side of a comparison. Its `launches` take turns, and each does the work `repeats` times."""
 
     launches: Sequence[Launch]
     wait: Launch
     repeats: int = 1
-    rewind: Launch = lambda: None
 
 
 def microseconds(*runners: Runner, round_seconds: float = ROUND_SECONDS) -> list[float]:
@@ -47,22 +43,22 @@ def microseconds(*runners: Runner, round_seconds: float = ROUND_SECONDS) -> list
     return [statistics.median(times) * 1e6 for times in zip(*rounds, strict=True)]
 
 
-def _round_timer(runner: Runner, round_seconds: float) -> Callable[[], float]:
-    def timed(launches: Sequence[Launch]) -> float:
-        runner.rewind()
-        return seconds(launches, runner.wait)
+def most_launches(per_round: int) -> int:
+    """How many `microseconds` can make of a runner with so many, when `round_seconds` is 0."""
+    return 2 + ROUNDS * (1 + per_round)
 
-    launches = runner.launches
+
+def _round_timer(runner: Runner, round_seconds: float) -> Callable[[], float]:
+    launches, wait = runner.launches, runner.wait
     # The first launch may compile, so only the second tells whether the kernel is slow.
-    if timed(launches[:1]) > SLOW_SECONDS and (second := timed(launches[:1])) > SLOW_SECONDS:
+    if seconds(launches[:1], wait) > SLOW_SECONDS and (second := seconds(launches[:1], wait)) > SLOW_SECONDS:
         return lambda: second / runner.repeats
-    turns = math.ceil(round_seconds / min(timed(launches) for _ in range(2))) if round_seconds else 1
+    turns = math.ceil(round_seconds / min(seconds(launches, wait) for _ in range(2))) if round_seconds else 1
     one_round = [*launches] * turns
 
     def timer() -> float:
-        runner.rewind()
         launches[-1]()  # Takes the GPU over from the other side's context.
-        return timed(one_round) / len(one_round) / runner.repeats
+        return seconds(one_round, wait) / len(one_round) / runner.repeats
 
     return timer
 

@@ -1,0 +1,1 @@
+"""Whole language models with seeded weights, on anyDNN and in PyTorch."""
