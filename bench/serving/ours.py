@@ -3,10 +3,10 @@
 from functools import cache, lru_cache, partial
 
 import numpy as np
-from anydnn.models.experts import add_experts
 
 from anydnn import Desc, Engine, Stream, Tensor, primitives
 from anydnn.graph import Execution, Graph, Program
+from anydnn.models.experts import add_experts
 from anydnn.models.llama import Llama, Settings, pages_for
 
 from ..timing import Runner
