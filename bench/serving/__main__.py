@@ -89,7 +89,7 @@ def _work(options: argparse.Namespace, rows: list[tuple[Row, Figures]], sender: 
 def results(rows: dict[str, Row], options: argparse.Namespace) -> Iterator[str | Figures]:
     """A description of the machine, and each row's figures. Each model has a process of its own."""
     timed = [row for row in rows.values() if not isinstance(row, WarmUp)]
-    if timed and len(timed) + options.with_peer > 1 and not options.tiny:
+    if len(timed) + options.with_peer > 1 and not options.tiny:
         start = time.perf_counter()
         compile_ahead(timed, options.with_peer, options.timeout)
         yield f"compiled ahead in {time.perf_counter() - start:.0f} s"

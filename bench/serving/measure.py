@@ -18,7 +18,7 @@ ROUND_SECONDS = 0.1
 # Of `relative_error`. Each side rounds to bf16 at other places, and a whole model adds those up over its layers.
 LAYER_TOLERANCE, MODEL_TOLERANCE = 2**-5, 2**-3
 # Random weights lose far more to quantization than trained ones. Unrelated logits would give 1.4.
-QUANTIZED_TOLERANCE = 1.0
+QUANTIZED_TOLERANCES = {"fp8": 0.5, "int4": 1.0}
 
 
 def has_pytorch_peer(row: TimedRow) -> bool:
@@ -97,7 +97,7 @@ def measure(row: TimedRow, figures: Figures, with_peer: bool, copy_bytes: int) -
 def _tolerance(row: TimedRow) -> float:
     if isinstance(row, Experts):
         return LAYER_TOLERANCE
-    return MODEL_TOLERANCE if has_pytorch_peer(row) else QUANTIZED_TOLERANCE
+    return QUANTIZED_TOLERANCES.get(row.weights if isinstance(row, Decode) else "bf16", MODEL_TOLERANCE)
 
 
 def _check(row: TimedRow, figures: Figures, got: Array, *peers: Array) -> None:
@@ -106,4 +106,4 @@ def _check(row: TimedRow, figures: Figures, got: Array, *peers: Array) -> None:
     elif peers:
         figures.error = float(np.max([relative_error(got, wanted) for wanted in peers]))
         if not figures.error <= (tolerance := _tolerance(row)):
-            figures.failure = figures.failure or f"differs from the peer by more than {tolerance:.0e}"
+            figures.failure = figures.failure or f"differs from the peer by more than {tolerance:g}"
