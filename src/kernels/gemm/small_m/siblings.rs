@@ -2,15 +2,12 @@
 
 use super::lead::Lead;
 use super::streamed::TILE_M;
-use super::{matrix, shape};
+use super::shape;
 use crate::codegen::{Axis, Combine, Element, Expr, Kind, Op, Rewrite, Store};
 use crate::desc::DataType;
-use crate::device::Tier;
-use crate::error::Result;
-use crate::kernels::candidates::Kernel;
 use crate::kernels::gemm::Gemm;
 use crate::kernels::gemm::operands::stored;
-use crate::kernels::{Planner, space};
+use crate::kernels::space;
 
 /// The sums that one result may need.
 const MAX_STRANDS: usize = 2;
@@ -19,20 +16,15 @@ const MAX_PARTS: usize = 8;
 /// The strands of a part are GEMMs with the same stores and axes, and each has a sum in those stores.
 pub type Part = Vec<Gemm>;
 
+#[derive(Clone)]
 pub struct Siblings {
     /// Over `m` and `k`.
     pub src: Element,
-    m: Axis,
-    k: Axis,
-    parts: Vec<Part>,
+    pub m: Axis,
+    pub k: Axis,
+    pub parts: Vec<Part>,
     pub lead: Option<Lead>,
 }
-
-const KERNELS: [Kernel<Siblings>; 1] = [Kernel {
-    name: "small_m:mma",
-    tier: Tier::Mma,
-    offer: |it, candidates| matrix::offer_siblings(&it.parts, it.lead.as_ref(), candidates),
-}];
 
 /// A dot of a 16-bit tensor's rows with weights.
 struct Product {
@@ -46,17 +38,13 @@ struct Product {
 impl Product {
     fn of(dot: &Expr) -> Option<Self> {
         let reduce = dot.as_reduce().filter(|it| it.is_dot && dot.kind() == Kind::Real)?;
-        let (&[k], [src, weights]) =
-            (&reduce.axes[..], reduce.term.operands_of(Op::Combine(Combine::Product))?)
+        let (&[k], [src, weights]) = (&reduce.axes[..], reduce.term.operands_of(Op::Combine(Combine::Product))?)
         else {
             return None;
         };
-        let src =
-            src.as_load().filter(|it| it.data_type.bits() == 16 && !it.is_gathered())?.clone();
+        let src = src.as_load().filter(|it| it.data_type.bits() == 16 && !it.is_gathered())?.clone();
         let rows = space::ordered(&space::without(&src.axes(), &[k]), &src);
-        let is_plain = stored(weights).is_some()
-            && src.checks().next().is_none()
-            && !weights.varies_along(&rows);
+        let is_plain = stored(weights).is_some() && src.checks().next().is_none() && !weights.varies_along(&rows);
         is_plain.then(|| Self { src, weights: weights.clone(), rows, k })
     }
 
@@ -72,8 +60,7 @@ impl Product {
 }
 
 fn is_same_place(own: &Element, other: &Element) -> bool {
-    (own.slot, own.data_type) == (other.slot, other.data_type)
-        && own.offset.clone() - &other.offset == 0.into()
+    (own.slot, own.data_type) == (other.slot, other.data_type) && own.offset.clone() - &other.offset == 0.into()
 }
 
 impl Siblings {
@@ -82,20 +69,13 @@ impl Siblings {
         let product = Product::of(space::reductions(stores).first()?)?;
         let [m, k] = [Axis::volume(&product.rows), product.k.extent].map(Axis::new);
         let blank = Self { src: product.src_over(m, k), m, k, parts: Vec::new(), lead: None };
-        (m.extent <= TILE_M && k.extent >= shape::MIN_K && blank.part(stores).is_some())
-            .then_some(blank)
+        (m.extent <= TILE_M && k.extent >= shape::MIN_K && blank.part(stores).is_some()).then_some(blank)
     }
 
     /// With a part for each list of stores.
     pub fn with(&self, lists: &[Vec<Store>]) -> Option<Self> {
-        let parts: Vec<Part> =
-            lists.iter().map(|stores| self.part(stores)).collect::<Option<_>>()?;
-        (1..=MAX_PARTS).contains(&parts.len()).then(|| Self {
-            src: self.src.clone(),
-            parts,
-            lead: None,
-            ..*self
-        })
+        let parts: Vec<Part> = lists.iter().map(|stores| self.part(stores)).collect::<Option<_>>()?;
+        (1..=MAX_PARTS).contains(&parts.len()).then(|| Self { src: self.src.clone(), parts, lead: None, ..*self })
     }
 
     /// None unless all the reductions of `stores` are products of the source.
@@ -122,9 +102,7 @@ impl Siblings {
             && stores.iter().all(|store| store.element.axes() == axes)
             && space::real_type(stores) == DataType::F32
             && found.iter().all(is_sibling);
-        let at = |point: i64| {
-            Rewrite::default().walk(&others, point).walk(&first.rows, self.m).stores(stores)
-        };
+        let at = |point: i64| Rewrite::default().walk(&others, point).walk(&first.rows, self.m).stores(stores);
         let stores = Vec::from_iter((0..fits.then_some(Axis::volume(&others))?).flat_map(at));
 
         let m = Vec::from_iter((self.m.extent > 1).then_some(self.m));
@@ -159,13 +137,8 @@ impl Siblings {
         self.parts.iter().flatten().map(|gemm| Axis::volume(&gemm.n)).sum()
     }
 
-    /// With their scales and zero points.
-    pub fn weights(&self) -> Vec<Element> {
-        space::loads(&Expr::nodes(self.parts.iter().flatten().map(|gemm| &gemm.b)))
-    }
-
-    /// Returns false if no kernel takes them.
-    pub fn plan(&self, planner: &mut Planner) -> Result<bool> {
-        planner.select(&KERNELS, self)
+    /// Its stores and those of its lead.
+    pub fn stores(&self) -> impl Iterator<Item = &Store> {
+        self.parts.iter().flat_map(|part| &part[0].stores).chain(self.lead.iter().flat_map(|it| &it.stores))
     }
 }

@@ -5,14 +5,13 @@ use crate::codegen::{Axis, Element, Expr, Kind, gcd};
 use crate::desc::DataType;
 use crate::device::Tier;
 use crate::error::Result;
+use crate::kernels::{Planner, space};
 use crate::kernels::candidates::decline_unless;
 use crate::kernels::gemm::operands::pack::{self, has_rows_along};
 use crate::kernels::gemm::operands::{Quantized, has_rows};
 use crate::kernels::gemm::{Gemm, quantized};
-use crate::kernels::planner::Region;
+use crate::kernels::tile::copy::chunk_width;
 use crate::kernels::tile::fragment::Mma;
-use crate::kernels::{Planner, space};
-use crate::plan::Slot;
 use crate::unsupported;
 
 pub const TILE_M: i64 = 16;
@@ -63,22 +62,6 @@ impl Streamed {
         Ok(strands)
     }
 
-    /// All rows of its weights, if they lie along K with one pitch. A strand has some of those.
-    pub fn region(&self) -> Option<Region> {
-        let Element { slot, data_type, tensor, .. } = &self.weights.element;
-        let (k, bits) = (self.gemm.k[0].extent, data_type.bits());
-        let strides = tensor.dims.iter().zip(&tensor.blocking.strides);
-        let last: i64 = strides.map(|(dim, stride)| (dim - 1) * stride).sum();
-        let count: i64 = tensor.dims.iter().product();
-        let is_given = matches!(slot, Slot::Argument { .. }) && self.gemm.segments.is_none();
-        (is_given && self.is_k_major && last + 1 == count && k * bits % 128 == 0).then(|| Region {
-            slot: *slot,
-            start: tensor.offset * bits / 8,
-            pitch: k * bits / 8,
-            rows: count / k,
-        })
-    }
-
     /// Whether the same loads, at other addresses, give the weights of both and their parameters.
     pub fn is_read_like(&self, other: &Self) -> bool {
         let form = |it: &Self| {
@@ -86,7 +69,8 @@ impl Streamed {
             let in_memory = |load: &Element| (!load.slot.is_scalar()).then_some(load.data_type);
             let types: Option<Vec<_>> = loads.iter().map(in_memory).collect();
             let parameters = [&it.weights.zero_point, &it.weights.scale].map(Option::is_some);
-            types.filter(|_| it.is_k_major).map(|types| (types, parameters))
+            let has_chunks = it.gemm.k[0].extent % chunk_width(it.weights.data_type()) == 0;
+            types.filter(|_| it.is_k_major && has_chunks).map(|types| (types, parameters))
         };
         form(self).is_some() && form(self) == form(other)
     }
