@@ -58,6 +58,7 @@ struct Rotary {
 // Products of one source, with weights of one kind.
 struct Projections {
     Graph &g;
+    // 16 bits, s4, u4 with zero points, or fp8.
     int kind = g.c.number / layer_count % 4;
     int64_t tokens = g.c.pick({1, 1, 3, 8, 16}), depth = g.c.pick({256, 384, 1152});
     Dims rows = tokens == 8 && g.c.one_in(2) ? Dims{2, 4} : Dims{tokens};
@@ -124,13 +125,12 @@ void draw_gated(Graph &g) {
 
 // From one layer's attention to the next one's. Sparse weights keep the bounds on errors tight.
 void draw_chain(Graph &g) {
-    Projections projections{g};
+    const Projections projections{g, g.c.one_in(4)};
     const auto sparse = [&](Id from, int64_t columns) {
         const size_t first = g.edges.size();
         const Id made = projections.of(from, columns);
         for (double &weight : g.edges[first].values)
-            if (!g.c.one_in(g.dims(from).back() / 4)) weight = projections.kind == 2 ? 3 : 0;
-        if (projections.kind == 2) g.edges[first + 2].values.assign(g.edges[first + 2].values.size(), 3);
+            if (!g.c.one_in(g.dims(from).back() / 4)) weight = 0;
         return made;
     };
     const int64_t width = 256, wide = g.c.pick({256, 1280});

@@ -24,7 +24,8 @@ impl IdleCopy {
         let is_scattered = |output: ArgId| {
             let mut calls = stages.iter().filter_map(|stage| stage.call.as_ref());
             calls.any(|call| {
-                matches!(call.problem.operation, Operation::Scatter(_)) && call.homes.contains(&(arg::DST, Home::Argument(output)))
+                matches!(call.problem.operation, Operation::Scatter(_))
+                    && call.homes.contains(&(arg::DST, Home::Argument(output)))
             })
         };
         let copies = stages.iter().map_while(Stage::copied_arguments).enumerate();
@@ -47,10 +48,14 @@ impl IdleCopy {
 
 /// Whether one Scatter reads a tensor, perhaps through views, and nothing else does.
 fn only_scatter_reads(body: &Body, id: usize) -> bool {
-    let mut readers = body.ops.iter().flat_map(|op| op.inputs.iter().filter(move |it| it.id == id).map(move |_| op));
+    let mut readers = body
+        .ops
+        .iter()
+        .flat_map(|op| op.inputs.iter().filter(move |it| it.id == id).map(move |_| op));
     match (readers.next(), readers.next()) {
         (Some(op), None) if op.kind.class() == Class::View => {
-            body.outputs.iter().all(|port| port.id != op.output(0)) && only_scatter_reads(body, op.output(0))
+            body.outputs.iter().all(|port| port.id != op.output(0))
+                && only_scatter_reads(body, op.output(0))
         }
         (Some(op), None) => op.kind == OpKind::Scatter,
         _ => false,

@@ -52,13 +52,19 @@ struct Joining<'a> {
 /// Each of `groups` comes after those that it reads. `in_attention` has an entry for each op.
 pub fn joined(dag: &Dag, groups: Vec<Vec<usize>>, in_attention: &[bool]) -> Vec<Vec<usize>> {
     let groups = by_depth(dag, groups);
-    let sort = |&op: &usize| if in_attention[op] { Sort::Closed } else { sort_of(dag.ops[op].kind) };
-    let sorts = groups.iter().map(|ops| ops.iter().map(sort).fold(Sort::Light, Sort::max)).collect();
+    let sort =
+        |&op: &usize| if in_attention[op] { Sort::Closed } else { sort_of(dag.ops[op].kind) };
+    let sorts =
+        groups.iter().map(|ops| ops.iter().map(sort).fold(Sort::Light, Sort::max)).collect();
     let mut joining = Joining { dag, owner: owners(dag, &groups), groups, sorts };
     joining.join_siblings();
     // What follows a product, then what leads to one.
-    joining.join_along(|maker, reader| reader <= Sort::Scatter && matches!(maker, Sort::Light | Sort::Scatter | Sort::Product));
-    joining.join_along(|maker, reader| maker == Sort::Light && matches!(reader, Sort::Sum | Sort::Norm));
+    joining.join_along(|maker, reader| {
+        reader <= Sort::Scatter && matches!(maker, Sort::Light | Sort::Scatter | Sort::Product)
+    });
+    joining.join_along(|maker, reader| {
+        maker == Sort::Light && matches!(reader, Sort::Sum | Sort::Norm)
+    });
     joining.join_along(|maker, reader| (maker, reader) == (Sort::SoftMax, Sort::Sum));
     joining.join_along(|maker, reader| (maker, reader) == (Sort::Norm, Sort::Product));
     joining.join_chains();
@@ -115,14 +121,18 @@ impl Joining<'_> {
     fn join_chains(&mut self) {
         let dag = self.dag;
         let has_few_rows = |&op: &usize| {
-            let rows = dag.ops[op].inputs[0].known_dims().and_then(|dims| Some(volume(dims.split_last()?.1)));
-            dag.ops[op].kind == OpKind::MatMul && rows.is_some_and(|rows| rows <= FEW_ROWS)
+            let rows = dag.ops[op].inputs[0]
+                .known_dims()
+                .and_then(|dims| Some(volume(dims.split_last()?.1)));
+            sort_of(dag.ops[op].kind) >= Sort::Norm && rows.is_some_and(|rows| rows <= FEW_ROWS)
         };
         for reader in 0..dag.ops.len() {
             for maker in makers(dag, &[reader]) {
                 let [first, second] = [maker, reader].map(|op| self.owner[op]);
                 if [self.sorts[first], self.sorts[second]] == [Sort::Product; 2]
-                    && self.groups[second].iter().take(MAX_OPS).any(has_few_rows)
+                    && [first, second]
+                        .iter()
+                        .any(|&it| self.groups[it].iter().take(MAX_OPS).any(has_few_rows))
                 {
                     self.join([maker, reader]);
                 }
@@ -149,7 +159,10 @@ impl Joining<'_> {
         let scatters = || all.iter().filter(|op| is_scatter(op));
         // Any of these might end up in one kernel.
         let light = all.iter().filter(|&&op| dag.ops[op].kind.has_terms());
-        if dag.side_tensors(light) + MAX_OWN_TENSORS > MAX_SIDE_TENSORS || scatters().count() > MAX_SCATTERS || scatters().any(is_cut_off) {
+        if dag.side_tensors(light) + MAX_OWN_TENSORS > MAX_SIDE_TENSORS
+            || scatters().count() > MAX_SCATTERS
+            || scatters().any(is_cut_off)
+        {
             return;
         }
         let is_between = |op: usize| early < self.owner[op] && self.owner[op] < late;

@@ -14,9 +14,6 @@ INLINE void raise_flag(const Args *args, index_t number) {
 INLINE void wait_for_flags(const Args *args, index_t first, index_t count) {
     ulong found = get_local_id(0) < count ? ~nonce(args) : nonce(args);
     for (uint polls = 0; found != nonce(args); polls++) {
-#ifdef X_SLEEP
-        if (polls) asm volatile("nanosleep.u32 %0;" ::"n"(X_SLEEP));
-#endif
         if (polls == 1 << 25) asm volatile("trap;");
         asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(found) : "l"(first_flag(args) + (first + get_local_id(0)) * 8) : "memory");
     }

@@ -52,9 +52,6 @@ INLINE void wait_until(Count count, uint most_missing) {
     const ulong full = count.start + count.wanted;
     ulong found = get_local_id(0) == 0 ? full + 1 : full;
     for (uint polls = 0; full - found > most_missing; polls++) {
-#ifdef X_SLEEP
-        if (polls) asm volatile("nanosleep.u32 %0;" ::"n"(X_SLEEP));
-#endif
         if (polls == 1 << 25) asm volatile("trap;");
         asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(found) : "l"(count.address) : "memory");
     }

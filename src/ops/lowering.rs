@@ -36,7 +36,15 @@ pub fn indices(axes: &[Axis]) -> Vec<Index> {
 
 impl<'a> Lowering<'a> {
     pub(super) fn new(problem: &'a Problem, planner: Planner<'a>, lower: Lower) -> Self {
-        Self { problem, planner, unscaled: None, staged: None, group: None, distinct: Vec::new(), lower }
+        Self {
+            problem,
+            planner,
+            unscaled: None,
+            staged: None,
+            group: None,
+            distinct: Vec::new(),
+            lower,
+        }
     }
 
     pub(super) fn finish(self) -> Plan {

@@ -33,7 +33,8 @@ impl Primitive for Partition {
         let slot = |desc| Ok(lowering.scratch_like(desc)?.slot);
         let temporaries: Vec<Slot> = self.temporaries.iter().map(slot).collect::<Result<_>>()?;
         // A run in place leaves out such copies, which must not change the other kernels.
-        let copies = partition.stages.iter().take_while(|it| it.copied_arguments().is_some()).count();
+        let copies =
+            partition.stages.iter().take_while(|it| it.copied_arguments().is_some()).count();
         for (number, stage) in partition.stages.iter().enumerate() {
             if number == copies {
                 lowering.defer();

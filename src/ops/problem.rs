@@ -199,7 +199,9 @@ impl Stage {
     /// The two, if all it does is copy one argument to another.
     pub fn copied_arguments(&self) -> Option<[(ArgId, &MemoryDesc); 2]> {
         let chain = self.chain.as_ref().filter(|_| self.call.is_none())?;
-        let ([Term::Load(from)], [(_, to)]) = (&chain.terms[..], &chain.stored[..]) else { return None };
+        let ([Term::Load(from)], [(_, to)]) = (&chain.terms[..], &chain.stored[..]) else {
+            return None;
+        };
         let [Home::Argument(src), Home::Argument(dst)] = [from.home, to.home] else { return None };
         Some([(src, &from.desc), (dst, &to.desc)])
     }

@@ -61,12 +61,19 @@ impl Primitive for Scatter {
 
 /// The index at a row-major `position` of `given`, or [`NOWHERE`] if a later one equals it. No two
 /// work-items then write one element.
-fn without_repeats(lowering: &mut Lowering, given: &View, position: Index, is_small: bool) -> Result<Expr> {
+fn without_repeats(
+    lowering: &mut Lowering,
+    given: &View,
+    position: Index,
+    is_small: bool,
+) -> Result<Expr> {
     let index = |position: Index| given.at(position.unravel(&given.dims)).load();
     let own = Axis::new(given.dims.iter().product());
     if own.extent == 1 || is_small && own.extent <= MAX_INLINE {
         let mine = index(position.clone());
-        let is_repeat = |other: i64| Expr::from(position.clone()).less(other) * index(other.into()).equals(&mine);
+        let is_repeat = |other: i64| {
+            Expr::from(position.clone()).less(other) * index(other.into()).equals(&mine)
+        };
         let repeats = (1..own.extent).map(is_repeat).reduce(|a, b| a + b);
         return Ok(repeats.map_or(mine.clone(), |it| it.choose(NOWHERE, mine)));
     }

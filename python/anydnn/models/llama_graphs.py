@@ -23,6 +23,10 @@ class Block(ABC):
     def bind(self, tensors: Mapping[str, Tensor]) -> list[Execution]:
         return self._program.bind({edge: tensors[edge.name] for edge in self._ports})
 
+    @property
+    def names(self) -> set[str]:
+        return {edge.name for edge in self._ports}
+
     @abstractmethod
     def _add_ops(self) -> None:
         """With a `_port` for each input and output."""
@@ -70,8 +74,11 @@ class BeforeAttention(Block):
     """Makes the queries, and appends the keys and values to the layer's cache."""
 
     def _add_ops(self) -> None:
+        self._start_layer(self._port("x"))
+
+    def _start_layer(self, x: Edge) -> None:
         settings, count = self._settings, self._like["x"].shape[0]
-        normal = self._normalized(self._port("x"), "input_layernorm.weight")
+        normal = self._normalized(x, "input_layernorm.weight")
         query, key, value = (self._linear(normal, name) for name in QKV)
         cos, sin, swap, slots = map(self._port, ("cos", "sin", "swap", "slots"))
 
@@ -96,7 +103,9 @@ class AfterAttention(Block):
     """Adds attention's result to x, and then the MLP's, which gives y."""
 
     def _add_ops(self) -> None:
-        x = self._port("x")
+        self._end_layer(self._port("x"))
+
+    def _end_layer(self, x: Edge) -> Edge:
         h = self._add("add", x, self._linear(self._port("attended"), OUT), to=x.dtype)
         normal = self._normalized(h, "post_attention_layernorm.weight")
         if experts := self._settings.experts:
@@ -104,13 +113,22 @@ class AfterAttention(Block):
             router, k, renormalize = self._port(ROUTER), experts.per_token, experts.renormalizes
             y = add_experts(self._graph, normal, router, gate, up, down, k, renormalize=renormalize, residual=h)
             self._ports.append(replace(y, name="y"))
-        else:
-            self._add("add", h, self._mlp(normal, *MLP), to=self._port("y"))
+            return y
+        return self._add("add", h, self._mlp(normal, *MLP), to=self._port("y"))
 
     def _mlp(self, x: Edge, gate: str, up: str, down: str) -> Edge:
         gated = self._linear(x, gate)
         silu = self._add("multiply", gated, self._add("sigmoid", gated, to=x.dtype), to=x.dtype)
         return self._linear(self._add("multiply", silu, self._linear(x, up), to=x.dtype), down)
+
+
+class BetweenAttentions(AfterAttention, BeforeAttention):
+    """One layer's end and the next one's start. As one graph, a decode step's are one launch."""
+
+    def _add_ops(self) -> None:
+        y = self._end_layer(self._port("x"))
+        self._add("end", y, to=[])
+        self._start_layer(y)
 
 
 class Head(Block):

@@ -1,13 +1,14 @@
 """Tokens' way through all the layers of a Llama."""
 
 from collections.abc import Mapping
+from itertools import zip_longest
 
 import numpy as np
 
 from .. import Attention, Desc, Stream, Tensor
 from ..graph import Execution
 from .llama_cache import PAGE, Cache
-from .llama_graphs import AfterAttention, BeforeAttention, Lookup
+from .llama_graphs import AfterAttention, BeforeAttention, BetweenAttentions, Lookup
 from .llama_settings import EMBEDDING, Settings
 from .llama_weights import Tensors, Weights
 
@@ -53,20 +54,23 @@ class Pass:
         self.result = x
         self._first = {**self._layers[0], **weights.outer}
         like = {**self._first, **dict.fromkeys(["tokens", "positions", "slots"], new(dtype="s32"))}
-        self._lookup, self._before, self._after = (
-            block(stream, settings, like) for block in (Lookup, BeforeAttention, AfterAttention)
+        self._lookup, self._before, self._between, self._after = (
+            block(stream, settings, like) for block in (Lookup, BeforeAttention, BetweenAttentions, AfterAttention)
         )
-        self._ends = [self._after.bind(layer) for layer in self._layers]
 
     def bind(self, inputs: Mapping[str, Tensor]) -> list[Execution]:
         """`inputs` has the s32 tensors tokens, positions and slots, and the sequences' lengths and block_table."""
         table, windows = inputs["block_table"], self.settings.windows
         attentions = {window: self._attention(table.shape[1] * PAGE, window) for window in set(windows)}
-        executions = self._lookup.bind({**self._first, **inputs})
-        for layer, window, end in zip(self._layers, windows, self._ends, strict=True):
+        executions = self._lookup.bind({**self._first, **inputs}) + self._before.bind({**self._first, **inputs})
+        for layer, following, window in zip_longest(self._layers, self._layers[1:], windows):
             tensors = (layer[name] for name in ("query", "keys", "values", "attended"))
             attention = attentions[window].bind(self._stream, *tensors, lengths=inputs["lengths"], block_table=table)
-            executions += [*self._before.bind({**layer, **inputs}), attention, *end]
+            if following:
+                starts = {name: following[name] for name in self._before.names - {"x", *inputs}}
+                executions += [attention, *self._between.bind({**layer, **starts, **inputs})]
+            else:
+                executions += [attention, *self._after.bind(layer)]
         return executions
 
     def _attention(self, keys: int, window: int | None) -> Attention:

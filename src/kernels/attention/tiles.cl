@@ -39,25 +39,24 @@ INLINE bool holds(Range keys, index_t first, index_t count) { return first >= ke
 // The scheduler's rows are batches, and its columns are tiles of rows. Under a causal mask those at
 // one end take longest. The batches of a raster group, whose keys the cache holds, go through their
 // rows together from the longest, or with `turns`, every other group does. The last one always does.
-// With `least_blocks`, rows that see few keys use only as many splits as have about that many each.
-INLINE Tile tile_of_blocks(const Args *args, index_t number, index_t least_blocks) {
+INLINE Tile whole_tile(const Args *args, index_t number) {
     const Work work = work_at(args, number);
     const bool goes_down = (divide(args->tiles_m - 1 - work.m, args->raster_m) & args->turns) != LATER_ROWS_SEE_MORE;
     const index_t row = (goes_down ? args->tiles_n - 1 - work.n : work.n) * TILE_ROWS;
     Tile tile = {work.m, row, work.split, args->splits.value, seen_by_any(args, work.m, row, last_row(args, row))};
     if (tile.keys.begin >= tile.keys.end) tile.keys.begin = tile.keys.end = 0;
-    const index_t first = tile.keys.begin / BLOCK, count = (tile.keys.end + BLOCK - 1) / BLOCK - first;
-    index_t share = divide(count + args->splits.value - 1, args->splits);
-    if (share < least_blocks) {
-        tile.splits = max((count + least_blocks - 1) / least_blocks, (index_t)1);
-        share = (count + tile.splits - 1) / tile.splits;
-    }
-    tile.blocks = split_range(work.split, share, count);
-    tile.blocks.begin += first, tile.blocks.end += first;
+    tile.blocks.begin = tile.keys.begin / BLOCK, tile.blocks.end = (tile.keys.end + BLOCK - 1) / BLOCK;
     return tile;
 }
 
-INLINE Tile tile_at(const Args *args, index_t number) { return tile_of_blocks(args, number, 0); }
+// With only its own split's blocks.
+INLINE Tile tile_at(const Args *args, index_t number) {
+    Tile tile = whole_tile(args, number);
+    const index_t first = tile.blocks.begin, count = tile.blocks.end - first;
+    tile.blocks = split_range(tile.split, divide(count + args->splits.value - 1, args->splits), count);
+    tile.blocks.begin += first, tile.blocks.end += first;
+    return tile;
+}
 
 INLINE void finish_statistics(const Args *args, index_t batch, index_t row, Softmax state) {
     store_statistics(args, batch, row, softmax_base(state), softmax_inverse(state), softmax_logsumexp(state));

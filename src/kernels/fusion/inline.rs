@@ -44,7 +44,8 @@ pub fn inlined(stores: &[Store], earlier: &Store, along: &[Store]) -> Option<Vec
         }
         if !known.iter().any(|it| it.0 == load) {
             let mut rewrite = Rewrite::default().walk(&axes, position);
-            let is_whole = dense_axes(&load).map(|it| Axis::volume(&it)) == Some(Axis::volume(&axes))
+            let is_whole = dense_axes(&load).map(|it| Axis::volume(&it))
+                == Some(Axis::volume(&axes))
                 && stores.iter().any(|store| store.element.axes() == load.axes());
             made = made.or_else(|| is_whole.then(|| rewrite.stores(along)));
             known.push((load.clone(), rewrite.expr(&earlier.value).rounded_to(load.data_type)));
@@ -72,11 +73,14 @@ fn split_like(mut stores: Vec<Store>, written: &Element, axes: &[Axis]) -> Vec<S
         let (&Atom::Axis(own), 1..) = (atom, factor) else { return None };
         let strides = axes.iter().map(|&axis| written.offset.factor(axis));
         let mut sizes = strides.filter(|stride| stride % factor == 0).map(|stride| stride / factor);
-        sizes.find(|&size| 1 < size && size < own.extent && own.extent % size == 0).map(|it| (own, it))
+        sizes
+            .find(|&size| 1 < size && size < own.extent && own.extent % size == 0)
+            .map(|it| (own, it))
     };
     loop {
         let loads = readers(&stores, written);
-        let Some((axis, size)) = loads.iter().flat_map(|it| it.1.offset.terms()).find_map(cut) else {
+        let Some((axis, size)) = loads.iter().flat_map(|it| it.1.offset.terms()).find_map(cut)
+        else {
             return stores;
         };
         let [outer, inner] = [axis.extent / size, size].map(Axis::new);
@@ -98,9 +102,11 @@ pub fn with_choices(stores: &[Store], written: &Element) -> Vec<Store> {
         let Some((index, count)) = short else { continue };
         let gathered = Atom::Gather(index.clone());
         let choice = |others: Expr, number: i64| {
-            let fixed = |it: &Index| it.substitute(&mut |atom| (*atom == gathered).then(|| number.into()));
+            let fixed =
+                |it: &Index| it.substitute(&mut |atom| (*atom == gathered).then(|| number.into()));
             let bounds = load.bounds.iter().map(|it| Bound::new(fixed(&it.index), it.extent));
-            let place = Element { offset: fixed(&load.offset), bounds: bounds.collect(), ..load.clone() };
+            let place =
+                Element { offset: fixed(&load.offset), bounds: bounds.collect(), ..load.clone() };
             index.equals(number).choose(place.load(), others)
         };
         rewrite = rewrite.replace(&node, (0..count).fold(0.into(), choice));

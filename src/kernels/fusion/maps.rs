@@ -49,7 +49,11 @@ fn with_reader(steps: &Steps, position: usize) -> Option<(usize, Step)> {
     let volume = Axis::volume(&map_axes(map)?);
     let next = (position + 1..list.len()).find(|&later| list[later].is_tied_to(map))?;
     let reader = &list[next];
-    if reader.disturbs(map) || reader.has_dot() || work_of(reader) > volume || !fit_one_kernel([map, reader]) {
+    if reader.disturbs(map)
+        || reader.has_dot()
+        || work_of(reader) > volume
+        || !fit_one_kernel([map, reader])
+    {
         return None;
     }
     let mut needed = map.stores().to_vec();
@@ -80,7 +84,9 @@ pub fn join_neighbours(steps: &mut Steps) {
         let longest = &gathered.together[0];
         let result = Axis::new(volume(longest).unwrap_or(own));
         let walked = |step: &Step| {
-            Rewrite::default().walk(&map_axes(step).unwrap_or_default(), result).stores(step.stores())
+            Rewrite::default()
+                .walk(&map_axes(step).unwrap_or_default(), result)
+                .stores(step.stores())
         };
         let joined = longest.with(gathered.together.iter().flat_map(walked).collect());
         steps.replace(gathered, joined);

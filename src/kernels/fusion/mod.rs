@@ -14,8 +14,8 @@ mod steps;
 
 use steps::Steps;
 
-use super::{Planner, gemm};
 use super::planner::{Deferral, Deferred};
+use super::{Planner, gemm};
 use crate::device::Tier;
 use crate::error::Result;
 

@@ -50,7 +50,9 @@ fn join_at(steps: &mut Steps, first: usize, takes_maps: bool, planner: &Planner)
         return Ok(false);
     }
     let led = lead_of(&gathered, &siblings).map(|(position, lead)| (Some(position), Some(lead)));
-    for (position, lead) in led.into_iter().chain((gathered.together.len() > 1).then_some((None, None))) {
+    for (position, lead) in
+        led.into_iter().chain((gathered.together.len() > 1).then_some((None, None)))
+    {
         let links = vec![Rc::new(Siblings { lead, ..siblings.clone() })];
         if gemm::plan_chain(&mut step.planner(planner), links.clone())? {
             let leading = position.map(|position| gathered.before.remove(position));
@@ -72,13 +74,17 @@ fn linked<'s>(steps: impl Iterator<Item = &'s Step> + Clone, links: Vec<Rc<Sibli
 /// Has steps of products that follow each other share a launch.
 pub fn chain(steps: &mut Steps, planner: &Planner) -> Result<()> {
     let links = |step: &Step| match step.links.is_empty() {
-        true => Some(vec![Rc::new(Siblings::like(step.stores())?.with(&[step.stores().to_vec()])?)]),
+        true => {
+            Some(vec![Rc::new(Siblings::like(step.stores())?.with(&[step.stores().to_vec()])?)])
+        }
         false => Some(step.links.clone()),
     };
     let mut position = 0;
     while let [first, second, ..] = &steps.list[position..] {
         let both = links(first).zip(links(second)).map(|(first, second)| [first, second].concat());
-        let both = both.filter(|_| first.work.precision == second.work.precision && fit_one_kernel([first, second]));
+        let both = both.filter(|_| {
+            first.work.precision == second.work.precision && fit_one_kernel([first, second])
+        });
         match both {
             Some(links) if gemm::plan_chain(&mut first.planner(planner), links.clone())? => {
                 steps.list[position] = linked([first, second].into_iter(), links);

@@ -106,12 +106,9 @@ impl Steps {
 
     /// Brings to the step at `first` each later one that `joins` those so far, and that need not
     /// wait for a step between them.
-    pub fn gather(
-        &self,
-        first: usize,
-        mut joins: impl FnMut(&[Step], &Step) -> bool,
-    ) -> Gathered {
-        let (mut before, mut together) = (self.list[..first].to_vec(), vec![self.list[first].clone()]);
+    pub fn gather(&self, first: usize, mut joins: impl FnMut(&[Step], &Step) -> bool) -> Gathered {
+        let (mut before, mut together) =
+            (self.list[..first].to_vec(), vec![self.list[first].clone()]);
         let mut after: Vec<Step> = Vec::new();
         for step in &self.list[first + 1..] {
             let is_tied = |steps: &[Step]| steps.iter().any(|earlier| step.is_tied_to(earlier));

@@ -146,7 +146,13 @@ pub fn walk_results(
 }
 
 /// Defines `store_results`, for tiles of `sizes` and vectors of `width`.
-pub fn define_store(source: &mut Source, gemm: &Gemm, schedule: &Schedule, sizes: [i64; 2], width: i64) {
+pub fn define_store(
+    source: &mut Source,
+    gemm: &Gemm,
+    schedule: &Schedule,
+    sizes: [i64; 2],
+    width: i64,
+) {
     let (mut rewrite, axes, within) = walk_results(gemm, schedule, sizes, width);
     let function = source.function("void store_results").axes(&axes).parameters("const acc_t *acc");
     function.vector(within).body(|formula| {

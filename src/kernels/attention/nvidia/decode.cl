@@ -121,21 +121,15 @@ INLINE void merge_warps(const Args *args, Tile tile, uint row, uint vector, __lo
     end_vector(args, tile, tile.row + row, vector, acc, state);
 }
 
-KERNEL attention_decode(PARAMETERS) {
-    __local float results[WARPS][TILE_ROWS][SPLIT_ROW_FLOATS] __attribute__((aligned(16)));
-    __local uint tables[WARPS][TABLE_BYTES / 4 + 4] __attribute__((aligned(16))), is_last;
-    const Args args = ARGUMENTS;
-    const Tile tile = tile_of_blocks(&args, first_tile(), args.least_blocks);
-    if (tile.split >= tile.splits) return;
-    const local_t inputs = local_address(tables[warp_id()]);
+INLINE void attend(const Args *args, Tile tile, local_t inputs, __local float (*results)[TILE_ROWS][SPLIT_ROW_FLOATS], __local uint *is_last) {
     index_t block = tile.blocks.begin + warp_id();
     Fetched keys[BLOCK / 8], values[BLOCK / 4];
-    locate_block(&args, OPERAND_KEYS, tile, block, keys), locate_block(&args, OPERAND_VALUES, tile, block, values);
-    fetch_block(&args, OPERAND_KEYS, tile, block, keys), fetch_block(&args, OPERAND_VALUES, tile, block, values);
+    locate_block(args, OPERAND_KEYS, tile, block, keys), locate_block(args, OPERAND_VALUES, tile, block, values);
+    fetch_block(args, OPERAND_KEYS, tile, block, keys), fetch_block(args, OPERAND_VALUES, tile, block, values);
     Queries queries;
-    load_queries(&args, tile, queries);
-    Rows rows = rows_at(&args, tile.batch, tile.row);
-    const Count count = count_at(&args, tile.batch * args.tiles_n + tile.row / TILE_ROWS, tile.splits);
+    load_queries(args, tile, queries);
+    Rows rows = rows_at(args, tile.batch, tile.row);
+    const Count count = count_at(args, tile.batch * args->tiles_n + tile.row / TILE_ROWS, tile.splits);
     if (tile.splits > 1) open_count(count);
 
     float acc[CHANNELS / 2] = {0};
@@ -144,21 +138,38 @@ KERNEL attention_decode(PARAMETERS) {
         Scores scores;
         uint seen[BLOCK / 8];
         float rescales[SIDES];
-        fetch_inputs(&args, tile.batch, tile.row, 1, block, bits, inputs);
-        multiply_keys(&args, tile, block, queries, keys, scores[0]);
-        fetch_block(&args, OPERAND_KEYS, tile, block + WARPS, keys);
+        fetch_inputs(args, tile.batch, tile.row, 1, block, bits, inputs);
+        multiply_keys(args, tile, block, queries, keys, scores[0]);
+        fetch_block(args, OPERAND_KEYS, tile, block + WARPS, keys);
         await_inputs(bits, inputs, 0);
-        const float scale = score_block(&args, &rows, 0, block, inputs, scores);
+        const float scale = score_block(args, &rows, 0, block, inputs, scores);
         find_seen(scores[0], seen);
         if (HAS_SOFTMAX && softmax_update(&rows, scores[0], scale, rescales)) rescale_accumulators(acc, rescales);
-        multiply_values(&args, tile, block, scores[0], seen, values, acc);
-        fetch_block(&args, OPERAND_VALUES, tile, block + WARPS, values);
+        multiply_values(args, tile, block, scores[0], seen, values, acc);
+        fetch_block(args, OPERAND_VALUES, tile, block + WARPS, values);
     }
 
     share_results(acc, rows.states, results[warp_id()]);
     barrier(CLK_LOCAL_MEM_FENCE);
-    const uint vectors = (last_row(&args, tile.row) + 1 - tile.row) * VECTORS;
-    ROLLED for (uint i = get_local_id(0); i < vectors; i += GROUP_SIZE) merge_warps(&args, tile, i / VECTORS, i % VECTORS, results);
-    if (tile.splits > 1 && count_in_last(count, &is_last))
-        ROLLED for (uint i = get_local_id(0); i < vectors; i += GROUP_SIZE) merge_vector(&args, tile.splits, tile.batch, tile.row + i / VECTORS, i % VECTORS);
+    const uint vectors = (last_row(args, tile.row) + 1 - tile.row) * VECTORS;
+    ROLLED for (uint i = get_local_id(0); i < vectors; i += GROUP_SIZE) merge_warps(args, tile, i / VECTORS, i % VECTORS, results);
+    if (tile.splits > 1 && count_in_last(count, is_last))
+        ROLLED for (uint i = get_local_id(0); i < vectors; i += GROUP_SIZE) merge_vector(args, tile.splits, tile.batch, tile.row + i / VECTORS, i % VECTORS);
+}
+
+KERNEL attention_decode(PARAMETERS) {
+    __local float results[WARPS][TILE_ROWS][SPLIT_ROW_FLOATS] __attribute__((aligned(16)));
+    __local uint tables[WARPS][TABLE_BYTES / 4 + 4] __attribute__((aligned(16))), is_last;
+    const Args args = ARGUMENTS;
+    const local_t inputs = local_address(tables[warp_id()]);
+#if MAX_RAGGED_TILES
+    __local Deal deal;
+    const index_t share = deal_out(&args, &deal), begin = group_id() * share;
+    ROLLED for (index_t number = tile_around(&args, &deal, begin); number < args.matrix_tiles.value && deal.starts[number] < begin + share; number++) {
+        attend(&args, dealt_tile(&args, &deal, share, number), inputs, results, &is_last);
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+#else
+    attend(&args, tile_at(&args, first_tile()), inputs, results, &is_last);
+#endif
 }

@@ -22,12 +22,11 @@ const BLOCK_BYTES: i64 = 8 << 10;
 /// One work-group merges them all, a few at a time.
 const MAX_SPLITS: i64 = 64;
 /// For each warp of a split.
-const MIN_BLOCKS: i64 = 2;
-/// With fewer tiles than one for this many compute units, the splits of each are many already.
-const MIN_RAGGED_SHARE: i64 = 4;
-/// Where lengths differ: the waves of splits that the longest would make, and each warp's blocks in one.
-const RAGGED_WAVES: i64 = 4;
-const RAGGED_BLOCKS: i64 = 8;
+const MIN_BLOCKS: i64 = 1;
+/// With more tiles, compute units that take them as they come free end evenly enough.
+const MAX_RAGGED_TILES: i64 = 512;
+/// Of one tile, where lengths differ.
+const MAX_RAGGED_SPLITS: i64 = 32;
 
 struct Decode<'p> {
     tiles: Tiles<'p>,
@@ -36,8 +35,8 @@ struct Decode<'p> {
     operands: [Operand; 2],
     scores: Scores,
     warps: i64,
-    /// What a split should have, where a row sees few keys.
-    least_blocks: i64,
+    /// The work-groups among which `ragged.cl` deals out the keys, if it does.
+    dealt_groups: Option<i64>,
 }
 
 pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> Result<()> {
@@ -67,26 +66,34 @@ pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> R
         (device.compute_units as i64, Axis::volume(&attention.batch()) * ceil_div(rows, tile_rows));
     // Few tiles leave fewer splits to merge if each has a compute unit to itself.
     let has_room = WARPS_FOR_EACH_UNIT * tile_rows * (channels + 4) * 4 < 40 << 10;
+    let warps = if whole_tiles <= units && has_room { WARPS_FOR_EACH_UNIT } else { 4 };
     let block = if 32 * key_bytes <= BLOCK_BYTES { 32 } else { 16 };
-    // Sequences of unequal lengths are cut into short pieces, which compute units take as they come free.
-    let is_ragged = attention.has_own_lengths() && whole_tiles * MIN_RAGGED_SHARE > units;
-    let warps = if whole_tiles <= units && has_room && !is_ragged { WARPS_FOR_EACH_UNIT } else { 4 };
-    let wanted_tiles = units * WARPS_FOR_EACH_UNIT / warps * if is_ragged { RAGGED_WAVES } else { 1 };
-    let least_blocks = warps * if is_ragged { RAGGED_BLOCKS } else { MIN_BLOCKS };
+    let wanted_tiles = units * WARPS_FOR_EACH_UNIT / warps;
     let shape = Shape { tile_rows, block, channels, width: 4, wanted_tiles };
     let max_splits = MAX_SPLITS.min(attention.key.extent / (MIN_BLOCKS * warps * block));
-    let tiles = Tiles::with_max_splits(attention, shape, max_splits);
+    let mut tiles = Tiles::with_max_splits(attention, shape, max_splits);
+    // Its sums of blocks have 32 bits.
+    let is_short = attention.key.extent <= i64::from(i32::MAX) / MAX_RAGGED_TILES;
+    let is_ragged = attention.has_own_lengths()
+        && rows <= tile_rows
+        && whole_tiles <= MAX_RAGGED_TILES
+        && is_short;
+    if is_ragged {
+        tiles.schedule.split = Axis::new(max_splits.clamp(2, MAX_RAGGED_SPLITS));
+    }
+    let dealt_groups = is_ragged.then_some(wanted_tiles);
     candidates.offer(
         &planner,
         tiles.cycles(each_key, device),
-        Decode { tiles, mma, operands, scores, warps, least_blocks },
+        Decode { tiles, mma, operands, scores, warps, dealt_groups },
     );
     Ok(())
 }
 
 impl Candidate for Decode<'_> {
     fn name(&self) -> String {
-        format!("attention:decode{}", self.tiles.schedule.suffix())
+        let splits = self.dealt_groups.map_or(self.tiles.schedule.suffix(), |_| ":ragged".into());
+        format!("attention:decode{splits}")
     }
 
     fn emit(&self, planner: &mut Planner) -> Result<()> {
@@ -96,7 +103,8 @@ impl Candidate for Decode<'_> {
             if schedule.split.extent > 1 { schedule.tiles_m * schedule.tiles_n } else { 1 };
         Counts::new(planner, counts)?.declare(&mut source);
         self.define(&mut source);
-        let (groups, text) = (schedule.tiles(), include_str!("decode.cl"));
+        let (groups, text) =
+            (self.dealt_groups.unwrap_or(schedule.tiles()), include_str!("decode.cl"));
         planner.launch(
             source,
             Launch { entry: "attention_decode", text, groups, group_size: 32 * self.warps },
@@ -118,7 +126,16 @@ impl Decode<'_> {
             ("MAX_INDICES", MAX_INDICES as i64),
             ("MAX_SCALES", MAX_SCALES as i64),
         ]);
-        source.number("least_blocks", self.least_blocks);
+        source.define("MAX_RAGGED_TILES", self.dealt_groups.map_or(0, |_| MAX_RAGGED_TILES));
+        if let Some(groups) = self.dealt_groups {
+            // So that no tile, with its `TILE_COST`, has more splits than there is room for.
+            let longest = ceil_div(tiles.attention.key.extent, tiles.shape.block) + 2 * self.warps;
+            let least = ceil_div(longest, tiles.schedule.split.extent - 1)
+                .max((MIN_BLOCKS + 2) * self.warps);
+            source.include(include_str!("ragged.cl"));
+            source.divisor("dealt_groups", groups);
+            source.number("least_share", least);
+        }
         keys.define(source, tiles, "OPERAND_KEYS");
         values.define(source, tiles, "OPERAND_VALUES");
         let (gemm, function) = (&tiles.attention.gemms[0], source.function("void load_query"));

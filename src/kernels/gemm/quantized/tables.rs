@@ -62,7 +62,12 @@ pub fn declare(source: &mut Source, gemm: &Gemm, entries: &Entries, walk: &Walk)
 }
 
 /// For A's table and for B's.
-pub fn declare_sections(source: &mut Source, gemm: &Gemm, sections: [Vec<Section>; 2], walk: &Walk) {
+pub fn declare_sections(
+    source: &mut Source,
+    gemm: &Gemm,
+    sections: [Vec<Section>; 2],
+    walk: &Walk,
+) {
     let entries = sections.each_ref().map(|sections| &sections[0].words);
     source.include(include_str!("tables.cl"));
     let mut run_words = 1;
@@ -121,7 +126,8 @@ impl Table<'_> {
                 rewrite = rewrite.walk(axes, position);
             }
         }
-        let mut walked = |words: &[Expr]| Vec::from_iter(words.iter().map(|word| rewrite.expr(word)));
+        let mut walked =
+            |words: &[Expr]| Vec::from_iter(words.iter().map(|word| rewrite.expr(word)));
         let words = walked(words);
         let strands = Vec::from_iter(strands.iter().map(|words| loads(&walked(words))));
         let alike = |number: usize| Vec::from_iter(strands.iter().map(|it| it[number].clone()));
@@ -132,13 +138,19 @@ impl Table<'_> {
         let placed = Vec::from_iter(starts.zip(&fetches));
 
         let axes = [("batch", walk.batch), ("group", group), ("place", place), ("across", across)];
-        let function =
-            source.function("void fetch_run").case("operand", OPERANDS[side]).when(test.as_deref()).axes(&axes);
+        let function = source
+            .function("void fetch_run")
+            .case("operand", OPERANDS[side])
+            .when(test.as_deref())
+            .axes(&axes);
         function.parameters("uint *bits").body(|formula| {
             placed.iter().for_each(|&(start, fetch)| fetch_into(formula, start, fetch));
         });
-        let function =
-            source.function("void write_run").case("operand", OPERANDS[side]).when(test.as_deref()).axes(&axes);
+        let function = source
+            .function("void write_run")
+            .case("operand", OPERANDS[side])
+            .when(test.as_deref())
+            .axes(&axes);
         function.parameters("uint *bits, uint (*words)[4]").body(|formula| {
             placed.iter().for_each(|&(start, fetch)| bind_fields(formula, start, fetch));
             for entry in 0..run.extent {
@@ -155,15 +167,22 @@ impl Table<'_> {
     /// One for the whole run, if `loads` lie so. Else one for each element.
     fn fetches(&self, loads: &[Element], target: Target) -> Vec<Fetch> {
         let at = |entry| {
-            Vec::from_iter(loads.iter().map(|it| Rewrite::default().walk(&[self.run], entry).element(it)))
+            Vec::from_iter(
+                loads.iter().map(|it| Rewrite::default().walk(&[self.run], entry).element(it)),
+            )
         };
         let mut fields = Vec::from_iter((0..self.run.extent).map(at));
         fields.dedup();
         let is_whole = |load: &Element| {
-            load.offset.is_vector(self.run) && load.has_whole_vectors(self.run) && load.is_aligned(target)
+            load.offset.is_vector(self.run)
+                && load.has_whole_vectors(self.run)
+                && load.is_aligned(target)
         };
         if self.run.extent > 1 && loads.iter().all(is_whole) {
-            return vec![Fetch { bytes: Some(self.run.extent * loads[0].data_type.bits() / 8), fields }];
+            return vec![Fetch {
+                bytes: Some(self.run.extent * loads[0].data_type.bits() / 8),
+                fields,
+            }];
         }
         fields.into_iter().map(|it| Fetch { bytes: None, fields: vec![it] }).collect()
     }
@@ -195,7 +214,8 @@ fn fetch_into(formula: &mut Formula, start: i64, fetch: &Fetch) {
 fn bind_fields(formula: &mut Formula, start: i64, fetch: &Fetch) {
     let bits = fetch.fields[0][0].data_type.bits();
     let fields = fetch.fields.iter().enumerate();
-    for (number, element) in fields.flat_map(|(number, all)| all.iter().map(move |it| (number, it))) {
+    for (number, element) in fields.flat_map(|(number, all)| all.iter().map(move |it| (number, it)))
+    {
         let field = match fetch.bytes {
             None if bits == 4 => {
                 format!("bits[{start}] >> {} % 2 * 4", formula.index(&element.offset))

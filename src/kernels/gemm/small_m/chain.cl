@@ -79,11 +79,8 @@ INLINE void make_tile(Args *args, Link link, index_t tile, Count earlier, __loca
     InFlight in_flight;
     locate(args, link, work, &in_flight);
 
-#ifndef X_MARGIN
-#define X_MARGIN 128
-#endif
     // Any sooner, and memory would have done this before it falls idle.
-    if (link.number) wait_until(earlier, min((index_t)X_MARGIN, link.earlier_tiles - (X_MARGIN < 9999)));
+    if (link.number) wait_until(earlier, min(args->last_tiles, link.earlier_tiles - 1));
     Fetched fetched;
     move_tables(args, work, work.k.begin, &fetched, false, 0);
     ROLLED for (uint stage = 0; stage < STAGES - 1 && work.k.begin + stage < work.k.end; stage++)

@@ -28,7 +28,10 @@ impl Ending {
     /// 0 for a value that can be worked out while the tile waits, and else 1.
     fn piece_of(&self, value: &Expr) -> usize {
         let loads = space::loads(&Expr::nodes([value]));
-        self.written.as_ref().is_none_or(|written| loads.iter().any(|it| written.contains(&it.slot))).into()
+        self.written
+            .as_ref()
+            .is_none_or(|written| loads.iter().any(|it| written.contains(&it.slot)))
+            .into()
     }
 }
 
@@ -57,22 +60,36 @@ pub fn declare(source: &mut Source, [m, n, group_size]: [i64; 3], endings: &[End
     let results = space::ceil_div(n, group_size / m);
     let affordable = |it: &Ending| {
         let values = early_values(&it.stores, &it.accs);
-        if space::ceil_div(results, it.accs.len() as i64) * values.len() as i64 <= MAX_EARLY_WORDS { values } else { Vec::new() }
+        if space::ceil_div(results, it.accs.len() as i64) * values.len() as i64 <= MAX_EARLY_WORDS {
+            values
+        } else {
+            Vec::new()
+        }
     };
-    let is_plain = |it: &Ending| space::reductions(&it.stores).is_empty() && space::real_type(&it.stores) == DataType::F32;
+    let is_plain = |it: &Ending| {
+        space::reductions(&it.stores).is_empty() && space::real_type(&it.stores) == DataType::F32
+    };
     let is_short = results <= MAX_UNROLLED && endings.iter().all(is_plain);
     let early = |it| if is_short { affordable(it) } else { Vec::new() };
     let early = Vec::from_iter(endings.iter().map(early));
     source.define("EARLY_VALUES", early.iter().map(Vec::len).fold(0, usize::max));
     source.define("STRANDS", endings.iter().map(|it| it.accs.len()).fold(0, usize::max));
-    source.define("PAIRED_PARTS", (0..).zip(endings.iter()).map(|(part, it)| (it.accs.len() as u64 - 1) << part).sum::<u64>());
+    source.define(
+        "PAIRED_PARTS",
+        (0..).zip(endings.iter()).map(|(part, it)| (it.accs.len() as u64 - 1) << part).sum::<u64>(),
+    );
     source.define("PARTS", endings.len());
 
     for (part, (ending, early)) in endings.iter().zip(&early).enumerate() {
         for piece in 0..2 {
-            let function = source.function("void start_result").case("piece", 2 * part + piece).axes(&ending.axes);
+            let function = source
+                .function("void start_result")
+                .case("piece", 2 * part + piece)
+                .axes(&ending.axes);
             function.parameters("uint *early").body(|formula| {
-                for (number, value) in early.iter().enumerate().filter(|it| ending.piece_of(it.1) == piece) {
+                for (number, value) in
+                    early.iter().enumerate().filter(|it| ending.piece_of(it.1) == piece)
+                {
                     let value = formula.value(value);
                     formula.line(format!("early[{number}] = as_uint({value});"));
                 }

@@ -44,22 +44,28 @@ impl Layout {
     pub fn new(parts: &[(&[Streamed], Option<Vec<Slot>>)], tile_n: i64) -> Self {
         let first = &parts[0].0[0].gemm;
         let column = Axis::new(parts.iter().map(|part| tiles(part.0, tile_n) * tile_n).sum());
-        let depth = Axis::new(parts.iter().map(|part| part.0[0].gemm.k[0].extent).fold(0, i64::max));
+        let depth =
+            Axis::new(parts.iter().map(|part| part.0[0].gemm.k[0].extent).fold(0, i64::max));
         let gemm = Gemm { n: vec![column], k: vec![depth], ..first.clone() };
-        let (mut layout, mut first_tile) = (Self { gemm, parts: Vec::new(), endings: Vec::new() }, 0);
+        let (mut layout, mut first_tile) =
+            (Self { gemm, parts: Vec::new(), endings: Vec::new() }, 0);
         for (part, written) in parts {
-            let (Gemm { m, n, k, stores, .. }, width) = (&part[part.len() - 1].gemm, tile_n / part.len() as i64);
+            let (Gemm { m, n, k, stores, .. }, width) =
+                (&part[part.len() - 1].gemm, tile_n / part.len() as i64);
             let strand = |(strand, streamed): (i64, &Streamed)| {
                 let within = column % tile_n - strand * width;
                 let place = (column / tile_n - first_tile) * width + &within;
                 let bounds = vec![Bound::new(within, width), Bound::new(&place, Axis::volume(n))];
                 let guard = |rewrite: Rewrite, bound: &Bound| rewrite.guard(&[], bound.clone());
-                let mut rewrite = bounds.iter().fold(Rewrite::default().walk(n, place).walk(k, depth), guard);
-                let weights = Quantized::of(&rewrite.expr(&streamed.gemm.b)).expect("they are loaded");
+                let mut rewrite =
+                    bounds.iter().fold(Rewrite::default().walk(n, place).walk(k, depth), guard);
+                let weights =
+                    Quantized::of(&rewrite.expr(&streamed.gemm.b)).expect("they are loaded");
                 Strand { is_own: Expr::inside(bounds), weights }
             };
             layout.parts.push(Part { first_tile, strands: (0..).zip(*part).map(strand).collect() });
-            let [one, row, place] = [1, Axis::volume(m), tiles(part, tile_n) * width].map(Axis::new);
+            let [one, row, place] =
+                [1, Axis::volume(m), tiles(part, tile_n) * width].map(Axis::new);
             let mut rewrite = Rewrite::default().walk(m, row).walk(n, place);
             layout.endings.push(Ending {
                 axes: [("split", one), ("batch", one), ("row", row), ("vector", place)],
@@ -77,18 +83,28 @@ impl Layout {
         let (column, k) = (self.gemm.n[0], self.gemm.k[0]);
         let tile = Axis::new(column.extent / tile_n);
         let has_begun = |it: &Part| Expr::from(it.first_tile).less_or_equal(tile);
-        let part = self.parts[1..].iter().map(has_begun).fold(Expr::from(0), |count, it| count + it);
+        let part =
+            self.parts[1..].iter().map(has_begun).fold(Expr::from(0), |count, it| count + it);
         source.number("part", 0);
-        source.function("uint part_at").axes(&[("tile_n", tile)]).body(|formula| formula.returns(&part));
+        source
+            .function("uint part_at")
+            .axes(&[("tile_n", tile)])
+            .body(|formula| formula.returns(&part));
         for (number, part) in self.parts.iter().enumerate() {
             let first_tile = Expr::from(part.first_tile);
-            source.function("index_t first_of_part").case("part", number).body(|formula| formula.returns(&first_tile));
+            source
+                .function("index_t first_of_part")
+                .case("part", number)
+                .body(|formula| formula.returns(&first_tile));
             let start = |it: &Strand| Rewrite::default().walk(&[k], 0).element(&it.weights.element);
             let starts = Vec::from_iter(part.strands.iter().map(start));
-            let first = Rewrite::default().walk(&[column], part.first_tile * tile_n).element(&starts[0]);
-            let function = source.function("__global uchar *weights_row").case("operand", OPERANDS[1]);
+            let first =
+                Rewrite::default().walk(&[column], part.first_tile * tile_n).element(&starts[0]);
+            let function =
+                source.function("__global uchar *weights_row").case("operand", OPERANDS[1]);
             function.when(is_part(number).as_deref()).axes(&[("column", column)]).body(|formula| {
-                let ((address, is_inside), first) = (formula.address_among(&starts), formula.address(&first));
+                let ((address, is_inside), first) =
+                    (formula.address_among(&starts), formula.address(&first));
                 formula.line(format!("return {is_inside} ? {address} : {first};"));
             });
         }
@@ -101,7 +117,11 @@ impl Layout {
             let strands = Vec::from_iter(part.strands.iter().map(words));
             let mut words = strands[0].clone();
             for (strand, own) in part.strands.iter().zip(&strands).skip(1) {
-                words = own.iter().zip(words).map(|(own, others)| strand.is_own.choose(own, others)).collect();
+                words = own
+                    .iter()
+                    .zip(words)
+                    .map(|(own, others)| strand.is_own.choose(own, others))
+                    .collect();
             }
             Section { test: is_part(number), words, strands }
         };

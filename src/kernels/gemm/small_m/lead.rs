@@ -67,7 +67,9 @@ impl Lead {
     /// Defines the functions of `lead.cl` for one link. Gives the words of a vector's loads.
     fn define(&self, source: &mut Source, link: usize, items: i64, written: &[Slot]) -> i64 {
         let (row, vectors) = (Axis::new(self.rows()), Vectors::new(&self.terms, WIDTH, items));
-        let stores = vectors.walk(Rewrite::default().walk(&self.rows, row), &self.terms).stores(&self.stores);
+        let stores = vectors
+            .walk(Rewrite::default().walk(&self.rows, row), &self.terms)
+            .stores(&self.stores);
         let (sums, mut end) = (space::reductions(&stores), 0);
         let place = |(load, words)| {
             end += words;
@@ -79,7 +81,8 @@ impl Lead {
             space::loads(&Expr::nodes([&load.load()])).iter().any(|it| written.contains(&it.slot))
         };
         for piece in 0..2 {
-            let function = source.function("void fetch_terms").case("piece", 2 * link + piece).axes(&axes);
+            let function =
+                source.function("void fetch_terms").case("piece", 2 * link + piece).axes(&axes);
             function.parameters("uint *words").vector(vectors.within).body(|formula| {
                 let loads = held.iter().filter(|it| usize::from(is_fresh(&it.0)) == piece);
                 loads.for_each(|(load, words)| formula.fetch(load, words));
@@ -92,32 +95,44 @@ impl Lead {
             }
         };
         for number in 0..MAX_SUMS {
-            let function = source.function("void add_terms").case("sum", MAX_SUMS * link + number).axes(&axes);
-            function.parameters("const uint *words, float *sums").vector(vectors.within).body(|formula| {
-                bind(formula, number);
-                if let Some(sum) = sums.get(number).and_then(Expr::as_reduce) {
-                    let term = formula.value(&sum.term);
-                    formula.each_element(format!("sums[{number}] += {term};"));
-                }
-            });
+            let function =
+                source.function("void add_terms").case("sum", MAX_SUMS * link + number).axes(&axes);
+            function.parameters("const uint *words, float *sums").vector(vectors.within).body(
+                |formula| {
+                    bind(formula, number);
+                    if let Some(sum) = sums.get(number).and_then(Expr::as_reduce) {
+                        let term = formula.value(&sum.term);
+                        formula.each_element(format!("sums[{number}] += {term};"));
+                    }
+                },
+            );
         }
         let function = source.function("void store_terms").case("link", link).axes(&axes);
-        function.parameters("const uint *words, const float *sums").vector(vectors.within).body(|formula| {
-            bind(formula, sums.len());
-            formula.store(&stores);
-        });
+        function.parameters("const uint *words, const float *sums").vector(vectors.within).body(
+            |formula| {
+                bind(formula, sums.len());
+                formula.store(&stores);
+            },
+        );
         end
     }
 }
 
 /// Gives a kernel `lead.cl`, if any of its links has a lead. Its other work-groups store to `written`.
 pub fn declare(source: &mut Source, leads: &[Option<&Lead>], group_size: i64, written: &[Slot]) {
-    let leads = Vec::from_iter(leads.iter().enumerate().filter_map(|(link, it)| Some((link, (*it)?))));
+    let leads =
+        Vec::from_iter(leads.iter().enumerate().filter_map(|(link, it)| Some((link, (*it)?))));
     source.define("LED_LINKS", leads.iter().map(|it| 1 << it.0).sum::<i64>());
     let Some(vectors) = leads.iter().map(|it| it.1.vectors_each(group_size)).max() else { return };
-    let words = leads.iter().map(|(link, lead)| lead.define(source, *link, vectors * group_size, written));
+    let words =
+        leads.iter().map(|(link, lead)| lead.define(source, *link, vectors * group_size, written));
     let words = words.fold(1, i64::max);
     let sums = leads.iter().map(|it| space::reductions(&it.1.stores).len()).fold(0, usize::max);
     source.include(include_str!("lead.cl"));
-    source.constants([("LEAD_VECTORS", vectors), ("LEAD_WORDS", words), ("LEAD_SUMS", sums as i64), ("MAX_SUMS", MAX_SUMS as i64)]);
+    source.constants([
+        ("LEAD_VECTORS", vectors),
+        ("LEAD_WORDS", words),
+        ("LEAD_SUMS", sums as i64),
+        ("MAX_SUMS", MAX_SUMS as i64),
+    ]);
 }

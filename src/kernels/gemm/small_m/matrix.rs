@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use super::epilogue::{self, Ending};
 use super::columns;
+use super::epilogue::{self, Ending};
 use super::shape::{oriented, with_weights_as_b};
 use super::streamed::Streamed;
 use super::tile::Tile;

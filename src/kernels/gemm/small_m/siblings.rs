@@ -1,8 +1,8 @@
 //! GEMMs of few rows that share their source, as one problem: a model's Q, K and V, or its gate and up.
 
 use super::lead::Lead;
-use super::streamed::TILE_M;
 use super::shape;
+use super::streamed::TILE_M;
 use crate::codegen::{Axis, Combine, Element, Expr, Kind, Op, Rewrite, Store};
 use crate::desc::DataType;
 use crate::kernels::gemm::Gemm;
@@ -38,13 +38,17 @@ struct Product {
 impl Product {
     fn of(dot: &Expr) -> Option<Self> {
         let reduce = dot.as_reduce().filter(|it| it.is_dot && dot.kind() == Kind::Real)?;
-        let (&[k], [src, weights]) = (&reduce.axes[..], reduce.term.operands_of(Op::Combine(Combine::Product))?)
+        let (&[k], [src, weights]) =
+            (&reduce.axes[..], reduce.term.operands_of(Op::Combine(Combine::Product))?)
         else {
             return None;
         };
-        let src = src.as_load().filter(|it| it.data_type.bits() == 16 && !it.is_gathered())?.clone();
+        let src =
+            src.as_load().filter(|it| it.data_type.bits() == 16 && !it.is_gathered())?.clone();
         let rows = space::ordered(&space::without(&src.axes(), &[k]), &src);
-        let is_plain = stored(weights).is_some() && src.checks().next().is_none() && !weights.varies_along(&rows);
+        let is_plain = stored(weights).is_some()
+            && src.checks().next().is_none()
+            && !weights.varies_along(&rows);
         is_plain.then(|| Self { src, weights: weights.clone(), rows, k })
     }
 
@@ -60,7 +64,8 @@ impl Product {
 }
 
 fn is_same_place(own: &Element, other: &Element) -> bool {
-    (own.slot, own.data_type) == (other.slot, other.data_type) && own.offset.clone() - &other.offset == 0.into()
+    (own.slot, own.data_type) == (other.slot, other.data_type)
+        && own.offset.clone() - &other.offset == 0.into()
 }
 
 impl Siblings {
@@ -69,13 +74,20 @@ impl Siblings {
         let product = Product::of(space::reductions(stores).first()?)?;
         let [m, k] = [Axis::volume(&product.rows), product.k.extent].map(Axis::new);
         let blank = Self { src: product.src_over(m, k), m, k, parts: Vec::new(), lead: None };
-        (m.extent <= TILE_M && k.extent >= shape::MIN_K && blank.part(stores).is_some()).then_some(blank)
+        (m.extent <= TILE_M && k.extent >= shape::MIN_K && blank.part(stores).is_some())
+            .then_some(blank)
     }
 
     /// With a part for each list of stores.
     pub fn with(&self, lists: &[Vec<Store>]) -> Option<Self> {
-        let parts: Vec<Part> = lists.iter().map(|stores| self.part(stores)).collect::<Option<_>>()?;
-        (1..=MAX_PARTS).contains(&parts.len()).then(|| Self { src: self.src.clone(), parts, lead: None, ..*self })
+        let parts: Vec<Part> =
+            lists.iter().map(|stores| self.part(stores)).collect::<Option<_>>()?;
+        (1..=MAX_PARTS).contains(&parts.len()).then(|| Self {
+            src: self.src.clone(),
+            parts,
+            lead: None,
+            ..*self
+        })
     }
 
     /// None unless all the reductions of `stores` are products of the source.
@@ -102,7 +114,9 @@ impl Siblings {
             && stores.iter().all(|store| store.element.axes() == axes)
             && space::real_type(stores) == DataType::F32
             && found.iter().all(is_sibling);
-        let at = |point: i64| Rewrite::default().walk(&others, point).walk(&first.rows, self.m).stores(stores);
+        let at = |point: i64| {
+            Rewrite::default().walk(&others, point).walk(&first.rows, self.m).stores(stores)
+        };
         let stores = Vec::from_iter((0..fits.then_some(Axis::volume(&others))?).flat_map(at));
 
         let m = Vec::from_iter((self.m.extent > 1).then_some(self.m));
@@ -139,6 +153,9 @@ impl Siblings {
 
     /// Its stores and those of its lead.
     pub fn stores(&self) -> impl Iterator<Item = &Store> {
-        self.parts.iter().flat_map(|part| &part[0].stores).chain(self.lead.iter().flat_map(|it| &it.stores))
+        self.parts
+            .iter()
+            .flat_map(|part| &part[0].stores)
+            .chain(self.lead.iter().flat_map(|it| &it.stores))
     }
 }

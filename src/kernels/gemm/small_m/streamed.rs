@@ -5,13 +5,13 @@ use crate::codegen::{Axis, Element, Expr, Kind, gcd};
 use crate::desc::DataType;
 use crate::device::Tier;
 use crate::error::Result;
-use crate::kernels::{Planner, space};
 use crate::kernels::candidates::decline_unless;
 use crate::kernels::gemm::operands::pack::{self, has_rows_along};
 use crate::kernels::gemm::operands::{Quantized, has_rows};
 use crate::kernels::gemm::{Gemm, quantized};
 use crate::kernels::tile::copy::chunk_width;
 use crate::kernels::tile::fragment::Mma;
+use crate::kernels::{Planner, space};
 use crate::unsupported;
 
 pub const TILE_M: i64 = 16;

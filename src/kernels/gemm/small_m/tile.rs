@@ -9,8 +9,8 @@ use crate::kernels::gemm::operands::Quantized;
 use crate::kernels::gemm::quantized::convert;
 use crate::kernels::gemm::quantized::tables::Walk;
 use crate::kernels::gemm::{loaders, split_k};
-use crate::kernels::tile::PIPELINE;
 use crate::kernels::space::{ceil_div, next_power_of_two};
+use crate::kernels::tile::PIPELINE;
 use crate::kernels::tile::copy::chunk_width;
 use crate::kernels::tile::scheduler::Schedule;
 
@@ -103,10 +103,21 @@ impl Tile {
         ]);
     }
 
-    pub fn table_walk(self, streamed: &Streamed, schedule: &Schedule, tiles: [(i64, i64); 2]) -> Walk {
+    pub fn table_walk(
+        self,
+        streamed: &Streamed,
+        schedule: &Schedule,
+        tiles: [(i64, i64); 2],
+    ) -> Walk {
         let (group_k, batch) = (self.group_k(streamed), schedule.batch);
         let group_step = self.k(streamed) / group_k;
-        Walk { batch, group_k, groups: (schedule.k_tiles + 2 * self.stages) * group_step, group_step, tiles }
+        Walk {
+            batch,
+            group_k,
+            groups: (schedule.k_tiles + 2 * self.stages) * group_step,
+            group_step,
+            tiles,
+        }
     }
 
     pub fn group_size(self, streamed: &Streamed) -> i64 {
@@ -146,7 +157,8 @@ impl Tile {
     pub fn schedules(self, streamed: &Streamed, device: &Device) -> Vec<Schedule> {
         let whole = self.schedule(streamed, 1);
         let max = (MAX_WAVES_OF_SPLITS * device.compute_units as i64 / whole.tiles()).max(1);
-        let counts = split_k::counts(&streamed.gemm, whole.k_tiles, true).take_while(|&it| it <= max);
+        let counts =
+            split_k::counts(&streamed.gemm, whole.k_tiles, true).take_while(|&it| it <= max);
         counts.map(|splits| self.schedule(streamed, splits)).collect()
     }
 
@@ -195,6 +207,23 @@ impl Tile {
         issuing.max(4.0 * multiply_adds / streamed.mma.unit.multiply_adds)
     }
 
+    /// The work-groups that a compute unit runs at once.
+    fn occupancy(self, streamed: &Streamed, device: &Device) -> i64 {
+        // The compiler converts several chunks ahead.
+        let ahead = if streamed.weights.is_narrow() { 8 * self.warp_chunks } else { 0 };
+        let held = 16 * self.fragments_n * ceil_div(self.m, 8) + self.words_in_flight(streamed);
+        let registers = (48 + ahead + held).min(255);
+        device.occupancy(self.local_bytes(streamed), self.group_size(streamed), registers)
+    }
+
+    /// The weights that its first wave asks for before it multiplies any.
+    pub fn first_bytes(self, streamed: &Streamed, schedule: &Schedule, device: &Device) -> i64 {
+        let wave =
+            schedule.tiles().min(self.occupancy(streamed, device) * device.compute_units as i64);
+        let depth = schedule.split_k_tiles().min(self.stages - 1) * self.k(streamed);
+        wave * self.n() * depth * streamed.weights.data_type().bits() / 8
+    }
+
     /// Memory sets the pace, unless a compute unit is slower over its own tiles.
     pub fn cycles(self, streamed: &Streamed, schedule: &Schedule, device: &Device) -> Cycles {
         let (gemm, latency) = (&streamed.gemm, device.architecture().load_latency_cycles);
@@ -213,11 +242,7 @@ impl Tile {
         let tiles_m = rows.map_or(schedule.tiles_m, |rows| ceil_div(rows, self.m));
         let tiles = device.waves(schedule.tiles() / schedule.tiles_m * tiles_m);
         let k_tiles = schedule.split_k_tiles() as f64;
-        // The compiler converts several chunks ahead.
-        let ahead = if streamed.weights.is_narrow() { 8 * self.warp_chunks } else { 0 };
-        let held = 16 * self.fragments_n * ceil_div(self.m, 8) + self.words_in_flight(streamed);
-        let registers = (48 + ahead + held).min(255);
-        let occupancy = device.occupancy(self.local_bytes(streamed), self.group_size(streamed), registers);
+        let occupancy = self.occupancy(streamed, device);
         let waiting = ceil_div(tiles, occupancy) as f64 * (latency + ends + k_tiles * k_tile_alone);
         let computing = waiting.max(tiles as f64 * (ends + k_tiles * k_tile));
         let [_, n, k] = gemm.dims();
