@@ -87,6 +87,10 @@ impl LogicalTensor {
     /// Refuses this tensor in the place of `port`, if it has the same dims but describes them in
     /// another type or in other places. With other dims it is plain storage, such as a pool's.
     pub fn check_agreement(&self, port: &Self) -> Result<()> {
+        // Each execution asks this of each of its tensors.
+        if self.data_type == port.data_type && self.layout == port.layout {
+            return Ok(());
+        }
         let Some(dims) = self.dims.filter(|_| self.dims == port.dims) else { return Ok(()) };
         let types = [self.data_type, port.data_type];
         let are_truths =

@@ -67,7 +67,9 @@ INLINE void multiply_keys(const Args *args, Tile tile, index_t block, Queries qu
         EACH(side, 2) decode(args, OPERAND_KEYS, tile, block, fetched, 2 * j + side, v, values[side]);
         EACH(slice, KEY_SLICES) {
             uint words[4];
-            EACH(side, 2) EACH(k, 2) words[b_word(side, k)] = encode_pair(values[side][4 * slice + 2 * k], values[side][4 * slice + 2 * k + 1]);
+            EACH(side, 2) EACH(k, 2)
+                words[b_word(side, k)] = OPERAND_KEYS_ARE_PLAIN ? fetched[2 * j + side].words[v][(2 * slice + k) % 4]
+                                                                : encode_pair(values[side][4 * slice + 2 * k], values[side][4 * slice + 2 * k + 1]);
             mma(scores + j * FRAGMENT_ACC, queries[v][slice], words);
         }
     }
@@ -91,7 +93,12 @@ INLINE void multiply_values(const Args *args, Tile tile, index_t block, const fl
         EACH(i, 4) decode(args, OPERAND_VALUES, tile, block, fetched, 4 * j + i, v, values[i]);
         EACH(pair, VALUE_WIDTH / 2) {
             uint words[4];
-            EACH(side, 2) EACH(k, 2) words[b_word(side, k)] = encode_pair(values[2 * k][2 * pair + side], values[2 * k + 1][2 * pair + side]) & seen[2 * j + k];
+            EACH(side, 2) EACH(k, 2) {
+                const Fetched *const two = fetched + 4 * j + 2 * k;
+                const uint both = OPERAND_VALUES_ARE_PLAIN ? pick_bytes(two[0].words[v][pair % 4], two[1].words[v][pair % 4], side ? 0x7632 : 0x5410)
+                                                           : encode_pair(values[2 * k][2 * pair + side], values[2 * k + 1][2 * pair + side]);
+                words[b_word(side, k)] = both & seen[2 * j + k];
+            }
             mma(acc + (v * VALUE_WIDTH + 2 * pair) * 4, weights[j], words);
         }
     }

@@ -78,6 +78,10 @@ impl Operand {
         source.include(nvidia::BYTES);
         source.include(include_str!("decode_operand.cl"));
 
+        let is_plain =
+            value.as_load().is_some_and(|it| it.data_type == tiles.attention.operand_type);
+        source.define(&format!("{name}_ARE_PLAIN"), u8::from(is_plain));
+
         let function = source.function("void fetch_indices").case("operand", name).axes(&axes[..2]);
         function.parameters("uint *indices").body(|it| fetch_each(it, &indices, "indices"));
         let function = source.function("Chunk vector_at").case("operand", name).axes(&axes);
