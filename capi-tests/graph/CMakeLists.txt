@@ -28,10 +28,12 @@ graphs_test(indexed_on_cpu_engine "device;intel_only" --family indexed --engine 
 graphs_test(attention "device;intel_only" --family attention --rounds 1)
 set_tests_properties(graphs.attention PROPERTIES
   ENVIRONMENT "LD_PRELOAD=../lib/libfake_device.so;CL_CONFIG_CPU_VECTORIZER_MODE=1")
-foreach(family attention_forms attention_caches layers)
+foreach(family attention_forms attention_caches)
   graphs_test(emulated_${family} emulator --family ${family} --rounds 1)
   set_property(TEST graphs.emulated_${family} APPEND PROPERTY ENVIRONMENT ANYDNN_EMULATOR=hopper:2)
 endforeach()
+graphs_test(emulated_layers emulator --family layers --rounds 1)
+set_property(TEST graphs.emulated_layers APPEND PROPERTY ENVIRONMENT ANYDNN_EMULATOR=hopper)
 gpu_test(graphs.attention_on_gpu ../bin/graphs --compare upstream.record --family attention)
 gpu_test(graphs.layers_on_gpu ../bin/graphs --compare upstream.record --family layers --seed 2)
 

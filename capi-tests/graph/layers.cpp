@@ -186,7 +186,8 @@ void draw_layer(Graph &g) {
     if (turn < 3) g.type = g.c.pick({bf16, bf16, f16});
     switch (turn) {
     case 0: {
-        const Projections projections{g};
+        // Its K is so long that work-groups split it.
+        const Projections projections = g.c.number ? Projections{g} : Projections{g, 0, 1, 32768};
         return draw_queries_keys_and_values(g, projections, projections.src);
     }
     case 1: return draw_gated(g);

@@ -154,7 +154,7 @@ emulated_test(attention_mma_backward_tf32 ampere:2 ${heads} 16 RUNS ${attention_
 emulated_test(attention_mma_unseen_keys ampere:3 --primitive attention_unseen_rows
   --shards 2 --shard 1 RUNS ${attention_mma})
 emulated_test(attention_decode ampere:8 ${few_queries}
-  RUNS "attention:decode[^,]*/" "attention:decode.*src:s8" "attention:decode.*src:f8_e4m3")
+  RUNS "attention:decode[^,]*/" attention:decode:ragged "attention:decode.*src:s8" "attention:decode.*src:f8_e4m3")
 emulated_test(drawn_attention_decode ampere:5 --primitive attention_decode --size small,fast
   RUNS attention:decode)
 emulated_test(unit_attention_turing turing:3 --primitive attention_on_units --size large

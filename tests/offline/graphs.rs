@@ -63,6 +63,13 @@ impl Builder {
         made
     }
 
+    /// Makes it an output, though an op reads it.
+    pub fn keep(&mut self, edge: &Edge) {
+        let (id, inputs) = (self.ids.next().unwrap(), vec![edge.clone()]);
+        let (name, outputs, attributes) = Default::default();
+        self.graph.add(&Op { id, kind: End, name, inputs, outputs, attributes }).unwrap();
+    }
+
     pub fn sum(&mut self, of: &Edge, axis: i64) -> Edge {
         let attributes = [(Axes, ints(&[axis])), (KeepDims, Value::Flag(true))];
         self.add_with(ReduceSum, &[of], of.data_type, attributes)
@@ -74,7 +81,8 @@ impl Builder {
 
     pub fn problem(mut self) -> Problem {
         self.graph.finalize().and_then(|()| self.graph.divide(true)).unwrap();
-        let [partition] = self.graph.partitions() else { panic!("it is not one partition") };
+        let partitions = Vec::from_iter(self.graph.partitions().iter().filter(|it| it.is_supported()));
+        let [partition] = partitions[..] else { panic!("it is not one partition") };
         partition.body.recipe(false).unwrap().program.problem
     }
 }

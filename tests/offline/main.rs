@@ -8,6 +8,7 @@ mod determinism;
 mod experts;
 mod graphs;
 mod integers;
+mod layers;
 mod local_memory;
 mod makers;
 mod matrix_units;

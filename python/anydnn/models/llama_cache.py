@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import Desc, Stream, Tensor, check, lib
+from .. import Desc, Stream
 from .llama_settings import Settings
+from .llama_storage import zeros_together
 
 PAGE = 64
 SHORTEST_TABLE = 512
@@ -27,7 +28,8 @@ class Cache:
     def __init__(self, stream: Stream, settings: Settings, dtype: str, batch: int, pages: int) -> None:
         self.pages, self.nowhere, self._batch = pages, pages * PAGE, batch
         desc = Desc((pages, PAGE, settings.key_heads, settings.head_size), dtype)
-        self.layers = [{name: _zeros(stream, desc) for name in ("keys", "values")} for _ in settings.windows]
+        # Where attention's ops run apart, a masked value is multiplied by zero, so it must be a number.
+        self.layers = [zeros_together(stream, {"keys": desc, "values": desc}) for _ in settings.windows]
         self._held: list[range] = []
         self._lengths: list[int] = []
 
@@ -63,10 +65,3 @@ class Cache:
             positions = np.arange(1, len(slots))
             table[:, slots[:-1]] = slots[1:], positions, positions + 1
         return table
-
-
-def _zeros(stream: Stream, desc: Desc) -> Tensor:
-    """Where attention's ops run apart, a masked value is multiplied by zero, so it must be a number."""
-    tensor = Tensor(stream, desc, usm=True)
-    check(lib.anydnn_usm_fill(stream, tensor.address, b"\0", 1, desc.nbytes))
-    return tensor

@@ -10,7 +10,7 @@ from ..graph import Execution
 from .llama_cache import PAGE, Cache
 from .llama_graphs import Advance, Head
 from .llama_pass import Pass
-from .llama_weights import Tensors
+from .llama_storage import Tensors
 
 
 class Decode:

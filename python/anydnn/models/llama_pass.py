@@ -10,7 +10,8 @@ from ..graph import Execution
 from .llama_cache import PAGE, Cache
 from .llama_graphs import AfterAttention, BeforeAttention, BetweenAttentions, Lookup
 from .llama_settings import EMBEDDING, Settings
-from .llama_weights import Tensors, Weights
+from .llama_storage import Tensors, zeros_together
+from .llama_weights import Weights
 
 
 def rotation_tables(stream: Stream, settings: Settings, capacity: int) -> Tensors:
@@ -19,7 +20,6 @@ def rotation_tables(stream: Stream, settings: Settings, capacity: int) -> Tensor
     arrays = {
         "every cos": np.cos(angles).astype(np.float32),
         "every sin": (np.sin(angles) * [[-1], [1]]).astype(np.float32),
-        "swap": np.array([1, 0], np.int32),
     }
     return {name: Tensor.from_numpy(stream, array, usm=True) for name, array in arrays.items()}
 
@@ -41,19 +41,21 @@ class Pass:
         self._sequences, self._queries, self._dtype = sequences, queries, weights.outer[EMBEDDING].dtype
         count, half = sequences * queries, settings.head_size // 2
 
-        def new(*shape: int, dtype: str = self._dtype) -> Tensor:
-            return Tensor(stream, Desc((count, *shape), dtype), usm=True)
-
-        shared = {name: new(settings.heads * settings.head_size) for name in ("query", "attended")}
-        shared |= {"cos": new(1, 1, half, dtype="f32"), "sin": new(1, 2, half, dtype="f32"), **rotations}
-        x, y = new(settings.width), new(settings.width)
+        descs = dict.fromkeys(["query", "attended"], Desc((count, settings.heads * settings.head_size), self._dtype))
+        descs |= dict.fromkeys(["x", "y"], Desc((count, settings.width), self._dtype))
+        descs |= {"cos": Desc((count, 1, 1, half), "f32"), "sin": Desc((count, 1, 2, half), "f32")}
+        shared = (
+            zeros_together(stream, {**descs, "swap": Desc((2,), "s32"), "slots": Desc((count,), "s32")}) | rotations
+        )
+        shared["swap"].write(np.array([1, 0], np.int32))
+        x, y, indices = (shared.pop(name) for name in ("x", "y", "slots"))
         self._layers: list[Tensors] = []
         for layer, cached in zip(weights.layers, cache.layers, strict=True):
             self._layers.append({**shared, **layer, **cached, "x": x, "y": y})
             x, y = y, x
         self.result = x
         self._first = {**self._layers[0], **weights.outer}
-        like = {**self._first, **dict.fromkeys(["tokens", "positions", "slots"], new(dtype="s32"))}
+        like = {**self._first, **dict.fromkeys(["tokens", "positions", "slots"], indices)}
         self._lookup, self._before, self._between, self._after = (
             block(stream, settings, like) for block in (Lookup, BeforeAttention, BetweenAttentions, AfterAttention)
         )

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .. import Attributes, Desc, Stream, Tensor, primitives
 from ..graph import Edge, Graph, Program
 from .llama_settings import EMBEDDING, FINAL_NORM, HEAD, ROUTER, Settings, in_layer
+from .llama_storage import Tensors, moved_together
 
 # A format's type, and what it makes of a group's largest magnitude. 7.5 is cut to 7, and so errs as any other value.
 FORMATS = {"int4": ("s4", 7.5), "fp8": ("f8_e4m3", 448.0)}
@@ -17,12 +18,12 @@ INT4_GROUPS = (128, 64, 32)
 # Or a group of zeros would be divided by 0. Every type of scale holds this.
 LEAST_SCALE = 2.0**-24
 
-# Tensors by name. A quantized NAME has its scales in NAME.scales, with a column for each group of a row.
-Tensors = dict[str, Tensor]
-
 
 class Weights:
-    """Reads each of `arrays` once, and keeps none of them."""
+    """Reads each of `arrays` once, and keeps none of them.
+
+    A quantized NAME has its scales in NAME.scales, with a column for each group of a row.
+    """
 
     def __init__(
         self, stream: Stream, settings: Settings, arrays: Mapping[str, NDArray[Any]], dtype: str, form: str | None
@@ -42,6 +43,7 @@ class Weights:
         for index, layer in enumerate(self.layers):
             for name, shape in settings.layer_shapes().items():
                 layer |= self._stored(name, self._uploaded(arrays, in_layer(index, name), shape), form)
+            layer |= moved_together(stream, layer)
         # Each program holds a tensor as large as its matrix.
         del self._scaling
 

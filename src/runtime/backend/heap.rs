@@ -31,6 +31,13 @@ struct State {
     queues: Vec<Arc<WatchedQueue>>,
 }
 
+impl State {
+    fn block_at(&self, address: Address) -> Option<(Address, Block)> {
+        let (&start, &(block, _)) = self.live.range(..=address).next_back()?;
+        (address < start.plus(block.bytes)).then_some((start, block))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Block {
     pub kind: UsmKind,
@@ -171,9 +178,13 @@ impl Heap {
 
     /// The allocation that `address` lies in, with its start. Knows our own only.
     pub fn block_at(&self, address: Address) -> Option<(Address, Block)> {
+        lock(&self.state).block_at(address)
+    }
+
+    /// Moves each address to the start of its allocation, or drops it if that is not ours.
+    pub fn round_to_starts(&self, addresses: &mut [Option<Address>]) {
         let state = lock(&self.state);
-        let (&start, &(block, _)) = state.live.range(..=address).next_back()?;
-        (address < start.plus(block.bytes)).then_some((start, block))
+        addresses.iter_mut().for_each(|it| *it = it.and_then(|it| Some(state.block_at(it)?.0)));
     }
 
     pub fn extent(&self, address: Address) -> Option<Extent> {

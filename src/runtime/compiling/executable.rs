@@ -76,6 +76,12 @@ pub enum Source {
     Nonce,
 }
 
+impl Source {
+    pub fn is_pointer(self) -> bool {
+        !matches!(self, Self::Scalar(_) | Self::Nonce)
+    }
+}
+
 /// Binaries from a cache blob, by kernel id.
 pub type Binaries<'a> = [(&'a Digest, &'a [u8])];
 
@@ -239,7 +245,9 @@ impl Executable {
             return Err(Error::Runtime(format!("kernel {entry} cannot take {bytes} scalar bytes")));
         }
         let launch = Launch { step: index, program, sources, shifts, repeat };
-        launch.program.check_parameters(launch.pointer_sources().count())?;
+        launch
+            .program
+            .check_parameters(launch.sources.iter().filter(|it| it.is_pointer()).count())?;
         Ok(launch)
     }
 }
@@ -263,12 +271,5 @@ impl Variant {
             }
             Some(item)
         })
-    }
-}
-
-impl Launch {
-    /// The sources that are parameters of the kernel, in order.
-    pub fn pointer_sources(&self) -> impl Iterator<Item = &Source> {
-        self.sources.iter().filter(|source| !matches!(source, Source::Scalar(_) | Source::Nonce))
     }
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use super::bind::{Binding, Value};
 use super::scratch::ScratchPool;
+use super::sharing::Sharing;
 use crate::error::Result;
 use crate::opencl::{Event, Events, KernelArg, Queue, QueueMode, insist, is_forked};
 use crate::plan::Step;
@@ -38,6 +39,8 @@ pub struct Channel {
 pub struct State {
     pub bindings: Vec<Binding>,
     scalars: Vec<u8>,
+    pointers: Vec<KernelArg>,
+    sharing: Sharing,
     scratch: ScratchPool,
     pub profile: Option<Profile>,
     /// Host memory of ours that queued work uses, with the end of that work.
@@ -136,6 +139,7 @@ impl Channel {
         let wants_last = wants_event || self.is_out_of_order && needs_block;
 
         state.was_used = true;
+        state.sharing.start_execution(&self.backend, &state.bindings);
         let last = self.launch_all(state, variant, scratch, order.after, wants_last);
         let is_pointer = |value: Value| matches!(value.pointer, KernelArg::Pointer(_));
         if is_pointer(scratch) || state.bindings.iter().any(|bound| is_pointer(bound.value)) {
@@ -205,34 +209,38 @@ impl Channel {
 
     fn launch(
         &self,
-        State { bindings, scalars, .. }: &mut State,
+        State { bindings, scalars, pointers, sharing, .. }: &mut State,
         (step, launch, round): (&Step, &Launch, i64),
         scratch: Value,
         after: Events,
         wants_event: bool,
     ) -> Result<Option<Event>> {
-        let value = |source: &Source| match *source {
-            Source::Port(port) | Source::Scalar(port) => bindings[port].value,
-            Source::Scratch => scratch,
-            Source::Nonce => Value { word: next_nonce(), ..scratch },
-        };
         scalars.clone_from(&step.scalars);
+        pointers.clear();
+        sharing.start_launch();
         let slots = launch.sources.iter().zip(&launch.shifts);
         for (word, (source, [start, advance])) in
             scalars.chunks_exact_mut(size_of::<u64>()).zip(slots)
         {
-            let shifted = value(source).word.wrapping_add_signed(start + round * advance);
-            word.copy_from_slice(&shifted.to_le_bytes());
+            let value = match *source {
+                Source::Port(port) => sharing.passed(port, bindings[port].value),
+                Source::Scalar(port) => bindings[port].value,
+                Source::Scratch => scratch,
+                Source::Nonce => Value { word: next_nonce(), ..Value::NULL },
+            };
+            word.copy_from_slice(
+                &value.word.wrapping_add_signed(start + round * advance).to_le_bytes(),
+            );
+            pointers.extend(source.is_pointer().then_some(value.pointer));
         }
-        let pointers = || launch.pointer_sources().map(|source| value(source).pointer);
         let mut pattern = Pattern::default();
-        for (index, pointer) in pointers().enumerate() {
+        for (index, pointer) in pointers.iter().enumerate() {
             pattern[index / 64] |=
                 u64::from(matches!(pointer, KernelArg::Pointer(_))) << (index % 64);
         }
         launch.program.with_instance(self.slot, pattern, |kernel| {
             let mut index = 0;
-            for pointer in pointers() {
+            for &pointer in pointers.iter() {
                 kernel.set_pointer(index, pointer, &self.backend.usm)?;
                 index += 1;
             }

@@ -6,5 +6,6 @@ pub(super) mod bind;
 pub(super) mod channel;
 pub(super) mod relay;
 mod scratch;
+mod sharing;
 pub(super) mod staging;
 mod transfer;
