@@ -69,7 +69,7 @@ impl Compiled {
         let literals = program.literals.iter().map(|literal| {
             Ok((literal.id, Memory::holding(engine, literal.desc.clone(), &literal.bytes)?))
         });
-        let idle_copies = IdleCopy::all(&body, &program.problem);
+        let idle_copies = IdleCopy::all(&program.problem);
         Ok(Self {
             serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
             places,

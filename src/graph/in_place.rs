@@ -2,7 +2,7 @@
 
 use super::joining::MAX_SCATTERS;
 use super::partition::{Body, Recipe};
-use super::{Class, OpKind, Property};
+use super::{Class, Property};
 use crate::abi::dnnl_graph_inplace_pair_t;
 use crate::desc::{ArgId, arg};
 use crate::ops::partition::{Call, Home, Partition, Stage};
@@ -19,20 +19,24 @@ pub struct IdleCopy {
 
 impl IdleCopy {
     /// In the order of their stages.
-    pub fn all(body: &Body, problem: &Problem) -> Vec<Self> {
+    pub fn all(problem: &Problem) -> Vec<Self> {
         let stages = partition_of(problem).map_or(&[][..], |partition| &partition.stages);
-        let is_scattered = |output: ArgId| {
-            let mut calls = stages.iter().filter_map(|stage| stage.call.as_ref());
-            calls.any(|call| {
-                matches!(call.problem.operation, Operation::Scatter(_))
-                    && call.homes.contains(&(arg::DST, Home::Argument(output)))
+        let scatter_into = |output: ArgId| {
+            stages.iter().position(|stage| {
+                stage.call.as_ref().is_some_and(|call| {
+                    matches!(call.problem.operation, Operation::Scatter(_))
+                        && call.homes.contains(&(arg::DST, Home::Argument(output)))
+                })
             })
         };
-        let copies = stages.iter().map_while(Stage::copied_arguments).enumerate();
-        let idle = copies.filter_map(|(stage, [(input, data), (output, dst)])| {
-            let port = body.inputs.get((input - arg::MULTIPLE_SRC) as usize)?;
-            (is_scattered(output) && data.is_equivalent(dst) && only_scatter_reads(body, port.id))
-                .then_some(Self { stage, ports: [input, output] })
+        let copies = || stages.iter().map_while(Stage::copied_arguments);
+        let idle = copies().enumerate().filter_map(|(stage, [(input, data), (output, dst)])| {
+            let later = &stages[scatter_into(output)?..];
+            let is_idle = input < arg::MULTIPLE_DST
+                && data.is_equivalent(dst)
+                && copies().filter(|[from, _]| from.0 == input).count() == 1
+                && !later.iter().any(|stage| stage.reads(Home::Argument(input)));
+            is_idle.then_some(Self { stage, ports: [input, output] })
         });
         idle.take(MAX_SCATTERS).collect()
     }
@@ -43,22 +47,6 @@ impl IdleCopy {
             copies.iter().rev().for_each(|copy| _ = partition.stages.remove(copy.stage));
             partition.label += " in_place:1";
         }
-    }
-}
-
-/// Whether one Scatter reads a tensor, perhaps through views, and nothing else does.
-fn only_scatter_reads(body: &Body, id: usize) -> bool {
-    let mut readers = body
-        .ops
-        .iter()
-        .flat_map(|op| op.inputs.iter().filter(move |it| it.id == id).map(move |_| op));
-    match (readers.next(), readers.next()) {
-        (Some(op), None) if op.kind.class() == Class::View => {
-            body.outputs.iter().all(|port| port.id != op.output(0))
-                && only_scatter_reads(body, op.output(0))
-        }
-        (Some(op), None) => op.kind == OpKind::Scatter,
-        _ => false,
     }
 }
 

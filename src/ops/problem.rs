@@ -196,6 +196,11 @@ pub struct Stage {
 }
 
 impl Stage {
+    pub fn reads(&self, input: Home) -> bool {
+        self.call.iter().flat_map(|call| &call.homes).any(|it| it.1 == input)
+            || self.chain.as_ref().is_some_and(|chain| chain.reads(input))
+    }
+
     /// The two, if all it does is copy one argument to another.
     pub fn copied_arguments(&self) -> Option<[(ArgId, &MemoryDesc); 2]> {
         let chain = self.chain.as_ref().filter(|_| self.call.is_none())?;

@@ -39,6 +39,10 @@ impl Primitive for Scatter {
         if updates.dims.contains(&0) {
             return Ok(());
         }
+        if self.follows_readers {
+            // The planner takes the data and dst for two tensors, so it would fuse those with this.
+            lowering.plan_deferred()?;
+        }
         let (given, slices) = (lowering.view(INDICES)?, &self.slices);
         let at = indices(&Axis::over(&updates.dims));
         let position = Index::ravel(&at[slices.clone()], &updates.dims[slices.clone()]);

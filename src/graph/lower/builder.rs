@@ -262,6 +262,10 @@ impl<'a> Builder<'a> {
         self.partition.stages.push(Stage { call, chain });
     }
 
+    pub fn is_read(&self, input: Home) -> bool {
+        self.partition.stages.iter().any(|stage| stage.reads(input))
+    }
+
     /// Ahead of all stages, for a chain that reads only inputs.
     pub fn push_first(&mut self, chain: Chain) {
         self.partition.stages.insert(0, Stage { call: None, chain: Some(chain) });

@@ -20,12 +20,14 @@ impl Builder<'_> {
         let (data, inputs) = (data?, [(INDICES, indices?), (UPDATES, updates?)]);
         let dst = self.output_in_order(op.output(0), layout::order(&data.desc))?;
         let is_input = matches!(data.home, Home::Argument(id) if id < arg::MULTIPLE_DST);
+        let may_be_in_place = is_input && matches!(dst.home, Home::Argument(_));
+        let follows_readers = may_be_in_place && self.is_read(data.home);
         let copy = Chain::copy(data, dst.clone());
-        match is_input {
+        match may_be_in_place {
             true => self.push_first(copy),
             false => self.push(None, Some(copy)),
         }
-        let problem = Problem::new(Scatter { slices: op.slices()? }, Propagation::Undef);
-        self.run(problem, &inputs, &[(arg::DST, dst)])
+        let scatter = Scatter { slices: op.slices()?, follows_readers };
+        self.run(Problem::new(scatter, Propagation::Undef), &inputs, &[(arg::DST, dst)])
     }
 }

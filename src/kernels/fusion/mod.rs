@@ -29,6 +29,11 @@ impl Planner<'_> {
         self.deferral = (self.target.tier < Tier::General).then_some(deferral);
     }
 
+    /// Has all later steps start after those so far have ended.
+    pub fn plan_deferred(&mut self) -> Result<()> {
+        self.scoped(|_| Ok(()))
+    }
+
     /// No later step may read the scratch that the deferred ones write.
     pub fn end_deferral(&mut self) -> Result<()> {
         self.deferral.take().map_or(Ok(()), |deferral| plan(self, deferral.steps, true))

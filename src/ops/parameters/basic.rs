@@ -75,6 +75,8 @@ pub struct Route;
 pub struct Scatter {
     /// The dims of the updates that are those of the indices. In their place, dst has one dim.
     pub slices: std::ops::Range<usize>,
+    /// Whether earlier stages read its data, which a run in place overwrites.
+    pub follows_readers: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

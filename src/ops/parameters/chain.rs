@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Eltwise, Operand};
+use super::{Eltwise, Home, Operand};
 use crate::desc::{BinaryAlgorithm, DataType, Dims, Float};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -72,6 +72,15 @@ impl Chain {
     pub fn copy(from: Operand, to: Operand) -> Self {
         let (dims, terms) = (to.desc.dims, vec![Term::Load(from)]);
         Self { dims, terms, stored: vec![(0, to)], ..Self::default() }
+    }
+
+    pub fn reads(&self, home: Home) -> bool {
+        self.terms.iter().any(|term| match term {
+            Term::Load(operand) => operand.home == home,
+            Term::Gather { data, indices, .. } => data.home == home || indices.home == home,
+            Term::View { of, .. } | Term::RowSum { of, .. } => of.reads(home),
+            _ => false,
+        })
     }
 
     /// Gives the term's number.
