@@ -42,3 +42,34 @@ def test_a_scatter_in_place_may_move_rows_of_its_own_data(stream, rows):
     run(program, {data: cache, result: cache, sources: falling, targets: rising})
     np.testing.assert_array_equal(cache.numpy(), values[::-1])
     assert in_place_inputs(program) == [data.id]
+
+
+@pytest.mark.parametrize("neighbour", ["makes the data", "reads the data", "reads the output"])
+def test_a_scatter_between_views_stays_in_place(stream, neighbour):
+    graph = Graph(stream.engine)
+    cache, pages, updates = graph.edge("f32", (4, 4, 8)), graph.edge("s32", (2,)), graph.edge("f32", (8, 8))
+    if neighbour == "makes the data":
+        cache = graph.add("relu", cache)
+        graph.add("end", cache, to=[])
+    if neighbour == "reads the data":
+        updates = reshaped(graph, graph.add("relu", graph.add("gather", cache, pages)), 8, 8)
+        graph.add("end", updates, to=[])
+    result = graph.add("scatter", reshaped(graph, cache, 16, 8), graph.edge("s32", (8,)), updates)
+    if neighbour == "reads the output":
+        graph.add("gather", reshaped(graph, result, 4, 4, 8), pages)
+    assert cache.id in in_place_inputs(Program(stream, graph))
+
+
+def test_a_scatter_is_not_drawn_ahead_of_an_op_that_reads_its_data(stream):
+    graph = Graph(stream.engine)
+    x, cache, slots = graph.edge("f32", (1, 8)), graph.edge("f32", (4, 8)), graph.edge("s32", (1,))
+    weights = [graph.edge("f32", (8, 8)) for _ in range(2)]
+    query, key = (graph.add("matmul", x, each) for each in weights)
+    seen = graph.add("concat", cache, query, axis=0)
+    result = graph.add("scatter", cache, slots, key)
+    ones, unit = np.ones((1, 8), np.float32), np.eye(8, dtype=np.float32)
+    values = tensors(stream, ones, 0 * ones.repeat(4, 0), np.zeros(1, np.int32), unit, unit, ones.repeat(5, 0))
+    values = dict(zip([x, cache, slots, *weights, seen], values, strict=True))
+    run(Program(stream, graph), {**values, result: values[cache]})
+    np.testing.assert_array_equal(values[seen].numpy()[:, 0], [0, 0, 0, 0, 1])
+    np.testing.assert_array_equal(values[cache].numpy()[:, 0], [1, 0, 0, 0])

@@ -57,6 +57,7 @@ pub fn joined(dag: &Dag, groups: Vec<Vec<usize>>, in_attention: &[bool]) -> Vec<
     let sorts =
         groups.iter().map(|ops| ops.iter().map(sort).fold(Sort::Light, Sort::max)).collect();
     let mut joining = Joining { dag, owner: owners(dag, &groups), groups, sorts };
+    joining.close_late_scatters();
     joining.join_siblings();
     // What follows a product, then what leads to one.
     joining.join_along(|maker, reader| {
@@ -81,6 +82,10 @@ fn makers<'a>(dag: &'a Dag, ops: &'a [usize]) -> impl Iterator<Item = usize> + '
     ops.iter().flat_map(|&op| &dag.ops[op].inputs).filter_map(|input| dag.producer(input.id))
 }
 
+fn readers<'a>(dag: &'a Dag, tensors: &'a [usize]) -> impl Iterator<Item = usize> + 'a {
+    tensors.iter().flat_map(|&id| dag.consumers(id).iter().copied().take(MAX_OPS))
+}
+
 /// With each group as early as it can be, which brings together those that wait for the same one.
 fn by_depth(dag: &Dag, groups: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
     let (owner, mut depths) = (owners(dag, &groups), vec![0; groups.len()]);
@@ -93,6 +98,17 @@ fn by_depth(dag: &Dag, groups: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
 }
 
 impl Joining<'_> {
+    /// A Scatter whose data other groups read may run in place only after them, so it keeps its turn.
+    fn close_late_scatters(&mut self) {
+        let dag = self.dag;
+        for (position, op) in dag.ops.iter().enumerate().filter(|it| it.1.kind == OpKind::Scatter) {
+            let (group, tensors) = (self.owner[position], self.views_of(position, op.input(0)));
+            if readers(dag, &tensors).any(|reader| self.owner[reader] != group) {
+                self.sorts[group] = Sort::Closed;
+            }
+        }
+    }
+
     /// MatMuls of one src.
     fn join_siblings(&mut self) {
         let mut latest = HashMap::new();
@@ -140,6 +156,22 @@ impl Joining<'_> {
         }
     }
 
+    /// A tensor, and those that the views in the group of `op` make of it, or make it of.
+    fn views_of(&self, op: usize, id: usize) -> Vec<usize> {
+        let (dag, mut tensors, mut next) = (self.dag, vec![id], 0);
+        let is_own_view = |&it: &usize| {
+            self.owner[it] == self.owner[op] && dag.ops[it].kind.class() == Class::View
+        };
+        while let Some(&id) = tensors.get(next) {
+            for view in readers(dag, &[id]).chain(dag.producer(id)).filter(is_own_view) {
+                let ends = [dag.ops[view].input(0), dag.ops[view].output(0)];
+                tensors.extend(ends.into_iter().find(|end| !tensors.contains(end)));
+            }
+            next += 1;
+        }
+        tensors
+    }
+
     /// Joins the groups of two ops in the place of either, if no group between them is in the way.
     fn join(&mut self, ops: [usize; 2]) {
         let (dag, [a, b]) = (self.dag, ops.map(|op| self.owner[op]));
@@ -151,10 +183,10 @@ impl Joining<'_> {
         let is_scatter = |op: &usize| dag.ops[*op].kind == OpKind::Scatter;
         // A Scatter's data and its output must stay ports, to be written in place.
         let is_cut_off = |&op: &usize| {
-            let data = dag.ops[op].input(0);
-            let readers = dag.successors(op).chain(dag.consumers(data).iter().copied());
-            let others = readers.take(MAX_OPS).chain(dag.producer(data)).filter(|&it| it != op);
-            others.map(|it| self.owner[it]).any(|it| it == a + b - self.owner[op])
+            let ends = [dag.ops[op].input(0), dag.ops[op].output(0)];
+            let tensors = ends.map(|id| self.views_of(op, id)).concat();
+            let makers = tensors.iter().filter_map(|&id| dag.producer(id));
+            readers(dag, &tensors).chain(makers).any(|it| self.owner[it] == a + b - self.owner[op])
         };
         let scatters = || all.iter().filter(|op| is_scatter(op));
         // Any of these might end up in one kernel.
