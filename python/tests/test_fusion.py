@@ -73,3 +73,27 @@ def test_a_scatter_is_not_drawn_ahead_of_an_op_that_reads_its_data(stream):
     run(Program(stream, graph), {**values, result: values[cache]})
     np.testing.assert_array_equal(values[seen].numpy()[:, 0], [0, 0, 0, 0, 1])
     np.testing.assert_array_equal(values[cache].numpy()[:, 0], [1, 0, 0, 0])
+
+
+def test_values_that_are_read_twice_do_not_double_a_kernel_with_each_step(stream):
+    graph, steps = Graph(stream.engine), 30
+    x = y = graph.edge("f32", (4, 4, 8))
+    for _ in range(steps):
+        y = graph.add("add", y, graph.add("static_transpose", y, order=[1, 0, 2]))
+    values = np.arange(128, dtype=np.float32).reshape(4, 4, 8)
+    given, made = tensors(stream, values, values)
+    run(Program(stream, graph), {x: given, y: made})
+    np.testing.assert_array_equal(made.numpy(), (values + values.transpose(1, 0, 2)) * 2 ** (steps - 1))
+
+
+def test_nor_do_values_that_are_gathered_from_a_product(stream):
+    graph, steps = Graph(stream.engine), 25
+    x, weights, swap = graph.edge("f16", (2, 256)), graph.edge("f16", (64, 256)), graph.edge("s32", (2,))
+    y = reshaped(graph, graph.add("matmul", x, weights, transpose_b=True), 2, 2, 32)
+    for _ in range(steps):
+        y = graph.add("add", y, graph.add("gather", y, swap, axis=1))
+    src, matrix = (np.random.default_rng(rows).integers(-2, 3, (rows, 256)).astype(np.float16) for rows in (2, 64))
+    halves = (src.astype(np.float32) @ matrix.T).reshape(2, 2, 32)
+    values = tensors(stream, src, matrix, np.array([1, 0], np.int32), halves)
+    run(Program(stream, graph), dict(zip([x, weights, swap, y], values, strict=True)))
+    np.testing.assert_array_equal(values[-1].numpy(), (halves + halves[:, ::-1]) * 2 ** (steps - 1))

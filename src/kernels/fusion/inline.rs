@@ -5,6 +5,8 @@ use crate::kernels::space;
 
 /// A Gather among more places than this is not worth computing each of them.
 const MAX_CHOICES: i64 = 2;
+/// A value that is read in two places is made twice, so a chain of such steps would double with each.
+const MAX_REPEATED_NODES: usize = 64;
 
 /// Its axes, outermost first, if they go once through a stretch of memory without gaps.
 fn dense_axes(element: &Element) -> Option<Vec<Axis>> {
@@ -22,7 +24,8 @@ fn readers(stores: &[Store], written: &Element) -> Vec<(Expr, Element)> {
 }
 
 /// `stores`, with the value of `earlier` for each load from its slot. They also make `along`, which
-/// have the axes of `earlier`. None where a load is not simply of what it wrote.
+/// have the axes of `earlier`. None where a load is not simply of what it wrote, or too much would be
+/// made again.
 pub fn inlined(stores: &[Store], earlier: &Store, along: &[Store]) -> Option<Vec<Store>> {
     let written = &earlier.element;
     if readers(stores, written).is_empty() {
@@ -52,7 +55,9 @@ pub fn inlined(stores: &[Store], earlier: &Store, along: &[Store]) -> Option<Vec
         }
         replacing = replacing.replace(&node, known.iter().find(|it| it.0 == load)?.1.clone());
     }
-    Some([replacing.stores(&stores), made?].concat())
+    let joined = [replacing.stores(&stores), made?].concat();
+    let apart = space::nodes(&[&stores, along, std::slice::from_ref(earlier)].concat()).len();
+    (space::nodes(&joined).len() <= apart + MAX_REPEATED_NODES).then_some(joined)
 }
 
 /// A store that moves the bits of `written` as integers, as one of its own type again.
