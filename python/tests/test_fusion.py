@@ -97,3 +97,20 @@ def test_nor_do_values_that_are_gathered_from_a_product(stream):
     values = tensors(stream, src, matrix, np.array([1, 0], np.int32), halves)
     run(Program(stream, graph), dict(zip([x, weights, swap, y], values, strict=True)))
     np.testing.assert_array_equal(values[-1].numpy(), (halves + halves[:, ::-1]) * 2 ** (steps - 1))
+
+
+@pytest.mark.parametrize(("kind", "launches"), [("relu", 1), ("gelu", 2)])
+def test_a_large_norm_does_not_repeat_a_costly_function(python, kind, launches):
+    script = f"""
+from anydnn import Desc, Engine, Stream, Tensor
+from anydnn.graph import Graph, Program
+stream = Stream(Engine())
+graph = Graph(stream.engine)
+x = graph.edge("f32", (64, 768))
+y = graph.add("layer_norm", graph.add("{kind}", x), use_affine=False, keep_stats=False)
+for execution in Program(stream, graph).bind({{it: Tensor(stream, Desc(x.shape, "f32"), usm=True) for it in (x, y)}}):
+    execution()
+"""
+    lines = python("-c", script, ONEDNN_VERBOSE="profile_exec").stdout.splitlines()
+    [fields] = [line.split(",") for line in lines if ",partition," in line]
+    assert len(fields[fields.index("partition") + 1].split("+")) == launches

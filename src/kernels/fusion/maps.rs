@@ -2,11 +2,15 @@
 
 use super::inline::inlined;
 use super::steps::{Step, Steps, fit_one_kernel};
-use crate::codegen::{Axis, Element, Expr, Rewrite};
+use crate::codegen::{Axis, Element, Expr, Node, Op, Rewrite};
+use crate::desc::EltwiseAlgorithm;
 use crate::kernels::space;
 
 /// Up to this many results, a map takes little more than its launch.
 const SMALL_MAP: i64 = 1 << 20;
+/// A reduction makes its terms again in each pass, and on a CPU not in vectors. Past this many,
+/// costly ones then take longer than a launch of their own.
+const MAX_COSTLY_TERMS: i64 = 1 << 14;
 
 /// Its axes, outermost first, if it is a map that reads and writes along the same one.
 fn map_axes(step: &Step) -> Option<Vec<Axis>> {
@@ -28,6 +32,18 @@ fn work_of(step: &Step) -> i64 {
     let (reductions, stores) = (step.reductions(), step.stores().iter());
     let spaces = reductions.iter().filter_map(terms).chain(stores.map(|it| it.element.axes()));
     spaces.map(|axes| Axis::volume(&axes)).max().unwrap_or(0)
+}
+
+/// Whether it has a function that takes longer than a trip through memory.
+fn is_costly(step: &Step) -> bool {
+    use EltwiseAlgorithm::*;
+    space::nodes(step.stores()).iter().any(|node| match node.node() {
+        Node::Op(Op::Eltwise(function) | Op::EltwiseBackward(function), ..) => {
+            !matches!(function, Relu | Square | Abs | Linear | Clip | ClipV2 | Round)
+        }
+        Node::Op(Op::Pow | Op::Exp | Op::Log | Op::Random(_), ..) => true,
+        _ => false,
+    })
 }
 
 /// Has the first step that reads a map compute it, and store what others need of it.
@@ -52,6 +68,7 @@ fn with_reader(steps: &Steps, position: usize) -> Option<(usize, Step)> {
     if reader.disturbs(map)
         || reader.has_dot()
         || work_of(reader) > volume
+        || volume > MAX_COSTLY_TERMS && !reader.reductions().is_empty() && is_costly(map)
         || !fit_one_kernel([map, reader])
     {
         return None;
