@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::dag::MAX_SIDE_TENSORS;
 use super::shapes::volume;
-use super::{Class, Dag, OpKind};
+use super::{Class, Dag, OpKind, Property};
 
 /// Bounds a joined group, and the readers that are looked at for one of its ops.
 const MAX_OPS: usize = 64;
@@ -69,6 +69,7 @@ pub fn joined(dag: &Dag, groups: Vec<Vec<usize>>, in_attention: &[bool]) -> Vec<
     joining.join_along(|maker, reader| (maker, reader) == (Sort::SoftMax, Sort::Sum));
     joining.join_along(|maker, reader| (maker, reader) == (Sort::Norm, Sort::Product));
     joining.join_chains();
+    joining.join_light_neighbours();
     joining.groups
 }
 
@@ -118,6 +119,20 @@ impl Joining<'_> {
                 && let Some(sibling) = latest.insert(op.input(0), position)
             {
                 self.join([sibling, position]);
+            }
+        }
+    }
+
+    /// Pointwise groups and Scatters that read one tensor, as a model's rotations of queries and keys do.
+    fn join_light_neighbours(&mut self) {
+        let mut latest = HashMap::new();
+        for (position, op) in self.dag.ops.iter().enumerate() {
+            for input in op.inputs.iter().filter(|it| it.property != Property::HostScalar) {
+                if self.sorts[self.owner[position]] <= Sort::Scatter
+                    && let Some(neighbour) = latest.insert(input.id, position)
+                {
+                    self.join([neighbour, position]);
+                }
             }
         }
     }

@@ -81,7 +81,8 @@ impl Builder {
 
     pub fn problem(mut self) -> Problem {
         self.graph.finalize().and_then(|()| self.graph.divide(true)).unwrap();
-        let partitions = Vec::from_iter(self.graph.partitions().iter().filter(|it| it.is_supported()));
+        let partitions =
+            Vec::from_iter(self.graph.partitions().iter().filter(|it| it.is_supported()));
         let [partition] = partitions[..] else { panic!("it is not one partition") };
         partition.body.recipe(false).unwrap().program.problem
     }
