@@ -48,7 +48,8 @@ struct Rotary {
         if (!g.c.one_in(4)) g.edges[swap].values = {1, 0};
         const int64_t heads = volume(g.dims(rows)) / tokens / size;
         const Id own = g.reshape(rows, pairs(heads, 2));
-        const Id partner = g.map(gather_kind, {own, swap}, {{ATTR(axis), is_interleaved ? 3. : 2.}});
+        const Id partner =
+            g.map(gather_kind, {own, swap}, {{ATTR(axis), is_interleaved ? 3. : 2.}});
         const Ids terms{g.map(OP(multiply), {own, cos}, {}, f32),
                         g.map(OP(multiply), {partner, sin}, {}, f32)};
         return g.reshape(g.map(OP(add), terms, {}, g.type), {tokens, heads, size});
@@ -68,8 +69,7 @@ struct Projections {
         const Id x = plain_input(g, joined(rows, {depth}), g.type, -2, 2);
         switch (g.c.range(0, 4)) {
         case 0: return x;
-        case 1:
-            return g.map(OP(layer_norm), {x}, {{ATTR(keep_stats), 0.}, {ATTR(use_affine), 0.}});
+        case 1: return g.map(OP(layer_norm), {x}, {{ATTR(keep_stats), 0.}, {ATTR(use_affine), 0.}});
         case 2: return normalized(g, g.map(OP(add), {x, plain_input(g, g.dims(x), g.type, -1, 1)}));
         default: return normalized(g, x);
         }
@@ -88,7 +88,8 @@ struct Projections {
         if (kind == 0) return plain_input(g, dims, g.type, -0.25, 0.25);
         const int64_t group = kind == 3 || length % 128 ? length : 128 >> kind / 2 * 2;
         const Dims groups{columns, length / group};
-        Ids inputs{plain_input(g, dims, std::vector{s4, u4, dnnl_f8_e4m3}[kind - 1], kind == 2 ? 0 : -7, 7),
+        Ids inputs{plain_input(g, dims, std::vector{s4, u4, dnnl_f8_e4m3}[kind - 1],
+                               kind == 2 ? 0 : -7, 7),
                    parameter(groups, g.type, 0, 1)};
         if (kind == 2) inputs.push_back(parameter(groups, u8, 2, 5));
         return g.map(OP(dynamic_dequantize), inputs,
@@ -115,10 +116,12 @@ void draw_queries_keys_and_values(Graph &g, const Projections &projections, Id s
 void draw_gated(Graph &g) {
     const Projections projections{g};
     const int64_t wide = g.c.pick({20, 72, 256});
-    const Id gate = projections.of(projections.src, wide), up = projections.of(projections.src, wide);
+    const Id gate = projections.of(projections.src, wide),
+             up = projections.of(projections.src, wide);
     const Id opened = g.map(OP(multiply), {gate, g.map(OP(sigmoid), {gate})});
     const Id hidden = g.map(OP(multiply), {opened, up});
-    if (wide == 256) g.map(OP(add), {projections.of(hidden, 48), g.input(joined(projections.rows, {48}))});
+    if (wide == 256)
+        g.map(OP(add), {projections.of(hidden, 48), g.input(joined(projections.rows, {48}))});
     // The gate is then needed in two places.
     if (wide == 20 && g.c.one_in(2)) g.map(OP(relu), {gate});
 }
@@ -136,7 +139,8 @@ void draw_chain(Graph &g) {
     const int64_t width = 256, wide = g.c.pick({256, 1280});
     const Id x = plain_input(g, joined(projections.rows, {width}), g.type, -2, 2);
     const Id h = g.map(OP(add), {x, sparse(projections.src, width)}), normal = normalized(g, h);
-    const Id hidden = g.map(OP(multiply), {g.map(OP(sigmoid), {sparse(normal, wide)}), sparse(normal, wide)});
+    const Id hidden =
+        g.map(OP(multiply), {g.map(OP(sigmoid), {sparse(normal, wide)}), sparse(normal, wide)});
     const Id y = g.map(OP(add), {h, sparse(hidden, width)});
     if (g.c.one_in(3)) return;
     draw_queries_keys_and_values(g, projections, normalized(g, y));
@@ -158,13 +162,15 @@ void draw_light_dag(Graph &g) {
         case 1: made.push_back(g.reshape(rotary.of(a), flat)); break;
         case 2: append(g, g.map(OP(tanh), {a}), slots); break;
         case 3: {
-            const Id terms = g.map(OP(multiply), {g.reshape(a, {tokens, heads, rotary.size}), g.input({heads, 1})});
+            const Id terms = g.map(
+                OP(multiply), {g.reshape(a, {tokens, heads, rotary.size}), g.input({heads, 1})});
             g.add(OP(reduce_sum), {terms}, {tokens, rotary.size}, {{ATTR(axes), Dims{1}}});
             break;
         }
         case 4: g.map(OP(sigmoid), {a}); break;
         case 5: made.push_back(g.map(gather_kind, {a, slots}, first_axis)); break;
-        default: made.push_back(g.map(OP(add), {a, g.c.one_in(2) ? earlier() : g.input(flat, -1, 1)}));
+        default:
+            made.push_back(g.map(OP(add), {a, g.c.one_in(2) ? earlier() : g.input(flat, -1, 1)}));
         }
         mostly_plain(g, g.edges.size() - 1);
     }
@@ -173,7 +179,8 @@ void draw_light_dag(Graph &g) {
 // The sum is an output too.
 void draw_residual_norm(Graph &g) {
     const Dims dims{g.c.pick({1, 5, 40}), g.c.pick({24, 320})};
-    const Id sum = g.map(OP(add), {plain_input(g, dims, g.type, -2, 2), plain_input(g, dims, g.type, -2, 2)});
+    const Id sum =
+        g.map(OP(add), {plain_input(g, dims, g.type, -2, 2), plain_input(g, dims, g.type, -2, 2)});
     normalized(g, mostly_plain(g, sum));
     g.add(OP(concat), {sum, sum}, {2 * dims[0], dims[1]}, first_axis);
     g.max_partitions = 2;
