@@ -10,6 +10,9 @@ use crate::opencl::{self, DeviceId};
 use crate::plan::{Kernel, MAX_SCALAR_BYTES};
 use crate::sync::{get_or_try, lock};
 
+/// Of one kernel in one stream. Tensors from a caller's pools may meet in ever new patterns.
+const MAX_INSTANCES: usize = 32;
+
 /// A bit for each pointer parameter that is set to USM, not to a buffer.
 pub type Pattern = [u64; MAX_SCALAR_BYTES / size_of::<u64>() / 64];
 
@@ -101,11 +104,14 @@ impl Program {
         body: impl FnOnce(&mut opencl::Kernel) -> Result<T>,
     ) -> Result<T> {
         let mut instances = lock(self.instances.get_or_init(stream_slot, Mutex::default));
-        let at = instances.iter().position(|(other, _)| *other == pattern);
-        let at = at.unwrap_or(instances.len());
-        if at == instances.len() {
+        let known = instances.iter().position(|(other, _)| *other == pattern);
+        if known.is_none() {
+            if instances.len() == MAX_INSTANCES {
+                instances.remove(0);
+            }
             instances.push((pattern, self.built.kernel(self.entry)?));
         }
+        let at = known.unwrap_or(instances.len() - 1);
         body(&mut instances[at].1)
     }
 }

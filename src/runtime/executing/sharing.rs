@@ -1,6 +1,6 @@
 //! NVIDIA's driver spends most of a microsecond on each pointer of a launch, unless it is null. So of
 //! the pointers into one allocation, a launch passes the first, which keeps that on the device. The
-//! others become offsets from null.
+//! others become offsets from a null buffer: the driver refuses a null SVM pointer.
 
 use super::bind::{Binding, Value};
 use crate::opencl::{Address, KernelArg};
@@ -46,9 +46,6 @@ impl Sharing {
             self.passed.push(start);
             return value;
         }
-        Value {
-            pointer: KernelArg::Pointer(Address::NULL),
-            word: value.word.wrapping_add(address.value() as u64),
-        }
+        Value { pointer: KernelArg::NULL, word: value.word.wrapping_add(address.value() as u64) }
     }
 }
