@@ -167,7 +167,14 @@ impl Formula<'_, '_> {
             _ => each(width, &format!("set_field({words}, e, {bits}, {});", self.bits(element))),
         };
         self.line(each((width * bits + 31) / 32, &format!("{words}[e] = 0;")));
+        let data = self.source.data(element.slot, element.data_type);
         self.line(match span {
+            // Behind branches, a work-item's gathered loads would wait for one another.
+            Some(Span { words: count, address, is_inside, may_be_cut: false })
+                if element.is_gathered() && self.source.target.device.is_gpu =>
+            {
+                format!("load_words_if({words}, {is_inside}, {address}, {data}, {count});")
+            }
             Some(Span { words: count, address, is_inside, .. }) => {
                 let operands = format!("{words}, {address}, {count}");
                 let load = match self.source.hints_cache {

@@ -32,6 +32,12 @@ INLINE void load_words(uint *words, __global const uchar *from, const int count)
     }
 }
 
+// Gives zeros unless `is_inside`, for which it reads `start`, where its tensor's storage begins.
+INLINE void load_words_if(uint *words, bool is_inside, __global const uchar *from, __global const uchar *start, const int count) {
+    load_words(words, is_inside ? from : start, count);
+    UNROLL for (int i = 0; i < count; i++) words[i] = is_inside ? words[i] : 0;
+}
+
 INLINE void store_words(__global uchar *to, const uint *words, const int count) {
     if (count == 1) *(__global uint *)to = words[0];
     if (count == 2) *(__global uint2 *)to = (uint2)(words[0], words[1]);

@@ -2,8 +2,10 @@
 
 use super::inline::inlined;
 use super::steps::{Step, Steps, fit_one_kernel};
-use crate::codegen::{Axis, Element, Expr, Node, Op, Rewrite};
+use crate::codegen::{Axis, Element, Expr, Node, Op, Reduce, Rewrite};
 use crate::desc::EltwiseAlgorithm;
+use crate::device::Device;
+use crate::kernels::map::window;
 use crate::kernels::space;
 
 /// Up to this many results, a map takes little more than its launch.
@@ -47,10 +49,10 @@ fn is_costly(step: &Step) -> bool {
 }
 
 /// Has the first step that reads a map compute it, and store what others need of it.
-pub fn join_readers(steps: &mut Steps) {
+pub fn join_readers(steps: &mut Steps, device: &Device) {
     let mut position = 0;
     while position < steps.list.len() {
-        match with_reader(steps, position) {
+        match with_reader(steps, position, device) {
             Some((reader, joined)) => {
                 steps.list[reader] = joined;
                 steps.list.remove(position);
@@ -60,19 +62,34 @@ pub fn join_readers(steps: &mut Steps) {
     }
 }
 
-fn with_reader(steps: &Steps, position: usize) -> Option<(usize, Step)> {
-    let (map, list) = (&steps.list[position], &steps.list);
-    let volume = Axis::volume(&map_axes(map)?);
-    let next = (position + 1..list.len()).find(|&later| list[later].is_tied_to(map))?;
+/// Whether `map` has no reductions, and `reader` would work out each of its values about once.
+fn is_read_once(map: &Step, reader: &Step) -> bool {
+    map_axes(map).map(|axes| Axis::volume(&axes)).is_some_and(|volume| {
+        work_of(reader) <= volume
+            && (volume <= MAX_COSTLY_TERMS || reader.reductions().is_empty() || !is_costly(map))
+    })
+}
+
+/// `step` as a map, if a GPU works it out for each of the reader's values in far less than a launch.
+fn as_brief_map(step: &Step, reader: &Step, device: &Device) -> Option<Step> {
+    let is_short = |it: &Expr| it.as_reduce().is_some_and(Reduce::is_short);
+    let is_possible = device.is_gpu && reader.reductions().iter().all(is_short);
+    let stores = is_possible.then(|| window::unrolled(step.stores(), None))??;
+    let map = step.with(window::sharing_loads(&stores));
+    let operations = space::nodes(map.stores()).len() as f64 * work_of(reader) as f64;
+    let is_brief = device.arithmetic_cycles(operations) < device.architecture().launch_cycles / 4.0;
+    (is_brief && map_axes(&map).is_some()).then_some(map)
+}
+
+fn with_reader(steps: &Steps, position: usize, device: &Device) -> Option<(usize, Step)> {
+    let (step, list) = (&steps.list[position], &steps.list);
+    let next = (position + 1..list.len()).find(|&later| list[later].is_tied_to(step))?;
     let reader = &list[next];
-    if reader.disturbs(map)
-        || reader.has_dot()
-        || work_of(reader) > volume
-        || volume > MAX_COSTLY_TERMS && !reader.reductions().is_empty() && is_costly(map)
-        || !fit_one_kernel([map, reader])
-    {
+    if reader.disturbs(step) || reader.has_dot() || !fit_one_kernel([step, reader]) {
         return None;
     }
+    let map =
+        if is_read_once(step, reader) { step.clone() } else { as_brief_map(step, reader, device)? };
     let mut needed = map.stores().to_vec();
     needed.retain(|store| steps.is_needed(store.element.slot, &list[next + 1..]));
     let mut stores = reader.stores().to_vec();

@@ -43,7 +43,7 @@ impl Planner<'_> {
 fn plan(planner: &mut Planner, deferred: Vec<Deferred>, are_last: bool) -> Result<()> {
     let mut steps = Steps::new(deferred, are_last);
     if (2..=MAX_STEPS).contains(&steps.list.len()) {
-        maps::join_readers(&mut steps);
+        maps::join_readers(&mut steps, planner.target.device);
         products::join(&mut steps, planner)?;
         maps::join_neighbours(&mut steps);
         products::chain(&mut steps, planner)?;

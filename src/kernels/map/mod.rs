@@ -5,7 +5,7 @@ mod problem;
 mod strip;
 mod transpose;
 mod walk;
-mod window;
+pub mod window;
 
 use problem::Map;
 

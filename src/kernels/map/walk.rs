@@ -35,6 +35,10 @@ impl Walk {
         }
         // A short window's loads are in flight together.
         let max = walk.width.min(target.device.scaled_to_registers(walk.width).max(2));
+        // Where few work-items wait for loads that wait for indices, narrow ones have them all in flight.
+        let is_waiting =
+            window.is_gathered() && target.device.is_gpu && !walk.has_items_for(2, target);
+        let max = if is_waiting { max.min(2) } else { max };
         match space::vector_width(window, &walk.axes, max, target) {
             1 => walk.sliding(target).unwrap_or(Self { width: 1, ..walk }),
             width => Self { width, ..walk },
