@@ -91,11 +91,11 @@ TEST(a_scatter_in_place_does_not_copy_its_cache) {
     Tensor cache = ramp(&gpu, pages, 0, 1), other = ramp(&gpu, dst, NAN, 0);
     Tensor places = holding(&gpu, slots, (int32_t[]){2, -1, 2, 4}),
            updates = ramp(&gpu, rows, 10, 1);
-    /* One launch drops repeated indices, one writes the rows, and a third copies the cache. */
+    /* One launch writes the rows, and another copies the cache. */
     const struct {
         Tensor result;
         int launches;
-    } turns[] = {{other, 3}, {cache, 2}, {other, 3}};
+    } turns[] = {{other, 2}, {cache, 1}, {other, 2}};
     for (size_t i = 0; i < COUNT(turns); i++) {
         check_row("turn %zu", i);
         spy.launches = 0;

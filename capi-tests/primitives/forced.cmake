@@ -125,7 +125,7 @@ forced_test(attention_mma_backward attention:mma ${heads} 9 TILES ON ampere:2 gp
 forced_test(attention_mma_f32 attention:mma ${heads} 12 TILES ON ampere:2 gpu)
 # A paged cache in a window.
 forced_test(decode attention:decode,attention:mma ${few_queries} --case 4 ON hopper:8 gpu
-  OFFERS decode.*/)
+  OFFERS decode:ragged)
 forced_test(attention attention:portable ${heads} 1 ON as_gpu)
 forced_test(attention attention:cpu ${heads} 1 ON cpu)
 
