@@ -8,7 +8,7 @@ from dataclasses import dataclass
 # Ping-pong divides a tile otherwise among the warpgroups, so it counts as another tile.
 _PIECE = re.compile(
     r"(?P<kernel>[a-z_:]+?)(?::(?P<tile>\d[\dxw:]*\d(?::pingpong)?)(?P<flags>(?::[a-z_]+)*?))?"
-    r"(?:/(?P<splits>\d+))?(?P<staged>:staged)?"
+    r"(?:/(?P<splits>\d+))?(?P<ending>:staged|:ragged)?"
 )
 
 
@@ -25,7 +25,7 @@ class Candidate:
         first, is_cut, _ = name.partition("+")
         if not (match := _PIECE.fullmatch(first)):
             raise ValueError(f"{name!r} is not a candidate's name")
-        flags = f"{match['flags'] or ''}{match['staged'] or ''}{':cut' if is_cut else ''}".split(":")[1:]
+        flags = f"{match['flags'] or ''}{match['ending'] or ''}{':cut' if is_cut else ''}".split(":")[1:]
         return Candidate(name, match["kernel"], match["tile"] or "", frozenset(flags), int(match["splits"] or 1))
 
 
