@@ -188,7 +188,8 @@ TEST(a_hundred_thousand_ops_are_divided) {
     divide(new_graph(dnnl_cpu, LENGTH, ops), FUSION, LENGTH / 2);
     check_row("all read one result");
     for (size_t i = 0; i < LENGTH; i++) ops[i] = i ? relu(1, i + 1) : matmul(0, 0, 1);
-    divide(new_graph(dnnl_cpu, LENGTH, ops), FUSION, LENGTH);
+    /* The readers share partitions of 64. */
+    divide(new_graph(dnnl_cpu, LENGTH, ops), FUSION, 1 + (LENGTH - 1 + 63) / 64);
 }
 
 static void dump_one_graph(void) {

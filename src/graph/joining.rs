@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::dag::MAX_SIDE_TENSORS;
 use super::shapes::volume;
-use super::{Class, Dag, OpKind, Property};
+use super::{Class, Dag, Op, OpKind, Property};
 
 /// Bounds a joined group, and the readers that are looked at for one of its ops.
 const MAX_OPS: usize = 64;
@@ -60,15 +60,24 @@ pub fn joined(dag: &Dag, groups: Vec<Vec<usize>>, in_attention: &[bool]) -> Vec<
     joining.close_late_scatters();
     joining.join_siblings();
     // What follows a product, then what leads to one.
-    joining.join_along(|maker, reader| {
-        reader <= Sort::Scatter && matches!(maker, Sort::Light | Sort::Scatter | Sort::Product)
+    joining.join_where(|it, [maker, reader]| {
+        let takes_followers = match it.sorts[maker] {
+            // One large GEMM gains nothing by storing several outputs.
+            Sort::Product => it.has_siblings(maker) || it.has_few_rows(maker),
+            sort => sort <= Sort::Scatter,
+        };
+        it.sorts[reader] <= Sort::Scatter && takes_followers
     });
     joining.join_along(|maker, reader| {
         maker == Sort::Light && matches!(reader, Sort::Sum | Sort::Norm)
     });
     joining.join_along(|maker, reader| (maker, reader) == (Sort::SoftMax, Sort::Sum));
     joining.join_along(|maker, reader| (maker, reader) == (Sort::Norm, Sort::Product));
-    joining.join_chains();
+    // One launch can make products of few rows that follow each other.
+    joining.join_where(|it, groups| {
+        groups.map(|group| it.sorts[group]) == [Sort::Product; 2]
+            && groups.iter().any(|&group| it.has_few_rows(group))
+    });
     joining.join_light_neighbours();
     joining.groups
 }
@@ -137,38 +146,37 @@ impl Joining<'_> {
         }
     }
 
-    /// Groups of which one reads the other, where their sorts `go_together`.
-    fn join_along(&mut self, go_together: fn(Sort, Sort) -> bool) {
+    /// Groups of which the second reads the first, where they `go_together`.
+    fn join_where(&mut self, go_together: impl Fn(&Self, [usize; 2]) -> bool) {
         for reader in 0..self.dag.ops.len() {
             for maker in makers(self.dag, &[reader]) {
-                if go_together(self.sorts[self.owner[maker]], self.sorts[self.owner[reader]]) {
+                if go_together(self, [maker, reader].map(|op| self.owner[op])) {
                     self.join([maker, reader]);
                 }
             }
         }
     }
 
-    /// Products of few rows that follow each other, which one launch can make.
-    fn join_chains(&mut self) {
-        let dag = self.dag;
-        let has_few_rows = |&op: &usize| {
-            let rows = dag.ops[op].inputs[0]
-                .known_dims()
-                .and_then(|dims| Some(volume(dims.split_last()?.1)));
-            sort_of(dag.ops[op].kind) >= Sort::Norm && rows.is_some_and(|rows| rows <= FEW_ROWS)
-        };
-        for reader in 0..dag.ops.len() {
-            for maker in makers(dag, &[reader]) {
-                let [first, second] = [maker, reader].map(|op| self.owner[op]);
-                if [self.sorts[first], self.sorts[second]] == [Sort::Product; 2]
-                    && [first, second]
-                        .iter()
-                        .any(|&it| self.groups[it].iter().take(MAX_OPS).any(has_few_rows))
-                {
-                    self.join([maker, reader]);
-                }
-            }
-        }
+    /// The same, by their sorts alone.
+    fn join_along(&mut self, go_together: fn(Sort, Sort) -> bool) {
+        self.join_where(|it, [maker, reader]| go_together(it.sorts[maker], it.sorts[reader]));
+    }
+
+    fn ops(&self, group: usize) -> impl Iterator<Item = &Op> {
+        self.groups[group].iter().take(MAX_OPS).map(|&op| &self.dag.ops[op])
+    }
+
+    fn has_siblings(&self, group: usize) -> bool {
+        self.ops(group).filter(|op| op.kind == OpKind::MatMul).count() > 1
+    }
+
+    /// As far as the graph gives the dims of what its products and norms read.
+    fn has_few_rows(&self, group: usize) -> bool {
+        let rows = |op: &Op| Some(volume(op.inputs[0].known_dims()?.split_last()?.1));
+        self.ops(group)
+            .filter(|op| sort_of(op.kind) >= Sort::Norm)
+            .filter_map(rows)
+            .any(|rows| rows <= FEW_ROWS)
     }
 
     /// A tensor, and those that the views in the group of `op` make of it, or make it of.
