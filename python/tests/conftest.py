@@ -42,6 +42,20 @@ def stream():
 
 
 @pytest.fixture
+def logged(capfd):
+    """Calls a function. Gives its result, and the verbose lines of what it has executed."""
+
+    def call(function):
+        anydnn.check(anydnn.lib.dnnl_set_verbose(1))
+        try:
+            return function(), capfd.readouterr().out
+        finally:
+            anydnn.lib.dnnl_set_verbose(0)
+
+    return call
+
+
+@pytest.fixture
 def rng():
     return random.Random(int(os.environ.get("ANYDNN_TEST_SEED", "1")))
 

@@ -1,6 +1,6 @@
 //! Brings queries, keys and values into the form that Hopper's kernel loads.
 
-use crate::codegen::{Axis, Element, Source};
+use crate::codegen::{Axis, Element, Rewrite, Source};
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::attention::Attention;
@@ -13,6 +13,11 @@ use crate::kernels::tile::nvidia::tma::TensorMap;
 use crate::kernels::tile::nvidia::wgmma::BLOCK;
 use crate::unsupported;
 
+/// Of keys, in any of the kernel's forms.
+const MAX_BLOCK: i64 = 128;
+/// Of the pages that are read as they lie. Smaller ones would take too many boxes.
+const PAGE_SIZES: [i64; 4] = [64, 128, 256, 512];
+
 pub struct Operands<'p> {
     pub streams: Streams<'p>,
     /// Of each stream.
@@ -21,10 +26,31 @@ pub struct Operands<'p> {
     queries: Vec<Element>,
 }
 
-fn map_of(attention: &Attention, element: &Element, along: Axis, block: i64) -> Option<TensorMap> {
+/// Keys or values as TMA sees them.
+struct Mapped {
+    map: TensorMap,
+    /// What counts the keys: one axis, or the pages and the places in one.
+    keys: Vec<Axis>,
+    /// Of a box.
+    rows: i64,
+}
+
+fn map_of(attention: &Attention, element: &Element, along: Axis, block: i64) -> Option<Mapped> {
     let key = attention.key;
-    let map = TensorMap::new(element, &[(along, BLOCK), (key, block)], &[key], None);
-    map.filter(|it| it.slices.is_none() && !element.is_gathered())
+    let mapped = |element: &Element, keys: Vec<Axis>, rows| {
+        let map = TensorMap::new(element, &[(along, BLOCK), (*keys.last()?, rows)], &keys, None)?;
+        map.slices.is_none().then_some(Mapped { map, keys, rows })
+    };
+    if !element.is_gathered() {
+        return mapped(element, vec![key], block);
+    }
+    // A block that passed a table's end would have another page there, and not zeros.
+    let mut sizes = PAGE_SIZES.into_iter().filter(|size| key.extent % size.max(&MAX_BLOCK) == 0);
+    sizes.find_map(|size| {
+        let [page, place] = [key.extent / size, size].map(Axis::new);
+        let paged = Rewrite::default().walk(&[key], page * size + place).element(element);
+        mapped(&paged, vec![page, place], block.min(size))
+    })
 }
 
 impl<'p> Operands<'p> {
@@ -56,13 +82,20 @@ impl<'p> Operands<'p> {
         for (number, (element, &(_, along))) in
             self.shared.iter().zip(&self.streams.operands).enumerate()
         {
-            let map = map_of(attention, element, along, size).expect("any block fits in a box");
+            let Mapped { map, keys, rows } =
+                map_of(attention, element, along, size).expect("any block fits in a box");
             // Never of extent 1, which would make another source.
-            let [block, piece] = [tiles.key.1.extent / size + 2, boxes].map(Axis::new);
+            let [piece, column] = [tiles.key.1.extent / rows + 2, boxes].map(Axis::new);
             let mut origin =
-                tiles.by_row().walk(&[attention.key], block * size).walk(&[along], piece * BLOCK);
-            let counters = [tiles.batch, ("block", block), ("box", piece)];
+                tiles.by_row().walk(&keys, piece * rows).walk(&[along], column * BLOCK);
+            let counters = [tiles.batch, ("piece", piece), ("box", column)];
             map.define(source, &number.to_string(), false, &counters, &mut origin);
+            let head = "uint pieces_in_block(const uint map)".into();
+            source.add_function(
+                head,
+                Some(format!("map == {number}")),
+                format!("return {};", size / rows),
+            );
         }
         for (number, (queries, gemm)) in self.queries.iter().zip(&attention.gemms).enumerate() {
             let function = source.function("Chunk operand_chunk").case("operand", number);

@@ -3,8 +3,9 @@
 // With a softmax, values are one block behind their keys. A block of them that may have unseen keys
 // arrives at a third barrier of its stage, and the scrubbers open `full` when they are done.
 
-// Generated. Each stream has a map.
-INLINE Box box_at(const Args *args, const uint map, index_t batch, index_t block, index_t box);
+// Generated. Each stream has a map. From a paged cache, a block of keys comes in pieces.
+INLINE uint pieces_in_block(const uint map);
+INLINE Box box_at(const Args *args, const uint map, index_t batch, index_t piece, index_t box);
 
 // A block of values whose turn has yet to come.
 typedef struct {
@@ -15,9 +16,10 @@ typedef struct {
 INLINE local_t landed_barrier(const Pipeline *pipeline, uint stage) { return pipeline->barriers + BARRIER_BYTES + 8 * stage; }
 
 INLINE void load_boxes(const Args *args, const uint map, const uint count, index_t batch, index_t block, local_t to, local_t barrier) {
-    EACH(i, count) {
-        const Box box = box_at(args, map, batch, block, i);
-        tma_load(tensor_map(args, map), tensor_rank(map), box.at, to + i * BOX_BYTES, barrier, false);
+    const uint pieces = pieces_in_block(map);
+    EACH(piece, pieces) EACH(i, count) {
+        const Box box = box_at(args, map, batch, block * pieces + piece, i);
+        tma_load(tensor_map(args, map), tensor_rank(map), box.at, to + i * BOX_BYTES + piece * BOX_BYTES / pieces, barrier, false);
     }
 }
 
