@@ -211,6 +211,7 @@ impl Op {
             }
             Op::Encode(data_type) => call(&format!("encode_{}", data_type.name())),
             Op::Round(DataType::F16) => call("round_f16"),
+            Op::Round(DataType::Bf16) => call("round_bf16"),
             Op::Round(data_type) => {
                 let bits = Op::Encode(data_type).text(result, widest, operands);
                 format!("decode_{}({bits})", data_type.name())

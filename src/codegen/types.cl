@@ -85,6 +85,7 @@ INLINE uint encode_two_bf16(float low, float high) {
 INLINE uint encode_f16(float x) { return encode_two_f16(x, 0); }
 INLINE uint encode_bf16(float x) { return encode_two_bf16(x, 0); }
 INLINE float round_f16(float x) { return decode_f16(encode_f16(x)); }
+INLINE float round_bf16(float x) { return as_float(encode_two_bf16(0, x)); }
 #else
 INLINE float decode_f16(uint x) {
     const ushort bits = x;
@@ -98,6 +99,7 @@ INLINE uint encode_f16(float x) {
 // Mesa's compiler drops a conversion there and back, unless the bits change in between.
 INLINE float round_f16(float x) { return copysign(decode_f16(encode_f16(x) & 0x7fff), x); }
 INLINE uint encode_bf16(float x) { return x != x ? as_uint(x) >> 16 | 0x40 : round_bits(as_uint(x), 16); }
+INLINE float round_bf16(float x) { return decode_bf16(encode_bf16(x)); }
 INLINE uint encode_two_f16(float low, float high) { return encode_f16(low) | encode_f16(high) << 16; }
 INLINE uint encode_two_bf16(float low, float high) { return encode_bf16(low) | encode_bf16(high) << 16; }
 #endif

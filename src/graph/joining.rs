@@ -119,13 +119,13 @@ impl Joining<'_> {
         }
     }
 
-    /// MatMuls of one src.
+    /// MatMuls of one src, and GroupedMatMuls.
     fn join_siblings(&mut self) {
         let mut latest = HashMap::new();
         for (position, op) in self.dag.ops.iter().enumerate() {
-            if op.kind == OpKind::MatMul
-                && self.sorts[self.owner[position]] == Sort::Product
-                && let Some(sibling) = latest.insert(op.input(0), position)
+            let is_open = self.sorts[self.owner[position]] == Sort::Product;
+            if (op.kind == OpKind::MatMul && is_open || op.kind == OpKind::GroupedMatMul)
+                && let Some(sibling) = latest.insert((op.kind, op.input(0)), position)
             {
                 self.join([sibling, position]);
             }

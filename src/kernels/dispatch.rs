@@ -1,6 +1,5 @@
 //! Gives stores to the family of kernels that suits them.
 
-use super::planner::check_reduction;
 use super::{Planner, Segments, gemm, map, reduce, space};
 use crate::codegen::{Axis, Expr, Index, Rewrite, Store};
 use crate::device::{Target, Tier};
@@ -19,16 +18,7 @@ impl<'a> Planner<'a> {
                 "s32 offsets cannot make 2^31 groups, or divide so many rows"
             ));
         }
-        space::reductions(&stores).iter().try_for_each(check_reduction)?;
-        self.scoped(|planner| {
-            let is_fast = planner.target.tier < Tier::General;
-            if is_fast && gemm::plan(planner, &stores, Some(segments))? {
-                return Ok(());
-            }
-            planner.label = "segments".into();
-            let stores = gathered(planner, &stores, segments)?;
-            map::plan(planner, stores)
-        })
+        self.run_in(stores, Some(segments))
     }
 }
 
@@ -58,9 +48,17 @@ fn gathered(planner: &mut Planner, stores: &[Store], segments: Segments) -> Resu
 
 /// A family returns false for stores that are not of its form, or that all its kernels decline. The
 /// last takes anything, once the reductions that none can fuse are stored.
-fn dispatch(planner: &mut Planner, stores: Vec<Store>) -> Result<()> {
+fn dispatch(planner: &mut Planner, stores: Vec<Store>, segments: Option<Segments>) -> Result<()> {
     let is_fast = planner.target.tier < Tier::General;
-    if is_fast && (gemm::plan(planner, &stores, None)? || reduce::plan(planner, &stores)?) {
+    if is_fast && gemm::plan(planner, &stores, segments)? {
+        return Ok(());
+    }
+    if let Some(segments) = segments {
+        planner.label = "segments".into();
+        let stores = gathered(planner, &stores, segments)?;
+        return map::plan(planner, stores);
+    }
+    if is_fast && reduce::plan(planner, &stores)? {
         return Ok(());
     }
     match reductions_to_store_first(&stores) {

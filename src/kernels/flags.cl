@@ -10,12 +10,7 @@ INLINE void raise_flag(const Args *args, index_t number) {
     if (get_local_id(0) == 0) asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(first_flag(args) + number * 8), "l"(nonce(args)) : "memory");
 }
 
-// There are no more of them than work-items. After some ten seconds the launch fails.
+// There are no more of them than work-items.
 INLINE void wait_for_flags(const Args *args, index_t first, index_t count) {
-    ulong found = get_local_id(0) < count ? ~nonce(args) : nonce(args);
-    for (uint polls = 0; found != nonce(args); polls++) {
-        if (polls == 1 << 25) asm volatile("trap;");
-        asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(found) : "l"(first_flag(args) + (first + get_local_id(0)) * 8) : "memory");
-    }
-    barrier(CLK_GLOBAL_MEM_FENCE);
+    wait_for_words(get_local_id(0) < count, first_flag(args) + (first + get_local_id(0)) * 8, nonce(args));
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::cost::Cycles;
-use super::space;
+use super::{Segments, space};
 use crate::codegen::{Axis, Element, Expr, Launch, Rewrite, Source, Store, View};
 use crate::desc::DataType;
 use crate::device::{Target, Tier};
@@ -44,6 +44,7 @@ pub(super) struct Chain {
 #[derive(Clone)]
 pub(super) struct Deferred {
     pub stores: Vec<Store>,
+    pub segments: Option<Segments>,
     pub precision: Precision,
     pub allows_short_accumulators: bool,
 }
@@ -55,7 +56,7 @@ pub(super) struct Deferral {
     pub plan: fn(&mut Planner, Vec<Deferred>) -> Result<()>,
 }
 
-type Dispatch = fn(&mut Planner, Vec<Store>) -> Result<()>;
+type Dispatch = fn(&mut Planner, Vec<Store>, Option<Segments>) -> Result<()>;
 
 #[derive(Clone)]
 pub struct Planner<'a> {
@@ -178,19 +179,32 @@ impl<'a> Planner<'a> {
     /// A store may overwrite what is loaded at its own point, and what its reductions have read
     /// along its own axes, as in a softmax in place. No other load may overlap a store.
     pub fn run(&mut self, stores: impl IntoIterator<Item = Store>) -> Result<()> {
-        let stores = Vec::from_iter(stores.into_iter().filter(|it| !it.element.is_nowhere()));
+        self.run_in(stores.into_iter().filter(|it| !it.element.is_nowhere()).collect(), None)
+    }
+
+    pub(super) fn run_in(&mut self, stores: Vec<Store>, segments: Option<Segments>) -> Result<()> {
         space::reductions(&stores).iter().try_for_each(check_reduction)?;
         let Self { precision, allows_short_accumulators, .. } = *self;
         match &mut self.deferral {
-            Some(it) => it.steps.push(Deferred { stores, precision, allows_short_accumulators }),
-            None => self.scoped(|planner| planner.dispatch(stores))?,
+            Some(it) => {
+                it.steps.push(Deferred { stores, segments, precision, allows_short_accumulators })
+            }
+            None => self.scoped(|planner| planner.dispatch_in(stores, segments))?,
         }
         Ok(())
     }
 
     /// As [`Planner::run`], for a kernel's own further work, which keeps its scratch.
     pub(super) fn dispatch(&mut self, stores: Vec<Store>) -> Result<()> {
-        (self.dispatch)(self, stores)
+        self.dispatch_in(stores, None)
+    }
+
+    pub(super) fn dispatch_in(
+        &mut self,
+        stores: Vec<Store>,
+        segments: Option<Segments>,
+    ) -> Result<()> {
+        (self.dispatch)(self, stores, segments)
     }
 
     /// Stores `values`, which have the same axes, in scratch, and then makes `stores` from there.
@@ -251,7 +265,7 @@ impl<'a> Planner<'a> {
     }
 }
 
-pub(super) fn check_reduction(expr: &Expr) -> Result<()> {
+fn check_reduction(expr: &Expr) -> Result<()> {
     let whole = expr.as_reduce().filter(|reduce| reduce.count.is_none());
     whole.map_or(Ok(()), |reduce| check_terms(&[expr.axes(), &reduce.axes].concat()))
 }

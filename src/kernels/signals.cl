@@ -48,14 +48,13 @@ INLINE bool count_in_last(Count count, __local uint *shared) {
 
 // Two executions that share a scratchpad at once can spoil each other's counts. After some ten seconds
 // the launch then fails, which is better than a GPU that hangs.
-INLINE void wait_until(Count count, uint most_missing) {
-    const ulong full = count.start + count.wanted;
-    ulong found = get_local_id(0) == 0 ? full + 1 : full;
-    for (uint polls = 0; full - found > most_missing; polls++) {
+INLINE void wait_for_words(bool has_word, __global const uchar *word, ulong wanted) {
+    ulong found = has_word ? ~wanted : wanted;
+    for (uint polls = 0; found != wanted; polls++) {
         if (polls == 1 << 25) asm volatile("trap;");
-        asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(found) : "l"(count.address) : "memory");
+        asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(found) : "l"(word) : "memory");
     }
     barrier(CLK_GLOBAL_MEM_FENCE);
 }
 
-INLINE void wait_until_full(Count count) { wait_until(count, 0); }
+INLINE void wait_until_full(Count count) { wait_for_words(get_local_id(0) == 0, count.address, count.start + count.wanted); }

@@ -21,7 +21,7 @@ fn map_axes(step: &Step) -> Option<Vec<Axis>> {
     let runs_along = |it: &Element| {
         it.axes() != own || axes.last().is_none_or(|&inner| space::stride(it, inner) == 1)
     };
-    (step.links.is_empty()
+    (step.is_plain()
         && step.reductions().is_empty()
         && step.stores().iter().all(|store| store.element.axes() == own)
         && space::elements(step.stores()).iter().all(runs_along))
@@ -73,7 +73,7 @@ fn is_read_once(map: &Step, reader: &Step) -> bool {
 /// `step` as a map, if a GPU works it out for each of the reader's values in far less than a launch.
 fn as_brief_map(step: &Step, reader: &Step, device: &Device) -> Option<Step> {
     let is_short = |it: &Expr| it.as_reduce().is_some_and(Reduce::is_short);
-    let is_possible = device.is_gpu && reader.reductions().iter().all(is_short);
+    let is_possible = device.is_gpu && step.is_plain() && reader.reductions().iter().all(is_short);
     let stores = is_possible.then(|| window::unrolled(step.stores(), None))??;
     let map = step.with(window::sharing_loads(&stores));
     let operations = space::nodes(map.stores()).len() as f64 * work_of(reader) as f64;

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `maps.rs` | A map with the one step that reads it, and maps that do not depend on each other |
 //! | `products.rs` | GEMMs of few rows that share their source, the norm before them and the maps after, and chains of those |
+//! | `twins.rs` | Two GEMMs of many rows that share their source |
 //!
 //! A value that no longer passes through memory is still rounded to its tensor's type.
 
@@ -11,11 +12,12 @@ mod inline;
 mod maps;
 mod products;
 mod steps;
+mod twins;
 
 use steps::Steps;
 
+use super::Planner;
 use super::planner::{Deferral, Deferred};
-use super::{Planner, gemm};
 use crate::device::Tier;
 use crate::error::Result;
 
@@ -45,16 +47,9 @@ fn plan(planner: &mut Planner, deferred: Vec<Deferred>, are_last: bool) -> Resul
     if (2..=MAX_STEPS).contains(&steps.list.len()) {
         maps::join_readers(&mut steps, planner.target.device);
         products::join(&mut steps, planner)?;
+        twins::join(&mut steps, planner)?;
         maps::join_neighbours(&mut steps);
         products::chain(&mut steps, planner)?;
     }
-    for step in steps.list {
-        let mut fork = step.planner(planner);
-        match step.links.is_empty() {
-            true => fork.dispatch(step.work.stores)?,
-            false => assert!(gemm::plan_chain(&mut fork, step.links)?, "a kernel took them before"),
-        }
-        planner.join(fork);
-    }
-    Ok(())
+    steps.list.iter().try_for_each(|step| step.plan(planner))
 }

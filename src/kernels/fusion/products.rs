@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::inline::{inlined, with_choices};
-use super::steps::{Gathered, Step, Steps, fit_one_kernel};
+use super::steps::{Gathered, Joined, Step, Steps, fit_one_kernel};
 use crate::codegen::Store;
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -23,11 +23,13 @@ pub fn join(steps: &mut Steps, planner: &Planner) -> Result<()> {
     Ok(())
 }
 
+fn of_few_rows(step: &Step) -> Option<Siblings> {
+    Siblings::like(step.stores()).filter(|it| step.is_plain() && it.has_few_rows())
+}
+
 fn join_at(steps: &mut Steps, first: usize, takes_maps: bool, planner: &Planner) -> Result<bool> {
     let step = steps.list[first].clone();
-    let Some(blank) = Siblings::like(step.stores()).filter(|_| step.links.is_empty()) else {
-        return Ok(false);
-    };
+    let Some(blank) = of_few_rows(&step) else { return Ok(false) };
     // For each step that joins, its stores with no load of what the earlier ones write.
     let mut lists = vec![step.stores().to_vec()];
     let mut gathered = steps.gather(first, |earlier, next| {
@@ -56,28 +58,19 @@ fn join_at(steps: &mut Steps, first: usize, takes_maps: bool, planner: &Planner)
         let links = vec![Rc::new(Siblings { lead, ..siblings.clone() })];
         if gemm::plan_chain(&mut step.planner(planner), links.clone())? {
             let leading = position.map(|position| gathered.before.remove(position));
-            let joined = linked(leading.iter().chain(&gathered.together), links);
-            steps.replace(gathered, joined);
+            let all = Vec::from_iter(leading.into_iter().chain(gathered.together.clone()));
+            steps.replace(gathered, Step::joining(&all, Joined::Chain(links)));
             return Ok(true);
         }
     }
     Ok(false)
 }
 
-/// The step that `links` make of `steps`, the last of which is one of products.
-fn linked<'s>(steps: impl Iterator<Item = &'s Step> + Clone, links: Vec<Rc<Siblings>>) -> Step {
-    let stores = steps.clone().flat_map(Step::stores).cloned().collect();
-    let product = steps.filter(|step| step.has_dot()).last().expect("it has a product");
-    Step { links, ..product.with(stores) }
-}
-
 /// Has steps of products that follow each other share a launch.
 pub fn chain(steps: &mut Steps, planner: &Planner) -> Result<()> {
-    let links = |step: &Step| match step.links.is_empty() {
-        true => {
-            Some(vec![Rc::new(Siblings::like(step.stores())?.with(&[step.stores().to_vec()])?)])
-        }
-        false => Some(step.links.clone()),
+    let links = |step: &Step| match &step.joined {
+        Some(Joined::Chain(links)) => Some(links.clone()),
+        _ => Some(vec![Rc::new(of_few_rows(step)?.with(&[step.stores().to_vec()])?)]),
     };
     let mut position = 0;
     while let [first, second, ..] = &steps.list[position..] {
@@ -87,7 +80,8 @@ pub fn chain(steps: &mut Steps, planner: &Planner) -> Result<()> {
         });
         match both {
             Some(links) if gemm::plan_chain(&mut first.planner(planner), links.clone())? => {
-                steps.list[position] = linked([first, second].into_iter(), links);
+                steps.list[position] =
+                    Step::joining(&steps.list[position..][..2], Joined::Chain(links));
                 steps.list.remove(position + 1);
             }
             _ => position += 1,
@@ -101,7 +95,7 @@ fn lead_of(gathered: &Gathered, siblings: &Siblings) -> Option<(usize, Lead)> {
     let before = &gathered.before;
     let position = before.iter().rposition(|step| step.writes.contains(&siblings.src.slot))?;
     let step = &before[position];
-    let is_free = step.links.is_empty()
+    let is_free = step.is_plain()
         && !before[position + 1..].iter().any(|later| later.is_tied_to(step))
         && fit_one_kernel(gathered.together.iter().chain([step]));
     Some((position, Lead::of(step.stores()).filter(|_| is_free)?))

@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use crate::codegen::{Expr, Store};
-use crate::kernels::gemm::Siblings;
+use crate::error::Result;
+use crate::kernels::gemm::{self, Gemm, Siblings};
 use crate::kernels::planner::Deferred;
 use crate::kernels::{Planner, space};
 use crate::plan::Slot;
@@ -11,11 +12,18 @@ use crate::plan::Slot;
 /// Keeps a joined kernel's parameters within any device's.
 const MAX_SLOTS: usize = 44;
 
+/// What several steps have become, where stores cannot say it.
+#[derive(Clone)]
+pub enum Joined {
+    Chain(Vec<Rc<Siblings>>),
+    Twins(Rc<Gemm>),
+}
+
 #[derive(Clone)]
 pub struct Step {
     pub work: Deferred,
-    /// The chain of products that it has become, if any. Its stores then only tell what it reads and writes.
-    pub links: Vec<Rc<Siblings>>,
+    /// With this, its stores only tell what it reads and writes.
+    pub joined: Option<Joined>,
     pub reads: Vec<Slot>,
     pub writes: Vec<Slot>,
 }
@@ -23,8 +31,33 @@ pub struct Step {
 impl Step {
     fn new(work: Deferred) -> Self {
         let mut writes = Vec::from_iter(space::elements(&work.stores).iter().map(|it| it.slot));
-        let reads = writes.split_off(work.stores.len());
-        Self { work, links: Vec::new(), reads, writes }
+        let mut reads = writes.split_off(work.stores.len());
+        reads.extend(work.segments.map(|it| it.ends));
+        Self { work, joined: None, reads, writes }
+    }
+
+    /// In the place of `steps`, with the arithmetic of the last product among them.
+    pub fn joining(steps: &[Step], joined: Joined) -> Self {
+        let stores = steps.iter().flat_map(Step::stores).cloned().collect();
+        let product = steps.iter().rfind(|step| step.has_dot()).expect("it has a product");
+        Self { joined: Some(joined), ..product.with(stores) }
+    }
+
+    /// Whether its stores say all that it does.
+    pub fn is_plain(&self) -> bool {
+        self.joined.is_none() && self.work.segments.is_none()
+    }
+
+    pub fn plan(&self, planner: &mut Planner) -> Result<()> {
+        let mut fork = self.planner(planner);
+        let is_taken = match &self.joined {
+            Some(Joined::Chain(links)) => gemm::plan_chain(&mut fork, links.clone())?,
+            Some(Joined::Twins(twins)) => gemm::plan_twins(&mut fork, twins)?,
+            None => fork.dispatch_in(self.stores().to_vec(), self.work.segments).map(|()| true)?,
+        };
+        assert!(is_taken, "a kernel took it before");
+        planner.join(fork);
+        Ok(())
     }
 
     /// Other stores, with the same arithmetic.
@@ -112,7 +145,8 @@ impl Steps {
         let mut after: Vec<Step> = Vec::new();
         for step in &self.list[first + 1..] {
             let is_tied = |steps: &[Step]| steps.iter().any(|earlier| step.is_tied_to(earlier));
-            let may_join = step.links.is_empty()
+            let may_join = step.joined.is_none()
+                && step.work.segments.is_some() == together[0].work.segments.is_some()
                 && !together.iter().any(|earlier| step.disturbs(earlier))
                 && fit_one_kernel(together.iter().chain([step]));
             match is_tied(&after) {

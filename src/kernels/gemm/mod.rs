@@ -12,12 +12,14 @@ mod portable;
 mod problem;
 mod products;
 mod quantized;
+mod siblings;
 mod small_m;
 mod split_k;
 mod traffic;
 
-use problem::Gemm;
-pub use small_m::{Lead, Siblings, plan_chain};
+pub use problem::Gemm;
+pub use siblings::Siblings;
+pub use small_m::{Lead, plan_chain};
 
 use super::candidates::Kernel;
 use super::{Planner, Segments};
@@ -35,6 +37,14 @@ const KERNELS: [Kernel<Gemm>; 8] = [
     Kernel { name: "direct", tier: Tier::Portable, offer: direct::offer },
     Kernel { name: "tiled:cpu", tier: Tier::Portable, offer: cpu::offer },
 ];
+
+const OF_TWINS: [Kernel<Gemm>; 1] =
+    [Kernel { name: "hopper", tier: Tier::Hopper, offer: hopper::offer_twins }];
+
+/// Returns false if no kernel takes this GEMM with its twin.
+pub fn plan_twins(planner: &mut Planner, gemm: &Gemm) -> Result<bool> {
+    planner.select(&OF_TWINS, gemm)
+}
 
 /// Makes `stores` and returns true, if they are a GEMM that some kernel takes.
 pub fn plan(planner: &mut Planner, stores: &[Store], segments: Option<Segments>) -> Result<bool> {

@@ -26,6 +26,15 @@ pub struct Gemm {
     pub k: Vec<Axis>,
     /// Set for a grouped GEMM, whose batch is its groups, and whose M, N or K is the divided axis.
     pub segments: Option<Segments>,
+    /// Only [`super::plan_twins`] meets one.
+    pub twin: Option<Twin>,
+}
+
+/// A second product of `a`, with as many columns. The stores may use both sums.
+#[derive(Clone)]
+pub struct Twin {
+    pub b: Expr,
+    pub acc: Expr,
 }
 
 impl Gemm {
@@ -64,7 +73,17 @@ impl Gemm {
         // The kernel supplies it, so the stores need not know what becomes of the operands.
         let acc = Expr::supplied(dot.kind(), &axes);
         let stores = Rewrite::default().replace(&dot, acc.clone()).stores(stores);
-        Some(Self { stores, acc, acc_type, a, b, batch, m, n, k, segments })
+        Some(Self { stores, acc, acc_type, a, b, batch, m, n, k, segments, twin: None })
+    }
+
+    /// Its products: 2 with a twin, and else 1.
+    pub fn strands(&self) -> i64 {
+        1 + i64::from(self.twin.is_some())
+    }
+
+    /// The B of each.
+    pub fn each_b(&self) -> impl Iterator<Item = &Expr> {
+        [&self.b].into_iter().chain(self.twin.as_ref().map(|it| &it.b))
     }
 
     /// M, N and K.
@@ -170,7 +189,7 @@ impl Gemm {
     pub fn simplified(&self) -> Self {
         let mut elements = space::elements(&self.stores);
         elements.retain(|element| element.axes() == self.stores[0].element.axes());
-        elements.extend([&self.a, &self.b].into_iter().filter_map(Expr::as_load).cloned());
+        elements.extend(self.each_b().chain([&self.a]).filter_map(Expr::as_load).cloned());
         let are_one = |&&[outer, inner]: &&[Axis; 2]| {
             elements.iter().all(|element| {
                 let steps = element.offset.step(outer).zip(element.offset.step(inner));
@@ -216,6 +235,10 @@ impl Gemm {
             acc: rewrite.expr(&self.acc),
             a: rewrite.expr(&self.a),
             b: rewrite.expr(&self.b),
+            twin: self
+                .twin
+                .as_ref()
+                .map(|it| Twin { b: rewrite.expr(&it.b), acc: rewrite.expr(&it.acc) }),
             ..self.clone()
         }
     }

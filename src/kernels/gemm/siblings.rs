@@ -1,13 +1,11 @@
-//! GEMMs of few rows that share their source, as one problem: a model's Q, K and V, or its gate and up.
+//! GEMMs that share their source, as one problem: a model's Q, K and V, or its gate and up.
 
-use super::lead::Lead;
-use super::shape;
-use super::streamed::TILE_M;
-use crate::codegen::{Axis, Combine, Element, Expr, Kind, Op, Rewrite, Store};
+use super::operands::stored;
+use super::problem::{Gemm, Twin};
+use super::small_m::{Lead, MIN_K, TILE_M};
+use crate::codegen::{Axis, Combine, Element, Expr, Index, Kind, Op, Rewrite, Store};
 use crate::desc::DataType;
-use crate::kernels::gemm::Gemm;
-use crate::kernels::gemm::operands::stored;
-use crate::kernels::space;
+use crate::kernels::{Segments, space};
 
 /// The sums that one result may need.
 const MAX_STRANDS: usize = 2;
@@ -69,13 +67,17 @@ fn is_same_place(own: &Element, other: &Element) -> bool {
 }
 
 impl Siblings {
-    /// With no parts yet, and the source of `stores`, if they are a GEMM of few rows.
+    /// With no parts yet, and the source of `stores`, if they are a GEMM.
     pub fn like(stores: &[Store]) -> Option<Self> {
         let product = Product::of(space::reductions(stores).first()?)?;
         let [m, k] = [Axis::volume(&product.rows), product.k.extent].map(Axis::new);
         let blank = Self { src: product.src_over(m, k), m, k, parts: Vec::new(), lead: None };
-        (m.extent <= TILE_M && k.extent >= shape::MIN_K && blank.part(stores).is_some())
-            .then_some(blank)
+        blank.part(stores).map(|_| blank)
+    }
+
+    /// Whether they are for `small_m`.
+    pub fn has_few_rows(&self) -> bool {
+        self.m.extent <= TILE_M && self.k.extent >= MIN_K
     }
 
     /// With a part for each list of stores.
@@ -142,8 +144,32 @@ impl Siblings {
             n: n.clone(),
             k: vec![self.k],
             segments: None,
+            twin: None,
         };
         (strands.len() <= MAX_STRANDS).then(|| strands.into_iter().map(strand).collect())
+    }
+
+    /// As one GEMM, if they are two strands of many rows, or of `segments`.
+    pub fn as_twins(&self, segments: Option<Segments>) -> Option<Gemm> {
+        let strands = self.parts.concat();
+        let [first, second] = &strands[..] else { return None };
+        let extents = |gemm: &Gemm| Vec::from_iter(gemm.n.iter().map(|axis| axis.extent));
+        let has_rows = self.m.extent > 1 && (segments.is_some() || !self.has_few_rows());
+        (has_rows && extents(first) == extents(second)).then_some(())?;
+        let (mut stores, mut second) = (first.stores.clone(), second.clone());
+        if self.parts.len() > 1 {
+            let columns = Vec::from_iter(first.n.iter().map(|&axis| Index::from(axis)));
+            let column = Index::ravel(&columns, &extents(first));
+            second = second.after(&mut Rewrite::default().walk(&second.n, column));
+            stores.append(&mut second.stores);
+        }
+        Some(Gemm {
+            stores,
+            batch: Vec::from_iter(segments.map(|it| it.group).filter(|it| it.extent > 1)),
+            segments: segments.map(|it| Segments { along: self.m, ..it }),
+            twin: Some(Twin { b: second.b, acc: second.acc }),
+            ..first.clone()
+        })
     }
 
     /// The sums that it makes for each row.

@@ -31,7 +31,11 @@ impl Traffic {
             let segments = gemm.segments.filter(|it| operand.axes().contains(&it.group));
             bytes * segments.map_or(1.0, |it| it.likely_busy_share())
         });
-        Self { class, input_bytes: growth * a + b, outputs: growth * gemm.outputs() }
+        Self {
+            class,
+            input_bytes: growth * a + gemm.strands() as f64 * b,
+            outputs: growth * gemm.outputs(),
+        }
     }
 
     /// Where each result has `dst_bits`.

@@ -19,7 +19,7 @@ pub struct Segments {
     /// No segment goes past this.
     pub total: i64,
     /// An s32 for each group, which only the device reads.
-    ends: Slot,
+    pub ends: Slot,
     /// Of the segment that a kernel has entered.
     pub(in crate::kernels) begin: Axis,
     pub(in crate::kernels) length: Axis,
@@ -29,6 +29,11 @@ impl Segments {
     pub fn new(group: Axis, along: Axis, total: i64, ends: Slot) -> Self {
         let [begin, length] = [total + 1; 2].map(Axis::new);
         Self { group, along, total, ends, begin, length }
+    }
+
+    /// Whether both divide as many rows in the same way.
+    pub fn are_like(&self, other: &Self) -> bool {
+        (self.ends, self.total, self.group.extent) == (other.ends, other.total, other.group.extent)
     }
 
     /// The most groups that are not empty.
@@ -43,7 +48,7 @@ impl Segments {
 
     /// The mean length that costs assume. A model meets every total, and must not compile a kernel
     /// for each: so the nearest power of two stands for it.
-    fn likely_length(&self) -> f64 {
+    pub fn likely_length(&self) -> f64 {
         (self.total as f64).log2().round().exp2() / self.group.extent as f64
     }
 

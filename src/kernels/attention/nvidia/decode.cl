@@ -172,7 +172,7 @@ KERNEL attention_decode(PARAMETERS) {
 #if MAX_RAGGED_TILES
     __local Deal deal;
     const index_t share = deal_out(&args, &deal), begin = group_id() * share;
-    ROLLED for (index_t number = tile_around(&args, &deal, begin); number < args.matrix_tiles.value && deal.starts[number] < begin + share; number++) {
+    ROLLED for (index_t number = tile_around(&args, &deal, begin); number < args.matrix_tiles.value && first_place(&deal, number) < begin + share; number++) {
         attend(&args, dealt_tile(&args, &deal, share, number), inputs, results, &is_last);
         barrier(CLK_LOCAL_MEM_FENCE);
     }

@@ -44,10 +44,13 @@ INLINE index_t tile_around(const Args *args, __local const Deal *deal, index_t p
     return low;
 }
 
+// Where a tile's first work-group is. One whose share ends within its TILE_COST has no part in it.
+INLINE index_t first_place(__local const Deal *deal, index_t number) { return min(deal->starts[number] + TILE_COST, deal->starts[number + 1] - 1); }
+
 // The work-group's split of a tile that its share reaches into.
 INLINE Tile dealt_tile(const Args *args, __local const Deal *deal, index_t share, index_t number) {
     Tile tile = whole_tile(args, number);
-    const index_t start = deal->starts[number], end = deal->starts[number + 1], first_group = start / share;
+    const index_t start = deal->starts[number], end = deal->starts[number + 1], first_group = first_place(deal, number) / share;
     const index_t keys_start = start + TILE_COST, own = group_id() * share;
     tile.split = group_id() - first_group, tile.splits = (end - 1) / share + 1 - first_group;
     tile.blocks.end = tile.blocks.begin + clamp(own + share, keys_start, end) - keys_start;

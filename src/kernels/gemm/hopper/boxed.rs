@@ -15,6 +15,9 @@ use crate::kernels::tile::nvidia::tma::{Blocks, TensorMap};
 use crate::kernels::tile::nvidia::wgmma::{self, BLOCK};
 use crate::kernels::tile::scheduler::Side;
 
+/// The rows of a box that serves an expert of few tokens.
+pub const SHORT_SEGMENT: i64 = 16;
+
 /// For one width of column block.
 #[derive(Clone)]
 pub struct Boxed {
@@ -32,6 +35,7 @@ pub struct Boxed {
     pub dequantizer: Dequantizer,
     pub a: TensorMap,
     pub b: TensorMap,
+    pub twin: Option<TensorMap>,
     pub epilogue: Epilogue,
 }
 
@@ -87,9 +91,19 @@ impl Boxed {
             false => map(&gemm.a, [m, k], slide, false).filter(|_| is_read_as_it_lies(&gemm.a))?,
         };
         let tap = recipe.map(|_| Blocks::along_last(&gemm.k, k.volume() / taps.extent));
-        let b = map(&gemm.b, [&n, tap.as_ref().unwrap_or(k)], None, false);
-        let b = b.filter(|it| is_read_as_it_lies(&gemm.b) && it.slices.is_none())?;
+        let map_of_b = |b| {
+            let map = map(b, [&n, tap.as_ref().unwrap_or(k)], None, false);
+            map.filter(|it| is_read_as_it_lies(b) && it.slices.is_none())
+        };
+        let b = map_of_b(&gemm.b)?;
         let epilogue = Epilogue::new(planner, gemm, [m, &n], permutes_rows(gemm, &a));
+        let twin = match &gemm.twin {
+            // Twins gain too little to pay for storing pair by pair.
+            Some(twin) => Some(
+                map_of_b(&twin.b).filter(|it| it.rank() == b.rank() && epilogue.dst.is_some())?,
+            ),
+            None => None,
+        };
         let types = recipe.map_or([&gemm.a, &gemm.b].map(operands::data_type), |it| it.types);
         Some(Self {
             gemm: gemm.clone(),
@@ -104,6 +118,7 @@ impl Boxed {
             dequantizer,
             a,
             b,
+            twin,
             epilogue,
         })
     }
@@ -123,16 +138,19 @@ impl Boxed {
         Self { gemm, epilogue, ..self.clone() }
     }
 
-    /// For each operand that is a matrix and K-major, the rows past its last whole block.
+    /// For each operand that is a matrix and K-major, the rows past its last whole block, or those of
+    /// a short segment.
     pub fn short_rows(&self) -> [Option<i64>; 2] {
         let gemm = &self.gemm;
         let sides = [(&gemm.a, &self.m, &self.a), (&gemm.b, &self.n, &self.b)];
         let [a, b] = sides.map(|(operand, side, map)| {
             let (&[axis], &[size]) = (&side.axes[..], &side.sizes[..]) else { return None };
             let is_plain = is_k_major(operand, gemm) && map.has_plain_boxes();
-            (is_plain && size > 1).then_some(axis.extent % size)
+            let is_divided = gemm.segments.is_some_and(|it| it.along == axis);
+            let rows = if is_divided { SHORT_SEGMENT % size } else { axis.extent % size };
+            (is_plain && size > 1).then_some(rows)
         });
-        [a.filter(|_| !self.dequantizer.converts), b]
+        [a.filter(|_| !self.dequantizer.converts), b.filter(|_| self.twin.is_none())]
     }
 
     /// How far a box of B reaches along K.

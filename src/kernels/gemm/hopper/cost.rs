@@ -1,17 +1,18 @@
 //! The cost of a tile. The constants are fitted to sweeps of the benchmark's rows.
 
-use super::boxed::Boxed;
+use super::boxed::{Boxed, SHORT_SEGMENT};
 use super::cut::Variant;
 use super::tile::Tile;
 use crate::codegen::Axis;
 use crate::device::Device;
+use crate::kernels::Segments;
 use crate::kernels::cost::{Cycles, overlapped};
 use crate::kernels::gemm::operands;
 use crate::kernels::gemm::traffic::{Traffic, lines_per_row};
 use crate::kernels::gemm::{Gemm, split_k};
 use crate::kernels::space::ceil_div;
 use crate::kernels::tile::nvidia::wgmma::BLOCK;
-use crate::kernels::tile::scheduler::Schedule;
+use crate::kernels::tile::scheduler::{Schedule, Side};
 
 /// For TMA to bring a row of 128 bytes from the cache, and to make one of zeros.
 const ROW_CYCLES: f64 = 3.3;
@@ -74,7 +75,13 @@ impl<'a> Model<'a> {
     pub fn cycles(&self, boxed: &Boxed, tile: Tile, splits: i64) -> Cycles {
         let units = self.device.compute_units as i64;
         let (schedule, gemm) = (self.schedule(boxed, tile, splits), &boxed.gemm);
-        let block_rows = if self.traffic.class.is_some() && !self.is_src_b {
+        let is_short = |it: Segments| 2.0 * it.likely_length() <= SHORT_SEGMENT as f64;
+        let has_short_segments = gemm.has_segments_of_rows()
+            && gemm.segments.is_some_and(is_short)
+            && boxed.dequantizer.recipe.is_none();
+        let block_rows = if has_short_segments && gemm.segmented_side() == Some(Side::M) {
+            SHORT_SEGMENT
+        } else if self.traffic.class.is_some() && !self.is_src_b {
             BLOCK
         } else {
             boxed.m.volume() + boxed.box_rows() - BLOCK
@@ -121,14 +128,18 @@ impl<'a> Model<'a> {
         let moving = self.traffic.cycles(boxed.epilogue.dst_bits, self.device);
         // Long segments wait for the tensor cores and short ones for memory, at different times.
         let interference = if gemm.has_segments_of_rows() { 0.4 } else { 0.15 };
-        let last_wave = if is_unknown { next_tile / 2.0 } else { 0.0 };
+        // Where memory sets the pace, its last tiles are too few to keep it busy.
+        let tail = if has_short_segments { 1.5 } else { 0.5 };
+        let last_wave = if is_unknown { tail * next_tile } else { 0.0 };
         // Beside quantized weights the splits are few, and mostly stay in the cache.
         let cached = if boxed.dequantizer.recipe.is_some() { 0.75 } else { 1.0 };
         // A sum of splits that may have to be made again is stored first, and then tested.
         let is_tested = splits > 1 && boxed.variant == Variant::Overhanging;
         let testing =
             if is_tested { self.device.pass_cycles(8.0 * self.traffic.outputs) } else { 0.0 };
-        START_CYCLES
+        // Only B is fetched while the maps are written.
+        let is_late = has_short_segments && gemm.segmented_side() == Some(Side::N);
+        START_CYCLES * if is_late { 1.5 } else { 1.0 }
             + testing
             + overlapped(computing, moving, interference)
             + last_wave
@@ -222,5 +233,6 @@ fn storing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
     } else {
         tile.columns()
     };
-    80.0 + blocks(stored) * block + blocks(tile.columns()) * 32.0 * latency * epilogue.operations
+    let finished = tile.columns() / boxed.gemm.strands();
+    80.0 + blocks(stored) * block + blocks(finished) * 32.0 * latency * epilogue.operations
 }

@@ -23,7 +23,7 @@ const TEXT: &str = concat!(
     include_str!("hopper.cl"),
 );
 /// The tensor maps of a work-group.
-const MAPS: i64 = 6;
+const MAPS: i64 = 8;
 /// What the cache keeps for every compute unit: half of its size.
 const CACHED_BYTES: i64 = 25 << 20;
 
@@ -69,7 +69,10 @@ pub fn launch(planner: &mut Planner, boxed: &Boxed, tile: Tile, schedule: &Sched
         split: ("split", schedule.split),
         batch: ("batch", schedule.batch),
         block_m: ("block_m", Axis::new((schedule.tiles_m + spare) * tile.blocks_m())),
-        block_n: ("block_n", Axis::new((schedule.tiles_n + spare) * tile.blocks_n)),
+        block_n: (
+            "block_n",
+            Axis::new((schedule.tiles_n + spare) * tile.blocks_n / gemm.strands()),
+        ),
     };
     define_maps(&mut source, boxed, &counters);
     define_prefetch(&mut source, boxed, &counters);
@@ -101,6 +104,8 @@ fn define_shape(source: &mut Source, boxed: &Boxed, tile: Tile, schedule: &Sched
         ("OWN_BLOCKS", tile.own_blocks),
         ("BLOCKS_N", tile.blocks_n),
         ("BLOCK_N", tile.block_n),
+        ("STRANDS", boxed.gemm.strands()),
+        ("OUTPUTS", epilogue.outputs()),
         (
             "SPLITS_K",
             (schedule.split.extent > 1 || boxed.gemm.segmented_side() == Some(Side::K)).into(),
@@ -174,6 +179,8 @@ fn define_maps(source: &mut Source, boxed: &Boxed, counters: &Counters) {
         ("MAP_B", Some(&boxed.b), true),
         ("MAP_DST", boxed.epilogue.dst.as_ref(), false),
         ("MAP_RESIDUAL", boxed.epilogue.residual.as_ref().map(|pair| &pair.1), false),
+        ("MAP_TWIN", boxed.twin.as_ref(), true),
+        ("MAP_SECOND_DST", boxed.epilogue.second_dst.as_ref(), false),
     ] {
         map.inspect(|map| map.define(source, name, is_operand, &axes, &mut origin));
     }
@@ -190,17 +197,16 @@ fn define_prefetch(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     };
     let origin = Rewrite::default().walk(&gemm.batch, batch.1).walk(&[boxed.taps], 0);
     let mut origin = boxed.k.walk(boxed.n.walk(origin, block_n.1, column), k_tile, k);
-    let element = origin.element(stored(&gemm.b).expect("an operand with boxes is a load"));
-    let function = source.function("bool line_of_b").axes(&[
-        batch,
-        block_n,
-        ("line", line),
-        ("k_tile", k_tile),
-    ]);
-    function.parameters("__global const uchar **start").body(|formula| {
-        let (is_inside, address) = (formula.condition(&element.bounds), formula.address(&element));
-        formula.line(format!("*start = {address}; return {is_inside};"));
-    });
+    let axes = [batch, block_n, ("line", line), ("k_tile", k_tile)];
+    for (strand, b) in gemm.each_b().enumerate() {
+        let element = origin.element(stored(b).expect("an operand with boxes is a load"));
+        let function = source.function("bool line_of_b").case("strand", strand).axes(&axes);
+        function.parameters("__global const uchar **start").body(|formula| {
+            let (is_inside, address) =
+                (formula.condition(&element.bounds), formula.address(&element));
+            formula.line(format!("*start = {address}; return {is_inside};"));
+        });
+    }
 }
 
 /// `compute_columns` and `finish_pair`.
@@ -240,6 +246,9 @@ fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     source.function("void finish_pair").axes(&axes).parameters(parameters).vector(within).body(
         |formula| {
             formula.bind(&rewrite.expr(&gemm.acc), acc);
+            if let Some(twin) = &gemm.twin {
+                formula.bind(&rewrite.expr(&twin.acc), "acc[BLOCK_ACC / 2 + e]");
+            }
             for (number, value) in epilogue.columns.iter().enumerate() {
                 let c_type = if value.kind() == Kind::Int { "int" } else { "float" };
                 let both = format!("columns[{number} * BLOCK_ACC]");
@@ -259,7 +268,10 @@ fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters) {
             }
             let stores = rewrite.stores(&gemm.stores);
             match epilogue.dst {
-                Some(_) => formula.pack(&stores[0], "words"),
+                Some(_) => stores
+                    .iter()
+                    .zip(["words", "(words + OUTPUT_WORDS)"])
+                    .for_each(|(store, words)| formula.pack(store, words)),
                 None => formula.store(&stores),
             }
         },

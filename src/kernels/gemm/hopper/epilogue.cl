@@ -6,13 +6,13 @@
 // stored directly. With TRANSPOSES_RESULTS, dst's rows run down the tile.
 
 // A work-item's pairs in a subtile, and the words of each once it is in dst's type.
-enum { PAIRS = SUBTILE_N / 4, PAIR_WORDS = DST_BITS == 32 ? 2 : 1 };
+enum { PAIRS = SUBTILE_N / 4, PAIR_WORDS = DST_BITS == 32 ? 2 : 1, OUTPUT_WORDS = TILE_N / STRANDS / 4 * PAIR_WORDS };
 
 // Generated: the values that are the same down a pair of columns, such as a bias.
 INLINE void compute_columns(const Args *args, index_t batch, index_t block_n, index_t pair, float (*values)[2]);
 // Generated: from a pair of accumulators to `words`, or to memory. `side` is the row among a
 // work-item's square of four, which PAIRS_ROWS takes column by column. `columns` has each value
-// BLOCK_ACC apart.
+// BLOCK_ACC apart, and `words` each output OUTPUT_WORDS apart.
 INLINE void finish_pair(const Args *args, index_t split, index_t batch, index_t block_m, index_t row, index_t block_n, index_t pair,
                         index_t side, const total_t *acc, __local const float2 *columns, const uint *residual, const bool has_no_nan,
                         uint *words);
@@ -34,7 +34,7 @@ typedef struct {
 
 // What it keeps in registers meanwhile.
 typedef struct {
-    uint results[OWN_BLOCKS][TILE_N / 4 * PAIR_WORDS];
+    uint results[OWN_BLOCKS][OUTPUTS * OUTPUT_WORDS];
     float columns[COLUMN_VALUES + 1][2];
 } Held;
 
@@ -84,9 +84,10 @@ INLINE void stage_pair(local_t to, const uint *words) {
 
 INLINE index_t own_block(const Consumer *consumer, Work work, const uint block) { return work.m * BLOCKS_M + consumer->first_block + block; }
 
-// Subtiles are counted down each column in turn.
+// Subtiles are counted through the outputs, and then down each column in turn.
 INLINE void store_subtile(const Args *args, const Consumer *consumer, Epilogue *epilogue, const Held *held, const uint subtile) {
-    const uint block = subtile % OWN_BLOCKS, j = subtile / OWN_BLOCKS, *const words = held->results[block] + first_pair(j) * PAIR_WORDS;
+    const uint output = subtile % OUTPUTS, block = subtile / OUTPUTS % OWN_BLOCKS, j = subtile / OUTPUTS / OWN_BLOCKS;
+    const uint *const words = held->results[block] + output * OUTPUT_WORDS + first_pair(j) * PAIR_WORDS;
     const local_t buffer = consumer->buffers + epilogue->buffer * SUBTILE_BYTES;
     epilogue->buffer = (epilogue->buffer + 1) % MAX(STORE_BUFFERS, 1);
     if (item_in_warpgroup() == 0) tma_store_wait(STORE_BUFFERS - 1);
@@ -101,8 +102,9 @@ INLINE void store_subtile(const Args *args, const Consumer *consumer, Epilogue *
         if (has_block_m(args, work, block_m) && has_block_n(args, work, block_n)) {
             Args copy;
             const Args *const own = entered(args, work, &copy);
-            const Box box = box_at(own, MAP_DST, work.split, work.batch, block_m, 0, block_n, subtile_column(j), 0, 0);
-            tma_store(tensor_map(args, MAP_DST), tensor_rank(MAP_DST), box.at, buffer);
+            const uint map = output ? MAP_SECOND_DST : MAP_DST;
+            const Box box = box_at(own, map, work.split, work.batch, block_m, 0, block_n, subtile_column(j), 0, 0);
+            tma_store(tensor_map(args, map), tensor_rank(map), box.at, buffer);
         }
         tma_store_commit();
     }
@@ -123,7 +125,7 @@ INLINE void start_epilogue(const Args *args, const Consumer *consumer, Epilogue 
     const uint item = item_in_warpgroup();
     Args copy;
     const Args *const own = entered(args, work, &copy);
-    if (has_columns()) compute_columns(own, work.batch, work.n * BLOCKS_N + item / (BLOCK_N / 2), item % (BLOCK_N / 2), held->columns);
+    if (has_columns()) compute_columns(own, work.batch, column_block(work, item / (BLOCK_N / 2)), item % (BLOCK_N / 2), held->columns);
 }
 
 INLINE void share_columns(const Consumer *consumer, const Held *held) {
@@ -176,7 +178,8 @@ INLINE void finish_tile(const Args *args, const Consumer *consumer, Epilogue *ep
             if (TESTS_FOR_NAN && may_hold_nan(acc[block], j))
                 finish_subtile(args, consumer, epilogue->work, block, j, acc[block], residuals[block], false, held->results[block]);
             else finish_subtile(args, consumer, epilogue->work, block, j, acc[block], residuals[block], TESTS_FOR_NAN, held->results[block]);
-            if (STORE_BUFFERS && j * OWN_BLOCKS + block < EARLY_SUBTILES) store_subtile(args, consumer, epilogue, held, j * OWN_BLOCKS + block);
+            const uint first = (j * OWN_BLOCKS + block) * OUTPUTS;
+            if (STORE_BUFFERS) EACH(output, OUTPUTS) if (first + output < EARLY_SUBTILES) store_subtile(args, consumer, epilogue, held, first + output);
         }
     }
     epilogue->has_results = true;

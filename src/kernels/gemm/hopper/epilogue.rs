@@ -23,6 +23,8 @@ pub struct Epilogue {
     /// How their subtiles lie, if they are blocked.
     pub slices: Option<Slices>,
     pub dst: Option<TensorMap>,
+    /// With a twin, of a second store.
+    pub second_dst: Option<TensorMap>,
     pub residual: Option<(Element, TensorMap)>,
     /// Values that are the same down a column, such as a bias.
     pub columns: Vec<Expr>,
@@ -66,8 +68,9 @@ impl Epilogue {
         let mut loads = space::loads(&nodes).into_iter().filter(|load| load.data_type.bits() == 16);
         let residual = loads.find_map(|load| map(&load, false).map(|map| (load, map)));
         let slices = dst_map.as_ref().and_then(|it| it.slices);
-        let residual =
-            residual.filter(|it| space::stride(dst, inner) == 1 && it.1.slices == slices);
+        let residual = residual.filter(|it| {
+            space::stride(dst, inner) == 1 && it.1.slices == slices && gemm.twin.is_none()
+        });
 
         // A grouped dst has no axis for its groups.
         let axes = [&dst.axes()[..], &gemm.batch].concat();
@@ -91,13 +94,18 @@ impl Epilogue {
         let is_number = nodes.iter().find(tests_for_nan).cloned();
         // An open GEMM's splits have one kernel, for any length of row.
         let is_shared = gemm.is_open() && matches!(dst.slot, Slot::Scratch { .. });
-        let can_stage = gemm.stores.len() == 1 && (8..=32).contains(&dst_bits) && !is_shared;
+        let second = gemm.stores.get(1).map(|it| &it.element).filter(|_| gemm.twin.is_some());
+        let second_dst =
+            second.filter(|it| it.data_type.bits() == dst_bits).and_then(|it| map(it, true));
+        let second_dst = second_dst.filter(|it| it.slices == slices);
+        let staged = 1 + usize::from(second_dst.is_some());
+        let can_stage = gemm.stores.len() == staged && (8..=32).contains(&dst_bits) && !is_shared;
         let dst = dst_map.filter(|_| can_stage);
         let streams = space::elements(&gemm.stores)
             .iter()
             .filter(|it| it.axes() == gemm.stores[0].element.axes())
             .count();
-        let other_streams = streams.saturating_sub(1 + usize::from(residual.is_some()));
+        let other_streams = streams.saturating_sub(staged + usize::from(residual.is_some()));
         Self {
             other_streams,
             subtile_n,
@@ -105,11 +113,17 @@ impl Epilogue {
             is_transposed,
             slices,
             dst,
+            second_dst,
             residual,
             columns,
             is_number,
             operations,
         }
+    }
+
+    /// The tensors that its subtiles go to.
+    pub fn outputs(&self) -> i64 {
+        1 + i64::from(self.second_dst.is_some())
     }
 
     /// For stores that `rewrite` has changed.

@@ -18,6 +18,9 @@
 // ends where the block does, and may repeat columns. A residual, which is a tensor that the
 // epilogue reads in dst's shape, comes through the ring after the last K tile, a column of subtiles
 // at a time.
+//
+// With two STRANDS, the second half of a tile has the same columns as the first, of a twin of B. Each of
+// one or two OUTPUTS then has half a tile's subtiles, and both halves' sums go into them.
 
 enum {
     SHARERS = PING_PONG ? 1 : CONSUMERS,
@@ -28,8 +31,9 @@ enum {
     BLOCK_ACC = TILE_N / 2,
 
     BLOCK_SUBTILES = (BLOCK_N + SUBTILE_N - 1) / SUBTILE_N,
-    SUBTILES_N = BLOCKS_N * BLOCK_SUBTILES,
-    SUBTILES = OWN_BLOCKS * SUBTILES_N,
+    STRAND_BLOCKS = BLOCKS_N / STRANDS,
+    SUBTILES_N = STRAND_BLOCKS * BLOCK_SUBTILES,
+    SUBTILES = OUTPUTS * OWN_BLOCKS * SUBTILES_N,
     RESIDUAL_STAGES = HAS_RESIDUAL * SUBTILES_N,
 
     BLOCK_BYTES = 64 * 128,
@@ -50,8 +54,8 @@ enum {
     POOL_BYTES = TABLES_START + (SET_WORDS ? 2 * (SET_WORDS * 4 + 16) : 0),
 };
 
-// TMA is slow to make rows of zeros, so a matrix's last block may have a shorter box.
-enum { MAP_A, MAP_B, MAP_DST, MAP_RESIDUAL, MAP_SHORT_A, MAP_SHORT_B };
+// TMA is slow to make rows of zeros, so a matrix's last block may have a shorter box. So may a segment's.
+enum { MAP_A, MAP_B, MAP_DST, MAP_RESIDUAL, MAP_SHORT_A, MAP_SHORT_B, MAP_TWIN, MAP_SECOND_DST };
 // Named barriers. Of the last two there is one for every consumer.
 enum { MAPS_BARRIER, START_BARRIER, OWN_BARRIER, PINGPONG_BARRIER = OWN_BARRIER + 3 };
 
@@ -64,8 +68,11 @@ INLINE uint short_rows(const Args *args, uint map) {
     return map == MAP_A ? HAS_SHORT_A ? args->short_rows_a : 0 : HAS_SHORT_B ? args->short_rows_b : 0;
 }
 
+// The column block that is the tile's block `i`.
+INLINE index_t column_block(Work work, uint i) { return work.n * STRAND_BLOCKS + i % STRAND_BLOCKS; }
+
 // The column block of the tile's column `j` of subtiles, and where that starts in it.
-INLINE index_t subtile_block(Work work, index_t j) { return work.n * BLOCKS_N + j / BLOCK_SUBTILES; }
+INLINE index_t subtile_block(Work work, index_t j) { return work.n * STRAND_BLOCKS + j / BLOCK_SUBTILES; }
 INLINE uint subtile_column(uint j) { return j % BLOCK_SUBTILES < BLOCK_SUBTILES - 1 ? j % BLOCK_SUBTILES * SUBTILE_N : BLOCK_N - SUBTILE_N; }
 
 // Whether any of a block is in the work's matrices.
@@ -74,6 +81,13 @@ INLINE bool has_block_m(const Args *args, Work work, index_t block) {
 }
 INLINE bool has_block_n(const Args *args, Work work, index_t block) {
     return SEGMENTED == ALONG_N ? block * BLOCK_N < length_along(work, ALONG_N, 0) : block < args->blocks_n;
+}
+
+// Whether the shorter box has all of a block of A or of B.
+INLINE bool is_short(const Args *args, const uint map, Work work, index_t block) {
+    const uint side = map == MAP_A ? ALONG_M : ALONG_N, rows = short_rows(args, map);
+    if (SEGMENTED == side) return rows != 0 && length_along(work, side, 0) <= block * (map == MAP_A ? 64 : BLOCK_N) + rows;
+    return rows != 0 && block == (map == MAP_A ? args->blocks_m : args->blocks_n) - 1;
 }
 
 INLINE uint k_tiles_of(const Args *args, Work work) { return SPLITS_K ? work.k.end - work.k.begin : args->k_tiles; }

@@ -56,6 +56,23 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
     }
 }
 
+/// For operands that need no packing.
+pub fn offer_twins<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> {
+    let (planner, gemm) = (candidates.planner(), gemm.simplified());
+    let data_type = operands::data_type(&gemm.a);
+    let have_rows = |axes: &[Axis]| {
+        gemm.each_b().all(|b| operands::has_rows(&planner, b, data_type, axes[axes.len() - 1]))
+    };
+    decline_unless!(
+        !gemm.is_open()
+            && operands::has_rows(&planner, &gemm.a, data_type, gemm.k[0])
+            && (have_rows(&gemm.k) || have_rows(&gemm.n)),
+        "its operands do not all lie in aligned rows of one type"
+    );
+    offer_choices(candidates, &planner, &Choice::all(&planner, &gemm, None));
+    Ok(())
+}
+
 /// Offers each, and the best without its last wave. Returns whether there are any.
 fn offer_choices<'p>(
     candidates: &mut Candidates<'p>,

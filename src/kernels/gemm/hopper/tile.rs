@@ -14,6 +14,8 @@ pub const BLOCK_WIDTHS: [i64; 13] = [BLOCK, 16, 32, 48, 80, 96, 112, 144, 160, 1
 const BLOCK_BYTES: i64 = BLOCK * 128;
 /// For each consumer's results on their way out.
 const STAGING_BYTES: i64 = 2 * BLOCK_BYTES;
+/// Of one `wgmma`.
+const MAX_COLUMNS: i64 = 256;
 const MAX_STAGES: i64 = 16;
 /// What a consumer needs for its addresses and its epilogue.
 const WORKING_REGISTERS: i64 = 32;
@@ -33,7 +35,9 @@ pub struct Tile {
 impl Tile {
     pub fn all(boxed: &Boxed) -> impl Iterator<Item = Tile> + use<> {
         let block_n = boxed.n.volume();
-        let widths = 1..=if block_n == BLOCK { 4 } else { 1 };
+        let strands = boxed.gemm.strands();
+        let widths =
+            (strands..=if block_n == BLOCK { 4 } else { strands }).step_by(strands as usize);
         let teams = [
             (2, false, 1),
             (2, false, 2),
@@ -85,6 +89,7 @@ impl Tile {
             epilogue.residual.is_none() || self.stage_rows(boxed) >= self.blocks_m() * BLOCK;
         self.spare_registers(boxed) >= 0
             && holds_residual
+            && self.columns() <= MAX_COLUMNS
             && !(self.is_pingpong && boxed.dequantizer.recipe.is_some())
             && stages >= 3
             // A wgmma must fit in the 128 registers that four warpgroups start with.
@@ -164,7 +169,7 @@ impl Tile {
     pub fn schedule(self, boxed: &Boxed, splits: i64) -> Schedule {
         let counts = [
             ceil_div(boxed.m.count(), self.blocks_m()),
-            ceil_div(boxed.n.count(), self.blocks_n),
+            ceil_div(boxed.n.count(), self.blocks_n / boxed.gemm.strands()),
             boxed.k.count(),
         ];
         let sizes = [self.blocks_m() * boxed.m.volume(), self.columns(), boxed.k.volume()];
@@ -199,7 +204,8 @@ impl Tile {
     }
 
     pub fn subtiles_n(self, boxed: &Boxed) -> i64 {
-        self.blocks_n * ceil_div(self.block_n, boxed.epilogue.subtile_n)
+        let blocks = self.blocks_n / boxed.gemm.strands() * boxed.epilogue.outputs();
+        blocks * ceil_div(self.block_n, boxed.epilogue.subtile_n)
     }
 
     /// A consumer's subtiles: how many there are, how many its buffers hold, and how many of the

@@ -1,8 +1,8 @@
 // Small-M GEMMs that follow each other, in one launch. Between two launches memory would idle.
 //
 // Each link of the chain has its own A, and several GEMMs of that side by side. Its work-groups come after
-// the earlier link's: first any that make A by `lead.cl`, then one for each tile of `tile.cl`. As the
-// earlier link ends, those fill their stages with weights, which keeps memory busy until A is there.
+// the earlier link's: first any that make A by `lead.cl`, then one for each tile of `tile.cl`. Those
+// fill their stages with weights as soon as they start, which keeps memory busy until A is there.
 // Edges: rows and columns past the last repeat another, and the stores drop them.
 
 typedef struct {
@@ -31,23 +31,51 @@ INLINE TileCopy copy_of(const uint operand) {
     return operand == OPERAND_A ? a : b;
 }
 
-INLINE void locate(const Args *args, Link link, Work work, InFlight *in_flight) {
+INLINE Work work_in(Link link, index_t tile) {
+    Work work = {JOINS_SPLITS ? tile / link.tiles_n : 0};
+    work.n = link.first_n + tile - work.split * link.tiles_n, work.k = split_range(work.split, link.split_k_tiles, link.k_tiles);
+    return work;
+}
+
+// The row of a tile's weights that this work-item looks after. It leaves the tile's part in `args`.
+INLINE __global uchar *own_weights(Args *args, Work work) {
+    args->part = part_at(args, work.n);
+    return weights_row(args, OPERAND_B, work.n * TILE_N + get_local_id(0) % TILE_N);
+}
+
+// A row is slow to find, so the work-items tell one another through `rows`.
+INLINE void locate(Link link, __global uchar *own, __local ulong *rows, InFlight *in_flight) {
     in_flight->src = link.src, in_flight->src_pitch = link.src_pitch, in_flight->row_chunks = link.row_chunks;
+    if (get_local_id(0) < TILE_N) rows[get_local_id(0)] = (ulong)own;
+    barrier(CLK_LOCAL_MEM_FENCE);
     EACH(i, shares_of(copy_of(OPERAND_B))) {
         const Share share = share_at(copy_of(OPERAND_B), i);
-        in_flight->weights[i] = weights_row(args, OPERAND_B, work.n * TILE_N + share.row) + share.chunk * 16;
-        // Or the compiler would choose among the tensors again for each K tile.
-        asm volatile("mov.b64 %0, %0;" : "+l"(in_flight->weights[i]));
+        in_flight->weights[i] = (__global uchar *)rows[share.row] + share.chunk * 16;
+    }
+}
+
+// Tiles end in step, and memory would idle until the next wave has started. So the cache is asked for the
+// first K tile of the one that takes this one's place. More than that is slower.
+INLINE void prefetch_heir(Args args, Link link, index_t tile) {
+    enum { LINES = B_CHUNKS / 8, AT_ONCE = GROUP_SIZE / TILE_N };
+    if (tile + args.wave >= link.splits * link.tiles_n) return;
+    const Work heir = work_in(link, tile + args.wave);
+    __global const uchar *const row = own_weights(&args, heir);
+    EACH(i, (LINES + AT_ONCE - 1) / AT_ONCE) {
+        const uint line = i * AT_ONCE + get_local_id(0) / TILE_N;
+        if (line < LINES) prefetch_l2(row + (heir.k.begin * LINES + line) * 128);
     }
 }
 
 INLINE bool has_row(const Args *args, uint row) { return TILE_M == 1 || row < args->rows; }
 
 INLINE void copy_weights(const InFlight *in_flight, index_t k_tile, local_t stage) {
+    // Rows are aligned, so this changes nothing. But it is no longer uniform, for `stream_chunk`.
+    stage ^= (uint)(ulong)in_flight->weights[0] % 16;
     EACH(i, shares_of(copy_of(OPERAND_B))) {
         const Share share = share_at(copy_of(OPERAND_B), i);
         const Chunk chunk = {in_flight->weights[i] + k_tile * B_CHUNKS * 16, k_tile * B_CHUNKS + share.chunk < in_flight->row_chunks, false, 16};
-        copy_chunk(stage + share.offset, chunk);
+        stream_chunk(stage + share.offset, chunk);
     }
 }
 
@@ -70,17 +98,13 @@ INLINE void await_k_tile(const InFlight *in_flight, __local uchar *stage) { stag
 INLINE void await_copies(void) { stages_wait(0); }
 
 INLINE void make_tile(Args *args, Link link, index_t tile, Count earlier, __local uchar *pool) {
-    Work work = {JOINS_SPLITS ? tile / link.tiles_n : 0};
-    const index_t in_link = tile - work.split * link.tiles_n;
-    work.n = link.first_n + in_link, work.k = split_range(work.split, link.split_k_tiles, link.k_tiles);
-    args->part = part_at(args, work.n);
+    const Work work = work_in(link, tile);
+    const index_t in_link = work.n - link.first_n;
+    InFlight in_flight;
+    locate(link, own_weights(args, work), (__local ulong *)(pool + (STAGES - 1) * STAGE_BYTES), &in_flight);
     Work in_part = work;
     in_part.n -= first_of_part(args, args->part);
-    InFlight in_flight;
-    locate(args, link, work, &in_flight);
 
-    // Any sooner, and memory would have done this before it falls idle.
-    if (link.number) wait_until(earlier, min(args->last_tiles, link.earlier_tiles - 1));
     Fetched fetched;
     move_tables(args, work, work.k.begin, &fetched, false, 0);
     ROLLED for (uint stage = 0; stage < STAGES - 1 && work.k.begin + stage < work.k.end; stage++)
@@ -102,6 +126,7 @@ INLINE void make_tile(Args *args, Link link, index_t tile, Count earlier, __loca
     start_results(args, in_part, args->part, 1, early);
     Accumulators acc[FRAGMENTS_N];
     multiply_k_tiles(args, work, &in_flight, &fetched, pool, acc);
+    prefetch_heir(*args, link, tile);
     if (epilogue(args, in_part, args->part, joins, joint, acc, early, (__local float *)pool) && is_awaited) count_in(own);
 }
 

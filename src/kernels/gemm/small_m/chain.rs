@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use super::layout::{self, Layout};
-use super::siblings::Siblings;
 use super::streamed::{Streamed, TILE_M};
 use super::tile::Tile;
 use super::{epilogue, lead};
@@ -13,8 +12,8 @@ use crate::device::{Device, Tier};
 use crate::error::Result;
 use crate::kernels::candidates::{Candidate, Candidates, Kernel, decline_unless};
 use crate::kernels::cost::Cycles;
-use crate::kernels::gemm::Gemm;
 use crate::kernels::gemm::quantized::tables::{self, Section};
+use crate::kernels::gemm::{Gemm, Siblings};
 use crate::kernels::signals::{Counts, declare_flags};
 use crate::kernels::tile::copy::chunk_width;
 use crate::kernels::tile::scheduler::Schedule;
@@ -80,7 +79,10 @@ fn offer<'p>(siblings: &'p [Rc<Siblings>], candidates: &mut Candidates<'p>) -> R
         weights.iter().all(|it| !written.contains(&it.slot)),
         "it would make its own weights"
     );
-    for tile in Tile::all(&standing_for(&links, first.gemm.clone()), target) {
+    let mut tiles = Tile::all(&standing_for(&links, first.gemm.clone()), target);
+    // Narrow tiles end a link more evenly. Hopper's cache can afford their further reads of A.
+    tiles.retain(|tile| links.len() == 1 || target.tier != Tier::Hopper || tile.fragments_n == 1);
+    for tile in tiles {
         let mut leads = siblings.iter().filter_map(|it| it.lead.as_ref());
         let costed =
             (0..links.len()).map(|number| best_schedule(&links, number, tile, target.device));
@@ -142,6 +144,7 @@ impl Candidate for Chain<'_> {
         let (schedule, group_size) = (tile.schedule(&whole, 1), tile.group_size(&whole));
         tile.declare(&mut source, &whole, &schedule);
         let groups = self.define_links(planner, &mut source)?;
+        source.number("wave", tile.wave(&whole, planner.target.device));
         layout.define(&mut source, tile.n());
         let walk = tile.table_walk(&whole, &schedule, [(tile.m, 1), (tile.n(), schedule.tiles_n)]);
         tables::declare_sections(
@@ -199,7 +202,6 @@ impl Chain<'_> {
             ("LINK_FLAGS", TILE_M),
             ("JOINS_SPLITS", (sums > 0).into()),
         ]);
-        source.number("last_tiles", planner.target.device.compute_units as i64);
         source.number("rows", self.siblings[0].m.extent);
         if sums > 0 {
             source.pointer(

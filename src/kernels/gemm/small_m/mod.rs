@@ -9,11 +9,10 @@ mod lead;
 pub mod matrix;
 pub mod portable;
 mod shape;
-mod siblings;
 mod streamed;
 mod tile;
 
 pub use chain::plan_chain;
 pub use lead::Lead;
-pub use shape::oriented;
-pub use siblings::Siblings;
+pub use shape::{MIN_K, oriented};
+pub use streamed::TILE_M;

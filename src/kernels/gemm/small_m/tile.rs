@@ -216,10 +216,14 @@ impl Tile {
         device.occupancy(self.local_bytes(streamed), self.group_size(streamed), registers)
     }
 
+    /// The work-groups that the device runs at once.
+    pub fn wave(self, streamed: &Streamed, device: &Device) -> i64 {
+        self.occupancy(streamed, device) * device.compute_units as i64
+    }
+
     /// The weights that its first wave asks for before it multiplies any.
     pub fn first_bytes(self, streamed: &Streamed, schedule: &Schedule, device: &Device) -> i64 {
-        let wave =
-            schedule.tiles().min(self.occupancy(streamed, device) * device.compute_units as i64);
+        let wave = schedule.tiles().min(self.wave(streamed, device));
         let depth = schedule.split_k_tiles().min(self.stages - 1) * self.k(streamed);
         wave * self.n() * depth * streamed.weights.data_type().bits() / 8
     }

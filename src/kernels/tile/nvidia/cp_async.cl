@@ -7,6 +7,15 @@ INLINE void copy_chunk(local_t to, Chunk from) {
         ::"r"(to), "l"(from.address), "r"((uint)from.is_inside) : "memory");
 }
 
+// For a whole chunk that is read once. It leaves the cache first, which keeps a kernel's code and its other tensors there.
+// No part of `to` may be uniform in a way that ptxas 13.0 to 13.3 can see: they then make an illegal instruction.
+INLINE void stream_chunk(local_t to, Chunk from) {
+    if (PTX != 90) copy_chunk(to, from);
+    else asm volatile("{ .reg .pred p; .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy; setp.eq.u32 p, %2, 0;"
+                      " cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, p, policy; }"
+        ::"r"(to), "l"(from.address), "r"((uint)from.is_inside) : "memory");
+}
+
 // Closes a group of a work-item's copies.
 INLINE void copies_commit(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
 

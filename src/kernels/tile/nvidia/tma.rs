@@ -352,6 +352,10 @@ impl TensorMap {
         });
     }
 
+    pub fn rank(&self) -> usize {
+        self.dims.len()
+    }
+
     /// Whether boxes take every element that they span in whole rows, and meet no window's border.
     pub fn has_plain_boxes(&self) -> bool {
         self.dims.iter().all(|dim| dim.step == 1) && !self.has_border() && self.slices.is_none()
