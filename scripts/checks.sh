@@ -106,18 +106,18 @@ on_both_at_once() {
     OCL_ICD_VENDORS=$vendors "$@"
 }
 
+# `set -e` does not hold in these two, since `need_callers` is called for its status.
 install_library() {
     rm -rf "$PREFIX"
-    cmake -S . -B "$WORK/library"
-    cmake --build "$WORK/library"
-    cmake --install "$WORK/library" --prefix "$PREFIX" >/dev/null
+    cmake -S . -B "$WORK/library" && cmake --build "$WORK/library" &&
+        cmake --install "$WORK/library" --prefix "$PREFIX" >/dev/null
 }
 
 # build_callers [TARGET...]
 build_callers() {
     cmake -S capi-tests -B "$CALLERS" -DONEDNN_PREFIX="$ONEDNN" -DANYDNN_SANITIZE="$SANITIZE" \
-        -DANYDNN_LIBRARY="$PREFIX/lib/libdnnl.so.3" -DANYDNN_INCLUDE_DIR="$PREFIX/include"
-    cmake --build "$CALLERS" --parallel "$JOBS" --target "${@:-all}"
+        -DANYDNN_LIBRARY="$PREFIX/lib/libdnnl.so.3" -DANYDNN_INCLUDE_DIR="$PREFIX/include" &&
+        cmake --build "$CALLERS" --parallel "$JOBS" --target "${@:-all}"
 }
 
 # Has a command build or run the C callers with AddressSanitizer and LeakSanitizer. Their dlopen

@@ -12,7 +12,7 @@ use crate::graphs::{Builder, Edge, ints};
 use crate::problems::{h100, nvidia, other_gpu, plan};
 use crate::{assemble, steps};
 
-const WIDTH: i64 = 3072;
+const WIDTH: i64 = 3840;
 const HIDDEN: i64 = 8192;
 const HEADS: [i64; 2] = [24, 8];
 const HEAD_SIZE: i64 = 128;
@@ -118,9 +118,21 @@ fn a_decode_takes_one_launch_between_attentions_or_four_with_quantized_weights()
 }
 
 #[test]
+fn a_prefill_on_an_h100_has_twins_for_gate_and_up_and_for_keys_and_values() {
+    let (device, problem) = (h100(), Layer::new(512, Bf16).between_attentions());
+    let mut twins = steps([("a layer", problem)], &device, ":twins");
+    twins.retain(|(_, step)| step.kernel.source.contains("#define STRANDS 2"));
+    let outputs = |count| {
+        twins.iter().any(|it| it.1.kernel.source.contains(&format!("#define OUTPUTS {count}")))
+    };
+    assert!(outputs(1) && outputs(2));
+    assemble(twins, &device);
+}
+
+#[test]
 fn chains_assemble_without_spills() {
     for (device, tokens, weights) in
-        [(h100(), 1, Bf16), (h100(), 8, S4), (nvidia((8, 0), 108), 16, Bf16)]
+        [(h100(), 1, Bf16), (h100(), 9, Bf16), (h100(), 8, S4), (nvidia((8, 0), 108), 16, Bf16)]
     {
         let problems = [("a layer", Layer::new(tokens, weights).between_attentions())];
         assemble(steps(problems, &device, ":chain"), &device);

@@ -8,7 +8,7 @@ use super::tile::Tile;
 use super::{epilogue, lead};
 use crate::codegen::{Axis, Expr, Launch, Rewrite, Source, gcd};
 use crate::desc::DataType;
-use crate::device::{Device, Tier};
+use crate::device::{Device, Target, Tier};
 use crate::error::Result;
 use crate::kernels::candidates::{Candidate, Candidates, Kernel, decline_unless};
 use crate::kernels::cost::Cycles;
@@ -24,6 +24,8 @@ use crate::plan::Slot;
 const MAX_LINKS: usize = 4;
 /// Of the time that a link's first weights take, what passes while it waits for the link before it.
 const HIDDEN_SHARE: f64 = 0.6;
+/// Of 16 KiB each, the stages of two work-groups that fill an H100's local memory.
+const DEEP_RING: i64 = 7;
 
 const KERNELS: [Kernel<Vec<Rc<Siblings>>>; 1] = [Kernel {
     name: "small_m:mma",
@@ -79,25 +81,36 @@ fn offer<'p>(siblings: &'p [Rc<Siblings>], candidates: &mut Candidates<'p>) -> R
         weights.iter().all(|it| !written.contains(&it.slot)),
         "it would make its own weights"
     );
-    let mut tiles = Tile::all(&standing_for(&links, first.gemm.clone()), target);
-    // Narrow tiles end a link more evenly. Hopper's cache can afford their further reads of A.
-    tiles.retain(|tile| links.len() == 1 || target.tier != Tier::Hopper || tile.fragments_n == 1);
-    for tile in tiles {
-        let mut leads = siblings.iter().filter_map(|it| it.lead.as_ref());
+    for tile in tiles(siblings, &links, target) {
         let costed =
             (0..links.len()).map(|number| best_schedule(&links, number, tile, target.device));
         let costed: Option<(Vec<Cycles>, Vec<Schedule>)> = costed.collect();
-        if let Some((cycles, schedules)) =
-            costed.filter(|_| leads.all(|it| it.fits(tile.group_size(first))))
-        {
-            candidates.offer(
-                &planner,
-                cycles.iter().sum(),
-                Chain { siblings, links: links.clone(), tile, schedules },
-            );
+        if let Some((cycles, schedules)) = costed {
+            let chain = Chain { siblings, links: links.clone(), tile, schedules };
+            candidates.offer(&planner, cycles.iter().sum(), chain);
         }
     }
     Ok(())
+}
+
+fn tiles(siblings: &[Rc<Siblings>], links: &[Link], target: Target) -> Vec<Tile> {
+    let whole = standing_for(links, links[0][0][0].gemm.clone());
+    let mut tiles = Tile::all(&whole, target);
+    let leads = || siblings.iter().filter_map(|it| it.lead.as_ref());
+    tiles.retain(|tile| leads().all(|it| it.fits(tile.group_size(&whole))));
+    if links.len() == 1 || target.tier != Tier::Hopper {
+        return tiles;
+    }
+    // Narrow tiles end a link more evenly. Hopper's cache can afford their further reads of A.
+    tiles.retain(|tile| tile.fragments_n == 1);
+    // But A then takes half of each stage, so long links get more stages.
+    let is_long =
+        |tile: &Tile| siblings.iter().all(|it| it.k.extent > 2 * DEEP_RING * tile.k(&whole));
+    let has_room = |tile: &Tile| tile.m > 1 && (tile.warps(), tile.warp_chunks) == (4, 8);
+    match tiles.iter().find(|tile| has_room(tile) && is_long(tile)) {
+        Some(&tile) => vec![Tile { stages: DEEP_RING, ..tile }],
+        None => tiles,
+    }
 }
 
 /// `gemm`, as the kernel reads any of the links' own.
