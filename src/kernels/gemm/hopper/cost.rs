@@ -127,7 +127,11 @@ impl<'a> Model<'a> {
 
         let moving = self.traffic.cycles(boxed.epilogue.dst_bits, self.device);
         // Long segments wait for the tensor cores and short ones for memory, at different times.
-        let interference = if gemm.has_segments_of_rows() { 0.4 } else { 0.15 };
+        let interference = match gemm.has_segments_of_rows() {
+            true if has_short_segments => 0.27,
+            true => 0.4,
+            false => 0.15,
+        };
         // Where memory sets the pace, its last tiles are too few to keep it busy.
         let tail = if has_short_segments { 1.5 } else { 0.5 };
         let last_wave = if is_unknown { tail * next_tile } else { 0.0 };
