@@ -172,15 +172,15 @@ def test_a_quantized_or_paged_cache_matches_float64(stream, dtype, queries, cach
     inputs.assert_result(inputs.forward())
 
 
-@pytest.mark.parametrize(("keys", "page", "is_copied"), [(384, 64, False), (256, 128, False), (192, 64, True)])
-def test_hopper_reads_a_prompts_pages_as_they_lie(stream, logged, keys, page, is_copied):
+@pytest.mark.parametrize(("keys", "page", "is_direct"), [(384, 64, True), (256, 128, True), (192, 64, False)])
+def test_hopper_reads_a_prompts_pages_as_they_lie(stream, logged, keys, page, is_direct):
     inputs, lengths = Inputs(stream, "bf16", 50, keys, size=128 if page == 64 else 40), [keys - 3, 70]
     inputs.hide(causal=True, lengths=lengths)
     inputs.page(page, lengths)
     result, log = logged(inputs.forward)
     inputs.assert_result(result)
     if stream.engine.kernel_tier == "hopper":
-        assert ("ocl:map+attention:hopper" if is_copied else "ocl:attention:hopper") in log
+        assert ("ocl:attention:hopper" in log) == is_direct
 
 
 def test_strides_give_a_paged_cache_its_heads_first(stream):

@@ -1,5 +1,6 @@
 """Two products of many rows that share their source. An H100 makes them in one launch."""
 
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -68,6 +69,29 @@ def test_keys_and_values_with_their_biases(stream, run, second, order, are_twins
     wanted = x @ weights.swapaxes(1, 2) + biases[:, None]
     np.testing.assert_array_equal(keys, wanted[0])
     np.testing.assert_array_equal(values, wanted[1, :, :second])
+
+
+def test_four_products_are_two_pairs(stream, logged):
+    net, x, weights = Net(stream), integers(40, 64), integers(4, 80, 64)
+    source = net.input(x, "f16")
+    products = [product(net, source, each, "f16") for each in weights]
+    results, log = logged(lambda: net.run(*products))
+    np.testing.assert_array_equal(results, x @ weights.swapaxes(1, 2))
+    if stream.engine.kernel_tier == "hopper":
+        (names,) = re.findall(r",partition,ocl:([^,]*)", log)
+        assert all(name.endswith(":twins") for name in names.split("+"))
+
+
+def test_a_gate_keeps_its_rows_beside_a_product_of_fewer(stream, run):
+    net, x, weights = Net(stream), integers(30, 64), integers(2, 1, 72, 64)
+    source, ends = net.input(x, "f16"), [net.input(np.array([end]), "s32") for end in (30, 10)]
+    gate, up = (
+        product(net, source, *each, kind="grouped_matmul") for each in zip(weights, ["f16"] * 2, ends, strict=True)
+    )
+    opened = net.graph.add("relu", gate, to="f16")
+    net.graph.add("multiply", opened, up)
+    (result,) = run(net, net.graph.add("concat", opened, opened, to="f16", axis=0), are_twins=False)
+    np.testing.assert_array_equal(result[:30], np.maximum(x @ weights[0, 0].T, 0))
 
 
 @pytest.mark.parametrize(

@@ -119,13 +119,15 @@ impl Joining<'_> {
         }
     }
 
-    /// MatMuls of one src, and GroupedMatMuls.
+    /// MatMuls of one src, and GroupedMatMuls of one src and the same ends. With other ends, an op that
+    /// follows the first could be made for only the rows of the second.
     fn join_siblings(&mut self) {
         let mut latest = HashMap::new();
         for (position, op) in self.dag.ops.iter().enumerate() {
             let is_open = self.sorts[self.owner[position]] == Sort::Product;
-            if (op.kind == OpKind::MatMul && is_open || op.kind == OpKind::GroupedMatMul)
-                && let Some(sibling) = latest.insert((op.kind, op.input(0)), position)
+            let ends = (op.kind == OpKind::GroupedMatMul).then(|| op.input(2));
+            if (op.kind == OpKind::MatMul && is_open || ends.is_some())
+                && let Some(sibling) = latest.insert((op.input(0), ends), position)
             {
                 self.join([sibling, position]);
             }

@@ -46,8 +46,8 @@ INLINE bool count_in_last(Count count, __local uint *shared) {
     return *shared;
 }
 
-// Two executions that share a scratchpad at once can spoil each other's counts. After some ten seconds
-// the launch then fails, which is better than a GPU that hangs.
+// Each work-item that has a word waits for its own. Two executions that share a scratchpad at once can
+// spoil each other's words. After some ten seconds the launch then fails, which is better than a GPU that hangs.
 INLINE void wait_for_words(bool has_word, __global const uchar *word, ulong wanted) {
     ulong found = has_word ? ~wanted : wanted;
     for (uint polls = 0; found != wanted; polls++) {

@@ -85,7 +85,8 @@ fn with_reader(steps: &Steps, position: usize, device: &Device) -> Option<(usize
     let (step, list) = (&steps.list[position], &steps.list);
     let next = (position + 1..list.len()).find(|&later| list[later].is_tied_to(step))?;
     let reader = &list[next];
-    if reader.disturbs(step) || reader.has_dot() || !fit_one_kernel([step, reader]) {
+    let takes_maps = reader.is_plain() && !reader.has_dot();
+    if !takes_maps || reader.disturbs(step) || !fit_one_kernel([step, reader]) {
         return None;
     }
     let map =

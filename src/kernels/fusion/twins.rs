@@ -15,19 +15,24 @@ const MARGIN: f64 = 1.02;
 pub fn join(steps: &mut Steps, planner: &Planner) -> Result<()> {
     let mut position = 0;
     while position < steps.list.len() {
-        // A reader first, since what it reads then need not pass through memory.
-        for is_reader in [true, false] {
-            if let Some((gathered, gemm)) = twins_at(steps, position, is_reader)
-                && is_quicker(&gemm, &gathered.together, planner)?
-            {
-                let joined = Step::joining(&gathered.together, Joined::Twins(Rc::new(gemm)));
-                steps.replace(gathered, joined);
-                break;
-            }
-        }
-        position += 1;
+        // A join may move a later step to this position.
+        position += usize::from(!join_at(steps, position, planner)?);
     }
     Ok(())
+}
+
+fn join_at(steps: &mut Steps, position: usize, planner: &Planner) -> Result<bool> {
+    // A reader first, since what it reads then need not pass through memory.
+    for is_reader in [true, false] {
+        if let Some((gathered, gemm)) = twins_at(steps, position, is_reader)
+            && is_quicker(&gemm, &gathered.together, planner)?
+        {
+            let joined = Step::joining(&gathered.together, Joined::Twins(Rc::new(gemm)));
+            steps.replace(gathered, joined);
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn twins_at(steps: &Steps, position: usize, is_reader: bool) -> Option<(Gathered, Gemm)> {

@@ -149,7 +149,7 @@ impl Siblings {
         (strands.len() <= MAX_STRANDS).then(|| strands.into_iter().map(strand).collect())
     }
 
-    /// As one GEMM, if they are two strands of many rows, or of `segments`.
+    /// As one GEMM, if they are two strands that are not for `small_m`.
     pub fn as_twins(&self, segments: Option<Segments>) -> Option<Gemm> {
         let strands = self.parts.concat();
         let [first, second] = &strands[..] else { return None };

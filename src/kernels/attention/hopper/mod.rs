@@ -23,6 +23,8 @@ use crate::kernels::tile::nvidia::wgmma::BLOCK;
 
 /// The boxes of a row: heads of 256, or of 128 where there are two GEMMs.
 const MAX_BOXES: i64 = 4;
+/// Of keys.
+const MAX_BLOCK: i64 = 128;
 
 /// One way to cut up the work.
 struct Choice {
@@ -68,7 +70,7 @@ pub fn offer<'p>(attention: &'p Attention, candidates: &mut Candidates<'p>) -> R
 
 /// More consumers hide more of each other's softmax, but longer heads and masks leave registers and memory for fewer.
 fn forward_choices(boxes: i64, scores: &Scores) -> Vec<Choice> {
-    let block = if boxes <= 2 && scores.mask_bits() <= 16 { 128 } else { 64 };
+    let block = if boxes <= 2 && scores.mask_bits() <= 16 { MAX_BLOCK } else { BLOCK };
     let each_key: &[Cycles] = match boxes {
         1 if scores.mask_bits() == 0 => &[13.2, 16.8, 21.6],
         1 => &[13.2, 16.8],
@@ -85,7 +87,9 @@ fn gradient_choices(attention: &Attention, boxes: i64) -> Vec<Choice> {
     let [gemms, outputs] = [attention.gemms.len(), attention.outputs.len()].map(|it| it as i64);
     let mut choices = Vec::new();
     for (consumers, registers) in [(1, 208), (2, 196), (3, 140 - 8 * outputs)] {
-        for (block, holds_queries) in [(128, true), (128, false), (64, true), (64, false)] {
+        for (block, holds_queries) in
+            [(MAX_BLOCK, true), (MAX_BLOCK, false), (BLOCK, true), (BLOCK, false)]
+        {
             let scores = (gemms.max(outputs) * block / 2).max(block / 2 + outputs * block / 4);
             let held = if holds_queries { gemms * boxes * 16 } else { 0 };
             if outputs * boxes * 32 + scores + held + (outputs - 1) * (block - 64) > registers {

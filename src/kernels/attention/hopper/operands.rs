@@ -1,5 +1,6 @@
 //! Brings queries, keys and values into the form that Hopper's kernel loads.
 
+use super::MAX_BLOCK;
 use crate::codegen::{Axis, Element, Rewrite, Source};
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -13,8 +14,6 @@ use crate::kernels::tile::nvidia::tma::TensorMap;
 use crate::kernels::tile::nvidia::wgmma::BLOCK;
 use crate::unsupported;
 
-/// Of keys, in any of the kernel's forms.
-const MAX_BLOCK: i64 = 128;
 /// Of the pages that are read as they lie. Smaller ones would take too many boxes.
 const PAGE_SIZES: [i64; 4] = [64, 128, 256, 512];
 

@@ -141,7 +141,7 @@ impl<'a> Model<'a> {
         let is_tested = splits > 1 && boxed.variant == Variant::Overhanging;
         let testing =
             if is_tested { self.device.pass_cycles(8.0 * self.traffic.outputs) } else { 0.0 };
-        // Only B is fetched while the maps are written.
+        // Weights that are A are not fetched while the maps are written, which costs half a start.
         let is_late = has_short_segments && gemm.segmented_side() == Some(Side::N);
         START_CYCLES * if is_late { 1.5 } else { 1.0 }
             + testing

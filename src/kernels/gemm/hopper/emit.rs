@@ -69,10 +69,7 @@ pub fn launch(planner: &mut Planner, boxed: &Boxed, tile: Tile, schedule: &Sched
         split: ("split", schedule.split),
         batch: ("batch", schedule.batch),
         block_m: ("block_m", Axis::new((schedule.tiles_m + spare) * tile.blocks_m())),
-        block_n: (
-            "block_n",
-            Axis::new((schedule.tiles_n + spare) * tile.blocks_n / gemm.strands()),
-        ),
+        block_n: ("block_n", Axis::new((schedule.tiles_n + spare) * tile.strand_blocks(boxed))),
     };
     define_maps(&mut source, boxed, &counters);
     define_prefetch(&mut source, boxed, &counters);

@@ -116,7 +116,7 @@ INLINE void store_late_subtiles(const Args *args, const Consumer *consumer, Epil
 }
 
 // Each of the first work-items looks after one pair of columns.
-INLINE bool has_columns(void) { return COLUMN_VALUES && item_in_warpgroup() < TILE_N / 2; }
+INLINE bool has_columns(void) { return COLUMN_VALUES && item_in_warpgroup() < TILE_N / STRANDS / 2; }
 
 // Moves on from the last tile to `tile`. The tensor cores need not wait for this.
 INLINE void start_epilogue(const Args *args, const Consumer *consumer, Epilogue *epilogue, Held *held, index_t tile) {
@@ -125,7 +125,7 @@ INLINE void start_epilogue(const Args *args, const Consumer *consumer, Epilogue 
     const uint item = item_in_warpgroup();
     Args copy;
     const Args *const own = entered(args, work, &copy);
-    if (has_columns()) compute_columns(own, work.batch, column_block(work, item / (BLOCK_N / 2)), item % (BLOCK_N / 2), held->columns);
+    if (has_columns()) compute_columns(own, work.batch, work.n * STRAND_BLOCKS + item / (BLOCK_N / 2), item % (BLOCK_N / 2), held->columns);
 }
 
 INLINE void share_columns(const Consumer *consumer, const Held *held) {

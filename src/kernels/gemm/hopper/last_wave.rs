@@ -55,7 +55,7 @@ fn pieces(planner: &Planner, choices: &[Choice], max_cycles: f64) -> Option<[Cho
     let batch = Blocks { axes: gemm.batch.clone(), sizes: vec![1; gemm.batch.len()] };
     let cuts = [
         cut(&batch, schedule.batch.extent, 1),
-        cut(&boxed.n, schedule.tiles_n, tile.blocks_n / gemm.strands()),
+        cut(&boxed.n, schedule.tiles_n, tile.strand_blocks(boxed)),
         cut(&boxed.m, schedule.tiles_m, tile.blocks_m()),
     ];
     // An axis of one value would vanish from the GEMM.

@@ -68,7 +68,7 @@ INLINE uint short_rows(const Args *args, uint map) {
     return map == MAP_A ? HAS_SHORT_A ? args->short_rows_a : 0 : HAS_SHORT_B ? args->short_rows_b : 0;
 }
 
-// The column block that is the tile's block `i`.
+// The column block that is the tile's block `i`, of either strand.
 INLINE index_t column_block(Work work, uint i) { return work.n * STRAND_BLOCKS + i % STRAND_BLOCKS; }
 
 // The column block of the tile's column `j` of subtiles, and where that starts in it.

@@ -106,6 +106,11 @@ impl Tile {
         self.blocks_n * self.block_n
     }
 
+    /// The column blocks of one product. A twin has as many more.
+    pub fn strand_blocks(self, boxed: &Boxed) -> i64 {
+        self.blocks_n / boxed.gemm.strands()
+    }
+
     pub fn tables(self, boxed: &Boxed) -> Tables {
         boxed.dequantizer.tables(&boxed.gemm, [self.blocks_m() * BLOCK, self.columns()])
     }
@@ -169,7 +174,7 @@ impl Tile {
     pub fn schedule(self, boxed: &Boxed, splits: i64) -> Schedule {
         let counts = [
             ceil_div(boxed.m.count(), self.blocks_m()),
-            ceil_div(boxed.n.count(), self.blocks_n / boxed.gemm.strands()),
+            ceil_div(boxed.n.count(), self.strand_blocks(boxed)),
             boxed.k.count(),
         ];
         let sizes = [self.blocks_m() * boxed.m.volume(), self.columns(), boxed.k.volume()];
@@ -204,7 +209,7 @@ impl Tile {
     }
 
     pub fn subtiles_n(self, boxed: &Boxed) -> i64 {
-        let blocks = self.blocks_n / boxed.gemm.strands() * boxed.epilogue.outputs();
+        let blocks = self.strand_blocks(boxed) * boxed.epilogue.outputs();
         blocks * ceil_div(self.block_n, boxed.epilogue.subtile_n)
     }
 
