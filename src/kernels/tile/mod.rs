@@ -6,6 +6,7 @@ pub mod fragment;
 pub mod intel;
 pub mod nvidia;
 pub mod scheduler;
+mod segment_lists;
 pub mod segments;
 
 pub const PIPELINE: &str = include_str!("pipeline.cl");

@@ -7,7 +7,7 @@ mod order;
 use std::rc::Rc;
 
 use emit::Hopper;
-use operands::Operands;
+use operands::{MAX_BLOCK, Operands};
 
 use super::Attention;
 use super::chunks::{self, HALVES};
@@ -23,8 +23,6 @@ use crate::kernels::tile::nvidia::wgmma::BLOCK;
 
 /// The boxes of a row: heads of 256, or of 128 where there are two GEMMs.
 const MAX_BOXES: i64 = 4;
-/// Of keys.
-const MAX_BLOCK: i64 = 128;
 
 /// One way to cut up the work.
 struct Choice {

@@ -1,6 +1,5 @@
 //! Brings queries, keys and values into the form that Hopper's kernel loads.
 
-use super::MAX_BLOCK;
 use crate::codegen::{Axis, Element, Rewrite, Source};
 use crate::error::Result;
 use crate::kernels::Planner;
@@ -14,6 +13,8 @@ use crate::kernels::tile::nvidia::tma::TensorMap;
 use crate::kernels::tile::nvidia::wgmma::BLOCK;
 use crate::unsupported;
 
+/// Of keys.
+pub const MAX_BLOCK: i64 = 128;
 /// Of the pages that are read as they lie. Smaller ones would take too many boxes.
 const PAGE_SIZES: [i64; 4] = [64, 128, 256, 512];
 
