@@ -1,30 +1,14 @@
 """Graphs whose groups the fusion policy joins, and whose steps the planner then fuses."""
 
-import ctypes
-
 import numpy as np
 import pytest
+from graph_runs import in_place_pairs, run, tensors
 
-from anydnn import Tensor, check, lib
 from anydnn.graph import Graph, Program
 
 
 def in_place_inputs(program):
-    inputs = []
-    for partition in program.partitions:
-        count, pairs = ctypes.c_size_t(), ctypes.POINTER(lib.dnnl_graph_inplace_pair_t)()
-        check(lib.dnnl_graph_compiled_partition_get_inplace_ports(partition._compiled, count, pairs))
-        inputs += [pairs[index].input_id for index in range(count.value)]
-    return inputs
-
-
-def tensors(stream, *arrays):
-    return [Tensor.from_numpy(stream, array, usm=True) for array in arrays]
-
-
-def run(program, values):
-    for execution in program.bind(values):
-        execution()
+    return [data for data, _ in in_place_pairs(program)]
 
 
 def reshaped(graph, x, *shape):
@@ -73,6 +57,25 @@ def test_a_scatter_is_not_drawn_ahead_of_an_op_that_reads_its_data(stream):
     run(Program(stream, graph), {**values, result: values[cache]})
     np.testing.assert_array_equal(values[seen].numpy()[:, 0], [0, 0, 0, 0, 1])
     np.testing.assert_array_equal(values[cache].numpy()[:, 0], [1, 0, 0, 0])
+
+
+@pytest.mark.parametrize("is_viewed", [False, True])
+@pytest.mark.parametrize("needs_result", [False, True])
+def test_nor_is_such_an_op_drawn_past_it_by_what_follows(stream, is_viewed, needs_result):
+    graph = Graph(stream.engine)
+    cache, slots, updates = graph.edge("f32", (4, 8)), graph.edge("s32", (1,)), graph.edge("f32", (1, 8))
+    old = graph.add("square", cache)
+    result = graph.add("scatter", reshaped(graph, cache, 4, 8) if is_viewed else cache, slots, updates)
+    graph.add("end", result, to=[])
+    total = graph.add("add", old, result if needs_result else updates)
+    twos = np.full((4, 8), 2, np.float32)
+    values = tensors(stream, twos, np.zeros(1, np.int32), 5 * twos[:1], twos)
+    values = dict(zip([cache, slots, updates, total], values, strict=True))
+    program = Program(stream, graph)
+    run(program, {**values, result: values[cache]})
+    np.testing.assert_array_equal(values[total].numpy()[:, 0], [14, 6, 6, 6] if needs_result else [14] * 4)
+    np.testing.assert_array_equal(values[cache].numpy()[:, 0], [10, 2, 2, 2])
+    assert cache.id in in_place_inputs(program)
 
 
 def test_values_that_are_read_twice_do_not_double_a_kernel_with_each_step(stream):

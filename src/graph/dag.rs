@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use super::{LogicalTensor, Op, OpKind};
+use super::{Class, LogicalTensor, Op, OpKind};
 use crate::error::{Error, Result};
 
 /// Bounds a group's [`Dag::side_tensors`], which keeps a kernel's parameters within any device's.
@@ -49,6 +49,24 @@ impl Dag {
     /// The ops that read an op's outputs, once for each output that they read.
     pub fn successors(&self, position: usize) -> impl Iterator<Item = usize> {
         self.ops[position].outputs.iter().flat_map(|output| self.consumers(output.id)).copied()
+    }
+
+    /// For each op, the next Scatter into each tensor that it reads, or into another view of that.
+    pub fn overwriters(&self) -> Vec<Vec<usize>> {
+        let mut roots = HashMap::new();
+        for view in self.ops.iter().filter(|op| op.kind.class() == Class::View) {
+            let root = *roots.get(&view.input(0)).unwrap_or(&view.input(0));
+            roots.insert(view.output(0), root);
+        }
+        let root = |id: usize| *roots.get(&id).unwrap_or(&id);
+        let (mut next, mut overwriters) = (HashMap::new(), vec![Vec::new(); self.ops.len()]);
+        for (position, op) in self.ops.iter().enumerate().rev() {
+            overwriters[position].extend(op.inputs.iter().filter_map(|it| next.get(&root(it.id))));
+            if op.kind == OpKind::Scatter {
+                next.insert(root(op.input(0)), position);
+            }
+        }
+        overwriters
     }
 
     /// At most how many tensors a kernel reads for these ops, beyond one.

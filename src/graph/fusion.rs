@@ -168,9 +168,12 @@ impl<'a> Groups<'a> {
         let (dag, count) = (self.dag, self.dag.ops.len());
         (0..count).for_each(|position| self.claim(vec![position]));
         let owner: Vec<usize> = self.owner.into_iter().flatten().collect();
+        // A Scatter may run in place, so it also waits for the earlier readers of its data.
+        let overwriters = dag.overwriters();
         let crossings = |op: usize| {
-            let owner = &owner;
-            dag.successors(op).map(|next| owner[next]).filter(move |&group| group != owner[op])
+            let (owner, later) =
+                (&owner, dag.successors(op).chain(overwriters[op].iter().copied()));
+            later.map(|next| owner[next]).filter(move |&group| group != owner[op])
         };
         let mut waiting = vec![0_usize; self.members.len()];
         (0..count).flat_map(crossings).for_each(|group| waiting[group] += 1);
