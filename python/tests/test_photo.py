@@ -10,6 +10,14 @@ COLOUR = np.stack([GREY, GREY[::-1], 255 - GREY], axis=-1)
 SETTINGS = {"size": 224, "crop_pct": 0.875, "resample": 3, "image_mean": [0.5, 0, 0], "image_std": [0.5, 1, 2]}
 
 
+def with_palette(pixels):
+    """Each colour has its own entry. `Image.quantize` may merge colours even where all would fit."""
+    colours, entries = np.unique(pixels.reshape(-1, 3), axis=0, return_inverse=True)
+    image = Image.fromarray(entries.reshape(pixels.shape[:2]).astype(np.uint8))
+    image.putpalette(colours.tobytes())
+    return image
+
+
 def reopened(path, image, **options):
     image.save(path, **options)
     return np.asarray(open_photo(path))
@@ -20,7 +28,7 @@ def reopened(path, image, **options):
     [
         ("png", Image.fromarray(COLOUR), COLOUR),
         ("png", Image.fromarray(COLOUR).convert("RGBA"), COLOUR),
-        ("png", Image.fromarray(COLOUR).quantize(256), COLOUR),
+        ("png", with_palette(COLOUR), COLOUR),
         ("tiff", Image.fromarray(COLOUR).convert("CMYK"), COLOUR),
         ("png", Image.fromarray(GREY), GREY_AS_RGB),
         ("png", Image.fromarray(GREY).convert("LA"), GREY_AS_RGB),
