@@ -34,6 +34,10 @@
 /// many values a TopK takes. It is 1 by default.
 #define ANYDNN_GRAPH_OP_ATTR_K 63
 
+/// An attribute for `dnnl_graph_op_set_attr_bool`: a promise that no two of a Scatter's indices name
+/// one slice, which spares it the search for them. If two do, that slice's values are unspecified.
+#define ANYDNN_GRAPH_OP_ATTR_UNIQUE_INDICES 127
+
 /// A kind of memory that kernels reach by pointer.
 typedef enum {
     /// Not known to be USM of the engine's context.

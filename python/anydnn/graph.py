@@ -24,7 +24,7 @@ _OWN_KINDS = {
     kind: getattr(lib, f"ANYDNN_GRAPH_OP_{kind.upper()}")
     for kind in ("gather", "scatter", "top_k", "route", "grouped_matmul")
 }
-_OWN_ATTRIBUTES = {"k": lib.ANYDNN_GRAPH_OP_ATTR_K}
+_OWN_ATTRIBUTES = {name: getattr(lib, f"ANYDNN_GRAPH_OP_ATTR_{name.upper()}") for name in ("k", "unique_indices")}
 _SCALAR_TYPES: dict[str, Any] = {"f32": ctypes.c_float, "s32": ctypes.c_int32, "s64": ctypes.c_int64}
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from graph_runs import in_place_pairs, run, tensors
+from nets import UNTOUCHED, integers
 
 from anydnn.graph import Graph, Program
 
@@ -117,3 +118,21 @@ for execution in Program(stream, graph).bind({{it: Tensor(stream, Desc(x.shape, 
     lines = python("-c", script, ONEDNN_VERBOSE="profile_exec").stdout.splitlines()
     [fields] = [line.split(",") for line in lines if ",partition," in line]
     assert len(fields[fields.index("partition") + 1].split("+")) == launches
+
+
+@pytest.mark.parametrize("count", [7, 300, 2100])
+def test_a_scatter_of_unique_indices_is_one_map(stream, logged, count):
+    graph = Graph(stream.engine)
+    data, slots, rows = graph.edge("f32", (count, 8)), graph.edge("s32", (count,)), graph.edge("f32", (count, 8))
+    result = graph.add("scatter", data, slots, rows, unique_indices=True)
+    order, updates = np.random.default_rng(0).permutation(count).astype(np.int32), integers(count, 8)
+    wanted = np.full_like(updates, UNTOUCHED)
+    wanted[order[3:]] = updates[3:]
+    # Those that are dropped may be equal.
+    order[:3] = -1, -1, count
+    cache, *given = tensors(stream, np.full_like(updates, UNTOUCHED), order, updates)
+    values = {data: cache, result: cache, slots: given[0], rows: given[1]}
+    _, log = logged(lambda: run(Program(stream, graph), values))
+    np.testing.assert_array_equal(cache.numpy(), wanted)
+    assert ",partition,ocl:map," in log
+    assert "unique_indices=1" in log

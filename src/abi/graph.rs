@@ -201,6 +201,9 @@ pub const ANYDNN_GRAPH_OP_GROUPED_MATMUL: c_uint = 0x10004;
 /// An attribute for `dnnl_graph_op_set_attr_s64`, or in C++ `op::attr(ANYDNN_GRAPH_OP_ATTR_K)`: how
 /// many values a TopK takes. It is 1 by default.
 pub const ANYDNN_GRAPH_OP_ATTR_K: c_uint = 0x3f;
+/// An attribute for `dnnl_graph_op_set_attr_bool`: a promise that no two of a Scatter's indices name
+/// one slice, which spares it the search for them. If two do, that slice's values are unspecified.
+pub const ANYDNN_GRAPH_OP_ATTR_UNIQUE_INDICES: c_uint = 0x7f;
 
 /// The name of an op's attribute.
 #[open_enum]

@@ -1,6 +1,8 @@
 //! The names and values of an op's attributes.
 
-use crate::abi::{ANYDNN_GRAPH_OP_ATTR_K, dnnl_graph_op_attr_t};
+use crate::abi::{
+    ANYDNN_GRAPH_OP_ATTR_K, ANYDNN_GRAPH_OP_ATTR_UNIQUE_INDICES, dnnl_graph_op_attr_t,
+};
 use crate::c_enum;
 use crate::desc::Float;
 
@@ -42,6 +44,7 @@ pub enum Attribute {
     TransposeB,
     UseAffine,
     UseDst,
+    UniqueIndices,
     AutoBroadcast,
     AutoPad,
     CoordinateTransformationMode,
@@ -54,9 +57,10 @@ pub enum Attribute {
 }
 
 // The C enum stays oneDNN's.
+#[expect(non_upper_case_globals, reason = "logs take an attribute's name from these")]
 impl dnnl_graph_op_attr_t {
-    #[expect(non_upper_case_globals, reason = "logs take the attribute's name from it")]
     const dnnl_graph_op_attr_k: Self = Self(ANYDNN_GRAPH_OP_ATTR_K as _);
+    const dnnl_graph_op_attr_unique_indices: Self = Self(ANYDNN_GRAPH_OP_ATTR_UNIQUE_INDICES as _);
 }
 
 c_enum!(Attribute: dnnl_graph_op_attr_t, "an op attribute" {
@@ -95,6 +99,7 @@ c_enum!(Attribute: dnnl_graph_op_attr_t, "an op attribute" {
     TransposeB = dnnl_graph_op_attr_transpose_b,
     UseAffine = dnnl_graph_op_attr_use_affine,
     UseDst = dnnl_graph_op_attr_use_dst,
+    UniqueIndices = dnnl_graph_op_attr_unique_indices,
     AutoBroadcast = dnnl_graph_op_attr_auto_broadcast,
     AutoPad = dnnl_graph_op_attr_auto_pad,
     CoordinateTransformationMode = dnnl_graph_op_attr_coordinate_transformation_mode,

@@ -170,7 +170,7 @@ kinds! {
     Reorder = dnnl_graph_op_reorder: Pointwise "F" -> "F", [], [];
     Round = dnnl_graph_op_round: Pointwise "F" -> "F", [], [];
     Route = ROUTE: Primitive "i" -> "iii", [Groups], [];
-    Scatter = SCATTER: Primitive "DiD" -> "D", [], [Axis];
+    Scatter = SCATTER: Primitive "DiD" -> "D", [], [Axis, UniqueIndices];
     Select = dnnl_graph_op_select: Pointwise "bFF" -> "F", [], [AutoBroadcast];
     Sigmoid = dnnl_graph_op_sigmoid: Pointwise "F" -> "F", [], [];
     SigmoidBackward = dnnl_graph_op_sigmoid_backward: Pointwise "FF" -> "F", [], [UseDst];

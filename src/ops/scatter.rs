@@ -47,7 +47,10 @@ impl Primitive for Scatter {
         let at = indices(&Axis::over(&updates.dims));
         let position = Index::ravel(&at[slices.clone()], &updates.dims[slices.clone()]);
         let is_small = updates.dims.iter().product::<i64>() <= MAX_INLINE_UPDATES;
-        let target = Index::gather(without_repeats(lowering, &given, position, is_small)?);
+        let target = Index::gather(match self.has_unique_indices {
+            true => given.at(position.unravel(&given.dims)).load(),
+            false => without_repeats(lowering, &given, position, is_small)?,
+        });
         let mut place = [&at[..slices.start], &[target], &at[slices.end..]].concat();
         // In memory, an update that is a scalar has one dim.
         place.truncate(dst.dims.len());

@@ -126,16 +126,21 @@ fn a_decode_takes_one_launch_between_attentions_or_four_with_quantized_weights()
 }
 
 #[test]
-fn a_prefill_on_an_h100_has_twins_for_gate_and_up_and_for_keys_and_values() {
-    let [mut mlp, mut attention] = [(); 2].map(|()| Layer::new(2048, Bf16));
-    let sources = [mlp.rows(WIDTH), attention.rows(WIDTH)];
-    mlp.gated(&sources[0]);
-    attention.start_attention(&sources[1]);
-    let problems =
-        [("gate and up", mlp.graph.problem()), ("keys and values", attention.graph.problem())];
-    let mut twins = steps(problems, &h100(), ":twins");
-    twins.retain(|(_, step)| step.kernel.source.contains("#define STRANDS 2"));
-    assemble(twins, &h100());
+fn a_prefill_on_an_h100_has_one_gemm_for_gate_and_up_and_one_for_queries_keys_and_values() {
+    for tokens in [40, 2048] {
+        let [mut mlp, mut attention] = [(); 2].map(|()| Layer::new(tokens, Bf16));
+        let sources = [mlp.rows(WIDTH), attention.rows(WIDTH)];
+        mlp.gated(&sources[0]);
+        attention.start_attention(&sources[1]);
+        for (layer, name, mark) in
+            [(mlp, ":twins", "#define STRANDS 2"), (attention, ":siblings", "#define PARTS 3")]
+        {
+            let mut gemms = steps([(name, layer.graph.problem())], &h100(), name);
+            gemms.retain(|(_, step)| step.kernel.entry == "gemm_hopper");
+            assert!(gemms.iter().all(|(_, step)| step.kernel.source.contains(mark)), "{tokens}");
+            assemble(gemms, &h100());
+        }
+    }
 }
 
 #[test]

@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 from .. import Stream
 from .llama_cache import Cache, pages_for, table_length
 from .llama_decode import Decode
-from .llama_pass import Pass, rotation_tables
+from .llama_pass import Pass, activations, rotation_tables
 from .llama_prefill import Prefill
 from .llama_settings import Settings
 from .llama_weights import Weights
 
 __all__ = ["Llama", "Settings", "pages_for"]
 
-CHUNKS = (128, 512, 2048)
+# A GEMM's tiles have 64 or 128 rows, so finer sizes would spare no work.
+CHUNKS = (64, *range(128, 2048 + 1, 128))
 
 
 class Llama:
@@ -26,7 +27,7 @@ class Llama:
     arrays: Has a tensor for each name in `settings.shapes()`. They are read one at a time.
     dtype: Of activations, keys and values, and of the matrices unless `weights` is "int4" or "fp8".
     pages: Of the cache that the texts share. By default, enough for all to reach `capacity`.
-    chunks: The counts of tokens in which a prompt is taken. Each has its own kernels.
+    chunks: The counts of tokens in which a prompt is taken. A new one may need kernels of its own.
     """
 
     def __init__(
@@ -53,9 +54,11 @@ class Llama:
         stored = Weights(stream, settings, arrays, dtype, weights)
         self._cache = Cache(stream, settings, dtype, batch, pages)
         new_pass = partial(Pass, stream, settings, stored, rotation_tables(stream, settings, capacity), self._cache)
-        step = new_pass(batch, 1)
+        step = new_pass(activations(stream, settings, dtype, batch), batch, 1)
         self._decode = Decode(step, stored.outer, self._cache)
-        self._prefill = Prefill(new_pass, self._cache, step.result, chunks)
+        largest = min((size for size in chunks if size >= capacity), default=max(chunks))
+        new_chunk = partial(new_pass, activations(stream, settings, dtype, largest), 1)
+        self._prefill = Prefill(new_chunk, self._cache, step.result, chunks)
         self._texts = self._steps_left = 0
 
     def warm_up(self, prompt_lengths: Sequence[int] | None = None, most_tokens: int = 1) -> None:

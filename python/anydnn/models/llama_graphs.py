@@ -96,7 +96,7 @@ class BeforeAttention(Block):
         for name, rows in (("keys", keys), ("values", values)):
             pages, page, *row = self._like[name].shape
             before, after = (self._port(name, (pages * page, *row)) for _ in range(2))
-            self._add("scatter", before, slots, rows, to=after)
+            self._add("scatter", before, slots, rows, to=after, unique_indices=True)
 
 
 class AfterAttention(Block):

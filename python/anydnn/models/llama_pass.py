@@ -24,8 +24,19 @@ def rotation_tables(stream: Stream, settings: Settings, capacity: int) -> Tensor
     return {name: Tensor.from_numpy(stream, array, usm=True) for name, array in arrays.items()}
 
 
+def activations(stream: Stream, settings: Settings, dtype: str, tokens: int) -> Tensors:
+    """What a pass of up to so many tokens works in."""
+    half = settings.head_size // 2
+    descs = dict.fromkeys(["query", "attended"], Desc((tokens, settings.heads * settings.head_size), dtype))
+    descs |= dict.fromkeys(["x", "y"], Desc((tokens, settings.width), dtype))
+    descs |= {"cos": Desc((tokens, 1, 1, half), "f32"), "sin": Desc((tokens, 1, 2, half), "f32")}
+    tensors = zeros_together(stream, {**descs, "swap": Desc((2,), "s32"), "slots": Desc((tokens,), "s32")})
+    tensors["swap"].write(np.array([1, 0], np.int32))
+    return tensors
+
+
 class Pass:
-    """Of `queries` new tokens in each of `sequences`. It leaves a row for each token in `result`."""
+    """Of `queries` new tokens in each of `sequences`. It leaves a row for each token in `result`, a part of `room`."""
 
     def __init__(
         self,
@@ -34,20 +45,14 @@ class Pass:
         weights: Weights,
         rotations: Tensors,
         cache: Cache,
+        room: Tensors,
         sequences: int,
         queries: int,
     ) -> None:
         self._stream, self.settings, self._cache = stream, settings, cache
         self._sequences, self._queries, self._dtype = sequences, queries, weights.outer[EMBEDDING].dtype
-        count, half = sequences * queries, settings.head_size // 2
-
-        descs = dict.fromkeys(["query", "attended"], Desc((count, settings.heads * settings.head_size), self._dtype))
-        descs |= dict.fromkeys(["x", "y"], Desc((count, settings.width), self._dtype))
-        descs |= {"cos": Desc((count, 1, 1, half), "f32"), "sin": Desc((count, 1, 2, half), "f32")}
-        shared = (
-            zeros_together(stream, {**descs, "swap": Desc((2,), "s32"), "slots": Desc((count,), "s32")}) | rotations
-        )
-        shared["swap"].write(np.array([1, 0], np.int32))
+        shared = {name: each if name == "swap" else each[: sequences * queries] for name, each in room.items()}
+        shared |= rotations
         x, y, indices = (shared.pop(name) for name in ("x", "y", "slots"))
         self._layers: list[Tensors] = []
         for layer, cached in zip(weights.layers, cache.layers, strict=True):

@@ -1,4 +1,4 @@
-"""Takes prompts into the cache, in chunks of a few fixed sizes, so that no length needs kernels of its own."""
+"""Takes prompts into the cache, in chunks of fixed sizes, so that no length needs kernels of its own."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from .llama_pass import Pass
 class Prefill:
     """Leaves the last layer's result for each prompt's last token in its row of `last`."""
 
-    def __init__(self, new_pass: Callable[[int, int], Pass], pages: Cache, last: Tensor, chunks: Sequence[int]) -> None:
+    def __init__(self, new_pass: Callable[[int], Pass], pages: Cache, last: Tensor, chunks: Sequence[int]) -> None:
         self._new_pass, self._cache, self._last, self._chunks = new_pass, pages, last, chunks
         self._passes: dict[int, tuple[Pass, list[list[Execution]]]] = {}
         self._bound: dict[tuple[int, int], tuple[Tensor, list[Execution]]] = {}
@@ -36,7 +36,8 @@ class Prefill:
         start = 0
         while left := length - start:
             # Only the smallest may be half padding, or more.
-            size = max((each for each in self._chunks if each < 2 * left), default=min(self._chunks))
+            sizes = [each for each in self._chunks if each < 2 * left] or [min(self._chunks)]
+            size = min((each for each in sizes if each >= left), default=max(sizes))
             end = start + min(size, left)
             yield slice(start, end), size, table_length(max(end, size))
             start = end
@@ -54,7 +55,7 @@ class Prefill:
     def _bound_chunk(self, size: int, pages: int) -> tuple[Tensor, list[Execution]]:
         """Its inputs are parts of one tensor, so that one copy brings them all."""
         if size not in self._passes:
-            self._passes[size] = (layers := self._new_pass(1, size)), self._bound_takes(layers)
+            self._passes[size] = (layers := self._new_pass(size)), self._bound_takes(layers)
         record = Tensor(self._last.stream, Desc((3 * size + pages + 1,), "s32"), usm=True)
         inputs = {name: record[row * size :][:size] for row, name in enumerate(["tokens", "positions", "slots"])}
         inputs |= {"block_table": record[None, 3 * size : -1], "lengths": record[-1:]}

@@ -3,7 +3,7 @@
 use super::Builder;
 use crate::desc::arg;
 use crate::error::Result;
-use crate::graph::Op;
+use crate::graph::{Attribute, Op};
 use crate::ops::partition::{Chain, Home, Term};
 use crate::ops::scatter::{INDICES, Scatter, UPDATES};
 use crate::ops::{Problem, Propagation, layout};
@@ -27,7 +27,8 @@ impl Builder<'_> {
             true => self.push_first(copy),
             false => self.push(None, Some(copy)),
         }
-        let scatter = Scatter { slices: op.slices()?, follows_readers };
+        let has_unique_indices = op.flag(Attribute::UniqueIndices);
+        let scatter = Scatter { slices: op.slices()?, follows_readers, has_unique_indices };
         self.run(Problem::new(scatter, Propagation::Undef), &inputs, &[(arg::DST, dst)])
     }
 }

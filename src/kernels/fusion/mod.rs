@@ -4,15 +4,15 @@
 //! |---|---|
 //! | `maps.rs` | A map with the one step that reads it, and maps that do not depend on each other |
 //! | `products.rs` | GEMMs of few rows that share their source, the norm before them and the maps after, and chains of those |
-//! | `twins.rs` | Two GEMMs of many rows that share their source |
+//! | `many_rows.rs` | GEMMs of many rows that share their source |
 //!
 //! A value that no longer passes through memory is still rounded to its tensor's type.
 
 mod inline;
+mod many_rows;
 mod maps;
 mod products;
 mod steps;
-mod twins;
 
 use steps::Steps;
 
@@ -47,7 +47,7 @@ fn plan(planner: &mut Planner, deferred: Vec<Deferred>, are_last: bool) -> Resul
     if (2..=MAX_STEPS).contains(&steps.list.len()) {
         maps::join_readers(&mut steps, planner.target.device);
         products::join(&mut steps, planner)?;
-        twins::join(&mut steps, planner)?;
+        many_rows::join(&mut steps, planner)?;
         maps::join_neighbours(&mut steps);
         products::chain(&mut steps, planner)?;
     }

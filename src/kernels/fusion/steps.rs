@@ -16,7 +16,8 @@ const MAX_SLOTS: usize = 44;
 #[derive(Clone)]
 pub enum Joined {
     Chain(Vec<Rc<Siblings>>),
-    Twins(Rc<Gemm>),
+    /// With a twin, or with later parts.
+    Gemm(Rc<Gemm>),
 }
 
 #[derive(Clone)]
@@ -52,7 +53,7 @@ impl Step {
         let mut fork = self.planner(planner);
         let is_taken = match &self.joined {
             Some(Joined::Chain(links)) => gemm::plan_chain(&mut fork, links.clone())?,
-            Some(Joined::Twins(twins)) => gemm::plan_twins(&mut fork, twins)?,
+            Some(Joined::Gemm(gemm)) => gemm::plan_siblings(&mut fork, gemm)?,
             None => fork.dispatch_in(self.stores().to_vec(), self.work.segments).map(|()| true)?,
         };
         assert!(is_taken, "a kernel took it before");

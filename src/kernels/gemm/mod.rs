@@ -17,6 +17,7 @@ mod small_m;
 mod split_k;
 mod traffic;
 
+pub use hopper::MAX_PARTS;
 pub use problem::Gemm;
 pub use siblings::Siblings;
 pub use small_m::{Lead, plan_chain};
@@ -38,12 +39,12 @@ const KERNELS: [Kernel<Gemm>; 8] = [
     Kernel { name: "tiled:cpu", tier: Tier::Portable, offer: cpu::offer },
 ];
 
-const OF_TWINS: [Kernel<Gemm>; 1] =
-    [Kernel { name: "hopper", tier: Tier::Hopper, offer: hopper::offer_twins }];
+const OF_SIBLINGS: [Kernel<Gemm>; 1] =
+    [Kernel { name: "hopper", tier: Tier::Hopper, offer: hopper::offer_siblings }];
 
-/// Returns false if no kernel takes this GEMM with its twin.
-pub fn plan_twins(planner: &mut Planner, gemm: &Gemm) -> Result<bool> {
-    planner.select(&OF_TWINS, gemm)
+/// Returns false if no kernel takes this GEMM with its twin or its later parts.
+pub fn plan_siblings(planner: &mut Planner, gemm: &Gemm) -> Result<bool> {
+    planner.select(&OF_SIBLINGS, gemm)
 }
 
 /// Makes `stores` and returns true, if they are a GEMM that some kernel takes.

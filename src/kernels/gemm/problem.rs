@@ -9,7 +9,7 @@ use crate::kernels::candidates::decline_unless;
 use crate::kernels::tile::scheduler::{Schedule, Segmented, Side};
 use crate::kernels::{Segments, space};
 
-const ROW_CLASSES: [i64; 3] = [64, 256, 512];
+const ROW_CLASSES: [i64; 5] = [64, 128, 256, 384, 512];
 
 /// Stores of `acc`, which stands for `a[batch, m, k] * b[batch, k, n]` summed over `k`.
 /// Each list of axes is outermost first, and the first store is contiguous along `n` if any.
@@ -26,8 +26,10 @@ pub struct Gemm {
     pub k: Vec<Axis>,
     /// Set for a grouped GEMM, whose batch is its groups, and whose M, N or K is the divided axis.
     pub segments: Option<Segments>,
-    /// Only [`super::plan_twins`] meets one.
+    /// Only [`super::plan_siblings`] meets this and the next, and never both.
     pub twin: Option<Twin>,
+    /// Other products of `a`, with its `batch`, `m` and `k`, whose columns follow its own.
+    pub later_parts: Vec<Gemm>,
 }
 
 /// A second product of `a`, with as many columns. The stores may use both sums.
@@ -73,15 +75,25 @@ impl Gemm {
         // The kernel supplies it, so the stores need not know what becomes of the operands.
         let acc = Expr::supplied(dot.kind(), &axes);
         let stores = Rewrite::default().replace(&dot, acc.clone()).stores(stores);
-        Some(Self { stores, acc, acc_type, a, b, batch, m, n, k, segments, twin: None })
+        let (twin, later_parts) = (None, Vec::new());
+        Some(Self { stores, acc, acc_type, a, b, batch, m, n, k, segments, twin, later_parts })
     }
 
-    /// Its products: 2 with a twin, and else 1.
+    /// Itself, and its later parts.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.later_parts)
+    }
+
+    pub fn is_one_product(&self) -> bool {
+        self.twin.is_none() && self.later_parts.is_empty()
+    }
+
+    /// The products in each of its results: 2 with a twin, and else 1.
     pub fn strands(&self) -> i64 {
         1 + i64::from(self.twin.is_some())
     }
 
-    /// The B of each.
+    /// The B of each strand.
     pub fn each_b(&self) -> impl Iterator<Item = &Expr> {
         [&self.b].into_iter().chain(self.twin.as_ref().map(|it| &it.b))
     }
@@ -239,6 +251,7 @@ impl Gemm {
                 .twin
                 .as_ref()
                 .map(|it| Twin { b: rewrite.expr(&it.b), acc: rewrite.expr(&it.acc) }),
+            later_parts: self.later_parts.iter().map(|part| part.after(rewrite)).collect(),
             ..self.clone()
         }
     }

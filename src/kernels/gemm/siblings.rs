@@ -3,7 +3,7 @@
 use super::operands::stored;
 use super::problem::{Gemm, Twin};
 use super::small_m::{Lead, MIN_K, TILE_M};
-use crate::codegen::{Axis, Combine, Element, Expr, Index, Kind, Op, Rewrite, Store};
+use crate::codegen::{Axis, Combine, Element, Expr, Kind, Op, Rewrite, Store};
 use crate::desc::DataType;
 use crate::kernels::{Segments, space};
 
@@ -145,31 +145,30 @@ impl Siblings {
             k: vec![self.k],
             segments: None,
             twin: None,
+            later_parts: Vec::new(),
         };
         (strands.len() <= MAX_STRANDS).then(|| strands.into_iter().map(strand).collect())
     }
 
-    /// As one GEMM, if they are two strands that are not for `small_m`.
-    pub fn as_twins(&self, segments: Option<Segments>) -> Option<Gemm> {
-        let strands = self.parts.concat();
-        let [first, second] = &strands[..] else { return None };
-        let extents = |gemm: &Gemm| Vec::from_iter(gemm.n.iter().map(|axis| axis.extent));
-        let has_rows = self.m.extent > 1 && (segments.is_some() || !self.has_few_rows());
-        (has_rows && extents(first) == extents(second)).then_some(())?;
-        let (mut stores, mut second) = (first.stores.clone(), second.clone());
-        if self.parts.len() > 1 {
-            let columns = Vec::from_iter(first.n.iter().map(|&axis| Index::from(axis)));
-            let column = Index::ravel(&columns, &extents(first));
-            second = second.after(&mut Rewrite::default().walk(&second.n, column));
-            stores.append(&mut second.stores);
-        }
-        Some(Gemm {
-            stores,
+    /// As one GEMM, if they are not for `small_m`: one part of two strands, or parts of one each.
+    pub fn as_gemm(&self, segments: Option<Segments>) -> Option<Gemm> {
+        (self.m.extent > 1 && (segments.is_some() || !self.has_few_rows())).then_some(())?;
+        let in_groups = |gemm: &Gemm| Gemm {
             batch: Vec::from_iter(segments.map(|it| it.group).filter(|it| it.extent > 1)),
             segments: segments.map(|it| Segments { along: self.m, ..it }),
-            twin: Some(Twin { b: second.b, acc: second.acc }),
-            ..first.clone()
-        })
+            ..gemm.clone()
+        };
+        let strands = Vec::from_iter(self.parts.iter().flatten().map(in_groups));
+        match (self.parts.len(), &strands[..]) {
+            (1, [first, second]) => {
+                let twin = Some(Twin { b: second.b.clone(), acc: second.acc.clone() });
+                Some(Gemm { twin, ..first.clone() })
+            }
+            (count @ 2.., [first, later @ ..]) if strands.len() == count => {
+                Some(Gemm { later_parts: later.to_vec(), ..first.clone() })
+            }
+            _ => None,
+        }
     }
 
     /// The sums that it makes for each row.

@@ -25,16 +25,17 @@ impl Traffic {
     pub fn of_class(gemm: &Gemm, class: Option<i64>) -> Self {
         let rows = Axis::volume(&gemm.m);
         let growth = class.unwrap_or(rows) as f64 / rows as f64;
-        let [a, b] = [&gemm.a, &gemm.b].map(|operand| {
+        let bytes = |operand: &Expr| {
             let bytes: f64 = space::loads(&Expr::nodes([operand])).iter().map(cost::bytes).sum();
             // The weights of an empty group are not read.
             let segments = gemm.segments.filter(|it| operand.axes().contains(&it.group));
             bytes * segments.map_or(1.0, |it| it.likely_busy_share())
-        });
+        };
+        let b: f64 = gemm.parts().flat_map(Gemm::each_b).map(bytes).sum();
         Self {
             class,
-            input_bytes: growth * a + gemm.strands() as f64 * b,
-            outputs: growth * gemm.outputs(),
+            input_bytes: growth * bytes(&gemm.a) + b,
+            outputs: growth * gemm.parts().map(Gemm::outputs).sum::<f64>(),
         }
     }
 

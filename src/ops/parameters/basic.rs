@@ -77,6 +77,8 @@ pub struct Scatter {
     pub slices: std::ops::Range<usize>,
     /// Whether earlier stages read its data, which a run in place overwrites.
     pub follows_readers: bool,
+    /// The caller's promise that no slice is named twice.
+    pub has_unique_indices: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

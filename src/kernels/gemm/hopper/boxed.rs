@@ -37,6 +37,8 @@ pub struct Boxed {
     pub b: TensorMap,
     pub twin: Option<TensorMap>,
     pub epilogue: Epilogue,
+    /// Of the GEMM's. Each starts a new column block.
+    pub later_parts: Vec<Boxed>,
 }
 
 /// The operands' types, if both are fp8. Its instructions keep only 14 bits of a sum.
@@ -63,7 +65,7 @@ impl Boxed {
         let gemm = proofed.as_ref().unwrap_or(gemm);
         let n = Blocks::along_last(&gemm.n, block_n);
         let dequantizer = Dequantizer::new(&gemm.entered(), recipe, k.volume());
-        let cut: Vec<Axis> =
+        let ragged: Vec<Axis> =
             k.spanned().filter(|(axis, size)| axis.extent % size != 0).map(|pair| pair.0).collect();
         let map =
             |operand: &Expr, [side, k]: [&Blocks; 2], slide: Option<Slide>, is_converted: bool| {
@@ -77,7 +79,7 @@ impl Boxed {
                 TensorMap::new(
                     stored(operand).filter(|_| is_swizzle_row || is_converted)?,
                     &spanned,
-                    &cut,
+                    &ragged,
                     slide.map(|it| it.tap),
                 )?
                 // Rows of the next group do no harm, and come sooner than zeros. Its terms would.
@@ -105,7 +107,8 @@ impl Boxed {
             None => None,
         };
         let types = recipe.map_or([&gemm.a, &gemm.b].map(operands::data_type), |it| it.types);
-        Some(Self {
+        let later_parts = gemm.later_parts.iter().map(|it| Self::new(planner, it, cut, block_n));
+        let boxed = Self {
             gemm: gemm.clone(),
             mma: Mma::new(planner.target, Tier::Hopper, types).ok()?,
             pool_bytes: wgmma::pool_bytes(planner.target),
@@ -120,7 +123,39 @@ impl Boxed {
             b,
             twin,
             epilogue,
-        })
+            later_parts: later_parts.collect::<Option<_>>()?,
+        };
+        let is_like_first = |part: &Self| part.form().is_some() && part.form() == boxed.form();
+        boxed.later_parts.iter().all(is_like_first).then_some(boxed)
+    }
+
+    /// What the parts of one kernel must have in common. None where it can be no such part.
+    fn form(&self) -> Option<(usize, usize, i64)> {
+        let (epilogue, dst) = (&self.epilogue, self.epilogue.dst.as_ref()?);
+        let is_plain = epilogue.residual.is_none()
+            && epilogue.other_streams == 0
+            && !epilogue.is_transposed
+            && epilogue.slices.is_none();
+        is_plain.then(|| (self.b.rank(), dst.rank(), epilogue.dst_bits))
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.later_parts)
+    }
+
+    /// The column blocks of all its parts.
+    pub fn blocks_n(&self) -> i64 {
+        self.parts().map(|part| part.n.count()).sum()
+    }
+
+    /// The most values that a part's epilogue keeps for each column.
+    pub fn column_values(&self) -> i64 {
+        self.parts().map(|part| part.epilogue.columns.len() as i64).fold(0, i64::max)
+    }
+
+    /// The most instructions that a part's epilogue has for each result.
+    pub fn operations(&self) -> f64 {
+        self.parts().map(|part| part.epilogue.operations).fold(0.0, f64::max)
     }
 
     /// The same boxes, for a GEMM that differs in its stores alone.
@@ -135,7 +170,8 @@ impl Boxed {
         let Some(segments) = self.gemm.segments else { return self.clone() };
         let mut rewrite = segments.entering();
         let (gemm, epilogue) = (self.gemm.after(&mut rewrite), self.epilogue.after(&mut rewrite));
-        Self { gemm, epilogue, ..self.clone() }
+        let later_parts = self.later_parts.iter().map(Self::entered).collect();
+        Self { gemm, epilogue, later_parts, ..self.clone() }
     }
 
     /// For each operand that is a matrix and K-major, the rows past its last whole block, or those of
@@ -150,7 +186,7 @@ impl Boxed {
             let rows = if is_divided { SHORT_SEGMENT % size } else { axis.extent % size };
             (is_plain && size > 1).then_some(rows)
         });
-        [a.filter(|_| !self.dequantizer.converts), b.filter(|_| self.twin.is_none())]
+        [a.filter(|_| !self.dequantizer.converts), b.filter(|_| gemm.is_one_product())]
     }
 
     /// How far a box of B reaches along K.

@@ -49,7 +49,7 @@ impl Choice {
         let is_plain = |recipe: Recipe| {
             recipe.types[0] == operands::data_type(&gemm.a) && operands::is_k_major(&gemm.a, gemm)
         };
-        if gemm.twin.is_none() && recipe.map_or(is_free, is_plain) {
+        if gemm.is_one_product() && recipe.map_or(is_free, is_plain) {
             let swapped = gemm.clone().transposed();
             choices.extend(Self::oriented(planner, &swapped, recipe.map(Recipe::swapped), true));
         }
@@ -86,7 +86,7 @@ impl Choice {
                     / model.schedule(&whole, tile, 1).tiles();
                 // Splits across dst's rows are slow to add up, unless dst is small beside them.
                 let min = if whole.is_stored_along_n() || recipe.is_some() { 2 } else { 33 };
-                if min <= max && gemm.twin.is_none() && tile.fits(&split) {
+                if min <= max && gemm.is_one_product() && tile.fits(&split) {
                     let may_split = tile.consumers == 1 || whole.waits_each_k_tile();
                     let counts =
                         split_k::counts(gemm, model.schedule(&whole, tile, 1).k_tiles, may_split);
@@ -116,6 +116,7 @@ impl Candidate for Choice {
             (recipe.is_some_and(|it| it.types[0].bits() == 8), ":bytes"),
             (boxed.dequantizer.scales_sums(), ":group_sums"),
             (boxed.twin.is_some(), ":twins"),
+            (!boxed.later_parts.is_empty(), ":siblings"),
             (self.is_swapped, ":swapped"),
         ];
         let traits: String =

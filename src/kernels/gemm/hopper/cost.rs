@@ -91,10 +91,12 @@ impl<'a> Model<'a> {
         let is_unknown = gemm.has_segments_of_rows() && full_waves > 1.0;
         let waves = if is_unknown { full_waves } else { full_waves.ceil() };
         // Only the last tiles of a row have columns past the end, but a single wave waits for them.
-        let ragged = boxed.n.count() * tile.block_n - Axis::volume(&gemm.n);
+        let ragged = |part: &Boxed| part.n.count() * tile.block_n - Axis::volume(&part.gemm.n);
+        let ragged = boxed.parts().map(ragged).fold(0, i64::max);
         let zero_rows = ragged as f64 / waves.min(schedule.tiles_n as f64);
+        let lacks_short_box = gemm.n.len() > 1 || !boxed.later_parts.is_empty();
         let zero_rows =
-            if gemm.n.len() > 1 && operands::is_k_major(&gemm.b, gemm) { zero_rows } else { 0.0 };
+            if lacks_short_box && operands::is_k_major(&gemm.b, gemm) { zero_rows } else { 0.0 };
         let [row_of_a, row_of_b] = match (schedule.tiles_m, schedule.tiles_n, schedule.raster_m) {
             // The nearest neighbours share A, and farther ones B.
             (16.., 3.., 1) => [0.7 * SHARED_ROW_CYCLES, 1.5 * SHARED_ROW_CYCLES],
@@ -238,5 +240,5 @@ fn storing_cycles(boxed: &Boxed, tile: Tile) -> f64 {
         tile.columns()
     };
     let finished = tile.columns() / boxed.gemm.strands();
-    80.0 + blocks(stored) * block + blocks(finished) * 32.0 * latency * epilogue.operations
+    80.0 + blocks(stored) * block + blocks(finished) * 32.0 * latency * boxed.operations()
 }

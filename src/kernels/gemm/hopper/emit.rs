@@ -1,5 +1,6 @@
 //! The constants and the functions that the `.cl` files of Hopper's GEMM declare.
 
+use super::MAX_PARTS;
 use super::boxed::Boxed;
 use super::cut::LINE;
 use super::tile::Tile;
@@ -23,7 +24,10 @@ const TEXT: &str = concat!(
     include_str!("hopper.cl"),
 );
 /// The tensor maps of a work-group.
-const MAPS: i64 = 8;
+const MAPS: i64 = 10;
+/// Those of each part's B and dst. A twin and a second output take the second's.
+const PART_MAPS: [[&str; 2]; MAX_PARTS] =
+    [["MAP_B", "MAP_DST"], ["MAP_SECOND_B", "MAP_SECOND_DST"], ["MAP_THIRD_B", "MAP_THIRD_DST"]];
 /// What the cache keeps for every compute unit: half of its size.
 const CACHED_BYTES: i64 = 25 << 20;
 
@@ -71,9 +75,11 @@ pub fn launch(planner: &mut Planner, boxed: &Boxed, tile: Tile, schedule: &Sched
         block_m: ("block_m", Axis::new((schedule.tiles_m + spare) * tile.blocks_m())),
         block_n: ("block_n", Axis::new((schedule.tiles_n + spare) * tile.strand_blocks(boxed))),
     };
-    define_maps(&mut source, boxed, &counters);
-    define_prefetch(&mut source, boxed, &counters);
-    define_epilogue(&mut source, boxed, &counters);
+    for (number, part) in boxed.parts().enumerate() {
+        define_maps(&mut source, part, number, &counters);
+        define_prefetch(&mut source, part, number, &counters);
+        define_epilogue(&mut source, part, number, &counters);
+    }
     let group_size = WARPGROUP * (1 + tile.consumers);
     planner.launch(source, Launch { entry: "gemm_hopper", text: TEXT, groups, group_size })
 }
@@ -102,6 +108,7 @@ fn define_shape(source: &mut Source, boxed: &Boxed, tile: Tile, schedule: &Sched
         ("BLOCKS_N", tile.blocks_n),
         ("BLOCK_N", tile.block_n),
         ("STRANDS", boxed.gemm.strands()),
+        ("PARTS", boxed.parts().count() as i64),
         ("OUTPUTS", epilogue.outputs()),
         (
             "SPLITS_K",
@@ -129,12 +136,15 @@ fn define_shape(source: &mut Source, boxed: &Boxed, tile: Tile, schedule: &Sched
         ("DST_SLICE_SWIZZLE", epilogue.slices.map_or(0, |it| if it.has_quads { 128 } else { 32 })),
         ("STORE_BUFFERS", buffers),
         ("EARLY_SUBTILES", subtiles - late_subtiles),
-        ("COLUMN_VALUES", epilogue.columns.len() as i64),
+        ("COLUMN_VALUES", boxed.column_values()),
         ("TESTS_FOR_NAN", epilogue.is_number.is_some().into()),
         ("HAS_RESIDUAL", epilogue.residual.is_some().into()),
     ]);
     source.number("blocks_m", boxed.m.count());
-    source.number("blocks_n", boxed.n.count());
+    source.number("blocks_n", boxed.blocks_n());
+    for (name, earlier) in [("second_part", 1), ("third_part", 2)] {
+        source.number(name, boxed.parts().take(earlier).map(|part| part.n.count()).sum());
+    }
     source.number("short_rows_a", short_a.unwrap_or(0));
     source.number("short_rows_b", short_b.unwrap_or(0));
 }
@@ -159,7 +169,7 @@ fn define_dequantizer(source: &mut Source, boxed: &Boxed, tile: Tile, schedule: 
     tables::declare(source, gemm, &tables.entries, &walk);
 }
 
-fn define_maps(source: &mut Source, boxed: &Boxed, counters: &Counters) {
+fn define_maps(source: &mut Source, boxed: &Boxed, part: usize, counters: &Counters) {
     let &Counters { split, batch, block_m, block_n } = counters;
     let half = ("half_m", Axis::new(if boxed.transposes_a() { 2 } else { 1 }));
     let column = ("column", Axis::new(boxed.n.volume() - boxed.epilogue.subtile_n + 1));
@@ -172,19 +182,19 @@ fn define_maps(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     let mut origin = boxed.n.walk(origin.walk(&[boxed.taps], tap.1), block_n.1, column.1);
     let axes = [split, batch, block_m, half, block_n, column, k_tile, tap];
     for (name, map, is_operand) in [
-        ("MAP_A", Some(&boxed.a), true),
-        ("MAP_B", Some(&boxed.b), true),
-        ("MAP_DST", boxed.epilogue.dst.as_ref(), false),
+        ("MAP_A", (part == 0).then_some(&boxed.a), true),
+        (PART_MAPS[part][0], Some(&boxed.b), true),
+        (PART_MAPS[part][1], boxed.epilogue.dst.as_ref(), false),
         ("MAP_RESIDUAL", boxed.epilogue.residual.as_ref().map(|pair| &pair.1), false),
-        ("MAP_TWIN", boxed.twin.as_ref(), true),
-        ("MAP_SECOND_DST", boxed.epilogue.second_dst.as_ref(), false),
+        (PART_MAPS[1][0], boxed.twin.as_ref(), true),
+        (PART_MAPS[1][1], boxed.epilogue.second_dst.as_ref(), false),
     ] {
         map.inspect(|map| map.define(source, name, is_operand, &axes, &mut origin));
     }
 }
 
 /// `line_of_b`.
-fn define_prefetch(source: &mut Source, boxed: &Boxed, counters: &Counters) {
+fn define_prefetch(source: &mut Source, boxed: &Boxed, part: usize, counters: &Counters) {
     let (gemm, &Counters { batch, block_n, .. }) = (&boxed.gemm, counters);
     let (line, tile_k) = (Axis::new(boxed.n.volume()), boxed.tap_k());
     let k_tile = Axis::open_if(gemm.is_open(), boxed.k.count() + i64::from(gemm.is_open()));
@@ -197,7 +207,7 @@ fn define_prefetch(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     let axes = [batch, block_n, ("line", line), ("k_tile", k_tile)];
     for (strand, b) in gemm.each_b().enumerate() {
         let element = origin.element(stored(b).expect("an operand with boxes is a load"));
-        let function = source.function("bool line_of_b").case("strand", strand).axes(&axes);
+        let function = source.function("bool line_of_b").case("product", part + strand).axes(&axes);
         function.parameters("__global const uchar **start").body(|formula| {
             let (is_inside, address) =
                 (formula.condition(&element.bounds), formula.address(&element));
@@ -207,7 +217,7 @@ fn define_prefetch(source: &mut Source, boxed: &Boxed, counters: &Counters) {
 }
 
 /// `compute_columns` and `finish_pair`.
-fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters) {
+fn define_epilogue(source: &mut Source, boxed: &Boxed, part: usize, counters: &Counters) {
     let (gemm, epilogue) = (&boxed.gemm, &boxed.epilogue);
     let &Counters { split, batch, block_m, block_n } = counters;
     // A spare row keeps the test that a block of fewer rows needs.
@@ -218,7 +228,11 @@ fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters) {
         boxed.n.walk(boxed.m.walk(rewrite, block_m.1, row), block_n.1, column)
     };
     let mut rewrite = at(row.into(), pair * 2 + within);
-    let function = source.function("void compute_columns").axes(&[batch, block_n, ("pair", pair)]);
+    let function = source.function("void compute_columns").case("part", part).axes(&[
+        batch,
+        block_n,
+        ("pair", pair),
+    ]);
     function.parameters("float (*values)[2]").vector(within).body(|formula| {
         for (number, value) in epilogue.columns.iter().enumerate() {
             let value = formula.value(&rewrite.expr(value));
@@ -240,37 +254,34 @@ fn define_epilogue(source: &mut Source, boxed: &Boxed, counters: &Counters) {
     };
     let axes = [split, batch, block_m, ("row", row), block_n, ("pair", pair), ("side", side)];
     let parameters = "const total_t *acc, __local const float2 *columns, const uint *residual, const bool has_no_nan, uint *words";
-    source.function("void finish_pair").axes(&axes).parameters(parameters).vector(within).body(
-        |formula| {
-            formula.bind(&rewrite.expr(&gemm.acc), acc);
-            if let Some(twin) = &gemm.twin {
-                formula.bind(&rewrite.expr(&twin.acc), "acc[BLOCK_ACC / 2 + e]");
-            }
-            for (number, value) in epilogue.columns.iter().enumerate() {
-                let c_type = if value.kind() == Kind::Int { "int" } else { "float" };
-                let both = format!("columns[{number} * BLOCK_ACC]");
-                formula.bind(
-                    &rewrite.expr(value),
-                    format!("as_{c_type}({column} ? {both}.y : {both}.x)"),
-                );
-            }
-            if let Some(is_number) = &epilogue.is_number {
-                // Past the edges there is junk, which is not worth summing again.
-                let is_inside = formula.value(&rewrite.element(&gemm.stores[0].element).inside());
-                let test = format!("(has_no_nan | ({acc} == {acc}) | !{is_inside})");
-                formula.bind(&rewrite.expr(is_number), test);
-            }
-            if let Some((element, _)) = &epilogue.residual {
-                formula.bind_fetched(&rewrite.element(element), "residual");
-            }
-            let stores = rewrite.stores(&gemm.stores);
-            match epilogue.dst {
-                Some(_) => stores
-                    .iter()
-                    .zip(["words", "(words + OUTPUT_WORDS)"])
-                    .for_each(|(store, words)| formula.pack(store, words)),
-                None => formula.store(&stores),
-            }
-        },
-    );
+    let function = source.function("void finish_pair").case("part", part).axes(&axes);
+    function.parameters(parameters).vector(within).body(|formula| {
+        formula.bind(&rewrite.expr(&gemm.acc), acc);
+        if let Some(twin) = &gemm.twin {
+            formula.bind(&rewrite.expr(&twin.acc), "acc[BLOCK_ACC / 2 + e]");
+        }
+        for (number, value) in epilogue.columns.iter().enumerate() {
+            let c_type = if value.kind() == Kind::Int { "int" } else { "float" };
+            let both = format!("columns[{number} * BLOCK_ACC]");
+            formula
+                .bind(&rewrite.expr(value), format!("as_{c_type}({column} ? {both}.y : {both}.x)"));
+        }
+        if let Some(is_number) = &epilogue.is_number {
+            // Past the edges there is junk, which is not worth summing again.
+            let is_inside = formula.value(&rewrite.element(&gemm.stores[0].element).inside());
+            let test = format!("(has_no_nan | ({acc} == {acc}) | !{is_inside})");
+            formula.bind(&rewrite.expr(is_number), test);
+        }
+        if let Some((element, _)) = &epilogue.residual {
+            formula.bind_fetched(&rewrite.element(element), "residual");
+        }
+        let stores = rewrite.stores(&gemm.stores);
+        match epilogue.dst {
+            Some(_) => stores
+                .iter()
+                .zip(["words", "(words + OUTPUT_WORDS)"])
+                .for_each(|(store, words)| formula.pack(store, words)),
+            None => formula.store(&stores),
+        }
+    });
 }

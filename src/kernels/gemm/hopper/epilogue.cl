@@ -9,13 +9,13 @@
 enum { PAIRS = SUBTILE_N / 4, PAIR_WORDS = DST_BITS == 32 ? 2 : 1, OUTPUT_WORDS = TILE_N / STRANDS / 4 * PAIR_WORDS };
 
 // Generated: the values that are the same down a pair of columns, such as a bias.
-INLINE void compute_columns(const Args *args, index_t batch, index_t block_n, index_t pair, float (*values)[2]);
+INLINE void compute_columns(const Args *args, const uint part, index_t batch, index_t block_n, index_t pair, float (*values)[2]);
 // Generated: from a pair of accumulators to `words`, or to memory. `side` is the row among a
 // work-item's square of four, which PAIRS_ROWS takes column by column. `columns` has each value
 // BLOCK_ACC apart, and `words` each output OUTPUT_WORDS apart.
-INLINE void finish_pair(const Args *args, index_t split, index_t batch, index_t block_m, index_t row, index_t block_n, index_t pair,
-                        index_t side, const total_t *acc, __local const float2 *columns, const uint *residual, const bool has_no_nan,
-                        uint *words);
+INLINE void finish_pair(const Args *args, const uint part, index_t split, index_t batch, index_t block_m, index_t row, index_t block_n,
+                        index_t pair, index_t side, const total_t *acc, __local const float2 *columns, const uint *residual,
+                        const bool has_no_nan, uint *words);
 
 typedef struct {
     // Which consumer this is, and the first of the tile's row blocks that it owns.
@@ -102,9 +102,10 @@ INLINE void store_subtile(const Args *args, const Consumer *consumer, Epilogue *
         if (has_block_m(args, work, block_m) && has_block_n(args, work, block_n)) {
             Args copy;
             const Args *const own = entered(args, work, &copy);
-            const uint map = output ? MAP_SECOND_DST : MAP_DST;
-            const Box box = box_at(own, map, work.split, work.batch, block_m, 0, block_n, subtile_column(j), 0, 0);
-            tma_store(tensor_map(args, map), tensor_rank(map), box.at, buffer);
+            const InPart found = in_part(args, block_n);
+            const uint map = nth_map(MAP_DST, found.part + output);
+            const Box box = box_at(own, map, work.split, work.batch, block_m, 0, found.block, subtile_column(j), 0, 0);
+            tma_store(tensor_map(args, map), tensor_rank(nth_map(MAP_DST, output)), box.at, buffer);
         }
         tma_store_commit();
     }
@@ -125,7 +126,8 @@ INLINE void start_epilogue(const Args *args, const Consumer *consumer, Epilogue 
     const uint item = item_in_warpgroup();
     Args copy;
     const Args *const own = entered(args, work, &copy);
-    if (has_columns()) compute_columns(own, work.batch, work.n * STRAND_BLOCKS + item / (BLOCK_N / 2), item % (BLOCK_N / 2), held->columns);
+    const InPart found = in_part(args, work.n * STRAND_BLOCKS + item / (BLOCK_N / 2));
+    if (has_columns()) compute_columns(own, found.part, work.batch, found.block, item % (BLOCK_N / 2), held->columns);
 }
 
 INLINE void share_columns(const Consumer *consumer, const Held *held) {
@@ -154,10 +156,11 @@ INLINE void finish_subtile(const Args *args, const Consumer *consumer, Work work
                            const uint *residuals, const bool has_no_nan, uint *results) {
     Args copy;
     const Args *const own = entered(args, work, &copy);
-    EACH(i, PAIRS) if (i >= repeated_pairs(j)) {
+    const InPart found = in_part(args, subtile_block(work, j));
+    EACH(part, PARTS) if (part == found.part) EACH(i, PAIRS) if (i >= repeated_pairs(j)) {
         const uint pair = subtile_column(j) / 2 + pair_column(i);
-        finish_pair(own, work.split, work.batch, own_block(consumer, work, block), pair_row(consumer, i) >> PAIRS_ROWS,
-                    subtile_block(work, j), pair, i % 2, acc + 2 * (first_pair(j) + i),
+        finish_pair(own, part, work.split, work.batch, own_block(consumer, work, block), pair_row(consumer, i) >> PAIRS_ROWS,
+                    found.block, pair, i % 2, acc + 2 * (first_pair(j) + i),
                     consumer->columns + (j / BLOCK_SUBTILES * BLOCK_N / 2 + pair), residuals + i, has_no_nan,
                     results + PAIR_WORDS * (first_pair(j) + i));
     }

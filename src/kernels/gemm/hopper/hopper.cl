@@ -1,16 +1,19 @@
 // The entry of Hopper's GEMM, and what the consumers do before their first tile.
 
-// Generated: the start of one line of B's box, and whether that is inside the tensor.
-INLINE bool line_of_b(const Args *args, const uint strand, index_t batch, index_t block_n, index_t line, index_t k_tile, __global const uchar **start);
+// Generated: the start of one line of a box of a strand's or a part's B, and whether that is inside the tensor.
+INLINE bool line_of_b(const Args *args, const uint product, index_t batch, index_t block_n, index_t line, index_t k_tile, __global const uchar **start);
 
-// Each of the first four warps that multiply writes the maps of one tensor. Twins have no residual.
+// Each of the first four warps that multiply writes the maps of one tensor, or of one part. Twins and
+// parts have no residual.
 INLINE void write_maps(const Args *args, uint warp, local_t description) {
     if (warp > MAP_RESIDUAL) return;
-    const uint map = STRANDS > 1 && warp == MAP_RESIDUAL ? MAP_TWIN : warp;
-    const bool is_used = map == MAP_DST ? STORE_BUFFERS : map == MAP_RESIDUAL ? HAS_RESIDUAL : 1;
+    const bool is_of_part = PARTS > 1 && warp != MAP_A;
+    const uint map = is_of_part ? nth_map(MAP_B, warp - 1) : STRANDS > 1 && warp == MAP_RESIDUAL ? MAP_SECOND_B : warp;
+    const bool is_used = is_of_part ? warp <= PARTS : map == MAP_DST ? STORE_BUFFERS : map == MAP_RESIDUAL ? HAS_RESIDUAL : 1;
     if (is_used) write_tensor_map(args, map, description);
-    const bool has_second = OUTPUTS > 1 && map == MAP_DST;
-    if (has_second) sync_warp(), write_tensor_map(args, MAP_SECOND_DST, description);
+    const bool has_second = is_of_part ? is_used : OUTPUTS > 1 && map == MAP_DST;
+    const uint second = nth_map(MAP_DST, is_of_part ? warp - 1 : 1);
+    if (has_second) sync_warp(), write_tensor_map(args, second, description);
     const bool has_short = (HAS_SHORT_A || HAS_SHORT_B) && map <= MAP_B && short_rows(args, map) != 0;
     if (has_short) {
         sync_warp();
@@ -19,7 +22,7 @@ INLINE void write_maps(const Args *args, uint warp, local_t description) {
     }
     fence_async_proxy();
     if (is_used) acquire_tensor_map(tensor_map(args, map));
-    if (has_second) acquire_tensor_map(tensor_map(args, MAP_SECOND_DST));
+    if (has_second) acquire_tensor_map(tensor_map(args, second));
     if (has_short) acquire_tensor_map(tensor_map(args, map + MAP_SHORT_A));
     barrier_arrive(MAPS_BARRIER, 2 * WARPGROUP);
 }
@@ -34,7 +37,8 @@ INLINE void prefetch_b(const Args *args) {
     enum { LINES = TILE_N / STRANDS };
     ROLLED for (uint i = item_in_warpgroup(); i / LINES < k_tiles; i += WARPGROUP) EACH(strand, STRANDS) {
         __global const uchar *line;
-        if (line_of_b(own, strand, work.batch, column_block(work, i / BLOCK_N), i % BLOCK_N, work.k.begin + i / LINES, &line))
+        const InPart found = in_part(args, column_block(work, i / BLOCK_N));
+        if (line_of_b(own, found.part + strand, work.batch, found.block, i % BLOCK_N, work.k.begin + i / LINES, &line))
             prefetch_l2(line);
     }
 }

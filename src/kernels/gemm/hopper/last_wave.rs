@@ -21,7 +21,7 @@ pub fn offer<'p>(
     choices: &[Choice],
     whole: &Choice,
 ) {
-    if whole.boxed.gemm.segments.is_some() {
+    if whole.boxed.gemm.segments.is_some() || !whole.boxed.later_parts.is_empty() {
         return;
     }
     let launch = planner.target.device.architecture().launch_cycles;

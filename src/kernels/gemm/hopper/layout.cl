@@ -21,6 +21,9 @@
 //
 // With two STRANDS, the second half of a tile has the same columns as the first, of a twin of B. Each of
 // one or two OUTPUTS then has half a tile's subtiles, and both halves' sums go into them.
+//
+// With several PARTS, the column blocks are those of one product of A, and then those of the next. Each
+// part has its own B, dst and epilogue, whose generated functions count blocks from its first.
 
 enum {
     SHARERS = PING_PONG ? 1 : CONSUMERS,
@@ -55,13 +58,28 @@ enum {
 };
 
 // TMA is slow to make rows of zeros, so a matrix's last block may have a shorter box. So may a segment's.
-enum { MAP_A, MAP_B, MAP_DST, MAP_RESIDUAL, MAP_SHORT_A, MAP_SHORT_B, MAP_TWIN, MAP_SECOND_DST };
+enum { MAP_A, MAP_B, MAP_DST, MAP_RESIDUAL, MAP_SHORT_A, MAP_SHORT_B, MAP_SECOND_B, MAP_SECOND_DST, MAP_THIRD_B, MAP_THIRD_DST };
 // Named barriers. Of the last two there is one for every consumer.
 enum { MAPS_BARRIER, START_BARRIER, OWN_BARRIER, PINGPONG_BARRIER = OWN_BARRIER + 3 };
 
 // Generated: the box of one map, which takes no notice of the indices that are not its tensor's.
 INLINE Box box_at(const Args *args, const uint map, index_t split, index_t batch, index_t block_m, index_t half_m,
                   index_t block_n, index_t column, index_t k_tile, index_t tap);
+
+// MAP_B or MAP_DST, for another part, strand or output.
+INLINE uint nth_map(const uint map, uint number) { return number == 0 ? map : map - MAP_B + (number == 1 ? MAP_SECOND_B : MAP_THIRD_B); }
+
+// A column block's part, and which of that part's blocks it is.
+typedef struct {
+    uint part;
+    index_t block;
+} InPart;
+
+INLINE InPart in_part(const Args *args, index_t block) {
+    const uint part = PARTS > 2 && block >= args->third_part ? 2 : PARTS > 1 && block >= args->second_part;
+    const InPart found = {part, block - (part == 2 ? args->third_part : part == 1 ? args->second_part : 0)};
+    return found;
+}
 
 // The rows of an operand's last block, where that has the shorter box. Else zero.
 INLINE uint short_rows(const Args *args, uint map) {

@@ -23,6 +23,9 @@ use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::candidates::{Candidates, decline_unless};
 
+/// Each has two tensor maps, and a warp that writes them.
+pub const MAX_PARTS: usize = 3;
+
 pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> {
     operands::check_shape(gemm)?;
     if offer_quantized(gemm, candidates)? {
@@ -57,16 +60,19 @@ pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> 
 }
 
 /// For operands that need no packing.
-pub fn offer_twins<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> {
+pub fn offer_siblings<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> {
+    decline_unless!(gemm.parts().count() <= MAX_PARTS, "it takes up to {MAX_PARTS} products");
     let (planner, gemm) = (candidates.planner(), gemm.simplified());
     let data_type = operands::data_type(&gemm.a);
-    let have_rows = |axes: &[Axis]| {
-        gemm.each_b().all(|b| operands::has_rows(&planner, b, data_type, axes[axes.len() - 1]))
+    let have_rows = |axis_of: fn(&Gemm) -> Axis| {
+        gemm.parts().all(|part| {
+            part.each_b().all(|b| operands::has_rows(&planner, b, data_type, axis_of(part)))
+        })
     };
     decline_unless!(
-        !gemm.is_open()
+        !gemm.parts().any(Gemm::is_open)
             && operands::has_rows(&planner, &gemm.a, data_type, gemm.k[0])
-            && (have_rows(&gemm.k) || have_rows(&gemm.n)),
+            && (have_rows(|it| it.k[0]) || have_rows(|it| it.n[it.n.len() - 1])),
         "its operands do not all lie in aligned rows of one type"
     );
     offer_choices(candidates, &planner, &Choice::all(&planner, &gemm, None));

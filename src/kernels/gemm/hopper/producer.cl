@@ -20,11 +20,11 @@ typedef struct {
 // stored.
 typedef struct {
     Box box;
+    uint map;
     bool exists, is_short;
 } Load;
 
 INLINE uint boxes_in_stage(const uint map) { return map == MAP_A ? BLOCKS_M * HALVES : map == MAP_B ? BLOCKS_N * TAPS : BLOCKS_M; }
-INLINE uint map_of_box(const uint map, const uint i) { return map == MAP_B && i % BLOCKS_N >= STRAND_BLOCKS ? MAP_TWIN : map; }
 INLINE uint box_room(const uint map) { return map == MAP_A ? A_BLOCK_BYTES / HALVES : map == MAP_B ? BLOCK_N * 128 : BLOCK_BYTES; }
 INLINE uint box_offset(const uint map, const uint i) { return (map == MAP_B ? A_BYTES : 0) + i * box_room(map); }
 
@@ -36,9 +36,12 @@ INLINE Load load_at(const Args *args, const uint map, Work work, index_t stage, 
     const bool has_m = has_block_m(args, work, block_m), has_n = has_block_n(args, work, block_n);
     Args copy;
     const Args *const own = entered(args, work, &copy);
+    const InPart found = in_part(args, block_n);
+    const uint own_map = map == MAP_B ? nth_map(MAP_B, found.part + i % BLOCKS_N / STRAND_BLOCKS) : map;
     const Load load = {
-        box_at(own, map_of_box(map, i), 0, work.batch, block_m, i % halves, block_n, map == MAP_B ? 0 : subtile_column(stage), work.k.begin + stage,
+        box_at(own, own_map, 0, work.batch, block_m, i % halves, found.block, map == MAP_B ? 0 : subtile_column(stage), work.k.begin + stage,
                map == MAP_B ? i / BLOCKS_N : 0),
+        own_map,
         map == MAP_A ? has_m : map == MAP_B ? has_n && stage < loaded : has_m && has_n,
         map <= MAP_B && is_short(args, map, work, map == MAP_A ? block_m : block_n),
     };
@@ -75,7 +78,7 @@ INLINE void fill_stages(const Args *args, const uint map, Producer *producer, Wo
             EACH(dim, MAX_RANK) placed.at[i][dim] = load.box.at[dim];
             placed.loading[i] = ballot(load.exists && load.box.holds_data);
             placed.zeroing[i] = HAS_BORDERS && load.box.has_border ? ballot(load.exists && !load.box.holds_data) : 0;
-            placed.maps[i] = map_of_box(map, i) + (load.is_short ? MAP_SHORT_A : 0);
+            placed.maps[i] = load.map + (load.is_short ? MAP_SHORT_A : 0);
             bytes += load.exists && load.box.holds_data ? load.is_short ? 128 * short_rows(args, map) : load.box.bytes : 0;
         }
         wait_for_maps(producer);

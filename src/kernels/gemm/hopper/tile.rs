@@ -146,9 +146,8 @@ impl Tile {
     fn spare_registers(self, boxed: &Boxed) -> i64 {
         let acc = (self.own_blocks + i64::from(boxed.promotes())) * self.columns() / 2;
         // A residual takes a subtile's worth, and a long epilogue about as many.
-        let Epilogue { residual, operations, .. } = &boxed.epilogue;
-        let epilogue =
-            if residual.is_some() || *operations > 8.0 { 16 * self.own_blocks } else { 0 };
+        let is_long = boxed.epilogue.residual.is_some() || boxed.operations() > 8.0;
+        let epilogue = if is_long { 16 * self.own_blocks } else { 0 };
         let for_a = if boxed.has_a_in_registers() { 16 * self.own_blocks } else { 0 };
         // The next slices wait while sums are promoted.
         let ahead = if boxed.dequantizer.converts && boxed.promotes() { 8 } else { 0 };
@@ -160,9 +159,8 @@ impl Tile {
     }
 
     pub fn stages(self, boxed: &Boxed) -> i64 {
-        let epilogue = &boxed.epilogue;
-        let staging_bytes = if epilogue.dst.is_some() { STAGING_BYTES } else { 0 };
-        let column_bytes = 4 * epilogue.columns.len() as i64 * self.columns();
+        let staging_bytes = if boxed.epilogue.dst.is_some() { STAGING_BYTES } else { 0 };
+        let column_bytes = 4 * boxed.column_values() * self.columns();
         let own_bytes = staging_bytes + column_bytes;
         let free = boxed.pool_bytes - self.consumers * own_bytes - self.tables(boxed).bytes;
         let stages = (free / (self.stage_rows(boxed) * 128)).min(MAX_STAGES);
@@ -174,7 +172,7 @@ impl Tile {
     pub fn schedule(self, boxed: &Boxed, splits: i64) -> Schedule {
         let counts = [
             ceil_div(boxed.m.count(), self.blocks_m()),
-            ceil_div(boxed.n.count(), self.strand_blocks(boxed)),
+            ceil_div(boxed.blocks_n(), self.strand_blocks(boxed)),
             boxed.k.count(),
         ];
         let sizes = [self.blocks_m() * boxed.m.volume(), self.columns(), boxed.k.volume()];

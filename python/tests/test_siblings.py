@@ -1,4 +1,4 @@
-"""Two products of many rows that share their source. An H100 makes them in one launch."""
+"""Products of many rows that share their source. An H100 makes them in one launch."""
 
 import re
 from itertools import pairwise
@@ -12,11 +12,12 @@ from anydnn import numpy_dtype
 
 @pytest.fixture
 def run(stream, logged):
-    """Runs a net, and checks whether its products were twins."""
+    """Runs a net, and checks how its products were joined, if at all."""
 
-    def run(net, *outputs, are_twins=True):
+    def run(net, *outputs, joined_as=("twins",)):
         results, log = logged(lambda: net.run(*outputs))
-        assert (":twins" in log) == (are_twins and stream.engine.kernel_tier == "hopper")
+        wanted = joined_as if stream.engine.kernel_tier == "hopper" else ()
+        assert set(re.findall(":(twins|siblings)", log)) == set(wanted)
         return results
 
     return run
@@ -58,28 +59,65 @@ def test_a_gate_that_is_an_output_too(stream, run):
 
 
 @pytest.mark.parametrize(
-    ("second", "order", "are_twins"), [(200, None, True), (136, None, False), (200, (1, 0), False)]
+    ("dtype", "rows", "columns", "depth", "order"),
+    [
+        ("f16", 130, (200, 136), 72, None),
+        ("bf16", 17, (520, 72, 8), 136, None),
+        ("f16", 300, (448, 64, 136), 200, (1, 0)),
+        ("bf16", 600, (8, 264, 1000), 64, None),
+    ],
 )
-def test_keys_and_values_with_their_biases(stream, run, second, order, are_twins):
-    net, x, weights, biases = Net(stream), integers(130, 72), integers(2, 200, 72), integers(2, 200)
-    source = net.input(x, "f16")
-    keys = product(net, source, weights[0], "f16", net.input(biases[0], "f16"))
-    values = product(net, source, weights[1, :second], "f16", net.input(biases[1, :second], "f16"), order=order)
-    keys, values = run(net, keys, values, are_twins=are_twins)
-    wanted = x @ weights.swapaxes(1, 2) + biases[:, None]
-    np.testing.assert_array_equal(keys, wanted[0])
-    np.testing.assert_array_equal(values, wanted[1, :, :second])
+def test_queries_keys_and_values_of_which_some_have_a_bias(stream, logged, dtype, rows, columns, depth, order):
+    net, x = Net(stream), integers(rows, depth)
+    weights, biases = (
+        np.split(each, np.cumsum(columns)[:-1]) for each in (integers(sum(columns), depth), integers(sum(columns)))
+    )
+    source, biases[1] = net.input(x, dtype), np.zeros_like(biases[1])
+    products = [
+        product(net, source, matrix, dtype, *([net.input(bias, dtype)] if bias.any() else []), order=order)
+        for matrix, bias in zip(weights, biases, strict=True)
+    ]
+    results, log = logged(lambda: net.run(*products))
+    for result, matrix, bias in zip(results, weights, biases, strict=True):
+        np.testing.assert_array_equal(result, rounded(x @ matrix.T + bias, dtype))
+    assert_all_are_siblings(stream, log)
 
 
-def test_four_products_are_two_pairs(stream, logged):
-    net, x, weights = Net(stream), integers(40, 64), integers(4, 80, 64)
+def assert_all_are_siblings(stream, log):
+    if stream.engine.kernel_tier == "hopper":
+        (names,) = re.findall(r",partition,ocl:([^,]*)", log)
+        assert all(name.endswith(":siblings") for name in names.split("+"))
+
+
+@pytest.mark.parametrize(("dtype", "order"), [("f16", (1, 0)), ("f32", None)])
+def test_a_product_of_another_order_or_result_type_stays_apart(stream, run, dtype, order):
+    net, x, weights = Net(stream), integers(130, 72), integers(2, 200, 72)
+    source, other = net.input(x, "f16"), net.input(weights[1], "f16", order)
+    products = (
+        product(net, source, weights[0], "f16"),
+        net.graph.add("matmul", source, other, to=dtype, transpose_b=True),
+    )
+    np.testing.assert_array_equal(run(net, *products, joined_as=()), x @ weights.swapaxes(1, 2))
+
+
+def test_five_products_are_three_and_two(stream, logged):
+    net, x, weights = Net(stream), integers(40, 64), integers(5, 80, 64)
     source = net.input(x, "f16")
     products = [product(net, source, each, "f16") for each in weights]
     results, log = logged(lambda: net.run(*products))
     np.testing.assert_array_equal(results, x @ weights.swapaxes(1, 2))
-    if stream.engine.kernel_tier == "hopper":
-        (names,) = re.findall(r",partition,ocl:([^,]*)", log)
-        assert all(name.endswith(":twins") for name in names.split("+"))
+    assert_all_are_siblings(stream, log)
+
+
+def test_grouped_products_of_other_widths(stream, run):
+    net, bounds, x = Net(stream), [0, 0, 70, 71, 200], integers(210, 64)
+    source, ends = net.input(x, "f16"), net.input(np.array(bounds[1:]), "s32")
+    stacks = [integers(4, columns, 64) for columns in (136, 72, 200)]
+    products = [product(net, source, stack, "f16", ends, kind="grouped_matmul") for stack in stacks]
+    for result, stack in zip(run(net, *products, joined_as=["siblings"]), stacks, strict=True):
+        wanted = [x[begin:end] @ matrix.T for matrix, (begin, end) in zip(stack, pairwise(bounds), strict=True)]
+        np.testing.assert_array_equal(result[: bounds[-1]], np.concatenate(wanted))
+        assert (result[bounds[-1] :] == UNTOUCHED).all()
 
 
 def test_a_gate_keeps_its_rows_beside_a_product_of_fewer(stream, run):
@@ -90,7 +128,7 @@ def test_a_gate_keeps_its_rows_beside_a_product_of_fewer(stream, run):
     )
     opened = net.graph.add("relu", gate, to="f16")
     net.graph.add("multiply", opened, up)
-    (result,) = run(net, net.graph.add("concat", opened, opened, to="f16", axis=0), are_twins=False)
+    (result,) = run(net, net.graph.add("concat", opened, opened, to="f16", axis=0), joined_as=())
     np.testing.assert_array_equal(result[:30], np.maximum(x @ weights[0, 0].T, 0))
 
 
@@ -107,7 +145,7 @@ def test_gates_of_experts(stream, run, bounds, rows, has_own_ends):
         ends[1] = net.input(np.array(each_bounds[1][1:]), "s32")
     inputs = zip(weights, ends, [net.input(each, "bf16") for each in biases], strict=True)
     gate, up = (product(net, source, stack, "bf16", *more, kind="grouped_matmul") for stack, *more in inputs)
-    (result,) = run(net, gated(net, gate, up), are_twins=not has_own_ends)
+    (result,) = run(net, gated(net, gate, up), joined_as=() if has_own_ends else ["twins"])
     gate, up = (
         np.concatenate(
             [x[begin:end] @ stack[group].T + bias[group] for group, (begin, end) in enumerate(pairwise(own))]
