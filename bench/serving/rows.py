@@ -63,13 +63,14 @@ def all_rows(layers: int | None, tiny: bool) -> dict[str, Row]:
         return replace(model, layers=min(model.layers, layers or model.layers))
 
     large, small, mixture = sized(LLAMA_3_8B), sized(LLAMA_3_2_1B), QWEN3_30B_A3B.tiny() if tiny else QWEN3_30B_A3B
-    context, prompt, longest = (12, 12, 16) if tiny else (1024, 2048, 8192)
+    context, longest = (12, 16) if tiny else (1024, 8192)
+    prompts = {"prefill": 2048, "prefill-1400": 1400, "prefill-300": 300}
     draw = random.Random(0)
     unequal = (5, 12) if tiny else (128, *(draw.randint(128, 4096) for _ in range(14)), 4096)
     return {
         "8b/decode": Decode(large, (context,)),
         "8b/decode-16": Decode(large, unequal),
-        "8b/prefill": Prefill(large, prompt),
+        **{f"8b/{name}": Prefill(large, tokens // 128 if tiny else tokens) for name, tokens in prompts.items()},
         "8b/int4": Decode(large, (context,), "int4"),
         "8b/fp8": Decode(large, (context,), "fp8"),
         "1b/decode": Decode(small, (context,)),

@@ -140,6 +140,12 @@ def test_chunks_of_several_sizes_pass_from_one_length_of_table_to_the_next(strea
     assert_close(*logits_and_wanted(model, LLAMA, seeded_arrays(LLAMA), seeded_prompts([600, 300])), "f32")
 
 
+def test_chunks_of_several_sizes_share_their_activations(stream):
+    """A prompt's size is the next above it, unless half of that would be padding."""
+    model = new_model(stream, capacity=150, chunks=[CHUNK, 96, 192, 384])
+    assert_close(*logits_and_wanted(model, LLAMA, seeded_arrays(LLAMA), seeded_prompts([140, 70, 40])), "f32")
+
+
 def test_a_text_is_the_same_alone_and_in_a_batch_whose_others_end(model):
     prompts = seeded_prompts(LENGTHS)
     alone = [texts_of(model.generate([prompt], 20), 1)[0] for prompt in prompts]

@@ -1,5 +1,6 @@
 """Products of many rows that share their source. An H100 makes them in one launch."""
 
+import os
 import re
 from itertools import pairwise
 
@@ -21,6 +22,12 @@ def run(stream, logged):
         return results
 
     return run
+
+
+def assert_all_are_siblings(stream, log):
+    if stream.engine.kernel_tier == "hopper":
+        (names,) = re.findall(r",partition,ocl:([^,]*)", log)
+        assert all(name.endswith(os.environ.get("ANYDNN_KERNEL", ":siblings")) for name in names.split("+"))
 
 
 def rounded(values, dtype):
@@ -83,10 +90,13 @@ def test_queries_keys_and_values_of_which_some_have_a_bias(stream, logged, dtype
     assert_all_are_siblings(stream, log)
 
 
-def assert_all_are_siblings(stream, log):
-    if stream.engine.kernel_tier == "hopper":
-        (names,) = re.findall(r",partition,ocl:([^,]*)", log)
-        assert all(name.endswith(":siblings") for name in names.split("+"))
+@pytest.mark.parametrize("tile", ["64x48:pingpong", "128x192", "192x192", "256x176"])
+def test_tiles_that_end_past_a_product_or_lie_across_two(stream, python, tile):
+    if stream.engine.kernel_tier != "hopper":
+        pytest.skip("it needs Hopper's kernels")
+    # Weights in the other order have only blocks of 64.
+    finished = python("-m", "pytest", __file__, "-k", "queries_keys and None", ANYDNN_KERNEL=f"hopper:{tile}:siblings")
+    assert finished.returncode == 0, finished.stdout
 
 
 @pytest.mark.parametrize(("dtype", "order"), [("f16", (1, 0)), ("f32", None)])

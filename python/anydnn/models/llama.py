@@ -17,8 +17,8 @@ from .llama_weights import Weights
 
 __all__ = ["Llama", "Settings", "pages_for"]
 
-# A GEMM's tiles have 64 or 128 rows, so finer sizes would spare no work.
-CHUNKS = (64, *range(128, 2048 + 1, 128))
+# More sizes would spare padding, but each adds to the kernels that a warm-up builds.
+CHUNKS = (64, 128, 256, 384, 512, 640, 768, 1024, 1280, 1536, 1792, 2048)
 
 
 class Llama:

@@ -79,6 +79,7 @@ impl<'a> Model<'a> {
         let has_short_segments = gemm.has_segments_of_rows()
             && gemm.segments.is_some_and(is_short)
             && boxed.dequantizer.recipe.is_none();
+        let has_few_rows = self.traffic.class.is_some() && boxed.dequantizer.recipe.is_none();
         let block_rows = if has_short_segments && gemm.segmented_side() == Some(Side::M) {
             SHORT_SEGMENT
         } else if self.traffic.class.is_some() && !self.is_src_b {
@@ -91,17 +92,17 @@ impl<'a> Model<'a> {
         let is_unknown = gemm.has_segments_of_rows() && full_waves > 1.0;
         let waves = if is_unknown { full_waves } else { full_waves.ceil() };
         // Only the last tiles of a row have columns past the end, but a single wave waits for them.
-        let ragged = |part: &Boxed| part.n.count() * tile.block_n - Axis::volume(&part.gemm.n);
-        let ragged = boxed.parts().map(ragged).fold(0, i64::max);
+        let ragged = boxed.n.count() * tile.block_n - Axis::volume(&gemm.n);
         let zero_rows = ragged as f64 / waves.min(schedule.tiles_n as f64);
-        let lacks_short_box = gemm.n.len() > 1 || !boxed.later_parts.is_empty();
         let zero_rows =
-            if lacks_short_box && operands::is_k_major(&gemm.b, gemm) { zero_rows } else { 0.0 };
+            if gemm.n.len() > 1 && operands::is_k_major(&gemm.b, gemm) { zero_rows } else { 0.0 };
         let [row_of_a, row_of_b] = match (schedule.tiles_m, schedule.tiles_n, schedule.raster_m) {
             // The nearest neighbours share A, and farther ones B.
             (16.., 3.., 1) => [0.7 * SHARED_ROW_CYCLES, 1.5 * SHARED_ROW_CYCLES],
             (_, 2, 1) => [0.6 * ROW_CYCLES, ROW_CYCLES],
             (1, ..) | (_, 2.., 1) => [SHARED_ROW_CYCLES, ROW_CYCLES],
+            // Only two share each row of the weights.
+            (2, ..) if has_few_rows => [0.6 * ROW_CYCLES, 0.8 * ROW_CYCLES],
             _ => [ROW_CYCLES, SHARED_ROW_CYCLES],
         };
         let loading_b =
@@ -137,8 +138,13 @@ impl<'a> Model<'a> {
         // Where memory sets the pace, its last tiles are too few to keep it busy.
         let tail = if has_short_segments { 1.5 } else { 0.5 };
         let last_wave = if is_unknown { tail * next_tile } else { 0.0 };
-        // Beside quantized weights the splits are few, and mostly stay in the cache.
-        let cached = if boxed.dequantizer.recipe.is_some() { 0.75 } else { 1.0 };
+        let split_traffic = match boxed.dequantizer.recipe {
+            // Beside quantized weights the splits are few, and mostly stay in the cache.
+            Some(_) => 0.75,
+            // Storing them holds up the stream of weights.
+            None if has_few_rows => 1.25,
+            None => 1.0,
+        };
         // A sum of splits that may have to be made again is stored first, and then tested.
         let is_tested = splits > 1 && boxed.variant == Variant::Overhanging;
         let testing =
@@ -149,7 +155,7 @@ impl<'a> Model<'a> {
             + testing
             + overlapped(computing, moving, interference)
             + last_wave
-            + split_k::cycles(cached * self.traffic.outputs, splits, self.device)
+            + split_k::cycles(split_traffic * self.traffic.outputs, splits, self.device)
     }
 }
 
