@@ -17,6 +17,8 @@ use crate::kernels::tile::scheduler::Side;
 
 /// The rows of a box that serves an expert of few tokens.
 pub const SHORT_SEGMENT: i64 = 16;
+/// Each has two tensor maps, and a warp that writes them.
+pub const MAX_PARTS: usize = 3;
 
 /// For one width of column block.
 #[derive(Clone)]

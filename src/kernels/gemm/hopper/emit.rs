@@ -1,7 +1,6 @@
 //! The constants and the functions that the `.cl` files of Hopper's GEMM declare.
 
-use super::MAX_PARTS;
-use super::boxed::Boxed;
+use super::boxed::{Boxed, MAX_PARTS};
 use super::cut::LINE;
 use super::tile::Tile;
 use crate::codegen::{Axis, Index, Kind, Launch, Rewrite, Source};

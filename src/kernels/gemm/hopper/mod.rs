@@ -12,6 +12,7 @@ mod recipe;
 mod staged;
 mod tile;
 
+pub use boxed::MAX_PARTS;
 use choice::Choice;
 use recipe::Recipe;
 
@@ -22,9 +23,6 @@ use crate::desc::DataType;
 use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::candidates::{Candidates, decline_unless};
-
-/// Each has two tensor maps, and a warp that writes them.
-pub const MAX_PARTS: usize = 3;
 
 pub fn offer<'p>(gemm: &'p Gemm, candidates: &mut Candidates<'p>) -> Result<()> {
     operands::check_shape(gemm)?;
