@@ -36,6 +36,7 @@
 
 /// An attribute for `dnnl_graph_op_set_attr_bool`: a promise that no two of a Scatter's indices name
 /// one slice, which spares it the search for them. If two do, that slice's values are unspecified.
+/// Indices that are dropped may repeat.
 #define ANYDNN_GRAPH_OP_ATTR_UNIQUE_INDICES 127
 
 /// A kind of memory that kernels reach by pointer.

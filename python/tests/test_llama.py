@@ -141,9 +141,13 @@ def test_chunks_of_several_sizes_pass_from_one_length_of_table_to_the_next(strea
 
 
 def test_chunks_of_several_sizes_share_their_activations(stream):
-    """A prompt's size is the next above it, unless half of that would be padding."""
     model = new_model(stream, capacity=150, chunks=[CHUNK, 96, 192, 384])
     assert_close(*logits_and_wanted(model, LLAMA, seeded_arrays(LLAMA), seeded_prompts([140, 70, 40])), "f32")
+
+
+def test_a_warm_up_refuses_a_length_past_the_capacity(model):
+    with pytest.raises(ValueError, match="prompt 1's 300 tokens and 1 more pass the capacity of 256"):
+        model.warm_up([5, 300])
 
 
 def test_a_text_is_the_same_alone_and_in_a_batch_whose_others_end(model):

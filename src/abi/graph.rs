@@ -203,6 +203,7 @@ pub const ANYDNN_GRAPH_OP_GROUPED_MATMUL: c_uint = 0x10004;
 pub const ANYDNN_GRAPH_OP_ATTR_K: c_uint = 0x3f;
 /// An attribute for `dnnl_graph_op_set_attr_bool`: a promise that no two of a Scatter's indices name
 /// one slice, which spares it the search for them. If two do, that slice's values are unspecified.
+/// Indices that are dropped may repeat.
 pub const ANYDNN_GRAPH_OP_ATTR_UNIQUE_INDICES: c_uint = 0x7f;
 
 /// The name of an op's attribute.

@@ -27,7 +27,7 @@ class Llama:
     arrays: Has a tensor for each name in `settings.shapes()`. They are read one at a time.
     dtype: Of activations, keys and values, and of the matrices unless `weights` is "int4" or "fp8".
     pages: Of the cache that the texts share. By default, enough for all to reach `capacity`.
-    chunks: The counts of tokens in which a prompt is taken. A new one may need kernels of its own.
+    chunks: The counts of tokens in which a prompt is taken. Each may need kernels of its own.
     """
 
     def __init__(
@@ -64,6 +64,8 @@ class Llama:
     def warm_up(self, prompt_lengths: Sequence[int] | None = None, most_tokens: int = 1) -> None:
         """Builds the kernels for any prompts, or only for a batch of these lengths. It ends the texts in progress."""
         every = range(1, self.capacity + 1)
+        for index, length in enumerate(prompt_lengths or []):
+            self._check_room(index, length, most_tokens)
         self._texts = self._steps_left = 0
         self._cache.hand_out([])
         self._prefill.warm_up(prompt_lengths or every)
@@ -125,8 +127,11 @@ class Llama:
                 raise ValueError(f"prompt {index} is not a list of one or more tokens' numbers")
             if (strangers := prompt[(prompt < 0) | (prompt >= words)]).size:
                 raise ValueError(f"prompt {index} has the token {strangers[0]}, but the vocabulary has {words}")
-            if len(prompt) + most_tokens - 1 > self.capacity:
-                raise ValueError(
-                    f"prompt {index}'s {len(prompt)} tokens and {most_tokens} more pass the capacity of {self.capacity}"
-                )
+            self._check_room(index, len(prompt), most_tokens)
         return arrays
+
+    def _check_room(self, index: int, length: int, most_tokens: int) -> None:
+        if length + most_tokens - 1 > self.capacity:
+            raise ValueError(
+                f"prompt {index}'s {length} tokens and {most_tokens} more pass the capacity of {self.capacity}"
+            )

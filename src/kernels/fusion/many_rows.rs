@@ -10,7 +10,8 @@ use crate::error::Result;
 use crate::kernels::Planner;
 use crate::kernels::gemm::{self, Gemm, MAX_PARTS, Siblings};
 
-/// A GEMM's cost leaves out what its epilogue reads, which twins spare. So they may seem this much slower.
+/// One launch may seem this much slower. That is within the costs' error, and those leave out the
+/// reads that twins spare.
 const MARGIN: f64 = 1.02;
 
 pub fn join(steps: &mut Steps, planner: &Planner) -> Result<()> {

@@ -39,7 +39,7 @@ pub struct Boxed {
     pub b: TensorMap,
     pub twin: Option<TensorMap>,
     pub epilogue: Epilogue,
-    /// Of the GEMM's. Each starts a new column block.
+    /// One for each of the GEMM's later parts, which starts a new column block.
     pub later_parts: Vec<Boxed>,
 }
 
