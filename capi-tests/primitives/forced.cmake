@@ -77,7 +77,7 @@ forced_test(f64 mma ${gemm} 12 TILES ON hopper:3 gpu OFFERS :128x64)
 forced_test(tf32 hopper,mma ${gemm} 7 ON hopper:3 OFFERS :from_registers)
 forced_test(registers hopper ${gemm} 7 ON gpu OFFERS :from_registers)
 forced_test(staged hopper ${gemm} 8 ON hopper:3 gpu OFFERS :staged)
-forced_test(cut hopper ${gemm} 10 ON hopper:7 OFFERS [+])
+forced_test(cut hopper ${gemm} 10 ON hopper:11 OFFERS [+])
 forced_test(cut hopper --primitive matmul_cut_waves --size large ON gpu OFFERS [+])
 # Windows, which pad and are gathered.
 forced_test(taps hopper ${conv} 0 ON hopper:3 gpu OFFERS [0-9]:shared_taps :pingpong:shared_taps)

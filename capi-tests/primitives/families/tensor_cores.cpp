@@ -28,7 +28,7 @@ const Gemm gemms[] = {
     {f32, f32, 640, 128, 300, mn_major}, // wgmma takes tf32 in this layout only from registers
     {bf16, bf16, 301, 131, 584},         // rows of dst that TMA cannot write
     {bf16, bf16, 300, 264, 328, k_major, k_major, bias}, // quick, and every tile takes it
-    {bf16, bf16, 780, 504, 2056}, // on 7 compute units, the last wave is cut off
+    {bf16, bf16, 2130, 504, 1032}, // on 11 compute units, the last wave is cut off
     {f64, f64, 200, 138, 100, k_major, mn_major, residual},
     {f64, f64, 138, 201, 203, mn_major, k_major},
 };
