@@ -15,7 +15,7 @@ from .work import Work
 
 # Long enough for a GPU to meet its power limit, as it does in a server.
 ROUND_SECONDS = 0.1
-# Of `relative_error`. Each side rounds to bf16 at other places, and a whole model adds those up over its layers.
+# Of `relative_errors`. Each side rounds to bf16 at other places, and a whole model adds those up over its layers.
 LAYER_TOLERANCE, MODEL_TOLERANCE = 2**-5, 2**-3
 # Random weights lose far more to quantization than trained ones. Unrelated logits would give 1.4.
 QUANTIZED_TOLERANCES = {"fp8": 0.5, "int4": 1.0}
@@ -47,9 +47,9 @@ def peer_works(row: TimedRow, variants: list[bool], texts: Texts | None = None) 
             return peer.experts(row.model, row.tokens, variants)
 
 
-def relative_error(got: Array, wanted: Array) -> float:
-    """The difference's length over the wanted vector's, for the token at which that is largest."""
-    return float(np.max(np.linalg.norm(got.reshape(wanted.shape) - wanted, axis=-1) / np.linalg.norm(wanted, axis=-1)))
+def relative_errors(got: Array, wanted: Array) -> Array:
+    """For each token, the difference's length over the wanted vector's."""
+    return np.ravel(np.linalg.norm(got.reshape(wanted.shape) - wanted, axis=-1) / np.linalg.norm(wanted, axis=-1))
 
 
 @cache
@@ -104,6 +104,15 @@ def _check(row: TimedRow, figures: Figures, got: Array, *peers: Array) -> None:
     if not np.isfinite(got).all():
         figures.failure = figures.failure or "the result is not finite"
     elif peers:
-        figures.error = float(np.max([relative_error(got, wanted) for wanted in peers]))
+        errors = np.array([relative_errors(got, wanted) for wanted in peers])
+        figures.error = float(errors.max())
+        if errors.shape[1] > 1:
+            figures.remark = "; ".join(filter(None, [figures.remark, _spread(errors)]))
         if not figures.error <= (tolerance := _tolerance(row)):
             figures.failure = figures.failure or f"differs from the peer by more than {tolerance:g}"
+
+
+def _spread(errors: Array) -> str:
+    """Of each peer's errors. Rounding gives all tokens about the same, so an outlier points to a fault."""
+    each = (f"{np.median(row):.3f} at the median and {row.max():.3f} at token {row.argmax()}" for row in errors)
+    return f"the peers' errors are {', then '.join(each)}"

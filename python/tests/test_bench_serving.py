@@ -3,7 +3,7 @@ import csv
 import numpy as np
 import pytest
 
-from bench.serving.measure import relative_error
+from bench.serving.measure import relative_errors
 from bench.serving.report import Figures
 from bench.serving.rows import all_rows
 
@@ -20,8 +20,8 @@ def test_the_ratio_is_to_the_faster_peer():
     assert Figures("", ours_us=10, graph_us=30).ratio == 3
 
 
-def test_the_error_is_the_worst_tokens():
-    assert relative_error(np.array([[300, 400], [3, 5]]), np.array([[300, 400], [3, 4]])) == 0.2
+def test_each_token_has_its_own_error():
+    assert relative_errors(np.array([[300, 400], [3, 5]]), np.array([[300, 400], [3, 4]])).tolist() == [0, 0.2]
 
 
 @pytest.mark.parametrize(("name", "published"), [("8b/decode", 8.03e9 - 128_256 * 4096), ("1b/decode", 1.236e9)])
@@ -42,4 +42,5 @@ def test_both_sides_agree_at_tiny_sizes(python, tmp_path):
     assert list(rows) == ["8b/decode-16", "experts/16"]
     for row in rows.values():
         assert 0 < float(row["error"]) < 2**-5
+        assert " at token " in row["remark"]
         assert min(float(row[side]) for side in ("ours_us", "graph_us", "compiled_us")) > 0

@@ -72,6 +72,8 @@ def test_a_gate_that_is_an_output_too(stream, run):
         ("bf16", 17, (520, 72, 8), 136, None),
         ("f16", 300, (448, 64, 136), 200, (1, 0)),
         ("bf16", 600, (8, 264, 1000), 64, None),
+        # Several waves of tiles on an H100.
+        ("f16", 1792, (4096, 1024, 1024), 200, None),
     ],
 )
 def test_queries_keys_and_values_of_which_some_have_a_bias(stream, logged, dtype, rows, columns, depth, order):
