@@ -96,8 +96,10 @@ def test_queries_keys_and_values_of_which_some_have_a_bias(stream, logged, dtype
 def test_tiles_that_end_past_a_product_or_lie_across_two(stream, python, tile):
     if stream.engine.kernel_tier != "hopper":
         pytest.skip("it needs Hopper's kernels")
-    # Weights in the other order have only blocks of 64.
-    finished = python("-m", "pytest", __file__, "-k", "queries_keys and None", ANYDNN_KERNEL=f"hopper:{tile}:siblings")
+    # Weights in the other order have only blocks of 64. A large problem would stay apart rather than take a poor tile.
+    finished = python(
+        "-m", "pytest", __file__, "-k", "queries_keys and None and not 1792", ANYDNN_KERNEL=f"hopper:{tile}:siblings"
+    )
     assert finished.returncode == 0, finished.stdout
 
 
