@@ -3,7 +3,7 @@ import csv
 import numpy as np
 import pytest
 
-from bench.serving.measure import relative_errors
+from bench.serving.measure import _check, relative_errors
 from bench.serving.report import Figures
 from bench.serving.rows import all_rows
 
@@ -20,8 +20,11 @@ def test_the_ratio_is_to_the_faster_peer():
     assert Figures("", ours_us=10, graph_us=30).ratio == 3
 
 
-def test_each_token_has_its_own_error():
-    assert relative_errors(np.array([[300, 400], [3, 5]]), np.array([[300, 400], [3, 4]])).tolist() == [0, 0.2]
+def test_the_error_is_the_worst_tokens():
+    got, wanted, figures = np.array([[300, 400], [3, 5]]), np.array([[300, 400], [3, 4]]), Figures("")
+    assert relative_errors(got, wanted).tolist() == [0, 0.2]
+    _check(all_rows(layers=None, tiny=True)["8b/decode-16"], figures, got, wanted)
+    assert figures.error == 0.2
 
 
 @pytest.mark.parametrize(("name", "published"), [("8b/decode", 8.03e9 - 128_256 * 4096), ("1b/decode", 1.236e9)])

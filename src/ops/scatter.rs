@@ -48,7 +48,7 @@ impl Primitive for Scatter {
         let position = Index::ravel(&at[slices.clone()], &updates.dims[slices.clone()]);
         let is_small = updates.dims.iter().product::<i64>() <= MAX_INLINE_UPDATES;
         let target = Index::gather(match self.has_unique_indices {
-            true => given.at(position.unravel(&given.dims)).load(),
+            true => index_at(&given, position),
             false => without_repeats(lowering, &given, position, is_small)?,
         });
         let mut place = [&at[..slices.start], &[target], &at[slices.end..]].concat();
@@ -66,15 +66,19 @@ impl Primitive for Scatter {
     }
 }
 
-/// The index at a row-major `position` of `given`, or [`NOWHERE`] if a later one equals it. No two
-/// work-items then write one element.
+/// The index at a row-major `position` of `given`.
+fn index_at(given: &View, position: Index) -> Expr {
+    given.at(position.unravel(&given.dims)).load()
+}
+
+/// The same, or [`NOWHERE`] if a later one equals it. No two work-items then write one element.
 fn without_repeats(
     lowering: &mut Lowering,
     given: &View,
     position: Index,
     is_small: bool,
 ) -> Result<Expr> {
-    let index = |position: Index| given.at(position.unravel(&given.dims)).load();
+    let index = |position: Index| index_at(given, position);
     let own = Axis::new(given.dims.iter().product());
     if own.extent == 1 || is_small && own.extent <= MAX_INLINE {
         let mine = index(position.clone());
