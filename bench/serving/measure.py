@@ -16,7 +16,7 @@ from .work import Work
 # Long enough for a GPU to meet its power limit, as it does in a server.
 ROUND_SECONDS = 0.1
 # Of `relative_errors`. Each side rounds to bf16 at other places, and a whole model adds those up over its layers.
-LAYER_TOLERANCE, MODEL_TOLERANCE = 2**-5, 2**-3
+LAYER_TOLERANCE, MODEL_TOLERANCE = 2**-5, 2**-4
 # Random weights lose far more to quantization than trained ones. Unrelated logits would give 1.4.
 QUANTIZED_TOLERANCES = {"fp8": 0.5, "int4": 1.0}
 

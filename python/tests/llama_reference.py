@@ -114,7 +114,7 @@ def textbook_logits(config, arrays, tokens):
     distances = np.subtract.outer(np.arange(count), np.arange(count))
 
     def stored(name):
-        return arrays[name].astype(np.float64)
+        return np.asarray(arrays[name], np.float64)
 
     def normalized(name, x):
         return x / np.sqrt((x**2).mean(-1, keepdims=True) + config["rms_norm_eps"]) * stored(f"{name}.weight")

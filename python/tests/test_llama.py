@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from llama_reference import CONFIGS, LLAMA, seeded_arrays, textbook_logits, write_checkpoint
+from llama_runs import CHUNK, assert_close, logits_and_wanted, new_model, seeded_prompts
 
 from anydnn import Tensor
 from anydnn.models.llama import Llama, Settings
@@ -16,40 +17,7 @@ from anydnn.models.llama_checkpoint import Checkpoint
 from anydnn.models.llama_weights import Weights
 
 # The second crosses a page's end as it grows, and the last takes several chunks, one with padding.
-LENGTHS, STEPS, CHUNK = (1, 62, 150), 6, 64
-F32_ERROR = 1e-4
-
-
-def seeded_prompts(lengths, seed=2):
-    rng = np.random.default_rng(seed)
-    return [rng.integers(LLAMA["vocab_size"], size=length).tolist() for length in lengths]
-
-
-def new_model(stream, config=LLAMA, arrays=None, dtype="f32", **options):
-    arrays = seeded_arrays(config) if arrays is None else arrays
-    options = {"capacity": 256, "batch": 3, "chunks": [CHUNK], **options}
-    return Llama(stream, Settings.from_config(config), arrays, dtype, **options)
-
-
-def logits_and_wanted(model, config, arrays, prompts):
-    """Of each text and step. The reference is given the tokens that the model picked."""
-    model.prefill(prompts, STEPS)
-    steps = [(model.tokens(), model.logits())]
-    for _ in range(STEPS - 1):
-        model.step()
-        steps.append((model.tokens(), model.logits()))
-    tokens, logits = (np.stack(each, axis=1) for each in zip(*steps, strict=True))
-    assert tokens.tolist() == logits.argmax(-1).tolist()
-    texts = [prompt + picked[:-1] for prompt, picked in zip(prompts, tokens.tolist(), strict=True)]
-    return logits, np.stack([textbook_logits(config, arrays, text)[-STEPS:] for text in texts])
-
-
-def assert_close(logits, wanted, dtype):
-    if dtype == "f32":
-        return np.testing.assert_allclose(logits, wanted, rtol=0, atol=F32_ERROR)
-    # A layer rounds 16 results and 7 dequantized matrices at most, and the errors add as a random walk.
-    bound = np.sqrt(23 * LLAMA["num_hidden_layers"]) * {"bf16": 2**-8, "f16": 2**-11}[dtype]
-    assert (np.linalg.norm(logits - wanted, axis=-1) / np.linalg.norm(wanted, axis=-1)).max() <= bound
+LENGTHS = (1, 62, 150)
 
 
 def texts_of(steps, count):

@@ -1,4 +1,4 @@
-"""The commands that scripts/gpu.sh calls."""
+"""The commands that scripts/test calls."""
 
 import argparse
 import os
@@ -6,13 +6,14 @@ import re
 import sys
 from pathlib import Path
 
-from . import bundle, driver, suite
+from . import bundle, driver, registers, suite
 
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/test")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("find").add_argument("bundle", type=Path)
+    commands.add_parser("registers").add_argument("cache", type=Path)
     pack = commands.add_parser("pack")
     for name in ("bundle", "callers", "fuzz"):
         pack.add_argument(name, type=Path)
@@ -30,6 +31,10 @@ def main() -> int:
     options = _options()
     if options.command == "find":
         print(driver.find(options.bundle / "lib") or "")
+    elif options.command == "registers":
+        result = registers.check(options.cache)
+        print(*filter(None, [result.output, result.reason]), sep="\n")
+        return result.verdict != "passed"
     elif options.command == "pack":
         bundle.pack(options.bundle, options.callers, options.fuzz)
     else:

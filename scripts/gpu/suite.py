@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
 
-from . import bundle, driver, schedule
+from . import bundle, driver, registers, schedule
 from .report import Report
 from .test import Result, Test
 
@@ -44,6 +44,8 @@ def run(work: Path, gpu_driver: str, only: re.Pattern[str], jobs: int, seconds: 
         ):
             for each in _pytest_results(result, junit) if result.name == "python" else [result]:
                 report.add(each)
+        if not interrupted.is_set():
+            report.add(registers.check(work / "kernels"))
         return report.finish()
 
 

@@ -60,10 +60,9 @@ INLINE void store_tile(const Args *args, const Consumer *consumer, index_t round
 }
 
 INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipeline) {
-    float acc[ACC], rescales[SIDES];
+    float acc[ACC];
     Weights weights;
     KeyInputs bits;
-    Softmax finished[SIDES];
     bool accumulates = false;
     Cursor at = begin_tile(args, consumer, 0);
     {
@@ -72,11 +71,13 @@ INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipelin
         pass_tensor_cores(consumer);
         fetch_queries(args, consumer, 1);
         wgmma_wait(0);
+        float rescales[SIDES];
         weigh_block(args, consumer, &pipeline, key_stage, &at, bits, scores, rescales);
         narrow_weights(weights, scores[0]);
     }
     ROLLED while (true) {
         const bool is_new = at.block == at.end;
+        Softmax finished[SIDES] = {0};
         if (is_new) {
             EACH(side, SIDES) finished[side] = at.rows.states[side];
             if (!has_round(args, at.round + 1)) break;
@@ -87,6 +88,7 @@ INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipelin
         const uint value_stage = issue_pv(&pipeline, weights, acc, accumulates);
         pass_tensor_cores(consumer);
         wgmma_wait(1);
+        float rescales[SIDES] = {0};
         const bool rises = weigh_block(args, consumer, &pipeline, key_stage, &at, bits, scores, rescales);
         wgmma_wait(0);
         fence_accumulators(acc, ACC);
@@ -107,5 +109,5 @@ INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipelin
     issue_pv(&pipeline, weights, acc, accumulates);
     wgmma_wait(0);
     fence_accumulators(acc, ACC);
-    store_tile(args, consumer, at.round, acc, finished);
+    store_tile(args, consumer, at.round, acc, at.rows.states);
 }

@@ -130,7 +130,7 @@ INLINE void merge_warps(const Args *args, Tile tile, uint row, uint vector, __lo
 
 INLINE void attend(const Args *args, Tile tile, local_t inputs, __local float (*results)[TILE_ROWS][SPLIT_ROW_FLOATS], __local uint *is_last) {
     index_t block = tile.blocks.begin + warp_id();
-    Fetched keys[BLOCK / 8], values[BLOCK / 4];
+    Fetched keys[BLOCK / 8] = {0}, values[BLOCK / 4] = {0};
     locate_block(args, OPERAND_KEYS, tile, block, keys), locate_block(args, OPERAND_VALUES, tile, block, values);
     fetch_block(args, OPERAND_KEYS, tile, block, keys), fetch_block(args, OPERAND_VALUES, tile, block, values);
     Queries queries;
@@ -144,7 +144,7 @@ INLINE void attend(const Args *args, Tile tile, local_t inputs, __local float (*
         KeyInputs bits;
         Scores scores;
         uint seen[BLOCK / 8];
-        float rescales[SIDES];
+        float rescales[SIDES] = {0};
         fetch_inputs(args, tile.batch, tile.row, 1, block, bits, inputs);
         multiply_keys(args, tile, block, queries, keys, scores[0]);
         fetch_block(args, OPERAND_KEYS, tile, block + WARPS, keys);

@@ -115,9 +115,8 @@ INLINE void pass_tensor_cores(const Args *args, const Consumer *consumer, Pipeli
 }
 
 INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipeline, Tables tables) {
-    Epilogue epilogue;
-    Held held;
-    epilogue.buffer = 0, epilogue.has_results = false;
+    Epilogue epilogue = {0};
+    Held held = {0};
     uint turn = consumer->index;
     if ((PING_PONG || TAKES_TURNS) && consumer->index == 1) pingpong_pass(PINGPONG_BARRIER, 0);
     for (index_t tile = first_tile(); tile < args->tiles; tile = next_tile(tile)) {

@@ -104,7 +104,7 @@ INLINE void fill_tables(const Args *args, Producer *producer, Tables *tables) {
     for (index_t tile = first_tile(); tile < args->tiles; tile = next_tile(tile)) {
         const Work work = work_at(args, tile);
         ROLLED for (uint k_tile = 0; k_tile < k_tiles_of(args, work); k_tile += PERIOD) {
-            Fetched fetched;
+            Fetched fetched = {0};
             move_tables(args, tables, work, work.k.begin + k_tile, &fetched, false);
             wait_for_maps(producer);
             write_set(args, tables, work, work.k.begin + k_tile, &fetched);

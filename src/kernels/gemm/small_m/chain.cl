@@ -105,11 +105,11 @@ INLINE void make_tile(Args *args, Link link, index_t tile, Count earlier, __loca
     Work in_part = work;
     in_part.n -= first_of_part(args, args->part);
 
-    Fetched fetched;
+    Fetched fetched = {0};
     move_tables(args, work, work.k.begin, &fetched, false, 0);
     ROLLED for (uint stage = 0; stage < STAGES - 1 && work.k.begin + stage < work.k.end; stage++)
         copy_weights(&in_flight, work.k.begin + stage, local_address(pool) + stage * STAGE_BYTES);
-    Early early;
+    Early early = {0};
     start_results(args, in_part, args->part, 0, early);
     if (link.lead_rows) wait_for_flags(args, link.number * LINK_FLAGS, link.lead_rows);
     else if (link.number) wait_until_full(earlier);

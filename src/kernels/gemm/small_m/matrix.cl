@@ -48,8 +48,8 @@ KERNEL small_m_matrix(PARAMETERS) {
     Args args = ARGUMENTS;
     const Work work = work_at(&args, first_tile());
     if (!enter(&args, work)) return;
-    Fetched fetched;
-    InFlight in_flight;
+    Fetched fetched = {0};
+    InFlight in_flight = {0};
     move_tables(&args, work, work.k.begin, &fetched, false, 0);
     ROLLED for (uint stage = 0; stage < STAGES - 1; stage++)
         copy_k_tile(&args, work, work.k.begin + stage, &in_flight, local_address(pool) + stage * STAGE_BYTES);
@@ -61,7 +61,7 @@ KERNEL small_m_matrix(PARAMETERS) {
 #else
     const Joint joint = {0};
 #endif
-    Early early;
+    Early early = {0};
     start_results(&args, work, 0, 1, early);
     Accumulators acc[FRAGMENTS_N];
     multiply_k_tiles(&args, work, &in_flight, &fetched, pool, acc);
