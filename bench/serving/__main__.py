@@ -50,8 +50,8 @@ def _import_pytorch() -> None:
 
 
 def compile_ahead(rows: list[TimedRow], with_peer: bool, timeout: float) -> None:
-    """Fills both sides' disk caches from models of one layer, in a process for each row and side."""
-    short = [replace(row, model=replace(row.model, layers=1)) for row in rows]  # type: ignore[arg-type]
+    """Fills both sides' disk caches from models of two layers, in a process for each row and side."""
+    short = [replace(row, model=replace(row.model, layers=2)) for row in rows]  # type: ignore[arg-type]
     processes = [_started(partial(our_work, row)) for row in short]
     if with_peer:
         _import_pytorch()

@@ -4,7 +4,7 @@ import random
 import time
 from collections.abc import Iterator
 
-from anydnn.models.llama import Llama
+from anydnn.models.llama import CHUNKS, Llama
 
 from ..caches import cached_kernels
 from . import ours
@@ -17,9 +17,9 @@ DRAWN_LENGTHS = 32
 
 
 def _lengths(longest: int) -> Iterator[int]:
-    """Each power of two and its neighbours, where a model changes its kernels, and seeded lengths between."""
-    for power in range(longest.bit_length()):
-        yield from (each for each in (2**power - 1, 2**power, 2**power + 1) if 1 <= each <= longest)
+    """Those around each chunk's size and power of two, where a model changes its kernels, and seeded ones between."""
+    for border in {*CHUNKS, *(2**power for power in range(longest.bit_length()))}:
+        yield from (each for each in (border - 1, border, border + 1) if 1 <= each <= longest)
     yield from random.Random(0).choices(range(1, longest + 1), k=DRAWN_LENGTHS)
 
 

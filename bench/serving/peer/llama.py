@@ -103,12 +103,13 @@ class _Batch:
         """Of the last token of each sequence. Attention is a library's kernel, so nothing could fuse with it."""
         before, after = (maybe_compiled(half, is_compiled) for half in (_before_attention, _after_attention))
         x, rotation = self.weights.words[tokens], self._rotations[positions]
-        update = torch.zeros_like(x)
+        update, last = torch.zeros_like(x), slice(-len(self._caches[0][0]), None)
         for layer, cache, flat_cache in zip(self.weights.layers, self._caches, self._flat_caches, strict=True):
             x, query = before(x, update, layer, rotation, slots, *flat_cache)
-            x, update = after(x, attend(query, *cache), layer)
-        last = slice(-len(self._caches[0][0]), None)
-        return linear(_normalized(x[last] + update[last], self.weights.norm), self.weights.head)
+            # As in anyDNN, the other tokens stop at the last attention.
+            rows = last if layer is self.weights.layers[-1] else slice(None)
+            x, update = after(x[rows], attend(query, *cache)[rows], layer)
+        return linear(_normalized(x + update, self.weights.norm), self.weights.head)
 
     def fill(self, prompts: Texts) -> None:
         flash = attention.PREFILL["FlashAttention"](None, self.capacity)

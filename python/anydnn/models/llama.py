@@ -11,7 +11,7 @@ from .. import Stream
 from .llama_cache import Cache, pages_for, table_length
 from .llama_decode import Decode
 from .llama_pass import Pass, activations, rotation_tables
-from .llama_prefill import Prefill
+from .llama_prefill import Prefill, chunk_for
 from .llama_settings import Settings
 from .llama_weights import Weights
 
@@ -56,9 +56,8 @@ class Llama:
         new_pass = partial(Pass, stream, settings, stored, rotation_tables(stream, settings, capacity), self._cache)
         step = new_pass(activations(stream, settings, dtype, batch), batch, 1)
         self._decode = Decode(step, stored.outer, self._cache)
-        largest = min((size for size in chunks if size >= capacity), default=max(chunks))
-        new_chunk = partial(new_pass, activations(stream, settings, dtype, largest), 1)
-        self._prefill = Prefill(new_chunk, self._cache, step.result, chunks)
+        new_chunk = partial(new_pass, activations(stream, settings, dtype, chunk_for(capacity, chunks)), 1)
+        self._prefill = Prefill(new_chunk, self._cache, step, chunks)
         self._texts = self._steps_left = 0
 
     def warm_up(self, prompt_lengths: Sequence[int] | None = None, most_tokens: int = 1) -> None:

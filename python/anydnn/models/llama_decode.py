@@ -8,7 +8,7 @@ import numpy as np
 from .. import Desc, Stream, Tensor, check, lib, pinned_array
 from ..graph import Execution
 from .llama_cache import PAGE, Cache
-from .llama_graphs import Advance, Head
+from .llama_graphs import Advance, AfterAttention, Head
 from .llama_pass import Pass
 from .llama_storage import Tensors
 
@@ -16,13 +16,15 @@ from .llama_storage import Tensors
 class Decode:
     def __init__(self, layers: Pass, outer: Tensors, pages: Cache) -> None:
         self._layers, self._cache = layers, pages
-        self._stream, self._batch = stream, batch = layers.result.stream, layers.result.shape[0]
+        result = layers.last["y"]
+        self._stream, self._batch = stream, batch = result.stream, result.shape[0]
         self.logits = Tensor(stream, Desc((batch, layers.settings.vocabulary), "f32"), usm=True)
         self._successors = Tensor(stream, Desc((3, pages.nowhere + 1), "s32"), usm=True)
         # A step reads one and writes the other, so the host can read the first one's tokens meanwhile.
         self._states = [_State(stream, batch), _State(stream, batch)]
-        heads = [{**outer, "x": layers.result, "logits": self.logits, "tokens": each.tokens} for each in self._states]
-        self._heads = list(map(Head(stream, layers.settings, heads[0]).bind, heads))
+        heads = [{**outer, "x": result, "logits": self.logits, "tokens": each.tokens} for each in self._states]
+        after = AfterAttention(stream, layers.settings, layers.last).bind(layers.last)
+        self._endings = [after + head for head in map(Head(stream, layers.settings, heads[0]).bind, heads)]
         advances = [
             {"successors": self._successors, "slots": before.places[0], "places": after.places}
             for before, after in (self._states, self._states[::-1])
@@ -33,8 +35,8 @@ class Decode:
         self._steps: list[list[Execution]] = []
 
     def start(self, last_slots: Sequence[int], keys: int) -> None:
-        """Picks the first tokens from the pass's `result`. Each sequence then goes on from the slot of its last."""
-        for execution in self._heads[0]:
+        """Picks the first tokens from the pass's `last`. Each sequence then goes on from the slot of its last."""
+        for execution in self._endings[0]:
             execution()
         places = np.full(self._states[0].places.shape, self._cache.nowhere, np.int32)
         places[0, : len(last_slots)] = last_slots
@@ -66,7 +68,7 @@ class Decode:
             places = self._states[1 - turn].places
             inputs = {name: places[row, : self._batch] for row, name in enumerate(["slots", "positions", "lengths"])}
             layers = self._layers.bind({**inputs, "tokens": before.tokens, "block_table": table})
-            steps.append(self._advances[turn] + layers + self._heads[1 - turn])
+            steps.append(self._advances[turn] + layers + self._endings[1 - turn])
         return table, steps
 
 

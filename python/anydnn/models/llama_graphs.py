@@ -142,10 +142,14 @@ class Head(Block):
 
 
 class Take(Block):
-    """The `slices` of `data` along its first dim that `indices` name."""
+    """What `AfterAttention` needs of the token at `index`."""
+
+    TAKEN = ("x", "attended")
 
     def _add_ops(self) -> None:
-        self._add("gather", self._port("data"), self._port("indices"), to=self._port("slices"))
+        index = self._port("index")
+        for name in self.TAKEN:
+            self._add("gather", self._port(name), index, to=self._port(f"one {name}"))
 
 
 class Advance(Block):

@@ -1,4 +1,4 @@
-"""Tokens' way through all the layers of a Llama."""
+"""Tokens' way through a Llama, up to its last layer's attention."""
 
 from collections.abc import Mapping
 from itertools import zip_longest
@@ -8,7 +8,7 @@ import numpy as np
 from .. import Attention, Desc, Stream, Tensor
 from ..graph import Execution
 from .llama_cache import PAGE, Cache
-from .llama_graphs import AfterAttention, BeforeAttention, BetweenAttentions, Lookup
+from .llama_graphs import BeforeAttention, BetweenAttentions, Lookup
 from .llama_settings import EMBEDDING, Settings
 from .llama_storage import Tensors, zeros_together
 from .llama_weights import Weights
@@ -36,7 +36,10 @@ def activations(stream: Stream, settings: Settings, dtype: str, tokens: int) -> 
 
 
 class Pass:
-    """Of `queries` new tokens in each of `sequences`. It leaves a row for each token in `result`, a part of `room`."""
+    """Of `queries` new tokens in each of `sequences`. `last` has the last layer's tensors.
+
+    The rest of that layer leaves nothing in the cache, so only a text's newest token needs it.
+    """
 
     def __init__(
         self,
@@ -58,11 +61,11 @@ class Pass:
         for layer, cached in zip(weights.layers, cache.layers, strict=True):
             self._layers.append({**shared, **layer, **cached, "x": x, "y": y})
             x, y = y, x
-        self.result = x
+        self.last = self._layers[-1]
         self._first = {**self._layers[0], **weights.outer}
         like = {**self._first, **dict.fromkeys(["tokens", "positions", "slots"], indices)}
-        self._lookup, self._before, self._between, self._after = (
-            block(stream, settings, like) for block in (Lookup, BeforeAttention, BetweenAttentions, AfterAttention)
+        self._lookup, self._before, self._between = (
+            block(stream, settings, like) for block in (Lookup, BeforeAttention, BetweenAttentions)
         )
 
     def bind(self, inputs: Mapping[str, Tensor]) -> list[Execution]:
@@ -72,12 +75,12 @@ class Pass:
         executions = self._lookup.bind({**self._first, **inputs}) + self._before.bind({**self._first, **inputs})
         for layer, following, window in zip_longest(self._layers, self._layers[1:], windows):
             tensors = (layer[name] for name in ("query", "keys", "values", "attended"))
-            attention = attentions[window].bind(self._stream, *tensors, lengths=inputs["lengths"], block_table=table)
+            executions.append(
+                attentions[window].bind(self._stream, *tensors, lengths=inputs["lengths"], block_table=table)
+            )
             if following:
                 starts = {name: following[name] for name in self._before.names - {"x", *inputs}}
-                executions += [attention, *self._between.bind({**layer, **starts, **inputs})]
-            else:
-                executions += [attention, *self._after.bind(layer)]
+                executions += self._between.bind({**layer, **starts, **inputs})
         return executions
 
     def _attention(self, keys: int, window: int | None) -> Attention:

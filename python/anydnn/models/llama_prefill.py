@@ -13,11 +13,18 @@ from .llama_graphs import Take
 from .llama_pass import Pass
 
 
-class Prefill:
-    """Leaves the last layer's result for each prompt's last token in its row of `last`."""
+def chunk_for(tokens: int, chunks: Sequence[int]) -> int:
+    """The size in which the first of so many tokens are taken. Only the smallest may be half padding, or more."""
+    sizes = [each for each in chunks if each < 2 * tokens] or [min(chunks)]
+    return min((each for each in sizes if each >= tokens), default=max(sizes))
 
-    def __init__(self, new_pass: Callable[[int], Pass], pages: Cache, last: Tensor, chunks: Sequence[int]) -> None:
-        self._new_pass, self._cache, self._last, self._chunks = new_pass, pages, last, chunks
+
+class Prefill:
+    """Leaves each prompt's last token in its row of `step`, as if that pass had brought it there."""
+
+    def __init__(self, new_pass: Callable[[int], Pass], pages: Cache, step: Pass, chunks: Sequence[int]) -> None:
+        self._new_pass, self._cache, self._last, self._chunks = new_pass, pages, step.last, chunks
+        self._stream = step.last["x"].stream
         self._passes: dict[int, tuple[Pass, list[list[Execution]]]] = {}
         self._bound: dict[tuple[int, int], tuple[Tensor, list[Execution]]] = {}
 
@@ -35,9 +42,7 @@ class Prefill:
         """A prompt's parts, each with the size of its chunk and the keys of its block table."""
         start = 0
         while left := length - start:
-            # Only the smallest may be half padding, or more.
-            sizes = [each for each in self._chunks if each < 2 * left] or [min(self._chunks)]
-            size = min((each for each in sizes if each >= left), default=max(sizes))
+            size = chunk_for(left, self._chunks)
             end = start + min(size, left)
             yield slice(start, end), size, table_length(max(end, size))
             start = end
@@ -56,16 +61,16 @@ class Prefill:
         """Its inputs are parts of one tensor, so that one copy brings them all."""
         if size not in self._passes:
             self._passes[size] = (layers := self._new_pass(size)), self._bound_takes(layers)
-        record = Tensor(self._last.stream, Desc((3 * size + pages + 1,), "s32"), usm=True)
+        record = Tensor(self._stream, Desc((3 * size + pages + 1,), "s32"), usm=True)
         inputs = {name: record[row * size :][:size] for row, name in enumerate(["tokens", "positions", "slots"])}
         inputs |= {"block_table": record[None, 3 * size : -1], "lengths": record[-1:]}
         return record, self._passes[size][0].bind(inputs)
 
     def _bound_takes(self, layers: Pass) -> list[list[Execution]]:
         """For each sequence, what copies a chunk's last row to its own."""
-        index = Tensor.from_numpy(self._last.stream, np.array([layers.result.shape[0] - 1], np.int32), usm=True)
+        index = Tensor.from_numpy(self._stream, np.array([layers.last["x"].shape[0] - 1], np.int32), usm=True)
         rows = [
-            {"data": layers.result, "indices": index, "slices": self._last[row : row + 1]}
-            for row in range(self._last.shape[0])
+            {**layers.last, "index": index, **{f"one {name}": self._last[name][row : row + 1] for name in Take.TAKEN}}
+            for row in range(self._last["x"].shape[0])
         ]
-        return list(map(Take(self._last.stream, layers.settings, rows[0]).bind, rows))
+        return list(map(Take(self._stream, layers.settings, rows[0]).bind, rows))
