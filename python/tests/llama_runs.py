@@ -40,3 +40,13 @@ def assert_close(logits, wanted, dtype):
     # A layer rounds 16 results and 7 dequantized matrices at most, and the errors add as a random walk.
     bound = np.sqrt(23 * LLAMA["num_hidden_layers"]) * {"bf16": 2**-8, "f16": 2**-11}[dtype]
     assert (np.linalg.norm(logits - wanted, axis=-1) / np.linalg.norm(wanted, axis=-1)).max() <= bound
+
+
+def stored_matrices(weights):
+    """The values and scales of each quantized one, by its name in a checkpoint."""
+    layers = {f"model.layers.{number}.": layer for number, layer in enumerate(weights.layers)}
+    for prefix, tensors in {"": weights.outer, **layers}.items():
+        for name in (name for name in tensors if f"{name}.scales" in tensors):
+            pair = [tensors[each].numpy().astype(np.float64) for each in (name, f"{name}.scales")]
+            for expert, (values, scales) in enumerate(zip(*pair, strict=True) if "{}" in name else [pair]):
+                yield prefix + name.format(expert), values, scales

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from llama_reference import CONFIGS, LLAMA, seeded_arrays, textbook_logits, write_checkpoint
-from llama_runs import CHUNK, assert_close, logits_and_wanted, new_model, seeded_prompts
+from llama_runs import CHUNK, assert_close, logits_and_wanted, new_model, seeded_prompts, stored_matrices
 
 from anydnn import Tensor
 from anydnn.models.llama import Llama, Settings
@@ -67,16 +67,6 @@ def test_the_reference_matches_transformers(tmp_path, name):
 def test_half_types_stay_close(stream, dtype):
     model = new_model(stream, dtype=dtype)
     assert_close(*logits_and_wanted(model, LLAMA, seeded_arrays(LLAMA), seeded_prompts(LENGTHS)), dtype)
-
-
-def stored_matrices(weights):
-    """The values and scales of each quantized one, by its name in a checkpoint."""
-    layers = {f"model.layers.{number}.": layer for number, layer in enumerate(weights.layers)}
-    for prefix, tensors in {"": weights.outer, **layers}.items():
-        for name in (name for name in tensors if f"{name}.scales" in tensors):
-            pair = [tensors[each].numpy().astype(np.float64) for each in (name, f"{name}.scales")]
-            for expert, (values, scales) in enumerate(zip(*pair, strict=True) if "{}" in name else [pair]):
-                yield prefix + name.format(expert), values, scales
 
 
 @pytest.mark.parametrize(
