@@ -8,12 +8,11 @@ INLINE void add_terms(const Args *args, const uint sum, index_t row, index_t vec
 INLINE void store_terms(const Args *args, const uint link, index_t row, index_t vector, const uint *words, const float *sums);
 
 INLINE void lead_row(const Args *args, const uint link, index_t row, Count earlier, __local float (*warp_sums)[GROUP_SIZE / LANES]) {
-    uint words[LEAD_VECTORS][LEAD_WORDS];
+    uint words[LEAD_VECTORS][LEAD_WORDS] = {0};
     float sums[MAX_SUMS] = {0};
-    EACH(piece, 2) {
-        if (piece && link) wait_until_full(earlier);
-        EACH(i, LEAD_VECTORS) fetch_terms(args, 2 * link + piece, row, i * GROUP_SIZE + get_local_id(0), words[i]);
-    }
+    EACH(i, LEAD_VECTORS) fetch_terms(args, 2 * link, row, i * GROUP_SIZE + get_local_id(0), words[i]);
+    if (link) wait_until_full(earlier);
+    EACH(i, LEAD_VECTORS) fetch_terms(args, 2 * link + 1, row, i * GROUP_SIZE + get_local_id(0), words[i]);
     EACH(sum, LEAD_SUMS) {
         EACH(i, LEAD_VECTORS) add_terms(args, MAX_SUMS * link + sum, row, i * GROUP_SIZE + get_local_id(0), words[i], sums);
         EACH(step, LANES_LOG2) sums[sum] += as_float(shuffle_xor(as_uint(sums[sum]), 1 << step));
