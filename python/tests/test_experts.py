@@ -58,7 +58,15 @@ def test_top_k_is_argmax_by_default(stream, shape):
 
 @pytest.mark.parametrize(
     ("tokens", "k", "experts", "order"),
-    [(1, 1, 1, None), (16, 8, 128, None), (37, 3, 5, (1, 0)), (5501, 3, 6, None), (0, 2, 3, None)],
+    [
+        (1, 1, 1, None),
+        (16, 8, 128, None),
+        (64, 8, 9, None),
+        (171, 3, 9, None),
+        (37, 3, 5, (1, 0)),
+        (5501, 3, 6, None),
+        (0, 2, 3, None),
+    ],
 )
 def test_route_is_a_stable_sort_with_strangers_last(stream, tokens, k, experts, order):
     net = Net(stream)

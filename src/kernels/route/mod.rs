@@ -7,9 +7,10 @@ use crate::error::Result;
 
 /// Rows that no expert has come from this token, and choices of no expert go to this row.
 const NOWHERE: i64 = -1;
-/// The ids that a work-item loads at once, and those that it takes in a round.
+/// The ids that a work-item loads at once.
 const WIDTH: i64 = 4;
-const WORD: i64 = 32;
+/// Up to this many pairs take one load from each work-item. Such a kernel is short, and so is its time.
+const FEW_PAIRS: i64 = 512;
 
 /// All are s32.
 pub struct Routes {
@@ -31,13 +32,18 @@ impl Planner<'_> {
 
 fn launch(planner: &mut Planner, Routes { ids, ends, tokens, rows }: &Routes) -> Result<()> {
     let (experts, pairs, choices) = (ends.dims[0], tokens.dims[0], ids.dims[1]);
-    let group_size = planner.group_size(if planner.target.device.is_gpu { 512 } else { 64 });
+    let (items, word) = match (planner.target.device.is_gpu, pairs) {
+        (true, ..=FEW_PAIRS) => (FEW_PAIRS / WIDTH, WIDTH),
+        (true, _) => (512, 32),
+        (false, _) => (64, 32),
+    };
+    let group_size = planner.group_size(items);
     // The last round reaches past the pairs.
-    let reached = pairs + WORD * group_size;
+    let reached = pairs + word * group_size;
     let [expert, pair, row, vector] = [experts, reached, reached, reached / WIDTH].map(Axis::open);
     check_terms(&[expert, pair])?;
     let mut source = planner.source();
-    source.constants([("WIDTH", WIDTH), ("WORD", WORD)]);
+    source.constants([("WIDTH", WIDTH), ("WORD", word)]);
     source.number("experts", experts);
     source.number("pairs", pairs);
 

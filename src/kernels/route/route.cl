@@ -9,7 +9,7 @@ INLINE void store_end(const Args *args, index_t expert, index_t end);
 INLINE void store_routed(const Args *args, index_t pair, index_t row);
 INLINE void store_unrouted(const Args *args, index_t pair, index_t row);
 
-// In a round, each work-item numbers the pairs of one word of bits.
+// In a round, each work-item numbers the pairs of one word, which has a bit for each of WORD pairs.
 enum { ROUND = WORD * GROUP_SIZE, VECTORS = WORD / WIDTH, BLOCK = MIN(16, GROUP_SIZE), BLOCKS = GROUP_SIZE / BLOCK };
 
 // Reads this work-item's share of the round from `start`, and counts the ids below the expert's.
