@@ -57,10 +57,13 @@ fn rankings() -> [(&'static str, Problem); 3] {
 fn their_kernels_assemble_without_spills() {
     let (device, products) = (h100(), [("decode", gated(128)), ("prefill", gated(16384))]);
     assemble(steps(rankings(), &device, "top_k"), &device);
-    assemble(steps([("routes", route(2048))], &device, "route"), &device);
+    assemble(steps([("few", route(16)), ("many", route(2048))], &device, "route"), &device);
     assemble(steps(products, &device, "hopper"), &device);
     for device in [intel("dg2"), amd("gfx1100")] {
-        check_spills(rankings().into_iter().chain([("routes", route(2048))]), &device);
+        check_spills(
+            rankings().into_iter().chain([("few", route(16)), ("many", route(2048))]),
+            &device,
+        );
     }
 }
 
@@ -81,5 +84,7 @@ fn all_counts_of_rows_share_one_kernel() {
     };
     assert_eq!(kernels(|rows| top_k([rows, VOCABULARY], F32, 1)), 1);
     assert_eq!(kernels(|rows| top_k([rows, EXPERTS], F32, 8)), 1);
-    assert_eq!(kernels(route), 1);
+    // Route has a shorter one for up to 512 ids.
+    assert_eq!(kernels(|rows| route(rows.min(64))), 1);
+    assert_eq!(kernels(|rows| route(64 + rows)), 1);
 }
