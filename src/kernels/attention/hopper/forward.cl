@@ -60,7 +60,7 @@ INLINE void store_tile(const Args *args, const Consumer *consumer, index_t round
 }
 
 INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipeline) {
-    float acc[ACC];
+    float acc[ACC], rescales[SIDES];
     Weights weights;
     KeyInputs bits;
     bool accumulates = false;
@@ -71,7 +71,6 @@ INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipelin
         pass_tensor_cores(consumer);
         fetch_queries(args, consumer, 1);
         wgmma_wait(0);
-        float rescales[SIDES];
         weigh_block(args, consumer, &pipeline, key_stage, &at, bits, scores, rescales);
         narrow_weights(weights, scores[0]);
     }
@@ -88,7 +87,6 @@ INLINE void consume(const Args *args, const Consumer *consumer, Pipeline pipelin
         const uint value_stage = issue_pv(&pipeline, weights, acc, accumulates);
         pass_tensor_cores(consumer);
         wgmma_wait(1);
-        float rescales[SIDES] = {0};
         const bool rises = weigh_block(args, consumer, &pipeline, key_stage, &at, bits, scores, rescales);
         wgmma_wait(0);
         fence_accumulators(acc, ACC);

@@ -144,7 +144,7 @@ INLINE void attend(const Args *args, Tile tile, local_t inputs, __local float (*
         KeyInputs bits;
         Scores scores;
         uint seen[BLOCK / 8];
-        float rescales[SIDES] = {0};
+        float rescales[SIDES];
         fetch_inputs(args, tile.batch, tile.row, 1, block, bits, inputs);
         multiply_keys(args, tile, block, queries, keys, scores[0]);
         fetch_block(args, OPERAND_KEYS, tile, block + WARPS, keys);

@@ -122,7 +122,7 @@ INLINE void attend(const Args *args, Tile tile, local_t pool, bool scrubs, Rows 
         await_inputs(bits, inputs, 1);
         EACH(r, ROW_FRAGMENTS) {
             const float scale = score_block(args, &rows[r], r, block, inputs, scores[r]);
-            float rescales[SIDES] = {0};
+            float rescales[SIDES];
             if (HAS_SOFTMAX && softmax_update(&rows[r], scores[r][0], scale, rescales)) rescale_accumulators(results[0][r], rescales);
         }
         multiply_values(results, scores, stage);

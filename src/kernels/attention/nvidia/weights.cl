@@ -114,6 +114,8 @@ INLINE bool softmax_update(Rows *rows, float *scores, float scale, float *rescal
     EACH(side, SIDES) maxima[side] = rounded_product(max_of_side(scores, side), scale);
     const bool rises = ballot(maxima[0] > states[0].row_max + slack || maxima[1] > states[1].row_max + slack || is_vast(states));
     bool lowers_first = OPERAND_BYTES == 4;
+    // Unused unless it rises, but ptxas needs a value on every path.
+    EACH(side, SIDES) rescales[side] = 0;
     if (rises) {
         EACH(side, SIDES) rows->excess[side] *= rescales[side] = softmax_rescale(&states[side], max_over_row(maxima[side]), slack);
         lowers_first |= ballot(is_vast(states)) != 0;
