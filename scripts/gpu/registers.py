@@ -31,14 +31,15 @@ class _Block:
     falls_through: bool = True
 
 
-def _blocks(body: str) -> tuple[list[_Block], dict[str, list[int]]]:
-    """Also where each label is. Those of inline PTX repeat."""
-    blocks, labels = [_Block()], dict[str, list[int]]()
+def _blocks(body: str) -> tuple[list[_Block], dict[str, _Block]]:
+    """In order, and by their labels."""
+    blocks, labels = [_Block()], dict[str, _Block]()
     for match in _LABEL_OR_INSTRUCTION.finditer(body):
         label, guard, opcode, first, others = match.groups("")
         if label:
-            labels.setdefault(label, []).append(len(blocks))
-            blocks.append(_Block())
+            assert label not in labels, f"the label {label} repeats"
+            labels[label] = _Block()
+            blocks.append(labels[label])
             continue
         block, is_result = blocks[-1], not first.startswith("[") and not opcode.startswith(_READS_FIRST_OPERAND)
         block.read |= set(_REGISTER.findall(guard + others + ("" if is_result else first))) - block.written
@@ -57,8 +58,7 @@ def unwritten(ptx: str) -> set[str]:
     body = _COMMENT.sub("", ptx[ptx.index("{", ptx.index(".entry")) :])
     blocks, labels = _blocks(body)
     following = [
-        [blocks[min(labels[target], key=lambda at: abs(at - number))] for target in block.targets]
-        + (blocks[number + 1 : number + 2] if block.falls_through else [])
+        [labels[target] for target in block.targets] + (blocks[number + 1 : number + 2] if block.falls_through else [])
         for number, block in enumerate(blocks)
     ]
     has_grown = True
